@@ -1,0 +1,179 @@
+// Package name defines the names of Agents, queues and topics, and the
+// patterns that match them.
+package name
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxLen is the longest name that a user can choose, in bytes.
+const MaxLen = 128
+
+// Names that Mooring itself uses.
+const (
+	ServerPrefix = "mooring/"
+	Gateway      = ServerPrefix + "gateway" // answers who, status and queue requests
+	Presence     = "topic:presence"
+	Positions    = "topic:positions"
+	DeadLetters  = "queue:dead-letters"
+)
+
+const (
+	queuePrefix   = "queue:"
+	topicPrefix   = "topic:"
+	durablePrefix = "durable:"
+	// instanceMark cannot occur in a chosen name, so nobody can pose as an instance.
+	instanceMark = "/~"
+)
+
+// reserved holds the prefixes of servers and of the built-in device protocols.
+var reserved = []string{ServerPrefix, "jt808/", "gt06/", "kv/"}
+
+// ErrInvalid is wrapped by every error of this package.
+var ErrInvalid = errors.New("invalid name")
+
+// A Kind says what a destination is.
+type Kind int
+
+// The kinds of destination.
+const (
+	Agent Kind = iota
+	Queue
+	Topic
+	Durable // the queue behind a durable subscription
+)
+
+// KindOf tells a destination's kind from its prefix.
+func KindOf(dest string) Kind {
+	switch {
+	case strings.HasPrefix(dest, queuePrefix):
+		return Queue
+	case strings.HasPrefix(dest, topicPrefix):
+		return Topic
+	case strings.HasPrefix(dest, durablePrefix):
+		return Durable
+	}
+	return Agent
+}
+
+// Check reports whether a user may choose s to name an Agent or a subscription.
+func Check(s string) error {
+	switch {
+	case KindOf(s) != Agent:
+		return invalid(s, "starts like a queue or a topic; drop the prefix")
+	case strings.Contains(s, instanceMark):
+		return invalid(s, "holds %q, which marks instance names; leave it out", instanceMark)
+	}
+	return checkText(s, MaxLen)
+}
+
+// CheckDestination reports whether dest could name an Agent, a queue or a topic.
+func CheckDestination(dest string) error {
+	rest := dest
+	if KindOf(dest) != Agent {
+		if _, rest, _ = strings.Cut(dest, ":"); rest == "" {
+			return invalid(dest, "has nothing after its prefix; add a name")
+		}
+	}
+	if KindOf(dest) == Durable || IsTemporary(dest) {
+		return checkText(rest, 5*MaxLen) // made of several chosen names
+	}
+	return checkText(rest, MaxLen)
+}
+
+// CheckPattern reports whether p is a usable grant pattern.
+func CheckPattern(p string) error {
+	return checkText(strings.ReplaceAll(p, "*", "_"), MaxLen+len(queuePrefix))
+}
+
+func checkText(s string, limit int) error {
+	switch {
+	case s == "":
+		return fmt.Errorf("%w: it is empty", ErrInvalid)
+	case len(s) > limit:
+		return fmt.Errorf("%w: %d bytes, limit %d; choose a shorter one", ErrInvalid, len(s), limit)
+	case !utf8.ValidString(s):
+		return invalid(s, "is not UTF-8")
+	case strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return invalid(s, "holds a control or invisible character; remove it")
+	case strings.TrimSpace(s) != s:
+		return invalid(s, "starts or ends with a space; remove it")
+	case strings.Contains(s, "*"):
+		return invalid(s, "holds *, which is a wildcard in grants only; name one destination")
+	}
+	return nil
+}
+
+func invalid(s, format string, args ...any) error {
+	return fmt.Errorf("%w: %.60q %s", ErrInvalid, s, fmt.Sprintf(format, args...))
+}
+
+// Reserved returns the prefix that reserves s for servers or devices, if one does.
+func Reserved(s string) (prefix string, ok bool) {
+	for _, prefix := range reserved {
+		if strings.HasPrefix(s, prefix) {
+			return prefix, true
+		}
+	}
+	return "", false
+}
+
+// Instance returns the temporary name of one run of an Agent under base.
+func Instance(base string, instance uint64) string {
+	return fmt.Sprintf("%s%s%016x", base, instanceMark, instance)
+}
+
+// Base strips an instance name, or a temporary destination, down to its lasting part.
+func Base(s string) string {
+	base, _, _ := strings.Cut(s, instanceMark)
+	return base
+}
+
+// IsTemporary reports whether dest lives only as long as one run of an Agent.
+func IsTemporary(dest string) bool { return strings.Contains(dest, instanceMark) }
+
+// Temporary returns the n-th temporary queue or topic of an instance.
+func Temporary(kind Kind, instance string, n uint64) string {
+	prefix := queuePrefix
+	if kind == Topic {
+		prefix = topicPrefix
+	}
+	return fmt.Sprintf("%s%s/%d", prefix, instance, n)
+}
+
+// Owns reports whether dest is the instance's mailbox or one of its temporary destinations.
+func Owns(instance, dest string) bool {
+	return dest == instance ||
+		strings.HasPrefix(dest, queuePrefix+instance+"/") ||
+		strings.HasPrefix(dest, topicPrefix+instance+"/")
+}
+
+// Subscription returns the name of the queue behind an owner's durable subscription.
+// A colon in the subscription's name is escaped, so two owners never collide.
+func Subscription(owner, durable string) string {
+	return durablePrefix + owner + ":" + colonEscaper.Replace(durable)
+}
+
+var colonEscaper = strings.NewReplacer("%", "%25", ":", "%3A")
+
+// Match reports whether pattern covers all of dest. Its only wildcard is *,
+// which stands for any run of bytes.
+func Match(pattern, dest string) bool {
+	head, pattern, starred := strings.Cut(pattern, "*")
+	dest, ok := strings.CutPrefix(dest, head)
+	if !starred {
+		return ok && dest == ""
+	}
+	for ok {
+		var part string
+		if part, pattern, starred = strings.Cut(pattern, "*"); !starred {
+			return strings.HasSuffix(dest, part)
+		}
+		_, dest, ok = strings.Cut(dest, part)
+	}
+	return false
+}

@@ -1,0 +1,88 @@
+package token
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// authority derives the private key of the cluster's certificate authority.
+// The curve is P-256 because every embedded TLS library has it.
+func (k *Key) authority() *ecdsa.PrivateKey {
+	for try := 0; ; try++ { // one scalar in 2^32 is out of range
+		if key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), k.Derive("authority "+strconv.Itoa(try))); err == nil {
+			return key
+		}
+	}
+}
+
+func (k *Key) pin() []byte {
+	spki, err := x509.MarshalPKIXPublicKey(k.authority().Public())
+	if err != nil {
+		panic(err) // a P-256 key always encodes
+	}
+	sum := sha256.Sum256(spki)
+	return sum[:]
+}
+
+// serverName lets a gateway choose its certificate by the client's key.
+func serverName(keyID uint32) string { return fmt.Sprintf("%08x.mooring", keyID) }
+
+// ServerTLS returns a gateway's TLS settings, with a fresh certificate from the key's authority.
+func (k *Key) ServerTLS() (*tls.Config, error) {
+	authority := k.authority()
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	// The certificates never expire: many terminals do not know the date.
+	from, until := time.Unix(0, 0), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
+	root := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "Mooring " + k.String()}, NotBefore: from, NotAfter: until,
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
+	leaf := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "Mooring gateway"}, NotBefore: from, NotAfter: until,
+		DNSNames: []string{serverName(k.id)},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	rootDER, err := x509.CreateCertificate(rand.Reader, root, root, authority.Public(), authority)
+	if err != nil {
+		return nil, err
+	}
+	leafDER, err := x509.CreateCertificate(rand.Reader, leaf, root, private.Public(), authority)
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		Certificates:           []tls.Certificate{{Certificate: [][]byte{leafDER, rootDER}, PrivateKey: private}},
+		SessionTicketsDisabled: true,
+	}, nil
+}
+
+// ClientTLS returns TLS settings that trust only the authority pinned in the token.
+func (t *Token) ClientTLS() *tls.Config {
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS13,
+		ServerName:         serverName(t.Claims.KeyId),
+		InsecureSkipVerify: true, // VerifyConnection checks the pin instead
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if chain := state.PeerCertificates; len(chain) == 2 {
+				pin := sha256.Sum256(chain[1].RawSubjectPublicKeyInfo)
+				if bytes.Equal(pin[:], t.Pin) && chain[0].CheckSignatureFrom(chain[1]) == nil {
+					return nil
+				}
+			}
+			return fmt.Errorf("%w: the gateway's certificate does not match its pin; check the server's address, or issue a token from this cluster's key", ErrForeign)
+		},
+	}
+}
