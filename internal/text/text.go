@@ -1,0 +1,84 @@
+// Package text reads text as people save it, and prints text that others wrote.
+package text
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// NewReader drops a byte-order mark from r, and turns UTF-16 that has one into UTF-8.
+func NewReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// ReadFile returns the text of a file of at most limit bytes.
+func ReadFile(path string, limit int64) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(NewReader(file), limit+1))
+	if int64(len(content)) > limit {
+		return "", fmt.Errorf("%s is over the limit of %d bytes; check that it is the right file", path, limit)
+	}
+	return string(content), err
+}
+
+// A Line is one line of input, without its LF or CRLF.
+type Line struct {
+	Number int // from 1
+	Text   string
+}
+
+// Lines yields the lines of r. A line over limit bytes ends them with an error.
+func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
+	return func(yield func(Line, error) bool) {
+		scanner := bufio.NewScanner(NewReader(r))
+		scanner.Buffer(nil, limit+len("\r\n"))
+		number := 1
+		for ; scanner.Scan() && len(scanner.Bytes()) <= limit; number++ {
+			if !yield(Line{number, scanner.Text()}, nil) {
+				return
+			}
+		}
+		err := scanner.Err()
+		if errors.Is(err, bufio.ErrTooLong) || len(scanner.Bytes()) > limit {
+			err = fmt.Errorf("line %d is over the limit of %d bytes; split it", number, limit)
+		}
+		if err != nil {
+			yield(Line{Number: number}, err)
+		}
+	}
+}
+
+// Inert returns s as one line that cannot act on a terminal: control
+// characters, direction marks and invalid bytes appear as Go escapes.
+func Inert(s string) string {
+	var b strings.Builder
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if Visible(r) && (r != utf8.RuneError || size > 1) {
+			b.WriteString(s[:size])
+		} else {
+			quoted := strconv.Quote(s[:size])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// Visible reports whether a terminal merely shows r. The two joiners count,
+// because Persian and emoji are spelt with them.
+func Visible(r rune) bool { return strconv.IsGraphic(r) || r == '\u200c' || r == '\u200d' }
