@@ -65,7 +65,3 @@ func decode(t *testing.T, raw json.RawMessage, isLong bool) (v any) {
 	}
 	return v
 }
-
-type message map[string]any
-
-func (m message) lookup(name string) any { return m[name] }

@@ -25,18 +25,19 @@ var leadingNumber = func() *regexp.Regexp {
 	return re
 }()
 
+var (
+	errNotOctal   = errors.New("begins with 0, so it is octal and cannot hold 8 or 9; remove the leading zeros")
+	errLongRange  = errors.New("does not fit in a 64-bit integer; write it with a decimal point or an exponent")
+	errFloatRange = errors.New("is out of range; keep it between 4.9E-324 and 1.7E308, or with an F between 1.4E-45 and 3.4E38")
+)
+
 func startsNumber(text string) bool {
 	text = strings.TrimPrefix(text, ".")
 	return text != "" && '0' <= text[0] && text[0] <= '9'
 }
 
 func scanNumber(rest string) (symbol, string, error) {
-	// The regexp's set-up costs as much as its input is long, so it sees only the word at hand.
-	end := strings.IndexAny(rest, whiteSpace+"()")
-	if end < 0 {
-		end = len(rest)
-	}
-	text := leadingNumber.FindString(rest[:end])
+	text := leadingNumber.FindString(rest)
 	if tail := leadingWord(rest[len(text):]); tail != "" && classify(tail) == symName {
 		return symEnd, "", fmt.Errorf("%s is neither a number nor a name; write a number such as 42, 0x2A or 4.2E1, or a 'string'", quote(text+tail))
 	}
@@ -103,9 +104,3 @@ func spellsZero(text string) bool {
 	}
 	return !startsNumber(rest)
 }
-
-var (
-	errNotOctal   = errors.New("begins with 0, so it is octal and cannot hold 8 or 9; remove the leading zeros")
-	errLongRange  = errors.New("does not fit in a 64-bit integer; write it with a decimal point or an exponent")
-	errFloatRange = errors.New("is out of range; keep it between 4.9E-324 and 1.7E308, or with an F between 1.4E-45 and 3.4E38")
-)
