@@ -1,0 +1,68 @@
+package socket
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// maxHost is the longest name that DNS allows.
+const maxHost = 253
+
+// Split checks a "host:port" and returns its parts.
+func Split(address string) (host string, port uint16, err error) {
+	host, portText, err := net.SplitHostPort(address)
+	n, portErr := strconv.ParseUint(portText, 10, 16)
+	odd := func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII || r == '/' }
+	_, ipErr := netip.ParseAddr(host)
+	if err != nil || portErr != nil || n == 0 || host == "" || len(host) > maxHost ||
+		strings.ContainsFunc(host, odd) || ipErr != nil && strings.ContainsAny(host, ":[]") {
+		return "", 0, fmt.Errorf("%.80q is not an address: want a host name or IP address and a port from 1 to 65535, as in example.com:7400 or [::1]:7400", address)
+	}
+	return host, uint16(n), nil
+}
+
+// Join returns "host:port".
+func Join(host string, port uint16) string { return net.JoinHostPort(host, strconv.Itoa(int(port))) }
+
+// WithPort checks a HOST[:PORT] and returns it as "host:port".
+func WithPort(address string, defaultPort uint16) (string, error) {
+	address = strings.TrimSpace(address)
+	bare := strings.TrimSuffix(strings.TrimPrefix(address, "["), "]")
+	if _, err := netip.ParseAddr(bare); err == nil || !strings.Contains(address, ":") {
+		address = Join(bare, defaultPort)
+	}
+	_, _, err := Split(address)
+	return address, err
+}
+
+// Resolve returns all the addresses of a "host:port"; without an error, at least one.
+func Resolve(ctx context.Context, address string) ([]netip.AddrPort, error) {
+	if literal, err := netip.ParseAddrPort(address); err == nil {
+		return []netip.AddrPort{unmap(literal)}, nil
+	}
+	host, port, err := Split(address)
+	if err != nil {
+		return nil, err
+	}
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	addrs := make([]netip.AddrPort, len(ips))
+	for i, ip := range ips {
+		addrs[i] = netip.AddrPortFrom(ip.Unmap(), port)
+	}
+	return addrs, err
+}
+
+// SourceFor returns the address from which this host would send to remote. It sends nothing.
+func SourceFor(remote netip.AddrPort) (netip.Addr, error) {
+	c, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(remote))
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer c.Close()
+	return c.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), nil
+}

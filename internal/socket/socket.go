@@ -1,0 +1,87 @@
+// Package socket provides UDP sockets that know which of the host's addresses
+// a datagram was sent to, behind an interface that a simulated network can take.
+package socket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+)
+
+// BufferSize holds any datagram that crosses an Ethernet unfragmented.
+const BufferSize = 2048
+
+// A Path is the two ends of a datagram's journey, as this host sees them.
+// IPv4 addresses are never in their IPv6 form.
+type Path struct {
+	Local, Remote netip.AddrPort
+}
+
+// A Conn is a UDP socket. One goroutine may read while any number write.
+type Conn interface {
+	// Read waits for a datagram. It fails only once the socket is closed or broken.
+	Read(b []byte) (int, Path, error)
+	// Write sends to p.Remote. On a wildcard socket it sends from p.Local's IP address, if that is set.
+	Write(b []byte, p Path) error
+	Addr() netip.AddrPort
+	Close() error
+}
+
+// A Network opens sockets. The zero or unspecified IP address means all, of both families.
+type Network interface {
+	ListenUDP(addr netip.AddrPort) (Conn, error)
+	ListenTCP(addr netip.AddrPort) (net.Listener, error)
+	DialTCP(ctx context.Context, address string) (net.Conn, error)
+}
+
+// OS is the operating system's network.
+type OS struct{}
+
+// OrOS returns n, or the operating system's network if n is nil.
+func OrOS(n Network) Network {
+	if n == nil {
+		return OS{}
+	}
+	return n
+}
+
+// ListenTCP implements Network.
+func (OS) ListenTCP(addr netip.AddrPort) (net.Listener, error) {
+	return net.Listen("tcp", net.TCPAddrFromAddrPort(addr).String())
+}
+
+// DialTCP implements Network.
+func (OS) DialTCP(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+// ListenUDP implements Network.
+func (OS) ListenUDP(addr netip.AddrPort) (Conn, error) {
+	udp, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(addr))
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{udp: udp, addr: unmap(udp.LocalAddr().(*net.UDPAddr).AddrPort())}
+	// Room for a burst of logins. The kernel grants what its own limit allows.
+	_ = udp.SetReadBuffer(4 << 20)
+	if c.addr.Addr().IsUnspecified() {
+		if err := c.askForDestinations(); err != nil {
+			return nil, errors.Join(fmt.Errorf("listen udp %v: %w", addr, err), udp.Close())
+		}
+	}
+	return c, nil
+}
+
+type conn struct {
+	udp  *net.UDPConn
+	addr netip.AddrPort
+	oob  []byte // the reader's buffer for control messages; nil if none are asked for
+}
+
+func (c *conn) Addr() netip.AddrPort { return c.addr }
+
+func (c *conn) Close() error { return c.udp.Close() }
+
+func unmap(a netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(a.Addr().Unmap(), a.Port()) }

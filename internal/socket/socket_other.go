@@ -1,0 +1,22 @@
+//go:build !linux
+
+package socket
+
+// Elsewhere than on Linux, a wildcard socket reports the unspecified address
+// as a datagram's destination, and the routing table chooses the source.
+
+func (c *conn) askForDestinations() error { return nil }
+
+func (c *conn) Read(b []byte) (int, Path, error) {
+	for {
+		n, from, err := c.udp.ReadFromUDPAddrPort(b)
+		if n < len(b) || err == nil { // Windows fails the read of an oversized datagram
+			return n, Path{Local: c.addr, Remote: unmap(from)}, err
+		}
+	}
+}
+
+func (c *conn) Write(b []byte, p Path) error {
+	_, err := c.udp.WriteToUDPAddrPort(b, p.Remote)
+	return err
+}

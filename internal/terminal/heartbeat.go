@@ -1,0 +1,54 @@
+package terminal
+
+import (
+	"time"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+type beat struct {
+	began  time.Time // the latest heartbeat's first try
+	first  bool      // no heartbeat has been answered since detection
+	totals totals    // as the latest try reported them
+}
+
+func (m *Machine) tickHeartbeat(now time.Time) {
+	switch {
+	case m.try(now):
+		if m.timer.Tries() == 1 {
+			m.beat.began = now
+		}
+		m.beat.totals = m.totals
+		verdict := m.status.NAT
+		m.ask(now, &wire.Pulse{
+			Purpose:   wire.Purpose_PURPOSE_HEARTBEAT,
+			Kind:      wire.NatKind(verdict.Kind),
+			Mapping:   wire.NatBehavior(verdict.Mapping),
+			Filtering: wire.NatBehavior(verdict.Filtering),
+			Retries:   trimZeros(m.totals.retries[:]),
+			Timeouts:  trimZeros(m.totals.timeouts[:]),
+			Ignored:   m.totals.ignored,
+		})
+	case m.runOut(now):
+		m.locate(now)
+	}
+}
+
+func (m *Machine) onHeartbeatAnswer(now time.Time, moved bool) {
+	m.session.acknowledged = m.beat.totals
+	if moved {
+		// Nobody has sent through the new mapping's filter yet, so this socket will do.
+		m.chooseHeartbeat()
+		m.detect(now)
+		return
+	}
+	interval := m.status.Heartbeat
+	if m.beat.first { // terminals that logged in together part here
+		interval, m.beat.first = m.jittered(interval), false
+	}
+	next := m.beat.began.Add(interval)
+	if next.Before(now) {
+		next = now.Add(interval) // after retries, or on a path slower than the beat
+	}
+	m.enter(Heartbeating, next)
+}
