@@ -35,6 +35,22 @@ func MayReceive(c *wire.Claims, instance, dest string) bool {
 	return (kind == name.Queue || kind == name.Topic) && granted(c.Receive, dest)
 }
 
+// NoSendGrant explains why MaySend said no.
+func NoSendGrant(c *wire.Claims, dest string) *wire.Failure {
+	if !MaySend(&wire.Claims{Admin: true}, dest) {
+		return wire.Fail(wire.Code_CODE_FORBIDDEN, "only Mooring's servers put messages in %q; choose another destination", dest)
+	}
+	return wire.Fail(wire.Code_CODE_FORBIDDEN, "%q may not send to %q; issue its token with a --send pattern that covers it", c.Name, dest)
+}
+
+// NoReceiveGrant explains why MayReceive said no.
+func NoReceiveGrant(c *wire.Claims, dest string) *wire.Failure {
+	if !MayReceive(&wire.Claims{}, "", dest) {
+		return wire.Fail(wire.Code_CODE_FORBIDDEN, "only its owner or an admin reads %q; use that token", dest)
+	}
+	return wire.Fail(wire.Code_CODE_FORBIDDEN, "%q may not read %q; issue its token with a --receive pattern that covers it", c.Name, dest)
+}
+
 func granted(patterns []string, dest string) bool {
 	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(p string) bool { return name.Match(p, dest) })
 }

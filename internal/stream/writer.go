@@ -1,0 +1,111 @@
+package stream
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Writer queues bytes for a connection without ever blocking its callers.
+// Its goroutine, the Sender, runs only while there is something to write.
+// The owner bounds the queue, by Queued, and closes the connection.
+type Writer struct {
+	conn   net.Conn
+	stall  time.Duration
+	failed func(error)
+	queued atomic.Int64
+	sender sync.WaitGroup
+
+	mu      sync.Mutex
+	buf     []byte
+	sending bool
+	closed  bool
+}
+
+// NewWriter returns a Writer that calls failed, once and from the Sender, if a
+// write fails or the connection takes no 64 KiB within stall.
+func NewWriter(conn net.Conn, stall time.Duration, failed func(error)) *Writer {
+	return &Writer{conn: conn, stall: stall, failed: failed}
+}
+
+// Append queues what encode appends. Nothing is written before Flush.
+func (w *Writer) Append(encode func([]byte) []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return
+	}
+	if w.buf == nil {
+		w.buf = chunks.Get().(*[chunk]byte)[:0]
+	}
+	before := len(w.buf)
+	w.buf = encode(w.buf)
+	w.queued.Add(int64(len(w.buf) - before))
+}
+
+// Queued returns how many bytes await the socket.
+func (w *Writer) Queued() int { return int(w.queued.Load()) }
+
+// Flush starts the Sender, unless it is at work already.
+func (w *Writer) Flush() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.start()
+}
+
+// Close flushes, and makes later calls of Append do nothing.
+func (w *Writer) Close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.start()
+	w.closed = true
+}
+
+// Wait returns once the Sender of a closed Writer has ended. Closing the connection hastens that.
+func (w *Writer) Wait() { w.sender.Wait() }
+
+func (w *Writer) start() {
+	if !w.sending && !w.closed && len(w.buf) > 0 {
+		w.sending = true
+		w.sender.Go(w.send)
+	}
+}
+
+func (w *Writer) send() {
+	for {
+		w.mu.Lock()
+		buf := w.buf
+		w.buf, w.sending = nil, len(buf) > 0
+		w.mu.Unlock()
+		if len(buf) == 0 {
+			return
+		}
+		if err := w.write(buf); err != nil {
+			w.mu.Lock()
+			w.buf, w.closed = nil, true
+			w.mu.Unlock()
+			w.failed(err)
+			return
+		}
+		if cap(buf) == chunk {
+			chunks.Put((*[chunk]byte)(buf[:chunk]))
+		}
+	}
+}
+
+// write goes in pieces, so that a slow link is told from a stuck one.
+func (w *Writer) write(buf []byte) error {
+	for len(buf) > 0 {
+		if err := w.conn.SetWriteDeadline(time.Now().Add(w.stall)); err != nil {
+			return err
+		}
+		n, err := w.conn.Write(buf[:min(len(buf), chunk)])
+		if err != nil {
+			return err
+		}
+		w.queued.Add(int64(-n))
+		buf = buf[n:]
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+// Package route is the route table: from a name to the live links behind it.
+package route
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// A Table maps each name to one or more links. It is safe for concurrent use,
+// and its zero value is empty.
+//
+// Routes are removed by link, never by name, so a displaced link that closes
+// late cannot erase its successor.
+type Table[L comparable] struct {
+	mu     sync.RWMutex
+	routes map[string]*route[L]
+}
+
+type route[L comparable] struct {
+	links []L // never changed in place, so readers may keep it
+	turn  atomic.Uint32
+}
+
+// Add puts link behind name, beside any that are there.
+func (t *Table[L]) Add(name string, link L) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.route(name)
+	r.links = append(r.links, link) // writes only past the end of what readers hold
+}
+
+// Replace makes link the only one behind name, and returns those that it displaced.
+func (t *Table[L]) Replace(name string, link L) (displaced []L) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.route(name)
+	displaced, r.links = r.links, []L{link}
+	return displaced
+}
+
+func (t *Table[L]) route(name string) *route[L] {
+	if t.routes == nil {
+		t.routes = make(map[string]*route[L])
+	}
+	if t.routes[name] == nil {
+		t.routes[name] = new(route[L])
+	}
+	return t.routes[name]
+}
+
+// Remove takes link from behind name, if it is there.
+func (t *Table[L]) Remove(name string, link L) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.routes[name]
+	if r == nil {
+		return
+	}
+	if i := slices.Index(r.links, link); i >= 0 {
+		r.links = slices.Concat(r.links[:i], r.links[i+1:])
+	}
+	if len(r.links) == 0 {
+		delete(t.routes, name)
+	}
+}
+
+// Links returns the links behind name, which the caller must not change, and a
+// number that rises with each call, for taking them in turn.
+func (t *Table[L]) Links(name string) (links []L, turn uint32) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	r := t.routes[name]
+	if r == nil {
+		return nil, 0
+	}
+	return slices.Clip(r.links), r.turn.Add(1)
+}

@@ -1,0 +1,23 @@
+package wire
+
+import "fmt"
+
+// Any returns the value as a string, int64, float64, bool or []byte, or nil if there is none.
+func (v *Value) Any() any {
+	switch kind := v.GetKind().(type) {
+	case *Value_Text:
+		return kind.Text
+	case *Value_Integer:
+		return kind.Integer
+	case *Value_Real:
+		return kind.Real
+	case *Value_Flag:
+		return kind.Flag
+	case *Value_Data:
+		return kind.Data
+	}
+	return nil
+}
+
+// MessageID returns the id of the kept message that an Agent instance handed in under the given number.
+func MessageID(instance, id uint64) string { return fmt.Sprintf("%016x-%d", instance, id) }
