@@ -1,0 +1,230 @@
+// Package agent is Mooring's client library. An Agent is one process's place
+// in a fleet: it is reachable by its token's name through any NAT, keeps its
+// login and its gateway link up by itself, and exchanges three kinds of message.
+//
+//   - [Agent.Notify] is live: at most once, in order, never stored.
+//   - [Agent.Request] is live and waits for the reply.
+//   - [Agent.Send] is kept: on disk until a consumer acknowledges it.
+//
+// All methods are safe for concurrent use.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/uplink"
+)
+
+// Config says where to connect and what to do with messages. Server and Token are enough.
+type Config struct {
+	// Server is the balancer, as HOST[:PORT].
+	Server string
+	// Token is the line that `mooring token` printed.
+	Token string
+
+	// Handlers take what is sent to this Agent's name, by message type; the one
+	// under "*" takes all other types. Without any, the mailbox is left alone.
+	Handlers map[string]Handler
+	// Workers bounds the handlers that run at once. The default is 64.
+	Workers int
+	// OnChange is told each change of Status, one call at a time. It must not block.
+	OnChange func(Status)
+	// Logger hears of reconnections and failed handlers. The default is silent.
+	Logger *slog.Logger
+
+	// NoTLS is for gateways on a trusted network that have TLS turned off.
+	NoTLS bool
+	// Gateways, if set, are used instead of those that the servers name.
+	Gateways []string
+	// NoLogin leaves out the login session: no UDP, no heartbeats, no NAT detection.
+	NoLogin bool
+	// Schedule changes the waits and tries of the login session.
+	Schedule Schedule
+}
+
+// A Handler deals with one message. Its reply, which may be nil, answers a
+// request, or is sent to a kept message's ReplyTo. An error or a panic fails a
+// request with ErrHandler and rejects a kept message.
+//
+// Notifications and kept messages from one sender are handled one at a time, in
+// order; requests are handled concurrently. A handler may call the Agent, even
+// to ask its own caller. It must pass on ctx, which frees its place in the pool
+// while it waits.
+type Handler func(ctx context.Context, m *Message) (reply *Message, err error)
+
+// An Agent is a connection to a Mooring cluster. End it with Drain or Close.
+type Agent struct {
+	config   Config
+	token    *token.Token
+	instance uint64
+	name     string
+	log      *slog.Logger
+	uplink   *uplink.Uplink // nil with NoLogin
+	pool     *pool
+
+	ctx          context.Context // its cause says why the Agent ended
+	stop         context.CancelCauseFunc
+	stopHandlers context.CancelFunc
+	done         chan struct{}
+	reporting    sync.Mutex // makes calls of OnChange serial
+
+	mu       sync.Mutex
+	changed  chan struct{} // closed by wake; nil while nobody waits
+	link     *link         // nil between links
+	linkErr  error         // why there is no link
+	offline  bool
+	leaving  bool
+	gateways []string
+	maxBody  int
+	lastID   uint64 // one series for requests, calls and subscriptions
+	calls    calls
+	inbox    *Subscription // number 0: live messages to the Agent's own name
+	subs     map[uint64]*Subscription
+	asked    backlog // requests received and not yet answered
+}
+
+// Connect starts an Agent and returns once it can exchange messages. It keeps
+// trying until ctx ends, unless the cluster itself refuses the token. The Agent
+// then outlives ctx, and reconnects whenever it must.
+func Connect(ctx context.Context, config Config) (*Agent, error) {
+	a, err := newAgent(config)
+	if err != nil {
+		return nil, err
+	}
+	var mailboxes []*Subscription
+	if len(config.Handlers) > 0 {
+		a.mu.Lock()
+		if !a.token.Claims.Temporary {
+			mailboxes = append(mailboxes, a.open(a.token.Claims.Name, SubscribeOptions{Handler: a.handle}))
+		}
+		if name.IsTemporary(a.name) {
+			mailboxes = append(mailboxes, a.open(a.name, SubscribeOptions{Handler: a.handle}))
+		}
+		a.mu.Unlock()
+	}
+	go a.run()
+
+	a.mu.Lock()
+	err = a.await(ctx, "a gateway", func() bool { return a.link != nil })
+	for _, mailbox := range mailboxes {
+		if err == nil {
+			err = mailbox.confirmed(ctx)
+		}
+	}
+	a.mu.Unlock()
+	if err != nil {
+		if cause := a.Status().Err; errors.Is(cause, ErrRefused) {
+			err = cause
+		}
+		a.Close()
+		return nil, err
+	}
+	return a, nil
+}
+
+func newAgent(config Config) (*Agent, error) {
+	tok, err := token.Parse(config.Token)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	if config.Server == "" && (!config.NoLogin || len(config.Gateways) == 0) {
+		return nil, fmt.Errorf("%w: no server; give the balancer's address", ErrInvalid)
+	}
+	if config.Workers < 0 {
+		return nil, fmt.Errorf("%w: %d workers; give at least one", ErrInvalid, config.Workers)
+	}
+	var random [8]byte
+	rand.Read(random[:])
+	a := &Agent{
+		config: config, token: tok, instance: binary.BigEndian.Uint64(random[:]), gateways: config.Gateways,
+		log:  cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		done: make(chan struct{}), subs: make(map[uint64]*Subscription),
+	}
+	a.name = tok.Name(a.instance)
+	a.inbox = newSubscription(a, 0, a.name, SubscribeOptions{Handler: a.handle})
+	if !config.NoLogin {
+		if a.uplink, err = a.newUplink(); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
+	}
+	a.ctx, a.stop = context.WithCancelCause(context.Background())
+	handlers, stopHandlers := context.WithCancel(a.ctx)
+	a.pool, a.stopHandlers = newPool(handlers, cmp.Or(config.Workers, 64)), stopHandlers
+	return a, nil
+}
+
+// run owns every goroutine of the Agent.
+func (a *Agent) run() {
+	defer close(a.done)
+	var session sync.WaitGroup
+	if a.uplink != nil {
+		session.Go(a.runUplink)
+	}
+	a.stop(a.keepLinked())
+	session.Wait()
+
+	a.mu.Lock()
+	a.calls.failAll(fmt.Errorf("the Agent ended before the gateway answered, so the outcome is unknown: %w", context.Cause(a.ctx)))
+	a.mu.Unlock()
+	a.pool.workers.Wait()
+	a.report()
+}
+
+// Name returns the name by which others reach this very Agent. With a shared
+// token it is a temporary one, under the token's name.
+func (a *Agent) Name() string { return a.name }
+
+// Done is closed once the Agent has ended: by Close, or by the refusal or
+// replacement that Status then gives.
+func (a *Agent) Done() <-chan struct{} { return a.done }
+
+// await returns once ready does. The caller holds a.mu, which it gives up while it waits.
+func (a *Agent) await(ctx context.Context, waitingFor string, ready func() bool) error {
+	for {
+		switch {
+		case a.ctx.Err() != nil:
+			return context.Cause(a.ctx)
+		case ready():
+			return nil
+		case ctx.Err() != nil && a.link == nil && a.linkErr != nil:
+			return interrupted(ctx, "a gateway: "+a.linkErr.Error())
+		case ctx.Err() != nil:
+			return interrupted(ctx, waitingFor)
+		}
+		if a.changed == nil {
+			a.changed = make(chan struct{})
+		}
+		changed := a.changed
+		a.mu.Unlock()
+		back := stepAside(ctx)
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		case <-a.ctx.Done():
+		}
+		back()
+		a.mu.Lock()
+	}
+}
+
+// wake makes those in await look again. The caller holds a.mu.
+func (a *Agent) wake() {
+	if a.changed != nil {
+		close(a.changed)
+		a.changed = nil
+	}
+}
+
+func (a *Agent) nextID() uint64 {
+	a.lastID++
+	return a.lastID
+}

@@ -1,0 +1,154 @@
+package agent
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A BodyKind says how to read a message's Body.
+type BodyKind int
+
+// The kinds of body.
+const (
+	BytesBody  = BodyKind(wire.BodyKind_BODY_KIND_UNSPECIFIED)
+	TextBody   = BodyKind(wire.BodyKind_BODY_KIND_TEXT)
+	MapBody    = BodyKind(wire.BodyKind_BODY_KIND_MAP)
+	StreamBody = BodyKind(wire.BodyKind_BODY_KIND_STREAM)
+	ProtoBody  = BodyKind(wire.BodyKind_BODY_KIND_PROTO)
+)
+
+// Text returns a message whose body is text.
+func Text(text string) *Message { return &Message{Body: []byte(text), Kind: TextBody} }
+
+// Map returns a message whose body holds named strings, booleans, numbers and byte slices.
+func Map(entries map[string]any) (*Message, error) {
+	values, err := toValues(entries)
+	if err != nil {
+		return nil, err
+	}
+	return pack(MapBody, &wire.MapBody{Entries: values})
+}
+
+// Stream returns a message whose body is a list of the values that Map takes.
+func Stream(values ...any) (*Message, error) {
+	body := new(wire.StreamBody)
+	for i, v := range values {
+		value, err := toValue(v)
+		if err != nil {
+			return nil, fmt.Errorf("value %d: %w", i, err)
+		}
+		body.Values = append(body.Values, value)
+	}
+	return pack(StreamBody, body)
+}
+
+// Proto returns a message whose body is a protobuf message and the name of its type.
+func Proto(value proto.Message) (*Message, error) {
+	body, err := anypb.New(value)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return pack(ProtoBody, body)
+}
+
+// Text returns the body as a string.
+func (m *Message) Text() string { return string(m.Body) }
+
+// Map reads a body that the function Map made.
+func (m *Message) Map() (map[string]any, error) {
+	var body wire.MapBody
+	if err := m.unpack(MapBody, &body); err != nil {
+		return nil, err
+	}
+	return fromValues(body.Entries), nil
+}
+
+// Stream reads a body that the function Stream made.
+func (m *Message) Stream() ([]any, error) {
+	var body wire.StreamBody
+	if err := m.unpack(StreamBody, &body); err != nil {
+		return nil, err
+	}
+	values := make([]any, len(body.Values))
+	for i, value := range body.Values {
+		values[i] = value.Any()
+	}
+	return values, nil
+}
+
+// Proto reads a body that the function Proto made from a value of the same type.
+func (m *Message) Proto(into proto.Message) error {
+	var body anypb.Any
+	if err := m.unpack(ProtoBody, &body); err != nil {
+		return err
+	}
+	if err := body.UnmarshalTo(into); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
+}
+
+func pack(kind BodyKind, body proto.Message) (*Message, error) {
+	encoded, err := proto.Marshal(body)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return &Message{Body: encoded, Kind: kind}, nil
+}
+
+func (m *Message) unpack(kind BodyKind, body proto.Message) error {
+	if m.Kind != kind || proto.Unmarshal(m.Body, body) != nil {
+		return fmt.Errorf("%w: the body is not a %s; look at the message's Kind first", ErrInvalid, body.ProtoReflect().Descriptor().Name())
+	}
+	return nil
+}
+
+func toValue(v any) (*wire.Value, error) {
+	if data, ok := v.([]byte); ok {
+		return &wire.Value{Kind: &wire.Value_Data{Data: data}}, nil
+	}
+	switch r := reflect.ValueOf(v); {
+	case r.Kind() == reflect.String:
+		return &wire.Value{Kind: &wire.Value_Text{Text: r.String()}}, nil
+	case r.Kind() == reflect.Bool:
+		return &wire.Value{Kind: &wire.Value_Flag{Flag: r.Bool()}}, nil
+	case r.CanInt():
+		return &wire.Value{Kind: &wire.Value_Integer{Integer: r.Int()}}, nil
+	case r.CanUint() && r.Uint() <= math.MaxInt64:
+		return &wire.Value{Kind: &wire.Value_Integer{Integer: int64(r.Uint())}}, nil
+	case r.CanFloat():
+		return &wire.Value{Kind: &wire.Value_Real{Real: r.Float()}}, nil
+	}
+	return nil, fmt.Errorf("%w: a %T; use a string, a boolean, a float or an integer that fits int64", ErrInvalid, v)
+}
+
+func toValues(entries map[string]any) (map[string]*wire.Value, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	values := make(map[string]*wire.Value, len(entries))
+	for key, v := range entries {
+		var err error
+		if values[key], err = toValue(v); err != nil {
+			return nil, fmt.Errorf("%q: %w", key, err)
+		}
+	}
+	return values, nil
+}
+
+func fromValues(values map[string]*wire.Value) map[string]any {
+	if len(values) == 0 {
+		return nil
+	}
+	entries := make(map[string]any, len(values))
+	for key, value := range values {
+		entries[key] = value.Any()
+	}
+	return entries
+}

@@ -1,0 +1,165 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A Receipt is the gateway's answer, to come, to something that it is to keep.
+type Receipt struct {
+	id   string
+	done chan struct{}
+	err  error
+}
+
+// ID returns the id that the message has when it is kept.
+func (r *Receipt) ID() string { return r.id }
+
+// Done is closed once the receipt has resolved.
+func (r *Receipt) Done() <-chan struct{} { return r.done }
+
+// Wait returns nil once the message is kept, or why it was refused. If ctx ends
+// first, the Agent goes on trying.
+func (r *Receipt) Wait(ctx context.Context) error {
+	if r.resolved() {
+		return r.err
+	}
+	defer stepAside(ctx)()
+	select {
+	case <-r.done:
+		return r.err
+	case <-ctx.Done():
+		return interrupted(ctx, "the gateway's receipt; the outcome is unknown")
+	}
+}
+
+func (r *Receipt) resolved() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// nothingToKeep is a receipt that needs no answer.
+var nothingToKeep = func() *Receipt {
+	r := &Receipt{done: make(chan struct{})}
+	close(r.done)
+	return r
+}()
+
+// A call is a frame that the gateway must answer. Until it does, the frame is
+// sent again on each new link.
+type call struct {
+	Receipt
+	// Calls of one chain are refused from the first refusal on. Empty for none.
+	chain     string
+	encode    func(b []byte, previous uint64) []byte
+	cost      int    // against wire.KeptWindow
+	body      int    // the largest body in it
+	linkOnly  bool   // means nothing on another link
+	onRefusal func() // called with Agent.mu held
+}
+
+// control returns a call that is one control frame.
+func control(kind wire.Kind, payload proto.Message) *call {
+	return &call{encode: func(b []byte, _ uint64) []byte { return wire.AppendFrame(b, kind, payload) }}
+}
+
+// calls holds the unanswered ones. Agent.mu guards it.
+type calls struct {
+	open map[uint64]*call
+	last map[string]uint64 // by chain
+	cost int
+}
+
+// start sends c over l, if there is a link.
+func (cs *calls) start(l *link, id uint64, c *call) *Receipt {
+	if cs.open == nil {
+		cs.open, cs.last = make(map[uint64]*call), make(map[string]uint64)
+	}
+	c.done = make(chan struct{})
+	cs.open[id] = c
+	cs.cost += c.cost
+	if l != nil {
+		cs.write(l, id, c)
+	} else if c.linkOnly {
+		cs.resolve(id, nil)
+	}
+	return &c.Receipt
+}
+
+func (cs *calls) write(l *link, id uint64, c *call) {
+	previous := cs.last[c.chain]
+	if c.chain != "" {
+		cs.last[c.chain] = id
+	}
+	l.write(func(b []byte) []byte { return c.encode(b, previous) })
+}
+
+func (cs *calls) resend(l *link) {
+	for _, id := range slices.Sorted(maps.Keys(cs.open)) {
+		if c := cs.open[id]; c == nil {
+			continue // refused along with an earlier one
+		} else if err := checkBody(c.body, int(l.welcome.MaxBody)); err != nil {
+			cs.resolve(id, err)
+		} else {
+			cs.write(l, id, c)
+		}
+	}
+}
+
+func (cs *calls) linkLost() {
+	clear(cs.last)
+	for id, c := range cs.open {
+		if c.linkOnly {
+			cs.resolve(id, nil)
+		}
+	}
+}
+
+// resolve ends a call. A refusal also ends the later ones of its chain, which the
+// gateway refuses too, so that no success hides a gap.
+func (cs *calls) resolve(id uint64, err error) {
+	c := cs.open[id]
+	if c == nil {
+		return
+	}
+	cs.end(id, err)
+	if err != nil && c.chain != "" {
+		err = fmt.Errorf("an earlier one was refused: %w", err)
+		for later, other := range cs.open {
+			if other.chain == c.chain && later > id {
+				cs.end(later, err)
+			}
+		}
+	}
+}
+
+func (cs *calls) failAll(err error) {
+	for id, c := range cs.open {
+		c.onRefusal = nil
+		cs.end(id, err)
+	}
+}
+
+func (cs *calls) end(id uint64, err error) {
+	c := cs.open[id]
+	delete(cs.open, id)
+	if cs.last[c.chain] == id {
+		delete(cs.last, c.chain)
+	}
+	cs.cost -= c.cost
+	if err != nil && c.onRefusal != nil {
+		c.onRefusal()
+	}
+	c.err, c.encode = err, nil
+	close(c.done)
+}

@@ -1,0 +1,152 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/pkg/retry"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// reconnectWaits come before each try after a link is lost; the last repeats.
+// Each is jittered, so that a fleet does not come back in step.
+var reconnectWaits = []time.Duration{
+	100 * time.Millisecond, 200 * time.Millisecond, 500 * time.Millisecond, time.Second, 2 * time.Second, 3 * time.Second,
+}
+
+// steadyLink is how long a link must last for the waits to start over.
+const steadyLink = 2 * time.Second
+
+// keepLinked is the Connector: it keeps a link up until the Agent ends or is turned away for good.
+func (a *Agent) keepLinked() error {
+	tries := retry.Timer{Waits: reconnectWaits}
+	tries.Reset(time.Now(), 0)
+	for again := false; ; again = true {
+		a.mu.Lock()
+		err := a.await(a.ctx, "", func() bool { return !a.offline && !a.leaving })
+		a.mu.Unlock()
+		if err != nil {
+			return err
+		}
+
+		l, err := a.connect(again)
+		if err == nil {
+			began := time.Now()
+			if err = a.serve(l); time.Since(began) > steadyLink {
+				tries.Reset(time.Now(), 0)
+			}
+		}
+		if final, ok := errors.AsType[finalError](err); ok {
+			return final.error
+		}
+		a.mu.Lock()
+		a.linkErr = err
+		quiet := a.leaving || a.offline || a.ctx.Err() != nil
+		a.mu.Unlock()
+		if !quiet {
+			a.log.Warn("no link to a gateway", "cause", err)
+		}
+		a.report()
+
+		tries.Scale = 0.5 + rand.Float64()
+		select {
+		case <-time.After(time.Until(tries.Next())):
+			tries.Try(time.Now())
+		case <-a.ctx.Done():
+		}
+	}
+}
+
+// connect tries each known gateway once, in the order that the servers gave.
+func (a *Agent) connect(again bool) (*link, error) {
+	gateways, err := a.findGateways(again)
+	for _, address := range gateways {
+		var l *link
+		if l, err = a.dial(address); err == nil {
+			return l, nil
+		}
+		if _, final := errors.AsType[finalError](err); final {
+			break
+		}
+	}
+	return nil, err
+}
+
+// findGateways prefers what the login session has learnt. It asks the balancer
+// itself if that is nothing, or has just failed.
+func (a *Agent) findGateways(again bool) ([]string, error) {
+	ctx, cancel := context.WithTimeout(a.ctx, 1200*time.Millisecond) // the session turns to TCP after 1 s
+	defer cancel()
+	a.mu.Lock()
+	if a.uplink != nil && !again {
+		if a.linkErr == nil {
+			a.linkErr = fmt.Errorf("no answer from the balancer at %s", a.config.Server)
+		}
+		_ = a.await(ctx, "", func() bool { return len(a.gateways) > 0 })
+	}
+	known := a.gateways
+	a.mu.Unlock()
+	if len(a.config.Gateways) > 0 || len(known) > 0 && !again {
+		return known, nil
+	}
+
+	ctx, cancel = context.WithTimeout(a.ctx, 3*time.Second)
+	defer cancel()
+	fresh, err := uplink.Gateways(ctx, a.config.Server)
+	a.learnGateways(fresh)
+	switch {
+	case len(fresh) > 0:
+		return fresh, nil
+	case len(known) > 0:
+		return known, nil // a gateway can outlive the balancer
+	case err == nil:
+		err = fmt.Errorf("the balancer at %s knows no gateway; start one", a.config.Server)
+	}
+	return nil, err
+}
+
+func (a *Agent) learnGateways(gateways []string) {
+	if len(gateways) > 0 && len(a.config.Gateways) == 0 {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.gateways = gateways
+		a.wake()
+	}
+}
+
+// serve puts the Agent on a new link, and returns when that ends.
+func (a *Agent) serve(l *link) error {
+	a.mu.Lock()
+	a.link, a.linkErr, a.maxBody = l, nil, int(l.welcome.MaxBody)
+	// Resends go first: they keep their place before newer messages, and
+	// acknowledgements arrive before the gateway considers what to deliver.
+	a.calls.resend(l)
+	for _, id := range slices.Sorted(maps.Keys(a.subs)) {
+		a.subs[id].subscribe(l)
+	}
+	a.inbox.grant()
+	if a.offline || a.leaving {
+		l.hangUp(wire.Fail(wire.Code_CODE_BYE, "the application went offline"))
+	}
+	a.wake()
+	a.mu.Unlock()
+	a.report()
+
+	err := l.run(a.ctx, func(kind wire.Kind, payload []byte) error { return a.react(l, kind, payload) })
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.link = nil
+	for _, reply := range l.requests {
+		reply <- outcome{err: fmt.Errorf("%w: it was lost before the reply came, so the request may have been handled", ErrDisconnected)}
+	}
+	a.calls.linkLost()
+	a.wake()
+	return fmt.Errorf("gateway %s: %w", l.address, err)
+}

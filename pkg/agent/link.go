@@ -1,0 +1,183 @@
+package agent
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+const (
+	dialTimeout     = 5 * time.Second
+	registerTimeout = 15 * time.Second
+	stallTimeout    = time.Minute
+	// linger lets the gateway's last words arrive after this side has stopped writing.
+	linger = time.Second
+)
+
+// A link is one connection to a gateway, and the state that dies with it.
+type link struct {
+	address string
+	socket  net.Conn // below TLS
+	conn    net.Conn
+	out     *stream.Writer
+	welcome *wire.Welcome
+	ending  chan struct{} // asks run to end the link after linger
+
+	// Guarded by Agent.mu.
+	spent    map[string]int // credit for notifications, by destination
+	requests map[uint64]chan outcome
+}
+
+// A finalError is a gateway's authenticated word that trying again is useless.
+type finalError struct{ error }
+
+func (a *Agent) dial(address string) (*link, error) {
+	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1} // pings do that job
+	socket, err := dialer.DialContext(a.ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("gateway %s: %w", address, err)
+	}
+	l := &link{
+		address: address, socket: socket, conn: socket, ending: make(chan struct{}, 1),
+		spent: make(map[string]int), requests: make(map[uint64]chan outcome),
+	}
+	if !a.config.NoTLS {
+		l.conn = tls.Client(socket, a.token.ClientTLS())
+	}
+	ctx, cancel := context.WithTimeout(a.ctx, registerTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+
+	if l.welcome, err = a.register(l.conn); err != nil {
+		socket.Close()
+		if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+			err = refusal{errors.New("it does not speak TLS; if its network is trusted, turn TLS off here too")}
+		} else if errors.Is(err, token.ErrForeign) {
+			err = refusal{err}
+		}
+		return nil, fmt.Errorf("gateway %s: %w", address, err)
+	}
+	l.out = stream.NewWriter(l.conn, stallTimeout, func(error) { l.end() })
+	return l, nil
+}
+
+// register proves the token to the gateway, and has the gateway prove the key.
+func (a *Agent) register(conn net.Conn) (*wire.Welcome, error) {
+	hello := &wire.Hello{Version: wire.Version, Claims: a.token.Public, Nonce: make([]byte, 16), Instance: a.instance}
+	rand.Read(hello.Nonce)
+	a.mu.Lock()
+	hello.Live = a.inbox.live.restart()
+	a.mu.Unlock()
+
+	trusted := !a.config.NoTLS // by the pin
+	var challenge wire.Challenge
+	if err := stream.Exchange(conn, wire.KindHello, hello, wire.KindChallenge, &challenge); err != nil {
+		return nil, closeError(err, trusted)
+	}
+	mine, theirs := a.token.Proofs(hello.Nonce, challenge.Nonce)
+	if !trusted && !hmac.Equal(challenge.Proof, theirs) {
+		return nil, refusal{errors.New("it does not share this token's secret; copy the token again, or issue one from this cluster's key")}
+	}
+	var welcome wire.Welcome
+	if err := stream.Exchange(conn, wire.KindProof, &wire.Proof{Proof: mine}, wire.KindWelcome, &welcome); err != nil {
+		return nil, closeError(err, true)
+	}
+	return &welcome, nil
+}
+
+// closeError interprets the reason, if err is one, that a gateway gave for closing.
+func closeError(err error, trusted bool) error {
+	reason, ok := errors.AsType[*wire.Failure](err)
+	switch {
+	case !ok:
+		return err
+	case trusted && reason.Code >= wire.Code_CODE_REFUSED:
+		return finalError{errorOf(reason)}
+	}
+	return errorOf(reason)
+}
+
+// run reads the link and keeps it alive, until it fails or ctx ends.
+func (l *link) run(ctx context.Context, react func(wire.Kind, []byte) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	every := max(time.Duration(l.welcome.PingEvery)*time.Millisecond, 10*time.Millisecond)
+	var keeper sync.WaitGroup
+	keeper.Go(func() {
+		defer l.socket.Close()
+		l.keepAlive(ctx, every)
+	})
+
+	frames := wire.Splitter{Limit: wire.FrameLimit(wire.MaxBody)}
+	feed := func(data []byte) error {
+		if err := frames.Feed(data, react); err != nil {
+			return err
+		}
+		return l.conn.SetReadDeadline(time.Now().Add(3 * every))
+	}
+	err := feed(nil)
+	if err == nil {
+		err = stream.Read(l.conn, feed)
+	}
+	stop()
+	keeper.Wait()
+	l.out.Close()
+	l.out.Wait()
+	return closeError(err, true)
+}
+
+func (l *link) keepAlive(ctx context.Context, every time.Duration) {
+	pings := time.NewTicker(every)
+	defer pings.Stop()
+	var lingered <-chan time.Time
+	for {
+		select {
+		case <-pings.C:
+			l.send(wire.KindPing, &wire.Ping{})
+		case <-l.ending:
+			lingered = time.After(linger)
+		case <-lingered:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// hangUp tells the gateway why this link ends. The Agent's place there stays, as after a cut.
+func (l *link) hangUp(why *wire.Failure) {
+	l.send(wire.KindClose, &wire.Close{Failure: why})
+	l.out.Close()
+	l.end()
+}
+
+func (l *link) end() {
+	select {
+	case l.ending <- struct{}{}:
+	default:
+	}
+}
+
+func (l *link) send(kind wire.Kind, payload proto.Message) {
+	l.write(func(b []byte) []byte { return wire.AppendFrame(b, kind, payload) })
+}
+
+func (l *link) sendLive(kind wire.Kind, m *wire.Live) {
+	l.write(func(b []byte) []byte { return m.Append(b, kind) })
+}
+
+func (l *link) write(encode func([]byte) []byte) {
+	l.out.Append(encode)
+	l.out.Flush()
+}

@@ -1,0 +1,138 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// react is the Reactor: it hands each frame to whoever waits for it. It never
+// waits itself, so the socket is always read.
+func (a *Agent) react(l *link, kind wire.Kind, payload []byte) error {
+	switch kind {
+	case wire.KindNotify, wire.KindRequest, wire.KindKept, wire.KindReply:
+		var e wire.Envelope
+		if err := wire.Decode(payload, &e); err != nil {
+			return err
+		}
+		a.onMessage(l, kind, &e)
+	case wire.KindCredit:
+		var credit wire.Credit
+		if err := wire.Decode(payload, &credit); err != nil {
+			return err
+		}
+		a.onCredit(l, &credit)
+	case wire.KindAnswer:
+		var answer wire.Answer
+		if err := wire.Decode(payload, &answer); err != nil {
+			return err
+		}
+		a.onAnswer(&answer)
+	case wire.KindClose:
+		return stream.CloseReason(payload)
+	}
+	return nil
+}
+
+func (a *Agent) onMessage(l *link, kind wire.Kind, e *wire.Envelope) {
+	if e.To == "" {
+		e.To = a.name
+	}
+	m, err := decode(e)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if kind == wire.KindReply {
+		if caller, ok := l.requests[e.Id]; ok {
+			delete(l.requests, e.Id)
+			caller <- outcome{m, errors.Join(err, errorOf(e.Failure))}
+			a.wake()
+		}
+		return
+	}
+
+	s := a.inbox
+	if e.Subscription != 0 {
+		s = a.subs[e.Subscription]
+	}
+	d := &delivery{sub: s, link: l, kind: kind, id: e.Id, size: len(e.Content)}
+	if kind == wire.KindRequest {
+		d.deadline = time.Now().Add(time.Duration(e.Timeout) * time.Millisecond)
+	}
+	switch {
+	case kind == wire.KindRequest && s == nil:
+		d.answer(nil, wire.Fail(wire.Code_CODE_LEFT, "%s no longer serves %s", a.name, e.To))
+	case kind == wire.KindRequest && a.asked.full():
+		d.answer(nil, wire.Fail(wire.Code_CODE_BUSY, "%s has %d requests waiting; try again later", a.name, a.asked.count))
+	case s == nil, kind == wire.KindKept && s.closing:
+		// The gateway takes back deliveries that a Cancel does not own up to.
+	case err != nil: // one sender's rubbish must not cost this Agent its link
+		a.log.Warn("dropped a message", "cause", err)
+		s.admit(d)
+		d.finish(nil, err)
+	default:
+		m.delivery = d
+		s.admit(d)
+		s.offer(m)
+	}
+}
+
+func (a *Agent) onAnswer(answer *wire.Answer) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if s := a.subs[answer.Id]; s != nil {
+		s.onAnswer(answer)
+	} else {
+		a.calls.resolve(answer.Id, errorOf(answer.Failure))
+	}
+	a.wake()
+}
+
+// A backlog counts the requests that an Agent has taken on. They spend no
+// credit, so that a call back is never stuck behind notifications.
+type backlog struct{ count, bytes int }
+
+func (b backlog) full() bool { return b.count >= 16384 || b.bytes >= 128<<20 }
+
+// handle chooses among the Agent's own handlers.
+func (a *Agent) handle(ctx context.Context, m *Message) (*Message, error) {
+	for _, key := range [...]string{m.Type, "*"} {
+		if handler := a.config.Handlers[key]; handler != nil {
+			return handler(ctx, m)
+		}
+	}
+	return nil, fmt.Errorf("%s has no handler for type %q", a.name, m.Type)
+}
+
+// invoke runs a handler, and sends on its reply to a kept message.
+func (a *Agent) invoke(ctx context.Context, handler Handler, m *Message) (reply *Message, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			a.log.Error("a handler panicked", "type", m.Type, "cause", cause, "stack", string(debug.Stack()))
+			reply, err = nil, fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	if m.IsRequest() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, m.delivery.deadline)
+		defer cancel()
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err // the caller has given up, or the Agent has
+	}
+	reply, err = handler(ctx, m)
+	if err != nil && !m.IsRequest() {
+		a.log.Warn("a handler failed", "type", m.Type, "from", m.From, "cause", err)
+	}
+	if err == nil && reply != nil && !m.IsRequest() && m.ReplyTo != "" {
+		// The work is done, so a reply that cannot be sent is no reason to do it again.
+		if err := m.Reply(ctx, reply); err != nil {
+			a.log.Warn("a reply was not kept", "to", m.ReplyTo, "cause", err)
+		}
+	}
+	return reply, err
+}
