@@ -19,13 +19,20 @@ const minGrace = 100 * time.Millisecond
 type detection struct {
 	seen  nat.Evidence
 	endAt time.Time // set once enough controls are in: when the filtering test ends
+	alone bool      // some probe got no Echo from a second address because none was sent
 
 	target netip.AddrPort  // of the present mapping probe
 	result *netip.AddrPort // the field of seen that its answer fills
 }
 
 // other returns the first port of the server's second address, if it has one.
-func (s *session) other() netip.AddrPort { return wire.ParseAddress(s.terms.Other) }
+func (s *session) other() netip.AddrPort {
+	other := wire.ParseAddress(s.terms.Other)
+	if other.Addr().Is4() != s.server.Addr().Is4() {
+		return netip.AddrPort{} // the login went out in both families, and the other came first
+	}
+	return other
+}
 
 func (m *Machine) detect(now time.Time) {
 	m.detection, m.status.NAT = detection{}, nat.Verdict{}
@@ -39,7 +46,7 @@ func (m *Machine) tickFirewall(now time.Time) {
 		m.ask(now, &wire.Pulse{Purpose: wire.Purpose_PURPOSE_FILTERING})
 	case reached(m.detection.endAt, now): // the controls got in, so what is missing was kept out
 		seen.FromOtherPort = cmp.Or(seen.FromOtherPort, nat.No)
-		if m.session.other().IsValid() {
+		if !m.detection.alone {
 			seen.FromOtherAddress = nat.No
 		}
 		m.detectNAT(now)
@@ -49,7 +56,8 @@ func (m *Machine) tickFirewall(now time.Time) {
 }
 
 // onFirewallControl sends the next try at once: this one has had its chance.
-func (m *Machine) onFirewallControl(now time.Time) {
+func (m *Machine) onFirewallControl(now time.Time, echo *wire.Echo) {
+	m.detection.alone = m.detection.alone || echo.Alone
 	if m.session.asked.controls < m.cfg.Schedule.DetectingFirewall.Tries {
 		m.start(&m.timer, DetectingFirewall, now)
 		return

@@ -78,7 +78,7 @@ func (m *Machine) onSealed(now time.Time, on Socket, path socket.Path, b []byte)
 	m.status.RTT, m.status.Local, m.status.Public = now.Sub(at), path.Local, public
 	switch m.status.State {
 	case DetectingFirewall:
-		m.onFirewallControl(now)
+		m.onFirewallControl(now, &echo)
 	case Heartbeating:
 		m.onHeartbeatAnswer(now, moved)
 	}

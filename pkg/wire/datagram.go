@@ -124,3 +124,23 @@ func (p Purpose) Echoes() int {
 	}
 	return 1
 }
+
+// FitStrings returns as many of the first strings as a repeated field can hold in room bytes.
+func FitStrings(list []string, room int) []string {
+	for i, s := range list {
+		if room -= 1 + protowire.SizeBytes(len(s)); room < 0 {
+			return list[:i]
+		}
+	}
+	return list
+}
+
+// NewRefusal returns the datagram that turns down request id.
+func NewRefusal(id uint64, reason RefusalReason) []byte {
+	return NewDatagram(DatagramRefusal, id, &Refusal{Reason: reason}, 0)
+}
+
+// NewReflection returns the answer to reflect request id, which came from the given address.
+func NewReflection(id uint64, from netip.AddrPort) []byte {
+	return NewDatagram(DatagramReflection, id, &Reflection{Public: AppendAddress(nil, from)}, 0)
+}

@@ -836,7 +836,9 @@ type Echo struct {
 	// Where that Pulse came from.
 	Public []byte `protobuf:"bytes,3,opt,name=public,proto3" json:"public,omitempty"`
 	// In a farewell: locate again after a random part of this time.
-	SpreadMillis  uint32 `protobuf:"varint,4,opt,name=spread_millis,json=spreadMillis,proto3" json:"spread_millis,omitempty"`
+	SpreadMillis uint32 `protobuf:"varint,4,opt,name=spread_millis,json=spreadMillis,proto3" json:"spread_millis,omitempty"`
+	// In the control of a filtering probe: no Echo was sent from a second address.
+	Alone         bool `protobuf:"varint,5,opt,name=alone,proto3" json:"alone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -897,6 +899,13 @@ func (x *Echo) GetSpreadMillis() uint32 {
 		return x.SpreadMillis
 	}
 	return 0
+}
+
+func (x *Echo) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
 }
 
 // Reflection answers a reflect request, whose body is padding alone.
@@ -1235,12 +1244,13 @@ const file_mooring_v1_datagram_proto_rawDesc = "" +
 	"\aretries\x18\b \x03(\rR\aretries\x12\x1a\n" +
 	"\btimeouts\x18\t \x03(\rR\btimeouts\x12\x18\n" +
 	"\aignored\x18\n" +
-	" \x01(\rR\aignoredJ\x04\b\x0f\x10\x10\"\x83\x01\n" +
+	" \x01(\rR\aignoredJ\x04\b\x0f\x10\x10\"\x99\x01\n" +
 	"\x04Echo\x12(\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x14.mooring.v1.EchoKindR\x04kind\x12\x14\n" +
 	"\x05pulse\x18\x02 \x01(\aR\x05pulse\x12\x16\n" +
 	"\x06public\x18\x03 \x01(\fR\x06public\x12#\n" +
-	"\rspread_millis\x18\x04 \x01(\rR\fspreadMillis\"$\n" +
+	"\rspread_millis\x18\x04 \x01(\rR\fspreadMillis\x12\x14\n" +
+	"\x05alone\x18\x05 \x01(\bR\x05alone\"$\n" +
 	"\n" +
 	"Reflection\x12\x16\n" +
 	"\x06public\x18\x01 \x01(\fR\x06public\"\x84\x01\n" +

@@ -1,0 +1,167 @@
+// Package balancer is the first tier: it tells terminals which login server
+// and which gateways to use. Its Reporter is how those servers make themselves known.
+package balancer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/mooring/mooring/internal/seal"
+	"github.com/mooring/mooring/internal/socket"
+	"github.com/mooring/mooring/internal/token"
+)
+
+const (
+	connectionTimeout = 3 * time.Second
+	acceptPause       = 50 * time.Millisecond
+	portAttempts      = 10
+)
+
+// Config is what a Server is made from. Settings and Key are required.
+type Config struct {
+	Settings   Settings
+	Key        *token.Key
+	Host       netip.Addr // to bind; the zero or unspecified address for all
+	Registerer prometheus.Registerer
+	Logger     *slog.Logger
+	Network    socket.Network // nil for the operating system's
+}
+
+// A Server is a balancer.
+type Server struct {
+	settings Settings
+	log      *slog.Logger
+	signer   seal.Signer
+	metrics  metrics
+	udp      socket.Conn
+	tcp      net.Listener
+	serving  atomic.Bool
+	warnings rate.Sometimes
+
+	mu    sync.Mutex
+	pools map[Role]*pool
+}
+
+// New binds the balancer's port. Call Run, or else Close.
+func New(cfg Config) (*Server, error) {
+	if err := cfg.Settings.Validate(); err != nil {
+		return nil, err
+	}
+	silence := cfg.Settings.Silence
+	s := &Server{
+		settings: cfg.Settings,
+		log:      cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		signer:   newSigner(cfg.Key),
+		warnings: rate.Sometimes{Interval: time.Minute},
+		pools:    map[Role]*pool{Login: {silence: silence}, Gateway: {silence: silence}},
+	}
+	network, addr := socket.OrOS(cfg.Network), netip.AddrPortFrom(cfg.Host, uint16(cfg.Settings.Port))
+	err := s.bind(network, addr)
+	for try := 1; err != nil && addr.Port() == 0 && try < portAttempts; try++ {
+		err = s.bind(network, addr) // the free UDP port was taken for TCP
+	}
+	if err != nil {
+		return nil, fmt.Errorf("balancer: %w; choose another balancer.port or host", err)
+	}
+	s.metrics = newMetrics(cfg.Registerer, s)
+	return s, nil
+}
+
+func (s *Server) bind(network socket.Network, addr netip.AddrPort) (err error) {
+	if s.udp, err = network.ListenUDP(addr); err != nil {
+		return err
+	}
+	if s.tcp, err = network.ListenTCP(netip.AddrPortFrom(addr.Addr(), s.udp.Addr().Port())); err != nil {
+		s.udp.Close()
+	}
+	return err
+}
+
+// Addr returns the bound address, which is the same for UDP and TCP.
+func (s *Server) Addr() netip.AddrPort { return s.udp.Addr() }
+
+// Ready returns nil while Run serves.
+func (s *Server) Ready() error {
+	if !s.serving.Load() {
+		return errors.New("the balancer is not running")
+	}
+	return nil
+}
+
+// Close frees the port of a Server that will not be run.
+func (s *Server) Close() error { return errors.Join(s.udp.Close(), s.tcp.Close()) }
+
+// Run serves until ctx ends, and then returns nil.
+func (s *Server) Run(ctx context.Context) error {
+	group, running := errgroup.WithContext(ctx)
+	group.Go(s.serveUDP)
+	group.Go(func() error { return s.serveTCP(running) })
+	s.serving.Store(true)
+	<-running.Done()
+	s.serving.Store(false)
+	s.Close()
+	if err := group.Wait(); ctx.Err() == nil {
+		return fmt.Errorf("balancer: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) serveUDP() error {
+	buf := make([]byte, socket.BufferSize)
+	for {
+		n, path, err := s.udp.Read(buf)
+		if err != nil {
+			return err
+		}
+		if answer := s.answer(time.Now(), buf[:n], path.Remote, false); answer != nil {
+			_ = s.udp.Write(answer, path) // as good as lost, and the asker repeats
+		}
+	}
+}
+
+func (s *Server) serveTCP(ctx context.Context) error {
+	var conns errgroup.Group
+	conns.SetLimit(s.settings.MaxConnections)
+	for {
+		conn, err := s.tcp.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return errors.Join(err, conns.Wait())
+		case err != nil: // out of descriptors, most likely
+			s.warnings.Do(func() { s.log.Warn("balancer cannot accept connections", "err", err) })
+			time.Sleep(acceptPause)
+		case !conns.TryGo(func() error { s.serveConn(ctx, conn); return nil }):
+			s.metrics.busy.Inc()
+			conn.Close()
+		}
+	}
+}
+
+// serveConn answers one request. Any failure just closes the connection.
+func (s *Server) serveConn(ctx context.Context, conn net.Conn) {
+	ctx, cancel := context.WithTimeout(ctx, connectionTimeout)
+	defer cancel()
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	request, err := socket.ReadDatagram(conn)
+	if err != nil {
+		s.metrics.malformed.Inc()
+		return
+	}
+	from, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
+	if answer := s.answer(time.Now(), request, from, true); answer != nil {
+		_ = socket.WriteDatagram(conn, answer)
+	}
+}
