@@ -145,20 +145,26 @@ func Temporary(kind Kind, instance string, n uint64) string {
 	return fmt.Sprintf("%s%s/%d", prefix, instance, n)
 }
 
-// Owns reports whether dest is the instance's mailbox or one of its temporary destinations.
-func Owns(instance, dest string) bool {
-	return dest == instance ||
-		strings.HasPrefix(dest, queuePrefix+instance+"/") ||
-		strings.HasPrefix(dest, topicPrefix+instance+"/")
+// Owner returns the instance whose mailbox or temporary destination dest is, or "".
+func Owner(dest string) string {
+	if kind := KindOf(dest); kind == Queue || kind == Topic {
+		_, dest, _ = strings.Cut(dest, ":")
+	}
+	base, rest, ok := strings.Cut(dest, instanceMark)
+	if !ok {
+		return ""
+	}
+	run, _, _ := strings.Cut(rest, "/")
+	return base + instanceMark + run
 }
 
 // Subscription returns the name of the queue behind an owner's durable subscription.
-// A colon in the subscription's name is escaped, so two owners never collide.
+// The subscription's name is escaped, so two owners never collide.
 func Subscription(owner, durable string) string {
 	return durablePrefix + owner + ":" + colonEscaper.Replace(durable)
 }
 
-var colonEscaper = strings.NewReplacer("%", "%25", ":", "%3A")
+var colonEscaper = strings.NewReplacer("%", "%25", ":", "%3A", "~", "%7E")
 
 // Match reports whether pattern covers all of dest. Its only wildcard is *,
 // which stands for any run of bytes.

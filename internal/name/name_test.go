@@ -33,7 +33,7 @@ func TestDerivedNamesAreDestinations(t *testing.T) {
 	if Subscription("a:b", "c") == Subscription("a", "b:c") {
 		t.Error("two owners share a subscription's queue")
 	}
-	if !Owns(instance, Temporary(Topic, instance, 1)) || Owns(Instance(long, 8), Temporary(Topic, instance, 1)) {
+	if Owner(Temporary(Topic, instance, 1)) != instance || Owner(instance) != instance || Owner("queue:a/b") != "" {
 		t.Error("a temporary topic belongs to its instance alone")
 	}
 }

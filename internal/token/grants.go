@@ -26,7 +26,7 @@ func MaySend(c *wire.Claims, dest string) bool {
 // MayReceive reports whether the claims, held by the given instance, allow reading dest.
 func MayReceive(c *wire.Claims, instance, dest string) bool {
 	switch {
-	case c.Admin || c.Server || dest == c.Name || name.Owns(instance, dest):
+	case c.Admin || c.Server || dest == c.Name || name.IsTemporary(dest) && name.Owner(dest) == instance:
 		return true
 	case dest == name.DeadLetters || name.IsTemporary(dest):
 		return false // dead letters include other people's mail

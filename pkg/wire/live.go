@@ -12,6 +12,7 @@ type Live struct {
 	To, From                            []byte
 	ID, Subscription, Previous, Timeout uint64
 	Failure, Content                    []byte // encoded
+	More                                []byte // further encoded fields for Append; Parse never sets it
 }
 
 // The field numbers of Envelope.
@@ -87,7 +88,7 @@ func (m *Live) setNumber(field protowire.Number, v uint64) {
 func (m *Live) Append(b []byte, kind Kind) []byte {
 	b = AppendHeader(b, kind, sizeBytes(m.To)+sizeBytes(m.From)+
 		sizeNumber(m.ID)+sizeNumber(m.Subscription)+sizeNumber(m.Previous)+sizeNumber(m.Timeout)+
-		sizeBytes(m.Failure)+sizeBytes(m.Content))
+		sizeBytes(m.Failure)+sizeBytes(m.Content)+len(m.More))
 	b = appendBytes(b, fieldTo, m.To)
 	b = appendBytes(b, fieldFrom, m.From)
 	b = appendNumber(b, fieldID, m.ID)
@@ -95,7 +96,7 @@ func (m *Live) Append(b []byte, kind Kind) []byte {
 	b = appendNumber(b, fieldPrevious, m.Previous)
 	b = appendNumber(b, fieldTimeout, m.Timeout)
 	b = appendBytes(b, fieldFailure, m.Failure)
-	return appendBytes(b, fieldContent, m.Content)
+	return appendBytes(append(b, m.More...), fieldContent, m.Content)
 }
 
 // Every field number is under 16, so every tag takes one byte.

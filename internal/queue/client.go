@@ -1,0 +1,115 @@
+package queue
+
+import (
+	"slices"
+
+	"github.com/mooring/mooring/internal/name"
+)
+
+// A Sink takes a client's deliveries, each an encoded wire.Envelope. It must not block.
+type Sink func(envelope []byte)
+
+// A client is one run of an Agent. It outlives a cut link by the grace.
+type client struct {
+	name      string // the instance name
+	sink      Sink   // nil while cut off
+	cutAt     int64
+	consumers []*consumer
+	temporary []*queue
+}
+
+// A grace is the time that a client has to come back and resume its consumers.
+type grace struct {
+	client *client
+	ends   int64
+}
+
+// Joining describes a new link.
+type Joining struct {
+	Client  string // the instance name
+	Mailbox bool   // the token's name is a lasting one
+	Sole    bool   // the token allows one link, so any earlier run is over
+	Sink    Sink
+}
+
+// Join tells of a new link. The client's last one must have left.
+func (e *Engine) Join(j Joining) {
+	e.do(func() {
+		base, c := name.Base(j.Client), e.client(j.Client)
+		c.sink = j.Sink
+		if j.Mailbox {
+			e.create(base)
+		}
+		if earlier := e.sole[base]; j.Sole && earlier != nil && earlier != c {
+			e.forget(earlier)
+		}
+		if j.Sole {
+			e.sole[base] = c
+		} else if e.sole[base] == c {
+			delete(e.sole, base)
+		}
+	})
+}
+
+// Leave tells that a client's link has ended, and whether it said that it will not be back.
+func (e *Engine) Leave(client string, forGood bool) {
+	e.do(func() {
+		if c := e.clients[client]; c != nil && forGood {
+			e.forget(c)
+		} else if c != nil {
+			e.cut(c)
+		}
+	})
+}
+
+func (e *Engine) client(instance string) *client {
+	c := e.clients[instance]
+	if c == nil {
+		c = &client{name: instance}
+		e.clients[instance] = c
+	}
+	return c
+}
+
+func (e *Engine) cut(c *client) {
+	c.sink, c.cutAt = nil, e.now
+	for _, consumer := range c.consumers {
+		if consumer.cutAt == 0 {
+			consumer.cutAt, consumer.credit = e.now, 0
+		}
+	}
+	e.graces = append(e.graces, grace{c, e.now + e.settings.Grace.Milliseconds()})
+}
+
+func (e *Engine) endGraces() {
+	longAgo := e.now - e.settings.Grace.Milliseconds()
+	for len(e.graces) > 0 && e.graces[0].ends <= e.now {
+		c := e.graces[0].client
+		e.graces[0], e.graces = grace{}, e.graces[1:]
+		if c.sink == nil && c.cutAt <= longAgo {
+			e.forget(c)
+		}
+		for _, consumer := range slices.Clone(c.consumers) {
+			if consumer.cutAt != 0 && consumer.cutAt <= longAgo {
+				e.dismiss(consumer)
+			}
+		}
+	}
+}
+
+// forget ends a client: what it held is delivered again, and its temporary queues go.
+func (e *Engine) forget(c *client) {
+	if e.clients[c.name] != c {
+		return
+	}
+	for len(c.consumers) > 0 {
+		e.dismiss(c.consumers[0])
+	}
+	for _, q := range c.temporary {
+		e.destroy(q)
+	}
+	delete(e.clients, c.name)
+	if base := name.Base(c.name); e.sole[base] == c {
+		delete(e.sole, base)
+	}
+}

@@ -1,0 +1,214 @@
+package queue
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/selector"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A consumer is one subscription of a client to a queue.
+type consumer struct {
+	client *client
+	id     uint64
+	queue  *queue
+	search *search // with a selector
+	credit int
+	held   map[uint64]*entry // by tag; nil while empty
+	cutAt  int64             // 0 while it has a link
+}
+
+func (c *consumer) hold(m *entry) {
+	if c.held == nil {
+		c.held = make(map[uint64]*entry)
+	}
+	c.held[m.tag] = m
+}
+
+func (c *consumer) letGo(m *entry) {
+	if delete(c.held, m.tag); len(c.held) == 0 {
+		c.held = nil
+	}
+}
+
+// consumer finds or makes one of the client's consumers.
+func (c *client) consumer(id uint64, q *queue) *consumer {
+	found := c.find(id)
+	if found == nil {
+		found = &consumer{client: c, id: id, queue: q}
+		c.consumers, q.consumers = append(c.consumers, found), append(q.consumers, found)
+	}
+	return found
+}
+
+func (c *client) find(id uint64) *consumer {
+	for _, consumer := range c.consumers {
+		if consumer.id == id {
+			return consumer
+		}
+	}
+	return nil
+}
+
+func (e *Engine) consumer(client string, id uint64) *consumer {
+	if c := e.clients[client]; c != nil {
+		return c.find(id)
+	}
+	return nil
+}
+
+// Subscribe starts or resumes a consumer of a queue, a mailbox or a durable subscription.
+// filter is the request's selector, compiled.
+func (e *Engine) Subscribe(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Answer)) {
+	e.do(func() {
+		answer := &wire.Answer{Id: request.Id}
+		answer.Resumed, answer.Failure = e.subscribe(e.clients[client], request, filter)
+		e.then(func() { done(answer) })
+	})
+}
+
+func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *selector.Selector) (resumed bool, failure *wire.Failure) {
+	if client == nil {
+		return false, wire.Fail(wire.Code_CODE_REPLACED, "another Agent has taken this name")
+	}
+	var q *queue
+	if request.Durable == "" {
+		q, failure = e.findOrMake(request.To)
+	} else {
+		q, failure = e.subscription(name.Base(client.name), request, filter)
+		filter = nil // it applies as messages are published
+	}
+	if failure != nil {
+		return false, failure
+	}
+	resumed = client.find(request.Id) != nil
+	c := client.consumer(request.Id, q)
+	if c.queue != q {
+		return false, wire.Fail(wire.Code_CODE_INVALID, "subscription %d is one to %q; give each its own id", c.id, c.queue.name)
+	}
+	if filter != nil && c.search == nil {
+		c.search = newSearch(filter)
+		q.searches = append(q.searches, c.search)
+	}
+	e.releaseAfter(c, request.After)
+	c.cutAt, c.credit = 0, int(min(request.Kept, wire.MaxPrefetch))
+	e.stir(q)
+	return resumed, nil
+}
+
+// subscription finds or makes a durable subscription. With a new topic or selector
+// it keeps the messages that it has.
+func (e *Engine) subscription(owner string, request *wire.Subscribe, filter *selector.Selector) (*queue, *wire.Failure) {
+	q, failure := e.findOrMake(name.Subscription(owner, request.Durable))
+	if failure != nil {
+		return nil, failure
+	}
+	f := &feed{topic: request.To, selector: filter, dropOldest: request.DropOldest}
+	if request.NoLocal {
+		f.notFrom = owner
+	}
+	switch {
+	case q.feed != nil && q.policy.Topic != "" && f.topic == q.feed.topic && (filter == nil || f.equal(q.feed)):
+		return q, nil
+	case q.policy.Topic != "":
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "%q is declared with %s and selector %q; use those, or change queues.declare",
+			q.name, q.policy.Topic, q.policy.Selector)
+	case q.feed != nil && !f.equal(q.feed) && q.inUse():
+		return nil, wire.Fail(wire.Code_CODE_BUSY, "%q is in use with %s and selector %q; use those, or another name",
+			q.name, q.feed.topic, q.feed.selector.String())
+	}
+	e.follow(q, f)
+	e.save(q)
+	return q, nil
+}
+
+func (q *queue) inUse() bool {
+	return slices.ContainsFunc(q.consumers, func(c *consumer) bool { return c.cutAt == 0 })
+}
+
+// Credit lets a consumer be sent more.
+func (e *Engine) Credit(client string, id, credit uint64) {
+	e.do(func() {
+		if c := e.consumer(client, id); c != nil && c.cutAt == 0 {
+			c.credit = min(c.credit+int(min(credit, 2*wire.MaxPrefetch)), wire.MaxPrefetch)
+			e.stir(c.queue)
+		}
+	})
+}
+
+// Settle applies an outcome to those of the tags that the consumer still holds.
+func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
+	e.do(func() {
+		if c := e.consumer(client, request.Subscription); c != nil {
+			for _, tag := range request.Tags {
+				if m := c.held[tag]; m != nil {
+					e.settle(m, request.Outcome)
+				}
+			}
+		}
+		e.then(done)
+	})
+}
+
+func (e *Engine) settle(m *entry, outcome wire.Outcome) {
+	switch waits := e.settings.Redelivery; {
+	case outcome == wire.Outcome_OUTCOME_ACK:
+		e.acknowledge(m)
+	case outcome == wire.Outcome_OUTCOME_RELEASE:
+		m.deliveries--
+		e.giveBack(m, 0)
+	case m.expired(e.now):
+		e.discard(m, "expired")
+	case m.spent():
+		e.bury(m)
+	case outcome == wire.Outcome_OUTCOME_REJECT:
+		e.giveBack(m, waits[min(int(m.deliveries), len(waits))-1].Milliseconds())
+	default:
+		e.giveBack(m, 0)
+	}
+}
+
+func (e *Engine) acknowledge(m *entry) {
+	e.remove(m)
+	e.metrics.acknowledged.Inc()
+}
+
+// Cancel ends a consumer.
+func (e *Engine) Cancel(client string, request *wire.Cancel, done func()) {
+	e.do(func() {
+		if c := e.consumer(client, request.Subscription); c != nil {
+			e.releaseAfter(c, request.After)
+			e.dismiss(c)
+		}
+		e.then(done)
+	})
+}
+
+// releaseAfter takes back the deliveries that never reached the Agent. Tags rise,
+// so one number tells which those are, and no repeat need cross the network.
+func (e *Engine) releaseAfter(c *consumer, received uint64) {
+	for tag, m := range c.held {
+		if tag > received {
+			e.settle(m, wire.Outcome_OUTCOME_RELEASE)
+		}
+	}
+}
+
+// dismiss ends a consumer and has what it held delivered again. Only the first of
+// those can become a dead letter: if a message crashes its consumers, the ones
+// that were prefetched behind it are not to blame.
+func (e *Engine) dismiss(c *consumer) {
+	for i, tag := range slices.Sorted(maps.Keys(c.held)) {
+		if i == 0 {
+			e.settle(c.held[tag], wire.Outcome_OUTCOME_RECOVER)
+		} else {
+			e.giveBack(c.held[tag], 0)
+		}
+	}
+	q := c.queue
+	c.client.consumers, q.consumers = without(c.client.consumers, c), without(q.consumers, c)
+	q.searches = without(q.searches, c.search)
+	e.stir(q)
+}

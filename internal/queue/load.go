@@ -1,0 +1,109 @@
+package queue
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/queue/record"
+	"github.com/mooring/mooring/internal/selector"
+)
+
+// load rebuilds memory from the store. It reads entries, not messages, so its
+// time follows their number and not their size.
+func (e *Engine) load() error {
+	counter, err := e.store.Get([]byte(counterKey))
+	if err != nil {
+		return err
+	}
+	// The clock keeps numbers from being used twice where the store cannot: after
+	// unsynced commits were lost, or a back-up was restored.
+	e.counter = uint64(max(time.Now().UnixNano(), 0))
+	if len(counter) == 8 {
+		e.counter = max(e.counter, binary.BigEndian.Uint64(counter))
+	}
+	if err := errors.Join(e.loadAll(queuePrefix, e.loadQueue), e.loadAll(entryPrefix, e.loadEntry)); err != nil {
+		return err
+	}
+	// To the Engine, a restart is a cut of every link.
+	for _, c := range e.clients {
+		e.sole[name.Base(c.name)] = c
+		e.cut(c)
+	}
+	return e.declare()
+}
+
+func (e *Engine) loadAll(prefix string, load func(key, value []byte) error) error {
+	var failed error
+	err := e.store.Scan([]byte(prefix), nil, func(key, value []byte) bool {
+		if failed = load(key[len(prefix):], value); failed != nil {
+			failed = fmt.Errorf("record %q: %w", key, failed)
+		}
+		return failed == nil
+	})
+	return errors.Join(err, failed)
+}
+
+func (e *Engine) loadQueue(key, value []byte) error {
+	dest := string(key)
+	if isMailbox(dest) {
+		return nil
+	}
+	var r record.QueueRecord
+	if err := proto.Unmarshal(value, &r); err != nil {
+		return err
+	}
+	filter, err := selector.Compile(r.Selector)
+	if q := e.admit(dest); err == nil && r.Topic != "" {
+		e.follow(q, &feed{r.Topic, filter, r.NotFrom, r.DropOldest})
+	}
+	return err
+}
+
+func (e *Engine) loadEntry(key, value []byte) error {
+	var r record.Entry
+	if err := proto.Unmarshal(value, &r); err != nil || len(key) != 8 || r.Priority >= priorities {
+		return errors.New("it is damaged")
+	}
+	m := &entry{
+		number: binary.BigEndian.Uint64(key), size: r.Size, priority: uint8(r.Priority),
+		expires: r.Expires, due: r.Due, deliveries: r.Deliveries,
+	}
+	if r.Transient {
+		e.change(m) // without a queue, so it is dropped
+		return nil
+	}
+	q := e.queues[r.Queue]
+	if q == nil {
+		q = e.admit(r.Queue)
+	}
+	if r.Holder != "" {
+		m.holder, m.tag = e.client(r.Holder).consumer(r.Subscription, q), r.Tag
+	}
+	e.enter(q, m)
+	return nil
+}
+
+// declare makes the queues that the settings name.
+func (e *Engine) declare() error {
+	e.create(name.DeadLetters)
+	for _, d := range e.settings.Declare {
+		if d.pattern() || name.KindOf(d.Name) == name.Durable && d.Topic == "" {
+			continue
+		}
+		q := e.create(d.Name)
+		if d.Topic != "" {
+			filter, err := selector.Compile(d.Selector)
+			if err != nil {
+				return err
+			}
+			e.follow(q, &feed{topic: d.Topic, selector: filter})
+			e.save(q)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,112 @@
+package queue
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/selector"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+const (
+	defaultPriority = 4
+	// maxWait bounds a time to live and a delay, so that adding them to the time cannot overflow.
+	maxWait = uint64(100 * 366 * 24 * time.Hour / time.Millisecond)
+)
+
+// A Message is an envelope and its decoded content.
+type Message struct {
+	*wire.Envelope
+	Decoded *wire.Content
+}
+
+// NewMessage checks and stamps a message that is handed in at now. It copies content.
+func NewMessage(from, to, id string, content []byte, now time.Time) (*Message, *wire.Failure) {
+	m := &Message{&wire.Envelope{From: from, To: to, MessageId: id, Time: now.UnixMilli(), Content: slices.Clone(content)}, new(wire.Content)}
+	c := m.Decoded
+	switch {
+	case proto.Unmarshal(content, c) != nil:
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "the content is not a valid Content message")
+	case len(content)-len(c.Body) > wire.MaxHeaders:
+		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "headers and properties take over %d bytes; move some into the body", wire.MaxHeaders)
+	case c.GetPriority() >= priorities:
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "priority %d; use 0 to 9", c.GetPriority())
+	case max(c.Ttl, c.Delay) > maxWait:
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "a time to live or a delay is at most 100 years")
+	case c.Ttl != 0 && c.Ttl <= c.Delay:
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "it would expire before its delay ends; give a time to live above the delay")
+	case c.Ttl != 0:
+		m.Expires = m.Time + int64(c.Ttl)
+	}
+	return m, nil
+}
+
+// decode reads an entry's message.
+func (e *Engine) decode(kept *entry) *Message {
+	m := &Message{new(wire.Envelope), new(wire.Content)}
+	e.fail(proto.Unmarshal(e.read(kept), m.Envelope))
+	e.fail(proto.Unmarshal(m.Content, m.Decoded))
+	m.Deliveries = kept.deliveries
+	return m
+}
+
+func (m *Message) entry() *entry {
+	kept := &entry{size: uint32(len(m.Content)), priority: m.priority(), expires: m.Expires, transient: m.Decoded.Transient}
+	if m.Decoded.Delay != 0 {
+		kept.due = m.Time + int64(m.Decoded.Delay)
+	}
+	return kept
+}
+
+func (m *Message) priority() uint8 {
+	if m.Decoded.Priority == nil {
+		return defaultPriority
+	}
+	return uint8(*m.Decoded.Priority)
+}
+
+// Matches reports whether a selector, which may be nil, takes the message.
+func (m *Message) Matches(s *selector.Selector) bool { return s == nil || s.Match(m.field) }
+
+func (m *Message) field(identifier string) any {
+	switch identifier {
+	case "JMSType":
+		return unlessZero(m.Decoded.Type)
+	case "JMSCorrelationID":
+		return unlessZero(m.Decoded.CorrelationId)
+	case "JMSMessageID":
+		return unlessZero(m.MessageId)
+	case "JMSTimestamp":
+		return unlessZero(m.Time)
+	case "JMSPriority":
+		return int64(m.priority())
+	case "JMSXDeliveryCount":
+		return int64(m.Deliveries) + 1
+	case "JMSDeliveryMode":
+		if m.Decoded.Transient || m.MessageId == "" {
+			return "NON_PERSISTENT"
+		}
+		return "PERSISTENT"
+	}
+	return m.Decoded.Properties[identifier].Any()
+}
+
+func unlessZero[T comparable](v T) any {
+	var zero T
+	if v == zero {
+		return nil
+	}
+	return v
+}
+
+// appendFields adds to an encoded envelope without decoding it: in protobuf, to
+// join two encodings is to merge them. It leaves the original as it is.
+func appendFields(encoded []byte, fields *wire.Envelope) []byte {
+	merged, err := proto.MarshalOptions{}.MarshalAppend(slices.Clip(encoded), fields)
+	if err != nil {
+		panic(err) // every string in an Envelope was checked on its way in
+	}
+	return merged
+}

@@ -1,0 +1,173 @@
+package queue
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/selector"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// pageBytes ends a page, so that it fits a frame along with one more message of any size.
+const pageBytes = 32 << 10
+
+// A Query is an operator's question or order. Each does one turn's work, and
+// returns a cursor if there is more.
+type Query struct {
+	Queue    string
+	Selector *selector.Selector
+	Cursor   []byte
+	Done     func(*wire.QueuePage, *wire.Failure)
+}
+
+func (e *Engine) answer(query Query, work func(*wire.QueuePage) *wire.Failure) {
+	e.do(func() {
+		page := new(wire.QueuePage)
+		failure := work(page)
+		e.then(func() { query.Done(page, failure) })
+	})
+}
+
+func noSuchQueue(dest string) *wire.Failure {
+	return wire.Fail(wire.Code_CODE_NOBODY, "there is no %q; `mooring queues` lists them by their full names", dest)
+}
+
+// List describes the queues, in the order of their names.
+func (e *Engine) List(query Query) {
+	e.answer(query, func(page *wire.QueuePage) *wire.Failure {
+		var names []string
+		for dest, q := range e.queues {
+			if dest > string(query.Cursor) && (counts(dest) || q.size.messages > 0) {
+				names = append(names, dest)
+			}
+		}
+		slices.Sort(names)
+		bytes := 0
+		for _, dest := range names {
+			described := e.queues[dest].describe()
+			page.Queues = append(page.Queues, described)
+			if bytes += len(dest) + len(described.Topic) + len(described.Selector) + 32; bytes > 8*pageBytes {
+				page.Cursor = []byte(dest)
+				break
+			}
+		}
+		return nil
+	})
+}
+
+func (q *queue) describe() *wire.Queue {
+	described := &wire.Queue{
+		Name: q.name, Messages: uint64(q.size.messages), Bytes: uint64(q.size.bytes), Unacknowledged: uint64(q.held),
+	}
+	for _, c := range q.consumers {
+		if c.cutAt == 0 {
+			described.Consumers++
+		}
+	}
+	if f := q.feed; f != nil {
+		described.Topic, described.Selector = f.topic, f.selector.String()
+	}
+	return described
+}
+
+// Browse returns the matching messages whose delay is over, in the order of delivery.
+// A queue that has not been used yet is an empty one.
+func (e *Engine) Browse(query Query) {
+	e.answer(query, func(page *wire.QueuePage) *wire.Failure {
+		q, bytes := e.find(query.Queue), 0
+		if q == nil && name.KindOf(query.Queue) != name.Queue {
+			return noSuchQueue(query.Queue)
+		} else if q == nil {
+			return nil
+		}
+		page.Cursor = e.walk(q, query, func(kept *entry, m *Message) bool {
+			if (kept.due == 0 || kept.deliveries > 0) && !kept.expired(e.now) {
+				page.Messages = append(page.Messages, m.Envelope)
+				bytes += len(m.Content) + len(m.To) + len(m.From) + len(m.Origin) + 100
+			}
+			return bytes < pageBytes
+		})
+		return nil
+	})
+}
+
+// walk visits q's matching messages from the cursor on, for one turn or until
+// visit says no, and returns the cursor to go on from. It ends at what q held when
+// the walk began, so that a busy queue cannot keep it going for ever.
+func (e *Engine) walk(q *queue, query Query, visit func(*entry, *Message) bool) (cursor []byte) {
+	from, last := entry{queue: q, priority: priorities}, e.counter
+	if c := query.Cursor; len(c) == 17 {
+		from.priority, from.number, last = c[0], binary.BigEndian.Uint64(c[1:]), binary.BigEndian.Uint64(c[9:])
+	}
+	for work, more := 0, true; more && work < queueBudget; {
+		kept := e.next(from)
+		if kept == nil {
+			return nil
+		}
+		from.priority, from.number = kept.priority, kept.number+1
+		if kept.number > last {
+			from.number = ^uint64(0) // on to the next priority
+			continue
+		}
+		work += kept.cost()
+		if m := e.decode(kept); m.Matches(query.Selector) {
+			more = visit(kept, m)
+		}
+	}
+	return append(numberKey(string(rune(from.priority)), from.number), numberKey("", last)...)
+}
+
+// Purge drops a queue's messages.
+func (e *Engine) Purge(query Query) { e.empty(query, false) }
+
+// Delete drops a queue's messages and then the queue, unless it has a consumer.
+func (e *Engine) Delete(query Query) { e.empty(query, true) }
+
+func (e *Engine) empty(query Query, destroy bool) {
+	e.answer(query, func(page *wire.QueuePage) *wire.Failure {
+		q := e.find(query.Queue)
+		switch {
+		case q == nil:
+			return noSuchQueue(query.Queue)
+		case destroy && q.inUse():
+			return wire.Fail(wire.Code_CODE_BUSY, "%q has a consumer; close that first, or purge instead", q.name)
+		}
+		page.Count = uint64(e.purge(q, 8*turnBudget))
+		if q.size.messages > 0 {
+			page.Cursor = []byte{0}
+		} else if destroy && q.name != name.DeadLetters {
+			e.destroy(q)
+		}
+		return nil
+	})
+}
+
+// Replay moves the matching dead letters to the end of the queues that they came
+// from, with their tries restored. If query.Queue is set, only its are moved.
+// Those whose origin has gone for good, or that a consumer holds, stay.
+func (e *Engine) Replay(query Query) {
+	e.answer(query, func(page *wire.QueuePage) (failure *wire.Failure) {
+		all := query.Queue == "" || query.Queue == name.DeadLetters
+		page.Cursor = e.walk(e.queues[name.DeadLetters], query, func(dead *entry, m *Message) bool {
+			if dead.holder != nil || !all && m.Origin != query.Queue {
+				return true
+			}
+			home := e.find(m.Origin)
+			if home == nil && name.KindOf(m.Origin) == name.Queue {
+				home, _ = e.findOrMake(m.Origin)
+			}
+			if home == nil {
+				return true
+			}
+			m.Origin, m.Deliveries = "", 0
+			if failure = e.checkRoom([]placement{{m, home}}, dead); failure == nil {
+				e.remove(dead)
+				e.insert(placement{m, home})
+				page.Count++
+			}
+			return failure == nil
+		})
+		return failure
+	})
+}

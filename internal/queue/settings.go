@@ -1,0 +1,110 @@
+package queue
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/selector"
+)
+
+// Settings are the section "queues".
+type Settings struct {
+	MaxMessages   int64           `mapstructure:"max_messages" help:"Messages that one queue or mailbox may hold."`
+	MaxBytes      int64           `mapstructure:"max_bytes" help:"Bytes that one queue or mailbox may hold."`
+	TotalMessages int64           `mapstructure:"total_messages" help:"Messages that all queues together may hold; each costs about 100 bytes of memory."`
+	TotalBytes    int64           `mapstructure:"total_bytes" help:"Bytes that all queues together may hold."`
+	MaxQueues     int             `mapstructure:"max_queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
+	DiskReserve   int64           `mapstructure:"disk_reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`
+	Redelivery    []time.Duration `mapstructure:"redelivery" help:"Waits before a rejected message comes again; the last repeats."`
+	Tries         int             `mapstructure:"tries" help:"Deliveries after which a failing message becomes a dead letter."`
+	Grace         time.Duration   `mapstructure:"grace" help:"How long a consumer whose link was cut keeps its unacknowledged messages."`
+	ResendWindow  time.Duration   `mapstructure:"resend_window" help:"How long a resent message is recognised as such."`
+	Declare       []Declared      `mapstructure:"declare" help:"Queues made at start-up, or given their own limits. The first that matches a queue counts."`
+}
+
+// A Declared queue has its own limits and policy. Zero values mean the section's.
+type Declared struct {
+	Name        string `mapstructure:"name" help:"queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits."`
+	Topic       string `mapstructure:"topic" help:"For a durable subscription: the topic that it keeps."`
+	Selector    string `mapstructure:"selector" help:"For a durable subscription: which messages it keeps."`
+	MaxMessages int64  `mapstructure:"max_messages" help:"Messages that it may hold."`
+	MaxBytes    int64  `mapstructure:"max_bytes" help:"Bytes that it may hold."`
+	Tries       int    `mapstructure:"tries" help:"Deliveries before a dead letter."`
+	DropOldest  bool   `mapstructure:"drop_oldest" help:"When full, drop the oldest message rather than refuse the new one."`
+}
+
+// DefaultSettings returns the defaults.
+func DefaultSettings() Settings {
+	return Settings{
+		MaxMessages: 2_000_000, MaxBytes: 4 << 30, TotalMessages: 10_000_000, TotalBytes: 32 << 30,
+		MaxQueues: 100_000, DiskReserve: 256 << 20,
+		Redelivery: []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute},
+		Tries:      10, Grace: 15 * time.Second, ResendWindow: 24 * time.Hour,
+	}
+}
+
+// Validate names the first wrong setting and its remedy.
+func (s Settings) Validate() error {
+	for _, c := range []struct {
+		key   string
+		value int64
+	}{
+		{"max_messages", s.MaxMessages}, {"max_bytes", s.MaxBytes}, {"total_messages", s.TotalMessages},
+		{"total_bytes", s.TotalBytes}, {"max_queues", int64(s.MaxQueues)}, {"disk_reserve", s.DiskReserve},
+		{"tries", int64(s.Tries)}, {"grace", int64(s.Grace)}, {"resend_window", int64(s.ResendWindow)},
+	} {
+		if c.value <= 0 {
+			return fmt.Errorf("queues.%s: must be above zero; raise it, or leave it out for the default", c.key)
+		}
+	}
+	if len(s.Redelivery) == 0 || slices.Min(s.Redelivery) < 0 {
+		return errors.New("queues.redelivery: needs at least one wait, and no negative one; write a list such as [1s, 5s]")
+	}
+	for i, d := range s.Declare {
+		if err := d.validate(); err != nil {
+			return fmt.Errorf("queues.declare[%d].%w", i, err)
+		}
+	}
+	return nil
+}
+
+func (d Declared) validate() error {
+	if err := name.CheckDestination(strings.ReplaceAll(d.Name, "*", "_")); err != nil {
+		return fmt.Errorf("name: %w", err)
+	}
+	subscription := name.KindOf(d.Name) == name.Durable && !d.pattern()
+	switch {
+	case name.KindOf(d.Name) == name.Topic:
+		return errors.New("name: a topic holds nothing itself; declare durable:OWNER:NAME with it as topic")
+	case min(d.MaxMessages, d.MaxBytes, int64(d.Tries)) < 0:
+		return errors.New("max_messages, max_bytes and tries cannot be negative; leave one out for the default")
+	case d.Topic == "" && d.Selector == "":
+		return nil
+	case !subscription || strings.Count(d.Name, ":") < 2:
+		return errors.New("name: topic and selector need a name of the form durable:OWNER:NAME, where OWNER is the consumer's token name")
+	case name.KindOf(d.Topic) != name.Topic || name.CheckDestination(d.Topic) != nil:
+		return fmt.Errorf("topic: %q is not a topic; write topic:NAME", d.Topic)
+	}
+	if _, err := selector.Compile(d.Selector); err != nil {
+		return fmt.Errorf("selector: %w", err)
+	}
+	return nil
+}
+
+func (d Declared) pattern() bool { return strings.Contains(d.Name, "*") }
+
+// policies returns the declared policies and, last, the one for all other queues.
+func (s Settings) policies() []Declared {
+	policies := slices.Concat(s.Declare, []Declared{{Name: "*"}})
+	for i := range policies {
+		p := &policies[i]
+		p.MaxMessages, p.MaxBytes = cmp.Or(p.MaxMessages, s.MaxMessages), cmp.Or(p.MaxBytes, s.MaxBytes)
+		p.Tries = cmp.Or(p.Tries, s.Tries)
+	}
+	return policies
+}

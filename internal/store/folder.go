@@ -1,0 +1,99 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Format is the version of the keys and records in a store. It stands in a file
+// beside Pebble's own, so that it can be read before anything is opened.
+const Format = 1
+
+const formatFile = "FORMAT"
+
+// checkFormat reports whether dir has held a store before, and refuses one from a later release.
+func checkFormat(fs vfs.FS, dir string) (used bool, err error) {
+	file, err := fs.Open(fs.PathJoin(dir, formatFile))
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, 64))
+	if err != nil {
+		return false, err
+	}
+	switch format, err := strconv.Atoi(strings.TrimSpace(string(text))); {
+	case err != nil || format < 1:
+		return false, fmt.Errorf("its %s file holds %q, not a version; restore a back-up", formatFile, text)
+	case format > Format:
+		return false, fmt.Errorf("it has format %d, and this release reads up to %d; run the newer release that wrote it", format, Format)
+	}
+	return true, nil
+}
+
+func writeFormat(fs vfs.FS, dir string) error {
+	path := fs.PathJoin(dir, formatFile)
+	file, err := fs.Create(path+".new", vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(file, Format)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return errors.Join(fs.Rename(path+".new", path), syncDir(fs, dir))
+}
+
+// makeDir makes a private folder whose own entry survives a crash too.
+func makeDir(fs vfs.FS, dir string) error {
+	if _, err := fs.Stat(dir); err == nil {
+		return nil
+	}
+	parent := fs.PathDir(dir)
+	if parent != dir {
+		if err := makeDir(fs, parent); err != nil {
+			return err
+		}
+	}
+	if err := fs.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return syncDir(fs, parent)
+}
+
+func syncDir(fs vfs.FS, dir string) error {
+	file, err := fs.OpenDir(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// Backup makes a whole copy of the store as it is now, while it runs, in a folder
+// "backups" beside it, and returns the copy's path. Large files are shared by
+// hard links, so it is quick.
+func (s *Store) Backup() (string, error) {
+	fs := s.options.FS
+	if err := s.Room(); err != nil {
+		return "", err
+	}
+	backups := fs.PathJoin(fs.PathDir(s.options.Dir), "backups")
+	if err := makeDir(fs, backups); err != nil {
+		return "", err
+	}
+	dir := fs.PathJoin(backups, time.Now().UTC().Format("20060102T150405.000Z"))
+	if err := s.db.Checkpoint(dir, pebble.WithFlushedWAL()); err != nil {
+		return "", err
+	}
+	return dir, writeFormat(fs, dir)
+}

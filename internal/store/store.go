@@ -1,0 +1,154 @@
+// Package store is the gateway's embedded store, on Pebble.
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/mooring/mooring/internal/queue"
+)
+
+// Options say where a store lives.
+type Options struct {
+	Dir     string
+	Reserve int64 // free bytes below which Room says no
+	Logger  *slog.Logger
+	FS      vfs.FS // nil for the operating system's
+}
+
+// A Store implements queue.Store in one folder, which it locks.
+type Store struct {
+	options Options
+	db      *pebble.DB
+	lock    *pebble.Lock
+	freed   atomic.Int64 // bytes deleted since space was last reclaimed
+
+	stop      context.CancelFunc
+	reclaimer sync.WaitGroup
+}
+
+// Open opens the store in options.Dir, or makes one there.
+func Open(options Options) (*Store, error) {
+	options.FS = cmp.Or(options.FS, vfs.Default)
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	s := &Store{options: options}
+	if err := s.open(); err != nil {
+		return nil, fmt.Errorf("store %s: %w", options.Dir, err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.reclaimer.Go(func() { s.reclaim(ctx) })
+	return s, nil
+}
+
+func (s *Store) open() (err error) {
+	fs, dir := s.options.FS, s.options.Dir
+	if err := makeDir(fs, dir); err != nil {
+		return err
+	}
+	if s.lock, err = pebble.LockDirectory(dir, fs); errors.Is(err, os.ErrPermission) {
+		return fmt.Errorf("%w; run as the folder's owner", err)
+	} else if err != nil {
+		return fmt.Errorf("it is locked (%w); stop the other gateway that uses it, or give this one its own data folder", err)
+	}
+	defer func() {
+		if err != nil {
+			s.lock.Close()
+		}
+	}()
+	used, err := checkFormat(fs, dir)
+	if err != nil {
+		return err
+	}
+	options := &pebble.Options{
+		FS: fs, Lock: s.lock, Logger: logger{s.options.Logger},
+		ErrorIfNotExists:   used, // lost files must not read as an empty store
+		FormatMajorVersion: pebble.FormatWALSyncChunks,
+		CacheSize:          48 << 20, MemTableSize: 8 << 20, MemTableStopWritesThreshold: 4,
+		MaxOpenFiles: 128, // links must not be able to take the descriptors that it needs
+	}
+	options.Levels[0].BlockSize, options.Levels[0].FilterPolicy = 16<<10, bloom.FilterPolicy(10)
+	if s.db, err = pebble.Open(dir, options); err != nil {
+		return fmt.Errorf("it cannot be opened (%w); if it is damaged, restore a back-up", err)
+	}
+	if !used {
+		if err = writeFormat(fs, dir); err != nil {
+			s.db.Close()
+		}
+	}
+	return err
+}
+
+// Close ends the store's work and unlocks its folder.
+func (s *Store) Close() error {
+	s.stop()
+	s.reclaimer.Wait()
+	return errors.Join(s.db.Close(), s.lock.Close())
+}
+
+// Get returns a key's value, or nil if it has none.
+func (s *Store) Get(key []byte) ([]byte, error) {
+	value, closer, err := s.db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer closer.Close()
+	return append([]byte{}, value...), nil
+}
+
+// Scan visits the keys with a prefix, in order from start. The prefix must not end in 0xff.
+func (s *Store) Scan(prefix, start []byte, visit func(key, value []byte) bool) error {
+	end := slices.Clone(prefix)
+	end[len(end)-1]++
+	keys, err := s.db.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: end})
+	if err != nil {
+		return err
+	}
+	for more := keys.SeekGE(start); more; {
+		more = visit(keys.Key(), keys.Value()) && keys.Next()
+	}
+	return keys.Close()
+}
+
+// Commit makes all the writes or none.
+func (s *Store) Commit(writes []queue.Write, sync bool) error {
+	batch := s.db.NewBatch()
+	defer batch.Close()
+	for _, w := range writes {
+		var err error
+		if w.Delete {
+			s.freed.Add(int64(len(w.Key) + w.Frees))
+			err = batch.Delete(w.Key, nil)
+		} else {
+			err = batch.Set(w.Key, w.Value, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return batch.Commit(&pebble.WriteOptions{Sync: sync})
+}
+
+// logger passes Pebble's words on. Pebble cannot go on after a failed commit.
+type logger struct{ *slog.Logger }
+
+func (l logger) Infof(format string, args ...any)  { l.Debug("store: " + fmt.Sprintf(format, args...)) }
+func (l logger) Errorf(format string, args ...any) { l.Error("store: " + fmt.Sprintf(format, args...)) }
+
+func (l logger) Fatalf(format string, args ...any) {
+	l.Errorf(format, args...)
+	os.Exit(1)
+}
