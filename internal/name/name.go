@@ -124,8 +124,11 @@ func Reserved(s string) (prefix string, ok bool) {
 
 // Instance returns the temporary name of one run of an Agent under base.
 func Instance(base string, instance uint64) string {
-	return fmt.Sprintf("%s%s%016x", base, instanceMark, instance)
+	return fmt.Sprintf("%s%016x", InstancePrefix(base), instance)
 }
+
+// InstancePrefix returns what all instance names under base start with.
+func InstancePrefix(base string) string { return base + instanceMark }
 
 // Base strips an instance name, or a temporary destination, down to its lasting part.
 func Base(s string) string {

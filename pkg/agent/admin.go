@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/mooring/mooring/internal/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -34,7 +35,7 @@ func (a *Agent) Unsubscribe(ctx context.Context, durable string) error {
 
 // Queues yields, by name, the queues, the durable subscriptions and the
 // mailboxes that hold messages. It needs an admin token, as do Purge,
-// DeleteQueue and Replay.
+// DeleteQueue, Replay and Backup.
 func (a *Agent) Queues(ctx context.Context) iter.Seq2[*wire.Queue, error] {
 	return queuePages(ctx, a, "queues", &wire.QueueQuery{}, (*wire.QueuePage).GetQueues)
 }
@@ -53,6 +54,13 @@ func (a *Agent) DeleteQueue(ctx context.Context, queue string) (int, error) {
 // from, and returns their number. With an origin, it moves only that queue's.
 func (a *Agent) Replay(ctx context.Context, origin, selector string) (int, error) {
 	return a.count(ctx, "replay", &wire.QueueQuery{Queue: origin, Selector: selector})
+}
+
+// Backup has the gateway copy its store, and returns the copy's folder on the gateway's machine.
+func (a *Agent) Backup(ctx context.Context) (string, error) {
+	var backup wire.Backup
+	err := a.ask(ctx, "backup", &emptypb.Empty{}, &backup)
+	return backup.Path, err
 }
 
 // Fleet yields, by name, every terminal that the gateway knows. Like Who and
@@ -94,7 +102,7 @@ func (a *Agent) Who(ctx context.Context, terminal string) (*wire.Terminal, error
 // Servers returns the gateway and the login servers that report to it.
 func (a *Agent) Servers(ctx context.Context) ([]*wire.Server, error) {
 	var list wire.ServerList
-	err := a.ask(ctx, "status", &wire.QueueQuery{}, &list)
+	err := a.ask(ctx, "status", &emptypb.Empty{}, &list)
 	return list.Servers, err
 }
 

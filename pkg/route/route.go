@@ -76,3 +76,14 @@ func (t *Table[L]) Links(name string) (links []L, turn uint32) {
 	}
 	return slices.Clip(r.links), r.turn.Add(1)
 }
+
+// All returns every link, once for each name that it is behind.
+func (t *Table[L]) All() []L {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	all := make([]L, 0, len(t.routes))
+	for _, r := range t.routes {
+		all = append(all, r.links...)
+	}
+	return all
+}

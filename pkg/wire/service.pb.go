@@ -869,6 +869,52 @@ func (x *Queue) GetSelector() string {
 	return ""
 }
 
+// Backup answers type "backup".
+type Backup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The copy's folder, on the gateway's machine.
+	Path          string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Backup) Reset() {
+	*x = Backup{}
+	mi := &file_mooring_v1_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Backup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Backup) ProtoMessage() {}
+
+func (x *Backup) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Backup.ProtoReflect.Descriptor instead.
+func (*Backup) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Backup) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
 var File_mooring_v1_service_proto protoreflect.FileDescriptor
 
 const file_mooring_v1_service_proto_rawDesc = "" +
@@ -944,7 +990,9 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\x0eunacknowledged\x18\x04 \x01(\x04R\x0eunacknowledged\x12\x1c\n" +
 	"\tconsumers\x18\x05 \x01(\x04R\tconsumers\x12\x14\n" +
 	"\x05topic\x18\x06 \x01(\tR\x05topic\x12\x1a\n" +
-	"\bselector\x18\a \x01(\tR\bselectorB+Z)github.com/mooring/mooring/pkg/wireb\x06proto3"
+	"\bselector\x18\a \x01(\tR\bselector\"\x1c\n" +
+	"\x06Backup\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04pathB+Z)github.com/mooring/mooring/pkg/wireb\x06proto3"
 
 var (
 	file_mooring_v1_service_proto_rawDescOnce sync.Once
@@ -958,7 +1006,7 @@ func file_mooring_v1_service_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_service_proto_rawDescData
 }
 
-var file_mooring_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_mooring_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_mooring_v1_service_proto_goTypes = []any{
 	(*SessionReport)(nil),  // 0: mooring.v1.SessionReport
 	(*SessionReceipt)(nil), // 1: mooring.v1.SessionReceipt
@@ -971,7 +1019,8 @@ var file_mooring_v1_service_proto_goTypes = []any{
 	(*QueueQuery)(nil),     // 8: mooring.v1.QueueQuery
 	(*QueuePage)(nil),      // 9: mooring.v1.QueuePage
 	(*Queue)(nil),          // 10: mooring.v1.Queue
-	(*Envelope)(nil),       // 11: mooring.v1.Envelope
+	(*Backup)(nil),         // 11: mooring.v1.Backup
+	(*Envelope)(nil),       // 12: mooring.v1.Envelope
 }
 var file_mooring_v1_service_proto_depIdxs = []int32{
 	2,  // 0: mooring.v1.SessionReport.sessions:type_name -> mooring.v1.SessionState
@@ -979,7 +1028,7 @@ var file_mooring_v1_service_proto_depIdxs = []int32{
 	2,  // 2: mooring.v1.Terminal.session:type_name -> mooring.v1.SessionState
 	7,  // 3: mooring.v1.ServerList.servers:type_name -> mooring.v1.Server
 	10, // 4: mooring.v1.QueuePage.queues:type_name -> mooring.v1.Queue
-	11, // 5: mooring.v1.QueuePage.messages:type_name -> mooring.v1.Envelope
+	12, // 5: mooring.v1.QueuePage.messages:type_name -> mooring.v1.Envelope
 	6,  // [6:6] is the sub-list for method output_type
 	6,  // [6:6] is the sub-list for method input_type
 	6,  // [6:6] is the sub-list for extension type_name
@@ -999,7 +1048,7 @@ func file_mooring_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_service_proto_rawDesc), len(file_mooring_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

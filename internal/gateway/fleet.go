@@ -1,0 +1,60 @@
+package gateway
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/presence"
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// loadFleet reads what was known of each terminal when its last presence event was published.
+func (g *Gateway) loadFleet() (*presence.Fleet, error) {
+	var stored []*wire.Terminal
+	var damage error
+	err := g.options.Store.Scan([]byte(queue.NotePrefix), nil, func(_, value []byte) bool {
+		t := new(wire.Terminal)
+		stored, damage = append(stored, t), proto.Unmarshal(value, t)
+		return damage == nil
+	})
+	if err = cmp.Or(err, damage); err != nil {
+		return nil, fmt.Errorf("the store's terminals cannot be read: %w; restore it from a back-up", err)
+	}
+	return presence.New(time.Now(), stored, g.announce), nil
+}
+
+// announce stores a terminal and publishes its presence in one commit, so that no
+// number is used twice.
+func (g *Gateway) announce(t *wire.Terminal) {
+	fields := map[string]any{"name": t.Name, "online": t.Online, "sequence": t.Sequence, "public": t.Public, "kind": t.Kind}
+	if !t.Online {
+		fields["left"] = t.Left
+	}
+	body, err1 := json.Marshal(fields)
+	content, err2 := proto.Marshal(&wire.Content{
+		Type: "presence", Body: body, BodyKind: wire.BodyKind_BODY_KIND_TEXT,
+		Properties: map[string]*wire.Value{
+			"terminal": {Kind: &wire.Value_Text{Text: t.Name}},
+			"online":   {Kind: &wire.Value_Flag{Flag: t.Online}},
+			"sequence": {Kind: &wire.Value_Integer{Integer: int64(t.Sequence)}},
+			"kind":     {Kind: &wire.Value_Text{Text: t.Kind}},
+		},
+	})
+	record, err3 := proto.Marshal(t)
+	if err := cmp.Or(err1, err2, err3); err != nil {
+		g.log.Error("cannot encode a presence event", "name", t.Name, "cause", err)
+		return
+	}
+	event, _ := queue.NewMessage(name.Gateway, name.Presence, fmt.Sprintf("%s#%d", t.Name, t.Sequence), content, time.Now()) // well formed
+	var note *queue.Write
+	if !name.IsTemporary(t.Name) {
+		note = &queue.Write{Key: []byte(queue.NotePrefix + t.Name), Value: record}
+	}
+	g.queues.Note(note, event)
+}

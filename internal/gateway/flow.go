@@ -1,0 +1,74 @@
+package gateway
+
+import (
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// maxOwing bounds the flows whose refund waits to be worth a frame.
+const maxOwing = 256
+
+// A flow is one link's credit for notifications to one destination. It exists only
+// while some is spent. Its link's mu guards it.
+type flow struct {
+	link    *link
+	to      string
+	kind    name.Kind
+	allowed bool
+	spent   int // as the Agent will see it once all frames have arrived
+	owed    int // the part of spent that it is due to get back
+}
+
+// spend charges a notification to its flow. An Agent may send while it is below the window.
+func (l *link) spend(to []byte, cost int) (*flow, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f := l.flows[string(to)]
+	if f == nil {
+		f = &flow{link: l, to: string(to)}
+		if err := name.CheckDestination(f.to); err != nil {
+			return nil, wire.Fail(wire.Code_CODE_PROTOCOL, "a notification has an %v", err)
+		}
+		f.kind, f.allowed = name.KindOf(f.to), token.MaySend(l.token.Claims, f.to)
+		if l.flows == nil {
+			l.flows = make(map[string]*flow)
+		}
+		l.flows[f.to] = f
+	}
+	if f.spent >= l.g.settings.Window {
+		return nil, wire.Fail(wire.Code_CODE_PROTOCOL, "it overspent its credit for %q; wait for a Credit frame", f.to)
+	}
+	f.spent += cost
+	return f, nil
+}
+
+// refund frees credit. The Agent hears of it once that is worth a frame, or from the Monitor.
+func (f *flow) refund(cost int) {
+	l := f.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if f.owed == 0 {
+		l.owing = append(l.owing, f)
+	}
+	if f.owed += cost; f.owed >= l.g.settings.Window/4 || len(l.owing) >= maxOwing {
+		l.payBack()
+	}
+}
+
+// payBack sends all the credit that is owed. The caller holds l.mu.
+func (l *link) payBack() {
+	if len(l.owing) == 0 {
+		return
+	}
+	for _, f := range l.owing {
+		l.queue(wire.KindCredit, &wire.Credit{To: f.to, Live: uint64(f.owed)})
+		if f.spent, f.owed = f.spent-f.owed, 0; f.spent == 0 {
+			delete(l.flows, f.to)
+		}
+	}
+	if l.owing = nil; len(l.flows) == 0 {
+		l.flows = nil
+	}
+	l.out.Flush()
+}

@@ -1,0 +1,138 @@
+// Package gateway forwards messages between Agents.
+//
+// The Acceptor takes connections, and registration authenticates each and adds
+// its route. A link then has a Receiver, which reads and routes its frames, and
+// a Sender, which runs while there is something to write. The Monitor closes
+// links that make no progress.
+//
+// A Receiver never waits on another link. What cannot be written at once is held
+// against its sender's credit, dropped and counted, or refused.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/mooring/mooring/internal/presence"
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/route"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A Store holds the gateway's queues and what it knows of terminals.
+type Store interface {
+	queue.Store
+	// Backup copies the store as it is now, and says where to.
+	Backup() (path string, err error)
+}
+
+// Options are what a Gateway is made of. Logger and Metrics may be nil.
+type Options struct {
+	Settings   Settings
+	Queues     queue.Settings
+	Key        *token.Key
+	Listener   net.Listener // closed by Run
+	Advertised string       // its address, as status shows it
+	Store      Store        // the caller closes it after Run
+	Logger     *slog.Logger
+	Metrics    prometheus.Registerer
+}
+
+// A Gateway is the TCP tier.
+type Gateway struct {
+	options  Options
+	settings Settings
+	log      *slog.Logger
+	tls      *tls.Config // nil without TLS
+	metrics  *metrics
+	queues   *queue.Engine
+	fleet    *presence.Fleet
+
+	links  route.Table[*link]   // each by its own name
+	routes route.Table[*outlet] // by destination
+
+	connections atomic.Int64 // registered or not
+	registered  atomic.Int64
+	backlog     atomic.Int64 // bytes of notifications held for all links
+	draining    atomic.Bool
+}
+
+// New loads the store and returns a Gateway that is ready to Run.
+func New(options Options) (*Gateway, error) {
+	g := &Gateway{options: options, settings: options.Settings, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
+	var err error
+	if g.settings.TLS {
+		if g.tls, err = options.Key.ServerTLS(); err != nil {
+			return nil, err
+		}
+	}
+	if g.queues, err = queue.Open(options.Queues, options.Store, g.publishKept, options.Metrics); err != nil {
+		return nil, err
+	}
+	if g.fleet, err = g.loadFleet(); err != nil {
+		return nil, err
+	}
+	g.metrics = newMetrics(g, options.Metrics)
+	return g, nil
+}
+
+// Run serves until ctx ends, then drains: it takes no new links, lets requests in
+// flight finish, and tells each Agent to reconnect. It fails if the store does.
+func (g *Gateway) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// Links outlive ctx by the drain, and the queues outlive the links.
+	linksCtx, closeLinks := context.WithCancel(context.Background())
+	queuesCtx, stopQueues := context.WithCancel(context.Background())
+	var links, queues sync.WaitGroup
+	var failed error
+	queues.Go(func() {
+		failed = g.queues.Run(queuesCtx)
+		stop()
+	})
+	links.Go(func() { g.monitor(linksCtx) })
+
+	g.accept(ctx, func(conn net.Conn) { links.Go(func() { g.serve(linksCtx, conn) }) })
+	g.draining.Store(true)
+	g.awaitRequests()
+	closeLinks()
+	links.Wait()
+	stopQueues()
+	queues.Wait()
+	return failed
+}
+
+var shuttingDown = wire.Fail(wire.Code_CODE_SHUTDOWN, "the gateway is shutting down")
+
+// awaitRequests waits for the requests that are in flight now, not for later ones.
+func (g *Gateway) awaitRequests() {
+	began := time.Now()
+	for _, l := range g.links.All() {
+		for l.servingSince(began) && time.Since(began) < g.settings.Drain {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+}
+
+// Ready says why the gateway should get no newcomers, if so.
+func (g *Gateway) Ready() error {
+	if g.draining.Load() {
+		return errors.New("the gateway is draining")
+	}
+	return g.options.Store.Room()
+}
+
+// Load returns what the gateway reports to balancers.
+func (g *Gateway) Load() (links int, draining bool) {
+	return int(g.registered.Load()), g.draining.Load()
+}

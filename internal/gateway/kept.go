@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A transaction is what a link has staged since its last commit.
+type transaction struct {
+	messages    []*queue.Message
+	steps, cost int
+	failure     *wire.Failure // the first reason to refuse it
+}
+
+// commitChain cannot be a destination's name.
+const commitChain = "*"
+
+func (l *link) onKept(in *wire.Live) error {
+	m, failure := l.newMessage(in)
+	if failure != nil {
+		l.answer(in.ID, failure)
+		return nil
+	}
+	batch := &queue.Batch{Chain: m.To, ID: in.ID, Previous: in.Previous, Messages: []*queue.Message{m}}
+	return l.keep(batch, wire.LiveCost(len(in.Content)))
+}
+
+func (l *link) onStaged(in *wire.Live) error {
+	tx := &l.staged
+	if tx.steps, tx.cost = tx.steps+1, tx.cost+wire.LiveCost(len(in.Content)); tx.steps > wire.MaxTransactionSteps || tx.cost > wire.MaxTransaction {
+		return wire.Fail(wire.Code_CODE_TOO_LARGE, "a transaction holds at most %d steps and %d MiB; commit more often",
+			wire.MaxTransactionSteps, wire.MaxTransaction>>20)
+	}
+	m, failure := l.newMessage(in)
+	tx.messages, tx.failure = append(tx.messages, m), cmp.Or(tx.failure, failure)
+	return nil
+}
+
+func (l *link) onCommit(commit *wire.Commit) error {
+	tx := l.staged
+	if l.staged = (transaction{}); tx.failure != nil {
+		l.answer(commit.Id, tx.failure)
+		return nil
+	}
+	return l.keep(&queue.Batch{Chain: commitChain, ID: commit.Id, Previous: commit.Previous, Messages: tx.messages, Acks: commit.Acks}, tx.cost)
+}
+
+func (l *link) newMessage(in *wire.Live) (*queue.Message, *wire.Failure) {
+	to := string(in.To)
+	if failure := l.checkSend(to); failure != nil {
+		return nil, failure
+	}
+	m, failure := queue.NewMessage(l.name, to, wire.MessageID(l.instance, in.ID), in.Content, time.Now())
+	if limit := l.g.settings.MaxBody; failure == nil && len(m.Decoded.Body) > limit {
+		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a body of %d bytes, limit %d; split it or raise gateway.max_body", len(m.Decoded.Body), limit)
+	}
+	return m, failure
+}
+
+func (l *link) keep(batch *queue.Batch, cost int) error {
+	switch {
+	case batch.ID == 0: // it would pass for a resend, and be answered without being kept
+		return wire.Fail(wire.Code_CODE_PROTOCOL, "a kept message or a commit needs an id above 0")
+	case l.unanswered.Add(int64(cost)) >= int64(wire.KeptWindow+cost):
+		return wire.Fail(wire.Code_CODE_PROTOCOL, "it sent over %d MiB of kept messages without waiting for answers", wire.KeptWindow>>20)
+	}
+	batch.Client = l.client
+	l.g.queues.Keep(batch, func(failure *wire.Failure) {
+		l.unanswered.Add(int64(-cost))
+		l.answer(batch.ID, failure)
+	})
+	return nil
+}
+
+func (l *link) onSettle(settle *wire.Settle) error {
+	l.g.queues.Settle(l.client, settle, func() { l.answer(settle.Id, nil) })
+	return nil
+}
+
+// deliver is the link's queue.Sink.
+func (l *link) deliver(envelope []byte) {
+	l.append(func(b []byte) []byte { return append(wire.AppendHeader(b, wire.KindKept, len(envelope)), envelope...) })
+	l.out.Flush()
+}

@@ -1,0 +1,58 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+var timedOut = wire.Fail(wire.Code_CODE_TIMEOUT, "no reply came in time")
+
+// monitor is the Monitor: all of the gateway's clockwork, so that no link needs a timer.
+func (g *Gateway) monitor(ctx context.Context) {
+	tick := time.NewTicker(min(time.Second, g.settings.Ping/2))
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		now, slow := time.Now(), 0
+		for _, l := range g.links.All() {
+			if l.inspect(now) {
+				slow++
+			}
+		}
+		g.metrics.slow.Set(float64(slow))
+		g.fleet.Tick(now)
+	}
+}
+
+// inspect does a link's periodic work, and reports whether messages are waiting for it.
+func (l *link) inspect(now time.Time) (slow bool) {
+	settings := &l.g.settings
+	if l.heard.Swap(false) {
+		l.silentSince = now
+		// The pings of an Agent on a slow line queue behind its data, and it must not take the wait for a dead gateway.
+		if l.pinged.Swap(false) || l.pongDue.IsZero() {
+			l.pongDue = now.Add(settings.Ping * 3 / 2)
+		} else if now.After(l.pongDue) {
+			l.pongDue = now.Add(settings.Ping)
+			l.send(wire.KindPong, &wire.Pong{})
+		}
+	}
+	if now.Sub(l.silentSince) >= settings.patience() {
+		l.close(wire.Fail(wire.Code_CODE_IDLE, "it sent nothing for %v", settings.patience()))
+	}
+	if err := l.token.CheckExpiry(now); err != nil {
+		l.close(wire.Fail(wire.Code_CODE_REFUSED, "%v", err))
+	}
+	l.failRequests(func(r *request) bool { return now.After(r.ends) || r.caller.reason.Load() != nil }, timedOut)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.payBack()
+	return l.backlog > 0 || l.out.Queued() > relayBacklog
+}

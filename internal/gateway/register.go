@@ -1,0 +1,158 @@
+package gateway
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+const (
+	nonceSize = 16
+	// linger is how long a closing link has to take its last frames.
+	linger = time.Second
+)
+
+// serve owns a connection from its first byte to its last.
+func (g *Gateway) serve(ctx context.Context, socket net.Conn) {
+	defer g.connections.Add(-1)
+	defer socket.Close()
+	l := g.admit(ctx, socket)
+	if l == nil {
+		return
+	}
+	defer context.AfterFunc(ctx, func() { l.close(shuttingDown) })()
+	g.register(l)
+	l.close(closeReason(l.receive()))
+	g.unregister(l)
+
+	cutOff := time.AfterFunc(linger, func() { socket.Close() })
+	defer cutOff.Stop()
+	l.out.Wait()
+	hangUp(socket)
+}
+
+// hangUp waits for the other side to close. Closing with its data unread would
+// reset the connection, and could destroy the frame that says why.
+func hangUp(socket net.Conn) {
+	if tcp, ok := socket.(*net.TCPConn); ok && tcp.CloseWrite() == nil && tcp.SetReadDeadline(time.Now().Add(linger)) == nil {
+		_, _ = io.Copy(io.Discard, tcp)
+	}
+}
+
+// admit returns a link for a connection that proves its token, and tells any other why not.
+func (g *Gateway) admit(ctx context.Context, socket net.Conn) *link {
+	defer context.AfterFunc(ctx, func() { socket.Close() })()
+	conn := socket
+	if g.tls != nil {
+		conn = tls.Server(socket, g.tls)
+	}
+	if socket.SetDeadline(time.Now().Add(g.settings.RegisterTimeout)) != nil {
+		return nil
+	}
+	var hello wire.Hello
+	tok, err := g.authenticate(conn, &hello)
+	if err == nil && socket.SetDeadline(time.Time{}) == nil {
+		return newLink(g, socket, conn, tok, &hello)
+	}
+
+	why := closeReason(err)
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		conn, why = socket, wire.Fail(wire.Code_CODE_REFUSED, "this gateway speaks TLS; turn it on in the Agent")
+	}
+	g.metrics.refused.WithLabelValues(why.Code.Label()).Inc()
+	g.log.Debug("refused a link", "from", socket.RemoteAddr(), "cause", why.Text)
+	if tok != nil {
+		g.fleet.Refused(time.Now(), tok.Claims.Name, why.Text)
+	}
+	if _, err := conn.Write(wire.AppendFrame(nil, wire.KindClose, &wire.Close{Failure: why})); err == nil {
+		hangUp(socket)
+	}
+	return nil
+}
+
+// authenticate returns the token that the other side claims, if it is readable, also with an error.
+func (g *Gateway) authenticate(conn net.Conn, hello *wire.Hello) (*token.Token, error) {
+	if err := stream.Expect(conn, wire.KindHello, hello); err != nil {
+		return nil, theirs(err)
+	}
+	if hello.Version != wire.Version {
+		return nil, wire.Fail(wire.Code_CODE_REFUSED, "the Agent speaks protocol %d and this gateway %d; upgrade the older one", hello.Version, wire.Version)
+	}
+	if len(hello.Nonce) != nonceSize {
+		return nil, wire.Fail(wire.Code_CODE_PROTOCOL, "the nonce must be %d random bytes", nonceSize)
+	}
+	tok, err := g.options.Key.Open(hello.Claims)
+	if err != nil {
+		return nil, wire.Fail(wire.Code_CODE_REFUSED, "%v", err)
+	}
+	challenge := &wire.Challenge{Nonce: make([]byte, nonceSize)}
+	rand.Read(challenge.Nonce)
+	var want []byte
+	want, challenge.Proof = tok.Proofs(hello.Nonce, challenge.Nonce)
+	var proof wire.Proof
+	if err := stream.Exchange(conn, wire.KindChallenge, challenge, wire.KindProof, &proof); err != nil {
+		return tok, theirs(err)
+	}
+	if !hmac.Equal(proof.Proof, want) {
+		return tok, wire.Fail(wire.Code_CODE_REFUSED, "the token's secret is wrong; copy the whole token again, or issue a new one")
+	}
+	if err := tok.CheckExpiry(time.Now()); err != nil {
+		return tok, wire.Fail(wire.Code_CODE_REFUSED, "%v", err)
+	}
+	return tok, nil
+}
+
+// register makes l the link of its name. The newest wins. It waits for the one
+// before to stop, so that no frame of that link takes effect after one of this.
+func (g *Gateway) register(l *link) {
+	g.registered.Add(1)
+	g.metrics.opened.Inc()
+	for _, old := range g.links.Replace(l.name, l) {
+		old.superseded.Store(true)
+		old.close(wire.Fail(wire.Code_CODE_REPLACED,
+			"%q has connected again from %s; a token holds one link, so give each process its own or issue it with --shared", l.name, l.socket.RemoteAddr()))
+		<-old.gone
+	}
+	claims := l.token.Claims
+	g.queues.Join(queue.Joining{Client: l.client, Mailbox: !claims.Temporary && !claims.Server, Sole: !name.IsTemporary(l.name), Sink: l.deliver})
+	// Queued before the routes, so that it is the first frame, and flushed after
+	// them, so that an Agent that has it can be reached.
+	l.queue(wire.KindWelcome, &wire.Welcome{
+		Name: l.name, Window: uint64(g.settings.Window), MaxBody: uint64(g.settings.MaxBody), PingEvery: uint64(g.settings.Ping.Milliseconds()),
+	})
+	l.outlets[0].open()
+	g.fleet.LinkUp(time.Now(), l.name, l.socket.RemoteAddr().String())
+	l.out.Flush()
+}
+
+func (g *Gateway) unregister(l *link) {
+	why := l.reason.Load()
+	for _, o := range l.outlets {
+		o.shut()
+	}
+	l.failRequests(func(*request) bool { return true }, wire.Fail(wire.Code_CODE_LEFT, "the link of %s closed before it replied: %s", l.name, why.Text))
+	g.queues.Leave(l.client, why == stream.Bye)
+	if !l.superseded.Load() {
+		g.fleet.LinkDown(time.Now(), l.name, why.Text)
+	}
+	g.links.Remove(l.name, l)
+	g.registered.Add(-1)
+	g.metrics.closed.WithLabelValues(why.Code.Label()).Inc()
+	if why.Code == wire.Code_CODE_SLOW || why.Code == wire.Code_CODE_PROTOCOL || why.Code == wire.Code_CODE_TOO_LARGE {
+		g.log.Warn("closed a link", "name", l.name, "cause", why.Text)
+	} else {
+		g.log.Debug("a link closed", "name", l.name, "cause", why.Text)
+	}
+	close(l.gone)
+}

@@ -1,0 +1,139 @@
+package gateway
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// answer serves a request to the gateway's own name. service.proto defines the bodies.
+func (g *Gateway) answer(r *request, content []byte) {
+	var c wire.Content
+	failure := unpack(content, &c)
+	if failure == nil {
+		switch c.Type {
+		case "sessions":
+			failure = g.answerSessions(r, c.Body)
+		case "who", "status":
+			failure = g.answerFleet(r, c.Type, c.Body)
+		case "backup":
+			failure = g.answerBackup(r)
+		default:
+			failure = g.answerQueues(r, c.Type, c.Body)
+		}
+	}
+	if failure != nil {
+		r.fail(failure)
+	}
+}
+
+func (g *Gateway) answerSessions(r *request, body []byte) *wire.Failure {
+	if !r.caller.token.Claims.Server {
+		return wire.Fail(wire.Code_CODE_FORBIDDEN, "only login servers report sessions")
+	}
+	var report wire.SessionReport
+	if failure := unpack(body, &report); failure != nil {
+		return failure
+	}
+	r.succeed(g.fleet.Report(time.Now(), &report))
+	return nil
+}
+
+func (g *Gateway) answerFleet(r *request, verb string, body []byte) *wire.Failure {
+	var query wire.WhoQuery
+	if failure := cmp.Or(r.caller.checkReceive(name.Presence), unpack(body, &query)); failure != nil {
+		return failure
+	}
+	if verb == "who" {
+		r.succeed(g.fleet.Who(time.Now(), &query))
+		return nil
+	}
+	self := &wire.Server{Role: "gateway", Address: g.options.Advertised, Load: uint64(g.registered.Load())}
+	r.succeed(&wire.ServerList{Servers: append([]*wire.Server{self}, g.fleet.LoginServers()...)})
+	return nil
+}
+
+func (g *Gateway) answerBackup(r *request) *wire.Failure {
+	if failure := r.caller.checkAdmin("backup"); failure != nil {
+		return failure
+	}
+	path, err := g.options.Store.Backup()
+	if err != nil {
+		return wire.Fail(wire.Code_CODE_HANDLER, "the back-up failed: %v", err)
+	}
+	r.succeed(&wire.Backup{Path: strings.ToValidUTF8(path, "?")})
+	return nil
+}
+
+func (g *Gateway) answerQueues(r *request, verb string, body []byte) *wire.Failure {
+	var asked wire.QueueQuery
+	if failure := unpack(body, &asked); failure != nil {
+		return failure
+	}
+	query := queue.Query{Queue: asked.Queue, Cursor: asked.Cursor, Done: func(page *wire.QueuePage, failure *wire.Failure) {
+		if failure != nil {
+			r.fail(failure)
+		} else {
+			r.succeed(page)
+		}
+	}}
+	var run func(queue.Query)
+	failure := r.caller.checkAdmin(verb)
+	switch verb {
+	case "browse":
+		run, failure = g.queues.Browse, r.caller.checkReceive(asked.Queue)
+		if name.KindOf(asked.Queue) == name.Topic {
+			return wire.Fail(wire.Code_CODE_INVALID, "a topic holds nothing to browse; browse one of its durable subscriptions, as `mooring queues` names them")
+		}
+	case "unsubscribe":
+		run, failure, query.Queue = g.queues.Delete, nil, name.Subscription(r.caller.token.Claims.Name, asked.Queue)
+	case "queues":
+		run = g.queues.List
+	case "purge":
+		run = g.queues.Purge
+	case "delete":
+		run = g.queues.Delete
+	case "replay":
+		run = g.queues.Replay
+	default:
+		return wire.Fail(wire.Code_CODE_HANDLER, "%s has no handler for type %q", name.Gateway, verb)
+	}
+	if failure == nil {
+		query.Selector, failure = compile(asked.Selector)
+	}
+	if failure == nil {
+		run(query)
+	}
+	return failure
+}
+
+func (l *link) checkAdmin(verb string) *wire.Failure {
+	if !l.token.Claims.Admin {
+		return wire.Fail(wire.Code_CODE_FORBIDDEN, "%s needs an admin token; issue one with --admin", verb)
+	}
+	return nil
+}
+
+func unpack(encoded []byte, into proto.Message) *wire.Failure {
+	if err := wire.Decode(encoded, into); err != nil {
+		return wire.Fail(wire.Code_CODE_INVALID, "%v", err)
+	}
+	return nil
+}
+
+func (r *request) succeed(answer proto.Message) {
+	body, err := proto.Marshal(answer)
+	if err != nil {
+		r.fail(wire.Fail(wire.Code_CODE_HANDLER, "%v", err))
+		return
+	}
+	content, _ := proto.Marshal(&wire.Content{Body: body}) // bytes always encode
+	r.reply(&wire.Live{From: []byte(name.Gateway), Content: content})
+	r.caller.out.Flush()
+}

@@ -1,0 +1,117 @@
+package gateway
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/selector"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// Limits for one link.
+const (
+	maxSubscriptions = 4096
+	maxSelectorBytes = 1 << 20
+)
+
+// onSubscribe gives a subscription an outlet for live messages and, unless it is a
+// plain one to a topic, a consumer of the queue behind it.
+func (l *link) onSubscribe(request *wire.Subscribe) error {
+	if l.outlets[request.Id] != nil {
+		return wire.Fail(wire.Code_CODE_PROTOCOL, "subscription %d exists; give each its own id above 0", request.Id)
+	}
+	o, failure := l.newOutlet(request)
+	if failure != nil {
+		l.answer(request.Id, failure)
+		return nil
+	}
+	l.outlets[o.id] = o
+	l.selectors += len(o.selector.String())
+	o.open()
+	if name.KindOf(request.To) == name.Topic && !o.durable {
+		l.answer(request.Id, nil)
+		return nil
+	}
+	l.g.queues.Subscribe(l.client, request, o.selector, func(answer *wire.Answer) {
+		if answer.Failure != nil {
+			o.shut()
+		}
+		l.send(wire.KindAnswer, answer)
+	})
+	return nil
+}
+
+func (l *link) newOutlet(request *wire.Subscribe) (*outlet, *wire.Failure) {
+	if failure := l.checkReceive(request.To); failure != nil {
+		return nil, failure
+	}
+	kind, shared := name.KindOf(request.To), cmp.Or(request.Durable, request.Group)
+	switch {
+	case len(l.outlets) > maxSubscriptions:
+		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a link holds at most %d subscriptions; close some", maxSubscriptions)
+	case l.selectors > maxSelectorBytes:
+		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a link's selectors take at most %d bytes; close some subscriptions", maxSelectorBytes)
+	case kind != name.Topic && (shared != "" || request.NoLocal):
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "durable, group and no-local are for topics, and %q is not one; leave them out", request.To)
+	case request.Durable != "" && name.IsTemporary(request.To):
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "a temporary topic cannot have a durable subscription; use a named topic")
+	case shared != "" && name.Check(shared) != nil:
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "the subscription has an %v", name.Check(shared))
+	}
+	filter, failure := compile(request.Selector)
+	o := &outlet{
+		link: l, id: request.Id, selector: filter, noLocal: request.NoLocal, durable: request.Durable != "",
+		credit: int(min(request.Live, maxCredit)),
+	}
+	if kind != name.Agent { // live messages to a name go to the Agent, not to whoever reads its mailbox
+		o.routes = []string{request.To}
+	}
+	if shared != "" {
+		o.group = name.Subscription(l.token.Claims.Name, shared)
+	}
+	return o, failure
+}
+
+func (l *link) checkReceive(dest string) *wire.Failure {
+	if err := name.CheckDestination(dest); err != nil {
+		return wire.Fail(wire.Code_CODE_INVALID, "%v", err)
+	}
+	if !token.MayReceive(l.token.Claims, l.client, dest) {
+		return token.NoReceiveGrant(l.token.Claims, dest)
+	}
+	return nil
+}
+
+func compile(text string) (*selector.Selector, *wire.Failure) {
+	filter, err := selector.Compile(text)
+	if err != nil {
+		// The code says "bad selector" already.
+		return nil, wire.Fail(wire.Code_CODE_SELECTOR, "%s", strings.TrimPrefix(err.Error(), "bad selector "))
+	}
+	return filter, nil
+}
+
+func (l *link) onCredit(credit *wire.Credit) error {
+	if o := l.outlets[credit.Subscription]; o != nil && credit.Live > 0 {
+		o.grant(credit.Live)
+	}
+	if credit.Kept > 0 {
+		l.g.queues.Credit(l.client, credit.Subscription, credit.Kept)
+	}
+	return nil
+}
+
+// onCancel ends a subscription. For number 0, it takes the Agent's name off the routes.
+func (l *link) onCancel(cancel *wire.Cancel) error {
+	if o := l.outlets[cancel.Subscription]; o != nil {
+		o.shut()
+		l.selectors -= len(o.selector.String())
+		if o.id != 0 {
+			delete(l.outlets, o.id)
+		}
+	}
+	l.g.queues.Cancel(l.client, cancel, func() { l.answer(cancel.Id, nil) })
+	return nil
+}

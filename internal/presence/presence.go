@@ -1,0 +1,194 @@
+// Package presence merges login sessions and gateway links into one answer to
+// "who is there?". A name is online while it has either. The package does no I/O
+// and reads no clock.
+package presence
+
+import (
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/btree"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+const (
+	// settle is how long after a start those that were online have to show up again.
+	settle = 20 * time.Second
+	// maxStrangers bounds the refusals noted for names never seen, which anyone can make up.
+	maxStrangers = 4096
+	pageSize     = 500
+)
+
+// A Fleet is what one gateway knows of all names. It is safe for concurrent use.
+type Fleet struct {
+	changed func(*wire.Terminal)
+
+	mu        sync.Mutex
+	terminals *btree.BTreeG[*terminal]
+	strangers map[string]*wire.Terminal
+	servers   map[uint64]*loginServer // by run
+	online    int
+	settleAt  time.Time // zero once past
+}
+
+type terminal struct {
+	name   string
+	known  *wire.Terminal
+	server *loginServer // of its session
+	told   event        // the last one announced
+}
+
+// An event is the part of a terminal whose change is announced.
+type event struct {
+	online       bool
+	public, kind string
+}
+
+// New returns a Fleet that remembers the given terminals. It calls changed, in
+// order and with a lock held, with each presence event: a terminal whose state,
+// address or NAT is new. changed must not keep it.
+func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *Fleet {
+	f := &Fleet{
+		changed: changed, settleAt: now.Add(settle),
+		terminals: btree.NewG(32, func(a, b *terminal) bool { return a.name < b.name }),
+		strangers: make(map[string]*wire.Terminal), servers: make(map[uint64]*loginServer),
+	}
+	for _, known := range stored {
+		t := &terminal{name: known.Name, known: known, told: event{known.Online, known.Public, known.Kind}}
+		if known.Online {
+			known.Left = "it did not come back after the gateway restarted"
+		}
+		known.Online, known.Session, known.LoginServer, known.Link, known.LinkSince = false, nil, "", "", 0
+		f.terminals.ReplaceOrInsert(t)
+	}
+	return f
+}
+
+// LinkUp notes a name's new link, which supersedes any other.
+func (f *Fleet) LinkUp(now time.Time, who, address string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if t := f.findOrMake(who); t != nil {
+		t.known.Link, t.known.LinkSince = address, now.UnixMilli()
+		f.update(now, t, "")
+	}
+}
+
+// LinkDown notes that a name's link has ended without a successor.
+func (f *Fleet) LinkDown(now time.Time, who, why string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if t := f.find(who); t != nil {
+		t.known.Link, t.known.LinkSince = "", 0
+		f.update(now, t, "its link closed: "+why)
+	}
+}
+
+// Refused notes why someone who gave this name was turned away.
+func (f *Fleet) Refused(now time.Time, who, why string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.refused(now, who, why)
+}
+
+func (f *Fleet) refused(now time.Time, who, why string) {
+	known := &wire.Terminal{Name: who}
+	if t := f.find(who); t != nil {
+		known = t.known
+	} else {
+		if len(f.strangers) >= maxStrangers {
+			clear(f.strangers)
+		}
+		f.strangers[who] = known
+	}
+	known.Refusal, known.RefusedAt = why, now.UnixMilli()
+}
+
+func (f *Fleet) find(who string) *terminal {
+	t, _ := f.terminals.Get(&terminal{name: who})
+	return t
+}
+
+// findOrMake returns nil for Mooring's own servers and tools, which are no part of the fleet.
+func (f *Fleet) findOrMake(who string) *terminal {
+	t := f.find(who)
+	if t == nil && !strings.HasPrefix(who, name.ServerPrefix) {
+		t = &terminal{name: who, known: &wire.Terminal{Name: who, Kind: "unknown"}}
+		f.terminals.ReplaceOrInsert(t)
+	}
+	return t
+}
+
+// update works out whether t is online, and tells of any change.
+func (f *Fleet) update(now time.Time, t *terminal, why string) {
+	known := t.known
+	online := known.Session != nil || known.Link != ""
+	if online || known.Online {
+		known.LastSeen = now.UnixMilli()
+	}
+	if why != "" {
+		known.Left = why
+	}
+	if online && !known.Online {
+		f.online++
+	} else if !online && known.Online {
+		f.online--
+	}
+	known.Online = online
+	if s := known.Session; s != nil {
+		known.Public, known.Kind = s.Public, s.Kind
+	}
+	if latest := (event{online, known.Public, known.Kind}); latest != t.told {
+		t.told = latest
+		known.Sequence++
+		f.changed(known)
+	}
+	if !online && name.IsTemporary(t.name) {
+		f.terminals.Delete(t)
+	}
+}
+
+// Online returns how many names are.
+func (f *Fleet) Online() int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.online
+}
+
+// Who answers a query. For a shared token's name it gives the instances.
+func (f *Fleet) Who(now time.Time, query *wire.WhoQuery) *wire.WhoPage {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	page := new(wire.WhoPage)
+	add := func(known *wire.Terminal) {
+		known = proto.CloneOf(known)
+		if known.Online {
+			known.LastSeen = now.UnixMilli()
+		}
+		page.Terminals = append(page.Terminals, known)
+	}
+	if t := f.find(query.Name); t != nil {
+		add(t.known)
+		return page
+	}
+	from, prefix := query.After+"\x00", ""
+	if query.Name != "" {
+		prefix = name.InstancePrefix(query.Name)
+		from = max(from, prefix)
+	}
+	f.terminals.AscendGreaterOrEqual(&terminal{name: from}, func(t *terminal) bool {
+		wanted := strings.HasPrefix(t.name, prefix)
+		if page.More = wanted && len(page.Terminals) == pageSize; wanted && !page.More {
+			add(t.known)
+		}
+		return wanted && !page.More
+	})
+	if stranger := f.strangers[query.Name]; stranger != nil && len(page.Terminals) == 0 {
+		add(stranger)
+	}
+	return page
+}
