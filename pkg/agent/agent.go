@@ -70,6 +70,7 @@ type Agent struct {
 	log      *slog.Logger
 	uplink   *uplink.Uplink // nil with NoLogin
 	pool     *pool
+	peers    peers
 
 	ctx          context.Context // its cause says why the Agent ended
 	stop         context.CancelCauseFunc
@@ -175,6 +176,8 @@ func (a *Agent) run() {
 	a.mu.Lock()
 	a.calls.failAll(fmt.Errorf("the Agent ended before the gateway answered, so the outcome is unknown: %w", context.Cause(a.ctx)))
 	a.mu.Unlock()
+	a.peers.close()
+	a.peers.deciding.Wait()
 	a.pool.workers.Wait()
 	a.report()
 }

@@ -63,6 +63,9 @@ func (a *Agent) stopTaking() []*Subscription {
 
 // sayBye waits for the gateway to close the link, which shows that it has read everything.
 func (a *Agent) sayBye(ctx context.Context) error {
+	a.mu.Unlock()
+	a.peers.close() // while the link can still tell them
+	a.mu.Lock()
 	a.leaving = true
 	if l := a.link; l != nil {
 		l.send(wire.KindClose, &wire.Close{})

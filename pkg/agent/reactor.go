@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/mooring/mooring/internal/stream"
@@ -21,6 +22,8 @@ func (a *Agent) react(l *link, kind wire.Kind, payload []byte) error {
 			return err
 		}
 		a.onMessage(l, kind, &e)
+	case wire.KindRelay:
+		return a.peers.onRelay(payload)
 	case wire.KindCredit:
 		var credit wire.Credit
 		if err := wire.Decode(payload, &credit); err != nil {
@@ -66,6 +69,8 @@ func (a *Agent) onMessage(l *link, kind wire.Kind, e *wire.Envelope) {
 	switch {
 	case kind == wire.KindRequest && s == nil:
 		d.answer(nil, wire.Fail(wire.Code_CODE_LEFT, "%s no longer serves %s", a.name, e.To))
+	case kind == wire.KindRequest && err == nil && strings.HasPrefix(m.Type, reservedPrefix):
+		a.onReserved(d, m)
 	case kind == wire.KindRequest && a.asked.full():
 		d.answer(nil, wire.Fail(wire.Code_CODE_BUSY, "%s has %d requests waiting; try again later", a.name, a.asked.count))
 	case s == nil, kind == wire.KindKept && s.closing:

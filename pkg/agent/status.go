@@ -89,8 +89,12 @@ func (a *Agent) report() {
 func (a *Agent) newUplink() (*uplink.Uplink, error) {
 	return uplink.New(uplink.Config{
 		Server: a.config.Server, Token: a.token, Instance: a.instance, Schedule: a.config.Schedule, Logger: a.log,
-		OnChange:   func(terminal.Status) { a.report() },
-		OnGateways: a.learnGateways,
+		OnChange: func(terminal.Status) {
+			a.peers.onSessionChange()
+			a.report()
+		},
+		OnPeerDatagram: a.peers.onDatagram,
+		OnGateways:     a.learnGateways,
 	})
 }
 

@@ -1,0 +1,116 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/peer"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// maxCallers bounds both the callers that await a decision and those that await Accept.
+const maxCallers = 128
+
+// A Listener takes the connections that other Agents dial.
+type Listener struct {
+	agent *Agent
+	host  *peer.Host
+	allow func(caller string) bool
+
+	// Guarded by Agent.mu.
+	deciding int
+	waiting  []*peer.Conn
+}
+
+// Listen lets other Agents dial this one. An Agent has one Listener at a time.
+//
+// Allow decides on each caller, before that learns any address. It is given the
+// name in the caller's token, without the instance that a shared token adds. Calls
+// may overlap, and Close waits for them. With a nil allow, grants alone decide.
+func (a *Agent) Listen(allow func(caller string) bool) (*Listener, error) {
+	host, err := a.peerHost()
+	if err != nil {
+		return nil, err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.peers.listener != nil {
+		return nil, fmt.Errorf("%w: the Agent has a Listener already; close that first", ErrInvalid)
+	}
+	l := &Listener{agent: a, host: host, allow: allow}
+	a.peers.listener = l
+	return l, nil
+}
+
+// Accept returns the next connection.
+func (l *Listener) Accept(ctx context.Context) (*Peer, error) {
+	a := l.agent
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := a.await(ctx, "a caller", func() bool { return l.closed() || len(l.waiting) > 0 }); err != nil {
+		return nil, err
+	}
+	if l.closed() {
+		return nil, ErrClosed
+	}
+	return &Peer{shift(&l.waiting)}, nil
+}
+
+// Close declines further callers. Connections that were accepted go on.
+func (l *Listener) Close() {
+	a := l.agent
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !l.closed() {
+		a.peers.listener = nil
+		for _, conn := range l.waiting {
+			conn.Abort()
+		}
+		a.wake()
+	}
+}
+
+// closed and onHello need Agent.mu held.
+func (l *Listener) closed() bool { return l.agent.peers.listener != callee(l) }
+
+func (l *Listener) onHello(d *delivery, m *Message) {
+	a := l.agent
+	l.waiting = slices.DeleteFunc(l.waiting, func(conn *peer.Conn) bool { return conn.Err() != nil })
+	if l.deciding >= maxCallers || len(l.waiting) >= maxCallers {
+		d.answer(nil, wire.Fail(wire.Code_CODE_BUSY, "%s has %d callers waiting; try again later", a.name, maxCallers))
+		return
+	}
+	l.deciding++
+	a.peers.deciding.Go(func() { // not on the pool, where it could wait behind handlers
+		reply, err := l.decide(m)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		l.deciding--
+		if failure, ok := errors.AsType[*wire.Failure](err); ok {
+			d.answer(nil, failure)
+		} else if err != nil {
+			d.answer(nil, wire.Fail(wire.Code_CODE_LEFT, "%s cannot take the connection: %v", a.name, err))
+		} else {
+			_ = d.reply(&Message{Body: reply}) // the caller is told of a reply that cannot be sent
+		}
+	})
+}
+
+func (l *Listener) decide(m *Message) ([]byte, error) {
+	if caller := name.Base(m.From); l.allow != nil && !l.allow(caller) {
+		return nil, wire.Fail(wire.Code_CODE_FORBIDDEN, "%s declines connections from %s", l.agent.name, caller)
+	}
+	return l.host.Answer(m.From, m.Body, func(conn *peer.Conn) {
+		l.agent.mu.Lock()
+		defer l.agent.mu.Unlock()
+		if l.closed() {
+			conn.Abort()
+			return
+		}
+		l.waiting = append(l.waiting, conn)
+		l.agent.wake()
+	})
+}
