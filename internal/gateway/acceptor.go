@@ -36,7 +36,7 @@ func (g *Gateway) accept(ctx context.Context, serve func(net.Conn)) {
 			conn.Close()
 			g.metrics.refused.WithLabelValues("full").Inc()
 			warn.Do(func() {
-				g.log.Warn("turning links away; raise gateway.max_links and the limit on open files",
+				g.log.Warn("turning links away; raise gateway.max-links and the limit on open files",
 					"links", connections, "limit", most, "unregistered", connections-g.registered.Load())
 			})
 		default:

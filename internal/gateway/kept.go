@@ -55,7 +55,7 @@ func (l *link) newMessage(in *wire.Live) (*queue.Message, *wire.Failure) {
 	}
 	m, failure := queue.NewMessage(l.name, to, wire.MessageID(l.instance, in.ID), in.Content, time.Now())
 	if limit := l.g.settings.MaxBody; failure == nil && len(m.Decoded.Body) > limit {
-		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a body of %d bytes, limit %d; split it or raise gateway.max_body", len(m.Decoded.Body), limit)
+		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a body of %d bytes, limit %d; split it or raise gateway.max-body", len(m.Decoded.Body), limit)
 	}
 	return m, failure
 }

@@ -92,7 +92,7 @@ func closeReason(err error) *wire.Failure {
 	}
 	switch {
 	case errors.Is(err, wire.ErrTooLarge):
-		return wire.Fail(wire.Code_CODE_TOO_LARGE, "%v or raise gateway.max_body", err)
+		return wire.Fail(wire.Code_CODE_TOO_LARGE, "%v or raise gateway.max-body", err)
 	case errors.Is(err, wire.ErrMalformed):
 		return wire.Fail(wire.Code_CODE_PROTOCOL, "%v", err)
 	case errors.Is(err, os.ErrDeadlineExceeded):

@@ -11,14 +11,14 @@ import (
 type Settings struct {
 	Port            int           `mapstructure:"port" help:"TCP port for Agents."`
 	TLS             bool          `mapstructure:"tls" help:"Speak TLS 1.3. Turn it off only on a trusted network, and then in every Agent too."`
-	MaxBody         int           `mapstructure:"max_body" help:"Largest message body, in bytes; at most 16MiB."`
-	MaxLinks        int           `mapstructure:"max_links" help:"Links at once; fewer if the limit on open files is lower."`
-	AdmitRate       int           `mapstructure:"admit_rate" help:"New connections taken each second, so that a fleet's return does not starve those already served."`
-	RegisterTimeout time.Duration `mapstructure:"register_timeout" help:"Time that a new connection has to prove its token."`
+	MaxBody         int           `mapstructure:"max-body" help:"Largest message body, in bytes; at most 16MiB."`
+	MaxLinks        int           `mapstructure:"max-links" help:"Links at once; fewer if the limit on open files is lower."`
+	AdmitRate       int           `mapstructure:"admit-rate" help:"New connections taken each second, so that a fleet's return does not starve those already served."`
+	RegisterTimeout time.Duration `mapstructure:"register-timeout" help:"Time that a new connection has to prove its token."`
 	Ping            time.Duration `mapstructure:"ping" help:"How often Agents ping. A link that is silent, or takes no data, for three times this is closed."`
 	Window          int           `mapstructure:"window" help:"Bytes of notifications that one link may have on their way to one destination."`
-	LinkBacklog     int           `mapstructure:"link_backlog" help:"Bytes that may wait for one link before it loses topic messages and is too busy for requests."`
-	TotalBacklog    int           `mapstructure:"total_backlog" help:"Bytes of notifications that may wait for all links together; one link may take a quarter."`
+	LinkBacklog     int           `mapstructure:"link-backlog" help:"Bytes that may wait for one link before it loses topic messages and is too busy for requests."`
+	TotalBacklog    int           `mapstructure:"total-backlog" help:"Bytes of notifications that may wait for all links together; one link may take a quarter."`
 	Drain           time.Duration `mapstructure:"drain" help:"Longest wait, on shutdown, for requests in flight."`
 }
 
@@ -38,9 +38,9 @@ func (s Settings) Validate() error {
 		key             string
 		value, min, max int
 	}{
-		{"port", s.Port, 0, 65535}, {"max_body", s.MaxBody, 1, wire.MaxBody}, {"max_links", s.MaxLinks, 1, most},
-		{"admit_rate", s.AdmitRate, 1, most}, {"window", s.Window, 1 << 10, 64 << 20},
-		{"link_backlog", s.LinkBacklog, max(s.MaxBody, 1<<20), most / 4}, {"total_backlog", s.TotalBacklog, s.LinkBacklog, most},
+		{"port", s.Port, 0, 65535}, {"max-body", s.MaxBody, 1, wire.MaxBody}, {"max-links", s.MaxLinks, 1, most},
+		{"admit-rate", s.AdmitRate, 1, most}, {"window", s.Window, 1 << 10, 64 << 20},
+		{"link-backlog", s.LinkBacklog, max(s.MaxBody, 1<<20), most / 4}, {"total-backlog", s.TotalBacklog, s.LinkBacklog, most},
 	} {
 		if c.value < c.min || c.value > c.max {
 			return fmt.Errorf("gateway.%s: %d is out of range; give %d to %d", c.key, c.value, c.min, c.max)
@@ -49,7 +49,7 @@ func (s Settings) Validate() error {
 	for _, c := range []struct {
 		key        string
 		value, min time.Duration
-	}{{"register_timeout", s.RegisterTimeout, 100 * time.Millisecond}, {"ping", s.Ping, 100 * time.Millisecond}, {"drain", s.Drain, 0}} {
+	}{{"register-timeout", s.RegisterTimeout, 100 * time.Millisecond}, {"ping", s.Ping, 100 * time.Millisecond}, {"drain", s.Drain, 0}} {
 		if c.value < c.min {
 			return fmt.Errorf("gateway.%s: %v is too short; give at least %v", c.key, c.value, c.min)
 		}

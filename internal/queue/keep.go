@@ -167,13 +167,13 @@ func (e *Engine) checkRoom(placements []placement, leaving ...*entry) *wire.Fail
 		full := count(q, 1, bytes).exceeds(q.policy.MaxMessages, q.policy.MaxBytes)
 		if full && (!q.dropsOldest() || int64(bytes) > q.policy.MaxBytes) {
 			return wire.Fail(wire.Code_CODE_QUEUE_FULL,
-				"%q holds %d messages and %d bytes, and may hold %d and %d; consume some, or raise queues.max_messages or queues.max_bytes",
+				"%q holds %d messages and %d bytes, and may hold %d and %d; consume some, or raise queues.max-messages or queues.max-bytes",
 				q.name, q.size.messages, q.size.bytes, q.policy.MaxMessages, q.policy.MaxBytes)
 		}
 	}
 	if total.exceeds(e.settings.TotalMessages, e.settings.TotalBytes) {
 		return wire.Fail(wire.Code_CODE_QUEUE_FULL,
-			"all queues together hold %d messages and %d bytes, and may hold %d and %d; consume some, or raise queues.total_messages or queues.total_bytes",
+			"all queues together hold %d messages and %d bytes, and may hold %d and %d; consume some, or raise queues.total-messages or queues.total-bytes",
 			e.total.messages, e.total.bytes, e.settings.TotalMessages, e.settings.TotalBytes)
 	}
 	return nil

@@ -78,7 +78,7 @@ func (e *Engine) findOrMake(dest string) (*queue, *wire.Failure) {
 		return nil, wire.Fail(wire.Code_CODE_NOBODY,
 			"%q has never connected, so it has no mailbox; check the name, which is case-sensitive, or send to queue:NAME", dest)
 	case counts(dest) && e.counted >= e.settings.MaxQueues:
-		return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL, "%d queues exist, which is the limit; delete some or raise queues.max_queues", e.counted)
+		return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL, "%d queues exist, which is the limit; delete some or raise queues.max-queues", e.counted)
 	}
 	return e.create(dest), nil
 }

@@ -14,16 +14,16 @@ import (
 
 // Settings are the section "queues".
 type Settings struct {
-	MaxMessages   int64           `mapstructure:"max_messages" help:"Messages that one queue or mailbox may hold."`
-	MaxBytes      int64           `mapstructure:"max_bytes" help:"Bytes that one queue or mailbox may hold."`
-	TotalMessages int64           `mapstructure:"total_messages" help:"Messages that all queues together may hold; each costs about 100 bytes of memory."`
-	TotalBytes    int64           `mapstructure:"total_bytes" help:"Bytes that all queues together may hold."`
-	MaxQueues     int             `mapstructure:"max_queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
-	DiskReserve   int64           `mapstructure:"disk_reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`
+	MaxMessages   int64           `mapstructure:"max-messages" help:"Messages that one queue or mailbox may hold."`
+	MaxBytes      int64           `mapstructure:"max-bytes" help:"Bytes that one queue or mailbox may hold."`
+	TotalMessages int64           `mapstructure:"total-messages" help:"Messages that all queues together may hold; each costs about 100 bytes of memory."`
+	TotalBytes    int64           `mapstructure:"total-bytes" help:"Bytes that all queues together may hold."`
+	MaxQueues     int             `mapstructure:"max-queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
+	DiskReserve   int64           `mapstructure:"disk-reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`
 	Redelivery    []time.Duration `mapstructure:"redelivery" help:"Waits before a rejected message comes again; the last repeats."`
 	Tries         int             `mapstructure:"tries" help:"Deliveries after which a failing message becomes a dead letter."`
 	Grace         time.Duration   `mapstructure:"grace" help:"How long a consumer whose link was cut keeps its unacknowledged messages."`
-	ResendWindow  time.Duration   `mapstructure:"resend_window" help:"How long a resent message is recognised as such."`
+	ResendWindow  time.Duration   `mapstructure:"resend-window" help:"How long a resent message is recognised as such."`
 	Declare       []Declared      `mapstructure:"declare" help:"Queues made at start-up, or given their own limits. The first that matches a queue counts."`
 }
 
@@ -32,10 +32,10 @@ type Declared struct {
 	Name        string `mapstructure:"name" help:"queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits."`
 	Topic       string `mapstructure:"topic" help:"For a durable subscription: the topic that it keeps."`
 	Selector    string `mapstructure:"selector" help:"For a durable subscription: which messages it keeps."`
-	MaxMessages int64  `mapstructure:"max_messages" help:"Messages that it may hold."`
-	MaxBytes    int64  `mapstructure:"max_bytes" help:"Bytes that it may hold."`
+	MaxMessages int64  `mapstructure:"max-messages" help:"Messages that it may hold."`
+	MaxBytes    int64  `mapstructure:"max-bytes" help:"Bytes that it may hold."`
 	Tries       int    `mapstructure:"tries" help:"Deliveries before a dead letter."`
-	DropOldest  bool   `mapstructure:"drop_oldest" help:"When full, drop the oldest message rather than refuse the new one."`
+	DropOldest  bool   `mapstructure:"drop-oldest" help:"When full, drop the oldest message rather than refuse the new one."`
 }
 
 // DefaultSettings returns the defaults.
@@ -54,9 +54,9 @@ func (s Settings) Validate() error {
 		key   string
 		value int64
 	}{
-		{"max_messages", s.MaxMessages}, {"max_bytes", s.MaxBytes}, {"total_messages", s.TotalMessages},
-		{"total_bytes", s.TotalBytes}, {"max_queues", int64(s.MaxQueues)}, {"disk_reserve", s.DiskReserve},
-		{"tries", int64(s.Tries)}, {"grace", int64(s.Grace)}, {"resend_window", int64(s.ResendWindow)},
+		{"max-messages", s.MaxMessages}, {"max-bytes", s.MaxBytes}, {"total-messages", s.TotalMessages},
+		{"total-bytes", s.TotalBytes}, {"max-queues", int64(s.MaxQueues)}, {"disk-reserve", s.DiskReserve},
+		{"tries", int64(s.Tries)}, {"grace", int64(s.Grace)}, {"resend-window", int64(s.ResendWindow)},
 	} {
 		if c.value <= 0 {
 			return fmt.Errorf("queues.%s: must be above zero; raise it, or leave it out for the default", c.key)
@@ -82,7 +82,7 @@ func (d Declared) validate() error {
 	case name.KindOf(d.Name) == name.Topic:
 		return errors.New("name: a topic holds nothing itself; declare durable:OWNER:NAME with it as topic")
 	case min(d.MaxMessages, d.MaxBytes, int64(d.Tries)) < 0:
-		return errors.New("max_messages, max_bytes and tries cannot be negative; leave one out for the default")
+		return errors.New("max-messages, max-bytes and tries cannot be negative; leave one out for the default")
 	case d.Topic == "" && d.Selector == "":
 		return nil
 	case !subscription || strings.Count(d.Name, ":") < 2:

@@ -20,7 +20,7 @@ func (s *Store) Room() error {
 		return fmt.Errorf("the free space of the gateway's disk cannot be read: %w", err)
 	}
 	if usage.AvailBytes < uint64(s.options.Reserve) {
-		return fmt.Errorf("the gateway's disk has %d MiB free, under the reserve of %d MiB; consume messages, free some space, or lower queues.disk_reserve",
+		return fmt.Errorf("the gateway's disk has %d MiB free, under the reserve of %d MiB; consume messages, free some space, or lower queues.disk-reserve",
 			usage.AvailBytes>>20, s.options.Reserve>>20)
 	}
 	return nil

@@ -136,7 +136,7 @@ func (a *Agent) awaitLink(ctx context.Context, m *Message, waitingFor string, ro
 
 func checkBody(size, limit int) error {
 	if size > limit {
-		return fmt.Errorf("%w: a body of %d bytes, limit %d; split it or raise gateway.max_body", ErrTooLarge, size, limit)
+		return fmt.Errorf("%w: a body of %d bytes, limit %d; split it or raise gateway.max-body", ErrTooLarge, size, limit)
 	}
 	return nil
 }
