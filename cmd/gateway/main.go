@@ -1,0 +1,10 @@
+// Gateway routes messages between Agents, and keeps those that must wait.
+package main
+
+import (
+	"os"
+
+	"github.com/mooring/mooring/internal/cli"
+)
+
+func main() { os.Exit(cli.Gateway()) }

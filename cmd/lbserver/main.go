@@ -1,0 +1,10 @@
+// Lbserver is the balancer: it tells terminals which login server to use.
+package main
+
+import (
+	"os"
+
+	"github.com/mooring/mooring/internal/cli"
+)
+
+func main() { os.Exit(cli.Balancer()) }

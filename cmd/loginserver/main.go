@@ -1,0 +1,10 @@
+// Loginserver logs terminals in, tells their kind of NAT and answers their heartbeats.
+package main
+
+import (
+	"os"
+
+	"github.com/mooring/mooring/internal/cli"
+)
+
+func main() { os.Exit(cli.Login()) }

@@ -1,0 +1,10 @@
+// Mooring runs all tiers in one process, and holds the user's tools.
+package main
+
+import (
+	"os"
+
+	"github.com/mooring/mooring/internal/cli"
+)
+
+func main() { os.Exit(cli.Mooring()) }

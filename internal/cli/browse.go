@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/pkg/agent"
+)
+
+func browseCommand() *cobra.Command {
+	var (
+		condition string
+		count     int
+	)
+	cmd := &cobra.Command{
+		Use:   "browse DEST",
+		Short: "Look at a queue or a mailbox without consuming",
+		Long: `Prints the messages that wait in queue:NAME or in an Agent's mailbox, in the order
+of delivery, and leaves them there. It exits 0 also when nothing matches.`,
+		Example: `  mooring browse queue:billing --selector "amount > 100" --count 10
+  mooring browse queue:dead-letters --json`,
+		Args: cobra.MatchAll(arguments, destinationArgument),
+	}
+	selectorFlag(cmd, &condition)
+	countFlag(cmd, &count, "Print at most this many messages.")
+	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+		return c.visit(ctx, func(a *agent.Agent) error {
+			printed := 0
+			for m, err := range a.Browse(ctx, args[0], condition) {
+				if err != nil {
+					return err
+				}
+				if err := c.message(m); err != nil {
+					return err
+				}
+				if printed++; printed == count {
+					break
+				}
+			}
+			if printed == 0 {
+				c.remark("no messages")
+			}
+			return nil
+		})
+	})
+}

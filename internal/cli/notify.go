@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/pkg/agent"
+)
+
+func notifyCommand() *cobra.Command {
+	compose := composer{timeout: answerTimeout}
+	cmd := &cobra.Command{
+		Use:   "notify DEST [BODY]",
+		Short: "Send a live message: at most once, never stored",
+		Long: `Hands a message to whoever is at DEST now. If nobody is, it is dropped, and the
+exit status is still 0: use request or send where that matters.
+
+` + composeHelp,
+		Example: `  mooring notify door-7 ring
+  tail -f sensor.log | mooring notify topic:telemetry --lines --prop floor:long=3`,
+	}
+	compose.addFlags(cmd, "How long one message may wait for a slow destination; 0 for no limit.")
+	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+		return c.visit(ctx, func(a *agent.Agent) error {
+			count := 0
+			err := compose.each(ctx, cmd, args, func(ctx context.Context, d draft) error {
+				count++
+				return a.Notify(ctx, args[0], d.message)
+			})
+			if err := cmp.Or(err, drain(ctx, a, compose.timeout)); err != nil {
+				return err
+			}
+			return c.result(map[string]any{"to": args[0], "notified": count})
+		})
+	})
+}

@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/pkg/agent"
+)
+
+func statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status",
+		Short:   "List the servers and their load",
+		Long:    "Lists the gateway with its links, and each login server that reports to it with its sessions.",
+		Example: "  mooring status --json",
+	}
+	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
+		return c.visit(ctx, func(a *agent.Agent) error {
+			servers, err := a.Servers(ctx)
+			if err != nil {
+				return err
+			}
+			table := c.table("ROLE", "ADDRESS", "LOAD")
+			for _, s := range servers {
+				unit := "session"
+				if s.Role == "gateway" {
+					unit = "link"
+				}
+				object := map[string]any{"role": s.Role, "address": s.Address, "load": s.Load}
+				if err := table.row(object, s.Role, s.Address, plural(s.Load, unit)); err != nil {
+					return err
+				}
+			}
+			return table.end("no servers")
+		})
+	})
+}

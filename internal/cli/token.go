@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/internal/config"
+	"github.com/mooring/mooring/internal/text"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+const maxNameLine = 4 << 10
+
+// keySettings lead to the cluster key.
+var keySettings = []string{"data", "key-file", "key"}
+
+func tokenCommand() *cobra.Command {
+	var (
+		claims wire.Claims
+		ttl    time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:     "token [NAME]",
+		GroupID: groupServers,
+		Short:   "Issue a token for a terminal or a service",
+		Long: `Prints a token that lets its holder act as NAME. It needs the cluster key and no
+server. Without NAME it reads one name a line from standard input, and prints
+CSV with the columns name and token.
+
+A pattern matches a whole destination, and * stands for any text. Without
+--send or --receive, all ordinary destinations are allowed.`,
+		Example: `  mooring token door-7 --send 'queue:billing' --receive 'topic:alerts/*' --ttl 8760h
+  mooring token billing --shared
+  mooring token < names.txt > tokens.csv`,
+		Args: arguments,
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("ttl") && ttl == 0 {
+			return usageError("--ttl 0 would expire at once; leave it out for a token that never expires")
+		}
+		settings, err := loadSettings(cmd)
+		if err != nil {
+			return err
+		}
+		key, err := settings.ClusterKey()
+		if err != nil {
+			return withStatus(statusUsage, err)
+		}
+		now := time.Now()
+		if ttl > 0 {
+			claims.Expires = now.Add(ttl).UnixMilli()
+		}
+		issue := func(name string) (*token.Token, error) {
+			claims.Name = name
+			return key.Issue(&claims, now)
+		}
+		if len(args) == 0 {
+			if isTerminal(cmd.InOrStdin()) {
+				return usageError("NAME is missing; give one, or a list of names on standard input")
+			}
+			tokens, err := issueList(cmd.InOrStdin(), issue)
+			if err != nil {
+				return withStatus(statusUsage, err)
+			}
+			return printTokens(newOutput(cmd), tokens)
+		}
+		t, err := issue(args[0])
+		if err != nil {
+			return withStatus(statusUsage, err)
+		}
+		return newOutput(cmd).result(newTokenResult(t), t.Text())
+	}
+	durationFlag(cmd, &ttl, "ttl", "How long the token is valid. Without it, for ever.")
+	cmd.Flags().StringArrayVar(&claims.Send, "send", nil, "Allow sending to this `pattern` only. Repeat it for more.")
+	cmd.Flags().StringArrayVar(&claims.Receive, "receive", nil, "Allow reading queues and topics of this `pattern` only. Repeat it for more.")
+	cmd.Flags().BoolVar(&claims.Shared, "shared", false, "For a service: let many processes use the token at once.")
+	cmd.Flags().BoolVar(&claims.Admin, "admin", false, "Allow seeing the fleet, reading every mailbox and managing queues.")
+	config.AddFlags(cmd.Flags(), keySettings...)
+	return cmd
+}
+
+// issueList issues a token for each name in the list, or none if any line is wrong.
+func issueList(list io.Reader, issue func(name string) (*token.Token, error)) ([]*token.Token, error) {
+	var tokens []*token.Token
+	seen := map[string]int{}
+	for line, err := range text.Lines(list, maxNameLine) {
+		if err != nil {
+			return nil, err
+		}
+		name := strings.TrimSpace(line.Text)
+		if name == "" {
+			continue
+		}
+		if first, ok := seen[name]; ok {
+			return nil, fmt.Errorf("line %d: %q is on line %d too, and two terminals cannot share a name; remove one", line.Number, name, first)
+		}
+		seen[name] = line.Number
+		t, err := issue(name)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", line.Number, err)
+		}
+		tokens = append(tokens, t)
+	}
+	if len(tokens) == 0 {
+		return nil, errors.New("NAME is missing; give one, or a list of names on standard input")
+	}
+	return tokens, nil
+}
+
+type tokenResult struct {
+	Name    string    `json:"name"`
+	Token   string    `json:"token"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+func newTokenResult(t *token.Token) tokenResult {
+	return tokenResult{t.Claims.Name, t.Text(), unixMilli(t.Claims.Expires)}
+}
+
+func printTokens(out *output, tokens []*token.Token) error {
+	if out.json {
+		for _, t := range tokens {
+			if err := out.object(newTokenResult(t)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	records := [][]string{{"name", "token"}}
+	for _, t := range tokens {
+		records = append(records, []string{t.Claims.Name, t.Text()})
+	}
+	return csv.NewWriter(out.stdout).WriteAll(records)
+}
+
+// unixMilli reads the protocol's times, in which 0 means none.
+func unixMilli(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).UTC()
+}

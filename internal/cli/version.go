@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// version returns what the Go tool stamped on this build: a tag, or a commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "version",
+		Short:   "Print the version of this program and of its protocol",
+		Example: "  mooring version --json",
+		Args:    arguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			platform := runtime.GOOS + "/" + runtime.GOARCH
+			return newOutput(cmd).result(
+				map[string]any{"version": version(), "protocol": wire.Version, "go": runtime.Version(), "platform": platform},
+				fmt.Sprintf("mooring %s, protocol %d, %s %s", version(), wire.Version, runtime.Version(), platform))
+		},
+	}
+}

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/mooring/mooring/internal/balancer"
+	"github.com/mooring/mooring/internal/gateway"
+	"github.com/mooring/mooring/internal/socket"
+)
+
+// The default HTTP ports differ, so that one of each program can share a host.
+const (
+	httpPort         = 7480
+	balancerHTTPPort = 7481
+	loginHTTPPort    = 7482
+)
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// parseIP returns the zero Addr for what is not an IP address.
+func parseIP(s string) netip.Addr {
+	if strings.EqualFold(s, "localhost") {
+		return loopback
+	}
+	ip, _ := netip.ParseAddr(strings.Trim(s, "[]"))
+	return ip.Unmap()
+}
+
+// HostIP returns the address to bind.
+func (s Settings) HostIP() netip.Addr { return parseIP(s.Host) }
+
+// AltHostIP returns the second address to bind, or the zero Addr.
+func (s Settings) AltHostIP() netip.Addr { return parseIP(s.AltHost) }
+
+// Advertised returns the host that terminals are given.
+func (s Settings) Advertised() string {
+	return cmp.Or(strings.Trim(s.Advertise, "[]"), s.HostIP().String())
+}
+
+// Inside returns the address by which this machine reaches what it has bound.
+func Inside(bound netip.AddrPort) string {
+	if bound.Addr().IsUnspecified() { // which covers both families
+		return netip.AddrPortFrom(loopback, bound.Port()).String()
+	}
+	return netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port()).String()
+}
+
+// OwnBalancer returns the address of a balancer that runs here with these settings.
+func (s Settings) OwnBalancer() string {
+	return Inside(netip.AddrPortFrom(cmp.Or(s.HostIP(), loopback), uint16(s.Balancer.Port)))
+}
+
+// OwnHTTP returns the HTTP address of a `mooring up` or a gateway that runs here with these settings.
+func (s Settings) OwnHTTP() (string, error) {
+	bound, err := s.HTTPAddress(All)
+	if local, ok := s.ReadLocal(); ok && (s.HTTP.Listen == "" || bound.Port() == 0) {
+		return local.HTTP, err
+	}
+	return Inside(bound), cmp.Or(s.checkHost(), err)
+}
+
+// HTTPAddress returns the address on which a process with these tiers serves HTTP.
+func (s Settings) HTTPAddress(tiers Tiers) (netip.AddrPort, error) {
+	ip, port := s.HostIP(), s.HTTP.Listen
+	if i := strings.LastIndexByte(port, ':'); i >= 0 {
+		ip, port = parseIP(cmp.Or(port[:i], "::")), port[i+1:]
+	}
+	n, err := strconv.ParseUint(port, 10, 16)
+	switch {
+	case s.HTTP.Listen == "" && tiers == Balancer:
+		n = balancerHTTPPort
+	case s.HTTP.Listen == "" && tiers == Login:
+		n = loginHTTPPort
+	case s.HTTP.Listen == "":
+		n = httpPort
+	case err != nil || !ip.IsValid() && port != s.HTTP.Listen:
+		return netip.AddrPort{}, fmt.Errorf("http.listen: %q is not an address to bind; write IP:PORT, such as 127.0.0.1:%d, or a port alone", s.HTTP.Listen, httpPort)
+	}
+	return netip.AddrPortFrom(ip, uint16(n)), nil
+}
+
+// BalancerAddresses returns the setting balancers, with the usual port where none is given.
+func (s Settings) BalancerAddresses() ([]string, error) {
+	return withPorts("balancers", s.Balancers, balancer.DefaultSettings().Port)
+}
+
+// GatewayAddresses does the same for the setting gateways.
+func (s Settings) GatewayAddresses() ([]string, error) {
+	return withPorts("gateways", s.Gateways, gateway.DefaultSettings().Port)
+}
+
+func withPorts(key string, given []string, port int) (addresses []string, err error) {
+	for _, g := range given {
+		address, err := socket.WithPort(g, uint16(port))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, nil
+}

@@ -1,0 +1,86 @@
+// Package config gathers the settings of every tier and of the client
+// commands, and loads them from flags, variables and a file.
+package config
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/mooring/mooring/internal/balancer"
+	"github.com/mooring/mooring/internal/gateway"
+	"github.com/mooring/mooring/internal/login"
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/terminal"
+)
+
+// Settings holds every setting. One file can serve all tiers and the client
+// commands: each takes what concerns it.
+type Settings struct {
+	Data    string `mapstructure:"data" help:"Folder for the cluster key and the gateway's store."`
+	KeyFile string `mapstructure:"key-file" help:"File that holds the cluster key. Empty means cluster.key in the data folder."`
+	Key     string `mapstructure:"key" secret:"true" help:"The cluster key's text, in place of a file. Give it as MOORING_KEY: other users can see flags."`
+
+	Host      string   `mapstructure:"host" help:"The IP address to bind; 0.0.0.0 or :: for all."`
+	Advertise string   `mapstructure:"advertise" help:"The name or IP address that terminals are given. Empty means host."`
+	AltHost   string   `mapstructure:"alt-host" help:"A second IP address of this machine, with which a login server tells all kinds of NAT apart."`
+	Balancers []string `mapstructure:"balancers" help:"Every balancer, as HOST[:PORT], for login servers and gateways to report to. Empty means the one on host."`
+	Gateways  []string `mapstructure:"gateways" help:"Where login servers reach the gateway, as HOST[:PORT], if its advertised address does not work from inside."`
+
+	Server         string        `mapstructure:"server" help:"The balancer, as HOST[:PORT]. Empty means the cluster on this machine."`
+	Token          string        `mapstructure:"token" secret:"true" help:"The token to connect with. Empty makes an admin token from the cluster key."`
+	As             string        `mapstructure:"as" help:"Without a token: the name to act under. Empty takes a temporary one, which leaves no mailbox."`
+	ConnectTimeout time.Duration `mapstructure:"connect-timeout" help:"How long a client command tries to connect; 0 for no limit."`
+
+	HTTP     HTTP              `mapstructure:"http" help:"Where a server answers /metrics, /healthz and /readyz."`
+	Log      Log               `mapstructure:"log" help:"What goes to standard error."`
+	Balancer balancer.Settings `mapstructure:"balancer" help:"The first tier, which tells terminals where to log in."`
+	Login    login.Settings    `mapstructure:"login" help:"The second tier: logins, heartbeats, NAT tests and STUN."`
+	Gateway  gateway.Settings  `mapstructure:"gateway" help:"The third tier, which routes messages."`
+	Queues   queue.Settings    `mapstructure:"queues" help:"The gateway's queues, mailboxes and durable subscriptions."`
+	Terminal terminal.Schedule `mapstructure:"terminal" help:"The login session of the client commands that keep one."`
+}
+
+// HTTP is the section "http".
+type HTTP struct {
+	Listen string `mapstructure:"listen" help:"IP:PORT, or a port on host. Empty means 7480, but 7481 for lbserver and 7482 for loginserver."`
+}
+
+// Log says how a process logs to standard error.
+type Log struct {
+	Level  string `mapstructure:"level" help:"The least level logged: debug, info, warn or error."`
+	Format string `mapstructure:"format" help:"Form of log lines: text or json."`
+}
+
+// Default returns the settings that hold where nothing else is given.
+func Default() Settings {
+	return Settings{
+		Data:           "mooring-data",
+		Host:           "127.0.0.1",
+		ConnectTimeout: 10 * time.Second,
+		Log:            Log{Level: "info", Format: "text"},
+		Balancer:       balancer.DefaultSettings(),
+		Login:          login.DefaultSettings(),
+		Gateway:        gateway.DefaultSettings(),
+		Queues:         queue.DefaultSettings(),
+		Terminal:       terminal.DefaultSchedule(),
+	}
+}
+
+// Logger returns a logger that writes to w.
+func (l Log) Logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(l.Level)) != nil {
+		return nil, fmt.Errorf("log.level: %q is not a level; use debug, info, warn or error", l.Level)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch strings.ToLower(l.Format) {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, fmt.Errorf("log.format: %q is not a format; use text or json", l.Format)
+}

@@ -1,0 +1,187 @@
+// Package server runs Mooring's tiers from settings. It is the one place where
+// they are wired together: the programs in cmd/ only add a command line.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/mooring/mooring/internal/config"
+	"github.com/mooring/mooring/internal/token"
+)
+
+// Settings are those of docs/settings.md. Start from DefaultSettings.
+type Settings = config.Settings
+
+// DefaultSettings returns the defaults.
+func DefaultSettings() Settings { return config.Default() }
+
+// Tiers is a set of the three servers.
+type Tiers = config.Tiers
+
+// The tiers, which combine with |.
+const (
+	Balancer = config.Balancer
+	Login    = config.Login
+	Gateway  = config.Gateway
+	All      = config.All
+)
+
+// Addresses are what a Server has bound. Those of tiers that it lacks are zero.
+type Addresses struct {
+	Balancer, Login, LoginSecond, Gateway, HTTP netip.AddrPort
+}
+
+// startPatience is how long Started waits for the tiers to find each other.
+// After that they serve what they can, and /readyz says what is missing.
+const startPatience = 2 * time.Second
+
+// A Server is one or more tiers in this process.
+type Server struct {
+	settings  Settings
+	key       *token.Key
+	log       *slog.Logger
+	metrics   *prometheus.Registry
+	addresses Addresses
+	balancers []string // to report to
+
+	parts    []part // each may rely on those before it
+	started  chan struct{}
+	stopping atomic.Bool
+}
+
+// A part is a piece of a Server. Any of its functions may be nil.
+type part struct {
+	run   func(context.Context) error // until the context ends
+	close func() error                // after run, or instead of it
+	ready func() error                // counts for /readyz
+	warm  func() bool                 // worth waiting for at the start, and no more
+}
+
+// New checks the settings, opens the store and binds every port. Call Run, or
+// else Close. With All tiers, it makes the key in the data folder on first use,
+// and leaves word there for client commands. A nil logger is silent.
+func New(settings Settings, tiers Tiers, logger *slog.Logger) (*Server, error) {
+	if tiers == 0 || tiers&^All != 0 {
+		return nil, errors.New("no such tiers; give Balancer, Login, Gateway or several joined with |")
+	}
+	if err := settings.Validate(tiers); err != nil {
+		return nil, err
+	}
+	s := &Server{
+		settings: settings, log: cmp.Or(logger, slog.New(slog.DiscardHandler)),
+		metrics: prometheus.NewRegistry(), started: make(chan struct{}),
+	}
+	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if err := s.wire(tiers); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Addresses returns the bound addresses, which tell the ports that were given as 0.
+func (s *Server) Addresses() Addresses { return s.addresses }
+
+// Started is closed once Run serves.
+func (s *Server) Started() <-chan struct{} { return s.started }
+
+// Ready returns nil while every tier can take newcomers, and otherwise why not.
+func (s *Server) Ready() error {
+	if s.stopping.Load() {
+		return errors.New("the server is stopping")
+	}
+	var errs []error
+	for _, p := range s.parts {
+		if p.ready != nil {
+			errs = append(errs, p.ready())
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Run serves until ctx ends or a tier fails. It then stops the tiers, each
+// before those that it relies on, and closes the Server. Call it once.
+func (s *Server) Run(ctx context.Context) error {
+	running, fail := context.WithCancel(ctx)
+	defer fail()
+	stops := make([]func() error, len(s.parts))
+	for i, p := range s.parts {
+		stops[i] = p.start(context.WithoutCancel(ctx), fail)
+	}
+	if s.awaitStart(running) {
+		close(s.started)
+	}
+	<-running.Done()
+
+	s.stopping.Store(true)
+	s.log.Info("stopping")
+	var errs []error
+	for _, stop := range slices.Backward(stops) {
+		errs = append(errs, stop())
+	}
+	return errors.Join(errs...)
+}
+
+// Close frees what New took, for a Server that will not be run.
+func (s *Server) Close() error {
+	var errs []error
+	for _, p := range slices.Backward(s.parts) {
+		errs = append(errs, p.release())
+	}
+	return errors.Join(errs...)
+}
+
+// start runs the part until stop is called, and calls ended if it returns sooner.
+func (p part) start(ctx context.Context, ended func()) (stop func() error) {
+	if p.run == nil {
+		return p.release
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	result := make(chan error, 1)
+	go func() {
+		defer ended()
+		result <- p.run(ctx)
+	}()
+	return func() error {
+		cancel()
+		return errors.Join(<-result, p.release())
+	}
+}
+
+func (p part) release() error {
+	if p.close == nil {
+		return nil
+	}
+	if err := p.close(); !errors.Is(err, net.ErrClosed) { // most parts close their own sockets
+		return err
+	}
+	return nil
+}
+
+func (s *Server) awaitStart(ctx context.Context) bool {
+	cold := func(p part) bool { return p.warm != nil && !p.warm() }
+	patience := time.After(startPatience)
+	for s.Ready() != nil || slices.ContainsFunc(s.parts, cold) {
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-ctx.Done():
+			return false
+		case <-patience:
+			if err := s.Ready(); err != nil {
+				s.log.Warn("serving, but unfit for newcomers", "cause", err)
+			}
+			return true
+		}
+	}
+	return true
+}

@@ -1,0 +1,67 @@
+package server
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+const loginName = name.ServerPrefix + "login"
+
+// A sessionReporter is a login server's Agent at the gateway. It connects when
+// there is something to report, so logins never wait for a gateway.
+type sessionReporter struct {
+	config    agent.Config
+	balancers []string
+	turn      int
+	agent     *agent.Agent // nil while there is no link
+	heard     atomic.Bool  // a gateway has taken a report
+}
+
+func newSessionReporter(key *token.Key, balancers, gateways []string, useTLS bool) (*sessionReporter, error) {
+	t, err := key.Issue(&wire.Claims{Name: loginName, Server: true, Shared: true}, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	return &sessionReporter{balancers: balancers, config: agent.Config{Token: t.Text(), Gateways: gateways, NoLogin: true, NoTLS: !useTLS}}, nil
+}
+
+// Report implements login.Gateway.
+func (r *sessionReporter) Report(ctx context.Context, report *wire.SessionReport) (*wire.SessionReceipt, error) {
+	body, err := proto.Marshal(report)
+	if err != nil {
+		return nil, err
+	}
+	if r.agent == nil {
+		r.config.Server = r.balancers[r.turn%len(r.balancers)]
+		r.turn++
+		if r.agent, err = agent.Connect(ctx, r.config); err != nil {
+			return nil, err
+		}
+	}
+	reply, err := r.agent.Request(ctx, name.Gateway, &agent.Message{Type: "sessions", Body: body})
+	if err != nil {
+		if r.agent.Status().Gateway == "" { // its balancer may be gone too: start over with the next
+			_ = r.close()
+		}
+		return nil, err
+	}
+	r.heard.Store(true)
+	receipt := new(wire.SessionReceipt)
+	return receipt, proto.Unmarshal(reply.Body, receipt)
+}
+
+func (r *sessionReporter) close() error {
+	if r.agent != nil {
+		r.agent.Close()
+		r.agent = nil
+	}
+	return nil
+}

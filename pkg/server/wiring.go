@@ -1,0 +1,204 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"path/filepath"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/mooring/mooring/internal/balancer"
+	"github.com/mooring/mooring/internal/config"
+	"github.com/mooring/mooring/internal/endpoint"
+	"github.com/mooring/mooring/internal/gateway"
+	"github.com/mooring/mooring/internal/login"
+	"github.com/mooring/mooring/internal/socket"
+	"github.com/mooring/mooring/internal/store"
+)
+
+// wire builds the parts in the order in which they rely on each other.
+func (s *Server) wire(tiers Tiers) (err error) {
+	if err := s.loadKey(tiers); err != nil {
+		return err
+	}
+	var kept *store.Store
+	if tiers&Gateway != 0 { // first, as its lock gives the plainest word of a second start
+		if kept, err = s.addStore(); err != nil {
+			return err
+		}
+	}
+	if err := s.addHTTP(tiers); err != nil {
+		return err
+	}
+	if s.balancers, err = s.settings.BalancerAddresses(); err != nil {
+		return err
+	}
+	if tiers&Balancer != 0 {
+		if s.addresses.Balancer, err = s.addBalancer(s.settings.HostIP(), s.settings.Balancer, s.metrics); err != nil {
+			return err
+		}
+		s.balancers = append([]string{config.Inside(s.addresses.Balancer)}, s.balancers...)
+	} else if len(s.balancers) == 0 {
+		s.balancers = []string{s.settings.OwnBalancer()}
+	}
+	if tiers&Gateway != 0 {
+		if err := s.addGateway(kept); err != nil {
+			return err
+		}
+	}
+	if tiers&Login != 0 {
+		if err := s.addLogin(); err != nil {
+			return err
+		}
+	}
+	if tiers == All {
+		return s.addLocalEntrance()
+	}
+	return nil
+}
+
+func (s *Server) add(p part) { s.parts = append(s.parts, p) }
+
+func (s *Server) loadKey(tiers Tiers) (err error) {
+	if s.settings.MakesKey(tiers) {
+		path := s.settings.KeyPath()
+		if _, err := config.CreateKey(path); err == nil {
+			s.log.Info("made the cluster key; keep it secret, and keep a copy", "file", path)
+		} else if !errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("data: %w; name a folder where this user can write", err)
+		}
+	}
+	s.key, err = s.settings.ClusterKey()
+	return err
+}
+
+func (s *Server) addStore() (*store.Store, error) {
+	kept, err := store.Open(store.Options{Dir: filepath.Join(s.settings.Data, "store"), Reserve: s.settings.Queues.DiskReserve, Logger: s.log})
+	if err != nil {
+		return nil, err
+	}
+	s.add(part{close: kept.Close})
+	return kept, nil
+}
+
+func (s *Server) addHTTP(tiers Tiers) error {
+	address, err := s.settings.HTTPAddress(tiers)
+	if err != nil {
+		return err
+	}
+	listener, err := socket.OS{}.ListenTCP(address)
+	if err != nil {
+		return fmt.Errorf("http: %w; choose another http.listen or host", err)
+	}
+	s.addresses.HTTP = boundTo(listener, address)
+	handler := endpoint.Handler(s.metrics, s.Ready)
+	s.add(part{close: listener.Close, run: func(ctx context.Context) error { return endpoint.Serve(ctx, listener, handler) }})
+	return nil
+}
+
+func (s *Server) addBalancer(host netip.Addr, settings balancer.Settings, metrics prometheus.Registerer) (netip.AddrPort, error) {
+	b, err := balancer.New(balancer.Config{Settings: settings, Key: s.key, Host: host, Registerer: metrics, Logger: s.log})
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	s.add(part{run: b.Run, close: b.Close, ready: b.Ready})
+	return netip.AddrPortFrom(host, b.Addr().Port()), nil
+}
+
+func (s *Server) addGateway(kept *store.Store) error {
+	address := netip.AddrPortFrom(s.settings.HostIP(), uint16(s.settings.Gateway.Port))
+	listener, err := socket.OS{}.ListenTCP(address)
+	if err != nil {
+		return fmt.Errorf("gateway: %w; choose another gateway.port or host", err)
+	}
+	s.add(part{close: listener.Close})
+	s.addresses.Gateway = boundTo(listener, address)
+	advertised := socket.Join(s.settings.Advertised(), s.addresses.Gateway.Port())
+	g, err := gateway.New(gateway.Options{
+		Settings: s.settings.Gateway, Queues: s.settings.Queues, Key: s.key, Listener: listener,
+		Advertised: advertised, Store: kept, Logger: s.log, Metrics: s.metrics,
+	})
+	if err != nil {
+		return err
+	}
+	s.add(part{run: g.Run, ready: g.Ready})
+	// The reporter stops first, so the balancers hear of a drain before it begins.
+	return s.addReporter(balancer.Gateway, advertised, s.balancers, func() (uint64, bool) {
+		links, draining := g.Load()
+		return uint64(links), draining
+	})
+}
+
+func (s *Server) addReporter(role balancer.Role, address string, balancers []string, load func() (uint64, bool)) error {
+	r, err := balancer.NewReporter(balancer.ReporterConfig{
+		Key: s.key, Balancers: balancers, Role: role, Address: address, Load: load, Logger: s.log,
+	})
+	if err == nil {
+		s.add(part{run: r.Run, ready: r.Ready})
+	}
+	return err
+}
+
+func (s *Server) addLogin() error {
+	gateways, err := s.settings.GatewayAddresses()
+	if err != nil {
+		return err
+	}
+	if len(gateways) == 0 && s.addresses.Gateway.IsValid() {
+		gateways = []string{config.Inside(s.addresses.Gateway)}
+	}
+	reports, err := newSessionReporter(s.key, s.balancers, gateways, s.settings.Gateway.TLS)
+	if err != nil {
+		return err
+	}
+	s.add(part{close: reports.close, warm: reports.heard.Load})
+	l, err := login.New(login.Config{
+		Settings: s.settings.Login, Key: s.key, Balancers: s.balancers, Gateway: reports, Registerer: s.metrics, Logger: s.log,
+		Host: s.settings.HostIP(), Advertise: s.settings.Advertised(), AltHost: s.settings.AltHostIP(),
+	})
+	if err != nil {
+		return err
+	}
+	s.addresses.Login = netip.AddrPortFrom(s.settings.HostIP(), l.Addr().Port())
+	s.addresses.LoginSecond = netip.AddrPortFrom(s.settings.HostIP(), l.SecondAddr().Port())
+	s.add(part{run: l.Run, close: l.Close, ready: l.Ready})
+	return nil
+}
+
+// addLocalEntrance tells client commands on this machine where to connect. A
+// one-to-one NAT may not loop back, so where the advertised address is not the
+// bound one, they get a balancer of their own that names the bound one.
+func (s *Server) addLocalEntrance() error {
+	local := config.Local{
+		Balancer: config.Inside(s.addresses.Balancer), Gateway: config.Inside(s.addresses.Gateway),
+		HTTP: config.Inside(s.addresses.HTTP), NoTLS: !s.settings.Gateway.TLS,
+	}
+	if s.settings.Advertised() != s.settings.HostIP().String() {
+		settings := balancer.DefaultSettings()
+		settings.Port = 0
+		inner, err := s.addBalancer(netip.AddrFrom4([4]byte{127, 0, 0, 1}), settings, prometheus.NewRegistry())
+		if err != nil {
+			return err
+		}
+		local.Balancer = inner.String()
+		unloaded := func() (uint64, bool) { return 0, false } // there is no other to choose
+		if err := s.addReporter(balancer.Login, config.Inside(s.addresses.Login), []string{local.Balancer}, unloaded); err != nil {
+			return err
+		}
+	}
+	withdraw, err := s.settings.WriteLocal(local)
+	if err != nil {
+		return fmt.Errorf("data: %w; name a folder where this user can write", err)
+	}
+	s.add(part{close: withdraw})
+	return nil
+}
+
+// boundTo returns the address that was asked for, with the port that was given.
+func boundTo(listener net.Listener, asked netip.AddrPort) netip.AddrPort {
+	return netip.AddrPortFrom(asked.Addr(), uint16(listener.Addr().(*net.TCPAddr).Port))
+}
