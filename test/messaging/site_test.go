@@ -1,0 +1,225 @@
+// Package messaging tests what Agents are promised, against a gateway in this
+// process with real sockets and a real store.
+package messaging
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/goleak"
+
+	"github.com/mooring/mooring/internal/gateway"
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/store"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/wire"
+	"github.com/mooring/mooring/test/rig"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A site is one gateway and the means to connect to it.
+type site struct {
+	*testing.T
+	ctx      context.Context
+	key      *token.Key
+	dir      string
+	address  string
+	disk     *disk
+	settings gateway.Settings
+	queues   queue.Settings
+
+	gateway *gateway.Gateway
+	metrics *prometheus.Registry
+	stop    func()
+}
+
+// A disk is the real one, until it says that it is full.
+type disk struct {
+	vfs.FS
+	full atomic.Bool
+}
+
+func (d *disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	if d.full.Load() {
+		return vfs.DiskUsage{}, nil
+	}
+	return vfs.DiskUsage{AvailBytes: 1 << 40}, nil
+}
+
+func newSite(t *testing.T, adjust ...func(*site)) *site {
+	t.Parallel()
+	s := &site{
+		T: t, ctx: rig.Context(t), key: token.NewKey(), dir: filepath.Join(t.TempDir(), "store"), disk: &disk{FS: vfs.Default},
+		settings: gateway.DefaultSettings(), queues: queue.DefaultSettings(),
+	}
+	s.queues.Redelivery, s.queues.Grace = []time.Duration{0}, time.Hour
+	for _, f := range adjust {
+		f(s)
+	}
+	s.start()
+	t.Cleanup(func() { s.stop() })
+	return s
+}
+
+func (s *site) start() {
+	listener, err := net.Listen("tcp", cmp.Or(s.address, rig.Loopback()+":0"))
+	rig.Check(s, err)
+	s.address, s.metrics = listener.Addr().String(), prometheus.NewRegistry()
+	db, err := store.Open(store.Options{Dir: s.dir, Reserve: s.queues.DiskReserve, FS: s.disk})
+	rig.Check(s, err)
+	s.gateway, err = gateway.New(gateway.Options{
+		Settings: s.settings, Queues: s.queues, Key: s.key, Listener: listener, Store: db, Metrics: s.metrics,
+	})
+	rig.Check(s, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() { done <- errors.Join(s.gateway.Run(ctx), db.Close()) }()
+	s.stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			s.Error(err)
+		}
+	})
+}
+
+func (s *site) restart() {
+	s.stop()
+	s.start()
+}
+
+// config returns what connects an Agent with these claims.
+func (s *site) config(claims *wire.Claims) agent.Config {
+	tok, err := s.key.Issue(claims, time.Now())
+	rig.Check(s, err)
+	return agent.Config{Token: tok.Text(), Gateways: []string{s.address}, NoLogin: true, NoTLS: !s.settings.TLS}
+}
+
+func (s *site) connectWith(config agent.Config) *agent.Agent {
+	s.Helper()
+	a, err := agent.Connect(s.ctx, config)
+	rig.Check(s, err)
+	s.Cleanup(a.Close)
+	return a
+}
+
+// connect starts an Agent whose handler, if any, takes every type.
+func (s *site) connect(name string, handler agent.Handler, adjust ...func(*agent.Config)) *agent.Agent {
+	s.Helper()
+	config := s.config(&wire.Claims{Name: name, Admin: name == "admin", Shared: name == "shared"})
+	if handler != nil {
+		config.Handlers = map[string]agent.Handler{"*": handler}
+	}
+	for _, f := range adjust {
+		f(&config)
+	}
+	return s.connectWith(config)
+}
+
+func via(line *rig.Line) func(*agent.Config) {
+	return func(c *agent.Config) { c.Gateways = []string{line.Addr()} }
+}
+
+func (s *site) trySend(a *agent.Agent, to string, m *agent.Message) error {
+	receipt, err := a.Send(s.ctx, to, m)
+	if err != nil {
+		return err
+	}
+	return receipt.Wait(s.ctx)
+}
+
+func (s *site) send(a *agent.Agent, to string, bodies ...string) {
+	s.Helper()
+	for _, body := range bodies {
+		rig.Check(s, s.trySend(a, to, agent.Text(body)))
+	}
+}
+
+func (s *site) subscribe(a *agent.Agent, to string, options agent.SubscribeOptions) *agent.Subscription {
+	s.Helper()
+	sub, err := a.Subscribe(s.ctx, to, options)
+	rig.Check(s, err)
+	return sub
+}
+
+// expect receives the given bodies, in order, and returns the last message. A
+// trailing ! stands for the redelivered flag.
+func (s *site) expect(sub *agent.Subscription, bodies ...string) (m *agent.Message) {
+	s.Helper()
+	for _, want := range bodies {
+		var err error
+		m, err = sub.Receive(s.ctx)
+		rig.Check(s, err)
+		got := m.Text()
+		if m.Redelivered {
+			got += "!"
+		}
+		if got != want {
+			s.Fatalf("received %q, want %q", got, want)
+		}
+	}
+	return m
+}
+
+func (s *site) browse(a *agent.Agent, dest, selector string) (bodies []string) {
+	s.Helper()
+	for m, err := range a.Browse(s.ctx, dest, selector) {
+		rig.Check(s, err)
+		bodies = append(bodies, m.Text())
+	}
+	return bodies
+}
+
+func (s *site) expectHolds(a *agent.Agent, dest string, want ...string) {
+	s.Helper()
+	if got := s.browse(a, dest, ""); !slices.Equal(got, want) {
+		s.Fatalf("%s holds %q, want %q", dest, got, want)
+	}
+}
+
+func (s *site) expectErr(got, want error) {
+	s.Helper()
+	if !errors.Is(got, want) {
+		s.Fatalf("got error %v, want %v", got, want)
+	}
+}
+
+// metric sums a metric's series, or those with the given label value.
+func (s *site) metric(name, label string) (sum float64) {
+	families, err := s.metrics.Gather()
+	rig.Check(s, err)
+	for _, family := range families {
+		for _, m := range family.Metric {
+			if family.GetName() == name && (label == "" || m.Label[0].GetValue() == label) {
+				sum += m.GetCounter().GetValue() + m.GetGauge().GetValue()
+			}
+		}
+	}
+	return sum
+}
+
+func echo(_ context.Context, m *agent.Message) (*agent.Message, error) { return m, nil }
+
+// collect returns a handler that passes its messages on, for as long as it is wanted.
+func collect() (agent.Handler, <-chan *agent.Message) {
+	messages := make(chan *agent.Message)
+	return func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
+		select {
+		case messages <- m:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}, messages
+}
