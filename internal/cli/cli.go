@@ -44,6 +44,11 @@ func commands() []*cobra.Command {
 		statusCommand(),
 		queuesCommand(),
 		backupCommand(),
+		netcheckCommand(),
+		pingCommand(),
+		serveCommand(),
+		cpCommand(),
+		forwardCommand(),
 		simulateCommand(),
 
 		versionCommand(),

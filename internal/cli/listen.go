@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mooring/mooring/internal/share"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
@@ -22,7 +23,8 @@ func listenCommand() *cobra.Command {
 		Short: "Be an Agent, and print what it is sent",
 		Long: `Logs in and prints each notification, request and kept message sent to this
 Agent's name, starting with its mailbox. A kept message is acknowledged once it
-is printed. A request gets an empty reply, or with --echo its own body.`,
+is printed. A request gets an empty reply, or with --echo its own body.
+It also answers pings.`,
 		Example: `  mooring listen --as bob --echo
   mooring listen --server example.com --token "$TOKEN" --count 1 --json`,
 	}
@@ -65,6 +67,11 @@ func (l *listener) run(ctx context.Context, c *client, _ []string) error {
 	if err != nil {
 		return err
 	}
+	stopPings, err := answerPeers(a, new(share.Server))
+	if err != nil {
+		return err
+	}
+	defer stopPings()
 	c.remark("ready: listening as %s", a.Name())
 
 	select {

@@ -154,6 +154,12 @@ func assignInteger(dst reflect.Value, s string) error {
 	return nil
 }
 
+// ParseSize reads a number of bytes as the settings do.
+func ParseSize(s string) (size int64, err error) {
+	err = assignInteger(reflect.ValueOf(&size).Elem(), strings.TrimSpace(s))
+	return size, err
+}
+
 // ParseDuration is time.ParseDuration with advice in its errors.
 func ParseDuration(s string) (time.Duration, error) {
 	d, err := time.ParseDuration(s)

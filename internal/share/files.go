@@ -61,7 +61,9 @@ func (s *Server) get(stream net.Conn, target string) error {
 	if err != nil {
 		return err
 	}
-	file, err := transfer.Open(folder.Root.OpenFile, inside)
+	file, err := transfer.Open(func(_ string, flag int, perm fs.FileMode) (*os.File, error) {
+		return folder.Root.OpenFile(inside, flag, perm)
+	}, target)
 	if err != nil {
 		return explain(target, err)
 	}
