@@ -1,0 +1,183 @@
+# Every setting of Mooring, at its default. Copy what you need to change, and
+# name the file with --config. Flags and MOORING_* variables override it.
+# docs/settings.md has the rules.
+
+# Folder for the cluster key and the gateway's store.
+data: mooring-data
+
+# File that holds the cluster key. Empty means cluster.key in the data folder.
+key-file: ""
+
+# The cluster key's text, in place of a file. Give it as MOORING_KEY: other users can see flags.
+key: ""
+
+# The IP address to bind; 0.0.0.0 or :: for all.
+host: 127.0.0.1
+
+# The name or IP address that terminals are given. Empty means host.
+advertise: ""
+
+# A second IP address of this machine, with which a login server tells all kinds of NAT apart.
+alt-host: ""
+
+# Every balancer, as HOST[:PORT], for login servers and gateways to report to. Empty means the one on host.
+balancers: []
+
+# Where login servers reach the gateway, as HOST[:PORT], if its advertised address does not work from inside.
+gateways: []
+
+# The balancer, as HOST[:PORT]. Empty means the cluster on this machine.
+server: ""
+
+# The token to connect with. Empty makes an admin token from the cluster key.
+token: ""
+
+# Without a token: the name to act under. Empty takes a temporary one, which leaves no mailbox.
+as: ""
+
+# How long a client command tries to connect; 0 for no limit.
+connect-timeout: 10s
+
+# Where a server answers /metrics, /healthz and /readyz.
+http:
+  # IP:PORT, or a port on host. Empty means 7480, but 7481 for lbserver and 7482 for loginserver.
+  listen: ""
+
+# What goes to standard error.
+log:
+  # The least level logged: debug, info, warn or error.
+  level: info
+  # Form of log lines: text or json.
+  format: text
+
+# The first tier, which tells terminals where to log in.
+balancer:
+  # The balancer's port, for UDP and TCP; 0 picks a free one.
+  port: 7400
+  # A server that has not reported for this long gets no newcomers.
+  silence: 4s
+  # The most TCP connections at once; more are closed.
+  max-connections: 1024
+
+# The second tier: logins, heartbeats, NAT tests and STUN.
+login:
+  # The UDP port for logins, heartbeats and STUN; 0 picks a free one.
+  port: 3478
+  # The UDP port for NAT tests; 0 means the one after login.port.
+  second-port: 0
+  # The public IP address of alt-host, if a one-to-one NAT lies before it.
+  alt-advertise: ""
+  # The time between heartbeats that terminals are given.
+  heartbeat: 16s
+  # The slowest heartbeat allowed to a terminal that saves battery.
+  max-heartbeat: 10m
+  # A session ends when its heartbeat is overdue by this long.
+  expiry: 15s
+  # The most sessions; further terminals are sent to another server.
+  max-sessions: 1000000
+  # The most logins a second; the rest are dropped, and their terminals retry.
+  rate: 5000
+  # The most STUN answers a second to one source; 0 turns STUN off.
+  stun-rate: 50
+
+# The third tier, which routes messages.
+gateway:
+  # TCP port for Agents.
+  port: 7402
+  # Speak TLS 1.3. Turn it off only on a trusted network, and then in every Agent too.
+  tls: true
+  # Largest message body, in bytes; at most 16MiB.
+  max-body: 1MiB
+  # Links at once; fewer if the limit on open files is lower.
+  max-links: 1000000
+  # New connections taken each second, so that a fleet's return does not starve those already served.
+  admit-rate: 2500
+  # Time that a new connection has to prove its token.
+  register-timeout: 10s
+  # How often Agents ping. A link that is silent, or takes no data, for three times this is closed.
+  ping: 15s
+  # Bytes of notifications that one link may have on their way to one destination.
+  window: 262144
+  # Bytes that may wait for one link before it loses topic messages and is too busy for requests.
+  link-backlog: 32MiB
+  # Bytes of notifications that may wait for all links together; one link may take a quarter.
+  total-backlog: 512MiB
+  # Longest wait, on shutdown, for requests in flight.
+  drain: 10s
+
+# The gateway's queues, mailboxes and durable subscriptions.
+queues:
+  # Messages that one queue or mailbox may hold.
+  max-messages: 2000000
+  # Bytes that one queue or mailbox may hold.
+  max-bytes: 4GiB
+  # Messages that all queues together may hold; each costs about 100 bytes of memory.
+  total-messages: 10000000
+  # Bytes that all queues together may hold.
+  total-bytes: 32GiB
+  # Queues and durable subscriptions that may exist; mailboxes do not count.
+  max-queues: 100000
+  # Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit.
+  disk-reserve: 256MiB
+  # Waits before a rejected message comes again; the last repeats.
+  redelivery: [1s, 2s, 5s, 15s, 1m]
+  # Deliveries after which a failing message becomes a dead letter.
+  tries: 10
+  # How long a consumer whose link was cut keeps its unacknowledged messages.
+  grace: 15s
+  # How long a resent message is recognised as such.
+  resend-window: 24h
+  # Queues made at start-up, or given their own limits. The first that matches a queue counts.
+  #   - name: ""  # queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits.
+  #     topic: ""  # For a durable subscription: the topic that it keeps.
+  #     selector: ""  # For a durable subscription: which messages it keeps.
+  #     max-messages: 0  # Messages that it may hold.
+  #     max-bytes: 0  # Bytes that it may hold.
+  #     tries: 0  # Deliveries before a dead letter.
+  #     drop-oldest: false  # When full, drop the oldest message rather than refuse the new one.
+  declare: []
+
+# The login session of the client commands that keep one.
+terminal:
+  # Asking the balancer for a login server; it never gives up.
+  locating:
+    # The wait before each try; the last repeats.
+    waits: [0s, 2s, 4s, 4s, 8s]
+    # The most tries.
+    tries: 0
+  # Asking the login server for a session.
+  logging-in:
+    # The wait before each try; the last repeats.
+    waits: [0s, 2s, 4s, 4s, 8s]
+    # The most tries.
+    tries: 10
+  # Probes that are answered from another port and address.
+  detecting-firewall:
+    # The wait before each try; the last repeats.
+    waits: [0s, 500ms, 1s, 2s, 4s, 8s]
+    # The most tries.
+    tries: 5
+  # Probes to another port and address.
+  detecting-nat:
+    # The wait before each try; the last repeats.
+    waits: [0s, 2s, 4s, 4s, 8s]
+    # The most tries.
+    tries: 5
+  # Repeats of an unanswered heartbeat; its waits start at the second try.
+  heartbeating:
+    # The wait before each try; the last repeats.
+    waits: [1s, 2s, 4s]
+    # The most tries.
+    tries: 4
+  # Time between heartbeats; 0 takes the login server's.
+  heartbeat: 0s
+  # The fastest heartbeat, for a NAT that forgets quickly.
+  min-heartbeat: 2s
+  # If set, slow down as far as this where the NAT allows, to save battery and data.
+  max-heartbeat: 0s
+  # Time between checks that the heartbeat still fits the path.
+  recheck: 5m
+  # UDP silence after which the balancer is asked for gateways over TCP.
+  tcp-after: 1s
+  # Waits are shortened at random by up to this share; negative for none.
+  jitter: 0.2

@@ -1,0 +1,250 @@
+package server_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/server"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var key = token.NewKey()
+
+// settings returns the defaults, but with free ports and a folder of the test's own.
+func settings(t *testing.T) server.Settings {
+	s := server.DefaultSettings()
+	s.Data, s.Key, s.HTTP.Listen = t.TempDir(), key.Text(), "0"
+	s.Balancer.Port, s.Login.Port, s.Gateway.Port = 0, 0, 0
+	s.Queues.DiskReserve = 1 << 20
+	return s
+}
+
+type running struct {
+	*server.Server
+	stop func()
+}
+
+func start(t *testing.T, s server.Settings, tiers server.Tiers) running {
+	t.Helper()
+	srv, err := server.New(s, tiers, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan error, 1)
+	go func() { ended <- srv.Run(ctx) }()
+	stop := sync.OnceFunc(func() {
+		cancel()
+		if err := <-ended; err != nil {
+			t.Errorf("Run = %v", err)
+		}
+	})
+	t.Cleanup(stop)
+	select {
+	case <-srv.Started():
+	case err := <-ended:
+		ended <- nil
+		t.Fatalf("Run = %v before it served", err)
+	}
+	return running{srv, stop}
+}
+
+func (r running) get(t *testing.T, path string) (int, string) {
+	t.Helper()
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get("http://" + r.Addresses().HTTP.String() + path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return response.StatusCode, string(body)
+}
+
+func tokenOf(t *testing.T, name string) string {
+	t.Helper()
+	issued, err := key.Issue(&wire.Claims{Name: name, Admin: true}, time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return issued.Text()
+}
+
+func connect(t *testing.T, name string, config agent.Config) *agent.Agent {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	config.Token = tokenOf(t, name)
+	a, err := agent.Connect(ctx, config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(a.Close)
+	return a
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still not so: %s", what)
+		}
+	}
+}
+
+func awaitSession(t *testing.T, a *agent.Agent) {
+	t.Helper()
+	eventually(t, "the gateway knows the session of "+a.Name(), func() bool {
+		terminal, err := a.Who(t.Context(), a.Name())
+		return err == nil && terminal.Session != nil
+	})
+}
+
+func TestLoginServesWithoutAGatewayAndJoinsOneLater(t *testing.T) {
+	t.Parallel()
+	s := settings(t)
+	s.Balancers = []string{start(t, s, server.Balancer).Addresses().Balancer.String()}
+	login := start(t, s, server.Login)
+	eventually(t, "the login server is ready", func() bool { return login.Ready() == nil })
+
+	loggedIn := make(chan struct{})
+	signal := sync.OnceFunc(func() { close(loggedIn) })
+	var gateway sync.WaitGroup
+	gateway.Go(func() {
+		<-loggedIn
+		start(t, s, server.Gateway)
+	})
+	a := connect(t, "early", agent.Config{Server: s.Balancers[0], OnChange: func(status agent.Status) {
+		if status.State == agent.Heartbeating {
+			signal()
+		}
+	}})
+	gateway.Wait()
+	awaitSession(t, a)
+}
+
+func TestLoginReachesAGatewayThatAdvertisesWhatItCannotReach(t *testing.T) {
+	t.Parallel()
+	s := settings(t)
+	s.Balancers = []string{start(t, s, server.Balancer).Addresses().Balancer.String()}
+	hidden := s
+	hidden.Advertise = "127.0.0.2" // where it does not listen
+	s.Gateways = []string{start(t, hidden, server.Gateway).Addresses().Gateway.String()}
+	start(t, s, server.Login)
+	awaitSession(t, connect(t, "inside", agent.Config{Server: s.Balancers[0], Gateways: s.Gateways}))
+}
+
+func TestAllTiersWorkBehindANATThatDoesNotLoopBack(t *testing.T) {
+	t.Parallel()
+	s := settings(t)
+	s.Advertise = "127.0.0.2" // where nothing listens
+	up := start(t, s, server.All)
+	local, ok := s.ReadLocal()
+	if !ok {
+		t.Fatal("it left no word for local commands")
+	}
+	a := connect(t, "local", agent.Config{Server: local.Balancer, Gateways: []string{local.Gateway}})
+	awaitSession(t, a)
+	servers, err := a.Servers(t.Context())
+	if err != nil || len(servers) != 2 {
+		t.Fatalf("Servers = %v, %v", servers, err)
+	}
+	for _, listed := range servers {
+		if !strings.HasPrefix(listed.Address, "127.0.0.2:") {
+			t.Errorf("%v does not advertise", listed)
+		}
+	}
+	up.stop()
+	if _, ok := s.ReadLocal(); ok {
+		t.Error("its word for local commands outlives it")
+	}
+}
+
+func TestReadinessSaysWhatIsMissing(t *testing.T) {
+	t.Parallel()
+	silent, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	s := settings(t)
+	s.Balancers = []string{silent.LocalAddr().String()}
+	s.Queues.DiskReserve = 1 << 60
+	gateway := start(t, s, server.Gateway)
+	if status, body := gateway.get(t, "/readyz"); status != http.StatusServiceUnavailable ||
+		!strings.Contains(body, s.Balancers[0]) || !strings.Contains(body, "disk") {
+		t.Errorf("/readyz: %d %s; want the balancer's address and the disk", status, body)
+	}
+	if status, body := gateway.get(t, "/healthz"); status != http.StatusOK {
+		t.Errorf("/healthz: %d %s", status, body)
+	}
+}
+
+func TestFailedStartFreesAllThatItTook(t *testing.T) {
+	t.Parallel()
+	taken, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	s := settings(t)
+	s.Login.Port = taken.LocalAddr().(*net.UDPAddr).Port // the last to be bound
+	if _, err := server.New(s, server.All, nil); err == nil || !strings.Contains(err.Error(), "login.port") {
+		t.Fatalf("New = %v, want the key of the port that is taken", err)
+	}
+	s.Login.Port = 0
+	start(t, s, server.All)
+}
+
+func TestOnlyAllTiersMakeAKeyAndOnlyInTheDataFolder(t *testing.T) {
+	t.Parallel()
+	s := settings(t)
+	s.Key, s.Balancer.Port = "", 1
+	named := s
+	named.KeyFile = s.Data + "/slip.key"
+	for tiers, s := range map[server.Tiers]server.Settings{server.Gateway: s, server.All: named} {
+		if _, err := server.New(s, tiers, nil); err == nil || !strings.Contains(err.Error(), "no cluster key") {
+			t.Errorf("tiers %d: New = %v", tiers, err)
+		}
+	}
+	s.Balancer.Port = 0
+	var texts [2]string
+	for i := range texts {
+		start(t, s, server.All).stop()
+		content, err := os.ReadFile(s.KeyPath())
+		if err != nil {
+			t.Fatal(err)
+		}
+		texts[i] = string(content)
+	}
+	if texts[0] != texts[1] {
+		t.Error("a restart changed the key")
+	}
+}
+
+func Example() {
+	settings := server.DefaultSettings()
+	settings.Data = "/var/lib/mooring"
+	s, err := server.New(settings, server.All, nil)
+	if err == nil {
+		err = s.Run(context.Background())
+	}
+	fmt.Println(err)
+}
