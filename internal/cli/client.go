@@ -136,8 +136,11 @@ func (c *client) connect(ctx context.Context, cfg agent.Config) (a *agent.Agent,
 		if c.settings.Server == "" {
 			remedy = "start `mooring up` in this folder, or give --server"
 		}
-		cause := strings.TrimPrefix(err.Error(), "timed out waiting for a gateway: ")
-		return nil, fmt.Errorf("no connection after %v: %s; %s", c.settings.ConnectTimeout, cause, remedy)
+		cause, known := strings.CutPrefix(err.Error(), "timed out waiting for a gateway: ")
+		if !known {
+			cause = "no answer"
+		}
+		return nil, fmt.Errorf("no connection through %s after %v: %s; %s", cfg.Server, c.settings.ConnectTimeout, cause, remedy)
 	}
 	return a, err
 }

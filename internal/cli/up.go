@@ -53,7 +53,7 @@ func runDemo(ctx context.Context, out *output, settings config.Settings, bound s
 	}
 	settings.Server = "" // this cluster, whatever MOORING_SERVER says
 	f := &fleet.Fleet{
-		Config: (&client{output: out, settings: settings}).locate(agent.Config{}), Tokens: tokens, Every: 4 * time.Second,
+		Config: (&client{output: out, settings: settings}).locate(agent.Config{}), Tokens: tokens, Every: 2 * time.Second,
 		OnMessage: func(m *agent.Message) { out.remark("%.200s", newMessageResult(m)) },
 	}
 	out.remark("")
@@ -94,7 +94,7 @@ In a second terminal, in this folder, try:
   %[2]s request demo/camera-1 hello
 
   # Watch their readings, or only some.
-  %[2]s receive %[3]s --selector "celsius > 20" --count 5
+  %[2]s receive %[3]s --selector "celsius >= 20" --count 3
 
   # Leave a message on disk, and collect it.
   %[2]s send queue:jobs "open door 2"
