@@ -115,6 +115,12 @@ func (h *Host) Answer(from string, hello []byte, established func(*Conn)) ([]byt
 	return reply, nil
 }
 
+// Decline returns the reply that turns a caller away.
+func Decline(format string, args ...any) []byte {
+	reply, _ := proto.Marshal(&wire.PeerHello{Refusal: wire.Fail(0, format, args...).Text}) // Fail makes only what encodes
+	return reply
+}
+
 func (h *Host) hello() (id path.ID, hello []byte, err error) {
 	identity, err := h.identity()
 	if err != nil {
@@ -129,7 +135,10 @@ func (h *Host) hello() (id path.ID, hello []byte, err error) {
 // admit makes room for a connection, which the caller must run.
 func (h *Host) admit(id path.ID, name string, theirs []byte) (*Conn, *tls.Config, error) {
 	var hello wire.PeerHello
-	if proto.Unmarshal(theirs, &hello) != nil || len(hello.Id) != len(id) || len(hello.Fingerprint) != sha256.Size {
+	if proto.Unmarshal(theirs, &hello) == nil && hello.Refusal != "" {
+		return nil, nil, wire.Fail(wire.Code_CODE_FORBIDDEN, "%s", hello.Refusal)
+	}
+	if len(hello.Id) != len(id) || len(hello.Fingerprint) != sha256.Size {
 		return nil, nil, wire.Fail(wire.Code_CODE_INVALID, "%s does not speak this version's peer protocol; check that it is an Agent, and up to date", name)
 	}
 	identity, err := h.identity()

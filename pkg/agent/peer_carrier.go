@@ -80,9 +80,9 @@ func (p *peers) close() {
 func (a *Agent) onReserved(d *delivery, m *Message) {
 	switch {
 	case m.Type != helloType:
-		d.answer(nil, wire.Fail(wire.Code_CODE_INVALID, "types that start with %q are reserved; choose another", reservedPrefix))
+		d.answer(nil, wire.Fail(wire.Code_CODE_HANDLER, "types that start with %q are reserved; choose another", reservedPrefix))
 	case a.peers.listener == nil:
-		d.answer(nil, wire.Fail(wire.Code_CODE_FORBIDDEN, "%s takes no peer connections; run `mooring serve` there, or call Listen", a.name))
+		_ = d.reply(&Message{Body: peer.Decline("%s takes no peer connections; run `mooring serve` there, or call Listen", a.name)})
 	default:
 		a.peers.listener.onHello(d, m)
 	}

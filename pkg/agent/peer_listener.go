@@ -101,7 +101,7 @@ func (l *Listener) onHello(d *delivery, m *Message) {
 
 func (l *Listener) decide(m *Message) ([]byte, error) {
 	if caller := name.Base(m.From); l.allow != nil && !l.allow(caller) {
-		return nil, wire.Fail(wire.Code_CODE_FORBIDDEN, "%s declines connections from %s", l.agent.name, caller)
+		return peer.Decline("%s declines connections from %s", l.agent.name, caller), nil
 	}
 	return l.host.Answer(m.From, m.Body, func(conn *peer.Conn) {
 		l.agent.mu.Lock()

@@ -31,7 +31,9 @@ type PeerHello struct {
 	// Eight random bytes. They start each of the sender's QUIC connection ids.
 	Id []byte `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// SHA-256 of the sender's certificate.
-	Fingerprint   []byte `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint []byte `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// Alone in a reply: why the callee declines.
+	Refusal       string `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -78,6 +80,13 @@ func (x *PeerHello) GetFingerprint() []byte {
 		return x.Fingerprint
 	}
 	return nil
+}
+
+func (x *PeerHello) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
 }
 
 // PeerProbe tests a path between peers. Its packet is the byte 15, the receiver's
@@ -383,10 +392,11 @@ var File_mooring_v1_peer_proto protoreflect.FileDescriptor
 const file_mooring_v1_peer_proto_rawDesc = "" +
 	"\n" +
 	"\x15mooring/v1/peer.proto\x12\n" +
-	"mooring.v1\x1a\x16mooring/v1/frame.proto\"=\n" +
+	"mooring.v1\x1a\x16mooring/v1/frame.proto\"W\n" +
 	"\tPeerHello\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12 \n" +
-	"\vfingerprint\x18\x02 \x01(\fR\vfingerprint\"_\n" +
+	"\vfingerprint\x18\x02 \x01(\fR\vfingerprint\x12\x18\n" +
+	"\arefusal\x18\x03 \x01(\tR\arefusal\"_\n" +
 	"\tPeerProbe\x12\x1c\n" +
 	"\tchallenge\x18\x01 \x01(\x06R\tchallenge\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x1c\n" +
