@@ -38,6 +38,7 @@ var quicConfig = &quic.Config{
 	MaxIncomingUniStreams:   -1,
 	EnableDatagrams:         true,
 	// A stream that nobody reads holds on to its window. Many of them must not stop the rest.
+	InitialStreamReceiveWindow:     64 << 10,
 	MaxStreamReceiveWindow:         4 << 20,
 	InitialConnectionReceiveWindow: 32 << 20,
 	MaxConnectionReceiveWindow:     32 << 20,
