@@ -90,11 +90,15 @@ func (s *Server) handshake(now time.Time, a applicant) ([]byte, drop) {
 	}
 
 	result := s.decide(now, tok, a.path)
+	granted := result.Refusal == wire.RefusalReason_REFUSAL_REASON_UNSPECIFIED
+	if granted {
+		defer s.sessions.release()
+	}
 	answer, channel, err := responder.Finish(wire.AppendPadded(nil, result, 0))
 	if err != nil {
 		return nil, dropForged
 	}
-	if result.Refusal != wire.RefusalReason_REFUSAL_REASON_UNSPECIFIED {
+	if !granted {
 		return answer, served
 	}
 	return s.sessions.offer(&live{
@@ -111,6 +115,7 @@ var (
 )
 
 // decide returns what a terminal that has proved its token is told.
+// Unless that is a refusal, it has reserved a place.
 func (s *Server) decide(now time.Time, tok *token.Token, path socket.Path) *wire.LoginResult {
 	refusal := func(reason wire.RefusalReason, why error) *wire.LoginResult {
 		s.noteRefusal(tok.Claims.Name, path, reason, why)
@@ -119,7 +124,7 @@ func (s *Server) decide(now time.Time, tok *token.Token, path socket.Path) *wire
 	if err := tok.CheckExpiry(now); err != nil {
 		return refusal(wire.RefusalReason_REFUSAL_REASON_EXPIRED, err)
 	}
-	if _, full := s.load(); full {
+	if !s.sessions.reserve(s.settings.MaxSessions) {
 		return refusal(wire.RefusalReason_REFUSAL_REASON_FULL, errFull)
 	}
 	result := &wire.LoginResult{

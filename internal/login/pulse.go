@@ -55,7 +55,7 @@ func (s *Server) takePulse(now time.Time, id uint64, b []byte, path socket.Path,
 	if l == nil {
 		return dropNoSession
 	}
-	counter, newest, err := l.channel.Open(b, pulse)
+	counter, err := l.channel.Open(b, pulse)
 	switch {
 	case errors.Is(err, seal.ErrReplayed):
 		return dropReplayed
@@ -72,14 +72,13 @@ func (s *Server) takePulse(now time.Time, id uint64, b []byte, path socket.Path,
 		return dropReplayed
 	}
 	s.metrics.count(pulse, &l.totals)
-	if newest { // a delayed datagram must not undo what a later one said
+	if pulse.Purpose == wire.Purpose_PURPOSE_MARK {
+		l.mark = new(path)
+	} else if counter >= l.latest { // a delayed datagram must not undo what a later one said
+		l.latest = counter
 		within := min(time.Duration(pulse.WithinMillis)*time.Millisecond, s.settings.slowest())
 		ss.extend(l, now.Add(within+s.settings.Expiry))
-		if pulse.Purpose == wire.Purpose_PURPOSE_MARK {
-			l.mark = new(path)
-		} else {
-			ss.follow(l, path, pulse)
-		}
+		ss.follow(l, path, pulse)
 	}
 
 	sc.echo.Pulse, sc.echo.Public, sc.echo.Alone = uint32(counter), wire.AppendAddress(sc.echo.Public[:0], path.Remote), false

@@ -18,6 +18,7 @@ type live struct {
 	channel *seal.Channel
 	answer  []byte // to its login; nil once the first sealed datagram has confirmed the session
 	path    socket.Path
+	latest  uint64       // the highest counter that came from the main socket
 	mark    *socket.Path // of the terminal's side socket
 	totals  totals
 
@@ -48,13 +49,14 @@ type sessions struct {
 	metrics *metrics
 	news    *news
 
-	mu     sync.Mutex
-	byID   map[uint64]*live
-	table  *session.Table // the confirmed ones
-	total  int            // of the table
-	due    deadlines
-	serial uint64
-	proxy  proxyWatch
+	mu       sync.Mutex
+	byID     map[uint64]*live
+	table    *session.Table // the confirmed ones
+	total    int            // of the table
+	reserved int            // for handshakes under way
+	due      deadlines
+	serial   uint64
+	proxy    proxyWatch
 }
 
 func newSessions(m *metrics, log *slog.Logger) *sessions {
@@ -68,6 +70,23 @@ func (ss *sessions) count() int {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	return ss.total
+}
+
+// reserve keeps a place for a handshake until release, unless all are taken. Unconfirmed sessions take one too.
+func (ss *sessions) reserve(places int) bool {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	free := len(ss.byID)+ss.reserved < places
+	if free {
+		ss.reserved++
+	}
+	return free
+}
+
+func (ss *sessions) release() {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	ss.reserved--
 }
 
 // answerTo reports whether id is in use, and returns the answer to its login if that may have been lost.

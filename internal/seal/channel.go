@@ -35,21 +35,21 @@ func (c *Channel) Seal(buf []byte, m proto.Message, size int) []byte {
 	return b
 }
 
-// Open decrypts a datagram in place, into m. It returns the datagram's counter,
-// and whether that is the highest so far.
-func (c *Channel) Open(b []byte, m proto.Message) (counter uint64, newest bool, err error) {
+// Open decrypts a datagram in place, into m, and returns its counter.
+func (c *Channel) Open(b []byte, m proto.Message) (counter uint64, err error) {
 	if len(b) < clearSize+tagSize {
-		return 0, false, ErrForged
+		return 0, ErrForged
 	}
 	counter = binary.BigEndian.Uint64(b[wire.DatagramHeaderSize:])
 	if !c.seen.fresh(counter) {
-		return 0, false, ErrReplayed
+		return 0, ErrReplayed
 	}
 	plain, err := c.in.Decrypt(b[clearSize:clearSize], counter, b[:clearSize], b[clearSize:])
 	if err != nil {
-		return 0, false, ErrForged
+		return 0, ErrForged
 	}
-	return counter, c.seen.add(counter), wire.UnmarshalPadded(plain, m)
+	c.seen.add(counter)
+	return counter, wire.UnmarshalPadded(plain, m)
 }
 
 // A window remembers which of the latest 64 counters have been seen.
@@ -63,11 +63,9 @@ func (w *window) fresh(counter uint64) bool {
 	return counter > w.top || age < 64 && w.bits>>age&1 == 0
 }
 
-// add records a fresh counter and reports whether it is the highest.
-func (w *window) add(counter uint64) bool {
+func (w *window) add(counter uint64) {
 	if counter > w.top {
 		w.top, w.bits = counter, w.bits<<(counter-w.top)
 	}
 	w.bits |= 1 << (w.top - counter)
-	return counter == w.top
 }

@@ -17,9 +17,10 @@ import (
 const minGrace = 100 * time.Millisecond
 
 type detection struct {
-	seen  nat.Evidence
-	endAt time.Time // set once enough controls are in: when the filtering test ends
-	alone bool      // some probe got no Echo from a second address because none was sent
+	seen     nat.Evidence
+	endAt    time.Time // set once enough controls are in: when the filtering test ends
+	alone    bool      // some probe got no Echo from a second address because none was sent
+	restarts int       // of the filtering test's schedule
 
 	target netip.AddrPort  // of the present mapping probe
 	result *netip.AddrPort // the field of seen that its answer fills
@@ -50,7 +51,11 @@ func (m *Machine) tickFirewall(now time.Time) {
 			seen.FromOtherAddress = nat.No
 		}
 		m.detectNAT(now)
-	case m.runOut(now): // not even controls get in, which says nothing about a filter
+	case !m.runOut(now):
+	case m.detection.restarts < m.session.asked.controls: // a burst of loss; each control earns one more round
+		m.detection.restarts++
+		m.start(&m.timer, DetectingFirewall, now)
+	default: // not even controls get in, which says nothing about a filter
 		m.detectNAT(now)
 	}
 }
@@ -58,7 +63,7 @@ func (m *Machine) tickFirewall(now time.Time) {
 // onFirewallControl sends the next try at once: this one has had its chance.
 func (m *Machine) onFirewallControl(now time.Time, echo *wire.Echo) {
 	m.detection.alone = m.detection.alone || echo.Alone
-	if m.session.asked.controls < m.cfg.Schedule.DetectingFirewall.Tries {
+	if !m.session.asked.conclusive(m.cfg.Schedule.DetectingFirewall.Tries) {
 		m.start(&m.timer, DetectingFirewall, now)
 		return
 	}
@@ -81,7 +86,6 @@ func (m *Machine) onStranger(now time.Time, path socket.Path, echo *wire.Echo) b
 		return false
 	}
 	if seen.FromOtherAddress == nat.Yes || !m.session.other().IsValid() {
-		m.status.Local, m.status.Public = path.Local, wire.ParseAddress(echo.Public)
 		m.detectNAT(now)
 	}
 	return true

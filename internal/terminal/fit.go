@@ -116,7 +116,7 @@ func (m *Machine) onFitEcho(now time.Time, on Socket, echo *wire.Echo) bool {
 	case f.phase == marking && control:
 		f.enter(silent, now.Add(f.search.Silence()))
 	case f.phase == knocking && control:
-		if f.asked.controls++; f.asked.controls < m.cfg.Schedule.DetectingFirewall.Tries {
+		if f.asked.controls++; !f.asked.conclusive(m.cfg.Schedule.DetectingFirewall.Tries) {
 			m.start(&f.timer, DetectingFirewall, now)
 		} else {
 			f.timer.Stop()

@@ -7,9 +7,10 @@ import (
 )
 
 type beat struct {
-	began  time.Time // the latest heartbeat's first try
-	first  bool      // no heartbeat has been answered since detection
-	totals totals    // as the latest try reported them
+	began    time.Time     // the latest heartbeat's first try
+	first    bool          // no heartbeat has been answered since detection
+	promised time.Duration // the interval that the latest try announced
+	totals   totals        // as the latest try reported them
 }
 
 func (m *Machine) tickHeartbeat(now time.Time) {
@@ -18,7 +19,7 @@ func (m *Machine) tickHeartbeat(now time.Time) {
 		if m.timer.Tries() == 1 {
 			m.beat.began = now
 		}
-		m.beat.totals = m.totals
+		m.beat.totals, m.beat.promised = m.totals, m.status.Heartbeat
 		verdict := m.status.NAT
 		m.ask(now, &wire.Pulse{
 			Purpose:   wire.Purpose_PURPOSE_HEARTBEAT,
@@ -37,12 +38,14 @@ func (m *Machine) tickHeartbeat(now time.Time) {
 func (m *Machine) onHeartbeatAnswer(now time.Time, moved bool) {
 	m.session.acknowledged = m.beat.totals
 	if moved {
-		// Nobody has sent through the new mapping's filter yet, so this socket will do.
+		// The filtering test needs a new socket: behind two NATs, the inner one may
+		// still remember the last test. The session follows.
+		m.main = m.newSocket()
 		m.chooseHeartbeat()
 		m.detect(now)
 		return
 	}
-	interval := m.status.Heartbeat
+	interval := min(m.status.Heartbeat, m.beat.promised)
 	if m.beat.first { // terminals that logged in together part here
 		interval, m.beat.first = m.jittered(interval), false
 	}

@@ -46,7 +46,7 @@ func (m *Machine) tickLocating(now time.Time) {
 			m.main = m.newSocket()
 		}
 		m.askBalancer(wire.NewDatagram(wire.DatagramLocate, m.nonce, &wire.Locate{Try: uint32(try), Failed: m.failed}, wire.MinRequestSize))
-		if l.askAt.IsZero() && (m.gateways == nil || m.status.NAT.Kind != nat.UDPBlocked) {
+		if l.askAt.IsZero() && (m.gateways == nil || !m.suspectsBlock()) {
 			l.askAt = now.Add(m.cfg.Schedule.TCPAfter)
 		}
 	}
@@ -77,10 +77,15 @@ func (m *Machine) AnsweredOverTCP(now time.Time, gateways []string, err error) {
 		return
 	}
 	m.learn(gateways)
-	if l := &m.locating; !l.heard && l.check.Next().IsZero() && m.status.NAT.Kind != nat.UDPBlocked {
+	if l := &m.locating; !l.heard && !m.suspectsBlock() {
 		l.check.Waits = blockedWaits
 		l.check.Reset(now, blockedProbes)
 	}
+}
+
+// suspectsBlock reports whether TCP has been answered since UDP last was.
+func (m *Machine) suspectsBlock() bool {
+	return !m.locating.check.Next().IsZero() || m.status.NAT.Kind == nat.UDPBlocked
 }
 
 func (m *Machine) heardUDP() {

@@ -38,6 +38,12 @@ func (e *exchange) sentAt(echo *wire.Echo) (time.Time, bool) {
 	return e.tries[i].at, true
 }
 
+// conclusive reports whether enough controls have come for the lack of another
+// Echo to mean something: the usual number, and up to as many again if some were lost.
+func (e *exchange) conclusive(usual int) bool {
+	return e.controls >= usual+min(len(e.tries)-e.controls, usual)
+}
+
 // pulse sends p to the login server, as a try of the given exchange.
 func (m *Machine) pulse(now time.Time, from Socket, p *wire.Pulse, of *exchange) {
 	s := &m.session
@@ -55,7 +61,7 @@ func (m *Machine) ask(now time.Time, p *wire.Pulse) {
 
 func (m *Machine) onSealed(now time.Time, on Socket, path socket.Path, b []byte) bool {
 	var echo wire.Echo
-	if _, _, err := m.session.channel.Open(b, &echo); err != nil {
+	if _, err := m.session.channel.Open(b, &echo); err != nil {
 		return false
 	}
 	if echo.Kind == wire.EchoKind_ECHO_KIND_FAREWELL {
@@ -66,16 +72,17 @@ func (m *Machine) onSealed(now time.Time, on Socket, path socket.Path, b []byte)
 		return m.onFitEcho(now, on, &echo)
 	}
 	at, ok := m.session.asked.sentAt(&echo)
-	switch {
-	case !ok || on != m.main:
+	control := echo.Kind == wire.EchoKind_ECHO_KIND_CONTROL
+	if !ok || on != m.main || !control && m.status.State != DetectingFirewall {
 		return false
-	case echo.Kind != wire.EchoKind_ECHO_KIND_CONTROL:
-		return m.status.State == DetectingFirewall && m.onStranger(now, path, &echo)
 	}
-	m.session.asked.controls++
 	public := wire.ParseAddress(echo.Public)
 	moved := public != m.status.Public
 	m.status.RTT, m.status.Local, m.status.Public = now.Sub(at), path.Local, public
+	if !control {
+		return m.onStranger(now, path, &echo)
+	}
+	m.session.asked.controls++
 	switch m.status.State {
 	case DetectingFirewall:
 		m.onFirewallControl(now, &echo)
