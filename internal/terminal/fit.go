@@ -134,8 +134,8 @@ func (m *Machine) endTrial(now time.Time, survived bool) {
 	m.fit.search.Record(survived)
 	was := m.status.Heartbeat
 	m.status.Heartbeat = m.fit.search.Heartbeat()
-	if m.status.Heartbeat < was && m.status.State == Heartbeating && m.timer.Tries() == 0 {
-		m.enter(Heartbeating, now)
+	if m.status.Heartbeat < was {
+		m.Beat(now)
 	}
 	m.nextTrial(now)
 }

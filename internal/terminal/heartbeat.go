@@ -13,6 +13,20 @@ type beat struct {
 	totals   totals        // as the latest try reported them
 }
 
+// minBeatGap bounds the heartbeats that Beat can cause.
+const minBeatGap = time.Second
+
+// Beat brings the next heartbeat forward, for a caller who suspects that the public address has changed.
+func (m *Machine) Beat(now time.Time) {
+	at := m.beat.began.Add(minBeatGap)
+	if at.Before(now) {
+		at = now
+	}
+	if m.status.State == Heartbeating && m.timer.Tries() == 0 && at.Before(m.timer.Next()) {
+		m.enter(Heartbeating, at)
+	}
+}
+
 func (m *Machine) tickHeartbeat(now time.Time) {
 	switch {
 	case m.try(now):

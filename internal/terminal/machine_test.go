@@ -215,11 +215,11 @@ func TestOfflineIsSilentFromEveryState(t *testing.T) {
 
 func TestBadScheduleNamesItsKey(t *testing.T) {
 	for key, schedule := range map[string]Schedule{
-		"schedule.locating.waits":     {Locating: Step{Waits: []time.Duration{0}}},
-		"schedule.logging-in.tries":   {LoggingIn: Step{Tries: -1}},
-		"schedule.heartbeating.waits": {Heartbeating: Step{Waits: []time.Duration{-1, time.Second}}},
-		"schedule.heartbeat":          {Heartbeat: 16},
-		"schedule.jitter":             {Jitter: math.NaN()},
+		"terminal.locating.waits":     {Locating: Step{Waits: []time.Duration{0}}},
+		"terminal.logging-in.tries":   {LoggingIn: Step{Tries: -1}},
+		"terminal.heartbeating.waits": {Heartbeating: Step{Waits: []time.Duration{-1, time.Second}}},
+		"terminal.heartbeat":          {Heartbeat: 16},
+		"terminal.jitter":             {Jitter: math.NaN()},
 	} {
 		if _, err := New(Config{Schedule: schedule}); err == nil || !strings.HasPrefix(err.Error(), key+" is") {
 			t.Errorf("%s: %v", key, err)

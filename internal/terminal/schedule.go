@@ -56,15 +56,15 @@ func (s Schedule) Validate() error {
 	for state := Locating; state <= Heartbeating; state++ {
 		step := s.step(state)
 		if n := len(step.Waits); n > 0 && (slices.Min(step.Waits) < 0 || step.Waits[n-1] < minWait) {
-			errs = append(errs, fmt.Errorf("schedule.%s.waits is %v: none may be negative, and the last, which repeats, must be at least %v", state, step.Waits, minWait))
+			errs = append(errs, fmt.Errorf("terminal.%s.waits is %v: none may be negative, and the last, which repeats, must be at least %v", state, step.Waits, minWait))
 		}
 		if step.Tries < 0 {
-			errs = append(errs, fmt.Errorf("schedule.%s.tries is %d: give a positive number, or 0 for the default", state, step.Tries))
+			errs = append(errs, fmt.Errorf("terminal.%s.tries is %d: give a positive number, or 0 for the default", state, step.Tries))
 		}
 	}
 	check := func(key string, d time.Duration) {
 		if d != 0 && d < minWait {
-			errs = append(errs, fmt.Errorf("schedule.%s is %v: give at least %v, or 0 for the default", key, d, minWait))
+			errs = append(errs, fmt.Errorf("terminal.%s is %v: give at least %v, or 0 for the default", key, d, minWait))
 		}
 	}
 	check("heartbeat", s.Heartbeat)
@@ -73,7 +73,7 @@ func (s Schedule) Validate() error {
 	check("recheck", s.Recheck)
 	check("tcp-after", s.TCPAfter)
 	if !(s.Jitter < 1) {
-		errs = append(errs, fmt.Errorf("schedule.jitter is %v: give a share below 1", s.Jitter))
+		errs = append(errs, fmt.Errorf("terminal.jitter is %v: give a share below 1", s.Jitter))
 	}
 	return errors.Join(errs...)
 }

@@ -51,6 +51,7 @@ type Uplink struct {
 
 	offline atomic.Bool
 	wake    chan struct{} // offline has changed
+	beat    chan struct{} // Beat was called
 	status  atomic.Pointer[terminal.Status]
 	shared  atomic.Pointer[socket.Conn]
 
@@ -86,6 +87,7 @@ func New(cfg Config) (*Uplink, error) {
 	u := &Uplink{
 		cfg:     cfg,
 		wake:    make(chan struct{}, 1),
+		beat:    make(chan struct{}, 1),
 		events:  make(chan func(time.Time)),
 		machine: machine,
 		sockets: make(map[terminal.Socket]socket.Conn),
@@ -100,8 +102,16 @@ func (u *Uplink) Status() terminal.Status { return *u.status.Load() }
 // SetOnline logs out and falls silent, or starts locating again. It does not wait for either.
 func (u *Uplink) SetOnline(online bool) {
 	u.offline.Store(!online)
+	signal(u.wake)
+}
+
+// Beat asks for a heartbeat now, to learn of a new public address. It does not
+// wait, and causes at most one a second.
+func (u *Uplink) Beat() { signal(u.beat) }
+
+func signal(c chan<- struct{}) {
 	select {
-	case u.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -142,6 +152,8 @@ func (u *Uplink) Run(ctx context.Context) error {
 			event(time.Now())
 		case <-u.wake:
 			u.machine.SetOnline(time.Now(), !u.offline.Load())
+		case <-u.beat:
+			u.machine.Beat(time.Now())
 		case <-timer.C:
 		case <-ctx.Done():
 		}

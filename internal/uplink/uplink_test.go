@@ -215,3 +215,23 @@ func TestTerminalsMoveWhenTheirLoginServerGoes(t *testing.T) {
 		})
 	}
 }
+
+func TestBeatFindsANewAddressAtOnceButCannotFlood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		in, c, server := simulated(t)
+		home := in.HostBehind(simnet.Routers[nat.FullCone], homeIP)
+		term := c.Terminal(home, "cam")
+		term.Classified()
+		for range 350 {
+			term.Beat()
+			time.Sleep(10 * time.Millisecond)
+		}
+		server.Metrics.Want(4, "mooring_login_heartbeats_total")
+		time.Sleep(time.Second)
+		home.Rebind(otherIP)
+		term.Beat()
+		if time.Sleep(time.Second); term.Status().Public.Addr().String() != otherIP {
+			t.Errorf("status %+v", term.Status())
+		}
+	})
+}
