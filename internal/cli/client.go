@@ -138,9 +138,9 @@ func (c *client) connect(ctx context.Context, cfg agent.Config) (a *agent.Agent,
 		}
 		cause, known := strings.CutPrefix(err.Error(), "timed out waiting for a gateway: ")
 		if !known {
-			cause = "no answer"
+			cause = "no answer from " + cfg.Server
 		}
-		return nil, fmt.Errorf("no connection through %s after %v: %s; %s", cfg.Server, c.settings.ConnectTimeout, cause, remedy)
+		return nil, fmt.Errorf("no connection after %v: %s; %s", c.settings.ConnectTimeout, cause, remedy)
 	}
 	return a, err
 }

@@ -15,11 +15,11 @@ import (
 
 // numbers returns the lines from..to, and their bodies as has compares them.
 func numbers(from, to int) (lines, bodies string) {
+	var all []string
 	for i := from; i <= to; i++ {
-		lines += fmt.Sprintln(i)
-		bodies += fmt.Sprintf(` "%d"`, i)
+		all = append(all, fmt.Sprint(i))
 	}
-	return lines, bodies[1:]
+	return strings.Join(all, "\n") + "\n", `"` + strings.Join(all, `" "`) + `"`
 }
 
 func TestAllThreeKindsReachAListener(t *testing.T) {
@@ -185,16 +185,17 @@ func TestExitStatuses(t *testing.T) {
 	first.exits(statusFailed).says("replaced")
 }
 
-func TestForeignTokenExits5AfterTrying(t *testing.T) {
+func TestUnauthenticatedRefusalsExit5AfterTrying(t *testing.T) {
 	sh, server := up(t)
 	other := sh.elsewhere()
-	other.run(0, "keygen", "--out", "mooring-data/cluster.key")
-	var tries []*process
-	for _, command := range []string{"status", "listen"} {
-		tries = append(tries, other.prepare("", "mooring", command, "--server", server.address("balancer"), "--connect-timeout", "0").start())
+	plain := other.serve("mooring", "up", "--gateway.tls=false")
+	try := func(command string, at *process) *process {
+		return other.prepare("", "mooring", command, "--server", at.address("balancer"), "--connect-timeout", "0").start()
 	}
-	for _, p := range tries {
-		p.exits(statusRefused).says("still trying").says("mooring [a-z]+: .*another cluster")
+	for p, cause := range map[*process]string{
+		try("status", server): "another cluster", try("listen", server): "another cluster", try("status", plain): "does not speak TLS",
+	} {
+		p.exits(statusRefused).says("still trying").says("mooring [a-z]+: .*" + cause)
 	}
 }
 
@@ -213,8 +214,10 @@ func TestUnreachableBalancerIsNamed(t *testing.T) {
 
 func TestIdleIsNotAnOutage(t *testing.T) {
 	sh, server := up(t)
-	p := sh.serve("mooring", "receive", "queue:a", "--idle", "3s", "--connect-timeout", "2s")
-	server.terminate().exits(0)
+	p := sh.serve("mooring", "receive", "queue:a", "--idle", "5s", "--connect-timeout", "4s")
+	if err := server.cmd.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
 	p.exits(statusFailed).says("messages may be waiting")
 }
 

@@ -62,13 +62,13 @@ func (s *sender) run(ctx context.Context, cmd *cobra.Command, out *output, a *ag
 	var sendErr error
 	go func() {
 		defer close(inFlight)
-		sendErr = s.each(sending, cmd, args, func(ctx context.Context, d draft) error {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
+		var last *agent.Receipt
+		sendErr = s.each(sending, cmd, args, func(ctx context.Context, d draft) (err error) {
+			if err := cmp.Or(context.Cause(ctx), refusalOf(ctx, last)); err != nil {
+				return err
 			}
-			receipt, err := a.Send(ctx, args[0], d.message)
-			if err == nil {
-				inFlight <- sent{d.line, receipt}
+			if last, err = a.Send(ctx, args[0], d.message); err == nil {
+				inFlight <- sent{d.line, last}
 			}
 			return err
 		})
@@ -83,6 +83,20 @@ func (s *sender) run(ctx context.Context, cmd *cobra.Command, out *output, a *ag
 		return nil
 	}
 	return out.result(nil, "kept "+plural(s.kept, "message"))
+}
+
+// refusalOf does not wait. The gateway fails what follows a refused message only
+// while that is in flight; after that, not sending on is the sender's job.
+func refusalOf(ctx context.Context, receipt *agent.Receipt) error {
+	if receipt == nil {
+		return nil
+	}
+	select {
+	case <-receipt.Done():
+		return receipt.Wait(ctx)
+	default:
+		return nil
+	}
 }
 
 // collect reports the fate of every message in flight, also after a failure

@@ -84,11 +84,10 @@ func TestSecondUpLeavesTheFirstAlone(t *testing.T) {
 	sh.run(0, "status")
 }
 
-func TestWithoutTLSBothSidesMustSaySo(t *testing.T) {
+func TestWithoutTLS(t *testing.T) {
 	sh, server := up(t, "--gateway.tls=false")
 	sh.until("login", "status")
 	sh.run(0, "status", "--server", server.address("balancer"), "--gateway.tls=false")
-	sh.run(statusRefused, "status", "--server", server.address("balancer")).says("does not speak TLS")
 }
 
 func TestRestartAndRestoreKeepMessages(t *testing.T) {

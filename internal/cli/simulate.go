@@ -60,12 +60,13 @@ func (s *simulation) run(ctx context.Context, c *client, args []string) error {
 	}
 
 	f := &fleet.Fleet{Config: c.locate(agent.Config{}), Tokens: tokens, Every: s.every}
-	running, stop := context.WithCancel(ctx)
-	defer stop()
+	// The fleet outlives an interrupt until it has been counted.
+	online, stop := context.WithCancel(context.WithoutCancel(ctx))
+	running, fail := context.WithCancel(ctx)
 	ended := make(chan error, 1)
 	go func() {
-		ended <- f.Run(running)
-		stop()
+		defer fail()
+		ended <- f.Run(online)
 	}()
 	took, err := awaitFleet(running, c.output, f, c.settings.ConnectTimeout)
 	if err == nil && running.Err() == nil {
@@ -150,10 +151,11 @@ func awaitFleet(ctx context.Context, out *output, f *fleet.Fleet, patience time.
 	}
 }
 
-// A progressBar redraws one line on a terminal. Elsewhere it prints a line a second.
+// A progressBar redraws one line on a terminal. Elsewhere it prints a line a second, if there is news.
 type progressBar struct {
 	out   *output
 	drawn time.Time
+	last  string
 }
 
 func (b *progressBar) draw(done, total int, label string) {
@@ -163,8 +165,8 @@ func (b *progressBar) draw(done, total int, label string) {
 	switch {
 	case isTerminal(b.out.stderr):
 		_ = b.out.write(b.out.stderr, fmt.Appendf(nil, "\r%-79s", line))
-	case done == total || time.Since(b.drawn) >= time.Second:
-		b.drawn = time.Now()
+	case done == total || line != b.last && time.Since(b.drawn) >= time.Second:
+		b.drawn, b.last = time.Now(), line
 		b.out.remark("%s", line)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"net/netip"
 	"syscall"
 	"time"
@@ -93,8 +94,9 @@ func runTiers(ctx context.Context, out *output, settings config.Settings, tiers 
 		return err
 	}
 	s, err := server.New(settings, tiers, log)
-	if errors.Is(err, syscall.EADDRNOTAVAIL) {
-		return usageError("%w; if the address belongs to a NAT before this machine, give it as advertise instead", err)
+	if bind, ok := errors.AsType[*net.OpError](err); ok && errors.Is(bind, syscall.EADDRNOTAVAIL) {
+		return usageError("this machine cannot bind %v; give its own addresses as host, alt-host and http.listen, "+
+			"and the public address of a NAT before it as advertise", bind.Addr)
 	} else if err != nil {
 		return err
 	}

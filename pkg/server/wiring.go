@@ -9,8 +9,6 @@ import (
 	"net/netip"
 	"path/filepath"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/mooring/mooring/internal/balancer"
 	"github.com/mooring/mooring/internal/config"
 	"github.com/mooring/mooring/internal/endpoint"
@@ -38,7 +36,8 @@ func (s *Server) wire(tiers Tiers) (err error) {
 		return err
 	}
 	if tiers&Balancer != 0 {
-		if s.addresses.Balancer, err = s.addBalancer(s.settings.HostIP(), s.settings.Balancer, s.metrics); err != nil {
+		cfg := balancer.Config{Settings: s.settings.Balancer, Key: s.key, Host: s.settings.HostIP(), Registerer: s.metrics, Logger: s.log}
+		if s.addresses.Balancer, err = s.addBalancer(cfg); err != nil {
 			return err
 		}
 		s.balancers = append([]string{config.Inside(s.addresses.Balancer)}, s.balancers...)
@@ -100,13 +99,13 @@ func (s *Server) addHTTP(tiers Tiers) error {
 	return nil
 }
 
-func (s *Server) addBalancer(host netip.Addr, settings balancer.Settings, metrics prometheus.Registerer) (netip.AddrPort, error) {
-	b, err := balancer.New(balancer.Config{Settings: settings, Key: s.key, Host: host, Registerer: metrics, Logger: s.log})
+func (s *Server) addBalancer(cfg balancer.Config) (netip.AddrPort, error) {
+	b, err := balancer.New(cfg)
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
 	s.add(part{run: b.Run, close: b.Close, ready: b.Ready})
-	return netip.AddrPortFrom(host, b.Addr().Port()), nil
+	return netip.AddrPortFrom(cfg.Host, b.Addr().Port()), nil
 }
 
 func (s *Server) addGateway(kept *store.Store) error {
@@ -178,9 +177,9 @@ func (s *Server) addLocalEntrance() error {
 		HTTP: config.Inside(s.addresses.HTTP), NoTLS: !s.settings.Gateway.TLS,
 	}
 	if s.settings.Advertised() != s.settings.HostIP().String() {
-		settings := balancer.DefaultSettings()
-		settings.Port = 0
-		inner, err := s.addBalancer(netip.AddrFrom4([4]byte{127, 0, 0, 1}), settings, prometheus.NewRegistry())
+		cfg := balancer.Config{Settings: balancer.DefaultSettings(), Key: s.key, Host: netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+		cfg.Settings.Port = 0
+		inner, err := s.addBalancer(cfg)
 		if err != nil {
 			return err
 		}
