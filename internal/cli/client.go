@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -160,11 +159,6 @@ func drain(ctx context.Context, a *agent.Agent, limit time.Duration) error {
 	ctx, cancel := within(context.WithoutCancel(ctx), limit)
 	defer cancel()
 	return a.Drain(ctx)
-}
-
-// isAny reports whether err matches one of the causes.
-func isAny(err error, causes ...error) bool {
-	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // leave ends a consumer once its acknowledgements are on disk. Interrupted

@@ -49,7 +49,7 @@ func queuesCommand() *cobra.Command {
 		Long:  "Moves the messages in queue:dead-letters back where they came from. With DEST, it\nmoves only those that came from there.",
 		Example: `  mooring queues replay
   mooring queues replay queue:billing --selector "region = 'eu'"`,
-	}, "replayed", func(a *agent.Agent, ctx context.Context, origin string) (int, error) { //nolint:revive // shaped like the methods above
+	}, "replayed", func(a *agent.Agent, ctx context.Context, origin string) (int, error) {
 		return a.Replay(ctx, origin, condition)
 	})
 	selectorFlag(replay, &condition)

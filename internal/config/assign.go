@@ -173,6 +173,6 @@ func ParseDuration(s string) (time.Duration, error) {
 }
 
 func unmarshaler(v reflect.Value) encoding.TextUnmarshaler {
-	u, _ := v.Addr().Interface().(encoding.TextUnmarshaler)
+	u, _ := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr())
 	return u
 }

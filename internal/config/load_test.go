@@ -151,7 +151,7 @@ func TestMistakesNameKeyAndRemedy(t *testing.T) {
 		"login: {port: {a: 1}}":               "login.port: takes one value",
 		"queues: {max-bytes: 9999999999TiB}":  "queues.max-bytes: 9999999999TiB is out of range",
 		"queues: {redelivery: [1s, 5]}":       "queues.redelivery[1]: 5 has no unit",
-		"queues: {declare: [{nmae: a}]}":      "queues.declare[0].nmae: no such setting; did you mean name?",
+		"queues: {declare: [{namr: a}]}":      "queues.declare[0].namr: no such setting; did you mean name?",
 		"queues: {declare: {name: a}}":        "queues.declare: takes a list; start each entry with a dash",
 		"queues: {declare: [a]}":              `queues.declare[0]: "a" is not an entry; write {name: ...`,
 		"gateway: {tls: maybe}":               `gateway.tls: "maybe" is not a truth value; write true or false`,
