@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/test/rig"
+)
+
+// BenchmarkBacklog fills a queue with a million incompressible 1 KiB messages,
+// kills the gateway, and then looks for the one match behind them all.
+func BenchmarkBacklog(b *testing.B) {
+	const depth, later = 1_000_000, 1000
+	for b.Loop() {
+		c, ctx := newCluster(b), b.Context()
+		a := c.connect("a", nil)
+		send := func(wanted bool) *agent.Receipt {
+			m := &agent.Message{Body: make([]byte, 1<<10), Properties: map[string]any{"wanted": wanted}}
+			rand.Read(m.Body)
+			receipt, err := a.Send(ctx, "queue:q", m)
+			rig.Check(b, err)
+			return receipt
+		}
+		timed := func(unit string, work func()) {
+			began := time.Now()
+			work()
+			b.ReportMetric(time.Since(began).Seconds(), unit)
+		}
+
+		timed("s-fill", func() {
+			for range depth {
+				send(false)
+			}
+			rig.Check(b, send(true).Wait(ctx))
+		})
+		b.ReportMetric(c.gateway.peakMiB(), "MiB-filling")
+		c.gateway.stop(os.Kill)
+		timed("s-restart", func() { c.gateway.start() })
+		if held := c.gateway.metric("mooring_queue_messages"); held != depth+1 {
+			b.Fatalf("%v messages after the restart", held)
+		}
+
+		sub, err := a.Subscribe(ctx, "queue:q", agent.SubscribeOptions{Selector: "wanted"})
+		rig.Check(b, err)
+		receive := func() {
+			if m, err := sub.Receive(ctx); err != nil || m.Properties["wanted"] != true {
+				b.Fatalf("received %v, %v", m, err)
+			}
+		}
+		timed("s-first-match", receive)
+		timed(fmt.Sprintf("s-next-%d-matches", later), func() {
+			for range later {
+				send(false)
+				send(true)
+				receive()
+			}
+		})
+		b.ReportMetric(c.gateway.peakMiB(), "MiB-searching")
+	}
+}
+
+// peakMiB returns the most resident memory that the process has had.
+func (p *process) peakMiB() float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	rig.Check(p.t, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kib float64
+	_, err = fmt.Sscan(rest, &kib)
+	rig.Check(p.t, err)
+	return kib / 1024
+}
