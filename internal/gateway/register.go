@@ -75,6 +75,7 @@ func (g *Gateway) admit(ctx context.Context, socket net.Conn) *link {
 	if tok != nil {
 		g.fleet.Refused(time.Now(), tok.Claims.Name, why.Text)
 	}
+	_ = socket.SetWriteDeadline(time.Now().Add(linger)) // the time to register may be what ran out
 	if _, err := conn.Write(wire.AppendFrame(nil, wire.KindClose, &wire.Close{Failure: why})); err == nil {
 		hangUp(socket)
 	}

@@ -20,9 +20,6 @@ var reconnectWaits = []time.Duration{
 	100 * time.Millisecond, 200 * time.Millisecond, 500 * time.Millisecond, time.Second, 2 * time.Second, 3 * time.Second,
 }
 
-// steadyLink is how long a link must last for the waits to start over.
-const steadyLink = 2 * time.Second
-
 // keepLinked is the Connector: it keeps a link up until the Agent ends or is turned away for good.
 func (a *Agent) keepLinked() error {
 	tries := retry.Timer{Waits: reconnectWaits}
@@ -37,10 +34,8 @@ func (a *Agent) keepLinked() error {
 
 		l, err := a.connect(again)
 		if err == nil {
-			began := time.Now()
-			if err = a.serve(l); time.Since(began) > steadyLink {
-				tries.Reset(time.Now(), 0)
-			}
+			err = a.serve(l)
+			tries.Reset(time.Now(), 0)
 		}
 		if final, ok := errors.AsType[finalError](err); ok {
 			return final.error

@@ -1,0 +1,35 @@
+package route
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestADisplacedLinksLateCloseLeavesItsSuccessor(t *testing.T) {
+	var table Table[string]
+	table.Replace("cam", "old")
+	if displaced := table.Replace("cam", "new"); !slices.Equal(displaced, []string{"old"}) {
+		t.Errorf("displaced %v", displaced)
+	}
+	table.Remove("cam", "old")
+	if links, _ := table.Links("cam"); !slices.Equal(links, []string{"new"}) {
+		t.Errorf("links %v", links)
+	}
+	if table.Remove("cam", "new"); len(table.routes) != 0 {
+		t.Error("an empty route stayed")
+	}
+}
+
+func TestReadersKeepTheirLinksAndTakeTurns(t *testing.T) {
+	var table Table[int]
+	for i := range 3 {
+		table.Add("pool", i)
+	}
+	before, first := table.Links("pool")
+	table.Remove("pool", 0)
+	table.Add("pool", 3)
+	after, second := table.Links("pool")
+	if !slices.Equal(before, []int{0, 1, 2}) || !slices.Equal(after, []int{1, 2, 3}) || second != first+1 {
+		t.Errorf("before %v at turn %d, after %v at turn %d", before, first, after, second)
+	}
+}
