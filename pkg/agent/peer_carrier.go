@@ -125,4 +125,8 @@ func (c carrier) Addresses() []netip.AddrPort {
 	return slices.Compact([]netip.AddrPort{session.Local, session.Public})
 }
 
-func (c carrier) Recheck() {}
+func (c carrier) Recheck() {
+	if c.uplink != nil {
+		c.uplink.Beat()
+	}
+}
