@@ -168,7 +168,7 @@ func TestMistakesNameKeyAndRemedy(t *testing.T) {
 		"http: {listen: 'example.com:80'}":    "http.listen: \"example.com:80\" is not an address to bind; write IP:PORT",
 		"log: {level: loud}":                  `log.level: "loud" is not a level; use debug`,
 		"log: {format: xml}":                  `log.format: "xml" is not a format; use text or json`,
-		"terminal: {heartbeat: 1ms}":          ".heartbeat is 1ms",
+		"terminal: {heartbeat: 1ms}":          "terminal.heartbeat is 1ms",
 		"host: 127.0.0.1\n---\nhost: 0.0.0.0": "holds a second document",
 	} {
 		s, err := load(t, "--config", file(t, content))

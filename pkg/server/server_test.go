@@ -197,6 +197,61 @@ func TestReadinessSaysWhatIsMissing(t *testing.T) {
 	}
 }
 
+func TestLoginFindsTheGatewayWhileOneBalancerIsDown(t *testing.T) {
+	t.Parallel()
+	down, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer down.Close()
+	s := settings(t)
+	s.Balancers = []string{down.Addr().String(), start(t, s, server.Balancer).Addresses().Balancer.String()}
+	start(t, s, server.Gateway)
+	start(t, s, server.Login)
+	awaitSession(t, connect(t, "door", agent.Config{Server: s.Balancers[1]}))
+}
+
+func TestDrainFailsReadinessAndFinishesRequests(t *testing.T) {
+	t.Parallel()
+	s := settings(t)
+	s.Gateway.Drain = time.Minute
+	up := start(t, s, server.All)
+	asked, mayAnswer := make(chan struct{}), make(chan struct{})
+	config := agent.Config{Server: up.Addresses().Balancer.String(), Handlers: map[string]agent.Handler{
+		"*": func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
+			close(asked)
+			select {
+			case <-mayAnswer:
+			case <-ctx.Done():
+			}
+			return agent.Text("done"), nil
+		},
+	}}
+	caller := connect(t, "caller", config)
+	connect(t, "worker", config)
+
+	var work sync.WaitGroup
+	defer work.Wait()
+	defer close(mayAnswer)
+	work.Go(func() {
+		if reply, err := caller.Request(t.Context(), "worker", nil); err != nil || reply.Text() != "done" {
+			t.Errorf("Request = %v, %v", reply, err)
+		}
+	})
+	<-asked
+	work.Go(up.stop)
+	eventually(t, "the gateway takes no more connections", func() bool {
+		conn, err := net.Dial("tcp", up.Addresses().Gateway.String())
+		if err == nil {
+			conn.Close()
+		}
+		return err != nil
+	})
+	if status, body := up.get(t, "/readyz"); status != http.StatusServiceUnavailable {
+		t.Errorf("/readyz: %d %s", status, body)
+	}
+}
+
 func TestFailedStartFreesAllThatItTook(t *testing.T) {
 	t.Parallel()
 	taken, err := net.ListenPacket("udp", "127.0.0.1:0")

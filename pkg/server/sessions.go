@@ -13,7 +13,11 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-const loginName = name.ServerPrefix + "login"
+const (
+	loginName = name.ServerPrefix + "login"
+	// balancerTurn is how long one of several balancers has to lead to a gateway.
+	balancerTurn = 3 * time.Second
+)
 
 // A sessionReporter is a login server's Agent at the gateway. It connects when
 // there is something to report, so logins never wait for a gateway.
@@ -40,9 +44,7 @@ func (r *sessionReporter) Report(ctx context.Context, report *wire.SessionReport
 		return nil, err
 	}
 	if r.agent == nil {
-		r.config.Server = r.balancers[r.turn%len(r.balancers)]
-		r.turn++
-		if r.agent, err = agent.Connect(ctx, r.config); err != nil {
+		if err := r.connect(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -56,6 +58,18 @@ func (r *sessionReporter) Report(ctx context.Context, report *wire.SessionReport
 	r.heard.Store(true)
 	receipt := new(wire.SessionReceipt)
 	return receipt, proto.Unmarshal(reply.Body, receipt)
+}
+
+func (r *sessionReporter) connect(ctx context.Context) (err error) {
+	if len(r.balancers) > 1 && len(r.config.Gateways) == 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, balancerTurn)
+		defer cancel()
+	}
+	r.config.Server = r.balancers[r.turn%len(r.balancers)]
+	r.turn++
+	r.agent, err = agent.Connect(ctx, r.config)
+	return err
 }
 
 func (r *sessionReporter) close() error {
