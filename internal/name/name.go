@@ -139,7 +139,7 @@ func Base(s string) string {
 // IsTemporary reports whether dest lives only as long as one run of an Agent.
 func IsTemporary(dest string) bool { return strings.Contains(dest, instanceMark) }
 
-// Temporary returns the n-th temporary queue or topic of an instance.
+// Temporary returns the name of one of an instance's temporary queues or topics.
 func Temporary(kind Kind, instance string, n uint64) string {
 	prefix := queuePrefix
 	if kind == Topic {

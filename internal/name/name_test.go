@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/mooring/mooring/test/seeded"
 )
 
 func TestCheck(t *testing.T) {
@@ -39,7 +41,7 @@ func TestDerivedNamesAreDestinations(t *testing.T) {
 }
 
 func TestMatchAgreesWithRegexp(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		pattern := rapid.StringMatching(`[ab*]{0,6}`).Draw(t, "pattern")
 		dest := rapid.StringMatching(`[ab]{0,8}`).Draw(t, "dest")
 		want := regexp.MustCompile("^" + strings.ReplaceAll(pattern, "*", ".*") + "$").MatchString(dest)

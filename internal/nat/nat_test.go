@@ -9,6 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/mooring/mooring/test/seeded"
+
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -64,7 +66,7 @@ func TestMissingEvidenceIsNeverGuessed(t *testing.T) {
 
 func TestSearchSettlesJustBelowAnyTimeout(t *testing.T) {
 	const usual, floor = 16 * time.Second, 2 * time.Second
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		ceiling := time.Duration(rapid.IntRange(0, 600).Draw(t, "ceiling")) * time.Second
 		s := NewSearch(usual, floor, ceiling)
 		for _, seconds := range rapid.SliceOfN(rapid.IntRange(3, 1000), 1, 3).Draw(t, "timeouts") {

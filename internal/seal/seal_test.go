@@ -8,6 +8,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/mooring/mooring/test/seeded"
+
 	"github.com/mooring/mooring/internal/token"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -83,7 +85,7 @@ func TestDatagramOpensOnceAndOnlyUnaltered(t *testing.T) {
 }
 
 func TestWindowAgreesWithASet(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		var w window
 		seen, top := make(map[uint64]bool), uint64(0)
 		for _, counter := range rapid.SliceOfN(rapid.Uint64Range(0, 200), 20, 200).Draw(t, "counters") {

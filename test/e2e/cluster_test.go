@@ -218,4 +218,3 @@ func fields(t *testing.T, object string, keys ...string) string {
 	}
 	return strings.Join(picked, " ")
 }
-
