@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -56,6 +57,8 @@ func (l *link) handle(kind wire.Kind, payload []byte) error {
 	case wire.KindPing:
 		l.pinged.Store(true)
 		l.send(wire.KindPong, &wire.Pong{})
+	case wire.KindBlocked:
+		l.g.fleet.Blocked(time.Now(), l.name)
 	case wire.KindClose:
 		return theirs(stream.CloseReason(payload))
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/nat"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -27,19 +28,20 @@ const (
 type Fleet struct {
 	changed func(*wire.Terminal)
 
-	mu        sync.Mutex
-	terminals *btree.BTreeG[*terminal]
-	strangers map[string]*wire.Terminal
-	servers   map[uint64]*loginServer // by run
-	online    int
-	settleAt  time.Time // zero once past
+	mu              sync.Mutex
+	terminals       *btree.BTreeG[*terminal]
+	strangers       map[string]*wire.Terminal
+	servers         map[uint64]*loginServer // by run
+	online, blocked int
+	settleAt        time.Time // zero once past
 }
 
 type terminal struct {
-	name   string
-	known  *wire.Terminal
-	server *loginServer // of its session
-	told   event        // the last one announced
+	name    string
+	known   *wire.Terminal
+	server  *loginServer // of its session
+	told    event        // the last one announced, perhaps before a restart
+	counted event
 }
 
 // An event is the part of a terminal whose change is announced.
@@ -88,6 +90,16 @@ func (f *Fleet) LinkDown(now time.Time, who, why string) {
 	}
 }
 
+// Blocked notes that a linked terminal has found its UDP blocked. That stands until it has a session.
+func (f *Fleet) Blocked(now time.Time, who string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if t := f.find(who); t != nil {
+		t.known.Public, t.known.Kind = "", nat.UDPBlocked.String()
+		f.update(now, t, "")
+	}
+}
+
 // Refused notes why someone who gave this name was turned away.
 func (f *Fleet) Refused(now time.Time, who, why string) {
 	f.mu.Lock()
@@ -117,7 +129,7 @@ func (f *Fleet) find(who string) *terminal {
 func (f *Fleet) findOrMake(who string) *terminal {
 	t := f.find(who)
 	if t == nil && !strings.HasPrefix(who, name.ServerPrefix) {
-		t = &terminal{name: who, known: &wire.Terminal{Name: who, Kind: "unknown"}}
+		t = &terminal{name: who, known: &wire.Terminal{Name: who, Kind: nat.Unknown.String()}}
 		f.terminals.ReplaceOrInsert(t)
 	}
 	return t
@@ -133,15 +145,13 @@ func (f *Fleet) update(now time.Time, t *terminal, why string) {
 	if why != "" {
 		known.Left = why
 	}
-	if online && !known.Online {
-		f.online++
-	} else if !online && known.Online {
-		f.online--
-	}
 	known.Online = online
 	if s := known.Session; s != nil {
 		known.Public, known.Kind = s.Public, s.Kind
 	}
+	f.count(t.counted, -1)
+	t.counted = event{online: online, kind: known.Kind}
+	f.count(t.counted, +1)
 	if latest := (event{online, known.Public, known.Kind}); latest != t.told {
 		t.told = latest
 		known.Sequence++
@@ -152,11 +162,20 @@ func (f *Fleet) update(now time.Time, t *terminal, why string) {
 	}
 }
 
-// Online returns how many names are.
-func (f *Fleet) Online() int {
+func (f *Fleet) count(state event, n int) {
+	if state.online {
+		f.online += n
+		if state.kind == nat.UDPBlocked.String() {
+			f.blocked += n
+		}
+	}
+}
+
+// Online returns how many names are, and how many of those have their UDP blocked.
+func (f *Fleet) Online() (all, blocked int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.online
+	return f.online, f.blocked
 }
 
 // Who answers a query. For a shared token's name it gives the instances.

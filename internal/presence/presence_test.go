@@ -103,3 +103,19 @@ func TestWhoPagesThroughTheFleetAndForgetsInstances(t *testing.T) {
 		t.Errorf("second page %v, pool %v", second, pool)
 	}
 }
+
+func TestBlockedUDPShowsUntilThereIsASession(t *testing.T) {
+	s := newScene(t)
+	s.LinkUp(s.now, "cam", "192.0.2.1:1")
+	state := func() string {
+		all, blocked := s.Online()
+		return fmt.Sprint(s.Who(s.now, &wire.WhoQuery{Name: "cam"}).Terminals[0].Kind, " ", all, blocked)
+	}
+	if s.Blocked(s.now, "cam"); state() != "udp-blocked 1 1" {
+		t.Error(state())
+	}
+	if s.report(1, &wire.SessionState{Name: "cam", Kind: "open"}); state() != "open 1 0" {
+		t.Error(state())
+	}
+	s.expect("cam 1 true", "cam 2 true", "cam 3 true")
+}

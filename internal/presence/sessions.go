@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mooring/mooring/internal/nat"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -66,7 +67,7 @@ func (f *Fleet) session(now time.Time, server *loginServer, s *wire.SessionState
 		if t.server != nil {
 			delete(t.server.sessions, t)
 		}
-		s.Kind = cmp.Or(s.Kind, "unknown")
+		s.Kind = cmp.Or(s.Kind, nat.Unknown.String())
 		t.server, server.sessions[t] = server, true
 		t.known.Session, t.known.LoginServer = s, server.address
 		f.update(now, t, "")

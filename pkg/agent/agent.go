@@ -84,6 +84,7 @@ type Agent struct {
 	linkErr  error         // why there is no link
 	offline  bool
 	leaving  bool
+	path     path
 	gateways []string
 	maxBody  int
 	lastID   uint64 // one series for requests, calls and subscriptions
@@ -143,10 +144,8 @@ func newAgent(config Config) (*Agent, error) {
 	if config.Workers < 0 {
 		return nil, fmt.Errorf("%w: %d workers; give at least one", ErrInvalid, config.Workers)
 	}
-	var random [8]byte
-	rand.Read(random[:])
 	a := &Agent{
-		config: config, token: tok, instance: binary.BigEndian.Uint64(random[:]), gateways: config.Gateways,
+		config: config, token: tok, instance: randomNumber(), gateways: config.Gateways,
 		log:  cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		done: make(chan struct{}), subs: make(map[uint64]*Subscription),
 	}
@@ -230,4 +229,10 @@ func (a *Agent) wake() {
 func (a *Agent) nextID() uint64 {
 	a.lastID++
 	return a.lastID
+}
+
+func randomNumber() uint64 {
+	var random [8]byte
+	rand.Read(random[:])
+	return binary.BigEndian.Uint64(random[:])
 }

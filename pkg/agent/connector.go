@@ -126,6 +126,9 @@ func (a *Agent) serve(l *link) error {
 		a.subs[id].subscribe(l)
 	}
 	a.inbox.grant()
+	if a.path.blocked {
+		l.send(wire.KindBlocked, &wire.Blocked{})
+	}
 	if a.offline || a.leaving {
 		l.hangUp(wire.Fail(wire.Code_CODE_BYE, "the application went offline"))
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -119,7 +120,7 @@ func (l *link) run(ctx context.Context, react func(wire.Kind, []byte) error) err
 		l.keepAlive(ctx, every)
 	})
 
-	frames := wire.Splitter{Limit: wire.FrameLimit(wire.MaxBody)}
+	frames := wire.Splitter{Limit: 2 * wire.MaxBody} // a page of browsed messages may hold the largest and more
 	feed := func(data []byte) error {
 		if err := frames.Feed(data, react); err != nil {
 			return err
@@ -160,6 +161,10 @@ func (l *link) hangUp(why *wire.Failure) {
 	l.send(wire.KindClose, &wire.Close{Failure: why})
 	l.out.Close()
 	l.end()
+}
+
+func (l *link) localAddr() netip.Addr {
+	return l.socket.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
 }
 
 func (l *link) end() {

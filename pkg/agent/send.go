@@ -54,9 +54,8 @@ func (a *Agent) TemporaryQueue() string { return a.temporary(name.Queue) }
 func (a *Agent) TemporaryTopic() string { return a.temporary(name.Topic) }
 
 func (a *Agent) temporary(kind name.Kind) string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return name.Temporary(kind, name.Instance(a.token.Claims.Name, a.instance), a.nextID())
+	// Knowing the name is the right to send there, so it must not be guessable.
+	return name.Temporary(kind, name.Instance(a.token.Claims.Name, a.instance), randomNumber())
 }
 
 // A Tx gathers sends and acknowledgements that take effect together or not at

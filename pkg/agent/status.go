@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 
+	"github.com/mooring/mooring/internal/nat"
 	"github.com/mooring/mooring/internal/terminal"
 	"github.com/mooring/mooring/internal/uplink"
 	"github.com/mooring/mooring/pkg/wire"
@@ -89,13 +91,39 @@ func (a *Agent) report() {
 func (a *Agent) newUplink() (*uplink.Uplink, error) {
 	return uplink.New(uplink.Config{
 		Server: a.config.Server, Token: a.token, Instance: a.instance, Schedule: a.config.Schedule, Logger: a.log,
-		OnChange: func(terminal.Status) {
+		OnChange: func(session Session) {
+			a.onSessionChange(session)
 			a.peers.onSessionChange()
 			a.report()
 		},
 		OnPeerDatagram: a.peers.onDatagram,
 		OnGateways:     a.learnGateways,
 	})
+}
+
+// onSessionChange lets the link profit from what the session has found out.
+func (a *Agent) onSessionChange(session Session) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	before := a.path
+	if a.path.blocked = session.NAT.Kind == nat.UDPBlocked; session.Public.IsValid() {
+		a.path.local, a.path.public = session.Local.Addr(), session.Public.Addr()
+	}
+	switch l := a.link; {
+	case l == nil:
+	case a.path.blocked && !before.blocked:
+		l.send(wire.KindBlocked, &wire.Blocked{})
+	case a.path.local != before.local && l.localAddr() == before.local:
+		l.end() // this host has a new address, and the link would take three pings to notice
+	case a.path.public != before.public:
+		l.send(wire.KindPing, &wire.Ping{}) // if the NAT has forgotten the link too, this draws a reset
+	}
+}
+
+// A path is the latest that a session has learnt of the way to the servers.
+type path struct {
+	local, public netip.Addr
+	blocked       bool
 }
 
 func (a *Agent) runUplink() {

@@ -135,7 +135,8 @@ func (s *Subscription) onAnswer(answer *wire.Answer) {
 	s.answered = true
 }
 
-// Receive returns the next message. It waits until there is one, ctx ends or the subscription does.
+// Receive returns the next message. It waits until there is one, ctx ends or the
+// subscription does. With a ctx that has ended it takes only what is prefetched.
 func (s *Subscription) Receive(ctx context.Context) (*Message, error) {
 	if s.options.Handler != nil {
 		return nil, fmt.Errorf("%w: this subscription has a handler; use one or the other", ErrInvalid)

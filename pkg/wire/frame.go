@@ -33,6 +33,7 @@ const (
 	KindChallenge
 	KindProof
 	KindWelcome
+	KindBlocked
 )
 
 // Why a stream cannot be read further.

@@ -275,6 +275,7 @@ type Frame struct {
 	//	*Frame_Challenge
 	//	*Frame_Proof
 	//	*Frame_Welcome
+	//	*Frame_Blocked
 	Kind          isFrame_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -488,6 +489,15 @@ func (x *Frame) GetWelcome() *Welcome {
 	return nil
 }
 
+func (x *Frame) GetBlocked() *Blocked {
+	if x != nil {
+		if x, ok := x.Kind.(*Frame_Blocked); ok {
+			return x.Blocked
+		}
+	}
+	return nil
+}
+
 type isFrame_Kind interface {
 	isFrame_Kind()
 }
@@ -574,6 +584,11 @@ type Frame_Welcome struct {
 	Welcome *Welcome `protobuf:"bytes,19,opt,name=welcome,proto3,oneof"`
 }
 
+type Frame_Blocked struct {
+	// From an Agent whose UDP is blocked: the one verdict that no login session can carry.
+	Blocked *Blocked `protobuf:"bytes,20,opt,name=blocked,proto3,oneof"`
+}
+
 func (*Frame_Notify) isFrame_Kind() {}
 
 func (*Frame_Request) isFrame_Kind() {}
@@ -611,6 +626,8 @@ func (*Frame_Challenge) isFrame_Kind() {}
 func (*Frame_Proof) isFrame_Kind() {}
 
 func (*Frame_Welcome) isFrame_Kind() {}
+
+func (*Frame_Blocked) isFrame_Kind() {}
 
 // Envelope holds what the gateway routes by. The content stays bytes, so a
 // live message is forwarded without being unmarshalled.
@@ -1634,6 +1651,42 @@ func (*Pong) Descriptor() ([]byte, []int) {
 	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{13}
 }
 
+type Blocked struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Blocked) Reset() {
+	*x = Blocked{}
+	mi := &file_mooring_v1_frame_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Blocked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Blocked) ProtoMessage() {}
+
+func (x *Blocked) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_frame_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Blocked.ProtoReflect.Descriptor instead.
+func (*Blocked) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{14}
+}
+
 // Close is a link's last frame. An Agent that leaves for good sends it without a failure.
 type Close struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1644,7 +1697,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[14]
+	mi := &file_mooring_v1_frame_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1656,7 +1709,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[14]
+	mi := &file_mooring_v1_frame_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1669,7 +1722,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{14}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Close) GetFailure() *Failure {
@@ -1696,7 +1749,7 @@ type Hello struct {
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[15]
+	mi := &file_mooring_v1_frame_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1708,7 +1761,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[15]
+	mi := &file_mooring_v1_frame_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1721,7 +1774,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{15}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Hello) GetVersion() uint32 {
@@ -1771,7 +1824,7 @@ type Challenge struct {
 
 func (x *Challenge) Reset() {
 	*x = Challenge{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[16]
+	mi := &file_mooring_v1_frame_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1836,7 @@ func (x *Challenge) String() string {
 func (*Challenge) ProtoMessage() {}
 
 func (x *Challenge) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[16]
+	mi := &file_mooring_v1_frame_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1849,7 @@ func (x *Challenge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Challenge.ProtoReflect.Descriptor instead.
 func (*Challenge) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{16}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Challenge) GetNonce() []byte {
@@ -1823,7 +1876,7 @@ type Proof struct {
 
 func (x *Proof) Reset() {
 	*x = Proof{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[17]
+	mi := &file_mooring_v1_frame_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1835,7 +1888,7 @@ func (x *Proof) String() string {
 func (*Proof) ProtoMessage() {}
 
 func (x *Proof) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[17]
+	mi := &file_mooring_v1_frame_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1848,7 +1901,7 @@ func (x *Proof) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proof.ProtoReflect.Descriptor instead.
 func (*Proof) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{17}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Proof) GetProof() []byte {
@@ -1874,7 +1927,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[18]
+	mi := &file_mooring_v1_frame_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +1939,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[18]
+	mi := &file_mooring_v1_frame_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +1952,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{18}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Welcome) GetName() string {
@@ -1941,7 +1994,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[19]
+	mi := &file_mooring_v1_frame_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1953,7 +2006,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[19]
+	mi := &file_mooring_v1_frame_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1966,7 +2019,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{19}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Failure) GetCode() Code {
@@ -1988,7 +2041,7 @@ var File_mooring_v1_frame_proto protoreflect.FileDescriptor
 const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\n" +
 	"\x16mooring/v1/frame.proto\x12\n" +
-	"mooring.v1\"\xff\x06\n" +
+	"mooring.v1\"\xb0\a\n" +
 	"\x05Frame\x12.\n" +
 	"\x06notify\x18\x01 \x01(\v2\x14.mooring.v1.EnvelopeH\x00R\x06notify\x120\n" +
 	"\arequest\x18\x02 \x01(\v2\x14.mooring.v1.EnvelopeH\x00R\arequest\x12,\n" +
@@ -2009,7 +2062,8 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x05hello\x18\x10 \x01(\v2\x11.mooring.v1.HelloH\x00R\x05hello\x125\n" +
 	"\tchallenge\x18\x11 \x01(\v2\x15.mooring.v1.ChallengeH\x00R\tchallenge\x12)\n" +
 	"\x05proof\x18\x12 \x01(\v2\x11.mooring.v1.ProofH\x00R\x05proof\x12/\n" +
-	"\awelcome\x18\x13 \x01(\v2\x13.mooring.v1.WelcomeH\x00R\awelcomeB\x06\n" +
+	"\awelcome\x18\x13 \x01(\v2\x13.mooring.v1.WelcomeH\x00R\awelcome\x12/\n" +
+	"\ablocked\x18\x14 \x01(\v2\x13.mooring.v1.BlockedH\x00R\ablockedB\x06\n" +
 	"\x04kind\"\xe6\x02\n" +
 	"\bEnvelope\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\tR\x02to\x12\x12\n" +
@@ -2098,7 +2152,8 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\fsubscription\x18\x02 \x01(\x04R\fsubscription\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\x04R\x05after\"\x06\n" +
 	"\x04Ping\"\x06\n" +
-	"\x04Pong\"6\n" +
+	"\x04Pong\"\t\n" +
+	"\aBlocked\"6\n" +
 	"\x05Close\x12-\n" +
 	"\afailure\x18\x01 \x01(\v2\x13.mooring.v1.FailureR\afailure\"\x7f\n" +
 	"\x05Hello\x12\x18\n" +
@@ -2171,7 +2226,7 @@ func file_mooring_v1_frame_proto_rawDescGZIP() []byte {
 }
 
 var file_mooring_v1_frame_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_mooring_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_mooring_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_mooring_v1_frame_proto_goTypes = []any{
 	(BodyKind)(0),      // 0: mooring.v1.BodyKind
 	(Outcome)(0),       // 1: mooring.v1.Outcome
@@ -2190,14 +2245,15 @@ var file_mooring_v1_frame_proto_goTypes = []any{
 	(*Cancel)(nil),     // 14: mooring.v1.Cancel
 	(*Ping)(nil),       // 15: mooring.v1.Ping
 	(*Pong)(nil),       // 16: mooring.v1.Pong
-	(*Close)(nil),      // 17: mooring.v1.Close
-	(*Hello)(nil),      // 18: mooring.v1.Hello
-	(*Challenge)(nil),  // 19: mooring.v1.Challenge
-	(*Proof)(nil),      // 20: mooring.v1.Proof
-	(*Welcome)(nil),    // 21: mooring.v1.Welcome
-	(*Failure)(nil),    // 22: mooring.v1.Failure
-	nil,                // 23: mooring.v1.Content.PropertiesEntry
-	nil,                // 24: mooring.v1.MapBody.EntriesEntry
+	(*Blocked)(nil),    // 17: mooring.v1.Blocked
+	(*Close)(nil),      // 18: mooring.v1.Close
+	(*Hello)(nil),      // 19: mooring.v1.Hello
+	(*Challenge)(nil),  // 20: mooring.v1.Challenge
+	(*Proof)(nil),      // 21: mooring.v1.Proof
+	(*Welcome)(nil),    // 22: mooring.v1.Welcome
+	(*Failure)(nil),    // 23: mooring.v1.Failure
+	nil,                // 24: mooring.v1.Content.PropertiesEntry
+	nil,                // 25: mooring.v1.MapBody.EntriesEntry
 }
 var file_mooring_v1_frame_proto_depIdxs = []int32{
 	4,  // 0: mooring.v1.Frame.notify:type_name -> mooring.v1.Envelope
@@ -2214,28 +2270,29 @@ var file_mooring_v1_frame_proto_depIdxs = []int32{
 	14, // 11: mooring.v1.Frame.cancel:type_name -> mooring.v1.Cancel
 	15, // 12: mooring.v1.Frame.ping:type_name -> mooring.v1.Ping
 	16, // 13: mooring.v1.Frame.pong:type_name -> mooring.v1.Pong
-	17, // 14: mooring.v1.Frame.close:type_name -> mooring.v1.Close
-	18, // 15: mooring.v1.Frame.hello:type_name -> mooring.v1.Hello
-	19, // 16: mooring.v1.Frame.challenge:type_name -> mooring.v1.Challenge
-	20, // 17: mooring.v1.Frame.proof:type_name -> mooring.v1.Proof
-	21, // 18: mooring.v1.Frame.welcome:type_name -> mooring.v1.Welcome
-	22, // 19: mooring.v1.Envelope.failure:type_name -> mooring.v1.Failure
-	0,  // 20: mooring.v1.Content.body_kind:type_name -> mooring.v1.BodyKind
-	23, // 21: mooring.v1.Content.properties:type_name -> mooring.v1.Content.PropertiesEntry
-	24, // 22: mooring.v1.MapBody.entries:type_name -> mooring.v1.MapBody.EntriesEntry
-	6,  // 23: mooring.v1.StreamBody.values:type_name -> mooring.v1.Value
-	22, // 24: mooring.v1.Answer.failure:type_name -> mooring.v1.Failure
-	1,  // 25: mooring.v1.Settle.outcome:type_name -> mooring.v1.Outcome
-	11, // 26: mooring.v1.Commit.acks:type_name -> mooring.v1.Settle
-	22, // 27: mooring.v1.Close.failure:type_name -> mooring.v1.Failure
-	2,  // 28: mooring.v1.Failure.code:type_name -> mooring.v1.Code
-	6,  // 29: mooring.v1.Content.PropertiesEntry.value:type_name -> mooring.v1.Value
-	6,  // 30: mooring.v1.MapBody.EntriesEntry.value:type_name -> mooring.v1.Value
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	18, // 14: mooring.v1.Frame.close:type_name -> mooring.v1.Close
+	19, // 15: mooring.v1.Frame.hello:type_name -> mooring.v1.Hello
+	20, // 16: mooring.v1.Frame.challenge:type_name -> mooring.v1.Challenge
+	21, // 17: mooring.v1.Frame.proof:type_name -> mooring.v1.Proof
+	22, // 18: mooring.v1.Frame.welcome:type_name -> mooring.v1.Welcome
+	17, // 19: mooring.v1.Frame.blocked:type_name -> mooring.v1.Blocked
+	23, // 20: mooring.v1.Envelope.failure:type_name -> mooring.v1.Failure
+	0,  // 21: mooring.v1.Content.body_kind:type_name -> mooring.v1.BodyKind
+	24, // 22: mooring.v1.Content.properties:type_name -> mooring.v1.Content.PropertiesEntry
+	25, // 23: mooring.v1.MapBody.entries:type_name -> mooring.v1.MapBody.EntriesEntry
+	6,  // 24: mooring.v1.StreamBody.values:type_name -> mooring.v1.Value
+	23, // 25: mooring.v1.Answer.failure:type_name -> mooring.v1.Failure
+	1,  // 26: mooring.v1.Settle.outcome:type_name -> mooring.v1.Outcome
+	11, // 27: mooring.v1.Commit.acks:type_name -> mooring.v1.Settle
+	23, // 28: mooring.v1.Close.failure:type_name -> mooring.v1.Failure
+	2,  // 29: mooring.v1.Failure.code:type_name -> mooring.v1.Code
+	6,  // 30: mooring.v1.Content.PropertiesEntry.value:type_name -> mooring.v1.Value
+	6,  // 31: mooring.v1.MapBody.EntriesEntry.value:type_name -> mooring.v1.Value
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_frame_proto_init() }
@@ -2263,6 +2320,7 @@ func file_mooring_v1_frame_proto_init() {
 		(*Frame_Challenge)(nil),
 		(*Frame_Proof)(nil),
 		(*Frame_Welcome)(nil),
+		(*Frame_Blocked)(nil),
 	}
 	file_mooring_v1_frame_proto_msgTypes[2].OneofWrappers = []any{}
 	file_mooring_v1_frame_proto_msgTypes[3].OneofWrappers = []any{
@@ -2278,7 +2336,7 @@ func file_mooring_v1_frame_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_frame_proto_rawDesc), len(file_mooring_v1_frame_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
+
+	"github.com/mooring/mooring/test/seeded"
 )
 
 // split feeds the pieces to a new Splitter, and describes what came out.
@@ -26,7 +28,7 @@ func split(limit int, pieces ...[]byte) (frames []string, err error) {
 }
 
 func TestSplitterResumesAtAnyByte(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		var stream []byte
 		var want []string
 		for _, size := range rapid.SliceOf(rapid.IntRange(0, 300)).Draw(t, "sizes") {
@@ -72,7 +74,7 @@ func TestKindsAreTheFieldsOfFrame(t *testing.T) {
 		"notify": KindNotify, "request": KindRequest, "reply": KindReply, "kept": KindKept, "staged": KindStaged, "relay": KindRelay,
 		"credit": KindCredit, "answer": KindAnswer, "settle": KindSettle, "commit": KindCommit, "subscribe": KindSubscribe,
 		"cancel": KindCancel, "ping": KindPing, "pong": KindPong, "close": KindClose,
-		"hello": KindHello, "challenge": KindChallenge, "proof": KindProof, "welcome": KindWelcome,
+		"hello": KindHello, "challenge": KindChallenge, "proof": KindProof, "welcome": KindWelcome, "blocked": KindBlocked,
 	}
 	fields := new(Frame).ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
