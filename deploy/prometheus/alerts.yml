@@ -1,0 +1,135 @@
+# The rules take all series to be of one cluster. alerts_test.yml shows when each fires and when it does not.
+groups:
+  - name: mooring-servers
+    rules:
+      - alert: MooringServerDown
+        expr: up{job="mooring"} == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer Prometheus."
+          action: Read its log, and start it again.
+
+      - alert: MooringNoBalancer
+        expr: absent(mooring_balancer_servers)
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: No balancer is up, so no terminal can start or fail over.
+          action: Start a balancer. If one runs, check that Prometheus scrapes it.
+
+      - alert: MooringNoLoginServer
+        expr: mooring_balancer_servers{role="login"} == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: Balancer {{ $labels.instance }} has no login server to hand out.
+          action: Start one. If they run, check their balancers setting, key and clock, and login.max-sessions.
+
+      - alert: MooringNoGateway
+        expr: mooring_balancer_servers{role="gateway"} == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: Balancer {{ $labels.instance }} has no gateway to hand out.
+          action: Start it. If it runs, check its balancers setting, key and clock.
+
+  - name: mooring-terminals
+    rules:
+      # Retries are counted where they arrive, so this rises even with every login server down.
+      # The NAT tests are left out: behind a firewall their retries are the expected result.
+      - record: mooring:retries:rate1m
+        expr: |
+          (sum(rate(mooring_balancer_retries_total[1m])) or vector(0))
+          + (sum(rate(mooring_login_retried_requests_total{state=~"logging-in|heartbeating"}[1m])) or vector(0))
+
+      # The recent peak, since an outage shrinks the fleet that it should be measured against.
+      - record: mooring:sessions:max10m
+        expr: max_over_time(sum(mooring_login_sessions)[10m:15s]) or vector(0)
+
+      # A terminal that is shut out retries every 8 s, so this is about 8% of the fleet, and at least 8 terminals.
+      - alert: MooringRetryStorm
+        expr: mooring:retries:rate1m > 1 and mooring:retries:rate1m > 0.01 * mooring:sessions:max10m
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Terminals retry {{ $value | humanize }} times a second.
+          action: Check that the login servers run and that UDP reaches their advertised addresses; then see mooring_login_dropped_total.
+
+      - alert: MooringMissedHeartbeats
+        expr: |
+          rate(mooring_login_missed_heartbeats_total[5m]) / rate(mooring_login_heartbeats_total[5m]) > 0.1
+          and increase(mooring_login_missed_heartbeats_total[5m]) > 20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} misses {{ $value | humanizePercentage }} as many heartbeats as it answers."
+          action: Look for packet loss before it, a full conntrack table, and UDP receive buffer errors (nstat -az UdpRcvbufErrors).
+
+      # Sessions that a stopping server sends elsewhere are not lost, so an upgrade does not count.
+      - alert: MooringMassLogout
+        expr: |
+          sum(increase(mooring_login_logouts_total{reason=~"logout|timeout|token_expired"}[5m])) > 20
+          > 0.25 * mooring:sessions:max10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanize }} sessions ended in five minutes, over a quarter of the fleet."
+          action: See the reason in mooring_login_logouts_total. For timeout, look for a network or carrier outage; for token_expired, issue new tokens.
+
+      - alert: MooringSourceAddressHidden
+        expr: mooring_login_proxied_sessions >= 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} sees {{ $value }} terminals at a router's address, so their NAT tests are wrong."
+          action: Take away the proxy or source NAT before it; see "Source addresses" in docs/deployment.md.
+
+  - name: mooring-messages
+    rules:
+      - alert: MooringSlowConsumers
+        expr: |
+          max without (reason) (
+            rate(mooring_gateway_dropped_total{reason="slow"}[2m]) > 0
+            or rate(mooring_gateway_links_closed_total{reason="slow"}[2m]) > 0
+            or mooring_gateway_slow_links > 0
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Agents on {{ $labels.instance }} do not keep up with their live messages.
+          action: Speed their handlers up, narrow their selectors, or give them durable subscriptions, which lose nothing.
+
+      # Mail for sleeping terminals may lie for days, so size alone is no fault: it has to keep growing.
+      - alert: MooringBacklogGrowing
+        expr: mooring_queue_messages > 10000 and deriv(mooring_queue_messages[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The backlog on {{ $labels.instance }} has grown for 15 minutes, to {{ $value | humanize }} messages.
+          action: Find the queue with `mooring queues`, and start or add consumers.
+
+      - alert: MooringDeadLetters
+        expr: mooring_queue_dead_letters > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds {{ $value | humanize }} dead letters."
+          action: Read them with `mooring browse queue:dead-letters`, mend the consumer, and run `mooring queues replay`.
+
+      - alert: MooringSendsRefused
+        expr: increase(mooring_queue_refused_total{reason="queue_full"}[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses sends, because a queue or durable subscription is full."
+          action: Find it with `mooring queues`. Consume it, delete it if it is abandoned, or raise its limit in the queues settings.
+
+      # A disk at its reserve is full one moment and not the next, so refusals count too.
+      - alert: MooringDiskFull
+        expr: |
+          max without (reason) (
+            mooring_gateway_disk_full == 1 or increase(mooring_queue_refused_total{reason="disk_full"}[5m]) > 0
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is out of disk space, and refuses sends."
+          action: Enlarge the volume, move old backups off it, or drain the queues. Nothing that was kept is lost.

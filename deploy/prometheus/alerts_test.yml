@@ -1,0 +1,280 @@
+# promtool test rules deploy/prometheus/alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 15s
+
+# Each case asks which alerts of one name fire. Samples are 15 s apart, so x40 is ten minutes.
+tests:
+  - name: a restart is no outage
+    interval: 15s
+    input_series:
+      - {series: 'up{job="mooring",instance="login1"}', values: 1x3 0x40}
+      - {series: 'up{job="mooring",instance="login2"}', values: 1x3 0x2 1x40}
+      - {series: 'up{job="other",instance="db"}', values: 0x40}
+    alert_rule_test:
+      - {eval_time: 1m45s, alertname: MooringServerDown}
+      - eval_time: 3m
+        alertname: MooringServerDown
+        exp_alerts:
+          - exp_labels: {severity: warning, job: mooring, instance: login1}
+            exp_annotations:
+              summary: login1 does not answer Prometheus.
+              action: Read its log, and start it again.
+
+  - name: one balancer is enough
+    interval: 15s
+    input_series:
+      - {series: 'mooring_balancer_servers{instance="a",role="login"}', values: 2x4 stale}
+      - {series: 'mooring_balancer_servers{instance="b",role="login"}', values: 2x20 stale}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: MooringNoBalancer}
+      - eval_time: 6m
+        alertname: MooringNoBalancer
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No balancer is up, so no terminal can start or fail over.
+              action: Start a balancer. If one runs, check that Prometheus scrapes it.
+
+  - name: one login server is enough
+    interval: 15s
+    input_series:
+      - {series: 'mooring_balancer_servers{instance="lb",role="login"}', values: 2x3 1x7 0x7 2x20}
+      - {series: 'mooring_balancer_servers{instance="lb",role="gateway"}', values: 1x3 0 1x22 0x10}
+    alert_rule_test:
+      - {eval_time: 2m45s, alertname: MooringNoLoginServer}
+      - eval_time: 4m
+        alertname: MooringNoLoginServer
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: lb, role: login}
+            exp_annotations:
+              summary: Balancer lb has no login server to hand out.
+              action: Start one. If they run, check their balancers setting, key and clock, and login.max-sessions.
+      - {eval_time: 9m, alertname: MooringNoLoginServer}
+
+  - name: a gateway may restart
+    interval: 15s
+    input_series:
+      - {series: 'mooring_balancer_servers{instance="lb",role="login"}', values: 2x3 1x7 0x7 2x20}
+      - {series: 'mooring_balancer_servers{instance="lb",role="gateway"}', values: 1x3 0 1x22 0x10}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MooringNoGateway}
+      - {eval_time: 4m, alertname: MooringNoGateway}
+      - eval_time: 8m
+        alertname: MooringNoGateway
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: lb, role: gateway}
+            exp_annotations:
+              summary: Balancer lb has no gateway to hand out.
+              action: Start it. If it runs, check its balancers setting, key and clock.
+
+  - name: a storm shows while every login server is down
+    interval: 15s
+    input_series:
+      - {series: 'mooring_login_sessions{instance="login1",kind="open"}', values: 1000x20 stale}
+      - {series: 'mooring_balancer_retries_total', values: 0x20 1875+1875x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: MooringRetryStorm}
+      - eval_time: 8m
+        alertname: MooringRetryStorm
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Terminals retry 125 times a second.
+              action: Check that the login servers run and that UDP reaches their advertised addresses; then see mooring_login_dropped_total.
+
+  - name: a storm shows at the login servers alone
+    interval: 15s
+    input_series:
+      - {series: 'mooring_login_sessions{instance="login1",kind="open"}', values: 1000x20}
+      - {series: 'mooring_login_retried_requests_total{state="logging-in"}', values: 0+300x20}
+      - {series: 'mooring_balancer_retries_total', values: 0x20}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: MooringRetryStorm
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Terminals retry 20 times a second.
+              action: Check that the login servers run and that UDP reaches their advertised addresses; then see mooring_login_dropped_total.
+
+  - name: firewall probes and a large fleet's usual losses are no storm
+    interval: 15s
+    input_series:
+      - {series: 'mooring_login_sessions{instance="login1",kind="open"}', values: 100000x20}
+      - {series: 'mooring_login_retried_requests_total{state="detecting-firewall"}', values: 0+60000x20}
+      - {series: 'mooring_login_retried_requests_total{state="heartbeating"}', values: 0+4500x20}
+      - {series: 'mooring_balancer_retries_total', values: 0+150x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: MooringRetryStorm}
+
+  - name: a few lost terminals are no storm
+    interval: 15s
+    input_series:
+      - {series: 'mooring_login_sessions{instance="login1",kind="open"}', values: 10x20}
+      - {series: 'mooring_balancer_retries_total', values: 0+6x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: MooringRetryStorm}
+
+  - name: missed heartbeats count by their share, if there are enough
+    interval: 15s
+    input_series:
+      - {series: 'mooring_login_heartbeats_total{instance="lossy"}', values: 0+1000x60}
+      - {series: 'mooring_login_missed_heartbeats_total{instance="lossy"}', values: 0+250x60}
+      - {series: 'mooring_login_heartbeats_total{instance="sound"}', values: 0+1000x60}
+      - {series: 'mooring_login_missed_heartbeats_total{instance="sound"}', values: 0+20x60}
+      - {series: 'mooring_login_heartbeats_total{instance="tiny"}', values: 0+1x60}
+      - {series: 'mooring_login_missed_heartbeats_total{instance="tiny"}', values: 0+0.5x60}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: MooringMissedHeartbeats}
+      - eval_time: 12m
+        alertname: MooringMissedHeartbeats
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: lossy}
+            exp_annotations:
+              summary: lossy misses 25% as many heartbeats as it answers.
+              action: Look for packet loss before it, a full conntrack table, and UDP receive buffer errors (nstat -az UdpRcvbufErrors).
+
+  - name: much of the fleet falls silent
+    interval: 15s
+    input_series:
+      - {series: 'mooring_login_sessions{instance="login1",kind="open"}', values: 1000x40 600x40}
+      - {series: 'mooring_login_logouts_total{instance="login1",reason="timeout"}', values: 0x40 400x40}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: MooringMassLogout}
+      - eval_time: 12m
+        alertname: MooringMassLogout
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: 400 sessions ended in five minutes, over a quarter of the fleet.
+              action: See the reason in mooring_login_logouts_total. For timeout, look for a network or carrier outage; for token_expired, issue new tokens.
+      - {eval_time: 17m, alertname: MooringMassLogout}
+
+  - name: an upgrade and everyday churn are no mass logout
+    interval: 15s
+    input_series:
+      - {series: 'mooring_login_sessions{instance="login1",kind="open"}', values: 1000x60}
+      - {series: 'mooring_login_logouts_total{instance="login1",reason="shutdown"}', values: 0x40 1000x20}
+      - {series: 'mooring_login_logouts_total{instance="login1",reason="logout"}', values: 0+5x60}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: MooringMassLogout}
+
+  - name: a small fleet may go home
+    interval: 15s
+    input_series:
+      - {series: 'mooring_login_sessions{instance="login1",kind="open"}', values: 10x40 0x20}
+      - {series: 'mooring_login_logouts_total{instance="login1",reason="logout"}', values: 0x40 10x20}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: MooringMassLogout}
+
+  - name: a few terminals may well run on the router
+    interval: 15s
+    input_series:
+      - {series: 'mooring_login_proxied_sessions{instance="login1"}', values: 80x60}
+      - {series: 'mooring_login_proxied_sessions{instance="login2"}', values: 2x60}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: MooringSourceAddressHidden}
+      - eval_time: 11m
+        alertname: MooringSourceAddressHidden
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: login1}
+            exp_annotations:
+              summary: login1 sees 80 terminals at a router's address, so their NAT tests are wrong.
+              action: Take away the proxy or source NAT before it; see "Source addresses" in docs/deployment.md.
+
+  - name: consumers are slow if they lose messages, are cut off or keep senders waiting
+    interval: 15s
+    input_series:
+      - {series: 'mooring_gateway_dropped_total{instance="loses",reason="slow"}', values: 0+9x40}
+      - {series: 'mooring_gateway_slow_links{instance="loses"}', values: 1x40}
+      - {series: 'mooring_gateway_links_closed_total{instance="cuts",reason="slow"}', values: 0+1x40}
+      - {series: 'mooring_gateway_slow_links{instance="waits"}', values: 3x40}
+      - {series: 'mooring_gateway_dropped_total{instance="burst",reason="slow"}', values: 0x11 500x30}
+      - {series: 'mooring_gateway_dropped_total{instance="burst",reason="nobody"}', values: 0+9x40}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: MooringSlowConsumers}
+      - eval_time: 9m
+        alertname: MooringSlowConsumers
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: loses}
+            exp_annotations:
+              summary: Agents on loses do not keep up with their live messages.
+              action: Speed their handlers up, narrow their selectors, or give them durable subscriptions, which lose nothing.
+          - exp_labels: {severity: warning, instance: cuts}
+            exp_annotations:
+              summary: Agents on cuts do not keep up with their live messages.
+              action: Speed their handlers up, narrow their selectors, or give them durable subscriptions, which lose nothing.
+          - exp_labels: {severity: warning, instance: waits}
+            exp_annotations:
+              summary: Agents on waits do not keep up with their live messages.
+              action: Speed their handlers up, narrow their selectors, or give them durable subscriptions, which lose nothing.
+
+  - name: a backlog must be large and growing
+    interval: 15s
+    input_series:
+      - {series: 'mooring_queue_messages{instance="grows"}', values: 20000+100x80}
+      - {series: 'mooring_queue_messages{instance="rests"}', values: 900000x80}
+      - {series: 'mooring_queue_messages{instance="drains"}', values: 900000-100x80}
+      - {series: 'mooring_queue_messages{instance="small"}', values: 0+10x80}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: MooringBacklogGrowing}
+      - eval_time: 20m
+        alertname: MooringBacklogGrowing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: grows}
+            exp_annotations:
+              summary: The backlog on grows has grown for 15 minutes, to 28k messages.
+              action: Find the queue with `mooring queues`, and start or add consumers.
+
+  - name: dead letters call until they are dealt with
+    interval: 15s
+    input_series:
+      - {series: 'mooring_queue_dead_letters{instance="gateway"}', values: 0x7 3x20 0x10}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MooringDeadLetters}
+      - eval_time: 5m
+        alertname: MooringDeadLetters
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gateway}
+            exp_annotations:
+              summary: gateway holds 3 dead letters.
+              action: Read them with `mooring browse queue:dead-letters`, mend the consumer, and run `mooring queues replay`.
+      - {eval_time: 8m, alertname: MooringDeadLetters}
+
+  - name: one send to a full queue is enough, and one to a wrong name is not
+    interval: 15s
+    input_series:
+      - {series: 'mooring_queue_refused_total{instance="gateway",reason="queue_full"}', values: 0x7 1x40}
+      - {series: 'mooring_queue_refused_total{instance="gateway",reason="nobody"}', values: 0+5x48}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MooringSendsRefused}
+      - eval_time: 3m
+        alertname: MooringSendsRefused
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: gateway, reason: queue_full}
+            exp_annotations:
+              summary: gateway refuses sends, because a queue or durable subscription is full.
+              action: Find it with `mooring queues`. Consume it, delete it if it is abandoned, or raise its limit in the queues settings.
+      - {eval_time: 9m, alertname: MooringSendsRefused}
+
+  - name: a disk is full, or was so between two scrapes
+    interval: 15s
+    input_series:
+      - {series: 'mooring_gateway_disk_full{instance="full"}', values: 0x7 1x7 0x30}
+      - {series: 'mooring_queue_refused_total{instance="full",reason="disk_full"}', values: 0x7 5x40}
+      - {series: 'mooring_gateway_disk_full{instance="brink"}', values: 0x48}
+      - {series: 'mooring_queue_refused_total{instance="brink",reason="disk_full"}', values: 0x7 1x40}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MooringDiskFull}
+      - eval_time: 3m
+        alertname: MooringDiskFull
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: full}
+            exp_annotations:
+              summary: full is out of disk space, and refuses sends.
+              action: Enlarge the volume, move old backups off it, or drain the queues. Nothing that was kept is lost.
+          - exp_labels: {severity: critical, instance: brink}
+            exp_annotations:
+              summary: brink is out of disk space, and refuses sends.
+              action: Enlarge the volume, move old backups off it, or drain the queues. Nothing that was kept is lost.
+      - {eval_time: 9m, alertname: MooringDiskFull}

@@ -1,0 +1,12 @@
+# For docker-compose.yml. Elsewhere, change the targets and keep the job's name, which alerts.yml uses.
+global:
+  scrape_interval: 5s # a terminal's retries are seconds apart
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: mooring
+    static_configs:
+      - targets: ["balancer:7480", "login1:7480", "login2:7480", "gateway:7480"]
