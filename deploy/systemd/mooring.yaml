@@ -1,0 +1,4 @@
+# /etc/mooring/mooring.yaml, for every tier on this host. mooring.example.yaml lists all settings.
+host: 0.0.0.0
+advertise: host1.example.com # this host, as terminals reach it
+balancers: [mooring.example.com] # every balancer; a name stands for all its addresses
