@@ -75,7 +75,7 @@ func (s *Store) open() (err error) {
 		FS: fs, Lock: s.lock, Logger: logger{s.options.Logger},
 		ErrorIfNotExists:   used, // lost files must not read as an empty store
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
-		CacheSize:          48 << 20, MemTableSize: 8 << 20, MemTableStopWritesThreshold: 4,
+		CacheSize:          32 << 20, MemTableSize: 8 << 20, MemTableStopWritesThreshold: 4,
 		MaxOpenFiles: 128, // links must not be able to take the descriptors that it needs
 	}
 	options.Levels[0].BlockSize, options.Levels[0].FilterPolicy = 16<<10, bloom.FilterPolicy(10)
