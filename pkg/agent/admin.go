@@ -87,7 +87,7 @@ func (a *Agent) Fleet(ctx context.Context) iter.Seq2[*wire.Terminal, error] {
 // Who returns what the gateway knows of one name, or ErrNobody.
 func (a *Agent) Who(ctx context.Context, terminal string) (*wire.Terminal, error) {
 	if err := name.CheckDestination(terminal); err != nil {
-		return nil, invalidName{err}
+		return nil, sorted{ErrInvalid, err}
 	}
 	var page wire.WhoPage
 	if err := a.ask(ctx, "who", &wire.WhoQuery{Name: terminal}, &page); err != nil {

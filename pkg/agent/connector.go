@@ -41,12 +41,16 @@ func (a *Agent) keepLinked() error {
 			return final.error
 		}
 		a.mu.Lock()
-		a.linkErr = err
-		quiet := a.leaving || a.offline || a.ctx.Err() != nil
-		a.mu.Unlock()
-		if !quiet {
+		switch {
+		case a.leaving || a.ctx.Err() != nil:
+			a.linkErr = ErrClosed
+		case a.offline:
+			a.linkErr = errOffline
+		default:
+			a.linkErr = err
 			a.log.Warn("no link to a gateway", "cause", err)
 		}
+		a.mu.Unlock()
 		a.report()
 
 		tries.Scale = 0.5 + rand.Float64()

@@ -46,6 +46,8 @@ var (
 	ErrRolledBack = errors.New("rolled back")
 )
 
+var errOffline = fmt.Errorf("%w: the Agent is offline; call SetOnline(true)", ErrDisconnected)
+
 var sentinels = map[wire.Code]error{
 	wire.Code_CODE_NOBODY:      ErrNobody,
 	wire.Code_CODE_LEFT:        ErrLeft,
@@ -73,6 +75,12 @@ func errorOf(f *wire.Failure) error {
 	}
 	return errors.New(f.Text)
 }
+
+// A sorted error matches a sentinel and keeps its own words.
+type sorted struct{ sentinel, cause error }
+
+func (e sorted) Error() string   { return e.cause.Error() }
+func (e sorted) Unwrap() []error { return []error{e.sentinel, e.cause} }
 
 // interrupted explains why ctx ended a wait.
 func interrupted(ctx context.Context, waitingFor string) error {

@@ -64,9 +64,9 @@ func (a *Agent) dial(address string) (*link, error) {
 	if l.welcome, err = a.register(l.conn); err != nil {
 		socket.Close()
 		if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
-			err = refusal{errors.New("it does not speak TLS; if its network is trusted, turn TLS off here too")}
+			err = sorted{ErrRefused, errors.New("it does not speak TLS; if its network is trusted, turn TLS off here too")}
 		} else if errors.Is(err, token.ErrForeign) {
-			err = refusal{err}
+			err = sorted{ErrRefused, err}
 		}
 		return nil, fmt.Errorf("gateway %s: %w", address, err)
 	}
@@ -89,7 +89,7 @@ func (a *Agent) register(conn net.Conn) (*wire.Welcome, error) {
 	}
 	mine, theirs := a.token.Proofs(hello.Nonce, challenge.Nonce)
 	if !trusted && !hmac.Equal(challenge.Proof, theirs) {
-		return nil, refusal{errors.New("it does not share this token's secret; copy the token again, or issue one from this cluster's key")}
+		return nil, sorted{ErrRefused, errors.New("it does not share this token's secret; copy the token again, or issue one from this cluster's key")}
 	}
 	var welcome wire.Welcome
 	if err := stream.Exchange(conn, wire.KindProof, &wire.Proof{Proof: mine}, wire.KindWelcome, &welcome); err != nil {

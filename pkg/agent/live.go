@@ -105,18 +105,13 @@ func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, e
 // prepare refuses here what the gateway would refuse, and encodes the rest.
 func (a *Agent) prepare(to string, m *Message) ([]byte, error) {
 	if err := name.CheckDestination(to); err != nil {
-		return nil, invalidName{err}
+		return nil, sorted{ErrInvalid, err}
 	}
 	if to != name.Gateway && !token.MaySend(a.token.Claims, to) {
 		return nil, errorOf(token.NoSendGrant(a.token.Claims, to))
 	}
 	return m.encode()
 }
-
-// An invalidName matches ErrInvalid and keeps its own words.
-type invalidName struct{ error }
-
-func (invalidName) Unwrap() error { return ErrInvalid }
 
 // awaitLink returns a link that has room for m. The caller holds a.mu.
 func (a *Agent) awaitLink(ctx context.Context, m *Message, waitingFor string, room func(*link) bool) (*link, error) {
@@ -129,7 +124,7 @@ func (a *Agent) awaitLink(ctx context.Context, m *Message, waitingFor string, ro
 	case a.leaving:
 		return nil, ErrClosed
 	case a.offline:
-		return nil, fmt.Errorf("%w: the Agent is offline; call SetOnline(true)", ErrDisconnected)
+		return nil, errOffline
 	}
 	return a.link, checkBody(m.bodySize(), a.maxBody)
 }

@@ -129,12 +129,7 @@ type path struct {
 func (a *Agent) runUplink() {
 	err := a.uplink.Run(a.ctx)
 	if errors.Is(err, uplink.ErrRefused) {
-		err = refusal{err}
+		err = sorted{ErrRefused, err}
 	}
 	a.stop(err)
 }
-
-// A refusal is an error that matches ErrRefused and keeps its own words.
-type refusal struct{ error }
-
-func (r refusal) Unwrap() []error { return []error{ErrRefused, r.error} }

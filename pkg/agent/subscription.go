@@ -79,7 +79,7 @@ func newSubscription(a *Agent, id uint64, to string, options SubscribeOptions) *
 // Consumers of one queue compete for its messages, and for requests to it.
 func (a *Agent) Subscribe(ctx context.Context, to string, options SubscribeOptions) (*Subscription, error) {
 	if err := name.CheckDestination(to); err != nil {
-		return nil, invalidName{err}
+		return nil, sorted{ErrInvalid, err}
 	}
 	if options.Prefetch < 0 || options.Prefetch > wire.MaxPrefetch {
 		return nil, fmt.Errorf("%w: a prefetch of %d; use 1 to %d", ErrInvalid, options.Prefetch, wire.MaxPrefetch)
