@@ -1,0 +1,74 @@
+package nat
+
+import (
+	"context"
+	"encoding/json"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mooring/mooring/internal/nat"
+	"github.com/mooring/mooring/test/lab"
+	"github.com/mooring/mooring/test/udprig"
+)
+
+func TestKernelCommandLine(t *testing.T) {
+	lab.Long(t)
+	l, dir := lab.New(t), t.TempDir()
+	mooring, data := filepath.Join(dir, "mooring"), filepath.Join(dir, "data")
+	if out, err := exec.Command("go", "build", "-o", mooring, "../../cmd/mooring").CombinedOutput(); err != nil {
+		t.Fatalf("go build: %v: %s", err, out)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), udprig.Patience)
+	defer cancel()
+	serve := func(host *lab.Host, args ...string) {
+		cmd := host.Command(ctx, mooring, args...)
+		udprig.Must(t, cmd.Start())
+		t.Cleanup(func() { _ = cmd.Wait() }) // killed when ctx ends
+	}
+	run := func(host *lab.Host, args ...string) (string, error) {
+		out, err := host.Command(ctx, mooring, args...).Output()
+		return strings.TrimSpace(string(out)), err
+	}
+	as := func(name string, args ...string) []string {
+		var token string
+		udprig.Eventually(t, "the key is made", func() bool {
+			token, _ = run(l.Server, "token", name, "--data", data)
+			return token != ""
+		})
+		return append(args, "--server", serverIP, "--token", token)
+	}
+	serve(l.Server, "up", "--data", data, "--host", serverIP, "--alt-host", altIP)
+	// echo returns how long a new terminal on the host takes to answer a request.
+	echo := func(host *lab.Host, name string) time.Duration {
+		listen, request := as(name, "listen", "--echo"), as("asker", "request", name, "hello")
+		start := time.Now()
+		serve(host, listen...)
+		udprig.Eventually(t, name+" answers", func() bool {
+			out, _ := run(host, request...)
+			return out == "hello"
+		})
+		return time.Since(start)
+	}
+	echo(l.Server, "local")
+
+	var host *lab.Host
+	for _, want := range verdicts {
+		host = l.Add(want.Kind.String(), want.Kind)
+		out, err := run(host, as(want.Kind.String(), "netcheck", "--json")...)
+		var got struct{ Kind, Mapping, Filtering, Public string }
+		if err != nil || json.Unmarshal([]byte(out), &got) != nil ||
+			got.Kind != want.Kind.String() || got.Mapping != want.Mapping.String() || got.Filtering != want.Filtering.String() ||
+			want.Kind != nat.UDPBlocked && !strings.HasPrefix(got.Public, host.Public.String()+":") {
+			t.Errorf("netcheck behind %v: %s, %v", want.Kind, out, err)
+		}
+	}
+
+	times := []time.Duration{echo(host, "a"), echo(host, "b"), echo(host, "c")} // the last host's UDP is blocked
+	if t.Logf("from start to first answer without UDP: %v", times); slices.Min(times) > 3*time.Second {
+		t.Error("that is over 3s")
+	}
+}
