@@ -89,6 +89,19 @@ func TestEveryPairOfKindsConnects(t *testing.T) {
 	}
 }
 
+// A stopwatch notes the longest wait for a Read.
+type stopwatch struct {
+	io.Reader
+	longest time.Duration
+}
+
+func (s *stopwatch) Read(b []byte) (int, error) {
+	began := time.Now()
+	n, err := s.Reader.Read(b)
+	s.longest = max(s.longest, time.Since(began))
+	return n, err
+}
+
 func TestStreamSurvivesEveryMove(t *testing.T) {
 	inNetwork(t, func(t *testing.T, n *network) {
 		a := n.add("a", nat.PortRestricted)
@@ -107,10 +120,9 @@ func TestStreamSurvivesEveryMove(t *testing.T) {
 		} {
 			t.Log(step.name)
 			step.change()
-			began := time.Now()
-			carry(t, opened, accepted, 300_000)
-			if took := time.Since(began); took > 4*time.Second {
-				t.Errorf("the stream took %v after %s", took, step.name)
+			watched := &stopwatch{Reader: accepted}
+			if carry(t, opened, watched, 300_000); watched.longest > 3*time.Second {
+				t.Errorf("the stream paused for %v after %s", watched.longest, step.name)
 			}
 			time.Sleep(time.Second)
 			wantDirect(t, step.direct, near, far)

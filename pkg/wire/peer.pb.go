@@ -99,7 +99,10 @@ type PeerProbe struct {
 	// Rises with each question. Answers have none.
 	Number uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
 	// Only through the relay: where the sender invites probes, each as IP:PORT.
-	Addresses     []string `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Addresses []string `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// Only through the relay: the sender has given up the direct path. The receiver
+	// does too, instead of taking as long again to notice.
+	Lost          bool `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -153,6 +156,13 @@ func (x *PeerProbe) GetAddresses() []string {
 		return x.Addresses
 	}
 	return nil
+}
+
+func (x *PeerProbe) GetLost() bool {
+	if x != nil {
+		return x.Lost
+	}
+	return false
 }
 
 // ShareRequest starts a stream to `mooring serve`, and is answered by a ShareStep.
@@ -396,11 +406,12 @@ const file_mooring_v1_peer_proto_rawDesc = "" +
 	"\tPeerHello\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\fR\x02id\x12 \n" +
 	"\vfingerprint\x18\x02 \x01(\fR\vfingerprint\x12\x18\n" +
-	"\arefusal\x18\x03 \x01(\tR\arefusal\"_\n" +
+	"\arefusal\x18\x03 \x01(\tR\arefusal\"s\n" +
 	"\tPeerProbe\x12\x1c\n" +
 	"\tchallenge\x18\x01 \x01(\x06R\tchallenge\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x1c\n" +
-	"\taddresses\x18\x03 \x03(\tR\taddresses\"\x94\x01\n" +
+	"\taddresses\x18\x03 \x03(\tR\taddresses\x12\x12\n" +
+	"\x04lost\x18\x04 \x01(\bR\x04lost\"\x94\x01\n" +
 	"\fShareRequest\x12\x14\n" +
 	"\x04ping\x18\x01 \x01(\bH\x00R\x04ping\x12\x12\n" +
 	"\x03get\x18\x02 \x01(\tH\x00R\x03get\x12\x12\n" +

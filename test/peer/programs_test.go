@@ -23,6 +23,9 @@ import (
 	"github.com/mooring/mooring/test/rig"
 )
 
+// lifetime ends a program that hangs. A server must last through all of its test.
+const lifetime = 4 * time.Minute
+
 var programs string // the folder that they are built into
 
 func TestMain(m *testing.M) {
@@ -92,7 +95,7 @@ type process struct {
 
 func (u user) start(program string, args ...string) *process {
 	u.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), lifetime)
 	p := &process{t: u.t, cmd: u.on.Command(ctx, filepath.Join(programs, program), args...), ended: make(chan struct{})}
 	p.stdout, p.stderr = &transcript{of: p}, &transcript{of: p}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = u.dir, p.stdout, p.stderr

@@ -93,6 +93,7 @@ type Finder struct {
 type check struct {
 	challenge uint64
 	invite    bool
+	lost      bool
 	tries     retry.Timer
 }
 
@@ -131,6 +132,9 @@ func (f *Finder) Receive(now time.Time, from netip.AddrPort, packet []byte) {
 	case p.Number == 0:
 		f.onAnswer(now, p.Challenge)
 	case from == Relay:
+		if p.Lost && f.current != Relay {
+			f.fallBack(now)
+		}
 		answer := &wire.PeerProbe{Challenge: p.Challenge}
 		if len(p.Addresses) > 0 {
 			answer.Addresses = format(f.own)
@@ -171,8 +175,8 @@ func (f *Finder) onAnswer(now time.Time, challenge uint64) {
 // Tick returns the work due at now, given the connection's round-trip time.
 func (f *Finder) Tick(now time.Time, rtt time.Duration) Work {
 	if c := f.checks[f.current]; c != nil && c.tries.RunOut(now) {
-		f.current, f.work.Lost, f.work.Resumed = Relay, true, true
-		f.invites.Reset(now, 0)
+		f.fallBack(now)
+		f.start(now, Relay).lost = true
 	}
 	if f.invites.Try(now) {
 		f.invite(now)
@@ -187,7 +191,7 @@ func (f *Finder) Tick(now time.Time, rtt time.Duration) Work {
 		case c.tries.Try(now):
 			c.tries.Scale = max(1, float64(rtt)/float64(usualRTT))
 			f.asked++
-			question := &wire.PeerProbe{Challenge: c.challenge, Number: f.asked}
+			question := &wire.PeerProbe{Challenge: c.challenge, Number: f.asked, Lost: c.lost}
 			if c.invite {
 				question.Addresses = format(f.own)
 			}
@@ -197,6 +201,12 @@ func (f *Finder) Tick(now time.Time, rtt time.Duration) Work {
 	work := f.work
 	f.work = Work{}
 	return work
+}
+
+func (f *Finder) fallBack(now time.Time) {
+	delete(f.checks, f.current)
+	f.current, f.work.Lost, f.work.Resumed = Relay, true, true
+	f.invites.Reset(now, 0)
 }
 
 // Next returns when Tick has work again.
