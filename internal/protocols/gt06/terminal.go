@@ -1,0 +1,67 @@
+package gt06
+
+import (
+	"encoding/hex"
+	"fmt"
+	"math"
+
+	"github.com/mooring/mooring/pkg/device"
+)
+
+// A Terminal is the vehicle's side of one connection, for simulations.
+type Terminal struct {
+	imei   []byte
+	serial uint16
+	last   device.Position
+}
+
+// NewTerminal returns the terminal with this IMEI.
+func NewTerminal(imei string) (*Terminal, error) {
+	bcd, err := hex.DecodeString("0" + imei)
+	if err != nil || len(bcd) != 8 {
+		return nil, fmt.Errorf("%q is not an IMEI; give 15 digits", imei)
+	}
+	return &Terminal{imei: bcd}, nil
+}
+
+func (t *Terminal) frame(kind byte, body []byte) []byte {
+	t.serial++
+	return encode(kind, body, t.serial)
+}
+
+// Hello returns the first frame of a connection.
+func (t *Terminal) Hello() []byte { return t.frame(typeLogin, t.imei) }
+
+// Report returns a frame that reports p.
+func (t *Terminal) Report(p device.Position) []byte {
+	t.last = p
+	flags := uint16(p.Course)
+	if p.Valid {
+		flags |= fixed
+	}
+	if p.Lat >= 0 {
+		flags |= north
+	}
+	if p.Lon < 0 {
+		flags |= west
+	}
+	const nineSatellites = 0xc9
+	b := append(appendTime(make([]byte, 0, 32), p.Time), nineSatellites)
+	b = be.AppendUint32(be.AppendUint32(b, uint32(math.Abs(p.Lat)*perDegree+0.5)), uint32(math.Abs(p.Lon)*perDegree+0.5))
+	b = be.AppendUint16(append(b, byte(p.Speed)), flags)
+	return t.frame(typePosition, append(b, make([]byte, 8)...))
+}
+
+// Take returns the answer to a frame of the server, if any, and whether that frame ends the login.
+func (t *Terminal) Take(f device.Frame) (answer []byte, online bool, err error) {
+	if f.Header[0] != typeCommand || len(f.Body) < 5 {
+		return nil, f.Header[0] == typeLogin, nil
+	}
+	text := "OK"
+	if string(f.Body[5:]) == "WHERE#" {
+		text = fmt.Sprintf("Lat:%.6f,Lon:%.6f,Course:%d,Speed:%.0f", t.last.Lat, t.last.Lon, t.last.Course, t.last.Speed)
+	}
+	const english = "\x00\x02"
+	body := append([]byte{byte(4 + len(text))}, f.Body[1:5]...)
+	return t.frame(typeAnswer, append(body, text+english...)), false, nil
+}

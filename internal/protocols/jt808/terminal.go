@@ -1,0 +1,86 @@
+package jt808
+
+import (
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/mooring/mooring/pkg/device"
+)
+
+// A Terminal is the vehicle's side of one connection, for simulations.
+type Terminal struct {
+	sender
+	address address
+	last    device.Position
+}
+
+// NewTerminal returns a terminal with 12 digits, or with 20 one of the 2019 edition.
+func NewTerminal(phone string) (*Terminal, error) {
+	bcd, err := hex.DecodeString(phone)
+	if err != nil || len(bcd) != 6 && len(bcd) != 10 {
+		return nil, fmt.Errorf("%q is not a JT/T 808 id; give 12 digits, or 20 for the 2019 edition", phone)
+	}
+	return &Terminal{address: address(bcd)}, nil
+}
+
+func (t *Terminal) frame(id uint16, body []byte) []byte {
+	frame, _ := t.encode(t.address, id, body)
+	return frame
+}
+
+// Hello returns the first frame of a connection.
+func (t *Terminal) Hello() []byte {
+	if t.address.is2019() {
+		return t.frame(idRegister, make([]byte, 76))
+	}
+	return t.frame(idRegister, make([]byte, 37))
+}
+
+// Report returns a frame that reports p.
+func (t *Terminal) Report(p device.Position) []byte {
+	t.last = p
+	return t.frame(idPosition, appendPosition(make([]byte, 0, blockSize), p))
+}
+
+// Take returns the answer to a frame of the platform, if any, and whether that frame ends the login.
+func (t *Terminal) Take(f device.Frame) (answer []byte, online bool, err error) {
+	switch h, b := header(f.Header), f.Body; h.id() {
+	case idRegistered:
+		if len(b) < 3 || b[2] != success {
+			return nil, false, device.ErrRefused
+		}
+		if b = b[3:]; t.address.is2019() {
+			b = append(append([]byte{byte(len(b))}, b...), make([]byte, 15+20)...)
+		}
+		return t.frame(idAuthenticate, b), false, nil
+	case idPlatformAnswer:
+		if len(b) < 5 || b[4] != success {
+			return nil, false, errors.New("the platform rejected a message")
+		}
+		return nil, be.Uint16(b[2:]) == idAuthenticate, nil
+	case idLocate:
+		return t.frame(idLocated, appendPosition(be.AppendUint16(nil, h.serial()), t.last)), false, nil
+	default:
+		return t.frame(idAnswer, answerBody(h, success)), false, nil
+	}
+}
+
+func appendPosition(b []byte, p device.Position) []byte {
+	status := uint32(ignition)
+	if p.Valid {
+		status |= fixed
+	}
+	if p.Lat < 0 {
+		status |= south
+	}
+	if p.Lon < 0 {
+		status |= west
+	}
+	b = be.AppendUint32(be.AppendUint32(b, uint32(p.Alarm)), status)
+	b = be.AppendUint32(be.AppendUint32(b, uint32(math.Abs(p.Lat)*1e6+0.5)), uint32(math.Abs(p.Lon)*1e6+0.5))
+	b = be.AppendUint16(be.AppendUint16(be.AppendUint16(b, 0), uint16(p.Speed*10+0.5)), uint16(p.Course))
+	b, _ = hex.AppendDecode(b, p.Time.In(china).AppendFormat(make([]byte, 0, 12), "060102150405")) // digits are hex
+	return b
+}

@@ -1,0 +1,133 @@
+package kv
+
+import (
+	"math"
+	"time"
+
+	"github.com/hashicorp/go-memdb"
+)
+
+const (
+	rows  = "rows"
+	never = math.MaxInt64
+	// sweepStep bounds the expired rows that one write removes.
+	sweepStep = 16
+)
+
+// A row is never changed once it is in the table.
+type row struct {
+	ID      string // the key after a slash, since go-memdb cannot index an empty string
+	Value   [valueSize]byte
+	Expires int64 // Unix milliseconds
+}
+
+// A table is safe for concurrent use. It needs no timer: reads pass over expired
+// rows, and each write removes a few.
+type table struct {
+	db    *memdb.MemDB
+	limit int
+	size  int // guarded by the write transaction
+}
+
+func newTable(limit int) *table {
+	db, err := memdb.NewMemDB(&memdb.DBSchema{Tables: map[string]*memdb.TableSchema{rows: {
+		Name: rows,
+		Indexes: map[string]*memdb.IndexSchema{
+			"id":      {Name: "id", Unique: true, Indexer: &memdb.StringFieldIndex{Field: "ID"}},
+			"expires": {Name: "expires", Indexer: &memdb.IntFieldIndex{Field: "Expires"}},
+		},
+	}}})
+	if err != nil {
+		panic(err) // the schema is constant
+	}
+	return &table{db: db, limit: limit}
+}
+
+func (r *row) live(now time.Time) bool { return r != nil && r.Expires > now.UnixMilli() }
+
+func first(txn *memdb.Txn, index string, args ...any) (*row, error) {
+	found, err := txn.First(rows, index, args...)
+	r, _ := found.(*row)
+	return r, err
+}
+
+// get returns nil for a key that is absent or has expired.
+func (t *table) get(now time.Time, key string) (*row, error) {
+	r, err := first(t.db.Txn(false), "id", "/"+key)
+	if !r.live(now) {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (t *table) add(now time.Time, key string, value [valueSize]byte, life time.Duration) error {
+	return t.write(now, key, func(old *row) *row {
+		switch {
+		case old != nil:
+			return old
+		case life == 0:
+			return &row{"/" + key, value, never}
+		}
+		return &row{"/" + key, value, now.Add(life).UnixMilli()}
+	})
+}
+
+func (t *table) set(now time.Time, key string, value [valueSize]byte) error {
+	return t.write(now, key, func(old *row) *row {
+		if old == nil {
+			return nil
+		}
+		return &row{old.ID, value, old.Expires}
+	})
+}
+
+func (t *table) delete(now time.Time, key string) error {
+	return t.write(now, key, func(*row) *row { return nil })
+}
+
+// write replaces a key's live row by what change makes of it. Either may be nil.
+func (t *table) write(now time.Time, key string, change func(old *row) *row) error {
+	txn := t.db.Txn(true)
+	defer txn.Abort()
+	swept, err := sweep(txn, now)
+	if err != nil {
+		return err
+	}
+	stored, err := first(txn, "id", "/"+key)
+	if err != nil {
+		return err
+	}
+	size, old := t.size-swept, stored
+	if !old.live(now) {
+		old = nil
+	}
+	switch next := change(old); {
+	case next == stored:
+	case next == nil:
+		size, err = size-1, txn.Delete(rows, stored)
+	case stored != nil:
+		err = txn.Insert(rows, next)
+	case size >= t.limit:
+		return Full
+	default:
+		size, err = size+1, txn.Insert(rows, next)
+	}
+	if err == nil {
+		t.size = size
+		txn.Commit()
+	}
+	return err
+}
+
+func sweep(txn *memdb.Txn, now time.Time) (swept int, err error) {
+	for ; swept < sweepStep; swept++ {
+		r, err := first(txn, "expires")
+		if r == nil || r.live(now) {
+			return swept, err
+		}
+		if err := txn.Delete(rows, r); err != nil {
+			return swept, err
+		}
+	}
+	return swept, nil
+}

@@ -1,0 +1,157 @@
+package device
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mooring/mooring/pkg/retry"
+)
+
+// maxCommands bounds one device's commands in progress, and so the depth of a chain.
+const maxCommands = 64
+
+// A Command is the context of one command, from its request to its answer.
+type Command struct {
+	Message
+	Device *Device
+	// State is the protocol's own.
+	State any
+
+	timeout time.Duration
+	expires time.Time // or zero
+	done    func(Message, error)
+	child   *Command // the one that it waits for
+
+	key   uint32
+	frame []byte // nil unless it awaits the device's answer
+	timer retry.Timer
+}
+
+// Start runs a command of the protocol's own, and calls done once with its outcome.
+func (d *Device) Start(m Message, done func(answer Message, err error)) {
+	d.start(&Command{Message: m, done: done})
+}
+
+func (d *Device) start(c *Command) {
+	h := d.protocol.Handlers[c.Type]
+	c.Device, c.timeout = d, cmp.Or(d.options.Timeout, h.Timeout, 10*time.Second)
+	switch {
+	case h.Down == nil:
+		c.Fail(fmt.Errorf("%s has no command of type %q; %s", d.protocol.Name, c.Type, d.protocol.commandTypes()))
+	case c.expired():
+		c.Fail(ErrExpired)
+	case len(d.commands) >= maxCommands:
+		c.Fail(ErrBusy)
+	default:
+		d.commands = append(d.commands, c)
+		c.step(h.Down(c))
+	}
+}
+
+// step follows a call of the protocol, which must have moved the command on.
+func (c *Command) step(err error) {
+	if err != nil {
+		c.Fail(err)
+	} else if c.done != nil && c.frame == nil && c.child == nil {
+		c.Fail(fmt.Errorf("the handler of %q neither sent nor answered anything", c.Type))
+	}
+}
+
+func (p *Protocol) commandTypes() string {
+	types := slices.DeleteFunc(slices.Sorted(maps.Keys(p.Handlers)), func(t string) bool { return p.Handlers[t].Down == nil })
+	if len(types) == 0 {
+		return "it takes none"
+	}
+	return "use " + strings.Join(types, ", ")
+}
+
+// Send writes a frame, and repeats it until the command ends or its tries run
+// out. The key is what the answer will carry, such as a serial number.
+func (c *Command) Send(key uint32, frame []byte) {
+	if c.done == nil {
+		return
+	}
+	d := c.Device
+	waits := []time.Duration{0, c.timeout}
+	for n := 2; n <= d.options.Tries; n++ {
+		waits = append(waits, waits[n-1]*time.Duration(n))
+	}
+	c.key, c.frame, c.timer = key, frame, retry.Timer{Waits: waits}
+	c.timer.Reset(d.now, d.options.Tries)
+	c.tick()
+}
+
+// Awaiting returns the command that was sent with this key and has no answer yet, or nil.
+func (d *Device) Awaiting(key uint32) *Command {
+	for _, c := range d.commands {
+		if c.frame != nil && c.key == key {
+			return c
+		}
+	}
+	return nil
+}
+
+// Then starts another command, and goes on with its answer as Handler.Down would.
+// If that command fails, so does this one.
+func (c *Command) Then(m Message, next func(answer Message) error) {
+	if c.done == nil {
+		return
+	}
+	c.frame = nil
+	c.child = &Command{Message: m, expires: c.expires, done: func(answer Message, err error) {
+		if c.child = nil; err == nil {
+			err = next(answer)
+		}
+		c.step(err)
+	}}
+	c.Device.start(c.child)
+}
+
+// Reply ends the command with its answer. Only the first Reply or Fail counts.
+func (c *Command) Reply(answer Message) { c.end(answer, nil) }
+
+// ReplyPosition is Reply with a position, in the form that topic:positions has.
+func (c *Command) ReplyPosition(p Position) {
+	d := c.Device
+	c.end(Report{Position: p, Terminal: d.name, Protocol: d.protocol.Name, Received: d.now}.message())
+}
+
+// Fail ends the command without an answer.
+func (c *Command) Fail(cause error) { c.end(Message{}, cause) }
+
+func (c *Command) end(answer Message, err error) {
+	done, d := c.done, c.Device
+	if done == nil {
+		return
+	}
+	c.done, c.frame = nil, nil
+	d.commands = slices.DeleteFunc(d.commands, func(other *Command) bool { return other == c })
+	if c.child != nil {
+		c.child.Fail(ErrExpired)
+	}
+	done(answer, err)
+}
+
+func (c *Command) expired() bool { return !c.expires.IsZero() && !c.Device.now.Before(c.expires) }
+
+func (c *Command) tick() {
+	switch now := c.Device.now; {
+	case c.expired():
+		c.Fail(ErrExpired)
+	case c.frame == nil:
+	case c.timer.RunOut(now):
+		c.Fail(fmt.Errorf("%w after %d tries", ErrNoAnswer, c.timer.Tries()))
+	case c.timer.Try(now):
+		c.Device.Write(c.frame)
+	}
+}
+
+func (d *Device) failAll(cause error) {
+	for _, c := range slices.Clone(d.commands) {
+		c.Fail(cause)
+	}
+}

@@ -1,0 +1,88 @@
+package device
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"math"
+	"time"
+)
+
+// A Position is what a tracker reports.
+type Position struct {
+	Time     time.Time // by the device's clock; zero if that gave an impossible date
+	Lat, Lon float64   // degrees, negative in the south and the west
+	Speed    float64   // km/h
+	Course   int       // degrees, clockwise from north
+	Valid    bool      // the device says that it has a fix
+	Alarm    int64     // the protocol's own code or bits; 0 for none
+	Details  any       // anything more, which encoding/json can marshal
+}
+
+// Possible reports whether the place is on Earth and the speed is a number.
+func (p Position) Possible() bool {
+	return math.Abs(p.Lat) <= 90 && math.Abs(p.Lon) <= 180 && math.Abs(p.Speed) < math.Inf(1)
+}
+
+// Date is like time.Date, but gives the zero time for an impossible date rather than rolling it over.
+func Date(year, month, day, hour, minute, second int, zone *time.Location) time.Time {
+	t := time.Date(year, time.Month(month), day, hour, minute, second, 0, time.UTC)
+	y, m, d := t.Date()
+	if h, i, s := t.Clock(); [6]int{y, int(m), d, h, i, s} != [6]int{year, month, day, hour, minute, second} {
+		return time.Time{}
+	}
+	return time.Date(year, m, day, hour, minute, second, 0, zone)
+}
+
+// A Report is a position on its way to topic:positions.
+type Report struct {
+	Position
+	ID       string // the same for a frame that is sent again
+	Terminal string // PROTOCOL/ID
+	Protocol string
+	Received time.Time
+}
+
+// JSON returns the report as the body of its message.
+func (r Report) JSON() ([]byte, error) {
+	var at *int64
+	if !r.Time.IsZero() {
+		at = new(r.Time.UnixMilli())
+	}
+	return json.Marshal(&struct {
+		Terminal string  `json:"terminal"`
+		Protocol string  `json:"protocol"`
+		Lat      float64 `json:"lat"`
+		Lon      float64 `json:"lon"`
+		Speed    float64 `json:"speed"`
+		Course   int     `json:"course"`
+		Valid    bool    `json:"valid"`
+		Alarm    int64   `json:"alarm"`
+		Received int64   `json:"received"`
+		Time     *int64  `json:"time,omitempty"`
+		Details  any     `json:"details,omitempty"`
+	}{r.Terminal, r.Protocol, r.Lat, r.Lon, r.Speed, r.Course, r.Valid, r.Alarm, r.Received.UnixMilli(), at, r.Details})
+}
+
+// Properties yields the report's fields that selectors can look at.
+func (r Report) Properties(yield func(name string, value any) bool) {
+	_ = yield("terminal", r.Terminal) && yield("protocol", r.Protocol) &&
+		yield("lat", r.Lat) && yield("lon", r.Lon) && yield("speed", r.Speed) && yield("course", int64(r.Course)) &&
+		yield("valid", r.Valid) && yield("alarm", r.Alarm) && yield("received", r.Received.UnixMilli()) &&
+		!r.Time.IsZero() && yield("time", r.Time.UnixMilli())
+}
+
+func (r Report) message() (Message, error) {
+	body, err := r.JSON()
+	return Message{Type: "position", Body: body, Properties: maps.Collect(r.Properties)}, err
+}
+
+// reportID names the nth position of a frame by what a retransmission repeats.
+func reportID(terminal string, f Frame, n int) string {
+	b := append(append(make([]byte, 0, 160), terminal...), 0)
+	b = binary.AppendVarint(binary.AppendVarint(b, int64(f.Serial)), int64(n))
+	sum := sha256.Sum256(append(b, f.Body...))
+	return hex.EncodeToString(sum[:16])
+}
