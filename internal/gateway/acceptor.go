@@ -16,8 +16,7 @@ const (
 )
 
 // accept is the Acceptor. It returns when ctx ends, with the listener closed.
-func (g *Gateway) accept(ctx context.Context, serve func(net.Conn)) {
-	listener := g.options.Listener
+func (g *Gateway) accept(ctx context.Context, listener net.Listener, serve func(net.Conn)) {
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
 

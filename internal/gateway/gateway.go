@@ -61,6 +61,12 @@ type Gateway struct {
 	links  route.Table[*link]   // each by its own name
 	routes route.Table[*outlet] // by destination
 
+	// Set before Run.
+	entrances      []Entrance
+	services       map[string]Service
+	devicePrefixes []string
+
+	alarms      alarms
 	connections atomic.Int64 // registered or not
 	registered  atomic.Int64
 	backlog     atomic.Int64 // bytes of notifications held for all links
@@ -94,7 +100,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 	// Links outlive ctx by the drain, and the queues outlive the links.
 	linksCtx, closeLinks := context.WithCancel(context.Background())
 	queuesCtx, stopQueues := context.WithCancel(context.Background())
-	var links, queues sync.WaitGroup
+	var acceptors, links, queues sync.WaitGroup
 	var failed error
 	queues.Go(func() {
 		failed = g.queues.Run(queuesCtx)
@@ -102,7 +108,13 @@ func (g *Gateway) Run(ctx context.Context) error {
 	})
 	links.Go(func() { g.monitor(linksCtx) })
 
-	g.accept(ctx, func(conn net.Conn) { links.Go(func() { g.serve(linksCtx, conn) }) })
+	for _, e := range g.entrances {
+		acceptors.Go(func() {
+			g.accept(ctx, e.Listener, func(conn net.Conn) { links.Go(func() { g.host(linksCtx, &e, conn) }) })
+		})
+	}
+	g.accept(ctx, g.options.Listener, func(conn net.Conn) { links.Go(func() { g.serve(linksCtx, conn) }) })
+	acceptors.Wait()
 	g.draining.Store(true)
 	g.awaitRequests()
 	closeLinks()

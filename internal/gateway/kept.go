@@ -57,6 +57,9 @@ func (l *link) newMessage(in *wire.Live) (*queue.Message, *wire.Failure) {
 	if limit := l.g.settings.MaxBody; failure == nil && len(m.Decoded.Body) > limit {
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a body of %d bytes, limit %d; split it or raise gateway.max-body", len(m.Decoded.Body), limit)
 	}
+	if failure == nil {
+		failure = l.checkCommand(m)
+	}
 	return m, failure
 }
 

@@ -25,8 +25,9 @@ type link struct {
 	token    *token.Token
 	instance uint64
 	name     string
-	stamp    []byte // name, as messages carry it
-	client   string // its instance name, by which the queues know it
+	stamp    []byte        // name, as messages carry it
+	client   string        // its instance name, by which the queues know it
+	patience time.Duration // how long it may be silent
 	gone     chan struct{}
 
 	reason     atomic.Pointer[wire.Failure] // set once, by close
@@ -61,6 +62,7 @@ func newLink(g *Gateway, socket, conn net.Conn, tok *token.Token, hello *wire.He
 		name: tok.Name(hello.Instance), client: name.Instance(tok.Claims.Name, hello.Instance),
 	}
 	l.stamp = []byte(l.name)
+	l.patience = g.settings.patience()
 	l.heard.Store(true)
 	l.out = stream.NewWriter(conn, g.settings.patience(), func(err error) {
 		if errors.Is(err, os.ErrDeadlineExceeded) {

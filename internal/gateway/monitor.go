@@ -27,6 +27,7 @@ func (g *Gateway) monitor(ctx context.Context) {
 		}
 		g.metrics.slow.Set(float64(slow))
 		g.fleet.Tick(now)
+		g.alarms.ring(now)
 	}
 }
 
@@ -43,8 +44,8 @@ func (l *link) inspect(now time.Time) (slow bool) {
 			l.send(wire.KindPong, &wire.Pong{})
 		}
 	}
-	if now.Sub(l.silentSince) >= settings.patience() {
-		l.close(wire.Fail(wire.Code_CODE_IDLE, "it sent nothing for %v", settings.patience()))
+	if now.Sub(l.silentSince) >= l.patience {
+		l.close(wire.Fail(wire.Code_CODE_IDLE, "it sent nothing for %v", l.patience))
 	}
 	if err := l.token.CheckExpiry(now); err != nil {
 		l.close(wire.Fail(wire.Code_CODE_REFUSED, "%v", err))

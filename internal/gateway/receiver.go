@@ -21,12 +21,16 @@ func (l *link) receive() error {
 		}
 		l.heard.Store(true)
 		err := frames.Feed(data, handle)
-		for _, target := range l.touched {
-			target.out.Flush()
-		}
-		l.touched = nil
+		l.flushTouched()
 		return err
 	})
+}
+
+func (l *link) flushTouched() {
+	for _, target := range l.touched {
+		target.out.Flush()
+	}
+	l.touched = nil
 }
 
 // touch has target flushed at the end of this batch.

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -108,7 +109,7 @@ func (g *Gateway) authenticate(conn net.Conn, hello *wire.Hello) (*token.Token, 
 	if !hmac.Equal(proof.Proof, want) {
 		return tok, wire.Fail(wire.Code_CODE_REFUSED, "the token's secret is wrong; copy the whole token again, or issue a new one")
 	}
-	if err := tok.CheckExpiry(time.Now()); err != nil {
+	if err := cmp.Or(tok.CheckExpiry(time.Now()), g.checkName(tok.Claims)); err != nil {
 		return tok, wire.Fail(wire.Code_CODE_REFUSED, "%v", err)
 	}
 	return tok, nil

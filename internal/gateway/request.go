@@ -37,6 +37,8 @@ func (l *link) onRequest(in *wire.Live) {
 		r.fail(wire.Fail(wire.Code_CODE_BUSY, "this link has %d requests in flight; wait for some replies", maxAsking))
 	case to == name.Gateway:
 		l.g.answer(r, in.Content)
+	case l.g.services[to] != nil:
+		l.g.callService(r, to, in.Content)
 	default:
 		if failure := l.forward(r, to, in); failure != nil {
 			r.fail(failure)

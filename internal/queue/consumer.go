@@ -159,10 +159,8 @@ func (e *Engine) settle(m *entry, outcome wire.Outcome) {
 	case outcome == wire.Outcome_OUTCOME_RELEASE:
 		m.deliveries--
 		e.giveBack(m, 0)
-	case m.expired(e.now):
-		e.discard(m, "expired")
-	case m.spent():
-		e.bury(m)
+	case m.expired(e.now) || m.spent():
+		e.giveUp(m)
 	case outcome == wire.Outcome_OUTCOME_REJECT:
 		e.giveBack(m, waits[min(int(m.deliveries), len(waits))-1].Milliseconds())
 	default:

@@ -51,7 +51,7 @@ func (e *Engine) serve(q *queue) (work int) {
 		}
 		idle, work = 0, work+m.cost()
 		if m.expired(e.now) {
-			e.discard(m, "expired")
+			e.giveUp(m)
 		} else if c.search == nil || e.decode(m).Matches(c.search.selector) {
 			e.deliver(c, m)
 		}

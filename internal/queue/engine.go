@@ -31,6 +31,7 @@ type Engine struct {
 	policies []Declared
 	store    Store
 	publish  func(*Message)
+	watch    *watch // or nil
 	metrics  *metrics
 	calls    chan func()
 	stopped  chan struct{}

@@ -164,7 +164,7 @@ func (e *Engine) ringAlarms() {
 		case !ok || m.alarm() > e.now:
 			return
 		case m.expired(e.now):
-			e.discard(m, "expired")
+			e.giveUp(m)
 		default:
 			e.lift(m)
 			e.place(m)

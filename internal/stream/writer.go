@@ -14,6 +14,7 @@ type Writer struct {
 	conn   net.Conn
 	stall  time.Duration
 	failed func(error)
+	ready  func() // of a handover
 	queued atomic.Int64
 	sender sync.WaitGroup
 
@@ -29,6 +30,20 @@ func NewWriter(conn net.Conn, stall time.Duration, failed func(error)) *Writer {
 	return &Writer{conn: conn, stall: stall, failed: failed}
 }
 
+// NewHandover returns a Writer with no connection and no Sender. Where that would
+// start, it calls ready, which must not block, and its owner is to call Take.
+func NewHandover(ready func()) *Writer { return &Writer{ready: ready} }
+
+// Take empties a handover.
+func (w *Writer) Take() []byte {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	buf := w.buf
+	w.buf = nil
+	w.queued.Store(0)
+	return buf
+}
+
 // Append queues what encode appends. Nothing is written before Flush.
 func (w *Writer) Append(encode func([]byte) []byte) {
 	w.mu.Lock()
@@ -36,7 +51,7 @@ func (w *Writer) Append(encode func([]byte) []byte) {
 	if w.closed {
 		return
 	}
-	if w.buf == nil {
+	if w.buf == nil && w.ready == nil {
 		w.buf = chunks.Get().(*[chunk]byte)[:0]
 	}
 	before := len(w.buf)
@@ -66,7 +81,11 @@ func (w *Writer) Close() {
 func (w *Writer) Wait() { w.sender.Wait() }
 
 func (w *Writer) start() {
-	if !w.sending && !w.closed && len(w.buf) > 0 {
+	switch {
+	case w.sending || w.closed || len(w.buf) == 0:
+	case w.ready != nil:
+		w.ready()
+	default:
 		w.sending = true
 		w.sender.Go(w.send)
 	}

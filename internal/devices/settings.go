@@ -1,0 +1,170 @@
+package devices
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/protocols/gt06"
+	"github.com/mooring/mooring/internal/protocols/jt808"
+	"github.com/mooring/mooring/internal/protocols/kv"
+	"github.com/mooring/mooring/pkg/device"
+)
+
+// A Listener is one entry of the setting devices.
+type Listener struct {
+	Protocol string        `mapstructure:"protocol" help:"jt808, gt06, kv, or one that this gateway was built with."`
+	Listen   string        `mapstructure:"listen" help:"IP:PORT to bind."`
+	Allow    []string      `mapstructure:"allow" help:"The ids that may connect, with * as a wildcard. For kv, an id is an IP address."`
+	Networks []string      `mapstructure:"networks" help:"The networks that may connect, such as 10.0.0.0/8. Empty means all."`
+	Zone     string        `mapstructure:"zone" help:"The zone of the devices' clocks, such as -03:00. Empty means +08:00 for jt808, and otherwise UTC."`
+	Idle     time.Duration `mapstructure:"idle" help:"Silence after which a device is closed. 0 means 10m, and for kv 24h."`
+	Timeout  time.Duration `mapstructure:"timeout" help:"First wait for the answer to a command; later ones grow. 0 means 10s."`
+	Tries    int           `mapstructure:"tries" help:"Times that a command is sent before it fails; at most 8. 0 means 3."`
+}
+
+// KV is the section "kv".
+type KV struct {
+	MaxKeys int `mapstructure:"max-keys" help:"Keys that the table may hold; each costs about 1.5 KiB of memory."`
+}
+
+// DefaultKV returns the defaults.
+func DefaultKV() KV { return KV{MaxKeys: 100_000} }
+
+// Validate names a wrong setting and its remedy.
+func (s KV) Validate() error {
+	if s.MaxKeys <= 0 {
+		return errors.New("kv.max-keys: must be above zero; raise it, or leave it out for the default")
+	}
+	return nil
+}
+
+// Protocols returns the built-in protocols, followed by the extra ones.
+func Protocols(table KV, extra []*device.Protocol) []*device.Protocol {
+	return append([]*device.Protocol{jt808.Protocol(), gt06.Protocol(), kv.Protocol(table.MaxKeys)}, extra...)
+}
+
+// Validate reports every protocol that cannot be run, and every wrong listener.
+func Validate(listeners []Listener, protocols []*device.Protocol) error {
+	var errs []error
+	taken := []string{"mooring", "gateway", "login", "devices", "cli"}
+	for _, p := range protocols {
+		switch {
+		case p == nil || p.Split == nil || p.MaxFrame <= 0:
+			return errors.New("a device protocol needs Name, Split and MaxFrame; set them")
+		case !isID(p.Name) || strings.Contains(p.Name, ":") || p.Name != strings.ToLower(p.Name) || slices.Contains(taken, p.Name):
+			return fmt.Errorf("a device protocol cannot be called %q; give it lower-case letters and digits that no other has", p.Name)
+		}
+		taken = append(taken, p.Name)
+	}
+	for i, l := range listeners {
+		if _, err := l.compile(protocols); err != nil {
+			errs = append(errs, fmt.Errorf("devices[%d].%w", i, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// A plan is a Listener in the form that the Host uses.
+type plan struct {
+	protocol *device.Protocol
+	address  netip.AddrPort
+	options  device.Options
+	idle     time.Duration
+
+	ids      map[string]bool
+	patterns []string
+	networks []netip.Prefix
+}
+
+func (l Listener) compile(protocols []*device.Protocol) (p *plan, err error) {
+	p = &plan{options: device.Options{Timeout: l.Timeout, Tries: l.Tries}, idle: l.Idle, ids: make(map[string]bool)}
+	var names []string
+	for _, protocol := range protocols {
+		if names = append(names, protocol.Name); strings.EqualFold(protocol.Name, l.Protocol) {
+			p.protocol = protocol
+		}
+	}
+	listen := strings.Replace(l.Listen, "localhost:", "127.0.0.1:", 1)
+	if strings.HasPrefix(listen, ":") {
+		listen = "[::]" + listen
+	}
+	switch p.address, err = netip.ParseAddrPort(listen); {
+	case p.protocol == nil:
+		return nil, fmt.Errorf("protocol: there is no %q; use %s", l.Protocol, strings.Join(names, ", "))
+	case err != nil:
+		return nil, fmt.Errorf("listen: %q is not an address to bind; write IP:PORT, such as 127.0.0.1:7611", l.Listen)
+	case l.Allow == nil:
+		return nil, errors.New(`allow: is missing; list the ids that may connect, or write ["*"] for all or [] for none yet`)
+	case l.Idle < 0 || l.Timeout < 0 || l.Timeout > time.Hour:
+		return nil, errors.New("idle and timeout cannot be negative, nor timeout over 1h; leave one out for the default")
+	case l.Tries < 0 || l.Tries > 8:
+		return nil, fmt.Errorf("tries: %d is out of range; give 1 to 8", l.Tries)
+	}
+	if p.options.Zone, err = parseZone(l.Zone); err != nil {
+		return nil, err
+	}
+	for _, id := range l.Allow {
+		id = strings.ToLower(strings.TrimPrefix(id, p.protocol.Name+"/"))
+		if !isID(strings.ReplaceAll(id, "*", "0")) {
+			return nil, fmt.Errorf("allow: %q is not an id; give one an entry, in letters, digits and . : _ -, and put networks in networks", id)
+		} else if strings.Contains(id, "*") {
+			p.patterns = append(p.patterns, id)
+		} else {
+			p.ids[strings.TrimLeft(id, "0")] = true
+		}
+	}
+	for _, text := range l.Networks {
+		network, err := netip.ParsePrefix(text)
+		if ip, ipErr := netip.ParseAddr(text); ipErr == nil {
+			network, err = ip.Prefix(ip.BitLen())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("networks: %q is not a network; write one such as 10.0.0.0/8, or an IP address", text)
+		}
+		p.networks = append(p.networks, network)
+	}
+	return p, nil
+}
+
+func parseZone(text string) (*time.Location, error) {
+	if text == "" {
+		return nil, nil
+	}
+	if t, err := time.Parse("Z07:00", strings.TrimPrefix(strings.ToUpper(text), "UTC")); err == nil {
+		_, offset := t.Zone()
+		return time.FixedZone(text, offset), nil
+	}
+	zone, err := time.LoadLocation(text)
+	if err != nil {
+		return nil, fmt.Errorf("zone: %q is not a zone known here; write UTC, or an offset such as +08:00 or -03:30", text)
+	}
+	return zone, nil
+}
+
+// isID reports whether text that a stranger chose can be part of a name.
+func isID(id string) bool {
+	return id != "" && len(id) <= 64 && !strings.ContainsFunc(id, func(r rune) bool {
+		return (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z') && !strings.ContainsRune(".:_-", r)
+	})
+}
+
+// allows disregards zeros in front, of which the editions of a protocol send different numbers.
+func (p *plan) allows(id string) bool {
+	if !isID(id) {
+		return false
+	}
+	id = strings.ToLower(id)
+	bare := strings.TrimLeft(id, "0")
+	return p.ids[bare] || slices.ContainsFunc(p.patterns, func(pattern string) bool {
+		return name.Match(pattern, id) || name.Match(pattern, bare)
+	})
+}
+
+func (p *plan) admits(ip netip.Addr) bool {
+	return len(p.networks) == 0 || slices.ContainsFunc(p.networks, func(network netip.Prefix) bool { return network.Contains(ip) })
+}

@@ -1,0 +1,112 @@
+package gateway
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// commandLife is that of mail to a device whose sender gives none: a fuel cut must not fire days later.
+const commandLife = 10 * time.Minute
+
+// ReserveForDevices makes the names with this prefix those of devices. No token can
+// take one, and their mail expires and has an outcome. Call it before Run.
+func (g *Gateway) ReserveForDevices(prefix string) {
+	g.devicePrefixes = append(g.devicePrefixes, prefix)
+	g.queues.Watch(g.isDevice, func(m *queue.Message, expired bool) *queue.Message {
+		outcome := Outcome(m.To, m.MessageId, m.Decoded, "expired", &wire.Content{Body: []byte("the device did not take the command in time")})
+		if !expired {
+			outcome = Outcome(m.To, m.MessageId, m.Decoded, "failed", &wire.Content{Body: []byte("the device's connection closed at each try")})
+		}
+		content, _ := proto.Marshal(outcome) // its texts come from a message that decoded
+		notice, _ := queue.NewMessage(m.To, m.Decoded.ReplyTo, m.MessageId+"#outcome", content, time.Now())
+		return notice
+	})
+}
+
+// Outcome makes body into the word that the reply-to of a kept command gets:
+// that it was answered, failed or expired.
+func Outcome(terminal, id string, command *wire.Content, outcome string, body *wire.Content) *wire.Content {
+	body.Type, body.CorrelationId, body.BodyKind = "outcome", cmp.Or(command.CorrelationId, id), cmp.Or(body.BodyKind, wire.BodyKind_BODY_KIND_TEXT)
+	if body.Properties == nil {
+		body.Properties = make(map[string]*wire.Value)
+	}
+	for key, text := range map[string]string{"outcome": outcome, "terminal": terminal, "command": command.Type} {
+		body.Properties[key] = &wire.Value{Kind: &wire.Value_Text{Text: text}}
+	}
+	return body
+}
+
+func (g *Gateway) isDevice(who string) bool {
+	return slices.ContainsFunc(g.devicePrefixes, func(prefix string) bool { return strings.HasPrefix(who, prefix) })
+}
+
+// checkName refuses a token that bears a device's name.
+func (g *Gateway) checkName(claims *wire.Claims) error {
+	if g.isDevice(claims.Name) {
+		return fmt.Errorf("the name %q belongs to a device protocol; issue a token whose name starts otherwise", claims.Name)
+	}
+	return nil
+}
+
+// checkCommand gives mail to a device its life, and checks where its outcome is to go.
+func (l *link) checkCommand(m *queue.Message) *wire.Failure {
+	if !l.g.isDevice(m.To) {
+		return nil
+	}
+	if m.Expires == 0 {
+		m.Expires = m.Time + int64(m.Decoded.Delay) + commandLife.Milliseconds()
+	}
+	replyTo := m.Decoded.ReplyTo
+	if replyTo == "" {
+		return nil
+	}
+	// The gateway will write there, which must not give the sender a reach that it lacks.
+	failure := l.checkSend(replyTo)
+	if failure != nil && (l.checkReceive(replyTo) != nil || !token.MaySend(new(wire.Claims), replyTo)) {
+		return wire.Fail(failure.Code, "reply-to: %s", failure.Text)
+	}
+	return nil
+}
+
+// Kept reports whether a durable subscription follows the topic. Call it before Run.
+func (g *Gateway) Kept(topic string) bool { return g.queues.Followed(topic) }
+
+// A Service answers requests inside the gateway. It must not block, and its calls may overlap.
+type Service func(caller *wire.Claims, request *wire.Content) (*wire.Content, *wire.Failure)
+
+// AddService has s answer those who may send to the name, which starts with
+// name.ServerPrefix. Call it before Run.
+func (g *Gateway) AddService(name string, s Service) {
+	if g.services == nil {
+		g.services = make(map[string]Service)
+	}
+	g.services[name] = s
+}
+
+func (g *Gateway) callService(r *request, to string, content []byte) {
+	var request wire.Content
+	var reply *wire.Content
+	failure := cmp.Or(r.caller.checkSend(to), unpack(content, &request))
+	if failure == nil {
+		reply, failure = g.services[to](r.caller.token.Claims, &request)
+	}
+	encoded, err := proto.Marshal(reply)
+	if err != nil {
+		failure = wire.Fail(wire.Code_CODE_HANDLER, "%v", err)
+	}
+	if failure != nil {
+		r.fail(failure)
+		return
+	}
+	r.reply(&wire.Live{From: []byte(to), Content: encoded})
+	r.caller.touch(r.caller)
+}

@@ -1,0 +1,255 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// An Entrance takes connections that speak another protocol than Agents do.
+type Entrance struct {
+	Listener net.Listener  // closed by Run
+	Idle     time.Duration // how long a link may be silent
+	// Open returns the Adapter of a new connection, or nil to turn it away.
+	Open func(*Guest) Adapter
+}
+
+// An Adapter translates between another protocol and the frames of a link. All its
+// calls come from the connection's Receiver. An error closes the connection.
+type Adapter interface {
+	// Start is the first call, and Close the last.
+	Start(now time.Time) error
+	Close(now time.Time, why *wire.Failure)
+	// Read takes bytes from the connection, and Deliver a frame that an Agent would be sent.
+	Read(now time.Time, data []byte) error
+	Deliver(now time.Time, kind wire.Kind, payload []byte) error
+	// Tick is called once the time that Next gave has come. The zero time means never.
+	Tick(now time.Time) error
+	Next() time.Time
+}
+
+// A Guest is the gateway as one Adapter sees it. Once registered it is a link like
+// any other, whose frames come from the Adapter and go to it. It costs one goroutine:
+// whoever has work for it interrupts its Receiver's read.
+//
+// Only Expel may be called from outside the Adapter's calls.
+type Guest struct {
+	g       *Gateway
+	ctx     context.Context
+	socket  net.Conn
+	idle    time.Duration
+	adapter Adapter
+	link    *link     // nil until it registers
+	by      time.Time // when it must have
+	alarm   time.Time // as the Monitor knows it
+	reason  atomic.Pointer[wire.Failure]
+}
+
+// longAgo is a deadline that interrupts.
+var longAgo = time.Unix(1, 0)
+
+// AddEntrance has Run serve e too.
+func (g *Gateway) AddEntrance(e Entrance) { g.entrances = append(g.entrances, e) }
+
+// host owns a guest's connection from its first byte to its last.
+func (g *Gateway) host(ctx context.Context, e *Entrance, socket net.Conn) {
+	defer g.connections.Add(-1)
+	defer socket.Close()
+	guest := &Guest{g: g, ctx: ctx, socket: socket, idle: e.Idle, by: time.Now().Add(g.settings.RegisterTimeout)}
+	if guest.adapter = e.Open(guest); guest.adapter == nil {
+		g.metrics.refused.WithLabelValues("refused").Inc()
+		return
+	}
+	defer context.AfterFunc(ctx, func() { guest.Expel(shuttingDown) })()
+	err := guest.adapter.Start(time.Now())
+	if err == nil {
+		err = stream.Read((*guestReader)(guest), guest.read)
+	}
+	guest.finish(err)
+}
+
+func (guest *Guest) finish(err error) {
+	why := closeReason(err)
+	if given := guest.closed(); given != nil {
+		why = given
+	}
+	guest.adapter.Close(time.Now(), why)
+	guest.g.alarms.set(guest, time.Time{})
+	if guest.link == nil {
+		guest.g.metrics.refused.WithLabelValues(why.Code.Label()).Inc()
+		guest.g.log.Debug("refused a link", "from", guest.Addr(), "cause", why.Text)
+	}
+	guest.leave(why)
+}
+
+func (guest *Guest) closed() *wire.Failure {
+	if why := guest.reason.Load(); why != nil || guest.link == nil {
+		return why
+	}
+	return guest.link.reason.Load()
+}
+
+func (guest *Guest) read(data []byte) error {
+	if l := guest.link; l != nil {
+		l.heard.Store(true)
+		l.pinged.Store(true) // it has no use for a Pong
+	}
+	return guest.adapter.Read(time.Now(), data)
+}
+
+// A guestReader does a guest's other work whenever its read is interrupted.
+type guestReader Guest
+
+func (r *guestReader) Read(buf []byte) (int, error) {
+	guest := (*Guest)(r)
+	guest.setAlarm()
+	n, err := guest.socket.Read(buf)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	// Cleared before looking for work, so that work that comes later interrupts again.
+	if err := guest.socket.SetReadDeadline(time.Time{}); err != nil {
+		return 0, err
+	}
+	return 0, guest.attend(time.Now())
+}
+
+func (guest *Guest) attend(now time.Time) error {
+	if why := guest.closed(); why != nil {
+		return why
+	}
+	if l := guest.link; l != nil {
+		frames := wire.Splitter{Limit: wire.FrameLimit(wire.MaxBody)}
+		if err := frames.Feed(l.out.Take(), func(kind wire.Kind, payload []byte) error { return guest.adapter.Deliver(now, kind, payload) }); err != nil {
+			return err
+		}
+	} else if !now.Before(guest.by) {
+		return os.ErrDeadlineExceeded
+	}
+	if guest.alarm.IsZero() || now.Before(guest.alarm) {
+		return nil
+	}
+	return guest.adapter.Tick(now)
+}
+
+func (guest *Guest) setAlarm() {
+	next := guest.adapter.Next()
+	if guest.link == nil && (next.IsZero() || next.After(guest.by)) {
+		next = guest.by
+	}
+	if !next.Equal(guest.alarm) {
+		guest.alarm = next
+		guest.g.alarms.set(guest, next)
+	}
+}
+
+// interrupt frees the Receiver from its read and, if the guest is closing, from its write.
+// It fails only if the socket is closed, which does the same.
+func (guest *Guest) interrupt(closing bool) {
+	if closing {
+		_ = guest.socket.SetDeadline(longAgo)
+	} else {
+		_ = guest.socket.SetReadDeadline(longAgo)
+	}
+}
+
+// Addr returns where the connection comes from.
+func (guest *Guest) Addr() net.Addr { return guest.socket.RemoteAddr() }
+
+// Write sends bytes to the other side. One that takes none is no longer read, and
+// so is closed as idle.
+func (guest *Guest) Write(b []byte) error {
+	_, err := guest.socket.Write(b)
+	return err
+}
+
+// Expel closes the connection for the first reason given. It does not wait.
+func (guest *Guest) Expel(why *wire.Failure) {
+	guest.reason.CompareAndSwap(nil, why)
+	guest.interrupt(true)
+}
+
+// Register makes the guest a link with these claims, which the Adapter vouches for,
+// and this first credit for notifications. It ends any link that the guest was before.
+func (guest *Guest) Register(claims *wire.Claims, credit uint64) {
+	if guest.link != nil {
+		guest.leave(wire.Fail(wire.Code_CODE_BYE, "its connection went on as %q", claims.Name))
+		if _ = guest.socket.SetWriteDeadline(time.Time{}); guest.reason.Load() != nil {
+			guest.interrupt(true)
+		}
+	}
+	l := newLink(guest.g, guest.socket, guest.socket, &token.Token{Claims: claims}, &wire.Hello{Instance: rand.Uint64(), Live: credit})
+	l.patience = guest.idle
+	l.out = stream.NewHandover(func() { guest.interrupt(l.reason.Load() != nil) })
+	guest.link = l
+	guest.g.register(l)
+}
+
+func (guest *Guest) leave(why *wire.Failure) {
+	if l := guest.link; l != nil {
+		l.close(why)
+		guest.g.unregister(l)
+	}
+}
+
+// Refuse notes, for `mooring who`, why a name was turned away.
+func (guest *Guest) Refuse(who, why string) { guest.g.fleet.Refused(time.Now(), who, why) }
+
+// Handle takes frames as if a registered guest had sent them.
+func (guest *Guest) Handle(frames []byte) error {
+	splitter := wire.Splitter{Limit: wire.FrameLimit(wire.MaxBody)}
+	defer guest.link.flushTouched()
+	return splitter.Feed(frames, guest.link.handle)
+}
+
+// Keep returns nil once the messages are kept, all or none. They are the server's
+// own word about the guest, so no grant is asked for.
+func (guest *Guest) Keep(messages []*queue.Message) *wire.Failure {
+	guest.g.metrics.messages[wire.KindKept].Add(float64(len(messages)))
+	result := make(chan *wire.Failure, 1)
+	guest.g.queues.Keep(&queue.Batch{Messages: messages}, func(failure *wire.Failure) { result <- failure })
+	select {
+	case failure := <-result:
+		return failure
+	case <-guest.ctx.Done():
+		return shuttingDown
+	}
+}
+
+// alarms are the guests that wait for a time. The Monitor's tick is their one timer.
+type alarms struct {
+	mu sync.Mutex
+	at map[*Guest]time.Time
+}
+
+func (a *alarms) set(guest *Guest, at time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.at == nil {
+		a.at = make(map[*Guest]time.Time)
+	}
+	if a.at[guest] = at; at.IsZero() {
+		delete(a.at, guest)
+	}
+}
+
+func (a *alarms) ring(now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for guest, at := range a.at {
+		if !now.Before(at) {
+			// One that has not registered has no link to be found idle, should it be stuck in a write.
+			guest.interrupt(at.Equal(guest.by))
+		}
+	}
+}
