@@ -49,6 +49,8 @@ func commands() []*cobra.Command {
 		serveCommand(),
 		cpCommand(),
 		forwardCommand(),
+		devicesCommand(),
+		kvCommand(),
 		simulateCommand(),
 
 		versionCommand(),

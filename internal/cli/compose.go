@@ -90,7 +90,10 @@ func (c *composer) drafts(ctx context.Context, cmd *cobra.Command, args []string
 			yield(c.draft(1, []byte(args[1])), nil)
 			return
 		}
-		if isTerminal(cmd.InOrStdin()) {
+		if isTerminal(cmd.InOrStdin()) && c.headers.Type != "" && !c.lines { // such as a command to a device
+			yield(c.draft(1, nil), nil)
+			return
+		} else if isTerminal(cmd.InOrStdin()) {
 			newOutput(cmd).remark("reading standard input; end it with Ctrl-D")
 		}
 		input, release := interruptible(ctx, cmd.InOrStdin())

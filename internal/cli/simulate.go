@@ -29,18 +29,24 @@ heartbeats, answers requests and publishes readings to ` + fleet.Topic + `.
 It issues their tokens from the cluster key. Given a shared --token instead, they
 all use that.
 
+With --protocol it drives N vehicles instead, whose trackers report their
+positions and answer commands. That needs a listener in the setting devices.
+
 It prints "ready" once all are heartbeating, and its totals at the end.`,
 		Example: `  mooring simulate 1000
-  mooring simulate 200 --prefix van- --every 1s --for 1m --json`,
+  mooring simulate 200 --prefix van- --every 1s --for 1m --json
+  mooring simulate 50 --protocol jt808 --every 1s`,
 	}
 	countFlag(cmd, &s.count, "The same as N.")
 	cmd.Flags().StringVar(&s.prefix, "prefix", "sim-", "The start of each Agent's name.")
 	durationFlag(cmd, &s.every, "every", "Mean time between one Agent's readings; 0 for none.")
 	durationFlag(cmd, &s.length, "for", "Exit this long after all are heartbeating.")
+	s.add(cmd)
 	return clientCommand(cmd, s.run)
 }
 
 type simulation struct {
+	vehicleFlags
 	count         int
 	prefix        string
 	every, length time.Duration
@@ -49,6 +55,11 @@ type simulation struct {
 func (s *simulation) run(ctx context.Context, c *client, args []string) error {
 	if len(args) > 0 && (*countValue)(&s.count).Set(args[0]) != nil || s.count > maxSimulated {
 		return usageError("N must be a whole number from 1 to %d; for more, run several with their own --prefix", maxSimulated)
+	}
+	if s.protocol != "" {
+		return s.runVehicles(ctx, c)
+	} else if s.address != "" || s.firstID != "" {
+		return usageError("--address and --first-id are for vehicles; add --protocol jt808 or --protocol gt06")
 	}
 	tokens, err := s.tokens(c)
 	if err != nil {

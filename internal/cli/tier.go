@@ -60,7 +60,7 @@ func tierCommand(tiers server.Tiers, beside companion, cmd *cobra.Command) *cobr
 	config.AddFlags(cmd.Flags(), tiers.Sections()...)
 	addHiddenFlags(cmd.Flags(), server.All.Sections()...) // so that one command line suits every tier
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		settings, err := loadSettings(cmd)
+		settings, err := serverSettings(cmd)
 		if err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func tierCommand(tiers server.Tiers, beside companion, cmd *cobra.Command) *cobr
 		if *check {
 			return printSettings(newOutput(cmd), settings.Shown(tiers.Sections()...))
 		}
-		return runTiers(cmd.Context(), newOutput(cmd), settings, tiers, beside)
+		return runTiers(cmd, settings, tiers, beside)
 	}
 	return cmd
 }
@@ -88,7 +88,8 @@ func printSettings(out *output, shown map[string]any) error {
 	return errors.Join(encoder.Encode(shown), encoder.Close())
 }
 
-func runTiers(ctx context.Context, out *output, settings config.Settings, tiers server.Tiers, beside companion) error {
+func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, beside companion) error {
+	ctx, out := cmd.Context(), newOutput(cmd)
 	log, err := settings.Log.Logger(out.stderr)
 	if err != nil {
 		return err
@@ -105,6 +106,12 @@ func runTiers(ctx context.Context, out *output, settings config.Settings, tiers 
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.Run(serving) })
+	if len(s.Addresses().Devices) > 0 {
+		group.Go(func() error {
+			followAllowLists(ctx, cmd, s, log, settings.Devices)
+			return nil
+		})
+	}
 	group.Go(func() error {
 		defer stop()
 		select {
@@ -112,7 +119,7 @@ func runTiers(ctx context.Context, out *output, settings config.Settings, tiers 
 			return nil
 		case <-s.Started():
 		}
-		if err := announce(ctx, out, log, s.Addresses()); err != nil {
+		if err := announce(ctx, out, log, s.Addresses(), settings.Devices); err != nil {
 			return err
 		}
 		if beside != nil {
@@ -127,7 +134,7 @@ func runTiers(ctx context.Context, out *output, settings config.Settings, tiers 
 }
 
 // announce logs the ready line whatever log.level is, since scripts wait for it.
-func announce(ctx context.Context, out *output, log *slog.Logger, bound server.Addresses) error {
+func announce(ctx context.Context, out *output, log *slog.Logger, bound server.Addresses, listeners []server.Listener) error {
 	record, object := slog.NewRecord(time.Now(), slog.LevelInfo, "ready", 0), map[string]string{}
 	add := func(key string, address netip.AddrPort) {
 		if address.IsValid() {
@@ -140,5 +147,10 @@ func announce(ctx context.Context, out *output, log *slog.Logger, bound server.A
 	add("login_second", bound.LoginSecond)
 	add("gateway", bound.Gateway)
 	add("http", bound.HTTP)
+	for i, address := range bound.Devices {
+		if protocol := listeners[i].Protocol; object[protocol] == "" {
+			add(protocol, address)
+		}
+	}
 	return errors.Join(out.result(object), log.Handler().Handle(ctx, record))
 }

@@ -67,6 +67,9 @@ func runDemo(ctx context.Context, out *output, settings config.Settings, bound s
 		return nil
 	})
 	group.Go(func() error {
+		if err := driveDemo(ctx, out, group, bound); err != nil {
+			return err
+		}
 		if _, err := awaitFleet(ctx, out, f, 0); err != nil || ctx.Err() != nil {
 			return err
 		}
@@ -95,6 +98,10 @@ In a second terminal, in this folder, try:
 
   # Watch their readings, or only some.
   %[2]s receive %[3]s --selector "celsius >= 20" --count 3
+
+  # Follow four vehicles with GPS trackers, and ask one where it is.
+  %[2]s receive topic:positions --count 3
+  %[2]s request jt808/013800000001 --type locate
 
   # Leave a message on disk, and collect it.
   %[2]s send queue:jobs "open door 2"

@@ -69,7 +69,7 @@ func splitList(given any, ofEntries bool) (items []any, err error) {
 	switch {
 	case isSection:
 		return nil, errors.New("takes a list; start each entry with a dash")
-	case list == "" || strings.HasPrefix(list, "[") && yaml.Unmarshal([]byte(list), &items) == nil:
+	case list == "" || strings.HasPrefix(list, "[") && yaml.Unmarshal([]byte(quoteIDs(list)), &items) == nil:
 		return items, nil
 	case ofEntries:
 		return nil, fmt.Errorf("%q is not a list of entries; write [{key: value, key: value}]", list)

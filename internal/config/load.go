@@ -77,8 +77,8 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 	keys := keysOf(fields)
 
 	v := viper.New()
-	path, _ := flags.GetString(fileFlag)
-	if path = cmp.Or(path, os.Getenv(variable(fileFlag))); path != "" {
+	path := File(flags)
+	if path != "" {
 		if err := readFile(v, path); err != nil {
 			return settings, err
 		}
@@ -103,6 +103,12 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 	return settings, errors.Join(errs...)
 }
 
+// File returns the path of the settings file, or "" if there is none.
+func File(flags *pflag.FlagSet) string {
+	path, _ := flags.GetString(fileFlag)
+	return cmp.Or(path, os.Getenv(variable(fileFlag)))
+}
+
 func readFile(v *viper.Viper, path string) error {
 	content, err := text.ReadFile(path, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -115,6 +121,8 @@ func readFile(v *viper.Viper, path string) error {
 		v.SetConfigType("toml")
 	} else if hasSecondDocument(content) {
 		return fmt.Errorf("config: %s holds a second document, which would be ignored; remove the line ---", path)
+	} else {
+		content = quoteIDs(content)
 	}
 	if err := v.ReadConfig(strings.NewReader(content)); err != nil {
 		return fmt.Errorf("config: %s: %w; write `key: value` lines, indented with spaces, as in mooring.example.yaml", path, cmp.Or(errors.Unwrap(err), err))

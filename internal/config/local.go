@@ -13,6 +13,8 @@ type Local struct {
 	Gateway  string `json:"gateway"`
 	HTTP     string `json:"http"`
 	NoTLS    bool   `json:"no_tls,omitempty"`
+	// Devices holds the first listener of each protocol.
+	Devices map[string]string `json:"devices,omitempty"`
 }
 
 func (s Settings) localPath() string { return filepath.Join(s.Data, "up.json") }

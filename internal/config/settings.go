@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/balancer"
+	"github.com/mooring/mooring/internal/devices"
 	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/login"
 	"github.com/mooring/mooring/internal/queue"
@@ -34,12 +35,15 @@ type Settings struct {
 	As             string        `mapstructure:"as" help:"Without a token: the name to act under. Empty takes a temporary one, which leaves no mailbox."`
 	ConnectTimeout time.Duration `mapstructure:"connect-timeout" help:"How long a client command tries to connect; 0 for no limit."`
 
+	Devices []devices.Listener `mapstructure:"devices" help:"The gateway's listeners for vendor terminals; docs/devices.md describes them."`
+
 	HTTP     HTTP              `mapstructure:"http" help:"Where a server answers /metrics, /healthz and /readyz."`
 	Log      Log               `mapstructure:"log" help:"What goes to standard error."`
 	Balancer balancer.Settings `mapstructure:"balancer" help:"The first tier, which tells terminals where to log in."`
 	Login    login.Settings    `mapstructure:"login" help:"The second tier: logins, heartbeats, NAT tests and STUN."`
 	Gateway  gateway.Settings  `mapstructure:"gateway" help:"The third tier, which routes messages."`
 	Queues   queue.Settings    `mapstructure:"queues" help:"The gateway's queues, mailboxes and durable subscriptions."`
+	KV       devices.KV        `mapstructure:"kv" help:"The table behind the listeners with protocol kv."`
 	Terminal terminal.Schedule `mapstructure:"terminal" help:"The login session of the client commands that keep one."`
 }
 
@@ -65,6 +69,7 @@ func Default() Settings {
 		Login:          login.DefaultSettings(),
 		Gateway:        gateway.DefaultSettings(),
 		Queues:         queue.DefaultSettings(),
+		KV:             devices.DefaultKV(),
 		Terminal:       terminal.DefaultSchedule(),
 	}
 }

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/mooring/mooring/internal/devices"
 	"github.com/mooring/mooring/internal/socket"
 	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/pkg/device"
 )
 
 // Tiers is a set of the three servers.
@@ -31,7 +33,7 @@ func (t Tiers) Sections() []string {
 		sections = append(sections, "advertise", "alt-host", "balancers", "gateways", "login", "gateway.tls")
 	}
 	if t&Gateway != 0 {
-		sections = append(sections, "advertise", "balancers", "gateway", "queues")
+		sections = append(sections, "advertise", "balancers", "gateway", "queues", "devices", "kv")
 	}
 	return sections
 }
@@ -39,14 +41,17 @@ func (t Tiers) Sections() []string {
 // Validate reports every setting that a process with these tiers cannot run
 // with, as far as that shows without binding anything. It checks the sections of
 // other tiers too, since they are likely to share the file.
-func (s Settings) Validate(tiers Tiers) error {
+func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 	_, logErr := s.Log.Logger(io.Discard)
 	_, httpErr := s.HTTPAddress(tiers)
 	_, balancersErr := s.BalancerAddresses()
 	_, gatewaysErr := s.GatewayAddresses()
 	errs := []error{
 		s.checkHost(), s.checkAdvertise(tiers), s.checkAltHost(), logErr, httpErr, balancersErr, gatewaysErr,
-		s.Balancer.Validate(), s.Login.Validate(), s.Gateway.Validate(), s.Queues.Validate(), s.Terminal.Validate(),
+		s.Balancer.Validate(), s.Login.Validate(), s.Gateway.Validate(), s.Queues.Validate(), s.KV.Validate(), s.Terminal.Validate(),
+	}
+	if tiers&Gateway != 0 { // only the gateway knows which protocols it was built with
+		errs = append(errs, devices.Validate(s.Devices, devices.Protocols(s.KV, protocols)))
 	}
 	if s.Data == "" {
 		errs = append(errs, errors.New("data: is empty; name a folder, or . for this one"))

@@ -30,7 +30,7 @@ const (
 type terminal interface {
 	Hello() []byte
 	Report(device.Position) []byte
-	Take(device.Frame) (answer []byte, online bool, err error)
+	Take(f device.Frame, at device.Position) (answer []byte, online bool, err error)
 }
 
 type model struct {
@@ -94,7 +94,7 @@ func New(config Config) (*Fleet, error) {
 			return nil, err
 		}
 		f.vehicles = append(f.vehicles, &vehicle{fleet: f, id: id, at: device.Position{
-			Lat: 51.92 + rand.NormFloat64()/20, Lon: 4.48 + rand.NormFloat64()/12, Speed: float64(rand.N(110)), Course: rand.N(360), Valid: true,
+			Lat: 51.92 + rand.NormFloat64()/20, Lon: 4.48 + rand.NormFloat64()/12, Speed: float64(rand.N(110)), Course: rand.N(360), Valid: true, Time: time.Now(),
 		}})
 		number.Add(number, big.NewInt(1))
 	}

@@ -97,11 +97,10 @@ func (v *vehicle) connect(ctx context.Context) error {
 func (v *vehicle) take(conn net.Conn, frame device.Frame) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	answer, online, err := v.terminal.Take(frame)
+	answer, online, err := v.terminal.Take(frame, v.at)
 	switch f := v.fleet; {
 	case online && v.conn == nil:
 		v.conn = conn
-		v.terminal.Report(v.at) // so that it knows where it is, if it is asked before its first report
 		f.reached.Store(true)
 		f.online.Add(1)
 		return conn.SetReadDeadline(time.Time{})

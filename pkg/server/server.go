@@ -17,7 +17,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/mooring/mooring/internal/config"
+	"github.com/mooring/mooring/internal/devices"
 	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/pkg/device"
 )
 
 // Settings are those of docs/settings.md. Start from DefaultSettings.
@@ -40,6 +42,8 @@ const (
 // Addresses are what a Server has bound. Those of tiers that it lacks are zero.
 type Addresses struct {
 	Balancer, Login, LoginSecond, Gateway, HTTP netip.AddrPort
+	// Devices has one for each entry of Settings.Devices.
+	Devices []netip.AddrPort
 }
 
 // startPatience is how long Started waits for the tiers to find each other.
@@ -53,7 +57,9 @@ type Server struct {
 	log       *slog.Logger
 	metrics   *prometheus.Registry
 	addresses Addresses
-	balancers []string // to report to
+	balancers []string           // to report to
+	protocols []*device.Protocol // beside the built-in ones
+	devices   *devices.Host      // nil without a gateway
 
 	parts    []part // each may rely on those before it
 	started  chan struct{}
@@ -71,15 +77,16 @@ type part struct {
 // New checks the settings, opens the store and binds every port. Call Run, or
 // else Close. With All tiers, it makes the key in the data folder on first use,
 // and leaves word there for client commands. A nil logger is silent.
-func New(settings Settings, tiers Tiers, logger *slog.Logger) (*Server, error) {
+// Settings.Devices may name the given protocols, beside the built-in ones.
+func New(settings Settings, tiers Tiers, logger *slog.Logger, protocols ...*device.Protocol) (*Server, error) {
 	if tiers == 0 || tiers&^All != 0 {
 		return nil, errors.New("no such tiers; give Balancer, Login, Gateway or several joined with |")
 	}
-	if err := settings.Validate(tiers); err != nil {
+	if err := settings.Validate(tiers, protocols...); err != nil {
 		return nil, err
 	}
 	s := &Server{
-		settings: settings, log: cmp.Or(logger, slog.New(slog.DiscardHandler)),
+		settings: settings, protocols: protocols, log: cmp.Or(logger, slog.New(slog.DiscardHandler)),
 		metrics: prometheus.NewRegistry(), started: make(chan struct{}),
 	}
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/mooring/mooring/internal/balancer"
 	"github.com/mooring/mooring/internal/config"
@@ -124,6 +126,9 @@ func (s *Server) addGateway(kept *store.Store) error {
 	if err != nil {
 		return err
 	}
+	if err := s.addDevices(g); err != nil {
+		return err
+	}
 	s.add(part{run: g.Run, ready: g.Ready})
 	// The reporter stops first, so the balancers hear of a drain before it begins.
 	return s.addReporter(balancer.Gateway, advertised, s.balancers, func() (uint64, bool) {
@@ -174,7 +179,10 @@ func (s *Server) addLogin() error {
 func (s *Server) addLocalEntrance() error {
 	local := config.Local{
 		Balancer: config.Inside(s.addresses.Balancer), Gateway: config.Inside(s.addresses.Gateway),
-		HTTP: config.Inside(s.addresses.HTTP), NoTLS: !s.settings.Gateway.TLS,
+		HTTP: config.Inside(s.addresses.HTTP), NoTLS: !s.settings.Gateway.TLS, Devices: map[string]string{},
+	}
+	for i, l := range slices.Backward(s.settings.Devices) {
+		local.Devices[strings.ToLower(l.Protocol)] = config.Inside(s.addresses.Devices[i])
 	}
 	if s.settings.Advertised() != s.settings.HostIP().String() {
 		cfg := balancer.Config{Settings: balancer.DefaultSettings(), Key: s.key, Host: netip.AddrFrom4([4]byte{127, 0, 0, 1})}

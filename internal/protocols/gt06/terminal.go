@@ -12,7 +12,6 @@ import (
 type Terminal struct {
 	imei   []byte
 	serial uint16
-	last   device.Position
 }
 
 // NewTerminal returns the terminal with this IMEI.
@@ -34,7 +33,6 @@ func (t *Terminal) Hello() []byte { return t.frame(typeLogin, t.imei) }
 
 // Report returns a frame that reports p.
 func (t *Terminal) Report(p device.Position) []byte {
-	t.last = p
 	flags := uint16(p.Course)
 	if p.Valid {
 		flags |= fixed
@@ -53,13 +51,13 @@ func (t *Terminal) Report(p device.Position) []byte {
 }
 
 // Take returns the answer to a frame of the server, if any, and whether that frame ends the login.
-func (t *Terminal) Take(f device.Frame) (answer []byte, online bool, err error) {
+func (t *Terminal) Take(f device.Frame, at device.Position) (answer []byte, online bool, err error) {
 	if f.Header[0] != typeCommand || len(f.Body) < 5 {
 		return nil, f.Header[0] == typeLogin, nil
 	}
 	text := "OK"
 	if string(f.Body[5:]) == "WHERE#" {
-		text = fmt.Sprintf("Lat:%.6f,Lon:%.6f,Course:%d,Speed:%.0f", t.last.Lat, t.last.Lon, t.last.Course, t.last.Speed)
+		text = fmt.Sprintf("Lat:%.6f,Lon:%.6f,Course:%d,Speed:%.0f", at.Lat, at.Lon, at.Course, at.Speed)
 	}
 	const english = "\x00\x02"
 	body := append([]byte{byte(4 + len(text))}, f.Body[1:5]...)

@@ -13,7 +13,6 @@ import (
 type Terminal struct {
 	sender
 	address address
-	last    device.Position
 }
 
 // NewTerminal returns a terminal with 12 digits, or with 20 one of the 2019 edition.
@@ -40,12 +39,11 @@ func (t *Terminal) Hello() []byte {
 
 // Report returns a frame that reports p.
 func (t *Terminal) Report(p device.Position) []byte {
-	t.last = p
 	return t.frame(idPosition, appendPosition(make([]byte, 0, blockSize), p))
 }
 
 // Take returns the answer to a frame of the platform, if any, and whether that frame ends the login.
-func (t *Terminal) Take(f device.Frame) (answer []byte, online bool, err error) {
+func (t *Terminal) Take(f device.Frame, at device.Position) (answer []byte, online bool, err error) {
 	switch h, b := header(f.Header), f.Body; h.id() {
 	case idRegistered:
 		if len(b) < 3 || b[2] != success {
@@ -61,7 +59,7 @@ func (t *Terminal) Take(f device.Frame) (answer []byte, online bool, err error) 
 		}
 		return nil, be.Uint16(b[2:]) == idAuthenticate, nil
 	case idLocate:
-		return t.frame(idLocated, appendPosition(be.AppendUint16(nil, h.serial()), t.last)), false, nil
+		return t.frame(idLocated, appendPosition(be.AppendUint16(nil, h.serial()), at)), false, nil
 	default:
 		return t.frame(idAnswer, answerBody(h, success)), false, nil
 	}

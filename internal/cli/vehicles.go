@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mooring/mooring/internal/config"
+	"github.com/mooring/mooring/internal/vehicle"
+	"github.com/mooring/mooring/pkg/server"
+)
+
+// vehicleFlags are what `simulate` needs for trackers in place of Agents.
+type vehicleFlags struct{ protocol, address, firstID string }
+
+func (v *vehicleFlags) add(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&v.protocol, "protocol", "", "Drive vehicles that speak jt808 or gt06, in place of Agents.")
+	cmd.Flags().StringVar(&v.address, "address", "", "With --protocol: its listener, as HOST:PORT. Empty means that of the cluster on this machine.")
+	cmd.Flags().StringVar(&v.firstID, "first-id", "", "With --protocol: the id to count up from, in place of 013900000001 or 860000000000001.")
+}
+
+// listener returns --address, or else where a local cluster listens for the protocol.
+func (v *vehicleFlags) listener(settings config.Settings) string {
+	local, _ := settings.ReadLocal()
+	address := cmp.Or(v.address, local.Devices[strings.ToLower(v.protocol)])
+	for _, l := range settings.Devices {
+		if bound, err := netip.ParseAddrPort(l.Listen); err == nil && strings.EqualFold(l.Protocol, v.protocol) {
+			address = cmp.Or(address, config.Inside(bound))
+		}
+	}
+	return address
+}
+
+func (s *simulation) runVehicles(ctx context.Context, c *client) error {
+	address := s.listener(c.settings)
+	f, err := vehicle.New(vehicle.Config{Protocol: s.protocol, Address: address, FirstID: s.firstID, Count: s.count, Every: s.every})
+	if err != nil {
+		return withStatus(statusUsage, err)
+	} else if address == "" {
+		return usageError(`no %s listener is known here; give its --address, or start `+"`mooring up`"+
+			` with --devices '[{protocol: %[1]s, listen: "127.0.0.1:7611", allow: ["*"]}]'`, s.protocol)
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- f.Run(running)
+		stop()
+	}()
+	if awaitVehicles(running, c.output, f) {
+		c.remark("ready: %s online, from %s on", plural(s.count, "vehicle"), f.Name(0))
+		lasting, cancel := within(running, s.length)
+		<-lasting.Done()
+		cancel()
+	}
+	online := f.Progress().Online
+	stop()
+	if err := <-ended; err != nil {
+		return err
+	}
+	p := f.Progress()
+	p.Online = online
+	return c.result(p, fmt.Sprintf("%d of %d online; reported %d, answered %d, cut %d", p.Online, p.Vehicles, p.Reported, p.Answered, p.Cut))
+}
+
+// awaitVehicles shows progress, and reports whether all came online before ctx ended.
+func awaitVehicles(ctx context.Context, out *output, f *vehicle.Fleet) bool {
+	bar := progressBar{out: out, drawn: time.Now()}
+	defer bar.end()
+	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		p := f.Progress()
+		if bar.draw(p.Online, p.Vehicles, fmt.Sprintf("%d of %d online", p.Online, p.Vehicles)); p.Online == p.Vehicles {
+			return true
+		}
+	}
+	return false
+}
+
+// demoListeners follow the user's own, on loopback whatever the host is.
+var demoListeners = []server.Listener{
+	{Protocol: "jt808", Listen: "127.0.0.1:0", Allow: []string{"*"}},
+	{Protocol: "gt06", Listen: "127.0.0.1:0", Allow: []string{"*"}},
+}
+
+// demoIDs leave the usual ones of `simulate` free.
+var demoIDs = []string{"013800000001", "350000000000001"}
+
+// driveDemo starts two vehicles for each demo listener, and returns once they are online.
+func driveDemo(ctx context.Context, out *output, group *errgroup.Group, bound server.Addresses) error {
+	var fleets []*vehicle.Fleet
+	for i, address := range bound.Devices[len(bound.Devices)-len(demoListeners):] {
+		f, err := vehicle.New(vehicle.Config{
+			Protocol: demoListeners[i].Protocol, Address: address.String(), FirstID: demoIDs[i], Count: 2, Every: 2 * time.Second,
+		})
+		if err != nil {
+			return err
+		}
+		fleets = append(fleets, f)
+		group.Go(func() error {
+			if err := f.Run(ctx); err != nil { // no reason to stop the servers
+				out.remark("the demo vehicles have stopped: %v", err)
+			}
+			return nil
+		})
+	}
+	offline := func(f *vehicle.Fleet) bool { return f.Progress().Online < f.Progress().Vehicles }
+	for began := time.Now(); slices.ContainsFunc(fleets, offline) && ctx.Err() == nil && time.Since(began) < answerTimeout; {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return nil
+}
