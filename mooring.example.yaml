@@ -38,6 +38,17 @@ as: ""
 # How long a client command tries to connect; 0 for no limit.
 connect-timeout: 10s
 
+# The gateway's listeners for vendor terminals; docs/devices.md describes them.
+#   - protocol: ""  # jt808, gt06, kv, or one that this gateway was built with.
+#     listen: ""  # IP:PORT to bind.
+#     allow: []  # The ids that may connect, with * as a wildcard. For kv, an id is an IP address.
+#     networks: []  # The networks that may connect, such as 10.0.0.0/8. Empty means all.
+#     zone: ""  # The zone of the devices' clocks, such as -03:00. Empty means +08:00 for jt808, and otherwise UTC.
+#     idle: 0s  # Silence after which a device is closed. 0 means 10m, and for kv 24h.
+#     timeout: 0s  # First wait for the answer to a command; later ones grow. 0 means 10s.
+#     tries: 0  # Times that a command is sent before it fails; at most 8. 0 means 3.
+devices: []
+
 # Where a server answers /metrics, /healthz and /readyz.
 http:
   # IP:PORT, or a port on host. Empty means 7480, but 7481 for lbserver and 7482 for loginserver.
@@ -136,6 +147,11 @@ queues:
   #     tries: 0  # Deliveries before a dead letter.
   #     drop-oldest: false  # When full, drop the oldest message rather than refuse the new one.
   declare: []
+
+# The table behind the listeners with protocol kv.
+kv:
+  # Keys that the table may hold; each costs about 1.5 KiB of memory.
+  max-keys: 100000
 
 # The login session of the client commands that keep one.
 terminal:

@@ -9,24 +9,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/queue"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/wire"
 )
-
-func positionMessage(r *device.Report) (*queue.Message, error) {
-	body, err := r.JSON()
-	if err != nil {
-		return nil, err
-	}
-	c := &wire.Content{Type: "position", Body: body, BodyKind: wire.BodyKind_BODY_KIND_TEXT, Properties: make(map[string]*wire.Value, 10)}
-	for key, value := range r.Properties {
-		c.Properties[key] = toValue(value)
-	}
-	envelope := &wire.Envelope{From: r.Terminal, To: name.Positions, MessageId: r.ID, Time: r.Received.UnixMilli(), Content: encode(c)}
-	return &queue.Message{Envelope: envelope, Decoded: c}, nil
-}
 
 func toMessage(c *wire.Content) device.Message {
 	m := device.Message{Type: c.Type, Body: c.Body, Properties: make(map[string]any, len(c.Properties))}

@@ -6,12 +6,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"time"
 
 	"github.com/mooring/mooring/internal/gateway"
-	"github.com/mooring/mooring/internal/queue"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -51,9 +49,7 @@ func (s *session) after(err error) error {
 		s.listener.metrics.panics.Inc()
 		s.listener.host.log.Error("a device protocol panicked", "protocol", s.protocol.Name, "name", s.name, "cause", p.Value, "stack", string(p.Stack))
 	}
-	if _, cut := errors.AsType[*net.OpError](err); cut {
-		return err
-	} else if errors.Is(err, device.ErrRefused) {
+	if errors.Is(err, device.ErrRefused) {
 		return wire.Fail(wire.Code_CODE_REFUSED, "%v", err)
 	}
 	return wire.Fail(wire.Code_CODE_PROTOCOL, "%v", err)
@@ -68,7 +64,6 @@ func (s *session) flush() error {
 }
 
 func (s *session) Addr() netip.AddrPort { return addrPort(s.guest.Addr()) }
-func (s *session) Write(b []byte) error { return s.guest.Write(b) }
 func (s *session) Count(fault device.Fault) {
 	s.listener.metrics.faults.WithLabelValues(string(fault)).Inc()
 }
@@ -116,21 +111,21 @@ func (s *session) Login(id string) {
 	}
 }
 
-func (s *session) Keep(reports []device.Report) (err error) {
-	messages := make([]*queue.Message, len(reports))
-	for i := 0; i < len(reports) && err == nil; i++ {
-		messages[i], err = positionMessage(&reports[i])
-	}
-	if err == nil {
-		failure := s.guest.Keep(messages)
-		if failure == nil {
-			s.listener.metrics.kept.Add(float64(len(reports)))
-			return nil
+func (s *session) Send(reports []device.Report, ifKept, ifRefused []byte) {
+	messages, err := positionMessages(reports)
+	s.guest.Send(messages, func(refusal *wire.Failure) []byte {
+		l, cause := s.listener, err
+		if refusal != nil {
+			cause = refusal
 		}
-		err = failure
-	}
-	s.listener.metrics.lost.Add(float64(len(reports)))
-	h := s.listener.host
-	h.warn.Do(func() { h.log.Warn("positions are being refused, and go unanswered", "name", s.name, "cause", err) })
-	return err
+		if cause == nil {
+			l.metrics.kept.Add(float64(len(reports)))
+			return ifKept
+		}
+		l.metrics.lost.Add(float64(len(reports)))
+		l.host.warn.Do(func() {
+			l.host.log.Warn("positions are being refused, and go unanswered", "name", s.name, "cause", cause)
+		})
+		return ifRefused
+	})
 }

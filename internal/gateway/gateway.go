@@ -67,6 +67,7 @@ type Gateway struct {
 	devicePrefixes []string
 
 	alarms      alarms
+	stacks      stacks
 	connections atomic.Int64 // registered or not
 	registered  atomic.Int64
 	backlog     atomic.Int64 // bytes of notifications held for all links
@@ -75,7 +76,7 @@ type Gateway struct {
 
 // New loads the store and returns a Gateway that is ready to Run.
 func New(options Options) (*Gateway, error) {
-	g := &Gateway{options: options, settings: options.Settings, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
+	g := &Gateway{options: options, settings: options.Settings, stacks: make(stacks, 64), log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
 	var err error
 	if g.settings.TLS {
 		if g.tls, err = options.Key.ServerTLS(); err != nil {
@@ -119,6 +120,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 	g.awaitRequests()
 	closeLinks()
 	links.Wait()
+	g.stacks.release()
 	stopQueues()
 	queues.Wait()
 	return failed

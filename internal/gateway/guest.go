@@ -52,7 +52,14 @@ type Guest struct {
 	link    *link     // nil until it registers
 	by      time.Time // when it must have
 	alarm   time.Time // as the Monitor knows it
+	output  []output
 	reason  atomic.Pointer[wire.Failure]
+}
+
+// An output waits for the Adapter's call to return.
+type output struct {
+	keep  []*queue.Message
+	bytes func(*wire.Failure) []byte
 }
 
 // longAgo is a deadline that interrupts.
@@ -66,16 +73,39 @@ func (g *Gateway) host(ctx context.Context, e *Entrance, socket net.Conn) {
 	defer g.connections.Add(-1)
 	defer socket.Close()
 	guest := &Guest{g: g, ctx: ctx, socket: socket, idle: e.Idle, by: time.Now().Add(g.settings.RegisterTimeout)}
+	if socket.SetWriteDeadline(guest.by) != nil { // until it has a link that can be found idle
+		return
+	}
 	if guest.adapter = e.Open(guest); guest.adapter == nil {
 		g.metrics.refused.WithLabelValues("refused").Inc()
 		return
 	}
 	defer context.AfterFunc(ctx, func() { guest.Expel(shuttingDown) })()
-	err := guest.adapter.Start(time.Now())
+	err := guest.step(guest.adapter.Start)
 	if err == nil {
 		err = stream.Read((*guestReader)(guest), guest.read)
 	}
-	guest.finish(err)
+	g.stacks.run(func() { guest.finish(err) })
+}
+
+// step calls the Adapter, and then does the waiting that it has asked for.
+func (guest *Guest) step(call func(now time.Time) error) error {
+	var failed error
+	guest.g.stacks.run(func() {
+		failed = call(time.Now())
+		guest.setAlarm()
+	})
+	outputs := guest.output
+	guest.output = nil
+	for _, o := range outputs {
+		// One that takes no bytes is no longer read, and so is closed as idle.
+		if b := o.bytes(guest.keep(o.keep)); len(b) > 0 {
+			if _, err := guest.socket.Write(b); err != nil && failed == nil {
+				failed = err
+			}
+		}
+	}
+	return failed
 }
 
 func (guest *Guest) finish(err error) {
@@ -104,7 +134,7 @@ func (guest *Guest) read(data []byte) error {
 		l.heard.Store(true)
 		l.pinged.Store(true) // it has no use for a Pong
 	}
-	return guest.adapter.Read(time.Now(), data)
+	return guest.step(func(now time.Time) error { return guest.adapter.Read(now, data) })
 }
 
 // A guestReader does a guest's other work whenever its read is interrupted.
@@ -112,7 +142,6 @@ type guestReader Guest
 
 func (r *guestReader) Read(buf []byte) (int, error) {
 	guest := (*Guest)(r)
-	guest.setAlarm()
 	n, err := guest.socket.Read(buf)
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
@@ -121,7 +150,7 @@ func (r *guestReader) Read(buf []byte) (int, error) {
 	if err := guest.socket.SetReadDeadline(time.Time{}); err != nil {
 		return 0, err
 	}
-	return 0, guest.attend(time.Now())
+	return 0, guest.step(guest.attend)
 }
 
 func (guest *Guest) attend(now time.Time) error {
@@ -166,11 +195,11 @@ func (guest *Guest) interrupt(closing bool) {
 // Addr returns where the connection comes from.
 func (guest *Guest) Addr() net.Addr { return guest.socket.RemoteAddr() }
 
-// Write sends bytes to the other side. One that takes none is no longer read, and
-// so is closed as idle.
-func (guest *Guest) Write(b []byte) error {
-	_, err := guest.socket.Write(b)
-	return err
+// Send keeps the messages, if any, all or none, and then writes the bytes that the
+// result calls for. Nothing more is read until then. The messages are the server's
+// own word about the guest, so no grant is asked for.
+func (guest *Guest) Send(keep []*queue.Message, bytes func(refusal *wire.Failure) []byte) {
+	guest.output = append(guest.output, output{keep, bytes})
 }
 
 // Expel closes the connection for the first reason given. It does not wait.
@@ -184,9 +213,9 @@ func (guest *Guest) Expel(why *wire.Failure) {
 func (guest *Guest) Register(claims *wire.Claims, credit uint64) {
 	if guest.link != nil {
 		guest.leave(wire.Fail(wire.Code_CODE_BYE, "its connection went on as %q", claims.Name))
-		if _ = guest.socket.SetWriteDeadline(time.Time{}); guest.reason.Load() != nil {
-			guest.interrupt(true)
-		}
+	}
+	if guest.socket.SetWriteDeadline(time.Time{}) != nil || guest.reason.Load() != nil {
+		guest.interrupt(true)
 	}
 	l := newLink(guest.g, guest.socket, guest.socket, &token.Token{Claims: claims}, &wire.Hello{Instance: rand.Uint64(), Live: credit})
 	l.patience = guest.idle
@@ -212,9 +241,10 @@ func (guest *Guest) Handle(frames []byte) error {
 	return splitter.Feed(frames, guest.link.handle)
 }
 
-// Keep returns nil once the messages are kept, all or none. They are the server's
-// own word about the guest, so no grant is asked for.
-func (guest *Guest) Keep(messages []*queue.Message) *wire.Failure {
+func (guest *Guest) keep(messages []*queue.Message) *wire.Failure {
+	if len(messages) == 0 {
+		return nil
+	}
 	guest.g.metrics.messages[wire.KindKept].Add(float64(len(messages)))
 	result := make(chan *wire.Failure, 1)
 	guest.g.queues.Keep(&queue.Batch{Messages: messages}, func(failure *wire.Failure) { result <- failure })
@@ -248,8 +278,7 @@ func (a *alarms) ring(now time.Time) {
 	defer a.mu.Unlock()
 	for guest, at := range a.at {
 		if !now.Before(at) {
-			// One that has not registered has no link to be found idle, should it be stuck in a write.
-			guest.interrupt(at.Equal(guest.by))
+			guest.interrupt(false)
 		}
 	}
 }

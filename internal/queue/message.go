@@ -20,11 +20,13 @@ const (
 type Message struct {
 	*wire.Envelope
 	Decoded *wire.Content
+	// Property, if set, stands in for Decoded.Properties, so that a sender need not build them.
+	Property func(name string) any
 }
 
 // NewMessage checks and stamps a message that is handed in at now. It copies content.
 func NewMessage(from, to, id string, content []byte, now time.Time) (*Message, *wire.Failure) {
-	m := &Message{&wire.Envelope{From: from, To: to, MessageId: id, Time: now.UnixMilli(), Content: slices.Clone(content)}, new(wire.Content)}
+	m := &Message{Envelope: &wire.Envelope{From: from, To: to, MessageId: id, Time: now.UnixMilli(), Content: slices.Clone(content)}, Decoded: new(wire.Content)}
 	c := m.Decoded
 	switch {
 	case proto.Unmarshal(content, c) != nil:
@@ -45,7 +47,7 @@ func NewMessage(from, to, id string, content []byte, now time.Time) (*Message, *
 
 // decode reads an entry's message.
 func (e *Engine) decode(kept *entry) *Message {
-	m := &Message{new(wire.Envelope), new(wire.Content)}
+	m := &Message{Envelope: new(wire.Envelope), Decoded: new(wire.Content)}
 	e.fail(proto.Unmarshal(e.read(kept), m.Envelope))
 	e.fail(proto.Unmarshal(m.Content, m.Decoded))
 	m.Deliveries = kept.deliveries
@@ -89,6 +91,9 @@ func (m *Message) field(identifier string) any {
 			return "NON_PERSISTENT"
 		}
 		return "PERSISTENT"
+	}
+	if m.Property != nil {
+		return m.Property(identifier)
 	}
 	return m.Decoded.Properties[identifier].Any()
 }

@@ -17,16 +17,12 @@ type Device struct {
 	now      time.Time
 	id, name string
 
-	reports  []Report
-	output   []output
 	commands []*Command
 	later    []task
-}
 
-// An output is a frame that waits for the end of this event.
-type output struct {
-	frame    []byte
-	confirms bool // it goes out only if the reports are kept
+	// What waits for the end of this event.
+	reports           []Report
+	ifKept, ifRefused []byte
 }
 
 type task struct {
@@ -69,9 +65,10 @@ func (d *Device) Login(id string) error {
 	return nil
 }
 
-// Write sends a frame, which the caller must not change afterwards. Frames leave
-// in the order of the calls of Write, Report and Send.
-func (d *Device) Write(frame []byte) { d.output = append(d.output, output{frame: frame}) }
+// Write sends a frame. Frames leave in the order of the calls of Write, Report and Send.
+func (d *Device) Write(frame []byte) {
+	d.ifKept, d.ifRefused = append(d.ifKept, frame...), append(d.ifRefused, frame...)
+}
 
 // Report publishes the positions that f held. The answer, which may be nil, is sent
 // once every durable subscription has them on disk, and not at all if they are
@@ -90,7 +87,7 @@ func (d *Device) Report(f Frame, answer []byte, positions ...Position) error {
 	for n, p := range positions {
 		d.reports = append(d.reports, Report{p, reportID(d.name, f, n), d.name, d.protocol.Name, d.now})
 	}
-	d.output = append(d.output, output{answer, true})
+	d.ifKept = append(d.ifKept, answer...)
 	return nil
 }
 
@@ -102,17 +99,9 @@ func (d *Device) After(wait time.Duration, do func()) {
 // Count notes a fault that the protocol has dealt with.
 func (d *Device) Count(fault Fault) { d.host.Count(fault) }
 
-// flush ends an event: it stores first, and answers second.
-func (d *Device) flush() error {
-	kept := len(d.reports) == 0 || d.host.Keep(d.reports) == nil
-	var out []byte
-	for _, o := range d.output {
-		if kept || !o.confirms {
-			out = append(out, o.frame...)
-		}
+func (d *Device) flush() {
+	if len(d.reports) > 0 || len(d.ifKept) > 0 {
+		d.host.Send(d.reports, d.ifKept, d.ifRefused)
 	}
-	if d.reports, d.output = nil, nil; len(out) == 0 {
-		return nil
-	}
-	return d.host.Write(out)
+	d.reports, d.ifKept, d.ifRefused = nil, nil, nil
 }

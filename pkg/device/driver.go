@@ -21,9 +21,9 @@ type Host interface {
 	Secret(id string) []byte
 	Login(id string)
 	Count(Fault)
-	// Keep returns nil once all the reports would survive a crash.
-	Keep([]Report) error
-	Write([]byte) error
+	// Send keeps the reports, if any, all or none. Once they would survive a crash
+	// it writes ifKept, and if they are refused ifRefused. Calls take effect in order.
+	Send(reports []Report, ifKept, ifRefused []byte)
 }
 
 // Options are a listener's changes to a Protocol. Zero values change nothing.
@@ -65,7 +65,8 @@ func (r *Driver) event(now time.Time, run func(*Device) error) (err error) {
 		}
 	}()
 	err = run(d)
-	return cmp.Or(err, d.flush())
+	d.flush()
+	return err
 }
 
 // Accept tells of the connection.
@@ -208,7 +209,7 @@ func (r *Driver) Close(now time.Time, cause error) error {
 		if d.failAll(ErrGone); d.protocol.Closed != nil {
 			d.protocol.Closed(d, cause)
 		}
-		d.output = nil
+		d.reports, d.ifKept, d.ifRefused = nil, nil, nil
 		return nil
 	})
 }
