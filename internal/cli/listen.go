@@ -67,7 +67,7 @@ func (l *listener) run(ctx context.Context, c *client, _ []string) error {
 	if err != nil {
 		return err
 	}
-	stopPings, err := answerPeers(a, new(share.Server))
+	stopPings, err := new(share.Server).Start(a)
 	if err != nil {
 		return err
 	}

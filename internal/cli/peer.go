@@ -3,11 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"sync"
 
-	"github.com/mooring/mooring/internal/share"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -74,28 +72,4 @@ func (c *callee) redial(ctx context.Context) error {
 		c.peer = peer
 	}
 	return err
-}
-
-// answerPeers has server answer an Agent's callers, until stop is called.
-func answerPeers(a *agent.Agent, server *share.Server) (stop func(), err error) {
-	listener, err := a.Listen(nil) // anyone may ping; the server decides on the rest
-	if err != nil {
-		return nil, fmt.Errorf("taking peer connections: %w", err)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		defer listener.Close()
-		for {
-			caller, err := listener.Accept(ctx)
-			if err != nil {
-				return
-			}
-			serving.Go(func() { server.Serve(ctx, caller) })
-		}
-	})
-	return func() {
-		cancel()
-		serving.Wait()
-	}, nil
 }

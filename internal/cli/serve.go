@@ -60,7 +60,7 @@ func (o *offer) run(ctx context.Context, c *client, _ []string) error {
 		return err
 	}
 	defer a.Close()
-	stop, err := answerPeers(a, server)
+	stop, err := server.Start(a)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/mooring/mooring/internal/share"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
@@ -20,8 +21,8 @@ const Topic = "topic:telemetry"
 // maxConnecting keeps a large fleet's handshakes from starving each other in one process.
 const maxConnecting = 64
 
-// A Fleet is a set of simulated terminals. Each answers requests, consumes its
-// mailbox and publishes readings.
+// A Fleet is a set of simulated terminals. Each answers requests and pings, consumes
+// its mailbox and publishes readings.
 type Fleet struct {
 	Config agent.Config  // for all, apart from Token, Handlers and OnChange
 	Tokens []string      // one for each terminal
@@ -105,8 +106,13 @@ func (f *Fleet) handle(_ context.Context, m *agent.Message) (*agent.Message, err
 	return agent.Text(fmt.Sprintf("%s here; you said %.200q", m.To, m.Body)), nil
 }
 
-// live publishes readings until ctx or the Agent ends.
+// live answers pings and publishes readings until ctx or the Agent ends.
 func (f *Fleet) live(ctx context.Context, a *agent.Agent) error {
+	stopPings, err := new(share.Server).Start(a)
+	if err != nil {
+		return err
+	}
+	defer stopPings()
 	celsius := 15 + 10*rand.Float64()
 	for {
 		var due <-chan time.Time

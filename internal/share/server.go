@@ -13,6 +13,7 @@ import (
 
 	"github.com/mooring/mooring/internal/name"
 	"github.com/mooring/mooring/internal/transfer"
+	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -49,6 +50,30 @@ type Event struct {
 	Action string // get, put or forward
 	Target string // a path or a port
 	Err    error
+}
+
+// Start answers an Agent's callers, until stop is called.
+func (s *Server) Start(a *agent.Agent) (stop func(), err error) {
+	listener, err := a.Listen(nil) // anyone may ping; Allow decides on the rest
+	if err != nil {
+		return nil, fmt.Errorf("taking peer connections: %w", err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		defer listener.Close()
+		for {
+			caller, err := listener.Accept(ctx)
+			if err != nil {
+				return
+			}
+			serving.Go(func() { s.Serve(ctx, caller) })
+		}
+	})
+	return func() {
+		cancel()
+		serving.Wait()
+	}, nil
 }
 
 // Serve answers a caller until it leaves or ctx ends. Then it closes the connection.

@@ -46,6 +46,15 @@ func TestPing(t *testing.T) {
 	c.user(here{}, "guest", "--send=pool").mooring("ping door").exit(5, "may not send")
 }
 
+func TestTheDemoFleetAnswersPings(t *testing.T) {
+	ops := newCluster(t, here{}, "--demo").user(here{}, "ops")
+	rig.Eventually(t, "a ping is answered", func() bool {
+		ping := ops.mooring("ping demo/camera-1 --count 1")
+		<-ping.ended
+		return strings.Contains(ping.stdout.String(), "rtt_ms=")
+	})
+}
+
 func TestCopy(t *testing.T) {
 	c := newCluster(t, here{})
 	const size = 40 << 20

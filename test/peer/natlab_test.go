@@ -66,6 +66,7 @@ func TestCopySurvivesARebind(t *testing.T) {
 	}{
 		{"of the sender", nat.PortRestricted, false},
 		{"of the receiver", nat.PortRestricted, true},
+		{"of a host that has no NAT", nat.Firewall, true},
 		{"while relayed", nat.Symmetric, true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
