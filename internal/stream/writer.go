@@ -51,8 +51,9 @@ func (w *Writer) Append(encode func([]byte) []byte) {
 	if w.closed {
 		return
 	}
-	if w.buf == nil && w.ready == nil {
-		w.buf = chunks.Get().(*[chunk]byte)[:0]
+	// A topic's message goes to very many links at once, so only a busy one borrows a large buffer.
+	if len(w.buf) > 512 && cap(w.buf) < chunk && w.ready == nil {
+		w.buf = append(chunks.Get().(*[chunk]byte)[:0], w.buf...)
 	}
 	before := len(w.buf)
 	w.buf = encode(w.buf)
