@@ -51,7 +51,8 @@ func (g *Gateway) announce(t *wire.Terminal) {
 		g.log.Error("cannot encode a presence event", "name", t.Name, "cause", err)
 		return
 	}
-	event, _ := queue.NewMessage(name.Gateway, name.Presence, fmt.Sprintf("%s#%d", t.Name, t.Sequence), content, time.Now()) // well formed
+	id := fmt.Sprintf("%s#%d@%d", t.Name, t.Sequence, t.LastSeen)
+	event, _ := queue.NewMessage(name.Gateway, name.Presence, id, content, time.Now()) // well formed
 	var note *queue.Write
 	if !name.IsTemporary(t.Name) {
 		note = &queue.Write{Key: []byte(queue.NotePrefix + t.Name), Value: record}

@@ -18,21 +18,19 @@ type transaction struct {
 // commitChain cannot be a destination's name.
 const commitChain = "*"
 
+var tooManySteps = wire.Fail(wire.Code_CODE_TOO_LARGE, "a transaction or a settle holds at most %d steps and %d MiB; do less at once",
+	wire.MaxTransactionSteps, wire.MaxTransaction>>20)
+
 func (l *link) onKept(in *wire.Live) error {
 	m, failure := l.newMessage(in)
-	if failure != nil {
-		l.answer(in.ID, failure)
-		return nil
-	}
-	batch := &queue.Batch{Chain: m.To, ID: in.ID, Previous: in.Previous, Messages: []*queue.Message{m}}
+	batch := &queue.Batch{Chain: string(in.To), ID: in.ID, Previous: in.Previous, Messages: []*queue.Message{m}, Refusal: failure}
 	return l.keep(batch, wire.LiveCost(len(in.Content)))
 }
 
 func (l *link) onStaged(in *wire.Live) error {
 	tx := &l.staged
 	if tx.steps, tx.cost = tx.steps+1, tx.cost+wire.LiveCost(len(in.Content)); tx.steps > wire.MaxTransactionSteps || tx.cost > wire.MaxTransaction {
-		return wire.Fail(wire.Code_CODE_TOO_LARGE, "a transaction holds at most %d steps and %d MiB; commit more often",
-			wire.MaxTransactionSteps, wire.MaxTransaction>>20)
+		return tooManySteps
 	}
 	m, failure := l.newMessage(in)
 	tx.messages, tx.failure = append(tx.messages, m), cmp.Or(tx.failure, failure)
@@ -41,11 +39,16 @@ func (l *link) onStaged(in *wire.Live) error {
 
 func (l *link) onCommit(commit *wire.Commit) error {
 	tx := l.staged
-	if l.staged = (transaction{}); tx.failure != nil {
-		l.answer(commit.Id, tx.failure)
-		return nil
+	l.staged = transaction{}
+	for _, ack := range commit.Acks {
+		tx.steps += max(len(ack.Tags), 1)
 	}
-	return l.keep(&queue.Batch{Chain: commitChain, ID: commit.Id, Previous: commit.Previous, Messages: tx.messages, Acks: commit.Acks}, tx.cost)
+	if tx.steps > wire.MaxTransactionSteps {
+		return tooManySteps
+	}
+	return l.keep(&queue.Batch{
+		Chain: commitChain, ID: commit.Id, Previous: commit.Previous, Messages: tx.messages, Acks: commit.Acks, Refusal: tx.failure,
+	}, tx.cost)
 }
 
 func (l *link) newMessage(in *wire.Live) (*queue.Message, *wire.Failure) {
@@ -79,6 +82,9 @@ func (l *link) keep(batch *queue.Batch, cost int) error {
 }
 
 func (l *link) onSettle(settle *wire.Settle) error {
+	if len(settle.Tags) > wire.MaxTransactionSteps {
+		return tooManySteps
+	}
 	l.g.queues.Settle(l.client, settle, func() { l.answer(settle.Id, nil) })
 	return nil
 }

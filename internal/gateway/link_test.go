@@ -122,6 +122,7 @@ func TestABadFrameClosesThatLinkAloneWithAReason(t *testing.T) {
 		{[]byte("\x5a\x01\xff"), wire.Code_CODE_PROTOCOL, "Subscribe"},
 		{wire.AppendHeader(nil, wire.KindNotify, 2<<20), wire.Code_CODE_TOO_LARGE, "gateway.max-body"},
 		{wire.AppendFrame(nil, wire.KindKept, &wire.Envelope{To: "queue:q"}), wire.Code_CODE_PROTOCOL, "id above 0"},
+		{wire.AppendFrame(nil, wire.KindSettle, &wire.Settle{Tags: make([]uint64, wire.MaxTransactionSteps+1)}), wire.Code_CODE_TOO_LARGE, "10000"},
 		{append(big, big...), wire.Code_CODE_PROTOCOL, "overspent"},
 	} {
 		onBench(t, func(b *bench) {
@@ -158,6 +159,30 @@ func TestTheGatewayStampsTheSenderAndChecksItsGrants(t *testing.T) {
 		b.check(errors.Join(err, stream.Expect(door, wire.KindReply, &e)))
 		if e.Id != 5 || e.Failure.GetCode() != wire.Code_CODE_HANDLER {
 			t.Errorf("a malformed failure reached the caller as %v", &e)
+		}
+	})
+}
+
+func TestAnAgentIsNotEndedByItsOwnOtherConnection(t *testing.T) {
+	onBench(t, func(b *bench) {
+		first := b.register(&wire.Claims{Name: "cam"})
+		b.register(&wire.Claims{Name: "cam"})
+		b.expectClose(first, wire.Code_CODE_CUT, "same Agent")
+	})
+}
+
+func TestKeptMessagesAreAnsweredInOrder(t *testing.T) {
+	onBench(t, func(b *bench) {
+		cam := b.register(&wire.Claims{Name: "cam"})
+		frames := wire.AppendFrame(nil, wire.KindKept, &wire.Envelope{To: "queue:q", Id: 1})
+		frames = wire.AppendFrame(frames, wire.KindKept, &wire.Envelope{To: "queue:q", Id: 2, Previous: 1, Content: []byte{0xff}})
+		_, err := cam.Write(wire.AppendFrame(frames, wire.KindKept, &wire.Envelope{To: "queue:q", Id: 3, Previous: 2}))
+		b.check(err)
+		for i, want := range []wire.Code{wire.Code_CODE_UNSPECIFIED, wire.Code_CODE_INVALID, wire.Code_CODE_GAP} {
+			var answer wire.Answer
+			if b.check(stream.Expect(cam, wire.KindAnswer, &answer)); answer.Id != uint64(i+1) || answer.Failure.GetCode() != want {
+				t.Errorf("answer %d is %v", i+1, &answer)
+			}
 		}
 	})
 }

@@ -122,6 +122,9 @@ func (g *Gateway) register(l *link) {
 	g.metrics.opened.Inc()
 	for _, old := range g.links.Replace(l.name, l) {
 		old.superseded.Store(true)
+		if old.instance == l.instance { // either may be the one that the Agent has given up, so neither must end it
+			old.close(wire.Fail(wire.Code_CODE_CUT, "the same Agent has connected again"))
+		}
 		old.close(wire.Fail(wire.Code_CODE_REPLACED,
 			"%q has connected again from %s; a token holds one link, so give each process its own or issue it with --shared", l.name, l.socket.RemoteAddr()))
 		<-old.gone

@@ -98,7 +98,9 @@ func (g *Gateway) answerQueues(r *request, verb string, body []byte) *wire.Failu
 	case "purge":
 		run = g.queues.Purge
 	case "delete":
-		run = g.queues.Delete
+		if run = g.queues.Delete; name.Owner(asked.Queue) == r.caller.client {
+			failure = nil
+		}
 	case "replay":
 		run = g.queues.Replay
 	default:

@@ -105,7 +105,7 @@ func (e *Engine) forget(c *client) {
 	for len(c.consumers) > 0 {
 		e.dismiss(c.consumers[0])
 	}
-	for _, q := range c.temporary {
+	for _, q := range slices.Clone(c.temporary) {
 		e.destroy(q)
 	}
 	delete(e.clients, c.name)

@@ -70,7 +70,7 @@ func (e *Engine) Subscribe(client string, request *wire.Subscribe, filter *selec
 }
 
 func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *selector.Selector) (resumed bool, failure *wire.Failure) {
-	if client == nil {
+	if client == nil || client.sink == nil {
 		return false, wire.Fail(wire.Code_CODE_REPLACED, "another Agent has taken this name")
 	}
 	var q *queue
@@ -196,13 +196,15 @@ func (e *Engine) releaseAfter(c *consumer, received uint64) {
 
 // dismiss ends a consumer and has what it held delivered again. Only the first of
 // those can become a dead letter: if a message crashes its consumers, the ones
-// that were prefetched behind it are not to blame.
+// that were prefetched behind it are not to blame, and keep half their tries.
 func (e *Engine) dismiss(c *consumer) {
 	for i, tag := range slices.Sorted(maps.Keys(c.held)) {
 		if i == 0 {
 			e.settle(c.held[tag], wire.Outcome_OUTCOME_RECOVER)
 		} else {
-			e.giveBack(c.held[tag], 0)
+			m := c.held[tag]
+			m.deliveries = min(m.deliveries, uint32(max(c.queue.policy.Tries/2, 1)))
+			e.giveBack(m, 0)
 		}
 	}
 	q := c.queue

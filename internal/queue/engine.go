@@ -79,6 +79,7 @@ func Open(settings Settings, store Store, publish func(*Message), registry prome
 // store, so the only way on is to open the Engine anew.
 func (e *Engine) Run(ctx context.Context) error {
 	defer close(e.stopped)
+	e.cutAll()
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
 	for {

@@ -51,6 +51,33 @@ func TestTheGraceEndsOnTime(t *testing.T) {
 	})
 }
 
+func TestTheGraceAfterARestartStartsOnceTheStoreIsLoaded(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.send("queue:q", nil)
+		y.grant("queue:q", 1, "", 1)
+		y.stop()
+		y.store.loadTakes = y.settings.Grace
+		y.open()
+		if y.sleep(y.settings.Grace - time.Second); len(y.grant("queue:q", 2, "", 1)) != 0 {
+			y.Error("the load used up the grace")
+		}
+	})
+}
+
+func TestAReplayedDeadLetterLivesAnew(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.send("queue:q", &wire.Content{Ttl: 1000})
+		for range y.settings.Tries {
+			y.Settle(self, &wire.Settle{Subscription: 1, Outcome: wire.Outcome_OUTCOME_RECOVER, Tags: []uint64{y.grant("queue:q", 1, "", 1)[0].Id}}, func() {})
+		}
+		y.sleep(time.Minute)
+		y.Replay(Query{Done: func(*wire.QueuePage, *wire.Failure) {}})
+		if y.sleep(999 * time.Millisecond); len(y.browse("queue:q")) != 1 {
+			y.Error("it expired on its way back")
+		}
+	})
+}
+
 func TestOnlyTheMessageThatCrashesConsumersBecomesADeadLetter(t *testing.T) {
 	inYard(t, func(y *yard) {
 		poison := y.send("queue:q", nil)
@@ -62,6 +89,9 @@ func TestOnlyTheMessageThatCrashesConsumersBecomesADeadLetter(t *testing.T) {
 		}
 		if dead := y.browse(name.DeadLetters); len(dead) != 1 || dead[0] != poison || len(y.browse("queue:q")) != 1 {
 			y.Errorf("dead letters: %v", dead)
+		}
+		if int(y.grant("queue:q", 1, "", 1)[0].Deliveries) >= y.settings.Tries {
+			y.Error("the message behind it has no tries left")
 		}
 	})
 }

@@ -5,6 +5,9 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
+// maxCopies bounds what one batch writes, which a topic's subscriptions multiply.
+const maxCopies = 128 << 20
+
 // A Batch takes effect as a whole or not at all: one Send, or a transaction.
 type Batch struct {
 	// Client and Chain name a series of batches in which ID rises, so that a resent
@@ -15,6 +18,9 @@ type Batch struct {
 
 	Messages []*Message
 	Acks     []*wire.Settle // of the Client's consumers
+	// Refusal is the caller's own reason to refuse the batch. It passes through
+	// here so that a sender gets its answers in order.
+	Refusal *wire.Failure
 }
 
 // Keep calls done with nil once the batch is kept, or was before.
@@ -56,6 +62,9 @@ type placement struct {
 }
 
 func (e *Engine) keep(b *Batch) *wire.Failure {
+	if b.Refusal != nil {
+		return b.Refusal
+	}
 	var last *mark
 	if b.Client != "" {
 		switch last = e.mark(b.Client, b.Chain); {
@@ -88,6 +97,14 @@ func (e *Engine) keep(b *Batch) *wire.Failure {
 			return failure
 		}
 		placements = append(placements, placement{m, q})
+	}
+	bytes := 0
+	for _, p := range placements {
+		bytes += len(p.message.encoded())
+	}
+	if bytes > maxCopies {
+		return wire.Fail(wire.Code_CODE_TOO_LARGE, "its %d copies would take %d MiB, limit %d; send less at once, or have fewer durable subscriptions",
+			len(placements), bytes>>20, maxCopies>>20)
 	}
 	if failure := e.checkRoom(placements, acked...); failure != nil {
 		return failure
@@ -181,7 +198,7 @@ func (e *Engine) checkRoom(placements []placement, leaving ...*entry) *wire.Fail
 
 func (e *Engine) insert(p placement) {
 	q := p.queue
-	e.add(q, p.message.entry(), appendFields(nil, p.message.Envelope))
+	e.add(q, p.message.entry(), p.message.encoded())
 	e.metrics.kept.Inc()
 	for q.dropsOldest() && q.size.exceeds(q.policy.MaxMessages, q.policy.MaxBytes) {
 		e.discard(e.oldest(q), "overflow")

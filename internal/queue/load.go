@@ -29,12 +29,17 @@ func (e *Engine) load() error {
 	if err := errors.Join(e.loadAll(queuePrefix, e.loadQueue), e.loadAll(entryPrefix, e.loadEntry)); err != nil {
 		return err
 	}
-	// To the Engine, a restart is a cut of every link.
+	return e.declare()
+}
+
+// cutAll treats a restart as a cut of every link. The grace starts when clients
+// can come back, however long the load took.
+func (e *Engine) cutAll() {
+	e.now = time.Now().UnixMilli()
 	for _, c := range e.clients {
 		e.sole[name.Base(c.name)] = c
 		e.cut(c)
 	}
-	return e.declare()
 }
 
 func (e *Engine) loadAll(prefix string, load func(key, value []byte) error) error {

@@ -19,6 +19,7 @@ const (
 // A Message is an envelope and its decoded content.
 type Message struct {
 	*wire.Envelope
+	stored  []byte
 	Decoded *wire.Content
 	// Property, if set, stands in for Decoded.Properties, so that a sender need not build them.
 	Property func(name string) any
@@ -52,6 +53,14 @@ func (e *Engine) decode(kept *entry) *Message {
 	e.fail(proto.Unmarshal(m.Content, m.Decoded))
 	m.Deliveries = kept.deliveries
 	return m
+}
+
+// encoded returns the envelope as it is stored. All of a message's copies share it.
+func (m *Message) encoded() []byte {
+	if m.stored == nil {
+		m.stored = appendFields(nil, m.Envelope)
+	}
+	return m.stored
 }
 
 func (m *Message) entry() *entry {

@@ -40,7 +40,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		acknowledged: counter("acknowledged_total", "Messages that a consumer acknowledged."),
 		buried:       counter("dead_lettered_total", "Messages that ran out of tries."),
 		refused: byReason("refused_total", "Sends and transactions that were refused.",
-			"nobody", "queue_full", "disk_full", "rolled_back", "gap"),
+			"nobody", "queue_full", "disk_full", "rolled_back", "gap", "forbidden", "invalid", "too_large"),
 		dropped:        byReason("dropped_total", "Kept messages that ended unconsumed.", "expired", "overflow", "purged"),
 		messages:       gauge("messages", "Messages in all queues: the backlog."),
 		bytes:          gauge("bytes", "Bytes of content in all queues."),

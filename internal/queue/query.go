@@ -111,6 +111,7 @@ func (e *Engine) walk(q *queue, query Query, visit func(*entry, *Message) bool) 
 			continue
 		}
 		work += kept.cost()
+		e.turn.spent += kept.cost()
 		if m := e.decode(kept); m.Matches(query.Selector) {
 			more = visit(kept, m)
 		}
@@ -130,6 +131,8 @@ func (e *Engine) empty(query Query, destroy bool) {
 		switch {
 		case q == nil:
 			return noSuchQueue(query.Queue)
+		case destroy && q.policy.Topic != "":
+			return wire.Fail(wire.Code_CODE_INVALID, "%q is declared in the settings; take it out of queues.declare first, or purge instead", q.name)
 		case destroy && q.inUse():
 			return wire.Fail(wire.Code_CODE_BUSY, "%q has a consumer; close that first, or purge instead", q.name)
 		}
@@ -144,7 +147,8 @@ func (e *Engine) empty(query Query, destroy bool) {
 }
 
 // Replay moves the matching dead letters to the end of the queues that they came
-// from, with their tries restored. If query.Queue is set, only its are moved.
+// from, with their tries and their time to live restored.
+// If query.Queue is set, only its are moved.
 // Those whose origin has gone for good, or that a consumer holds, stay.
 func (e *Engine) Replay(query Query) {
 	e.answer(query, func(page *wire.QueuePage) (failure *wire.Failure) {
@@ -160,7 +164,9 @@ func (e *Engine) Replay(query Query) {
 			if home == nil {
 				return true
 			}
-			m.Origin, m.Deliveries = "", 0
+			if m.Origin, m.Deliveries = "", 0; m.Decoded.Ttl != 0 {
+				m.Expires = e.now + int64(m.Decoded.Ttl)
+			}
 			if failure = e.checkRoom([]placement{{m, home}}, dead); failure == nil {
 				e.remove(dead)
 				e.insert(placement{m, home})

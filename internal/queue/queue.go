@@ -24,6 +24,9 @@ type queue struct {
 	stirred     bool
 }
 
+// maxTemporary keeps one Agent from using up MaxQueues.
+const maxTemporary = 256
+
 // A feed says which messages a durable subscription keeps.
 type feed struct {
 	topic      string
@@ -74,6 +77,8 @@ func (e *Engine) findOrMake(dest string) (*queue, *wire.Failure) {
 	switch {
 	case name.IsTemporary(dest) && e.clients[name.Owner(dest)] == nil:
 		return nil, wire.Fail(wire.Code_CODE_NOBODY, "the Agent that %q belonged to has gone", dest)
+	case name.IsTemporary(dest) && len(e.clients[name.Owner(dest)].temporary) >= maxTemporary:
+		return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL, "an Agent has at most %d temporary queues; use one for many replies, or delete some", maxTemporary)
 	case isMailbox(dest):
 		return nil, wire.Fail(wire.Code_CODE_NOBODY,
 			"%q has never connected, so it has no mailbox; check the name, which is case-sensitive, or send to queue:NAME", dest)
@@ -133,6 +138,7 @@ func (e *Engine) follow(q *queue, f *feed) {
 // purge drops up to most messages of a queue, and returns how many.
 func (e *Engine) purge(q *queue, most int64) int64 {
 	n := min(most, q.size.messages)
+	e.turn.spent += int(n)
 	for range n {
 		e.discard(e.next(entry{queue: q, priority: priorities}), "purged")
 	}
@@ -149,6 +155,9 @@ func (e *Engine) destroy(q *queue) {
 		e.dismiss(q.consumers[0])
 	}
 	e.follow(q, nil)
+	if owner := e.clients[name.Owner(q.name)]; owner != nil {
+		owner.temporary = without(owner.temporary, q)
+	}
 	delete(e.queues, q.name)
 	if counts(q.name) {
 		e.counted--

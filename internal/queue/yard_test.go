@@ -18,8 +18,9 @@ import (
 
 // A mapStore is the simplest Store. It counts how often messages are read.
 type mapStore struct {
-	data  map[string][]byte
-	reads int
+	data      map[string][]byte
+	reads     int
+	loadTakes time.Duration
 }
 
 func (s *mapStore) Room() error { return nil }
@@ -32,6 +33,9 @@ func (s *mapStore) Get(key []byte) ([]byte, error) {
 }
 
 func (s *mapStore) Scan(prefix, start []byte, visit func(key, value []byte) bool) error {
+	if string(prefix) == entryPrefix {
+		time.Sleep(s.loadTakes)
+	}
 	for _, key := range slices.Sorted(maps.Keys(s.data)) {
 		if strings.HasPrefix(key, string(prefix)) && key >= string(start) && !visit([]byte(key), s.data[key]) {
 			break
