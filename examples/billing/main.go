@@ -10,7 +10,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"log/slog"
@@ -46,11 +45,7 @@ func run(ctx context.Context, server, token string) error {
 			return nil, err
 		}
 		tx := a.Begin()
-		if err := errors.Join(tx.Ack(call), tx.Send("queue:charges", charge)); err != nil {
-			tx.Rollback()
-			return nil, err
-		}
-		return nil, tx.Commit(ctx)
+		return nil, cmp.Or(tx.Ack(call), tx.Send("queue:charges", charge), tx.Commit(ctx))
 	}
 	if _, err := a.Subscribe(ctx, "queue:calls", agent.SubscribeOptions{Handler: bill}); err != nil {
 		return err

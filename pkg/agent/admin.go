@@ -45,7 +45,8 @@ func (a *Agent) Purge(ctx context.Context, queue string) (int, error) {
 	return a.count(ctx, "purge", &wire.QueueQuery{Queue: queue})
 }
 
-// DeleteQueue purges a queue and forgets it. It fails with ErrBusy while the queue has a consumer.
+// DeleteQueue purges a queue and forgets it. It fails with ErrBusy while the queue
+// has a consumer. Any Agent may delete its own temporary queues.
 func (a *Agent) DeleteQueue(ctx context.Context, queue string) (int, error) {
 	return a.count(ctx, "delete", &wire.QueueQuery{Queue: queue})
 }

@@ -49,11 +49,13 @@ func (r *Receipt) resolved() bool {
 }
 
 // nothingToKeep is a receipt that needs no answer.
-var nothingToKeep = func() *Receipt {
-	r := &Receipt{done: make(chan struct{})}
+var nothingToKeep = resolved(nil)
+
+func resolved(err error) *Receipt {
+	r := &Receipt{done: make(chan struct{}), err: err}
 	close(r.done)
 	return r
-}()
+}
 
 // A call is a frame that the gateway must answer. Until it does, the frame is
 // sent again on each new link.
@@ -65,6 +67,7 @@ type call struct {
 	cost      int    // against wire.KeptWindow
 	body      int    // the largest body in it
 	linkOnly  bool   // means nothing on another link
+	written   bool   // on the present link
 	onRefusal func() // called with Agent.mu held
 }
 
@@ -78,12 +81,19 @@ type calls struct {
 	open map[uint64]*call
 	last map[string]uint64 // by chain
 	cost int
+	// doomed holds the cost of calls that failed with an earlier one, and that the
+	// gateway counts against the window until it has answered them too.
+	doomed map[uint64]int
+	ended  error // why no call can be answered any more
 }
 
 // start sends c over l, if there is a link.
 func (cs *calls) start(l *link, id uint64, c *call) *Receipt {
+	if cs.ended != nil {
+		return resolved(cs.ended)
+	}
 	if cs.open == nil {
-		cs.open, cs.last = make(map[uint64]*call), make(map[string]uint64)
+		cs.open, cs.last, cs.doomed = make(map[uint64]*call), make(map[string]uint64), make(map[uint64]int)
 	}
 	c.done = make(chan struct{})
 	cs.open[id] = c
@@ -98,6 +108,7 @@ func (cs *calls) start(l *link, id uint64, c *call) *Receipt {
 
 func (cs *calls) write(l *link, id uint64, c *call) {
 	previous := cs.last[c.chain]
+	c.written = true
 	if c.chain != "" {
 		cs.last[c.chain] = id
 	}
@@ -118,8 +129,11 @@ func (cs *calls) resend(l *link) {
 
 func (cs *calls) linkLost() {
 	clear(cs.last)
+	for id := range cs.doomed {
+		cs.resolve(id, nil)
+	}
 	for id, c := range cs.open {
-		if c.linkOnly {
+		if c.written = false; c.linkOnly {
 			cs.resolve(id, nil)
 		}
 	}
@@ -130,6 +144,8 @@ func (cs *calls) linkLost() {
 func (cs *calls) resolve(id uint64, err error) {
 	c := cs.open[id]
 	if c == nil {
+		cs.cost -= cs.doomed[id]
+		delete(cs.doomed, id)
 		return
 	}
 	cs.end(id, err)
@@ -137,13 +153,16 @@ func (cs *calls) resolve(id uint64, err error) {
 		err = fmt.Errorf("an earlier one was refused: %w", err)
 		for later, other := range cs.open {
 			if other.chain == c.chain && later > id {
-				cs.end(later, err)
+				if cs.end(later, err); other.written {
+					cs.cost, cs.doomed[later] = cs.cost+other.cost, other.cost
+				}
 			}
 		}
 	}
 }
 
 func (cs *calls) failAll(err error) {
+	cs.ended = err
 	for id, c := range cs.open {
 		c.onRefusal = nil
 		cs.end(id, err)

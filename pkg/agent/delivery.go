@@ -24,6 +24,7 @@ type delivery struct {
 
 	// Guarded by Agent.mu.
 	seen, settled bool
+	inTx          bool // a transaction is to settle it, unless its handler fails first
 }
 
 // IsRequest reports whether the sender is waiting for a reply.
@@ -53,7 +54,8 @@ func (m *Message) Reply(ctx context.Context, reply *Message) error {
 }
 
 // Ack acknowledges this one message and returns once that is on disk. Like Reject
-// and Release, it does nothing to a message that is settled or was never kept.
+// and Release, it does nothing to a message that is settled, that was never kept, or
+// that the gateway took back after a cut longer than its grace.
 func (m *Message) Ack(ctx context.Context) error { return m.settle(wire.Outcome_OUTCOME_ACK).Wait(ctx) }
 
 // Reject has the message delivered again on the gateway's schedule, and after its
@@ -118,7 +120,7 @@ func (d *delivery) finish(reply *Message, err error) {
 		d.answer(nil, wire.Fail(wire.Code_CODE_LEFT, "%s closed before it replied", s.agent.name))
 	case d.kind == wire.KindRequest:
 		d.answer(nil, wire.Fail(wire.Code_CODE_HANDLER, "%v", err))
-	case d.kind != wire.KindKept, err == nil && s.options.Ack == ClientAck, !d.claim():
+	case d.kind != wire.KindKept, err == nil && (s.options.Ack == ClientAck || d.inTx), !d.claim():
 	case err != nil && s.agent.pool.ctx.Err() != nil:
 		s.settle(wire.Outcome_OUTCOME_RECOVER, []uint64{d.id}) // cut short by Close: not the message's fault
 	case err != nil:
@@ -162,10 +164,9 @@ func (d *delivery) claim() bool {
 	return true
 }
 
-// claim claims the messages that the application has seen, or those that it has not.
-func (s *Subscription) claim(seen bool) (tags []uint64) {
+func (s *Subscription) claim(wanted func(*delivery) bool) (tags []uint64) {
 	for tag, d := range s.unsettled {
-		if d.seen == seen && d.claim() {
+		if wanted(d) && d.claim() {
 			tags = append(tags, tag)
 		}
 	}
@@ -179,6 +180,9 @@ func (s *Subscription) flushAcks() {
 
 // settle returns the receipt of its last frame; the gateway answers in order.
 func (s *Subscription) settle(outcome wire.Outcome, tags []uint64) *Receipt {
+	if s.err != nil && len(tags) > 0 {
+		return resolved(fmt.Errorf("the subscription has ended, so its messages will be delivered again: %w", s.err))
+	}
 	a, receipt := s.agent, nothingToKeep
 	for some := range slices.Chunk(tags, wire.MaxTransactionSteps) {
 		id := a.nextID()

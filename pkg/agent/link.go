@@ -37,7 +37,8 @@ type link struct {
 	ending  chan struct{} // asks run to end the link after linger
 
 	// Guarded by Agent.mu.
-	spent    map[string]int // credit for notifications, by destination
+	spent    map[string]int  // credit for notifications, by destination
+	stuck    map[string]bool // destinations that handlers no longer wait for
 	requests map[uint64]chan outcome
 }
 
@@ -52,7 +53,7 @@ func (a *Agent) dial(address string) (*link, error) {
 	}
 	l := &link{
 		address: address, socket: socket, conn: socket, ending: make(chan struct{}, 1),
-		spent: make(map[string]int), requests: make(map[uint64]chan outcome),
+		spent: make(map[string]int), stuck: make(map[string]bool), requests: make(map[uint64]chan outcome),
 	}
 	if !a.config.NoTLS {
 		l.conn = tls.Client(socket, a.token.ClientTLS())

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	defaultTimeout = 30 * time.Second
+	defaultTimeout  = 30 * time.Second
+	handlerPatience = 5 * time.Second
 	// Past maxRequests in flight, callers wait. Handlers cannot, as they might
 	// wait for each other, so they get room up to maxNested and then ErrBusy.
 	maxRequests = 1024
@@ -29,7 +30,8 @@ type outcome struct {
 // and is never stored; if nobody is there it is dropped.
 //
 // Notify waits only while there is no link, or while this one destination is
-// behind with what this Agent sent it.
+// behind with what this Agent sent it. A handler gets ErrBusy instead once the
+// destination has taken nothing for 5 s, as it may be waiting for this very handler.
 func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	content, err := a.prepare(to, m)
 	if err != nil {
@@ -37,18 +39,42 @@ func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	l, err := a.awaitLink(ctx, m, "the destination to catch up", func(l *link) bool { return l.spent[to] < int(l.welcome.Window) })
+	var patience *time.Timer
+	l, err := a.awaitLink(ctx, m, "the destination to catch up", func(l *link) bool {
+		if patience == nil && !l.hasCredit(to) && inHandler(ctx) {
+			patience = time.AfterFunc(handlerPatience, func() { a.markStuck(to) })
+		}
+		return l.hasCredit(to) || l.stuck[to] && inHandler(ctx)
+	})
+	if patience != nil {
+		patience.Stop()
+	}
 	if err != nil {
 		return err
+	}
+	if !l.hasCredit(to) {
+		return fmt.Errorf("%w: %q has taken no notifications for %v; drop this one, or use Send", ErrBusy, to, handlerPatience)
 	}
 	l.spent[to] += wire.LiveCost(len(content))
 	l.sendLive(wire.KindNotify, &wire.Live{To: []byte(to), Content: content})
 	return nil
 }
 
+func (l *link) hasCredit(to string) bool { return l.spent[to] < int(l.welcome.Window) }
+
+func (a *Agent) markStuck(to string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if l := a.link; l != nil && !l.hasCredit(to) {
+		l.stuck[to] = true
+		a.wake()
+	}
+}
+
 func (a *Agent) onCredit(l *link, credit *wire.Credit) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	delete(l.stuck, credit.To)
 	if l.spent[credit.To] -= int(credit.Live); l.spent[credit.To] <= 0 {
 		delete(l.spent, credit.To)
 	}

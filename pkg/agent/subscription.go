@@ -197,7 +197,7 @@ func (s *Subscription) offer(m *Message) {
 // not settled, and returns once that is on disk.
 func (s *Subscription) Ack(ctx context.Context) error {
 	s.agent.mu.Lock()
-	receipt := s.settle(wire.Outcome_OUTCOME_ACK, s.claim(true))
+	receipt := s.settle(wire.Outcome_OUTCOME_ACK, s.claim(func(d *delivery) bool { return d.seen && !d.inTx }))
 	s.agent.mu.Unlock()
 	return receipt.Wait(ctx)
 }
@@ -213,7 +213,7 @@ func (s *Subscription) Recover() {
 	}
 	// Under a new number, so that deliveries on their way cannot overtake the recovered ones.
 	s.takeBack()
-	s.claim(true)
+	s.claim(func(*delivery) bool { return true })
 	s.sendCancel()
 	delete(a.subs, s.id)
 	s.id = a.nextID()
@@ -253,7 +253,7 @@ func (s *Subscription) stopTaking() {
 }
 
 func (s *Subscription) takeBack() {
-	s.settle(wire.Outcome_OUTCOME_RELEASE, s.claim(false))
+	s.settle(wire.Outcome_OUTCOME_RELEASE, s.claim(func(d *delivery) bool { return !d.seen }))
 	s.waiting = slices.DeleteFunc(s.waiting, func(m *Message) bool {
 		if m.delivery.settled {
 			m.delivery.free()
@@ -273,7 +273,7 @@ func (s *Subscription) sendCancel() *Receipt {
 	s.flushAcks()
 	id := a.nextID()
 	c := control(wire.KindCancel, &wire.Cancel{Id: id, Subscription: s.id, After: s.highest})
-	c.linkOnly = true // after a cut, the gateway's grace does the job
+	c.linkOnly = s.closing // which need not wait out a cut: the gateway's grace does the job
 	return a.calls.start(a.link, id, c)
 }
 
