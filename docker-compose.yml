@@ -14,11 +14,14 @@ x-confined: &confined
     driver: json-file
     options: {max-size: 10m, max-file: "3"}
 
-x-mooring: &mooring
+x-image: &image
   <<: *confined
   image: ${MOORING_IMAGE:-mooring:local}
   pull_policy: never # the service cli builds it
   read_only: true
+
+x-mooring: &mooring
+  <<: *image
   restart: unless-stopped
   stop_grace_period: 30s # gateway.drain, and time to close the store
   volumes: ["key:/etc/mooring:ro"]
@@ -44,13 +47,11 @@ x-client: &client
 services:
   # Makes the key on first start, and exits. `docker compose run --rm cli COMMAND` runs any other command.
   cli:
-    <<: [*client, *confined]
-    image: ${MOORING_IMAGE:-mooring:local}
+    <<: [*client, *image]
     build:
       context: .
       args:
         GO_IMAGE: ${GO_IMAGE:-golang:1.26}
-    read_only: true
     entrypoint: [mooring]
     command: keygen --out /etc/mooring/cluster.key --if-absent
     volumes: ["key:/etc/mooring"]
