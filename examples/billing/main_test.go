@@ -56,7 +56,7 @@ func TestEachCallIsChargedOnceAndABadOneIsSetAside(t *testing.T) {
 	if m := next(dead); m.Origin != "queue:calls" || m.Properties["seconds"] != int64(-1) {
 		t.Errorf("dead letter %+v", m)
 	}
-	for m := range a.Browse(ctx, "queue:calls", "") {
-		t.Errorf("still waiting: %+v", m)
+	for m, err := range a.Browse(ctx, "queue:calls", "") {
+		t.Errorf("still waiting: %+v, %v", m, err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"testing"
@@ -104,8 +105,9 @@ func TestGrants(t *testing.T) {
 	}{{cam, "queue:cam-1"}, {other, "door"}, {other, "queue:dead-letters"}, {other, cam.TemporaryQueue()}} {
 		_, err = c.reader.Subscribe(s.ctx, c.dest, agent.SubscribeOptions{})
 		s.expectErr(err, agent.ErrForbidden)
-		for _, err = range c.reader.Browse(s.ctx, c.dest, "") {
-		}
+		next, stop := iter.Pull2(c.reader.Browse(s.ctx, c.dest, ""))
+		_, err, _ = next()
+		stop()
 		s.expectErr(err, agent.ErrForbidden)
 	}
 	_, err = other.Purge(s.ctx, "queue:cam-1")
