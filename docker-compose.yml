@@ -43,6 +43,7 @@ x-client: &client
   environment:
     MOORING_KEY_FILE: /etc/mooring/cluster.key
     MOORING_SERVER: ${MOORING_ADDRESS:-127.0.0.1}
+    MOORING_GATEWAYS: ${MOORING_ADDRESS:-127.0.0.1}
 
 services:
   # Makes the key on first start, and exits. `docker compose run --rm cli COMMAND` runs any other command.

@@ -23,7 +23,7 @@ alt-host: ""
 # Every balancer, as HOST[:PORT], for login servers and gateways to report to. Empty means the one on host.
 balancers: []
 
-# Where login servers reach the gateway, as HOST[:PORT], if its advertised address does not work from inside.
+# Where login servers and commands reach the gateway, as HOST[:PORT], if its advertised address does not work from inside.
 gateways: []
 
 # The balancer, as HOST[:PORT]. Empty means the cluster on this machine.

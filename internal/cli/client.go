@@ -28,7 +28,7 @@ const (
 // Settings of every client command. The rare ones stay out of --help.
 var (
 	clientSettings     = []string{"server", "token", "as", "data", "connect-timeout"}
-	rareClientSettings = []string{"key", "key-file", "gateway.tls", "terminal", "log"}
+	rareClientSettings = []string{"key", "key-file", "gateways", "gateway.tls", "terminal", "log"}
 )
 
 // A client is what a command needs to talk to a cluster.
@@ -84,6 +84,9 @@ func (c *client) locate(cfg agent.Config) agent.Config {
 		if local, ok := s.ReadLocal(); ok {
 			cfg.Server, cfg.Gateways, cfg.NoTLS = local.Balancer, []string{local.Gateway}, local.NoTLS
 		}
+	}
+	if inside, _ := s.GatewayAddresses(); len(inside) > 0 { // validated with the other settings
+		cfg.Gateways = inside
 	}
 	// The commands say what matters in their own words.
 	if logger, err := s.Log.Logger(c.stderr); err == nil && logger.Enabled(context.Background(), slog.LevelDebug) {

@@ -90,6 +90,11 @@ func TestWithoutTLS(t *testing.T) {
 	sh.run(0, "status", "--server", server.address("balancer"), "--gateway.tls=false")
 }
 
+func TestCommandsTakeAnInsideRouteToTheGateway(t *testing.T) {
+	sh, server := up(t, "--advertise", "127.0.0.9") // where nothing listens
+	sh.run(0, "send", "queue:a", "x", "--server", server.address("balancer"), "--gateways", server.address("gateway"))
+}
+
 func TestRestartAndRestoreKeepMessages(t *testing.T) {
 	sh, server := up(t)
 	sh.run(0, "send", "queue:a", "before")

@@ -28,7 +28,7 @@ type Settings struct {
 	Advertise string   `mapstructure:"advertise" help:"The name or IP address that terminals are given. Empty means host."`
 	AltHost   string   `mapstructure:"alt-host" help:"A second IP address of this machine, with which a login server tells all kinds of NAT apart."`
 	Balancers []string `mapstructure:"balancers" help:"Every balancer, as HOST[:PORT], for login servers and gateways to report to. Empty means the one on host."`
-	Gateways  []string `mapstructure:"gateways" help:"Where login servers reach the gateway, as HOST[:PORT], if its advertised address does not work from inside."`
+	Gateways  []string `mapstructure:"gateways" help:"Where login servers and commands reach the gateway, as HOST[:PORT], if its advertised address does not work from inside."`
 
 	Server         string        `mapstructure:"server" help:"The balancer, as HOST[:PORT]. Empty means the cluster on this machine."`
 	Token          string        `mapstructure:"token" secret:"true" help:"The token to connect with. Empty makes an admin token from the cluster key."`

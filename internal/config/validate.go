@@ -65,7 +65,8 @@ func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 // ValidateClient does the same for a client command.
 func (s Settings) ValidateClient() error {
 	_, logErr := s.Log.Logger(io.Discard)
-	errs := []error{logErr, s.Terminal.Validate()}
+	_, gatewaysErr := s.GatewayAddresses()
+	errs := []error{logErr, gatewaysErr, s.Terminal.Validate()}
 	if _, err := socket.WithPort(s.Server, uplink.DefaultPort); err != nil && s.Server != "" {
 		errs = append(errs, fmt.Errorf("server: %w", err))
 	}

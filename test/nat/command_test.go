@@ -71,4 +71,9 @@ func TestKernelCommandLine(t *testing.T) {
 	if t.Logf("from start to first answer without UDP: %v", times); slices.Min(times) > 3*time.Second {
 		t.Error("that is over 3s")
 	}
+	who := as("operator", "who", "a", "--json")
+	udprig.Eventually(t, "who shows that its UDP is blocked", func() bool {
+		out, _ := run(l.Server, who...)
+		return strings.Contains(out, `"kind":"udp-blocked"`)
+	})
 }
