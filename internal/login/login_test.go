@@ -22,6 +22,7 @@ import (
 	"github.com/mooring/mooring/internal/token"
 	"github.com/mooring/mooring/internal/uplink"
 	"github.com/mooring/mooring/pkg/wire"
+	"github.com/mooring/mooring/test/rig"
 	"github.com/mooring/mooring/test/simnet"
 	"github.com/mooring/mooring/test/udprig"
 )
@@ -152,7 +153,7 @@ func TestSilentSessionExpires(t *testing.T) {
 		<-w.capture(false, fromHome(wire.DatagramSealed))
 		synctest.Wait()
 		w.home.SetLink(simnet.Link{Loss: 1})
-		took := udprig.Eventually(t, "it has expired", func() bool { return w.gateway.session("cam") == nil })
+		took := rig.Eventually(t, "it has expired", func() bool { return w.gateway.session("cam") == nil })
 		if took < 31*time.Second || took > 32*time.Second || w.gateway.note("cam") != "its heartbeats stopped" {
 			t.Errorf("ended after %v: %s", took, w.gateway.note("cam"))
 		}
@@ -193,7 +194,7 @@ func TestSharedTokenHoldsManySessions(t *testing.T) {
 func TestUnprovedTokenIsRefusedButKeepsTrying(t *testing.T) {
 	simulate(t, nil, func(t *testing.T, w *world) {
 		foreign, err := token.NewKey().Issue(&wire.Claims{Name: "foreign"}, time.Now())
-		udprig.Must(t, err)
+		rig.Check(t, err)
 		altered := w.Token(&wire.Claims{Name: "altered"})
 		altered.Secret[0]++
 		for tok, why := range map[*token.Token]string{foreign: "another cluster", altered: "secret does not go with"} {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/transfer"
+	"github.com/mooring/mooring/test/rig"
 )
 
 const size = 200_000
@@ -28,24 +29,17 @@ type trial struct {
 
 func newTrial(t *testing.T, size int) *trial {
 	dir, err := os.OpenRoot(t.TempDir())
-	check(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() { dir.Close() })
 	tr := &trial{t: t, source: filepath.Join(t.TempDir(), "source"), target: transfer.Target{Dir: dir, Name: "copy"}}
 	tr.write(1, size)
 	return tr
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (tr *trial) write(seed byte, size int) {
 	tr.content = make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(tr.content)
-	check(tr.t, os.WriteFile(tr.source, tr.content, 0o700))
+	rig.Check(tr.t, os.WriteFile(tr.source, tr.content, 0o700))
 }
 
 // A spoilt stream lets a test at each piece of the file that is written to it.
@@ -74,7 +68,7 @@ func (tr *trial) copy(spoil func([]byte, io.Closer)) (transfer.Result, error) {
 		received <- err
 	}()
 	file, err := transfer.Open(os.OpenFile, tr.source)
-	check(tr.t, err)
+	rig.Check(tr.t, err)
 	defer file.Close()
 	result, err := transfer.Send(spoilt{near, spoil}, file, nil)
 	near.Close()
@@ -84,7 +78,7 @@ func (tr *trial) copy(spoil func([]byte, io.Closer)) (transfer.Result, error) {
 func (tr *trial) wantIntact(resumed int64) {
 	tr.t.Helper()
 	result, err := tr.copy(nil)
-	check(tr.t, err)
+	rig.Check(tr.t, err)
 	got, err := tr.target.Dir.ReadFile(tr.target.Name)
 	sum := sha256.Sum256(tr.content)
 	if err != nil || !bytes.Equal(got, tr.content) || !bytes.Equal(result.SHA256, sum[:]) || result.Resumed != resumed {
@@ -134,13 +128,13 @@ func TestPermissionsAreTheSourcesUnlessTheTargetHasItsOwn(t *testing.T) {
 		if info, _ := tr.target.Dir.Stat("copy"); info.Mode() != want {
 			t.Errorf("mode %v, want %v", info.Mode(), want)
 		}
-		check(t, tr.target.Dir.Chmod("copy", 0o440))
+		rig.Check(t, tr.target.Dir.Chmod("copy", 0o440))
 	}
 }
 
 func TestACutCopyResumes(t *testing.T) {
 	tr := newTrial(t, size)
-	check(t, tr.target.Dir.WriteFile("copy", []byte("older"), 0o600))
+	rig.Check(t, tr.target.Dir.WriteFile("copy", []byte("older"), 0o600))
 	tr.wantIntact(tr.cut() + tr.cut())
 }
 
@@ -156,7 +150,7 @@ func TestAnotherFilesBeginningIsNotResumed(t *testing.T) {
 func TestDamageIsNoticedAndDiscarded(t *testing.T) {
 	tr := newTrial(t, size)
 	file, err := os.Open(tr.source)
-	check(t, err)
+	rig.Check(t, err)
 	defer file.Close()
 	near, far := net.Pipe()
 	defer near.Close()
@@ -179,10 +173,10 @@ func (f flipping) Read(b []byte) (int, error) {
 
 func TestASourceMayGrowButNotChange(t *testing.T) {
 	tr := newTrial(t, size)
-	long := func() { check(t, os.Chtimes(tr.source, longAgo, longAgo)) }
+	long := func() { rig.Check(t, os.Chtimes(tr.source, longAgo, longAgo)) }
 	long()
-	_, err := tr.copy(func([]byte, io.Closer) { check(t, os.Truncate(tr.source, 2*size)) })
-	check(t, err)
+	_, err := tr.copy(func([]byte, io.Closer) { rig.Check(t, os.Truncate(tr.source, 2*size)) })
+	rig.Check(t, err)
 	for _, newSize := range []int{size, 10} {
 		tr.write(1, size)
 		long()
@@ -195,7 +189,7 @@ var longAgo = time.Unix(1e9, 0)
 func TestTwoCopiesDoNotWriteOneFile(t *testing.T) {
 	tr := newTrial(t, size)
 	_, err := tr.copy(func([]byte, io.Closer) { tr.wantFailure("another copy", nil) })
-	check(t, err)
+	rig.Check(t, err)
 }
 
 func TestUnfitTargetsAreRefused(t *testing.T) {
@@ -203,6 +197,6 @@ func TestUnfitTargetsAreRefused(t *testing.T) {
 	tr.target.MaxSize = size - 1
 	tr.wantFailure("limit 199999", nil)
 	tr.target.MaxSize = size
-	check(t, tr.target.Dir.Symlink("elsewhere", "copy"))
+	rig.Check(t, tr.target.Dir.Symlink("elsewhere", "copy"))
 	tr.wantFailure("regular file", nil)
 }

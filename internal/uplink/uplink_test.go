@@ -18,6 +18,7 @@ import (
 	"github.com/mooring/mooring/internal/socket"
 	"github.com/mooring/mooring/internal/terminal"
 	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/test/rig"
 	"github.com/mooring/mooring/test/simnet"
 	"github.com/mooring/mooring/test/udprig"
 )
@@ -46,7 +47,7 @@ func TestTerminalPassesThroughEveryStateOnRealSockets(t *testing.T) {
 			if r := term.Record(); !slices.Equal(r.States, want) || !slices.Equal(r.Gateways, []string{udprig.Gateway}) || r.Err != nil {
 				t.Errorf("record %+v", r)
 			}
-			udprig.Eventually(t, "it has logged out", func() bool { return server.Metrics.Get("mooring_login_logouts_total", "logout") == 1 })
+			rig.Eventually(t, "it has logged out", func() bool { return server.Metrics.Get("mooring_login_logouts_total", "logout") == 1 })
 
 			if got, err := uplink.Gateways(t.Context(), c.Address); err != nil || !slices.Equal(got, []string{udprig.Gateway}) {
 				t.Errorf("Gateways = %q, %v", got, err)
@@ -115,7 +116,7 @@ func TestPeersShareTheSocket(t *testing.T) {
 		})
 		from, to := caller.Classified().Public, callee.Classified().Public
 		for _, b := range [][]byte{{}, {0}, {9}, {14}, {15}, {16}, {63}, {64}, {255}} {
-			udprig.Must(t, caller.WriteTo(b, to))
+			rig.Check(t, caller.WriteTo(b, to))
 		}
 		for _, first := range []byte{15, 64, 255} {
 			if got, want := <-heard, fmt.Sprintf("%02x from %v", first, from); got != want {

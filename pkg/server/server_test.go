@@ -18,6 +18,7 @@ import (
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
+	"github.com/mooring/mooring/test/rig"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -100,18 +101,9 @@ func connect(t *testing.T, name string, config agent.Config) *agent.Agent {
 	return a
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still not so: %s", what)
-		}
-	}
-}
-
 func awaitSession(t *testing.T, a *agent.Agent) {
 	t.Helper()
-	eventually(t, "the gateway knows the session of "+a.Name(), func() bool {
+	rig.Eventually(t, "the gateway knows the session of "+a.Name(), func() bool {
 		terminal, err := a.Who(t.Context(), a.Name())
 		return err == nil && terminal.Session != nil
 	})
@@ -122,7 +114,7 @@ func TestLoginServesWithoutAGatewayAndJoinsOneLater(t *testing.T) {
 	s := settings(t)
 	s.Balancers = []string{start(t, s, server.Balancer).Addresses().Balancer.String()}
 	login := start(t, s, server.Login)
-	eventually(t, "the login server is ready", func() bool { return login.Ready() == nil })
+	rig.Eventually(t, "the login server is ready", func() bool { return login.Ready() == nil })
 
 	loggedIn := make(chan struct{})
 	signal := sync.OnceFunc(func() { close(loggedIn) })
@@ -240,7 +232,7 @@ func TestDrainFailsReadinessAndFinishesRequests(t *testing.T) {
 	})
 	<-asked
 	work.Go(up.stop)
-	eventually(t, "the gateway takes no more connections", func() bool {
+	rig.Eventually(t, "the gateway takes no more connections", func() bool {
 		conn, err := net.Dial("tcp", up.Addresses().Gateway.String())
 		if err == nil {
 			conn.Close()

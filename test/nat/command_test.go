@@ -12,7 +12,7 @@ import (
 
 	"github.com/mooring/mooring/internal/nat"
 	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/udprig"
+	"github.com/mooring/mooring/test/rig"
 )
 
 func TestKernelCommandLine(t *testing.T) {
@@ -22,11 +22,11 @@ func TestKernelCommandLine(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-o", mooring, "../../cmd/mooring").CombinedOutput(); err != nil {
 		t.Fatalf("go build: %v: %s", err, out)
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), udprig.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	defer cancel()
 	serve := func(host *lab.Host, args ...string) {
 		cmd := host.Command(ctx, mooring, args...)
-		udprig.Must(t, cmd.Start())
+		rig.Check(t, cmd.Start())
 		t.Cleanup(func() { _ = cmd.Wait() }) // killed when ctx ends
 	}
 	run := func(host *lab.Host, args ...string) (string, error) {
@@ -35,7 +35,7 @@ func TestKernelCommandLine(t *testing.T) {
 	}
 	as := func(name string, args ...string) []string {
 		var token string
-		udprig.Eventually(t, "the key is made", func() bool {
+		rig.Eventually(t, "the key is made", func() bool {
 			token, _ = run(l.Server, "token", name, "--data", data)
 			return token != ""
 		})
@@ -47,7 +47,7 @@ func TestKernelCommandLine(t *testing.T) {
 		listen, request := as(name, "listen", "--echo"), as("asker", "request", name, "hello")
 		start := time.Now()
 		serve(host, listen...)
-		udprig.Eventually(t, name+" answers", func() bool {
+		rig.Eventually(t, name+" answers", func() bool {
 			out, _ := run(host, request...)
 			return out == "hello"
 		})
@@ -72,7 +72,7 @@ func TestKernelCommandLine(t *testing.T) {
 		t.Error("that is over 3s")
 	}
 	who := as("operator", "who", "a", "--json")
-	udprig.Eventually(t, "who shows that its UDP is blocked", func() bool {
+	rig.Eventually(t, "who shows that its UDP is blocked", func() bool {
 		out, _ := run(l.Server, who...)
 		return strings.Contains(out, `"kind":"udp-blocked"`)
 	})

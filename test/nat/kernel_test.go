@@ -15,6 +15,7 @@ import (
 	"github.com/mooring/mooring/internal/socket"
 	"github.com/mooring/mooring/internal/terminal"
 	"github.com/mooring/mooring/test/lab"
+	"github.com/mooring/mooring/test/rig"
 	"github.com/mooring/mooring/test/udprig"
 )
 
@@ -56,7 +57,7 @@ func TestKernelBlockedUDPCostsNoGateways(t *testing.T) {
 	c.Login(l.Server, serverIP)
 	fastest(t, c, l.Add("blocked", nat.UDPBlocked), nat.Verdict{Kind: nat.UDPBlocked}, 2*time.Second, func(r udprig.Record) time.Duration {
 		if r.Learned == 0 {
-			return udprig.Patience
+			return rig.Patience
 		}
 		return r.Learned
 	})
@@ -66,7 +67,7 @@ func TestKernelKindsAreNamedWithAPartner(t *testing.T) {
 	lab.Long(t)
 	l, c := newLab(t)
 	a, b := c.Login(l.Server, serverIP), c.Login(l.Server, altIP)
-	udprig.Eventually(t, "they are partners", func() bool {
+	rig.Eventually(t, "they are partners", func() bool {
 		return a.Metrics.Get("mooring_login_second_address")+b.Metrics.Get("mooring_login_second_address") == 2
 	})
 	for _, want := range withUDP {
@@ -126,11 +127,11 @@ func TestKernelHeartbeatFitsAShortTimeout(t *testing.T) {
 	for range calls {
 		time.Sleep(6 * time.Second)
 		for _, callee := range callees {
-			udprig.Must(t, server.conn.Write([]byte{15}, socket.Path{Remote: callee.Status().Public}))
+			rig.Check(t, server.conn.Write([]byte{15}, socket.Path{Remote: callee.Status().Public}))
 		}
 	}
 	for kind, callee := range callees {
-		udprig.Eventually(t, "all calls reached "+kind.String(), func() bool { return callee.calls.Load() == calls })
+		rig.Eventually(t, "all calls reached "+kind.String(), func() bool { return callee.calls.Load() == calls })
 	}
 }
 
@@ -177,13 +178,13 @@ func TestKernelNatdiscoveryAgreesWithCoturn(t *testing.T) {
 	coturn := l.Server.Command(t.Context(), "turnserver", "-n", "--stun-only", "--no-cli", "--no-tcp", "--no-tls", "--no-dtls",
 		"-L", serverIP, "-L", altIP, "-p", "4478", "--alt-listening-port", "4479",
 		"--log-file", "stdout", "--pidfile", filepath.Join(dir, "pid"), "--db", filepath.Join(dir, "db"))
-	udprig.Must(t, coturn.Start())
+	rig.Check(t, coturn.Start())
 	t.Cleanup(func() { _ = coturn.Wait() }) // killed when the test's context ends
 	var hosts []*lab.Host
 	for _, v := range withUDP {
 		hosts = append(hosts, l.Add(v.Kind.String(), v.Kind))
 	}
-	udprig.Eventually(t, "coturn answers", func() bool {
+	rig.Eventually(t, "coturn answers", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		return hosts[0].Command(ctx, "turnutils_stunclient", "-p", "4478", serverIP).Run() == nil
@@ -202,7 +203,7 @@ func TestKernelNatdiscoveryAgreesWithCoturn(t *testing.T) {
 	compare("alt-host")
 	alone.Stop()
 	a, b := c.Login(l.Server, serverIP), c.Login(l.Server, altIP)
-	udprig.Eventually(t, "they are partners", func() bool {
+	rig.Eventually(t, "they are partners", func() bool {
 		return a.Metrics.Get("mooring_login_second_address")+b.Metrics.Get("mooring_login_second_address") == 2
 	})
 	compare("partner")

@@ -10,6 +10,7 @@ import (
 	"github.com/mooring/mooring/internal/login"
 	"github.com/mooring/mooring/internal/nat"
 	"github.com/mooring/mooring/internal/terminal"
+	"github.com/mooring/mooring/test/rig"
 	"github.com/mooring/mooring/test/simnet"
 	"github.com/mooring/mooring/test/udprig"
 )
@@ -60,7 +61,7 @@ func partners(t *testing.T) (w world, partner *udprig.Login) {
 	far := w.Host(altIP)
 	far.SetLink(simnet.Link{Delay: 250 * time.Millisecond})
 	partner = w.Login(far, altIP, func(cfg *login.Config) { cfg.Settings.Port = 5000 })
-	udprig.Eventually(t, "they are partners", func() bool {
+	rig.Eventually(t, "they are partners", func() bool {
 		return w.login.Metrics.Get("mooring_login_second_address")+partner.Metrics.Get("mooring_login_second_address") == 2
 	})
 	return w, partner

@@ -13,7 +13,7 @@ import (
 
 // Patience is how long a test waits for what should happen at once. It is long
 // because no test may depend on the machine's speed.
-const Patience = 60 * time.Second
+const Patience = 3 * time.Minute
 
 // Context returns one that ends with the test, or after Patience.
 func Context(t testing.TB) context.Context {
@@ -22,14 +22,16 @@ func Context(t testing.TB) context.Context {
 	return ctx
 }
 
-// Eventually polls a condition in another process or behind a socket.
-func Eventually(t testing.TB, what string, holds func() bool) {
+// Eventually polls a condition in another process or behind a socket, and returns how long it took to hold.
+func Eventually(t testing.TB, what string, holds func() bool) time.Duration {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	began := time.Now()
+	for ; !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Since(began) > Patience {
 			t.Fatalf("still not so after %v: %s", Patience, what)
 		}
 	}
+	return time.Since(began)
 }
 
 // Next receives from a channel.

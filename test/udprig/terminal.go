@@ -11,6 +11,7 @@ import (
 	"github.com/mooring/mooring/internal/terminal"
 	"github.com/mooring/mooring/internal/uplink"
 	"github.com/mooring/mooring/pkg/wire"
+	"github.com/mooring/mooring/test/rig"
 )
 
 // A Terminal is a running Uplink, with a record of what it has said.
@@ -62,7 +63,7 @@ func (c *Cluster) Terminal(network socket.Network, name string, changes ...func(
 	}
 	var err error
 	term.Uplink, err = uplink.New(cfg)
-	Must(c.t, err)
+	rig.Check(c.t, err)
 	term.Stop = Start(c.t, func(ctx context.Context) error {
 		err := term.Run(ctx)
 		term.note(func(r *Record, _ time.Duration) { r.Err = err })
@@ -93,7 +94,7 @@ func (t *Terminal) Record() Record {
 // Await waits for a status.
 func (t *Terminal) Await(what string, ok func(terminal.Status) bool) terminal.Status {
 	t.t.Helper()
-	timeout := time.After(Patience)
+	timeout := time.After(rig.Patience)
 	for {
 		if status := t.Status(); ok(status) {
 			return status
@@ -101,7 +102,7 @@ func (t *Terminal) Await(what string, ok func(terminal.Status) bool) terminal.St
 		select {
 		case <-t.changed:
 		case <-timeout:
-			t.t.Fatalf("after %v, the terminal is not %s: %+v", Patience, what, t.Status())
+			t.t.Fatalf("after %v, the terminal is not %s: %+v", rig.Patience, what, t.Status())
 		}
 	}
 }

@@ -18,10 +18,8 @@ import (
 	"github.com/mooring/mooring/internal/socket"
 	"github.com/mooring/mooring/internal/token"
 	"github.com/mooring/mooring/pkg/wire"
+	"github.com/mooring/mooring/test/rig"
 )
-
-// Patience is how long a wait may last before it fails the test.
-const Patience = 3 * time.Minute
 
 // Gateway is the address of the one gateway that a Cluster's balancer knows. Nothing listens there.
 const Gateway = "gateway.test:7402"
@@ -47,9 +45,9 @@ func New(t testing.TB, network socket.Network, ip string) *Cluster {
 		Key: c.Key, Balancers: []string{c.Address}, Role: balancer.Gateway, Address: Gateway,
 		Load: func() (uint64, bool) { return 0, false }, Network: network,
 	})
-	Must(t, err)
+	rig.Check(t, err)
 	Start(t, gateway.Run)
-	Eventually(t, "the gateway is known", func() bool { return gateway.Ready() == nil })
+	rig.Eventually(t, "the gateway is known", func() bool { return gateway.Ready() == nil })
 	return c
 }
 
@@ -60,7 +58,7 @@ func (c *Cluster) StartBalancer() {
 	settings := balancer.DefaultSettings()
 	settings.Port = int(c.addr.Port())
 	s, err := balancer.New(balancer.Config{Settings: settings, Key: c.Key, Host: c.addr.Addr(), Registerer: c.Metrics, Network: c.network})
-	Must(c.t, err)
+	rig.Check(c.t, err)
 	c.addr, c.Address, c.Stop = s.Addr(), s.Addr().String(), Start(c.t, s.Run)
 }
 
@@ -84,9 +82,9 @@ func (c *Cluster) Login(network socket.Network, ip string, changes ...func(*logi
 	}
 	var err error
 	l.Server, err = login.New(cfg)
-	Must(c.t, err)
+	rig.Check(c.t, err)
 	l.Stop = Start(c.t, l.Run)
-	Eventually(c.t, "the login server is ready", func() bool { return l.Ready() == nil })
+	rig.Eventually(c.t, "the login server is ready", func() bool { return l.Ready() == nil })
 	return l
 }
 
@@ -102,7 +100,7 @@ func FreePorts(cfg *login.Config) { cfg.Settings.Port = 0 }
 func (c *Cluster) Token(claims *wire.Claims) *token.Token {
 	c.t.Helper()
 	tok, err := c.Key.Issue(claims, time.Now())
-	Must(c.t, err)
+	rig.Check(c.t, err)
 	return tok
 }
 
@@ -120,27 +118,6 @@ func Start(t testing.TB, run func(context.Context) error) (stop func()) {
 	return stop
 }
 
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// Eventually waits until ok, and returns how long that took.
-func Eventually(t testing.TB, what string, ok func() bool) time.Duration {
-	t.Helper()
-	start := time.Now()
-	for !ok() {
-		if time.Since(start) > Patience {
-			t.Fatalf("after %v, still not true: %s", Patience, what)
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-	return time.Since(start)
-}
-
 // Metrics is one server's registry.
 type Metrics struct {
 	*prometheus.Registry
@@ -155,7 +132,7 @@ func NewMetrics(t testing.TB) Metrics { return Metrics{prometheus.NewRegistry(),
 func (m Metrics) Get(name string, label ...string) int {
 	m.t.Helper()
 	families, err := m.Gather()
-	Must(m.t, err)
+	rig.Check(m.t, err)
 	for _, family := range families {
 		for _, s := range family.Metric {
 			if family.GetName() == name && (len(label) == 0 || s.Label[0].GetValue() == label[0]) {
@@ -178,7 +155,7 @@ func (m Metrics) Want(want int, name string, label ...string) {
 // Series returns how many series there are.
 func (m Metrics) Series() (n int) {
 	families, err := m.Gather()
-	Must(m.t, err)
+	rig.Check(m.t, err)
 	for _, family := range families {
 		n += len(family.Metric)
 	}
