@@ -1,0 +1,2 @@
+// Package devices tests vendor terminals against a real gateway and store, through real sockets.
+package devices

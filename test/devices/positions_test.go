@@ -1,0 +1,107 @@
+package devices
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"maps"
+	"testing"
+	"time"
+
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/protocols/protocoltest"
+	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/kv"
+	"github.com/mooring/mooring/pkg/server"
+)
+
+func TestPositionsHaveTypedPropertiesThatSelectorsSee(t *testing.T) {
+	s := newSite(t, func(c *server.Settings) { c.Devices[1].Zone = "-03:00" })
+	kept := s.follow(name.Positions, agent.SubscribeOptions{Durable: "fast", Selector: "speed > 80 AND valid AND JMSType = 'position'"})
+	live := s.follow(name.Positions, agent.SubscribeOptions{Selector: "terminal LIKE 'gt06/%' AND speed > 80"})
+	tracker, slow := s.online("gt06", imei), somewhere
+	slow.Speed = 80
+	began := time.Now().UnixMilli()
+	tracker.write(append(tracker.terminal.Report(slow), tracker.terminal.Report(somewhere)...))
+	for _, m := range []*agent.Message{kept(), live()} {
+		received, _ := m.Properties["received"].(int64)
+		want := map[string]any{
+			"terminal": "gt06/" + imei, "protocol": "gt06", "lat": -35.0, "lon": 4.5, "speed": 90.0, "course": int64(270),
+			"valid": true, "alarm": int64(0), "time": somewhere.Time.Add(3 * time.Hour).UnixMilli(), "received": max(received, began),
+		}
+		var body struct{ Speed float64 }
+		if s.check(json.Unmarshal(m.Body, &body)); !maps.Equal(m.Properties, want) || body.Speed != 90 || m.Kind != agent.TextBody {
+			t.Errorf("got %v and %s, want %v", m.Properties, m.Body, want)
+		}
+	}
+}
+
+func TestPositionIsAnsweredOnlyOnceKeptAndKeepsItsID(t *testing.T) {
+	const archive = "durable:office:all"
+	s := newSite(t, func(c *server.Settings) {
+		c.Queues.Declare = []queue.Declared{{Name: archive, Topic: name.Positions, MaxMessages: 1}}
+	})
+	tracker := s.online("jt808", phone)
+	first := tracker.terminal.Report(somewhere)
+	tracker.write(first)
+	tracker.read()
+	tracker.write(append(tracker.terminal.Report(somewhere), protocoltest.Hex("7e 0002 0000 013900000001 0007 3c 7e")...))
+	if f, raw := tracker.read(); !bytes.Equal(f.Body, protocoltest.Hex("0007 0002 00")) {
+		t.Fatalf("with the subscription full, the answer is %x; want the heartbeat's alone", raw)
+	}
+	s.awaitMetric(`mooring_devices_positions_total{protocol="jt808",result="refused"} 1`)
+
+	s.restart()
+	next := s.positions()
+	before := next()
+	s.check(before.Ack(s.ctx))
+	s.until("room", func() bool {
+		for range s.Browse(s.ctx, archive, "") {
+			return false
+		}
+		return true
+	})
+	again := s.dial("jt808")
+	again.write(append(tracker.greeting, first...)) // with the code from before the restart
+	if after := next(); after.ID != before.ID {
+		t.Errorf("a retransmission has the id %s, want %s", after.ID, before.ID)
+	}
+	if n := s.logged("no durable subscription"); n != 0 {
+		t.Errorf("warned %d times, though one is declared", n)
+	}
+}
+
+func TestWarnsWhileNothingWouldKeepPositions(t *testing.T) {
+	s := newSite(t, nil)
+	s.positions()
+	if s.restart(); s.logged("no durable subscription") != 1 {
+		t.Error("want a warning at the first start, and none once there is a subscription")
+	}
+}
+
+func TestKeyValue(t *testing.T) {
+	s := newSite(t, nil)
+	client, err := kv.Dial(s.ctx, s.server.Addresses().Devices[2].String())
+	s.check(err)
+	astray := s.dial("kv") // a second client from the same address
+	astray.write([]byte{9})
+	astray.awaitClose()
+	s.check(errors.Join(client.Add("door", []byte("shut"), time.Hour), client.Set("door", []byte("open")), client.Add("door", nil, 0),
+		client.Set("unknown", []byte("x")), client.Add("gone", nil, 0), client.Delete("gone")))
+	if client.Add("seventeen-bytes-x", nil, 0) == nil || client.Set("door", make([]byte, 257)) == nil {
+		t.Error("a key or a value that is too long must be refused")
+	}
+	s.check(client.Close())
+
+	value, err := kv.Get(s.ctx, s.Agent, "door")
+	if s.check(err); len(value) != kv.ValueSize || string(bytes.TrimRight(value, "\x00")) != "open" {
+		t.Errorf("door = %q", value)
+	}
+	for _, absent := range []string{"unknown", "gone"} {
+		if _, err := kv.Get(s.ctx, s.Agent, absent); !errors.Is(err, agent.ErrNobody) {
+			t.Errorf("Get(%s) = %v", absent, err)
+		}
+	}
+	s.awaitMetric(`mooring_devices_faults_total{kind="malformed",protocol="kv"} 1`)
+}
