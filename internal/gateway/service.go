@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,6 +42,7 @@ func (g *Gateway) answerSessions(r *request, body []byte) *wire.Failure {
 	if failure := unpack(body, &report); failure != nil {
 		return failure
 	}
+	report.Sessions = slices.DeleteFunc(report.Sessions, func(s *wire.SessionState) bool { return g.isDevice(s.Name) })
 	r.succeed(g.fleet.Report(time.Now(), &report))
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mooring/mooring/internal/protocols/protocoltest"
 	"github.com/mooring/mooring/pkg/device"
+	"github.com/mooring/mooring/test/seeded"
 )
 
 func frame(kind byte, key string, value byte, life uint32) []byte {
@@ -23,7 +24,7 @@ func frame(kind byte, key string, value byte, life uint32) []byte {
 func TestTableBehavesLikeAMapWithExpiryAndALimit(t *testing.T) {
 	const limit = 3
 	keys := []string{"", "a", "ab", "b", "0123456789abcdef"}
-	rapid.Check(t, func(r *rapid.T) {
+	seeded.Check(t, func(r *rapid.T) {
 		type entry struct {
 			value   byte
 			expires time.Time
