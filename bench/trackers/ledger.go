@@ -3,10 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/mooring/mooring/internal/vehicle"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/device"
 )
@@ -19,14 +19,14 @@ type ledger struct {
 	window   atomic.Pointer[[2]time.Time]
 	closed   atomic.Bool // the last report has been sent
 
-	sent, received, astray atomic.Int64
-	delays                 histogram
+	sent, received, repeated atomic.Int64
+	delays                   histogram
 }
 
 type account struct {
-	first    atomic.Pointer[time.Time] // when its first report was due
-	sent     int                       // the pacer's
-	received int                       // the consumer's
+	mu    sync.Mutex
+	first time.Time // when its first report was due
+	seen  []bool    // by report
 }
 
 func newLedger(trackers int, every time.Duration) *ledger {
@@ -47,20 +47,19 @@ func (l *ledger) send(tracker int, p *device.Position) bool {
 		return false
 	}
 	a := &l.accounts[tracker]
-	if a.sent == 0 {
-		a.first.Store(new(p.Time))
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.seen == nil {
+		a.first = p.Time
 	}
-	p.Course, p.Valid = a.sent%360, false // which tells it from the answer to a locate
-	a.sent++
+	p.Course, p.Valid = len(a.seen)%360, false // which tells it from the answer to a locate
+	a.seen = append(a.seen, false)
 	l.sent.Add(1)
 	return true
 }
 
-func (l *ledger) consume(ctx context.Context, positions *agent.Subscription, fleet *vehicle.Fleet) error {
-	accounts := make(map[string]*account, len(l.accounts))
-	for i := range l.accounts {
-		accounts[fleet.Name(i)] = &l.accounts[i]
-	}
+// consume enters what a subscription receives. numbers gives each name's tracker.
+func (l *ledger) consume(ctx context.Context, positions *agent.Subscription, numbers map[string]int) error {
 	for {
 		m, err := positions.Receive(ctx)
 		if ctx.Err() != nil {
@@ -68,16 +67,23 @@ func (l *ledger) consume(ctx context.Context, positions *agent.Subscription, fle
 		} else if err != nil {
 			return err
 		}
-		switch a := accounts[m.From]; {
-		case m.Properties["valid"] == true: // the answer to a locate, which is published too
-		case a == nil || m.Properties["course"] != int64(a.received%360):
-			l.astray.Add(1)
-		default:
-			l.delays.add(time.Since(a.first.Load().Add(time.Duration(a.received) * l.period)))
-			a.received++
-			l.received.Add(1)
+		if course, _ := m.Properties["course"].(int64); m.Properties["valid"] == false {
+			l.arrive(&l.accounts[numbers[m.From]], int(course))
 		}
 	}
+}
+
+func (l *ledger) arrive(a *account, course int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	n := course + (len(a.seen)-1-course)/360*360 // the latest with this course
+	if n >= len(a.seen) || a.seen[n] {
+		l.repeated.Add(1)
+		return
+	}
+	a.seen[n] = true
+	l.delays.add(time.Since(a.first.Add(time.Duration(n) * l.period)))
+	l.received.Add(1)
 }
 
 // A histogram counts times by the millisecond, rounded up. Its last bucket takes all over a minute.

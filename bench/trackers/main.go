@@ -25,11 +25,12 @@ import (
 )
 
 var (
-	trackers = flag.Int("trackers", 19_500, "connections; `ulimit -Hn` must be at least 300 more")
-	length   = flag.Duration("for", 5*time.Minute, "how long they report, once all are online")
-	every    = flag.Duration("every", time.Second, "time between one tracker's reports")
-	commands = flag.Int("commands", 20, "locate requests a second")
-	profile  = flag.String("cpuprofile", "", "write the server's CPU profile to this file")
+	trackers  = flag.Int("trackers", 19_500, "connections; ulimit -Hn must be at least 300 more")
+	length    = flag.Duration("for", 5*time.Minute, "how long they report, once all are online")
+	every     = flag.Duration("every", time.Second, "time between one tracker's reports")
+	consumers = flag.Int("consumers", 4, "consumers that share the durable subscription")
+	commands  = flag.Int("commands", 20, "locate requests a second")
+	profile   = flag.String("cpuprofile", "", "write the server's CPU profile to this file")
 )
 
 func main() {
@@ -37,8 +38,8 @@ func main() {
 		os.Exit(serve())
 	}
 	flag.Parse()
-	if *trackers < 1 || *commands < 1 || *every <= 0 || *length <= 0 {
-		log.Fatal("-trackers, -for, -every and -commands must be above zero")
+	if min(*trackers, *consumers, *commands) < 1 || *every <= 0 || *length <= 0 {
+		log.Fatal("-trackers, -for, -every, -consumers and -commands must be above zero")
 	}
 	debug.SetGCPercent(400) // this process shares the cores with the one that it measures
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -64,9 +65,12 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	defer dispatcher.Close()
-	positions, err := consumer.Subscribe(ctx, name.Positions, agent.SubscribeOptions{Durable: "bench", Ack: agent.DupsOK, Prefetch: 1024})
-	if err != nil {
-		return err
+	subscriptions := make([]*agent.Subscription, *consumers)
+	for i := range subscriptions {
+		options := agent.SubscribeOptions{Durable: "bench", Ack: agent.DupsOK, Prefetch: 1024}
+		if subscriptions[i], err = consumer.Subscribe(ctx, name.Positions, options); err != nil {
+			return err
+		}
 	}
 
 	books := newLedger(*trackers, *every)
@@ -78,7 +82,13 @@ func run(ctx context.Context) (err error) {
 	defer finish()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return fleet.Run(ctx) })
-	group.Go(func() error { return books.consume(ctx, positions, fleet) })
+	numbers := make(map[string]int, *trackers)
+	for i := range *trackers {
+		numbers[fleet.Name(i)] = i
+	}
+	for _, positions := range subscriptions {
+		group.Go(func() error { return books.consume(ctx, positions, numbers) })
+	}
 	group.Go(func() error {
 		defer finish()
 		return measure(ctx, server, fleet, books, dispatcher)
@@ -123,7 +133,7 @@ func measure(ctx context.Context, server *server, fleet *vehicle.Fleet, books *l
 
 	sent, received, p := books.sent.Load(), books.received.Load(), fleet.Progress()
 	fmt.Printf("trackers   %d online, %d cut, for %v\n", p.Online, p.Cut, *length)
-	fmt.Printf("positions  %d sent, %d received in order, %d lost, %d repeated or out of order\n", sent, received, sent-received, books.astray.Load())
+	fmt.Printf("positions  %d sent, %d received, %d lost, %d repeated\n", sent, received, sent-received, books.repeated.Load())
 	fmt.Printf("delay      %v\n", &books.delays)
 	fmt.Printf("commands   %d of %d answered; %v\n", asked.count(), requests, &asked)
 	fmt.Printf("server     %d MiB resident at its peak, %.2f cores\n", server.memory("VmHWM"), cpu.Seconds()/length.Seconds())

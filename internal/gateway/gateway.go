@@ -24,6 +24,7 @@ import (
 
 	"github.com/mooring/mooring/internal/presence"
 	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/stream"
 	"github.com/mooring/mooring/internal/token"
 	"github.com/mooring/mooring/pkg/route"
 	"github.com/mooring/mooring/pkg/wire"
@@ -67,6 +68,7 @@ type Gateway struct {
 	devicePrefixes []string
 
 	alarms      alarms
+	guests      sync.WaitGroup
 	stacks      stacks
 	connections atomic.Int64 // registered or not
 	registered  atomic.Int64
@@ -96,6 +98,11 @@ func New(options Options) (*Gateway, error) {
 // Run serves until ctx ends, then drains: it takes no new links, lets requests in
 // flight finish, and tells each Agent to reconnect. It fails if the store does.
 func (g *Gateway) Run(ctx context.Context) error {
+	lot, err := stream.NewLot()
+	if err != nil {
+		return errors.Join(err, g.options.Listener.Close())
+	}
+	defer lot.Close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	// Links outlive ctx by the drain, and the queues outlive the links.
@@ -111,7 +118,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 
 	for _, e := range g.entrances {
 		acceptors.Go(func() {
-			g.accept(ctx, e.Listener, func(conn net.Conn) { links.Go(func() { g.host(linksCtx, &e, conn) }) })
+			g.accept(ctx, e.Listener, func(conn net.Conn) { links.Go(func() { g.host(linksCtx, lot, &e, conn) }) })
 		})
 	}
 	g.accept(ctx, g.options.Listener, func(conn net.Conn) { links.Go(func() { g.serve(linksCtx, conn) }) })
@@ -120,6 +127,7 @@ func (g *Gateway) Run(ctx context.Context) error {
 	g.awaitRequests()
 	closeLinks()
 	links.Wait()
+	g.guests.Wait()
 	g.stacks.release()
 	stopQueues()
 	queues.Wait()

@@ -1,8 +1,8 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -39,8 +39,8 @@ type Adapter interface {
 }
 
 // A Guest is the gateway as one Adapter sees it. Once registered it is a link like
-// any other, whose frames come from the Adapter and go to it. It costs one goroutine:
-// whoever has work for it interrupts its Receiver's read.
+// any other, whose frames come from the Adapter and go to it. Its Receiver runs only
+// while there is work, and its socket is parked in between.
 //
 // Only Expel may be called from outside the Adapter's calls.
 type Guest struct {
@@ -49,9 +49,12 @@ type Guest struct {
 	socket  net.Conn
 	idle    time.Duration
 	adapter Adapter
-	link    *link     // nil until it registers
-	by      time.Time // when it must have
-	alarm   time.Time // as the Monitor knows it
+	spot    *stream.Spot
+	state   atomic.Uint32
+	unwatch func() bool // of ctx
+	link    *link       // nil until it registers
+	by      time.Time   // when it must have
+	alarm   time.Time   // as the Monitor knows it
 	output  []output
 	reason  atomic.Pointer[wire.Failure]
 }
@@ -62,30 +65,55 @@ type output struct {
 	bytes func(*wire.Failure) []byte
 }
 
-// longAgo is a deadline that interrupts.
-var longAgo = time.Unix(1, 0)
+// The bits of a guest's state.
+const (
+	running = 1 << iota // it has a Receiver, or has ended
+	readable
+	called // by its link, the Monitor or Expel
+)
 
-// AddEntrance has Run serve e too.
+// AddEntrance has Run serve e too. Its Listener must give TCP connections.
 func (g *Gateway) AddEntrance(e Entrance) { g.entrances = append(g.entrances, e) }
 
-// host owns a guest's connection from its first byte to its last.
-func (g *Gateway) host(ctx context.Context, e *Entrance, socket net.Conn) {
-	defer g.connections.Add(-1)
-	defer socket.Close()
+// host starts a guest, which owns the connection from then on.
+func (g *Gateway) host(ctx context.Context, lot *stream.Lot, e *Entrance, socket net.Conn) {
 	guest := &Guest{g: g, ctx: ctx, socket: socket, idle: e.Idle, by: time.Now().Add(g.settings.RegisterTimeout)}
-	if socket.SetWriteDeadline(guest.by) != nil { // until it has a link that can be found idle
-		return
-	}
+	guest.state.Store(running)
 	if guest.adapter = e.Open(guest); guest.adapter == nil {
+		socket.Close()
+		g.connections.Add(-1)
 		g.metrics.refused.WithLabelValues("refused").Inc()
 		return
 	}
-	defer context.AfterFunc(ctx, func() { guest.Expel(shuttingDown) })()
-	err := guest.step(guest.adapter.Start)
+	g.guests.Add(1)
+	err := socket.SetWriteDeadline(guest.by) // until it has a link that can be found idle
+	guest.unwatch = context.AfterFunc(ctx, func() { guest.Expel(shuttingDown) })
 	if err == nil {
-		err = stream.Read((*guestReader)(guest), guest.read)
+		err = guest.step(guest.adapter.Start)
 	}
-	g.stacks.run(func() { guest.finish(err) })
+	if err == nil {
+		guest.spot, err = lot.Park(socket, func() { guest.wake(readable) })
+	}
+	guest.receive(err)
+}
+
+// wake gives the guest a Receiver, unless it has one, which then looks again.
+func (guest *Guest) wake(why uint32) {
+	if guest.state.Or(why|running)&running == 0 {
+		go guest.receive(nil)
+	}
+}
+
+// receive is the Receiver. It returns when there is nothing to do, or ends the guest.
+func (guest *Guest) receive(err error) {
+	for err == nil {
+		if guest.state.CompareAndSwap(running, 0) {
+			return
+		}
+		err = guest.step(guest.work)
+	}
+	guest.g.stacks.run(func() { guest.finish(err) })
+	guest.g.guests.Done()
 }
 
 // step calls the Adapter, and then does the waiting that it has asked for.
@@ -108,54 +136,21 @@ func (guest *Guest) step(call func(now time.Time) error) error {
 	return failed
 }
 
-func (guest *Guest) finish(err error) {
-	why := closeReason(err)
-	if given := guest.closed(); given != nil {
-		why = given
-	}
-	guest.adapter.Close(time.Now(), why)
-	guest.g.alarms.set(guest, time.Time{})
-	if guest.link == nil {
-		guest.g.metrics.refused.WithLabelValues(why.Code.Label()).Inc()
-		guest.g.log.Debug("refused a link", "from", guest.Addr(), "cause", why.Text)
-	}
-	guest.leave(why)
-}
-
-func (guest *Guest) closed() *wire.Failure {
-	if why := guest.reason.Load(); why != nil || guest.link == nil {
-		return why
-	}
-	return guest.link.reason.Load()
-}
-
-func (guest *Guest) read(data []byte) error {
-	if l := guest.link; l != nil {
-		l.heard.Store(true)
-		l.pinged.Store(true) // it has no use for a Pong
-	}
-	return guest.step(func(now time.Time) error { return guest.adapter.Read(now, data) })
-}
-
-// A guestReader does a guest's other work whenever its read is interrupted.
-type guestReader Guest
-
-func (r *guestReader) Read(buf []byte) (int, error) {
-	guest := (*Guest)(r)
-	n, err := guest.socket.Read(buf)
-	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		return n, err
-	}
-	// Cleared before looking for work, so that work that comes later interrupts again.
-	if err := guest.socket.SetReadDeadline(time.Time{}); err != nil {
-		return 0, err
-	}
-	return 0, guest.step(guest.attend)
-}
-
-func (guest *Guest) attend(now time.Time) error {
+func (guest *Guest) work(now time.Time) error {
+	state := guest.state.Swap(running)
 	if why := guest.closed(); why != nil {
 		return why
+	}
+	if state&readable != 0 {
+		more, err := guest.spot.Read(func(data []byte) error { return guest.read(now, data) })
+		if err != nil {
+			return err
+		} else if more {
+			guest.wake(readable)
+		}
+	}
+	if state&called == 0 {
+		return nil
 	}
 	if l := guest.link; l != nil {
 		frames := wire.Splitter{Limit: wire.FrameLimit(wire.MaxBody)}
@@ -171,6 +166,37 @@ func (guest *Guest) attend(now time.Time) error {
 	return guest.adapter.Tick(now)
 }
 
+func (guest *Guest) read(now time.Time, data []byte) error {
+	if l := guest.link; l != nil {
+		l.heard.Store(true)
+		l.pinged.Store(true) // it has no use for a Pong
+	}
+	return guest.adapter.Read(now, data)
+}
+
+func (guest *Guest) closed() *wire.Failure {
+	if why := guest.reason.Load(); why != nil || guest.link == nil {
+		return why
+	}
+	return guest.link.reason.Load()
+}
+
+func (guest *Guest) finish(err error) {
+	g, why := guest.g, cmp.Or(guest.closed(), closeReason(err))
+	guest.adapter.Close(time.Now(), why)
+	g.alarms.set(guest, time.Time{})
+	if guest.link == nil {
+		g.metrics.refused.WithLabelValues(why.Code.Label()).Inc()
+		g.log.Debug("refused a link", "from", guest.Addr(), "cause", why.Text)
+	}
+	guest.leave(why)
+	if guest.unwatch(); guest.spot != nil {
+		guest.spot.Leave()
+	}
+	guest.socket.Close()
+	g.connections.Add(-1)
+}
+
 func (guest *Guest) setAlarm() {
 	next := guest.adapter.Next()
 	if guest.link == nil && (next.IsZero() || next.After(guest.by)) {
@@ -182,14 +208,12 @@ func (guest *Guest) setAlarm() {
 	}
 }
 
-// interrupt frees the Receiver from its read and, if the guest is closing, from its write.
-// It fails only if the socket is closed, which does the same.
-func (guest *Guest) interrupt(closing bool) {
+// call has the Receiver look for work. If the guest is closing, it frees it from any write.
+func (guest *Guest) call(closing bool) {
 	if closing {
-		_ = guest.socket.SetDeadline(longAgo)
-	} else {
-		_ = guest.socket.SetReadDeadline(longAgo)
+		_ = guest.socket.SetWriteDeadline(time.Unix(1, 0)) // it fails only on a closed socket, which does the same
 	}
+	guest.wake(called)
 }
 
 // Addr returns where the connection comes from.
@@ -205,7 +229,7 @@ func (guest *Guest) Send(keep []*queue.Message, bytes func(refusal *wire.Failure
 // Expel closes the connection for the first reason given. It does not wait.
 func (guest *Guest) Expel(why *wire.Failure) {
 	guest.reason.CompareAndSwap(nil, why)
-	guest.interrupt(true)
+	guest.call(true)
 }
 
 // Register makes the guest a link with these claims, which the Adapter vouches for,
@@ -215,14 +239,19 @@ func (guest *Guest) Register(claims *wire.Claims, credit uint64) {
 		guest.leave(wire.Fail(wire.Code_CODE_BYE, "its connection went on as %q", claims.Name))
 	}
 	if guest.socket.SetWriteDeadline(time.Time{}) != nil || guest.reason.Load() != nil {
-		guest.interrupt(true)
+		guest.call(true)
 	}
-	l := newLink(guest.g, guest.socket, guest.socket, &token.Token{Claims: claims}, &wire.Hello{Instance: rand.Uint64(), Live: credit})
+	l := newLink(guest.g, unread{guest.socket}, guest.socket, &token.Token{Claims: claims}, &wire.Hello{Instance: rand.Uint64(), Live: credit})
 	l.patience = guest.idle
-	l.out = stream.NewHandover(func() { guest.interrupt(l.reason.Load() != nil) })
+	l.out = stream.NewHandover(func() { guest.call(l.reason.Load() != nil) })
 	guest.link = l
 	guest.g.register(l)
 }
+
+// unread keeps a link that closes from ending the reads of a socket, which may go on under another name.
+type unread struct{ net.Conn }
+
+func (unread) SetReadDeadline(time.Time) error { return nil }
 
 func (guest *Guest) leave(why *wire.Failure) {
 	if l := guest.link; l != nil {
@@ -278,7 +307,7 @@ func (a *alarms) ring(now time.Time) {
 	defer a.mu.Unlock()
 	for guest, at := range a.at {
 		if !now.Before(at) {
-			guest.interrupt(false)
+			guest.call(false)
 		}
 	}
 }

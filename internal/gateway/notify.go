@@ -91,6 +91,9 @@ func (g *Gateway) publish(topic string, m *passing, touch func(*link)) {
 
 // publishKept gives live subscribers their copy of a message that was sent to their topic.
 func (g *Gateway) publishKept(m *queue.Message) {
+	if !g.routes.Any(m.To, func(o *outlet) bool { return !o.durable }) {
+		return
+	}
 	headers, _ := proto.Marshal(&wire.Envelope{MessageId: m.MessageId, Time: m.Time, Expires: m.Expires, Deliveries: 1}) // it encoded before
 	live := wire.Live{To: []byte(m.To), From: []byte(m.From), Content: m.Content, More: headers}
 	g.publish(m.To, &passing{Live: live, decoded: m, kept: true}, func(l *link) { l.out.Flush() })

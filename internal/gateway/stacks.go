@@ -2,9 +2,9 @@ package gateway
 
 import "iter"
 
-// stacks lends deep stacks, as a pool lends buffers. A goroutine that runs a
-// protocol keeps 16 KiB of stack while it waits for the next frame, or has the
-// collector take it away and grows it anew. One that only waits needs 4.
+// stacks lends deep stacks, as a pool lends buffers. A guest's Receiver is a new
+// goroutine for each frame, which would grow its stack to 16 KiB every time, and
+// hold that while it waits for the disk.
 type stacks chan *stack
 
 // A stack is a coroutine, so changing to it and back bypasses the scheduler.

@@ -20,10 +20,12 @@ func (e *Engine) stir(q *queue) {
 }
 
 func (e *Engine) dispatch() {
-	for n, spent := len(e.stirred), 0; n > 0 && spent < turnBudget; n-- {
+	// A turn may hand out as much more as it took in, or busy senders would starve their consumers.
+	budget := queueBudget + e.turn.spent
+	for n, spent := len(e.stirred), -e.turn.spent; n > 0 && spent < turnBudget; n-- {
 		q := e.stirred[0]
 		e.stirred[0], e.stirred = nil, e.stirred[1:]
-		work := e.serve(q)
+		work := e.serve(q, budget)
 		if spent += work; work >= queueBudget {
 			e.stirred = append(e.stirred, q)
 			continue
@@ -37,11 +39,11 @@ func (e *Engine) dispatch() {
 }
 
 // serve offers q's messages to its consumers in turn, and returns the work done.
-func (e *Engine) serve(q *queue) (work int) {
+func (e *Engine) serve(q *queue, budget int) (work int) {
 	if name.KindOf(q.name) == name.Topic {
 		return e.publishDue(q)
 	}
-	for idle := 0; q.ready > 0 && idle < len(q.consumers) && work < queueBudget; {
+	for idle := 0; q.ready > 0 && idle < len(q.consumers) && work < budget; {
 		q.turn = (q.turn + 1) % len(q.consumers)
 		c := q.consumers[q.turn]
 		m := e.candidate(c)

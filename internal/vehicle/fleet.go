@@ -8,20 +8,22 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/mooring/mooring/internal/protocols/gt06"
 	"github.com/mooring/mooring/internal/protocols/jt808"
+	"github.com/mooring/mooring/internal/stream"
 	"github.com/mooring/mooring/pkg/device"
 )
 
 const (
 	// dialRate stays below the rate at which a gateway admits connections by default.
 	dialRate = 2000
+	dialers  = 64
 	// beat is the grain of the one timer that paces all vehicles.
 	beat = 5 * time.Millisecond
 )
@@ -71,6 +73,9 @@ type Fleet struct {
 	model    model
 	vehicles []*vehicle
 	dials    *rate.Limiter
+	offline  chan *vehicle // those that are due to connect; it has room for all
+	lot      *stream.Lot
+	fail     func(error)
 
 	online, reported, answered, cut atomic.Int64
 	reached                         atomic.Bool // a login has succeeded
@@ -87,7 +92,7 @@ func New(config Config) (*Fleet, error) {
 	if !ok {
 		return nil, fmt.Errorf("ids cannot count up from %q; give digits", first)
 	}
-	f := &Fleet{config: config, model: m, dials: rate.NewLimiter(dialRate, dialRate/20)}
+	f := &Fleet{config: config, model: m, offline: make(chan *vehicle, config.Count), dials: rate.NewLimiter(dialRate, dialRate/20)}
 	for range config.Count {
 		id := fmt.Sprintf("%0*d", len(first), number)
 		if _, err := m.terminal(id); err != nil {
@@ -96,6 +101,7 @@ func New(config Config) (*Fleet, error) {
 		f.vehicles = append(f.vehicles, &vehicle{fleet: f, id: id, at: device.Position{
 			Lat: 51.92 + rand.NormFloat64()/20, Lon: 4.48 + rand.NormFloat64()/12, Speed: float64(rand.N(110)), Course: rand.N(360), Valid: true, Time: time.Now(),
 		}})
+		f.offline <- f.vehicles[len(f.vehicles)-1]
 		number.Add(number, big.NewInt(1))
 	}
 	return f, nil
@@ -110,15 +116,42 @@ func (f *Fleet) Progress() Progress {
 }
 
 // Run drives until ctx ends. It fails if a vehicle is refused, or if the very first tries to connect fail.
-func (f *Fleet) Run(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, v := range f.vehicles {
-		group.Go(func() error { return v.run(ctx) })
+func (f *Fleet) Run(ctx context.Context) (err error) {
+	if f.lot, err = stream.NewLot(); err != nil {
+		return err
+	}
+	defer f.lot.Close()
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	f.fail = fail
+	var workers sync.WaitGroup
+	for range dialers {
+		workers.Go(func() { f.dial(running) })
 	}
 	if f.config.Every > 0 && len(f.vehicles) > 0 {
-		f.pace(ctx)
+		workers.Go(func() { f.pace(running) })
 	}
-	return group.Wait()
+	<-running.Done()
+	for _, v := range f.vehicles {
+		v.retire()
+	}
+	if workers.Wait(); ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
+}
+
+func (f *Fleet) dial(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case v := <-f.offline:
+			if f.dials.Wait(ctx) == nil {
+				v.connect(ctx)
+			}
+		}
+	}
 }
 
 // pace has the vehicles report in turn, spread evenly over each interval. If it

@@ -20,108 +20,132 @@ const (
 	kmPerDegree   = 111.2
 )
 
+// A vehicle has no goroutine: the Fleet's dial, pace and read for all.
 type vehicle struct {
 	fleet *Fleet
 	id    string
 
 	mu       sync.Mutex
 	at       device.Position
+	retired  bool
+	timer    *time.Timer // for its login, or its next try
+	conn     net.Conn    // nil between connections
+	spot     *stream.Spot
 	terminal terminal
-	conn     net.Conn // nil unless it is logged in
+	partial  []byte
+	online   bool
 }
 
-func (v *vehicle) run(ctx context.Context) error {
+func (v *vehicle) connect(ctx context.Context) {
 	f := v.fleet
-	for f.dials.Wait(ctx) == nil {
-		switch err := v.connect(ctx); {
-		case ctx.Err() != nil:
-		case errors.Is(err, device.ErrRefused):
-			return fmt.Errorf("%w: %s; add it to the listener's allow list", err, v.id)
-		case !f.reached.Load():
-			return fmt.Errorf("%s could not log in at %s (%w); check that the setting devices has a %s listener there, and that it allows this id",
-				v.id, f.config.Address, err, f.model.protocol.Name)
+	conn, err := (&net.Dialer{Timeout: loginPatience, KeepAlive: -1}).DialContext(ctx, "tcp", f.config.Address)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if err == nil {
+		v.conn = conn
+		v.terminal, _ = f.model.terminal(v.id) // New has checked the id
+		v.spot, err = f.lot.Park(conn, v.receive)
+	}
+	if err == nil {
+		_, err = conn.Write(v.terminal.Hello())
+	}
+	if err != nil || v.retired {
+		v.hangUp(err)
+		return
+	}
+	v.timer = time.AfterFunc(loginPatience, func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if v.conn == conn && !v.online {
+			v.hangUp(errors.New("no answer came"))
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second + rand.N(2*time.Second)):
+	})
+}
+
+func (v *vehicle) receive() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for more := true; more && v.conn != nil; {
+		var err error
+		if more, err = v.spot.Read(v.split); errors.Is(err, io.EOF) {
+			v.hangUp(errors.New("the gateway closed the connection"))
+		} else if err != nil {
+			v.hangUp(err)
 		}
 	}
-	<-ctx.Done()
+}
+
+func (v *vehicle) split(data []byte) error {
+	if len(v.partial) > 0 {
+		data = append(v.partial, data...)
+	}
+	for len(data) > 0 {
+		frame, n, err := v.fleet.model.protocol.Split(data)
+		if err == nil && n > 0 {
+			err = v.take(frame)
+		}
+		if err != nil {
+			return err
+		} else if n == 0 {
+			break
+		}
+		data = data[n:]
+	}
+	v.partial = append([]byte(nil), data...)
 	return nil
 }
 
-// connect serves one connection, until it fails.
-func (v *vehicle) connect(ctx context.Context) error {
-	f := v.fleet
-	conn, err := (&net.Dialer{Timeout: loginPatience, KeepAlive: -1}).DialContext(ctx, "tcp", f.config.Address)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	defer v.goOffline(ctx)
-
-	v.terminal, _ = f.model.terminal(v.id) // New has checked the id
-	if err := conn.SetReadDeadline(time.Now().Add(loginPatience)); err != nil {
-		return err
-	}
-	if _, err := conn.Write(v.terminal.Hello()); err != nil {
-		return err
-	}
-	var partial []byte
-	err = stream.Read(conn, func(data []byte) error {
-		if len(partial) > 0 {
-			data = append(partial, data...)
-		}
-		for len(data) > 0 {
-			frame, n, err := f.model.protocol.Split(data)
-			if err == nil && n > 0 {
-				err = v.take(conn, frame)
-			}
-			if err != nil {
-				return err
-			} else if n == 0 {
-				break
-			}
-			data = data[n:]
-		}
-		partial = append([]byte(nil), data...)
-		return nil
-	})
-	if errors.Is(err, io.EOF) {
-		return errors.New("the gateway closed the connection")
-	}
-	return err
-}
-
-func (v *vehicle) take(conn net.Conn, frame device.Frame) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+func (v *vehicle) take(frame device.Frame) error {
 	answer, online, err := v.terminal.Take(frame, v.at)
 	switch f := v.fleet; {
-	case online && v.conn == nil:
-		v.conn = conn
+	case online && !v.online:
+		v.online = true
+		v.timer.Stop()
 		f.reached.Store(true)
 		f.online.Add(1)
-		return conn.SetReadDeadline(time.Time{})
 	case answer != nil:
-		if _, err = conn.Write(answer); v.conn != nil {
+		if _, err = v.conn.Write(answer); v.online {
 			f.answered.Add(1)
 		}
 	}
 	return err
 }
 
-func (v *vehicle) goOffline(ctx context.Context) {
+// hangUp ends the connection, if there is one, and sees to the next. The caller holds v.mu.
+func (v *vehicle) hangUp(cause error) {
+	f := v.fleet
+	if v.timer != nil {
+		v.timer.Stop()
+	}
+	if v.spot != nil {
+		v.spot.Leave()
+	}
+	if v.conn != nil {
+		v.conn.Close()
+	}
+	if v.online {
+		if f.online.Add(-1); !v.retired {
+			f.cut.Add(1)
+		}
+	}
+	v.conn, v.spot, v.partial, v.online = nil, nil, nil, false
+	switch {
+	case v.retired:
+	case errors.Is(cause, device.ErrRefused):
+		f.fail(fmt.Errorf("%w: %s; add it to the listener's allow list", cause, v.id))
+	case !f.reached.Load():
+		f.fail(fmt.Errorf("%s could not log in at %s (%w); check that the setting devices has a %s listener there, and that it allows this id",
+			v.id, f.config.Address, cause, f.model.protocol.Name))
+	default:
+		v.timer = time.AfterFunc(time.Second+rand.N(2*time.Second), func() { f.offline <- v })
+	}
+}
+
+func (v *vehicle) retire() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.conn == nil {
-		return
-	}
-	v.conn = nil
-	if v.fleet.online.Add(-1); ctx.Err() == nil {
-		v.fleet.cut.Add(1)
-	}
+	v.retired = true
+	v.hangUp(nil)
 }
 
 func (v *vehicle) report(n int, due time.Time) {
@@ -130,12 +154,12 @@ func (v *vehicle) report(n int, due time.Time) {
 	v.drive(f.config.Every)
 	v.at.Time = due
 	conn, frame := v.conn, []byte(nil)
-	if p := v.at; conn != nil && (f.config.Reporting == nil || f.config.Reporting(n, &p)) {
+	if p := v.at; v.online && (f.config.Reporting == nil || f.config.Reporting(n, &p)) {
 		frame = v.terminal.Report(p)
 	}
-	v.mu.Unlock() // its reader must go on while this write waits
+	v.mu.Unlock() // reading must go on while this write waits
 	if frame != nil {
-		if _, err := conn.Write(frame); err == nil { // its reader learns of a failure too
+		if _, err := conn.Write(frame); err == nil { // a read will learn of a failure too
 			f.reported.Add(1)
 		}
 	}
