@@ -34,7 +34,7 @@ func positionMessages(reports []device.Report) ([]*queue.Message, error) {
 		if err != nil {
 			return nil, err
 		}
-		content := append(make([]byte, 0, len(body)+240), encodedHeaders...)
+		content := append(make([]byte, 0, len(body)+len(r.Terminal)+len(r.Protocol)+184), encodedHeaders...)
 		content = protowire.AppendBytes(protowire.AppendTag(content, fieldBody, protowire.BytesType), body)
 		for key, value := range r.Properties {
 			content = appendProperty(content, key, value)

@@ -6,7 +6,8 @@ import (
 	"github.com/mooring/mooring/internal/name"
 )
 
-// A Sink takes a client's deliveries, each an encoded wire.Envelope. It must not block.
+// A Sink takes a client's deliveries, each an encoded wire.Envelope. It must not
+// block, nor keep the bytes.
 type Sink func(envelope []byte)
 
 // A client is one run of an Agent. It outlives a cut link by the grace.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"github.com/google/btree"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/name"
 	"github.com/mooring/mooring/internal/selector"
@@ -10,6 +11,12 @@ import (
 
 // queueBudget is one queue's share of a turn, so that a long search holds up no other.
 const queueBudget = turnBudget / 4
+
+// A delivery is the room in which each is put together in turn.
+type delivery struct {
+	fields   wire.Envelope
+	envelope []byte
+}
 
 // stir has the next dispatch look at q.
 func (e *Engine) stir(q *queue) {
@@ -79,9 +86,13 @@ func (e *Engine) deliver(c *consumer, m *entry) {
 	e.place(m)
 	c.credit -= m.cost()
 
-	sink := c.client.sink
-	envelope := appendFields(e.read(m), &wire.Envelope{Id: m.tag, Subscription: c.id, Deliveries: m.deliveries})
-	e.then(func() { sink(envelope) })
+	sink, stored, tag, deliveries := c.client.sink, e.read(m), m.tag, m.deliveries
+	e.then(func() {
+		d := &e.delivery
+		d.fields.Id, d.fields.Subscription, d.fields.Deliveries = tag, c.id, deliveries
+		d.envelope, _ = proto.MarshalOptions{}.MarshalAppend(append(d.envelope[:0], stored...), &d.fields) // numbers always encode
+		sink(d.envelope)
+	})
 	e.metrics.delivered.Inc()
 	if m.deliveries > 1 {
 		e.metrics.redelivered.Inc()

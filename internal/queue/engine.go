@@ -17,6 +17,8 @@ import (
 
 	"github.com/google/btree"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/mooring/mooring/internal/queue/record"
 )
 
 // turnBudget bounds each kind of work in one turn, so that no call waits long.
@@ -37,10 +39,12 @@ type Engine struct {
 	stopped  chan struct{}
 
 	// The rest belongs to Run.
-	now     int64  // Unix milliseconds, fixed for a turn
-	counter uint64 // the last number given to a queue, a message or a delivery
-	turn    turn
-	total   size
+	now      int64  // Unix milliseconds, fixed for a turn
+	counter  uint64 // the last number given to a queue, a message or a delivery
+	turn     turn
+	total    size
+	delivery delivery // reused, as is record
+	record   record.Entry
 
 	queues  map[string]*queue // all but the empty, unused mailboxes
 	counted int               // those that count against MaxQueues

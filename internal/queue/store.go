@@ -61,6 +61,21 @@ type turn struct {
 
 func newTurn() turn { return turn{fresh: make(map[uint64][]byte), destroyed: make(map[string]bool)} }
 
+// next returns an empty turn in the memory of t, unless that was an outsize one.
+func (t *turn) next() turn {
+	if cap(t.writes) > 8*turnBudget {
+		return newTurn()
+	}
+	clear(t.fresh)
+	clear(t.destroyed)
+	return turn{writes: emptied(t.writes), changed: emptied(t.changed), effects: emptied(t.effects), fresh: t.fresh, destroyed: t.destroyed}
+}
+
+func emptied[T any](list []T) []T {
+	clear(list)
+	return list[:0]
+}
+
 func (e *Engine) put(key []byte, value proto.Message) {
 	encoded, err := proto.Marshal(value)
 	e.fail(err)
@@ -134,7 +149,7 @@ func (e *Engine) commit() error {
 	for _, effect := range t.effects {
 		effect()
 	}
-	e.turn = newTurn()
+	e.turn = t.next()
 	return nil
 }
 
@@ -151,7 +166,8 @@ func (e *Engine) writeEntry(m *entry) {
 	if fresh {
 		e.turn.writes = append(e.turn.writes, Write{Key: numberKey(messagePrefix, m.number), Value: stored})
 	}
-	r := &record.Entry{
+	r := &e.record
+	*r = record.Entry{
 		Queue: m.queue.name, Size: m.size, Priority: uint32(m.priority), Expires: m.expires, Due: m.due,
 		Transient: m.transient, Deliveries: m.deliveries,
 	}
