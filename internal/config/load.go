@@ -117,11 +117,12 @@ func readFile(v *viper.Viper, path string) error {
 		return fmt.Errorf("config: %w", err)
 	}
 	v.SetConfigType("yaml") // which covers JSON
-	if strings.EqualFold(filepath.Ext(path), ".toml") {
+	switch {
+	case strings.EqualFold(filepath.Ext(path), ".toml"):
 		v.SetConfigType("toml")
-	} else if hasSecondDocument(content) {
+	case hasSecondDocument(content):
 		return fmt.Errorf("config: %s holds a second document, which would be ignored; remove the line ---", path)
-	} else {
+	default:
 		content = quoteIDs(content)
 	}
 	if err := v.ReadConfig(strings.NewReader(content)); err != nil {

@@ -110,11 +110,12 @@ func (l Listener) compile(protocols []*device.Protocol) (p *plan, err error) {
 	}
 	for _, id := range l.Allow {
 		id = strings.ToLower(strings.TrimPrefix(id, p.protocol.Name+"/"))
-		if !isID(strings.ReplaceAll(id, "*", "0")) {
+		switch {
+		case !isID(strings.ReplaceAll(id, "*", "0")):
 			return nil, fmt.Errorf("allow: %q is not an id; give one an entry, in letters, digits and . : _ -, and put networks in networks", id)
-		} else if strings.Contains(id, "*") {
+		case strings.Contains(id, "*"):
 			p.patterns = append(p.patterns, id)
-		} else {
+		default:
 			p.ids[strings.TrimLeft(id, "0")] = true
 		}
 	}

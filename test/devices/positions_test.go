@@ -57,7 +57,8 @@ func TestPositionIsAnsweredOnlyOnceKeptAndKeepsItsID(t *testing.T) {
 	before := next()
 	s.check(before.Ack(s.ctx))
 	s.until("room", func() bool {
-		for range s.Browse(s.ctx, archive, "") {
+		for _, err := range s.Browse(s.ctx, archive, "") {
+			s.check(err)
 			return false
 		}
 		return true
