@@ -98,11 +98,14 @@ func New(options Options) (*Gateway, error) {
 // Run serves until ctx ends, then drains: it takes no new links, lets requests in
 // flight finish, and tells each Agent to reconnect. It fails if the store does.
 func (g *Gateway) Run(ctx context.Context) error {
-	lot, err := stream.NewLot()
-	if err != nil {
-		return errors.Join(err, g.options.Listener.Close())
+	var lot *stream.Lot // for guests
+	if len(g.entrances) > 0 {
+		var err error
+		if lot, err = stream.NewLot(); err != nil {
+			return errors.Join(err, g.options.Listener.Close())
+		}
+		defer lot.Close()
 	}
-	defer lot.Close()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	// Links outlive ctx by the drain, and the queues outlive the links.
