@@ -92,10 +92,13 @@ func (h *history) load(t *testing.T, e *queue.Engine, events int) error {
 		submit(b)
 	}
 	e.Join(queue.Joining{Client: client, Sink: func(envelope []byte) {
+		m := new(wire.Envelope)
+		if err := proto.Unmarshal(envelope, m); err != nil {
+			t.Error(err)
+		}
 		heard <- func() error {
-			var m wire.Envelope
-			if err := proto.Unmarshal(envelope, &m); err != nil || h.seen[m.MessageId] {
-				return fmt.Errorf("message %s was delivered twice (%w)", m.MessageId, err)
+			if h.seen[m.MessageId] {
+				return fmt.Errorf("message %s was delivered twice", m.MessageId)
 			}
 			h.seen[m.MessageId], h.highest = true, m.Id
 			start("*", m.MessageId, []*wire.Settle{{Subscription: 1, Tags: []uint64{m.Id}}}, "queue:left", "queue:right")
