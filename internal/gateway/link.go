@@ -30,6 +30,7 @@ type link struct {
 	patience time.Duration // how long it may be silent
 	gone     chan struct{}
 
+	closing    sync.Once
 	reason     atomic.Pointer[wire.Failure] // set once, by close
 	superseded atomic.Bool
 	heard      atomic.Bool  // since the Monitor last looked
@@ -80,11 +81,12 @@ func newLink(g *Gateway, socket, conn net.Conn, tok *token.Token, hello *wire.He
 
 // close ends the link for the first reason given, and tells the Agent. It does not wait.
 func (l *link) close(why *wire.Failure) {
-	if l.reason.CompareAndSwap(nil, why) {
+	l.closing.Do(func() { // so that no caller goes on before the Writer is closed
+		l.reason.Store(why)
 		l.out.Append(func(b []byte) []byte { return wire.AppendFrame(b, wire.KindClose, &wire.Close{Failure: why}) })
 		l.out.Close()
 		_ = l.socket.SetReadDeadline(time.Unix(1, 0)) // frees the Receiver; it fails only if that is done
-	}
+	})
 }
 
 // closeReason names what ended a link.

@@ -108,6 +108,7 @@ func (y *yard) join() {
 }
 
 func (y *yard) sleep(d time.Duration) {
+	y.do(func() {}) // orders what the test has written before what an alarm will read
 	time.Sleep(d)
 	synctest.Wait()
 }
