@@ -26,7 +26,7 @@ import (
 const (
 	connectionTimeout = 3 * time.Second
 	acceptPause       = 50 * time.Millisecond
-	portAttempts      = 10
+	portAttempts      = 100 // closed connections can hold most TCP ports for a minute
 )
 
 // Config is what a Server is made from. Settings and Key are required.
