@@ -49,9 +49,10 @@ type Node struct {
 
 // Connect joins NATS, checks it, and makes the streams of a new cluster.
 // It waits for servers that are starting until ctx ends. The logger may be nil.
-func Connect(ctx context.Context, settings Settings, logger *slog.Logger) (*Node, error) {
+// Extra options are for the NATS client, such as a dialer of the caller's own.
+func Connect(ctx context.Context, settings Settings, logger *slog.Logger, extra ...nats.Option) (*Node, error) {
 	n := &Node{Settings: settings, ID: rand.Text()[:IDSize], Log: cmp.Or(logger, slog.New(slog.DiscardHandler))}
-	if err := n.persist(ctx, n.dial); err != nil {
+	if err := n.persist(ctx, func(context.Context) error { return n.dial(extra) }); err != nil {
 		return nil, err
 	}
 	if err := n.prepare(ctx); err != nil {
@@ -107,9 +108,9 @@ func (n *Node) persist(ctx context.Context, step func(context.Context) error) er
 	}
 }
 
-func (n *Node) dial(context.Context) (err error) {
+func (n *Node) dial(extra []nats.Option) (err error) {
 	options := nats.GetDefaultOptions()
-	for _, option := range n.security() {
+	for _, option := range append(n.security(), extra...) {
 		if err := option(&options); err != nil {
 			return fmt.Errorf("cluster: %w; check cluster.credentials-file, ca-file, cert-file and cert-key-file", err)
 		}

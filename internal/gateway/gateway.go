@@ -56,6 +56,7 @@ type Options struct {
 	Mesh       Mesh         // nil outside a cluster
 	Logger     *slog.Logger
 	Metrics    prometheus.Registerer
+	Clock      func() time.Time // that stamps kept messages and runs the embedded queues; nil for time.Now
 }
 
 // A Gateway is the TCP tier.
@@ -98,6 +99,9 @@ type Gateway struct {
 
 // New loads the store and returns a Gateway that is ready to Run.
 func New(options Options) (*Gateway, error) {
+	if options.Clock == nil {
+		options.Clock = time.Now
+	}
 	g := &Gateway{options: options, settings: options.Settings, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
 	g.complaints.First, g.complaints.Interval = 10, 10*time.Second
 	if g.settings.TLS {

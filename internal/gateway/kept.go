@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -66,7 +65,7 @@ func (l *link) newMessage(in *fastwire.Live) (*queue.Message, *wire.Failure) {
 	if failure := l.checkSend(to); failure != nil {
 		return nil, failure
 	}
-	m, failure := queue.NewMessage(l.name, to, wire.MessageID(l.instance, in.ID), in.Content, time.Now())
+	m, failure := queue.NewMessage(l.name, to, wire.MessageID(l.instance, in.ID), in.Content, l.g.options.Clock())
 	if limit := l.g.settings.MaxBody; failure == nil && len(m.Decoded.Body) > limit {
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a body of %d bytes, limit %d; split it or raise gateway.max-body", len(m.Decoded.Body), limit)
 	}

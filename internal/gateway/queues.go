@@ -64,7 +64,12 @@ func (g *Gateway) openQueues() error {
 		return nil
 	}
 	engine, err := queue.Open(o.Queues, o.Store, g.publishKept, o.Metrics)
-	if g.queues = (embedded{engine, o.Store}); err == nil && g.mesh == nil {
+	if err != nil {
+		return err
+	}
+	engine.UseClock(o.Clock)
+	g.queues = embedded{engine, o.Store}
+	if g.mesh == nil {
 		g.fleet, err = LoadFleet(o.Store, g.log, engine.Note)
 		g.roll = g.fleet
 	}

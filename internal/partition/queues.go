@@ -46,6 +46,7 @@ type Config struct {
 	Scratch  *store.Scratch // for the working copies of the partitions that it owns
 	Keeper   Keeper
 	Metrics  prometheus.Registerer
+	Clock    func() time.Time // this machine's wall clock; nil for time.Now
 }
 
 // Queues implement gateway.Cluster. As with an Engine, callbacks must not block or call them.
@@ -79,6 +80,9 @@ type Queues struct {
 
 // New returns Queues that are ready to Run.
 func New(config Config) *Queues {
+	if config.Clock == nil {
+		config.Clock = time.Now
+	}
 	count := config.Node.Partitions
 	q := &Queues{
 		config: config, node: config.Node, log: config.Node.Log,

@@ -3,7 +3,6 @@ package partition
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -46,7 +45,7 @@ type exile struct {
 // Join waits until the client's partition has it, so that an Agent that is connected
 // has a mailbox. If that partition is out of reach, live messages must not wait for it.
 func (q *Queues) Join(j queue.Joining) {
-	since := time.Now().UnixMicro()
+	since := q.config.Clock().UnixMicro()
 	q.await(func(done func()) {
 		s, home := &seat{Joining: j, id: q.nextNumber(), since: since}, q.routeOf(j.Client)
 		q.clients[j.Client], q.seats[s.id] = s, s

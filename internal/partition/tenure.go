@@ -122,6 +122,7 @@ func (t *tenure) serve(ctx context.Context, log *journal.Journal, epoch uint64) 
 	if err != nil {
 		return err
 	}
+	engine.UseClock(q.config.Clock)
 	if q.covers != nil {
 		engine.Watch(q.covers, q.notice)
 	}

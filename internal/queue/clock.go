@@ -2,6 +2,13 @@ package queue
 
 import "time"
 
+// UseClock has the Engine read the time from clock, unless that is nil. Call it before Run.
+func (e *Engine) UseClock(clock func() time.Time) {
+	if clock != nil {
+		e.clock = clock
+	}
+}
+
 // readClock fixes the time for a turn. Expiries and delays are dates, which outlive a restart
 // and follow the wall clock wherever it is set. Graces and the resend window are lengths of
 // time, which a setting of the clock must neither cut short nor stretch.

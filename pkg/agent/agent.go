@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"sync"
 	"sync/atomic"
 
@@ -56,6 +57,8 @@ type Config struct {
 	NoTLS bool
 	// Gateways, if set, are used instead of those that the servers name.
 	Gateways []string
+	// Dial, if set, opens the TCP connections to gateways, for example through a proxy.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// NoLogin leaves out the login session: no UDP, no heartbeats, no NAT detection.
 	NoLogin bool
 	// Schedule changes the waits and tries of the login session.

@@ -51,9 +51,18 @@ type link struct {
 // A finalError is a gateway's authenticated word that trying again is useless.
 type finalError struct{ error }
 
+func (a *Agent) openSocket(address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(a.ctx, dialTimeout)
+	defer cancel()
+	if a.config.Dial != nil {
+		return a.config.Dial(ctx, "tcp", address)
+	}
+	dialer := net.Dialer{KeepAlive: -1} // pings do that job
+	return dialer.DialContext(ctx, "tcp", address)
+}
+
 func (a *Agent) dial(address string) (*link, error) {
-	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1} // pings do that job
-	socket, err := dialer.DialContext(a.ctx, "tcp", address)
+	socket, err := a.openSocket(address)
 	if err != nil {
 		return nil, fmt.Errorf("gateway %s: %w", address, err)
 	}
@@ -183,8 +192,10 @@ func (l *link) hangUp(why *wire.Failure) {
 	l.ending.Ring()
 }
 
+// localAddr returns the zero address for a connection from Config.Dial that is not TCP.
 func (l *link) localAddr() netip.Addr {
-	return l.socket.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+	local, _ := l.socket.LocalAddr().(*net.TCPAddr)
+	return local.AddrPort().Addr().Unmap()
 }
 
 // WriteFailed is the Sender's last word.

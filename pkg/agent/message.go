@@ -38,6 +38,7 @@ type Message struct {
 	Deliveries  int       // 1 the first time
 	Redelivered bool      // it may have been handled before
 	Origin      string    // of a dead letter: the queue that gave up on it
+	Missed      int       // how many messages its queue has dropped, for want of room, since the one before
 
 	delivery *delivery
 }
@@ -120,6 +121,7 @@ func decode(e *wire.Envelope) (*Message, error) {
 	if err == nil {
 		m.ID, m.Time, m.Expires, m.Origin = e.MessageId, timeOf(e.Time), timeOf(e.Expires), e.Origin
 		m.Deliveries, m.Redelivered = int(e.Deliveries), e.Deliveries > 1
+		m.Missed = int(e.Missed)
 	}
 	return m, err
 }

@@ -659,6 +659,8 @@ type Envelope struct {
 	Deliveries uint32 `protobuf:"varint,11,opt,name=deliveries,proto3" json:"deliveries,omitempty"`
 	// In a dead letter: the queue that gave up on it.
 	Origin string `protobuf:"bytes,12,opt,name=origin,proto3" json:"origin,omitempty"`
+	// In a delivery: how many messages its queue has dropped, for want of room, since the one before.
+	Missed uint64 `protobuf:"varint,13,opt,name=missed,proto3" json:"missed,omitempty"`
 	// An encoded Content.
 	Content       []byte `protobuf:"bytes,15,opt,name=content,proto3" json:"content,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -777,6 +779,13 @@ func (x *Envelope) GetOrigin() string {
 		return x.Origin
 	}
 	return ""
+}
+
+func (x *Envelope) GetMissed() uint64 {
+	if x != nil {
+		return x.Missed
+	}
+	return 0
 }
 
 func (x *Envelope) GetContent() []byte {
@@ -2091,7 +2100,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x05proof\x18\x12 \x01(\v2\x11.mooring.v1.ProofH\x00R\x05proof\x12/\n" +
 	"\awelcome\x18\x13 \x01(\v2\x13.mooring.v1.WelcomeH\x00R\awelcome\x12/\n" +
 	"\ablocked\x18\x14 \x01(\v2\x13.mooring.v1.BlockedH\x00R\ablockedB\x06\n" +
-	"\x04kind\"\xe6\x02\n" +
+	"\x04kind\"\xfe\x02\n" +
 	"\bEnvelope\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\tR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -2108,7 +2117,8 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\n" +
 	"deliveries\x18\v \x01(\rR\n" +
 	"deliveries\x12\x16\n" +
-	"\x06origin\x18\f \x01(\tR\x06origin\x12\x18\n" +
+	"\x06origin\x18\f \x01(\tR\x06origin\x12\x16\n" +
+	"\x06missed\x18\r \x01(\x04R\x06missed\x12\x18\n" +
 	"\acontent\x18\x0f \x01(\fR\acontent\"\xb1\x03\n" +
 	"\aContent\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
