@@ -38,6 +38,7 @@ type Node struct {
 	Conn      *nats.Conn // reconnects for ever, and buffers nothing meanwhile
 	JetStream jetstream.JetStream
 	Log       *slog.Logger
+	Reads     ReadBudgets
 	used      bool // before this run
 
 	// Probes of JetStream in a row that have failed, and that found no connection.
@@ -51,7 +52,7 @@ type Node struct {
 // It waits for servers that are starting until ctx ends. The logger may be nil.
 // Extra options are for the NATS client, such as a dialer of the caller's own.
 func Connect(ctx context.Context, settings Settings, logger *slog.Logger, extra ...nats.Option) (*Node, error) {
-	n := &Node{Settings: settings, ID: rand.Text()[:IDSize], Log: cmp.Or(logger, slog.New(slog.DiscardHandler))}
+	n := &Node{Settings: settings, ID: rand.Text()[:IDSize], Log: cmp.Or(logger, slog.New(slog.DiscardHandler)), Reads: newReadBudgets()}
 	if err := n.persist(ctx, func(context.Context) error { return n.dial(extra) }); err != nil {
 		return nil, err
 	}
