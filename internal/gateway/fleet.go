@@ -28,11 +28,12 @@ func LoadFleet(store queue.Store, log *slog.Logger, note func(*queue.Write, *que
 		return nil, fmt.Errorf("the store's terminals cannot be read: %w; restore it from a back-up", err)
 	}
 	fleet := presence.New(time.Now(), stored, func(t *wire.Terminal) { announce(t, log, note) })
-	fleet.Rekeyed = func(t *wire.Terminal) {
+	save := func(t *wire.Terminal) {
 		if record, err := proto.Marshal(t); err == nil { // or else announce has complained
 			note(noteOf(t.Name, record), nil)
 		}
 	}
+	fleet.Rekeyed, fleet.SharedChanged = save, save
 	return fleet, nil
 }
 

@@ -35,6 +35,7 @@ type link struct {
 	patience time.Duration  // how long it may be silent
 	savedKey uint32         // as of its Hello
 	visitor  bool           // see visitor.go
+	told     isolationNews  // guarded by mu, and placed here to fill padding
 	present  sync.WaitGroup // until it has unregistered
 
 	closing    sync.Once
@@ -55,8 +56,9 @@ type link struct {
 	subscriptions []*outlet    // by id
 	staged        *transaction // or nil
 
-	// The Monitor's own.
-	silentSince, pongDue time.Duration // since the gateway began
+	// Written only by the Monitor.
+	silentFor atomic.Int64  // a time.Duration, as of the Monitor's last look
+	pongDue   time.Duration // since the gateway began
 
 	// mu also guards the link's outlets and flows. No other link's is taken while it is held.
 	mu          sync.Mutex
@@ -84,6 +86,14 @@ func newLink(g *Gateway, socket net.Conn, tok *token.Token, hello *wire.Hello) *
 		l.inbox.routes = append(l.inbox.routes, tok.Claims.Name)
 	}
 	return l
+}
+
+// silence returns how long ago the other side was last heard, to within the Monitor's interval.
+func (l *link) silence() time.Duration {
+	if l.heard.Load() {
+		return 0
+	}
+	return time.Duration(l.silentFor.Load())
 }
 
 // outlet returns that of a subscription, or nil. Number 0 is the link's own name.

@@ -12,7 +12,8 @@ import (
 
 // A roll hears who comes and goes. Outside a cluster it is the gateway's own Fleet.
 type roll interface {
-	LinkDown(now time.Time, who, why string)
+	// LinkDown notes the end of a link, and for how long it had been silent by then.
+	LinkDown(now time.Time, who, why string, silence time.Duration)
 	Blocked(now time.Time, who string)
 	Refused(now time.Time, who, why string)
 	// Holds notes the key of the token that a linked name has saved. Key 0 is no news.

@@ -14,6 +14,7 @@ func (g *Gateway) monitor(ctx context.Context) {
 	tick := time.NewTicker(min(time.Second, g.settings.Ping/2))
 	defer tick.Stop()
 	began := time.Now()
+	previous := began
 	var links []*link // kept, so that an idle fleet makes no garbage
 	for {
 		select {
@@ -22,12 +23,15 @@ func (g *Gateway) monitor(ctx context.Context) {
 		case <-tick.C:
 		}
 		now, slow := time.Now(), 0
+		isolated := g.isolated() != nil
 		links = g.links.AppendAll(links[:0])
 		for _, l := range links {
-			if l.inspect(now, now.Sub(began)) {
+			l.tellIsolation(isolated)
+			if l.inspect(now, now.Sub(began), now.Sub(previous)) {
 				slow++
 			}
 		}
+		previous = now
 		clear(links)
 		g.metrics.slow.Set(float64(slow))
 		for _, l := range g.exports.links() {
@@ -40,10 +44,11 @@ func (g *Gateway) monitor(ctx context.Context) {
 }
 
 // inspect does a link's periodic work, and reports whether messages are waiting for it.
-func (l *link) inspect(now time.Time, uptime time.Duration) (slow bool) {
+// The Monitor's last round was elapsed ago.
+func (l *link) inspect(now time.Time, uptime, elapsed time.Duration) (slow bool) {
 	settings := &l.g.settings
 	if l.heard.Swap(false) {
-		l.silentSince = uptime
+		l.silentFor.Store(0)
 		// The pings of an Agent on a slow line queue behind its data, and it must not take the wait for a dead gateway.
 		if l.pinged.Swap(false) || l.pongDue == 0 {
 			l.pongDue = uptime + settings.Ping*3/2
@@ -51,8 +56,7 @@ func (l *link) inspect(now time.Time, uptime time.Duration) (slow bool) {
 			l.pongDue = uptime + settings.Ping
 			l.send(wire.KindPong, &wire.Pong{})
 		}
-	}
-	if uptime-l.silentSince >= l.patience {
+	} else if time.Duration(l.silentFor.Add(int64(elapsed))) >= l.patience {
 		l.close(wire.Fail(wire.Code_CODE_IDLE, "it sent nothing for %v", l.patience))
 	}
 	if why := l.checkStanding(now); why != nil {

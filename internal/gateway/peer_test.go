@@ -26,7 +26,7 @@ func (hungMesh) Attach(*Gateway)                                   {}
 func (hungMesh) Hold(string, string, uint64, func(uint64, string)) {}
 func (hungMesh) Holds(time.Time, string, uint32)                   {}
 func (hungMesh) Holder(string) (*Peer, bool)                       { return nil, false }
-func (hungMesh) LinkDown(time.Time, string, string)                {}
+func (hungMesh) LinkDown(time.Time, string, string, time.Duration) {}
 func (hungMesh) Tick(time.Time)                                    {}
 func (hungMesh) Settle(done func())                                { done() }
 

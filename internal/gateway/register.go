@@ -66,6 +66,10 @@ func (g *Gateway) admit(ctx context.Context, socket net.Conn) *link {
 	}
 	var hello wire.Hello
 	tok, err := g.authenticate(conn, &hello)
+	if errors.Is(err, errProbe) {
+		g.answerProbe(conn, socket)
+		return nil
+	}
 	if err == nil && socket.SetDeadline(time.Time{}) == nil {
 		l := newLink(g, socket, tok, &hello)
 		l.conn, l.spot, l.out = conn, g.lot.Reserve(socket, l), stream.NewWriter(conn, l.patience, l)
@@ -78,7 +82,7 @@ func (g *Gateway) admit(ctx context.Context, socket net.Conn) *link {
 	}
 	g.noteRefusal(socket, why)
 	if tok != nil {
-		g.roll.Refused(time.Now(), tok.Claims.Name, why.Text)
+		g.recordRefusal(tok, why)
 	}
 	_ = socket.SetWriteDeadline(time.Now().Add(linger)) // the time to register may be what ran out
 	if _, err := conn.Write(wire.AppendFrame(nil, wire.KindClose, &wire.Close{Failure: why})); err == nil {
@@ -99,6 +103,9 @@ func (g *Gateway) authenticate(conn io.ReadWriter, hello *wire.Hello) (*token.To
 	}
 	if hello.Version != wire.Version {
 		return nil, wire.Fail(wire.Code_CODE_REFUSED, "the Agent speaks protocol %d and this gateway %d; upgrade the older one", hello.Version, wire.Version)
+	}
+	if hello.Probe {
+		return nil, errProbe
 	}
 	if len(hello.Nonce) != nonceSize {
 		return nil, wire.Fail(wire.Code_CODE_PROTOCOL, "the nonce must be %d random bytes", nonceSize)
@@ -138,10 +145,12 @@ func (g *Gateway) register(l *link) {
 	})
 	// Queued before the routes, so that it is the first frame, and flushed after
 	// them, so that an Agent that has it can be reached.
+	isolated := g.isolated() != nil
 	l.queue(wire.KindWelcome, &wire.Welcome{
 		Name: l.name, Window: uint64(g.settings.Window), MaxBody: uint64(g.settings.MaxBody), PingEvery: uint64(g.settings.Ping.Milliseconds()),
-		RenewIn: g.options.Key.RenewIn(claims, time.Now()),
+		RenewIn: g.options.Key.RenewIn(claims, time.Now()), Isolated: isolated,
 	})
+	l.welcomed(isolated)
 	l.inbox.open()
 	g.arrive(l)
 }
@@ -156,7 +165,8 @@ func (g *Gateway) unregister(l *link) {
 	l.failRequests(func(*request) bool { return true }, wire.Fail(wire.Code_CODE_LEFT, "the link of %s closed before it replied: %s", l.name, why.Text))
 	g.queues.Leave(l.client, why == stream.Bye || l.visitor)
 	if !l.superseded.Load() {
-		g.roll.LinkDown(time.Now(), l.name, why.Text)
+		now := time.Now()
+		g.roll.LinkDown(now, l.name, l.whyLeft(now), l.silence())
 	}
 	g.links.Remove(l.name, l)
 	g.registered.Add(-1)

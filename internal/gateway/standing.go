@@ -46,3 +46,36 @@ func (l *link) checkStanding(now time.Time) *wire.Failure {
 	}
 	return nil
 }
+
+// hungUp reports whether a connection was ended by the other side or the network, and not by the gateway.
+func hungUp(why *wire.Failure) bool {
+	return why.Code == wire.Code_CODE_CUT || why.Code == wire.Code_CODE_BYE
+}
+
+// whyLeft returns what `mooring who` says of a link that has closed. An Agent often learns from
+// its login server that its token is no longer good, and hangs up before the Monitor has looked.
+func (l *link) whyLeft(now time.Time) string {
+	why := l.reason.Load()
+	if hungUp(why) {
+		why = cmp.Or(l.checkStanding(now), why)
+	}
+	return why.Text
+}
+
+// recordRefusal notes, for `mooring who`, why a registration with this token failed. One that
+// the other side abandoned was not refused, and must not hide the last real refusal.
+func (g *Gateway) recordRefusal(tok *token.Token, why *wire.Failure) {
+	text := why.Text
+	if hungUp(why) {
+		switch err := g.checkStanding(tok); {
+		case err != nil:
+			text = err.Error()
+		case !g.settings.TLS && why.Code == wire.Code_CODE_CUT:
+			// Without TLS the Agent checks the gateway's proof first, and hangs up if the secrets differ.
+			text = "it hung up before it proved its token; if that repeats, the token's secret is wrong, so copy the whole token again"
+		default:
+			return
+		}
+	}
+	g.roll.Refused(time.Now(), tok.Claims.Name, text)
+}

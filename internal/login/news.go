@@ -2,6 +2,7 @@ package login
 
 import (
 	"sync"
+	"time"
 
 	"github.com/mooring/mooring/internal/await"
 	"github.com/mooring/mooring/internal/name"
@@ -29,6 +30,7 @@ type news struct {
 type change struct {
 	row   *session.Session
 	ended string
+	heard time.Time // with ended: when the terminal last was
 }
 
 func newNews() *news {
@@ -85,7 +87,7 @@ func (n *news) take() (states []*wire.SessionState, ok bool) {
 }
 
 func (c change) state() *wire.SessionState {
-	return &wire.SessionState{
+	state := &wire.SessionState{
 		Name:      c.row.Name,
 		Id:        c.row.Serial,
 		Since:     c.row.Since.UnixMilli(),
@@ -96,4 +98,8 @@ func (c change) state() *wire.SessionState {
 		Filtering: nat.Behavior(c.row.Filtering).String(),
 		RttMicros: uint32(c.row.RTT.Microseconds()),
 	}
+	if c.ended != "" {
+		state.SilentMillis = uint64(max(time.Since(c.heard).Milliseconds(), 0))
+	}
+	return state
 }

@@ -66,6 +66,9 @@ func (s *Server) takePulse(now time.Time, id uint64, b []byte, path socket.Path,
 		return dropMalformed
 	case len(b) < pulse.Purpose.Echoes()*wire.EchoSize:
 		return dropUnpadded
+	}
+	l.heard = ss.uptime(now)
+	switch {
 	case pulse.Purpose == wire.Purpose_PURPOSE_LOGOUT:
 		ss.end(l, endLogout)
 		return served

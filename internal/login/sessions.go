@@ -28,6 +28,7 @@ type live struct {
 	expires int64 // likewise; 0 for never
 
 	// Milliseconds of uptime, which a setting of the clock does not change.
+	heard    int64 // the terminal's last authentic datagram
 	deadline int64 // the session, unless the terminal is heard from
 	check    int64 // its key in the heap; never after deadline
 	index    int   // in the heap
@@ -169,7 +170,7 @@ func (ss *sessions) end(l *live, why ending) {
 	if l.confirmed() {
 		ss.table.Remove(l.row)
 		ss.tally(l.row, -1)
-		ss.news.add(change{l.row, why.text})
+		ss.news.add(change{row: l.row, ended: why.text, heard: ss.began.Add(time.Duration(l.heard) * time.Millisecond)})
 		ss.metrics.logouts[why].Inc()
 	}
 }

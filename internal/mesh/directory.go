@@ -132,27 +132,27 @@ func (part *part) drop(who string, from *peer) (last bool) {
 	return false
 }
 
-func (part *part) release(now time.Time, who string, from *peer, why string) {
+func (part *part) release(now time.Time, who string, from *peer, why string, silence time.Duration) {
 	if part.drop(who, from) && part.fleet != nil {
-		part.fleet.LinkDown(now, who, why)
+		part.fleet.LinkDown(now, who, why, silence)
 	}
 }
 
 // LinkDown implements gateway.Mesh.
-func (m *Mesh) LinkDown(now time.Time, who, why string) {
+func (m *Mesh) LinkDown(now time.Time, who, why string, silence time.Duration) {
 	part := m.partOf(who)
 	part.mu.Lock()
 	defer part.mu.Unlock()
 	delete(part.own, who)
-	part.release(now, who, nil, why)
-	m.tellAll(talk.KindRelease, &talk.Release{Name: who, Why: why})
+	part.release(now, who, nil, why, silence)
+	m.tellAll(talk.KindRelease, &talk.Release{Name: who, Why: why, SilentMillis: uint64(silence.Milliseconds())})
 }
 
 func (p *peer) onRelease(news *talk.Release) {
 	part := p.mesh.partOf(news.Name)
 	part.mu.Lock()
 	defer part.mu.Unlock()
-	part.release(time.Now(), news.Name, p, news.Why)
+	part.release(time.Now(), news.Name, p, news.Why, time.Duration(news.SilentMillis)*time.Millisecond)
 }
 
 // introduce tells a new peer of this gateway's links, and whether it keeps the presence.
@@ -176,12 +176,13 @@ func (part *part) forget(p *peer, why string) {
 	part.mu.Lock()
 	defer part.mu.Unlock()
 	now := time.Now()
+	silence := now.Sub(p.inTouch)
 	for who := range part.older {
-		part.release(now, who, p, why)
+		part.release(now, who, p, why, silence)
 	}
 	for who, h := range part.newest {
 		if h.peer == p {
-			part.release(now, who, p, why)
+			part.release(now, who, p, why, silence)
 		}
 	}
 	part.dropKeeper(p)

@@ -56,7 +56,9 @@ type peer struct {
 	data  *gateway.Peer
 	met   atomic.Bool // it has told all that it had when the trunk opened
 
-	barrier uint64 // the latest that it has yet to get back; the trunk's goroutine's
+	// Owned by the trunk's goroutine.
+	barrier uint64    // the latest that it has yet to get back
+	inTouch time.Time // when its trunk was last found not to be late
 
 	// Guarded by Mesh.mu.
 	passed    uint64 // the latest barrier that it has sent back
@@ -124,7 +126,7 @@ func (m *Mesh) allPeers() []*peer { return *m.peers.Load() }
 
 // open tells a new peer all that it must know. News that comes meanwhile may reach it twice, which is harmless.
 func (m *Mesh) open(t *trunk.Trunk) trunk.Handler {
-	p := &peer{mesh: m, trunk: t, data: m.gateway.AddPeer(t.Out), questions: make(map[uint64]chan<- *talk.Result)}
+	p := &peer{mesh: m, trunk: t, data: m.gateway.AddPeer(t.Out), inTouch: time.Now(), questions: make(map[uint64]chan<- *talk.Result)}
 	m.mu.Lock()
 	p.passed = m.lastBarrier
 	m.peers.Store(new(append(slices.Clip(m.allPeers()), p)))
@@ -182,6 +184,8 @@ func (p *peer) Flush() {
 	}
 	if p.trunk.Late() {
 		p.mesh.release(func() {})
+	} else {
+		p.inTouch = time.Now()
 	}
 }
 

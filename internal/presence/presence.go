@@ -27,10 +27,13 @@ const (
 type Fleet struct {
 	// Rekeyed, if set before all else, is called as changed is, with a terminal whose key is new. That is no event.
 	Rekeyed func(*wire.Terminal)
-	changed func(*wire.Terminal)
+	// SharedChanged is like Rekeyed, for the record of a shared token's name; see shared.go.
+	SharedChanged func(*wire.Terminal)
+	changed       func(*wire.Terminal)
 
 	mu        sync.Mutex
 	terminals *btree.BTreeG[*terminal]
+	shared    map[string]*sharedName
 	strangers map[string]*terminal
 	servers   map[uint64]*loginServer // by run
 	online    map[string]int          // by kind of NAT
@@ -46,10 +49,15 @@ func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *
 	f := &Fleet{
 		changed: changed, settleAt: now.Add(settle),
 		terminals: btree.NewG(32, func(a, b *terminal) bool { return a.name < b.name }),
+		shared:    make(map[string]*sharedName),
 		strangers: make(map[string]*terminal), servers: make(map[uint64]*loginServer), online: make(map[string]int),
 	}
 	for _, known := range stored {
-		f.terminals.ReplaceOrInsert(restore(known))
+		if known.Shared {
+			f.shared[known.Name] = &sharedName{terminal: *restore(known)}
+		} else {
+			f.terminals.ReplaceOrInsert(restore(known))
+		}
 	}
 	return f
 }
@@ -73,12 +81,15 @@ func (f *Fleet) LinkUp(now time.Time, who, address string, key uint32) {
 	f.rekey(now, t, key)
 }
 
-// LinkDown notes that a name's link has ended without a successor.
-func (f *Fleet) LinkDown(now time.Time, who, why string) {
+// LinkDown notes that a name's link has ended without a successor, and for how long it had been silent.
+func (f *Fleet) LinkDown(now time.Time, who, why string, silence time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if t := f.find(who); t != nil {
 		f.history.unlinked(now, t, why)
+		if t.link != "" {
+			t.heardUntil(now, silence)
+		}
 		t.link, t.linkSince = "", 0
 		f.update(now, t, "its link closed: "+why)
 	}
@@ -120,6 +131,9 @@ func (f *Fleet) Refused(now time.Time, who, why string) {
 
 func (f *Fleet) refused(now time.Time, who, why string) {
 	t := f.find(who)
+	if shared := f.shared[who]; t == nil && shared != nil {
+		t = &shared.terminal
+	}
 	if t == nil {
 		if len(f.strangers) >= maxStrangers {
 			clear(f.strangers)
@@ -149,11 +163,14 @@ func (f *Fleet) findOrMake(who string) *terminal {
 // update works out whether t is online, and tells of any change.
 func (f *Fleet) update(now time.Time, t *terminal, why string) {
 	online := t.session != nil || t.link != ""
-	if online || t.online {
-		t.lastSeen = now.UnixMilli()
+	if online && !t.online {
+		t.cameOnline()
 	}
 	if why != "" {
 		t.left = why
+	}
+	if online != t.online && name.IsTemporary(t.name) {
+		f.countInstance(now, t, online)
 	}
 	f.count(t, -1)
 	t.online = online
@@ -192,7 +209,8 @@ func (f *Fleet) Online() (all, blocked int) {
 	return all, f.online[nat.UDPBlocked.String()]
 }
 
-// Who answers a query. For a shared token's name it gives the instances.
+// Who answers a query. For a shared token's name it gives the instances or, if
+// none is online, the name's own record.
 func (f *Fleet) Who(now time.Time, query *wire.WhoQuery) *wire.WhoPage {
 	return f.Page(now, query, pageSize)
 }
@@ -223,7 +241,13 @@ func (f *Fleet) Page(now time.Time, query *wire.WhoQuery, size int) *wire.WhoPag
 		}
 		return wanted && !page.More
 	})
-	if stranger := f.strangers[query.Name]; stranger != nil && len(page.Terminals) == 0 {
+	if len(page.Terminals) > 0 {
+		return page
+	}
+	if shared := f.shared[query.Name]; shared != nil && shared.instances == 0 {
+		page.Terminals = append(page.Terminals, shared.record(now))
+		page.Events = f.history.of(&shared.terminal)
+	} else if stranger := f.strangers[query.Name]; stranger != nil {
 		add(stranger)
 		page.Events = f.history.of(stranger)
 	}

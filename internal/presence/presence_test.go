@@ -59,7 +59,7 @@ func TestASessionOrALinkIsEnough(t *testing.T) {
 	s := newScene(t)
 	s.LinkUp(s.now, "cam", "192.0.2.1:1", 0)
 	s.report(1, &wire.SessionState{Name: "cam", Public: "192.0.2.1:2"})
-	s.LinkDown(s.now, "cam", "cut")
+	s.LinkDown(s.now, "cam", "cut", 0)
 	s.pass(silence)
 	s.expect("cam 1 true", "cam 2 true")
 	s.pass(time.Second)
@@ -96,7 +96,7 @@ func TestWhoPagesThroughTheFleetAndForgetsInstances(t *testing.T) {
 	for _, who := range []string{"pool/~1", "pool/~2", "mooring/cli/~3"} {
 		s.LinkUp(s.now, who, "x", 0)
 	}
-	s.LinkDown(s.now, "pool/~1", "bye")
+	s.LinkDown(s.now, "pool/~1", "bye", 0)
 	first := s.Who(s.now, &wire.WhoQuery{})
 	second := s.Who(s.now, &wire.WhoQuery{After: first.Terminals[pageSize-1].Name})
 	pool := s.Who(s.now, &wire.WhoQuery{Name: "pool"})

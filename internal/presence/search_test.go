@@ -20,7 +20,7 @@ func crowd(n int) *Fleet {
 
 func TestSearchPagesThroughWhatPasses(t *testing.T) {
 	f := crowd(3 * stretch)
-	f.LinkDown(time.Time{}, "Door-02048", "gone")
+	f.LinkDown(time.Time{}, "Door-02048", "gone", 0)
 	f.Blocked(time.Time{}, "Door-04096")
 	for _, c := range []struct {
 		filter *wire.WhoFilter

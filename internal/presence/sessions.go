@@ -46,7 +46,7 @@ func (f *Fleet) Report(now time.Time, report *serverwire.SessionReport) *serverw
 	if report.Complete {
 		for t, named := range server.sessions {
 			if !named {
-				f.endSession(now, t, "its login server no longer lists it")
+				f.endSession(now, t, "its login server no longer lists it", 0)
 			}
 		}
 	}
@@ -60,7 +60,7 @@ func (f *Fleet) session(now time.Time, server *loginServer, s *wire.SessionState
 	case s.Ended != "":
 		// News of a superseded session must not take the terminal offline.
 		if t := f.find(s.Name); t != nil && t.server == server && t.session.Id == s.Id {
-			f.endSession(now, t, s.Ended)
+			f.endSession(now, t, s.Ended, time.Duration(s.SilentMillis)*time.Millisecond)
 		}
 	default:
 		t := f.findOrMake(s.Name)
@@ -87,8 +87,9 @@ func began(s *wire.SessionState, now time.Time) int64 {
 	return s.GetSince()
 }
 
-func (f *Fleet) endSession(now time.Time, t *terminal, why string) {
+func (f *Fleet) endSession(now time.Time, t *terminal, why string, silentFor time.Duration) {
 	f.history.loggedOut(now, t, why)
+	t.heardUntil(now, silentFor)
 	delete(t.server.sessions, t)
 	t.server, t.session = nil, nil
 	f.update(now, t, "its session ended: "+why)
@@ -102,15 +103,15 @@ func (f *Fleet) Tick(now time.Time) {
 		if now.Sub(server.heard) > silence {
 			delete(f.servers, run)
 			for t := range server.sessions {
-				f.endSession(now, t, "its login server fell silent")
+				f.endSession(now, t, "its login server fell silent", now.Sub(server.heard))
 			}
 		}
 	}
 	if !f.settleAt.IsZero() && now.After(f.settleAt) {
 		f.settleAt = time.Time{}
 		f.terminals.Ascend(func(t *terminal) bool {
-			if !t.online { // so not a temporary name, which update would delete
-				f.update(now, t, "")
+			if t.toldOnline && !t.online { // so not a temporary name, which update would delete
+				f.update(now, t, leftNotReturned)
 			}
 			return true
 		})

@@ -17,7 +17,7 @@ type terminal struct {
 	server       *loginServer       // of its session
 	public, kind string
 	sequence     uint64
-	lastSeen     int64
+	lastSeen     int64 // while it is online, only of a link or session of this visit that has ended
 	left         string
 	refusal      *refusal // the last, or nil
 	key          uint32   // of its saved token
@@ -26,6 +26,13 @@ type terminal struct {
 	toldOnline bool // as last announced, perhaps before a restart
 	moved      bool // its address or NAT has changed since
 }
+
+// What stands as the reason for leaving of a terminal that was online when its gateway stopped.
+const (
+	leftAwaited     = "the gateway has just restarted, and is waiting for it to return"
+	leftNotReturned = "it did not come back after the gateway restarted"
+	leftByRestart   = "the gateway restarted"
+)
 
 type refusal struct {
 	why string
@@ -39,12 +46,27 @@ func restore(stored *wire.Terminal) *terminal {
 		lastSeen: stored.LastSeen, left: stored.Left, key: stored.KeyId, toldOnline: stored.Online,
 	}
 	if stored.Online {
-		t.left = "it did not come back after the gateway restarted"
+		t.left = leftAwaited
 	}
 	if stored.Refusal != "" {
 		t.refusal = &refusal{stored.Refusal, stored.RefusedAt}
 	}
 	return t
+}
+
+// cameOnline starts a visit.
+func (t *terminal) cameOnline() {
+	t.lastSeen = 0
+	if t.left == leftAwaited || t.left == leftNotReturned {
+		t.left = leftByRestart
+	}
+}
+
+// heardUntil notes the silence that preceded the end of t's link or session. The two end in
+// any order, so the later time counts, unless the clock has been set back since.
+func (t *terminal) heardUntil(now time.Time, silence time.Duration) {
+	heard := now.Add(-silence).UnixMilli()
+	t.lastSeen = min(max(t.lastSeen, heard), now.UnixMilli())
 }
 
 func (t *terminal) snapshot(now time.Time) *wire.Terminal {

@@ -25,7 +25,8 @@ var reconnectWaits = []time.Duration{
 func (a *Agent) keepLinked() error {
 	tries := retry.Timer{Waits: reconnectWaits}
 	tries.Reset(time.Now(), 0)
-	lost := "" // the gateway of the last link
+	lost := ""      // the gateway of the last link
+	successor := "" // the one that the Agent left it for, if any
 	for again := false; ; again = true {
 		a.mu.Lock()
 		err := a.await(a.ctx, "", func() bool { return !a.offline && !a.leaving })
@@ -34,12 +35,14 @@ func (a *Agent) keepLinked() error {
 			return err
 		}
 
-		l, err := a.connect(again, lost)
+		l, err := a.connect(again, lost, successor)
+		successor = ""
 		if err == nil {
 			if lost != "" && a.uplink != nil { // a sleep or a new network may have ended the session too
 				a.uplink.Beat()
 			}
-			err, lost = a.serve(l), l.address
+			err = a.serve(l)
+			lost, successor = l.address, l.successor
 			tries.Reset(time.Now().Add(a.turnToReturn(l)), 0)
 		}
 		if final, ok := errors.AsType[finalError](err); ok {
@@ -76,8 +79,15 @@ func (a *Agent) turnToReturn(l *link) time.Duration {
 }
 
 // connect tries each known gateway once, in the order that the servers gave. The one
-// that was lost comes last: if it hangs, trying it takes many seconds.
-func (a *Agent) connect(again bool, lost string) (*link, error) {
+// that was lost comes last: if it hangs, trying it takes many seconds. A successor, which
+// has just been probed, comes before all others.
+func (a *Agent) connect(again bool, lost, successor string) (*link, error) {
+	if successor != "" {
+		l, err := a.dial(successor)
+		if _, final := errors.AsType[finalError](err); err == nil || final {
+			return l, err
+		}
+	}
 	gateways, err := a.findGateways(again)
 	if i := slices.Index(gateways, lost); i >= 0 {
 		gateways = slices.Concat(gateways[:i], gateways[i+1:], gateways[i:i+1])
@@ -158,7 +168,12 @@ func (a *Agent) serve(l *link) error {
 	a.report()
 
 	defer a.startRenewing(l)()
+	a.setIsolated(l, l.welcome.Isolated)
 	err := l.receive(a.ctx, a.reactor(l))
+	a.setIsolated(l, false)
+	if _, final := errors.AsType[finalError](err); l.successor != "" && !final {
+		err = fmt.Errorf("it is cut off from its cluster, so the Agent is moving to %s", l.successor)
+	}
 
 	a.mu.Lock()
 	defer a.mu.Unlock()

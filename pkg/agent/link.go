@@ -43,6 +43,10 @@ type link struct {
 	spread time.Duration // over which the gateway, on closing, asked its Agents to return
 	run    run           // the Reactor's own
 
+	// stopSearch ends the search for a better gateway, and is nil while there is none. It is the Reactor's own.
+	stopSearch func()
+	successor  string // the gateway that the search found; read it only once the search has ended
+
 	// Guarded by Agent.mu.
 	flows    map[string]*flow
 	requests map[uint64]chan outcome
@@ -51,8 +55,8 @@ type link struct {
 // A finalError is a gateway's authenticated word that trying again is useless.
 type finalError struct{ error }
 
-func (a *Agent) openSocket(address string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(a.ctx, dialTimeout)
+func (a *Agent) openSocket(ctx context.Context, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	if a.config.Dial != nil {
 		return a.config.Dial(ctx, "tcp", address)
@@ -61,17 +65,21 @@ func (a *Agent) openSocket(address string) (net.Conn, error) {
 	return dialer.DialContext(ctx, "tcp", address)
 }
 
+// secure puts TLS on a socket, unless that is turned off.
+func (a *Agent) secure(socket net.Conn) *stream.Conn {
+	if a.config.NoTLS {
+		return stream.NewConn(socket, nil)
+	}
+	return stream.NewConn(socket, func(socket net.Conn) *tls.Conn { return tls.Client(socket, a.token.Load().ClientTLS()) })
+}
+
 func (a *Agent) dial(address string) (*link, error) {
-	socket, err := a.openSocket(address)
+	socket, err := a.openSocket(a.ctx, address)
 	if err != nil {
 		return nil, fmt.Errorf("gateway %s: %w", address, err)
 	}
-	var secure func(net.Conn) *tls.Conn
-	if !a.config.NoTLS {
-		secure = func(socket net.Conn) *tls.Conn { return tls.Client(socket, a.token.Load().ClientTLS()) }
-	}
 	l := &link{
-		address: address, socket: socket, conn: stream.NewConn(socket, secure), ending: await.NewBell(),
+		address: address, socket: socket, conn: a.secure(socket), ending: await.NewBell(),
 		flows: make(map[string]*flow), requests: make(map[uint64]chan outcome),
 	}
 	ctx, cancel := context.WithTimeout(a.ctx, registerTimeout)

@@ -36,6 +36,8 @@ func (a *Agent) react(l *link, kind wire.Kind, payload []byte) error {
 		return stream.Heed(payload, func(credit *wire.Credit) { a.onCredit(l, credit) })
 	case wire.KindAnswer:
 		return stream.Heed(payload, a.onAnswer)
+	case wire.KindPong:
+		return a.onPong(l, payload)
 	case wire.KindClose:
 		return stream.CloseReason(payload)
 	}

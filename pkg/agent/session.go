@@ -86,6 +86,20 @@ func (a *Agent) runUplink() {
 	err := a.uplink.Run(a.ctx)
 	if errors.Is(err, uplink.ErrRefused) {
 		err = sorted{ErrRefused, err}
+		a.explainRefusal(err)
 	}
 	a.stop(err)
+}
+
+// explainRefusal tells the gateway why the link is about to end. In a cluster the gateway
+// may not have heard of a revocation yet, and would record only a lost connection.
+func (a *Agent) explainRefusal(refusal error) {
+	a.mu.Lock()
+	l := a.link
+	a.mu.Unlock()
+	if l != nil {
+		frame := &wire.Close{Failure: wire.Fail(wire.Code_CODE_BYE, "its login was %v", refusal)}
+		l.out.Append(func(b []byte) []byte { return wire.AppendFrame(b, wire.KindClose, frame) })
+		l.out.Push() // and not Flush, since the socket may be closed before a Sender has started
+	}
 }

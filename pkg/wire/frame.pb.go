@@ -1624,8 +1624,11 @@ func (*Ping) Descriptor() ([]byte, []int) {
 	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{12}
 }
 
+// Pong answers a Ping or a probe. A gateway also sends one unasked when its isolation begins or ends.
 type Pong struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If present: whether the gateway is cut off from the rest of its cluster, as in Welcome.
+	Isolated      *bool `protobuf:"varint,1,opt,name=isolated,proto3,oneof" json:"isolated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1658,6 +1661,13 @@ func (x *Pong) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Pong.ProtoReflect.Descriptor instead.
 func (*Pong) Descriptor() ([]byte, []int) {
 	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Pong) GetIsolated() bool {
+	if x != nil && x.Isolated != nil {
+		return *x.Isolated
+	}
+	return false
 }
 
 type Blocked struct {
@@ -1753,7 +1763,9 @@ type Hello struct {
 	// The first credit for notifications to the Agent's own name.
 	Live uint64 `protobuf:"varint,5,opt,name=live,proto3" json:"live,omitempty"`
 	// The key of the token that the Agent would start again with; 0 for that of the claims.
-	SavedKeyId    uint32 `protobuf:"fixed32,6,opt,name=saved_key_id,json=savedKeyId,proto3" json:"saved_key_id,omitempty"`
+	SavedKeyId uint32 `protobuf:"fixed32,6,opt,name=saved_key_id,json=savedKeyId,proto3" json:"saved_key_id,omitempty"`
+	// Set alone with the version: only ask whether the gateway is isolated. It answers with a Pong and closes.
+	Probe         bool `protobuf:"varint,7,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1828,6 +1840,13 @@ func (x *Hello) GetSavedKeyId() uint32 {
 		return x.SavedKeyId
 	}
 	return 0
+}
+
+func (x *Hello) GetProbe() bool {
+	if x != nil {
+		return x.Probe
+	}
+	return false
 }
 
 type Challenge struct {
@@ -1940,7 +1959,10 @@ type Welcome struct {
 	// An Agent that has sent nothing for this many milliseconds pings.
 	PingEvery uint64 `protobuf:"varint,4,opt,name=ping_every,json=pingEvery,proto3" json:"ping_every,omitempty"`
 	// If present: ask for a new token after this many milliseconds.
-	RenewIn       *uint64 `protobuf:"varint,5,opt,name=renew_in,json=renewIn,proto3,oneof" json:"renew_in,omitempty"`
+	RenewIn *uint64 `protobuf:"varint,5,opt,name=renew_in,json=renewIn,proto3,oneof" json:"renew_in,omitempty"`
+	// The gateway is cut off from the rest of its cluster. It serves live messages among its own
+	// links and keeps nothing, so an Agent does better on a gateway that is not isolated.
+	Isolated      bool `protobuf:"varint,6,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2008,6 +2030,13 @@ func (x *Welcome) GetRenewIn() uint64 {
 		return *x.RenewIn
 	}
 	return 0
+}
+
+func (x *Welcome) GetIsolated() bool {
+	if x != nil {
+		return x.Isolated
+	}
+	return false
 }
 
 // Failure is a code for programs and a cause and remedy for people.
@@ -2188,11 +2217,13 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\"\n" +
 	"\fsubscription\x18\x02 \x01(\x04R\fsubscription\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\x04R\x05after\"\x06\n" +
-	"\x04Ping\"\x06\n" +
-	"\x04Pong\"\t\n" +
+	"\x04Ping\"4\n" +
+	"\x04Pong\x12\x1f\n" +
+	"\bisolated\x18\x01 \x01(\bH\x00R\bisolated\x88\x01\x01B\v\n" +
+	"\t_isolated\"\t\n" +
 	"\aBlocked\"6\n" +
 	"\x05Close\x12-\n" +
-	"\afailure\x18\x01 \x01(\v2\x13.mooring.v1.FailureR\afailure\"\xa1\x01\n" +
+	"\afailure\x18\x01 \x01(\v2\x13.mooring.v1.FailureR\afailure\"\xb7\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
 	"\x06claims\x18\x02 \x01(\fR\x06claims\x12\x14\n" +
@@ -2200,19 +2231,21 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\binstance\x18\x04 \x01(\x06R\binstance\x12\x12\n" +
 	"\x04live\x18\x05 \x01(\x04R\x04live\x12 \n" +
 	"\fsaved_key_id\x18\x06 \x01(\aR\n" +
-	"savedKeyId\"7\n" +
+	"savedKeyId\x12\x14\n" +
+	"\x05probe\x18\a \x01(\bR\x05probe\"7\n" +
 	"\tChallenge\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
 	"\x05proof\x18\x02 \x01(\fR\x05proof\"\x1d\n" +
 	"\x05Proof\x12\x14\n" +
-	"\x05proof\x18\x01 \x01(\fR\x05proof\"\x9c\x01\n" +
+	"\x05proof\x18\x01 \x01(\fR\x05proof\"\xb8\x01\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06window\x18\x02 \x01(\x04R\x06window\x12\x19\n" +
 	"\bmax_body\x18\x03 \x01(\x04R\amaxBody\x12\x1d\n" +
 	"\n" +
 	"ping_every\x18\x04 \x01(\x04R\tpingEvery\x12\x1e\n" +
-	"\brenew_in\x18\x05 \x01(\x04H\x00R\arenewIn\x88\x01\x01B\v\n" +
+	"\brenew_in\x18\x05 \x01(\x04H\x00R\arenewIn\x88\x01\x01\x12\x1a\n" +
+	"\bisolated\x18\x06 \x01(\bR\bisolatedB\v\n" +
 	"\t_renew_in\"[\n" +
 	"\aFailure\x12$\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x10.mooring.v1.CodeR\x04code\x12\x12\n" +
@@ -2372,6 +2405,7 @@ func file_mooring_v1_frame_proto_init() {
 		(*Value_Flag)(nil),
 		(*Value_Data)(nil),
 	}
+	file_mooring_v1_frame_proto_msgTypes[13].OneofWrappers = []any{}
 	file_mooring_v1_frame_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

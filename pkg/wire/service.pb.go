@@ -126,10 +126,12 @@ type SessionState struct {
 	// The kind of NAT, or "unknown".
 	Kind string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Set alone with the name: a login was refused for this reason.
-	Refusal       string `protobuf:"bytes,7,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	RttMicros     uint32 `protobuf:"varint,8,opt,name=rtt_micros,json=rttMicros,proto3" json:"rtt_micros,omitempty"`
-	Mapping       string `protobuf:"bytes,9,opt,name=mapping,proto3" json:"mapping,omitempty"`
-	Filtering     string `protobuf:"bytes,10,opt,name=filtering,proto3" json:"filtering,omitempty"`
+	Refusal   string `protobuf:"bytes,7,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	RttMicros uint32 `protobuf:"varint,8,opt,name=rtt_micros,json=rttMicros,proto3" json:"rtt_micros,omitempty"`
+	Mapping   string `protobuf:"bytes,9,opt,name=mapping,proto3" json:"mapping,omitempty"`
+	Filtering string `protobuf:"bytes,10,opt,name=filtering,proto3" json:"filtering,omitempty"`
+	// With ended: for how many milliseconds the login server had not heard from the terminal.
+	SilentMillis  uint64 `protobuf:"varint,11,opt,name=silent_millis,json=silentMillis,proto3" json:"silent_millis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +234,13 @@ func (x *SessionState) GetFiltering() string {
 		return x.Filtering
 	}
 	return ""
+}
+
+func (x *SessionState) GetSilentMillis() uint64 {
+	if x != nil {
+		return x.SilentMillis
+	}
+	return 0
 }
 
 // WhoQuery pages through the fleet in name order: type "who", answered by WhoPage.
@@ -515,15 +524,18 @@ type Terminal struct {
 	Link      string `protobuf:"bytes,6,opt,name=link,proto3" json:"link,omitempty"`
 	LinkSince int64  `protobuf:"varint,7,opt,name=link_since,json=linkSince,proto3" json:"link_since,omitempty"`
 	// The latest known, also when offline.
-	Public   string `protobuf:"bytes,8,opt,name=public,proto3" json:"public,omitempty"`
-	Kind     string `protobuf:"bytes,9,opt,name=kind,proto3" json:"kind,omitempty"`
-	LastSeen int64  `protobuf:"varint,10,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
+	Public string `protobuf:"bytes,8,opt,name=public,proto3" json:"public,omitempty"`
+	Kind   string `protobuf:"bytes,9,opt,name=kind,proto3" json:"kind,omitempty"`
+	// While it is online, now. Otherwise, when a server last heard from it.
+	LastSeen int64 `protobuf:"varint,10,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
 	// Why it last left.
 	Left      string `protobuf:"bytes,11,opt,name=left,proto3" json:"left,omitempty"`
 	Refusal   string `protobuf:"bytes,12,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	RefusedAt int64  `protobuf:"varint,13,opt,name=refused_at,json=refusedAt,proto3" json:"refused_at,omitempty"`
 	// The cluster key of the token that it has saved; 0 for a device, or before its first link.
-	KeyId         uint32 `protobuf:"fixed32,14,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	KeyId uint32 `protobuf:"fixed32,14,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	// This stands for a shared token's name, none of whose instances is online.
+	Shared        bool `protobuf:"varint,15,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -654,6 +666,13 @@ func (x *Terminal) GetKeyId() uint32 {
 		return x.KeyId
 	}
 	return 0
+}
+
+func (x *Terminal) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
 }
 
 // ServerList answers type "status".
@@ -1086,7 +1105,7 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"heartbeats\x12\x18\n" +
 	"\aretries\x18\x04 \x01(\x04R\aretries\x12\x1a\n" +
 	"\bmessages\x18\x05 \x01(\x04R\bmessages\x12\x1a\n" +
-	"\brequests\x18\x06 \x01(\x04R\brequests\"\xfb\x01\n" +
+	"\brequests\x18\x06 \x01(\x04R\brequests\"\xa0\x02\n" +
 	"\fSessionState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x12\x14\n" +
@@ -1099,7 +1118,8 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"rtt_micros\x18\b \x01(\rR\trttMicros\x12\x18\n" +
 	"\amapping\x18\t \x01(\tR\amapping\x12\x1c\n" +
 	"\tfiltering\x18\n" +
-	" \x01(\tR\tfiltering\"c\n" +
+	" \x01(\tR\tfiltering\x12#\n" +
+	"\rsilent_millis\x18\v \x01(\x04R\fsilentMillis\"c\n" +
 	"\bWhoQuery\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12-\n" +
@@ -1118,7 +1138,7 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\x89\x03\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xa1\x03\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06online\x18\x02 \x01(\bR\x06online\x12\x1a\n" +
@@ -1136,7 +1156,8 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\arefusal\x18\f \x01(\tR\arefusal\x12\x1d\n" +
 	"\n" +
 	"refused_at\x18\r \x01(\x03R\trefusedAt\x12\x15\n" +
-	"\x06key_id\x18\x0e \x01(\aR\x05keyId\"\xc7\x01\n" +
+	"\x06key_id\x18\x0e \x01(\aR\x05keyId\x12\x16\n" +
+	"\x06shared\x18\x0f \x01(\bR\x06shared\"\xc7\x01\n" +
 	"\n" +
 	"ServerList\x12,\n" +
 	"\aservers\x18\x01 \x03(\v2\x12.mooring.v1.ServerR\aservers\x12\x14\n" +

@@ -107,9 +107,11 @@ func (x *Hold) GetKeyId() uint32 {
 
 // Release ends a Hold.
 type Release struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Why           string                 `protobuf:"bytes,2,opt,name=why,proto3" json:"why,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Why   string                 `protobuf:"bytes,2,opt,name=why,proto3" json:"why,omitempty"`
+	// For how many milliseconds the link had been silent when it ended.
+	SilentMillis  uint64 `protobuf:"varint,3,opt,name=silent_millis,json=silentMillis,proto3" json:"silent_millis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,6 +158,13 @@ func (x *Release) GetWhy() string {
 		return x.Why
 	}
 	return ""
+}
+
+func (x *Release) GetSilentMillis() uint64 {
+	if x != nil {
+		return x.SilentMillis
+	}
+	return 0
 }
 
 // Follow asks for a destination's live messages, under a number of the sender's choice.
@@ -712,10 +721,11 @@ const file_mooring_v1_mesh_proto_rawDesc = "" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x1a\n" +
 	"\binstance\x18\x03 \x01(\x06R\binstance\x12\x18\n" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x15\n" +
-	"\x06key_id\x18\x05 \x01(\aR\x05keyId\"/\n" +
+	"\x06key_id\x18\x05 \x01(\aR\x05keyId\"T\n" +
 	"\aRelease\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
-	"\x03why\x18\x02 \x01(\tR\x03why\"\x8c\x01\n" +
+	"\x03why\x18\x02 \x01(\tR\x03why\x12#\n" +
+	"\rsilent_millis\x18\x03 \x01(\x04R\fsilentMillis\"\x8c\x01\n" +
 	"\x06Follow\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1a\n" +
