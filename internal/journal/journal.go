@@ -14,7 +14,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -53,7 +52,7 @@ type Journal struct {
 	grown           await.Bell   // wakes Compact
 	size            atomic.Int64 // that of growth, for those who must not wait for an append
 
-	mu      sync.Mutex // held across an append, since only one can be on its way
+	mu      chanMutex // held across an append, since only one can be on its way
 	tenure  context.Context
 	broken  error  // why nothing can be written
 	owner   string // the last record's writer, unless that has let go
@@ -64,11 +63,19 @@ type Journal struct {
 	growth  growth
 }
 
+// A chanMutex is a mutex made of a channel with room for one value. The Journal holds its
+// lock while it waits for JetStream. Under testing/synctest, a goroutine that waits for a
+// sync.Mutex stops the fake clock, so that wait would never time out in test/simulation.
+type chanMutex chan struct{}
+
+func (m chanMutex) Lock()   { m <- struct{}{} }
+func (m chanMutex) Unlock() { <-m }
+
 // Open returns a partition's Journal, with nothing read. The Copy must be empty.
 func Open(node *cluster.Node, partition int, working Copy) *Journal {
 	return &Journal{
 		Copy: working, node: node, stream: node.Stream(partition), subject: node.LogSubject(partition),
-		grown: await.NewBell(), broken: errUnclaimed, first: 1, base: 1,
+		grown: await.NewBell(), mu: make(chanMutex, 1), broken: errUnclaimed, first: 1, base: 1,
 	}
 }
 
