@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// An Event is one thing that an Agent saw. A message is known by its Sender, Flow and N.
+// An Event is one thing that an Agent did or saw. A message or a call is known by its Sender, Flow and N.
 type Event struct {
 	Time   time.Time
 	What   What
@@ -23,6 +23,8 @@ type Event struct {
 	Consumer    string    `json:",omitempty"`
 	Redelivered bool      `json:",omitempty"`
 	Passed      bool      `json:",omitempty"` // by a worker, or as a reply, so that it has no order to keep
+	// Unacknowledged says that the consumer rejected the message or never finished it, so it must come again.
+	Unacknowledged bool `json:",omitempty"`
 }
 
 // What kind of Event it is.
@@ -30,6 +32,8 @@ type What string
 
 // The kinds of Event.
 const (
+	Called   What = "called"   // a call was made, which Kept, Refused or Answered must end
+	Answered What = "answered" // a call other than a send returned, with or without an error
 	Kept     What = "kept"     // its receipt resolved to nil
 	Refused  What = "refused"  // its receipt resolved to an error
 	Received What = "received" // a consumer was handed a kept message
@@ -44,10 +48,11 @@ type Violation struct {
 
 // The promises, as Violations name them.
 const (
-	Lost    = "an acknowledged message was lost"
-	Doubled = "a message came again without a mark"
-	Swapped = "a message came after a later one"
-	Split   = "a message reached only some of its places"
+	Lost       = "an acknowledged message was lost"
+	Doubled    = "a message came again without a mark"
+	Swapped    = "a message came after a later one"
+	Split      = "a message reached only some of its places"
+	Unanswered = "a call was never answered"
 )
 
 func (v Violation) String() string {
@@ -58,20 +63,26 @@ func (v Violation) String() string {
 // Check returns the violations in a history that ends with all queues drained. Only
 // one Agent's events need be in order. A refused message may have been kept all the
 // same, since its refusal may come from a gateway that could not tell, but only whole.
-func Check(history []Event) (violations []Violation) {
-	type message struct {
-		sender, flow, place string
-		n                   int
-	}
+func Check(history []Event) []Violation {
+	return slices.Concat(checkDeliveries(history), checkReceipts(history), checkAnswers(history))
+}
+
+// A messageCopy identifies what one place gets of a message.
+type messageCopy struct {
+	sender, flow, place string
+	n                   int
+}
+
+// checkDeliveries finds messages that were doubled or swapped.
+func checkDeliveries(history []Event) (violations []Violation) {
 	type lane struct{ sender, flow, place, consumer string }
-	arrived, unmarked, highest := make(map[message]bool), make(map[message]bool), make(map[lane]int)
-	marked := make(map[message]map[string]bool) // by consumer
+	unmarked, highest := make(map[messageCopy]bool), make(map[lane]int)
+	marked := make(map[messageCopy]map[string]bool) // by consumer
 	for _, e := range history {
 		if e.What != Received && e.What != Notified {
 			continue
 		}
-		m, l := message{e.Sender, e.Flow, e.Places[0], e.N}, lane{e.Sender, e.Flow, e.Places[0], e.Consumer}
-		arrived[m] = true
+		m, l := messageCopy{e.Sender, e.Flow, e.Places[0], e.N}, lane{e.Sender, e.Flow, e.Places[0], e.Consumer}
 		switch last, begun := highest[l]; {
 		case e.Redelivered:
 			if marked[m] == nil {
@@ -86,18 +97,50 @@ func Check(history []Event) (violations []Violation) {
 		}
 		unmarked[m], highest[l] = true, max(highest[l], e.N)
 	}
+	return violations
+}
+
+// checkReceipts finds messages that did not arrive everywhere that they should have.
+func checkReceipts(history []Event) (violations []Violation) {
+	arrived := make(map[messageCopy]bool)
+	for _, e := range history {
+		if (e.What == Received || e.What == Notified) && !e.Unacknowledged {
+			arrived[messageCopy{e.Sender, e.Flow, e.Places[0], e.N}] = true
+		}
+	}
 	for _, e := range history {
 		if e.What != Kept && e.What != Refused {
 			continue
 		}
 		places := len(e.Places)
-		e.Places = slices.DeleteFunc(slices.Clone(e.Places), func(place string) bool { return arrived[message{e.Sender, e.Flow, place, e.N}] })
+		e.Places = slices.DeleteFunc(slices.Clone(e.Places), func(place string) bool { return arrived[messageCopy{e.Sender, e.Flow, place, e.N}] })
 		switch {
 		case len(e.Places) == 0:
 		case e.What == Kept:
 			violations = append(violations, Violation{Lost, e})
 		case len(e.Places) < places:
 			violations = append(violations, Violation{Split, e})
+		}
+	}
+	return violations
+}
+
+// checkAnswers finds calls that got no answer. The arrival of a message does not answer
+// its send, because the sender still cannot know that it may forget the message.
+func checkAnswers(history []Event) (violations []Violation) {
+	type call struct {
+		sender, flow string
+		n            int
+	}
+	answered := make(map[call]bool)
+	for _, e := range history {
+		if e.What == Kept || e.What == Refused || e.What == Answered {
+			answered[call{e.Sender, e.Flow, e.N}] = true
+		}
+	}
+	for _, e := range history {
+		if e.What == Called && !answered[call{e.Sender, e.Flow, e.N}] {
+			violations = append(violations, Violation{Unanswered, e})
 		}
 	}
 	return violations

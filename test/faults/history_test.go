@@ -16,6 +16,7 @@ func parse(script string) (history []Event) {
 		history = append(history, Event{
 			What: What(words[0]), N: n, Places: strings.Split(words[2], ","), Redelivered: has("again"), Passed: has("passed"),
 			Sender: strconv.FormatBool(has("from-other")), Consumer: strconv.FormatBool(has("by-other")),
+			Unacknowledged: has("unacknowledged"),
 		})
 	}
 	return history
@@ -46,6 +47,18 @@ func TestCheck(t *testing.T) {
 		"received 2 a; received 1 a":                        Swapped,
 		"notified 3 a; notified 1 a; notified 2 a":          Swapped + Swapped,
 		"kept 3 a; received 2 a; received 1 a; refused 1 a": Swapped + Lost,
+
+		"kept 1 a; received 1 a unacknowledged; received 1 a again": "",
+		"kept 1 a; received 1 a unacknowledged":                     Lost,
+		"kept 1 a; received 1 a unacknowledged; received 1 a":       Doubled,
+
+		"called 1 a; kept 1 a; received 1 a":  "",
+		"called 1 a; refused 1 a":             "",
+		"called 1 a; answered 1 a":            "",
+		"called 1 a":                          Unanswered,
+		"called 1 a; received 1 a":            Unanswered,
+		"called 1 a; answered 1 a from-other": Unanswered,
+		"called 1 a; called 2 a; refused 2 a": Unanswered,
 	} {
 		got := ""
 		for _, v := range Check(parse(script)) {
