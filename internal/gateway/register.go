@@ -165,8 +165,7 @@ func (g *Gateway) unregister(l *link) {
 	l.failRequests(func(*request) bool { return true }, wire.Fail(wire.Code_CODE_LEFT, "the link of %s closed before it replied: %s", l.name, why.Text))
 	g.queues.Leave(l.client, why == stream.Bye || l.visitor)
 	if !l.superseded.Load() {
-		now := time.Now()
-		g.roll.LinkDown(now, l.name, l.whyLeft(now), l.silence())
+		l.recordDeparture(time.Now())
 	}
 	g.links.Remove(l.name, l)
 	g.registered.Add(-1)

@@ -52,14 +52,17 @@ func hungUp(why *wire.Failure) bool {
 	return why.Code == wire.Code_CODE_CUT || why.Code == wire.Code_CODE_BYE
 }
 
-// whyLeft returns what `mooring who` says of a link that has closed. An Agent often learns from
+// recordDeparture notes, for `mooring who`, why the link has closed. An Agent often learns from
 // its login server that its token is no longer good, and hangs up before the Monitor has looked.
-func (l *link) whyLeft(now time.Time) string {
+func (l *link) recordDeparture(now time.Time) {
 	why := l.reason.Load()
 	if hungUp(why) {
 		why = cmp.Or(l.checkStanding(now), why)
 	}
-	return why.Text
+	if why.Code == wire.Code_CODE_REFUSED {
+		l.g.roll.Refused(now, l.name, why.Text)
+	}
+	l.g.roll.LinkDown(now, l.name, why.Text, l.silence())
 }
 
 // recordRefusal notes, for `mooring who`, why a registration with this token failed. One that

@@ -90,9 +90,13 @@ func began(s *wire.SessionState, now time.Time) int64 {
 func (f *Fleet) endSession(now time.Time, t *terminal, why string, silentFor time.Duration) {
 	f.history.loggedOut(now, t, why)
 	t.heardUntil(now, silentFor)
+	left := "its session ended: " + why
+	if t.wasExpelled() {
+		left = t.left // an Agent logs out when its link is refused, which is only the consequence
+	}
 	delete(t.server.sessions, t)
 	t.server, t.session = nil, nil
-	f.update(now, t, "its session ended: "+why)
+	f.update(now, t, left)
 }
 
 // Tick gives up on silent login servers, and on terminals that a restart left unaccounted for.

@@ -1,6 +1,7 @@
 package presence
 
 import (
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -60,6 +61,11 @@ func (t *terminal) cameOnline() {
 	if t.left == leftAwaited || t.left == leftNotReturned {
 		t.left = leftByRestart
 	}
+}
+
+// wasExpelled reports whether t has lost its link to a refusal of its token during its present session.
+func (t *terminal) wasExpelled() bool {
+	return t.link == "" && t.refusal != nil && t.refusal.at >= t.session.Since && strings.HasSuffix(t.left, t.refusal.why)
 }
 
 // heardUntil notes the silence that preceded the end of t's link or session. The two end in

@@ -75,3 +75,22 @@ func TestASharedNameIsRememberedWithoutItsInstances(t *testing.T) {
 		}
 	}
 }
+
+func TestALogoutDoesNotHideTheRefusalThatCausedIt(t *testing.T) {
+	s := newScene(t)
+	s.LinkUp(s.now, "cam", "192.0.2.1:1", 0)
+	s.report(1, &wire.SessionState{Name: "cam", Since: s.now.UnixMilli()})
+	s.Refused(s.now, "cam", "revoked")
+	s.LinkDown(s.now, "cam", "revoked", 0)
+	s.report(1, &wire.SessionState{Name: "cam", Ended: "logged out"})
+	if left := s.who("cam").Left; left != "its link closed: revoked" {
+		t.Errorf("it left because %q", left)
+	}
+
+	s.pass(time.Second)
+	s.report(1, &wire.SessionState{Name: "cam", Since: s.now.UnixMilli()})
+	s.report(1, &wire.SessionState{Name: "cam", Ended: "logged out"})
+	if left := s.who("cam").Left; left != "its session ended: logged out" {
+		t.Errorf("with a new token, it left because %q", left)
+	}
+}

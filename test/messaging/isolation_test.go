@@ -1,10 +1,18 @@
 package messaging
 
 import (
+	"context"
+	"errors"
+	"net"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/mooring/mooring/internal/token"
 	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/wire"
 	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/test/serverrig"
 )
 
 func TestAnAgentTakesItsWorkAwayFromAGatewayWithoutNATS(t *testing.T) {
@@ -30,4 +38,36 @@ func TestAnAgentTakesItsWorkAwayFromAGatewayWithoutNATS(t *testing.T) {
 	if err != nil || who.Link == "" || who.Refusal != "" {
 		t.Errorf("who cam = %v, %v", who, err)
 	}
+}
+
+func TestAnAgentLearnsOfAHealthyGatewayFromTheBalancer(t *testing.T) {
+	t.Parallel()
+	key, shared := token.NewKey(), newCluster(t)
+	shared.Lease = 2 * time.Second
+	settings := serverrig.Settings(t, key)
+	settings.Cluster = shared
+	first, _ := serverrig.Start(t, settings, nil)
+	healthy, balancer := first.Addresses().Gateway.String(), first.Addresses().Balancer.String()
+
+	line := rig.NewLine(t, shared.NATS[0])
+	settings.Data, settings.Balancers, settings.Cluster.NATS = t.TempDir(), []string{balancer}, []string{line.Addr()}
+	lonely, _ := serverrig.Start(t, settings, nil)
+	rig.Next(t, lonely.Started())
+
+	var mayMove atomic.Bool
+	cam, err := agent.Connect(rig.Context(t), agent.Config{
+		Server: balancer, Token: serverrig.Token(key, &wire.Claims{Name: "cam"}), NoLogin: true,
+		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			if address == healthy && !mayMove.Load() {
+				return nil, errors.New("the test wants the Agent on the other gateway first")
+			}
+			return new(net.Dialer).DialContext(ctx, network, address)
+		},
+	})
+	rig.Check(t, err)
+	defer cam.Close()
+	mayMove.Store(true)
+	line.SetDown(true)
+	defer line.SetDown(false) // so that the gateway can hand over its partitions as it stops
+	rig.Eventually(t, "the Agent has moved", func() bool { return cam.Status().Gateway == healthy })
 }
