@@ -85,7 +85,8 @@ func (a *Agent) Fleet(ctx context.Context) iter.Seq2[*wire.Terminal, error] {
 	}
 }
 
-// Who returns what the gateway knows of one name, or ErrNobody.
+// Who returns what the gateway knows of one name, or ErrNobody. For a shared token's name
+// that is one of its instances or, while none is online, the name's own record.
 func (a *Agent) Who(ctx context.Context, terminal string) (*wire.Terminal, error) {
 	if err := name.CheckDestination(terminal); err != nil {
 		return nil, sorted{ErrInvalid, err}
@@ -95,7 +96,7 @@ func (a *Agent) Who(ctx context.Context, terminal string) (*wire.Terminal, error
 		return nil, err
 	}
 	if len(page.Terminals) == 0 {
-		return nil, fmt.Errorf("%w: %q has never connected; names are case-sensitive", ErrNobody, terminal)
+		return nil, fmt.Errorf("%w: %s", ErrNobody, name.WhyUnknown(terminal))
 	}
 	return page.Terminals[0], nil
 }

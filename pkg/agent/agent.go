@@ -7,6 +7,12 @@
 //   - [Agent.Send] is kept: on disk until a consumer acknowledges it.
 //
 // All methods are safe for concurrent use.
+//
+// A call that would start something does nothing if its context has already ended, and
+// returns that context's error. Calls that settle or end something are the exception:
+// [Message.Ack], [Subscription.Ack], the reply to a request, [Subscription.Close] and
+// [Agent.Drain] always act, and their context bounds only the wait. Calls that
+// receive still return what has already arrived.
 package agent
 
 import (
@@ -41,14 +47,25 @@ type Config struct {
 
 	// Handlers take what is sent to this Agent's name, by message type; the one
 	// under "*" takes all other types. Without any, the mailbox is left alone.
+	// They start only once Connect has succeeded, but possibly before its caller has
+	// stored the result, so they should get their Agent from [FromContext].
 	Handlers map[string]Handler
-	// Workers bounds the handlers that run at once. The default is 64.
+	// Workers is how many handlers may be at work before further messages must wait. The
+	// default is 64. A handler does not count while it waits in a call to the Agent that
+	// was given its context, since the answer may need another handler. It goes on as soon
+	// as that call returns, so more than Workers handlers can be running for a while.
+	// Workers: 1 is therefore no substitute for a lock, unless StrictWorkers is set.
 	Workers int
+	// StrictWorkers makes Workers a hard bound: a handler counts until it returns. Set it
+	// only if no handler waits for something that needs another handler of this Agent,
+	// such as a request to its own caller that calls back. That could only time out.
+	StrictWorkers bool
 	// ReuseMessages has a notification's Message and Body serve again once its handler
 	// has returned, which about halves the cost of receiving. Handlers, those of
 	// subscriptions too, must then copy what they keep.
 	ReuseMessages bool
-	// OnChange is told each change of Status, one call at a time. It must not block.
+	// OnChange is told each change of Status, one call at a time, also before Connect
+	// has returned. It must not block.
 	OnChange func(Status)
 	// Logger hears of reconnections and failed handlers. The default is silent.
 	Logger *slog.Logger
@@ -72,8 +89,17 @@ type Config struct {
 // Notifications and kept messages from one sender are handled one at a time, in
 // order; requests are handled concurrently. A handler may call the Agent, even
 // to ask its own caller. It must pass on ctx, which frees its place in the pool
-// while it waits.
+// while it waits; see Config.Workers.
 type Handler func(ctx context.Context, m *Message) (reply *Message, err error)
+
+type agentKey struct{}
+
+// FromContext returns the Agent whose handler was given ctx, or a context derived
+// from it. For any other context it returns nil.
+func FromContext(ctx context.Context) *Agent {
+	a, _ := ctx.Value(agentKey{}).(*Agent)
+	return a
+}
 
 // An Agent is a connection to a Mooring cluster. End it with Drain or Close.
 type Agent struct {
@@ -109,24 +135,31 @@ type Agent struct {
 	inbox    *Subscription // number 0: live messages to the Agent's own name
 	subs     map[uint64]*Subscription
 	asked    backlog // requests received and not yet answered
+
+	mailboxErr error // why the subscription that feeds Config.Handlers could not resume
 }
 
 // Connect starts an Agent and returns once it can exchange messages. It keeps
 // trying until ctx ends, unless the cluster itself refuses the token. The Agent
-// then outlives ctx, and reconnects whenever it must.
+// then outlives ctx, and reconnects whenever it must. If Connect fails,
+// no handler has run, and the mail is still in the mailbox.
 func Connect(ctx context.Context, config Config) (*Agent, error) {
 	a, err := newAgent(config)
 	if err != nil {
+		return nil, err
+	}
+	if err := a.checkContext(ctx); err != nil { // a link, however brief, would replace the name's present one
+		a.stop(err)
 		return nil, err
 	}
 	var mailboxes []*Subscription
 	if len(config.Handlers) > 0 {
 		a.mu.Lock()
 		if claims := a.token.Load().Claims; !claims.Temporary {
-			mailboxes = append(mailboxes, a.open(claims.Name, SubscribeOptions{Handler: a.handle}))
+			mailboxes = append(mailboxes, a.openMailbox(claims.Name))
 		}
 		if name.IsTemporary(a.name) {
-			mailboxes = append(mailboxes, a.open(a.name, SubscribeOptions{Handler: a.handle}))
+			mailboxes = append(mailboxes, a.openMailbox(a.name))
 		}
 		a.mu.Unlock()
 	}
@@ -147,7 +180,15 @@ func Connect(ctx context.Context, config Config) (*Agent, error) {
 		a.Close()
 		return nil, err
 	}
+	a.pool.resume()
 	return a, nil
+}
+
+// openMailbox subscribes the Agent's own handlers to a mailbox. The caller holds a.mu.
+func (a *Agent) openMailbox(mailbox string) *Subscription {
+	s := a.open(mailbox, SubscribeOptions{Handler: a.handle})
+	s.ownMailbox = true
+	return s
 }
 
 func newAgent(config Config) (*Agent, error) {
@@ -177,8 +218,10 @@ func newAgent(config Config) (*Agent, error) {
 		}
 	}
 	a.ctx, a.stop = context.WithCancelCause(context.Background())
-	handlers, stopHandlers := context.WithCancel(a.ctx)
+	handlers, stopHandlers := context.WithCancel(context.WithValue(a.ctx, agentKey{}, a))
 	a.pool, a.stopHandlers = newPool(handlers, cmp.Or(config.Workers, 64)), stopHandlers
+	a.pool.strict = config.StrictWorkers
+	a.pool.paused = true // until Connect has its outcome
 	return a, nil
 }
 
@@ -194,9 +237,13 @@ func (a *Agent) run() {
 
 	a.mu.Lock()
 	a.calls.failAll(fmt.Errorf("the Agent ended before the gateway answered, so the outcome is unknown: %w", context.Cause(a.ctx)))
+	for _, s := range a.subs {
+		s.fail(context.Cause(a.ctx))
+	}
 	a.mu.Unlock()
 	a.peers.close()
 	a.peers.deciding.Wait()
+	a.pool.resume() // if Connect has not, so that the tasks are disposed of
 	a.pool.workers.Wait()
 	a.report()
 }
@@ -208,6 +255,20 @@ func (a *Agent) Name() string { return a.name }
 // Done is closed once the Agent has ended: by Close, or by the refusal or
 // replacement that Status then gives.
 func (a *Agent) Done() <-chan struct{} { return a.done }
+
+// checkContext says why a call must not begin, if ctx has ended. It needs no lock.
+func (a *Agent) checkContext(ctx context.Context) error {
+	err := ctx.Err()
+	switch {
+	case err == nil:
+		return nil
+	case a.ctx.Err() != nil: // which also ends a handler's context, and says more
+		return context.Cause(a.ctx)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("%w before the call began, so nothing was done: %w", ErrTimeout, err)
+	}
+	return fmt.Errorf("the context had ended before the call began, so nothing was done: %w", err)
+}
 
 // await returns once ready does. The caller holds a.mu, which it gives up while it waits.
 func (a *Agent) await(ctx context.Context, waitingFor string, ready func() bool) error {

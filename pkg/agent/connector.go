@@ -89,10 +89,14 @@ func (a *Agent) connect(again bool, lost, successor string) (*link, error) {
 		}
 	}
 	gateways, err := a.findGateways(again)
+	if err != nil {
+		return nil, balancerError{err}
+	}
 	if i := slices.Index(gateways, lost); i >= 0 {
 		gateways = slices.Concat(gateways[:i], gateways[i+1:], gateways[i:i+1])
 	}
 	for _, address := range gateways {
+		a.awaitingGateway(address)
 		var l *link
 		if l, err = a.dial(address); err == nil {
 			return l, nil
@@ -104,6 +108,25 @@ func (a *Agent) connect(again bool, lost, successor string) (*link, error) {
 	return nil, err
 }
 
+// A balancerError says why the Agent knows no gateway.
+type balancerError struct{ error }
+
+func (e balancerError) Unwrap() error { return e.error }
+
+// awaitingGateway stops blaming the balancer for the missing link. A gateway whose port is
+// blocked takes many seconds to fail, and the program may well give up before that.
+func (a *Agent) awaitingGateway(address string) {
+	a.mu.Lock()
+	_, blamed := errors.AsType[balancerError](a.linkErr)
+	if blamed || a.linkErr == nil {
+		a.linkErr = fmt.Errorf("gateway %s: no answer", address)
+	}
+	a.mu.Unlock()
+	if blamed {
+		a.report()
+	}
+}
+
 // findGateways prefers what the login session has learnt. It asks the balancer
 // itself if that is nothing, or has just failed.
 func (a *Agent) findGateways(again bool) ([]string, error) {
@@ -112,7 +135,7 @@ func (a *Agent) findGateways(again bool) ([]string, error) {
 	a.mu.Lock()
 	if a.uplink != nil && !again {
 		if a.linkErr == nil {
-			a.linkErr = fmt.Errorf("no answer from the balancer at %s", a.config.Server)
+			a.linkErr = balancerError{fmt.Errorf("no answer from the balancer at %s", a.config.Server)}
 		}
 		_ = a.await(ctx, "", func() bool { return len(a.gateways) > 0 })
 	}

@@ -45,9 +45,17 @@ func (m *Message) Reply(ctx context.Context, reply *Message) error {
 		defer a.mu.Unlock()
 		return d.reply(reply)
 	}
+	if err := a.checkContext(ctx); err != nil {
+		return err
+	}
+	return a.sendReply(ctx, m, reply)
+}
+
+// sendReply sends reply to m's ReplyTo, also if ctx has ended, and waits for the receipt.
+func (a *Agent) sendReply(ctx context.Context, m, reply *Message) error {
 	correlated := *cmp.Or(reply, new(Message))
 	correlated.CorrelationID = cmp.Or(correlated.CorrelationID, m.CorrelationID, m.ID)
-	receipt, err := a.Send(ctx, m.ReplyTo, &correlated)
+	receipt, err := a.send(ctx, m.ReplyTo, &correlated)
 	if err != nil {
 		return err
 	}
@@ -56,7 +64,8 @@ func (m *Message) Reply(ctx context.Context, reply *Message) error {
 
 // Ack acknowledges this one message and returns once that is on disk. Like Reject
 // and Release, it does nothing to a message that is settled, that was never kept, or
-// that the gateway took back after a cut longer than its grace.
+// that the gateway took back after a cut longer than its grace. If ctx has ended,
+// the acknowledgement is still sent, and Ack only does not wait for it.
 func (m *Message) Ack(ctx context.Context) error { return m.settle(wire.Outcome_OUTCOME_ACK).Wait(ctx) }
 
 // Reject has the message delivered again on the gateway's schedule, and after its

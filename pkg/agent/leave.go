@@ -40,6 +40,7 @@ func (a *Agent) Close() {
 	a.mu.Lock()
 	subs := a.stopTaking()
 	a.stopHandlers()
+	a.pool.resume() // after a failed Connect; with their context ended, the tasks call no handler
 	ctx, cancel := context.WithTimeout(context.Background(), farewell)
 	defer cancel()
 	// The farewell is a courtesy: without it the gateway merely waits out its grace.

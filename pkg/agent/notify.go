@@ -28,6 +28,9 @@ type flow struct {
 // behind with what this Agent sent it. A handler gets ErrBusy instead once the
 // destination has taken nothing for 5 s, as it may be waiting for this very handler.
 func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
+	if err := a.checkContext(ctx); err != nil {
+		return err
+	}
 	var content fastwire.Brief
 	if err := m.view(&content); err != nil {
 		return err

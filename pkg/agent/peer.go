@@ -49,6 +49,9 @@ func (a *Agent) Dial(ctx context.Context, to string) (*Peer, error) {
 	if name.KindOf(to) != name.Agent {
 		return nil, fmt.Errorf("%w: %q is a queue or a topic; dial an Agent's name", ErrInvalid, to)
 	}
+	if err := a.checkContext(ctx); err != nil {
+		return nil, err
+	}
 	host, err := a.peerHost()
 	if err != nil {
 		return nil, err

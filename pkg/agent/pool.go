@@ -6,19 +6,22 @@ import (
 	"sync/atomic"
 )
 
-// A pool runs handlers, a bounded number at a time. Tasks of one lane run one
+// A pool runs handlers, and starts one only while fewer than size have a place. Tasks of one lane run one
 // after another, in order; lanes take turns.
 //
 // A handler that waits for the network gives up its place meanwhile, since what
 // it waits for may need a handler of this very pool. It takes the place back
 // without waiting: those that came after it might need a lock that it holds.
+// In a strict pool, a handler keeps its place until it returns.
 type pool struct {
 	ctx     context.Context
 	size    int
+	strict  bool
 	workers sync.WaitGroup
 	calm    atomic.Bool // no lane waits for its turn, and no handler has stepped aside
 
 	mu     sync.Mutex
+	paused bool // tasks are taken, but none is started
 	active int
 	aside  int
 	ready  []*lane
@@ -67,8 +70,20 @@ func (p *pool) submit(key laneKey, t task) {
 	p.hire()
 }
 
+// resume starts the tasks that came while the pool was paused. Calling it again is harmless.
+func (p *pool) resume() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.paused {
+		p.paused = false
+		for range p.ready {
+			p.hire()
+		}
+	}
+}
+
 func (p *pool) hire() {
-	if p.active < p.size && len(p.ready) > 0 {
+	if !p.paused && p.active < p.size && len(p.ready) > 0 {
 		p.active++
 		p.workers.Go(p.work)
 	}
@@ -110,7 +125,7 @@ func (p *pool) work() {
 // stepAside frees the pool place of the handler that ctx belongs to, if any, until back is called.
 func stepAside(ctx context.Context) (back func()) {
 	me, ok := ctx.Value(placeKey{}).(*place)
-	if !ok {
+	if !ok || me.pool.strict {
 		return func() {}
 	}
 	me.wait(+1)

@@ -119,13 +119,18 @@ func (a *Agent) subscription(id uint64) *Subscription {
 
 func (a *Agent) onAnswer(answer *wire.Answer) {
 	a.mu.Lock()
-	defer a.mu.Unlock()
+	hadMailbox := a.mailboxErr == nil
 	if s := a.subs[answer.Id]; s != nil {
 		s.onAnswer(answer)
 	} else {
 		a.calls.resolve(answer.Id, errorOf(answer.Failure))
 	}
+	lostMailbox := hadMailbox && a.mailboxErr != nil
 	a.wake()
+	a.mu.Unlock()
+	if lostMailbox {
+		a.report()
+	}
 }
 
 // A backlog counts the requests that an Agent has taken on. They spend no
@@ -166,7 +171,8 @@ func (a *Agent) invoke(ctx context.Context, handler Handler, m *Message) (reply 
 	}
 	if err == nil && reply != nil && !m.IsRequest() && m.ReplyTo != "" {
 		// The work is done, so a reply that cannot be sent is no reason to do it again.
-		if err := m.Reply(ctx, reply); err != nil {
+		// For the same reason it is sent even if Close has ended ctx meanwhile.
+		if err := a.sendReply(ctx, m, reply); err != nil {
 			a.log.Warn("a reply was not kept", "to", m.ReplyTo, "cause", err)
 		}
 	}

@@ -30,6 +30,9 @@ type outcome struct {
 // tell what happened: ErrNobody, ErrLeft, ErrBusy, ErrHandler, ErrTimeout or
 // ErrDisconnected.
 func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, error) {
+	if err := a.checkContext(ctx); err != nil {
+		return nil, err
+	}
 	content, err := a.prepare(to, m)
 	if err != nil {
 		return nil, err

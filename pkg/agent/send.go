@@ -17,6 +17,14 @@ import (
 //
 // Send waits only while 4 MiB of messages have no receipt yet.
 func (a *Agent) Send(ctx context.Context, to string, m *Message) (*Receipt, error) {
+	if err := a.checkContext(ctx); err != nil {
+		return nil, err
+	}
+	return a.send(ctx, to, m)
+}
+
+// send is Send, except that it also acts with a context that has ended, if it need not wait.
+func (a *Agent) send(ctx context.Context, to string, m *Message) (*Receipt, error) {
 	content, err := a.prepare(to, m)
 	if err != nil {
 		return nil, err

@@ -17,6 +17,10 @@ type Status struct {
 	// Err says why there is no link, or why the Agent ended. It matches ErrRefused
 	// also for a refusal that could not be authenticated; the Agent then keeps trying.
 	Err error
+	// MailboxErr says why Config.Handlers get no more kept messages: after a reconnection,
+	// the gateway refused to resume the Agent's mailbox. Live messages go on, and mail
+	// waits there for a new Agent, or for a Subscribe to the mailbox.
+	MailboxErr error
 }
 
 // Status returns the Agent's state now.
@@ -27,6 +31,7 @@ func (a *Agent) Status() Status {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	s.MailboxErr = a.mailboxErr
 	switch cause := context.Cause(a.ctx); {
 	case cause != nil:
 		s.Err = cause

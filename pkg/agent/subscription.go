@@ -50,15 +50,18 @@ type SubscribeOptions struct {
 	NoLocal bool
 }
 
-// A Subscription consumes a queue, a topic or a mailbox, across reconnections.
+// A Subscription consumes a queue, a topic or a mailbox, across reconnections. It ends
+// if the gateway refuses to resume it after one; a program with a Handler learns that from Done.
 type Subscription struct {
 	agent   *Agent
 	id      uint64
 	to      string
 	options SubscribeOptions
+	done    chan struct{} // closed when err is set
 
 	// Guarded by agent.mu.
 	live, kept credit
+	ownMailbox bool // Connect opened it, so the program has no handle on it
 	answered   bool
 	closing    bool
 	err        error                // why it ended
@@ -72,7 +75,7 @@ type Subscription struct {
 
 func newSubscription(a *Agent, id uint64, to string, options SubscribeOptions) *Subscription {
 	return &Subscription{
-		agent: a, id: id, to: to, options: options,
+		agent: a, id: id, to: to, options: options, done: make(chan struct{}),
 		live: credit{window: 1 << 20}, kept: credit{window: cmp.Or(options.Prefetch, 128)},
 	}
 }
@@ -94,6 +97,9 @@ func (a *Agent) Subscribe(ctx context.Context, to string, options SubscribeOptio
 		return nil, fmt.Errorf("%w: the selector and the subscription's names must be UTF-8", ErrInvalid)
 	} else if len(text) > wire.FrameLimit(0)-wire.MaxHeaders {
 		return nil, fmt.Errorf("%w: %d bytes is far over the limit; shorten it", ErrSelector, len(text))
+	}
+	if err := a.checkContext(ctx); err != nil {
+		return nil, err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -132,14 +138,44 @@ func (s *Subscription) onAnswer(answer *wire.Answer) {
 		s.takeBack() // the gateway's grace ran out, and it delivers these anew
 	}
 	if answer.Failure != nil {
-		if s.answered {
-			s.agent.log.Error("a subscription could not resume", "to", s.to, "cause", answer.Failure.Text)
-		}
-		s.err = errorOf(answer.Failure)
-		delete(s.agent.subs, s.id)
-		s.receivable.raise()
+		s.onRefusal(errorOf(answer.Failure))
 	}
 	s.answered = true
+}
+
+// onRefusal ends a subscription that the gateway would not open or resume.
+func (s *Subscription) onRefusal(err error) {
+	a := s.agent
+	if s.answered {
+		a.log.Error("a subscription could not resume", "to", s.to, "cause", err)
+		err = fmt.Errorf("the subscription to %s could not resume: %w", s.to, err)
+		if s.ownMailbox {
+			a.mailboxErr = cmp.Or(a.mailboxErr, err)
+		}
+	}
+	s.fail(err)
+	delete(a.subs, s.id)
+}
+
+// fail records the first reason for which the subscription ends, and tells the program.
+func (s *Subscription) fail(err error) {
+	if s.err == nil {
+		s.err = err
+		close(s.done)
+	}
+	s.receivable.raise()
+}
+
+// Done is closed once the subscription has ended: by Close, with its Agent, or because
+// the gateway refused to resume it. Handlers that were running may not have returned yet.
+func (s *Subscription) Done() <-chan struct{} { return s.done }
+
+// Err returns nil until Done is closed, and then why: ErrClosed, the cause that ended the
+// Agent, or the gateway's refusal. After a refusal the program may Subscribe again.
+func (s *Subscription) Err() error {
+	s.agent.mu.Lock()
+	defer s.agent.mu.Unlock()
+	return s.err
 }
 
 // Receive returns the next message. It waits until there is one, ctx ends or the
@@ -211,7 +247,7 @@ func (s *Subscription) handled() {
 }
 
 // Ack acknowledges every message that the application has been given and has
-// not settled, and returns once that is on disk.
+// not settled, and returns once that is on disk. Like Message.Ack, it also acts if ctx has ended.
 func (s *Subscription) Ack(ctx context.Context) error {
 	s.agent.mu.Lock()
 	receipt := s.settle(wire.Outcome_OUTCOME_ACK, s.claim(func(d *delivery) bool { return d.seen && !d.inTx }))
@@ -298,8 +334,8 @@ func (s *Subscription) end() {
 	for _, m := range s.waiting {
 		m.delivery.finish(nil, ErrClosed)
 	}
-	s.waiting, s.err = nil, cmp.Or(s.err, ErrClosed)
+	s.waiting = nil
+	s.fail(cmp.Or(context.Cause(s.agent.ctx), ErrClosed))
 	delete(s.agent.subs, s.id)
-	s.receivable.raise()
 	s.agent.wake()
 }

@@ -77,14 +77,14 @@ func (tx *Tx) room(cost int) error {
 	return nil
 }
 
-// Commit returns nil once all of the transaction is on disk. If it is refused,
-// none of it happened, as after Rollback. If ctx or the Agent ends while the
-// answer is awaited, either may yet turn out true.
+// Commit returns nil once all of the transaction is on disk. If it is refused, or ctx
+// had ended beforehand, none of it happened, as after Rollback. If ctx or the Agent
+// ends while the answer is awaited, either may yet turn out true.
 func (tx *Tx) Commit(ctx context.Context) error {
 	a, work := tx.agent, *tx
 	*tx = Tx{agent: a}
 	a.mu.Lock()
-	err := work.err
+	err := cmp.Or(work.err, a.checkContext(ctx))
 	if err == nil {
 		err = a.awaitWindow(ctx, work.body)
 	}
@@ -134,8 +134,12 @@ func (tx *Tx) claim() bool {
 }
 
 func (tx *Tx) reject() {
+	outcome := wire.Outcome_OUTCOME_REJECT
+	if tx.agent.pool.ctx.Err() != nil {
+		outcome = wire.Outcome_OUTCOME_RECOVER // cut short by Close: not the messages' fault
+	}
 	for s, tags := range tx.tags() {
-		s.settle(wire.Outcome_OUTCOME_REJECT, tags)
+		s.settle(outcome, tags)
 	}
 }
 
