@@ -161,6 +161,8 @@ func (c *client) connect(ctx context.Context, cfg agent.Config) (a *agent.Agent,
 		cause, known := strings.CutPrefix(err.Error(), "timed out waiting for a gateway: ")
 		if !known {
 			cause = "no answer from " + cfg.Server
+		} else if strings.HasPrefix(cause, "gateway ") {
+			remedy = "check that the gateway runs, and that no firewall blocks its TCP port"
 		}
 		return nil, fmt.Errorf("no connection after %v: %s; %s", c.settings.ConnectTimeout, cause, remedy)
 	}

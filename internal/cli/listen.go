@@ -62,8 +62,13 @@ func (l *listener) run(ctx context.Context, c *client, _ []string) error {
 		}
 		return replyTo(m, l.echo), nil
 	}
+	onChange := func(status agent.Status) {
+		if status.MailboxErr != nil {
+			stop(status.MailboxErr)
+		}
+	}
 	// One worker prints in the order of arrival.
-	a, err := c.connect(ctx, agent.Config{Handlers: map[string]agent.Handler{"*": handler}, Workers: 1})
+	a, err := c.connect(ctx, agent.Config{Handlers: map[string]agent.Handler{"*": handler}, Workers: 1, OnChange: onChange})
 	if err != nil {
 		return err
 	}

@@ -56,5 +56,8 @@ func (o *output) message(m *agent.Message) error {
 	if o.json {
 		return o.object(r)
 	}
+	if m.Missed > 0 {
+		o.remark("missed %s of %s, dropped because the subscription was full", plural(m.Missed, "message"), m.To)
+	}
 	return o.result(nil, r.String())
 }

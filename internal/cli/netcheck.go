@@ -20,17 +20,21 @@ func netcheckCommand() *cobra.Command {
 		Short: "Tell what kind of NAT or firewall this host is behind",
 		Long: `Logs in, tests the path to the login server, and explains what the result means
 for direct connections. What cannot be told is "unknown": the full test needs a
-server with a second address.`,
+server with a second address.
+
+It also connects to a gateway. If that fails, it still prints the verdict that it
+has, and then exits with the cause.`,
 		Example: `  mooring netcheck --server example.com --token "$TOKEN"
   mooring netcheck --json`,
 	}
 	durationFlag(cmd, &timeout, "timeout", "How long to wait for the verdict.")
 	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
-		verdict := make(chan agent.Session, 1)
+		// The verdict needs only UDP, so it is printed even while the gateway cannot be reached.
+		printed := make(chan error, 1)
 		var first sync.Once
 		a, err := c.connect(ctx, agent.Config{OnChange: func(s agent.Status) {
 			if s.Classified() {
-				first.Do(func() { verdict <- s.Session })
+				first.Do(func() { printed <- c.netcheckResult(s.Session) })
 			}
 		}})
 		if err != nil {
@@ -40,8 +44,8 @@ server with a second address.`,
 		ctx, cancel := within(ctx, timeout)
 		defer cancel()
 		select {
-		case session := <-verdict:
-			return c.netcheckResult(session)
+		case err := <-printed:
+			return err
 		case <-a.Done():
 			return a.Status().Err
 		case <-ctx.Done():

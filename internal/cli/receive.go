@@ -117,6 +117,9 @@ func (r *receiver) next(ctx context.Context, c *client, a *agent.Agent, sub *age
 		if err != nil && ctx.Err() != nil {
 			return nil, nil
 		}
+		if err != nil && sub.Err() != nil { // its cause may be a time-out too, which is not idleness
+			return nil, sub.Err()
+		}
 		if !errors.Is(err, agent.ErrTimeout) {
 			return m, err
 		}

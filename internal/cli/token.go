@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,7 +38,10 @@ server. Without NAME it reads one name a line from standard input, and prints
 CSV with the columns name and token.
 
 A pattern matches a whole destination, and * stands for any text. Without
---send or --receive, all ordinary destinations are allowed.`,
+--send or --receive, all ordinary destinations are allowed.
+
+There are no subcommands. For a NAME that reads like one, such as "list", write
+"mooring token -- list".`,
 		Example: `  mooring token door-7 --send 'queue:billing' --receive 'topic:alerts/*' --ttl 8760h
   mooring token billing --shared
   mooring token < names.txt > tokens.csv`,
@@ -49,6 +53,9 @@ A pattern matches a whole destination, and * stands for any text. Without
 		}
 		if renew && ttl == 0 {
 			return usageError("--renew needs --ttl, which says how long the token lasts after each renewal")
+		}
+		if err := checkNotSubcommand(cmd, args); err != nil {
+			return err
 		}
 		settings, key, err := loadKey(cmd)
 		if err != nil {
@@ -90,6 +97,27 @@ A pattern matches a whole destination, and * stands for any text. Without
 	cmd.Flags().BoolVar(&claims.Admin, "admin", false, "Allow seeing the fleet, reading every mailbox and managing queues.")
 	config.AddFlags(cmd.Flags(), keySettings...)
 	return cmd
+}
+
+// subcommandWords are what someone might type who takes `mooring token` for a group of commands.
+var subcommandWords = []string{
+	"add", "create", "decode", "delete", "describe", "generate", "get", "help", "info", "inspect", "issue",
+	"list", "ls", "new", "remove", "renew", "revoke", "rm", "rotate", "show", "validate", "verify",
+}
+
+// checkNotSubcommand keeps `mooring token list` from printing a permanent token. A NAME after
+// "--" is always taken as one. So is one that comes with a flag that shapes a token,
+// since a script may rely on that, but with a warning.
+func checkNotSubcommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 || cmd.ArgsLenAtDash() == 0 || !slices.Contains(subcommandWords, strings.ToLower(args[0])) {
+		return nil
+	}
+	if slices.ContainsFunc([]string{"ttl", "send", "receive", "shared", "admin"}, cmd.Flags().Changed) {
+		newOutput(cmd).remark("this token is for a terminal named %q; `mooring token` has no subcommands", args[0])
+		return nil
+	}
+	return usageError("there are no subcommands, and tokens are not stored: `mooring who` lists terminals, and `mooring revoke NAME` shuts one out; "+
+		"for a terminal that is named %q, write `mooring token -- %s`", args[0], args[0])
 }
 
 // issueList issues a token for each name in the list, or none if any line is wrong.

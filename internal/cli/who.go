@@ -17,10 +17,11 @@ func whoCommand() *cobra.Command {
 		Use:   "who [NAME]",
 		Short: "List the fleet, or explain one terminal",
 		Long: `Lists every terminal that has connected, with its public address and kind of NAT.
-Online means that it has a login session or a gateway link.
+Online means that it has a login session or a gateway link. Reachable means
+that it has the link, without which requests and notifications find nobody.
 
 With NAME, it shows the two apart, when the terminal was last seen, why it left
-and its last refusal. It exits 3 if the name has never connected.`,
+and its last refusal. It exits 3 if it has no record of the name.`,
 		Example: `  mooring who
   mooring who door-7 --json`,
 		Args: cobra.MatchAll(arguments, destinationArgument),
@@ -41,13 +42,13 @@ and its last refusal. It exits 3 if the name has never connected.`,
 }
 
 func listFleet(ctx context.Context, out *output, a *agent.Agent) error {
-	table := out.table("NAME", "ONLINE", "PUBLIC", "KIND", "LAST SEEN")
+	table := out.table("NAME", "ONLINE", "REACHABLE", "PUBLIC", "KIND", "LAST SEEN")
 	for terminal, err := range a.Fleet(ctx) {
 		if err != nil {
 			return err
 		}
 		r := newTerminalResult(terminal)
-		if err := table.row(r, r.Name, yesNo(r.Online), r.Public, r.Kind, r.seen()); err != nil {
+		if err := table.row(r, r.Name, yesNo(r.Online), yesNo(r.Reachable), r.Public, r.Kind, r.seen()); err != nil {
 			return err
 		}
 	}
@@ -63,6 +64,13 @@ func (r terminalResult) seen() string {
 		return "now"
 	}
 	return ago(r.LastSeen)
+}
+
+func (r terminalResult) reach() string {
+	if r.Online && !r.Reachable {
+		return "no: it has no gateway link, so requests find nobody; check that it can reach a gateway's TCP port"
+	}
+	return yesNo(r.Reachable)
 }
 
 func (r terminalResult) explain() (lines []string) {
@@ -82,6 +90,7 @@ func (r terminalResult) explain() (lines []string) {
 	}
 	add("name", r.Name)
 	add("online", yesNo(r.Online))
+	add("reachable", r.reach())
 	add("session", session)
 	add("link", link)
 	add("public", r.Public)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mooring/mooring/internal/name"
 	"github.com/mooring/mooring/internal/nat"
 	"github.com/mooring/mooring/internal/view"
 	"github.com/mooring/mooring/pkg/wire"
@@ -46,7 +47,7 @@ func (c *Console) terminal(r *call) (any, error) {
 		return nil, err
 	}
 	if len(page.Terminals) == 0 {
-		return nil, refuse(http.StatusNotFound, "nobody", "%q has never connected; names are case-sensitive", who)
+		return nil, refuse(http.StatusNotFound, "nobody", "%s", name.WhyUnknown(who))
 	}
 	if page.Terminals[0].Name != who {
 		return nil, refuse(http.StatusNotFound, "nobody", "%q is a shared name; search the fleet for it to see its instances", who)

@@ -33,6 +33,7 @@ type Message struct {
 	Deliveries    int       `json:"deliveries,omitempty"`
 	Transient     bool      `json:"transient,omitempty"`
 	Origin        string    `json:"origin,omitempty"`
+	Missed        int       `json:"missed,omitempty"`
 }
 
 // UsualPriority is that of a kept message whose sender gave none.
@@ -44,6 +45,7 @@ func NewMessage(m *agent.Message) Message {
 		ID: m.ID, From: m.From, To: m.To, Properties: finiteMap(m.Properties), Redelivered: m.Redelivered,
 		Type: m.Type, Request: m.IsRequest(), CorrelationID: m.CorrelationID, ReplyTo: m.ReplyTo, Priority: m.Priority,
 		Time: printable(m.Time), Expires: printable(m.Expires), Deliveries: m.Deliveries, Transient: m.Transient, Origin: m.Origin,
+		Missed: m.Missed,
 	}
 	if m.ID != "" && r.Priority == nil {
 		r.Priority = new(UsualPriority)

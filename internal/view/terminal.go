@@ -12,6 +12,7 @@ import (
 type Terminal struct {
 	Name      string    `json:"name"`
 	Online    bool      `json:"online"`
+	Reachable bool      `json:"reachable"` // it has a link, which messages need; a session alone makes it online
 	Public    string    `json:"public"`
 	Kind      string    `json:"kind"`
 	Key       string    `json:"key,omitempty"`
@@ -41,7 +42,7 @@ type Link struct {
 // NewTerminal describes t.
 func NewTerminal(t *wire.Terminal) Terminal {
 	r := Terminal{
-		Name: t.Name, Online: t.Online, Public: t.Public, Kind: cmp.Or(t.Kind, "unknown"),
+		Name: t.Name, Online: t.Online, Reachable: t.Link != "", Public: t.Public, Kind: cmp.Or(t.Kind, "unknown"),
 		LastSeen: Time(t.LastSeen), Left: t.Left, Refusal: t.Refusal, RefusedAt: Time(t.RefusedAt),
 	}
 	if s := t.Session; s != nil {

@@ -44,8 +44,12 @@ export const empty = (title, ...advice) => h("p", { class: "empty" }, h("strong"
 /** @type {(text: Child, tone?: string) => HTMLElement} */
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
-/** @param {boolean} online */
-export const state = (online) => h("span", { class: online ? "state on" : "state" }, online ? "Online" : "Offline");
+/** @param {import("./types").Terminal} t */
+export function state(t) {
+  if (t.reachable) return h("span", { class: "state on" }, "Online");
+  if (!t.online) return h("span", { class: "state" }, "Offline");
+  return h("span", { class: "state partly", title: "It has a login session but no gateway link, so requests find nobody." }, "Unreachable");
+}
 
 /** @type {(label: string, value: Child, note?: Child) => HTMLElement} */
 export const figure = (label, value, note) => h("div", { class: "card figure" }, h("span", {}, label), h("strong", {}, value), note && h("small", {}, note));

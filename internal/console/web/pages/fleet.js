@@ -8,7 +8,7 @@ import { poll } from "../poll.js";
 function row(t) {
   return [
     h("a", { href: href("terminal", { name: t.name }) }, t.name),
-    state(t.online),
+    state(t),
     t.public || t.link?.from || "",
     t.kind === "unknown" ? "" : badge(kinds[t.kind] ?? t.kind, t.kind === "udp-blocked" ? "warn" : ""),
     millis(t.session?.rtt_ms),

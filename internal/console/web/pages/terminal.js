@@ -21,7 +21,7 @@ const happenings = {
 /** @param {Terminal} t */
 function figures(t) {
   return [
-    figure("State", state(t.online), t.online ? [t.session && "session", t.link && "link"].filter(Boolean).join(" and ") : `last seen ${ago(t.last_seen)}`),
+    figure("State", state(t), t.online ? [t.session && "session", t.link ? "link" : "no link"].filter(Boolean).join(" and ") : `last seen ${ago(t.last_seen)}`),
     figure("NAT", kinds[t.kind] ?? t.kind, t.online ? "by its own test" : "when last online"),
     figure("Round trip", millis(t.session?.rtt_ms) || "–", t.session ? "when it last tested its path" : "it has no login session"),
     figure("Linked", t.link ? ago(t.link.since) : "–", t.link ? moment(t.link.since) : "it has no link"),
