@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -11,22 +12,15 @@ func cannotOpen(err error) error {
 }
 
 // noteDamage is told of a table that fails its checksums. A compaction has nobody to
-// return that to, so the next commit fails with it.
+// return that to, so the whole store fails with it.
 func (s *Store) noteDamage(found pebble.DataCorruptionInfo) {
-	remedy := "restore a back-up"
-	if s.options.scratch {
-		remedy = scratchRemedy
-	}
-	err := fmt.Errorf("%s is damaged (%w); %s", found.Path, found.Details, remedy)
-	if s.damage.CompareAndSwap(nil, &err) {
-		s.options.Logger.Error("store: " + err.Error())
-	}
+	s.watchdog.fail(fmt.Errorf("%s is damaged (%w); %s", found.Path, found.Details, s.watchdog.remedy))
 }
 
 // explain adds the file and the remedy to a read's failure, if damage is the cause.
 func (s *Store) explain(err error) error {
-	if damage := s.damage.Load(); err != nil && damage != nil {
-		return *damage
+	if err == nil {
+		return nil
 	}
-	return err
+	return cmp.Or(s.Err(), err)
 }

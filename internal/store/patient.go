@@ -20,6 +20,8 @@ const (
 	compactionPause = 10 * time.Second
 	// compaction is Pebble's word for the files that one writes.
 	compaction vfs.DiskWriteCategory = "pebble-compaction"
+	// flush is its word for the tables that are written from memory.
+	flush vfs.DiskWriteCategory = "pebble-memtable-flush"
 )
 
 // shortages are the errors that pass once somebody frees something.
@@ -38,6 +40,7 @@ type patientFS struct {
 	life     atomic.Pointer[context.Context] // nil while the store opens, which had better fail
 	short    atomic.Pointer[error]           // why something waits
 	resumeAt atomic.Pointer[time.Time]       // of compactions
+	pause    atomic.Bool                     // before the next table is made
 	warnings rate.Sometimes
 }
 
@@ -52,6 +55,9 @@ func (fs *patientFS) shortage() error {
 	}
 	return nil
 }
+
+// pauseNextTable keeps Pebble from repeating a failed flush or compaction as fast as it can.
+func (fs *patientFS) pauseNextTable() { fs.pause.Store(true) }
 
 func (fs *patientFS) alive() bool {
 	life := fs.life.Load()
@@ -100,6 +106,9 @@ func (fs *patientFS) OpenDir(name string) (vfs.File, error) {
 
 func (fs *patientFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	create := func() (vfs.File, error) { return fs.FS.Create(name, category) }
+	if (category == flush || category == compaction) && fs.pause.Swap(false) {
+		time.Sleep(retryEvery)
+	}
 	if category != compaction {
 		return fs.openToWrite(create)
 	}

@@ -39,15 +39,32 @@ func (s *Scratch) Close() error { return s.store.Close() }
 // Room is that of a Store.
 func (s *Scratch) Room() error { return s.store.Room() }
 
+// Space is that of a Store.
+func (s *Scratch) Space() Space { return s.store.Space() }
+
+// Health is that of a Store.
+func (s *Scratch) Health() error { return s.store.Health() }
+
+// Failed is that of a Store.
+func (s *Scratch) Failed() <-chan struct{} { return s.store.Failed() }
+
+// Err is that of a Store.
+func (s *Scratch) Err() error { return s.store.Err() }
+
+// FailIfUnhealthy is that of a Store.
+func (s *Scratch) FailIfUnhealthy() { s.store.FailIfUnhealthy() }
+
 // clear drops a range of keys, and has its space reclaimed.
 func (s *Store) clear(start, end []byte) error {
-	held, err := s.db.EstimateDiskUsage(start, end)
-	if err != nil {
-		return err
-	}
-	s.waste.add(start, int(held)+1)
-	s.waste.add(end, 0)
-	return s.db.DeleteRange(start, end, pebble.NoSync)
+	return s.write(func() error {
+		held, err := s.db.EstimateDiskUsage(start, end)
+		if err != nil {
+			return err
+		}
+		s.waste.add(start, int(held)+1)
+		s.waste.add(end, 0)
+		return s.db.DeleteRange(start, end, pebble.NoSync)
+	})
 }
 
 // A Section is a queue.Store with keys of its own inside a Scratch.

@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -13,20 +12,6 @@ const (
 	reclaimEvery = 2 * time.Second
 	reclaimLeast = 4 << 20
 )
-
-// Room says no while the disk has less free space than the reserve. Acknowledgements
-// and compaction write too, so new messages must stop well before the disk is full.
-func (s *Store) Room() error {
-	usage, err := s.options.FS.GetDiskUsage(s.options.Dir)
-	if err != nil {
-		return fmt.Errorf("the free space of the gateway's disk cannot be read: %w", err)
-	}
-	if usage.AvailBytes < uint64(s.options.Reserve) {
-		return fmt.Errorf("the gateway's disk has %d MiB free, under the reserve of %d MiB; consume messages, free some space, or lower queues.disk-reserve",
-			usage.AvailBytes>>20, s.options.Reserve>>20)
-	}
-	return s.files.shortage()
-}
 
 // waste is what has been freed since space was last reclaimed, and between which keys.
 type waste struct {

@@ -10,7 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -25,39 +25,59 @@ type Options struct {
 	Reserve int64 // free bytes below which Room says no
 	Logger  *slog.Logger
 	FS      vfs.FS // nil for the operating system's
+	// StallAfter is how long an operation may wait for the disk before the store is unhealthy; 0 for 10 s.
+	StallAfter time.Duration
 
 	scratch, moving bool
 }
 
 // A Store implements queue.Store in one folder, which it locks.
 type Store struct {
-	options Options
-	files   *patientFS
-	db      *pebble.DB
-	lock    *pebble.Lock
-	waste   waste
-	tally   *tally                // nil in a Scratch
-	damage  atomic.Pointer[error] // the first that was found while it was open
+	options  Options
+	files    *patientFS
+	db       *pebble.DB
+	lock     *pebble.Lock
+	waste    waste
+	tally    *tally // nil in a Scratch
+	watchdog *watchdog
+	gauge    *spaceGauge
 
-	stop      context.CancelFunc
-	reclaimer sync.WaitGroup
+	writes       sync.WaitGroup // those that are in Pebble, whether or not their callers still wait
+	stop         context.CancelFunc
+	workers      sync.WaitGroup // the reclaimer and the gauge
+	stopWatchdog func()         // returns once it has stopped
 }
 
 // Open opens the store in options.Dir, or makes one there.
 func Open(options Options) (*Store, error) {
 	options.FS = cmp.Or(options.FS, vfs.Default)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.StallAfter = cmp.Or(options.StallAfter, defaultStallAfter)
 	files := newPatientFS(options.FS, options.Logger)
 	options.FS = files
-	s := &Store{options: options, files: files}
+	s := &Store{options: options, files: files, watchdog: newWatchdog(options, files)}
+	s.gauge = newSpaceGauge(s.readFreeSpace)
 	if err := s.open(); err != nil {
 		return nil, fmt.Errorf("store %s: %w", options.Dir, err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	files.life.Store(&ctx)
-	s.reclaimer.Go(func() { s.reclaim(ctx) })
+	s.gauge.measure()
+	s.workers.Go(func() { s.reclaim(ctx) })
+	s.workers.Go(func() { s.gauge.run(ctx) })
+	s.startWatchdog()
 	return s, nil
+}
+
+func (s *Store) startWatchdog() {
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { s.watchdog.run(ctx) })
+	s.stopWatchdog = func() {
+		stop()
+		running.Wait()
+	}
 }
 
 func (s *Store) open() (err error) {
@@ -85,7 +105,7 @@ func (s *Store) open() (err error) {
 	options := &pebble.Options{
 		FS: fs, Lock: s.lock, Logger: logger{s.options.Logger, s.files},
 		ErrorIfNotExists:   used || holdsData(fs, dir), // lost files must not read as an empty store
-		EventListener:      &pebble.EventListener{DataCorruption: s.noteDamage},
+		EventListener:      &pebble.EventListener{DataCorruption: s.noteDamage, BackgroundError: s.watchdog.noteBackgroundError},
 		Merger:             summer,
 		DisableWAL:         s.options.scratch,
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
@@ -124,10 +144,33 @@ func byKind(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
 	return pebble.SpanPolicy{}, end, nil
 }
 
-// Close ends the store's work and unlocks its folder.
+// Close ends the store's work and unlocks its folder. If the disk holds that up, Close
+// returns the cause, and the rest happens if the disk ever answers. All that was
+// committed with sync is safe either way.
 func (s *Store) Close() error {
+	s.stopWatchdog()
+	patience := closePatience * s.options.StallAfter
+	if s.Health() != nil {
+		patience = s.options.StallAfter
+	}
+	closed := make(chan error, 1)
+	go func() { closed <- s.close() }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(patience):
+		cause := cmp.Or(s.Health(), errors.New("its disk does not answer; check the disk and the kernel's log"))
+		return fmt.Errorf("store %s: it cannot be closed: %w", s.options.Dir, cause)
+	}
+}
+
+// closePatience is how many times StallAfter a healthy store has to close, since Pebble first finishes its compactions.
+const closePatience = 6
+
+func (s *Store) close() error {
+	s.writes.Wait()
 	s.stop()
-	s.reclaimer.Wait()
+	s.workers.Wait()
 	err := s.db.Close()
 	if s.tally != nil {
 		err = errors.Join(err, s.tally.close())
@@ -137,6 +180,7 @@ func (s *Store) Close() error {
 
 // Get returns a key's value, or nil if it has none.
 func (s *Store) Get(key []byte) ([]byte, error) {
+	defer s.watchdog.end(s.watchdog.begin("a read"))
 	value, closer, err := s.db.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
@@ -149,6 +193,8 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 
 // Scan visits the keys with a prefix, in order from start. The prefix must not end in 0xff.
 func (s *Store) Scan(prefix, start []byte, visit func(key, value []byte) bool) error {
+	scan := s.watchdog.begin("a read")
+	defer s.watchdog.end(scan)
 	end := slices.Clone(prefix)
 	end[len(end)-1]++
 	keys, err := s.db.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: end})
@@ -156,19 +202,16 @@ func (s *Store) Scan(prefix, start []byte, visit func(key, value []byte) bool) e
 		return err
 	}
 	for more := keys.SeekGE(start); more; {
+		scan.progress()
 		value, err := keys.ValueAndErr() // Close returns that too
 		more = err == nil && visit(keys.Key(), value) && keys.Next()
 	}
 	return s.explain(keys.Close())
 }
 
-// Commit makes all the writes or none.
+// Commit makes all the writes or none. After an error it may be either.
 func (s *Store) Commit(writes []queue.Write, sync bool) error {
-	if damage := s.damage.Load(); damage != nil {
-		return *damage
-	}
 	batch := s.db.NewBatch()
-	defer batch.Close()
 	for _, w := range writes {
 		var err error
 		if w.Frees > 0 {
@@ -180,14 +223,36 @@ func (s *Store) Commit(writes []queue.Write, sync bool) error {
 			err = batch.Set(w.Key, w.Value, nil)
 		}
 		if err != nil {
-			return err
+			return errors.Join(err, batch.Close())
 		}
 	}
 	options := &pebble.WriteOptions{Sync: sync}
-	if s.tally == nil {
-		return batch.Commit(options)
+	return s.write(func() error {
+		defer batch.Close()
+		if s.tally == nil {
+			return batch.Commit(options)
+		}
+		return s.tally.commit(batch, options)
+	})
+}
+
+// write makes a call that Pebble may hold up for ever, and cannot cancel. It does
+// so on another goroutine, so that the caller is freed if the store fails meanwhile.
+func (s *Store) write(call func() error) error {
+	if err := s.Err(); err != nil {
+		return err
 	}
-	return s.tally.commit(batch, options)
+	result := make(chan error, 1)
+	s.writes.Go(func() {
+		defer s.watchdog.end(s.watchdog.begin("a commit"))
+		result <- call()
+	})
+	select {
+	case err := <-result:
+		return err
+	case <-s.Failed():
+		return s.Err()
+	}
 }
 
 // logger passes Pebble's words on. Pebble cannot go on after a failed commit.

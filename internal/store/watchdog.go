@@ -1,0 +1,219 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// defaultStallAfter is far above what a commit takes on a busy disk.
+const defaultStallAfter = 10 * time.Second
+
+// The watchdog counts ticks instead of reading a clock, so that a process
+// that was paused does not wake to find its disk stalled.
+const (
+	// stallTicks is Options.StallAfter, in ticks.
+	stallTicks = 10
+	// A background error in one tick may be a hiccup. In unhealthyTicks it is
+	// reported, and in fatalTicks the store fails.
+	unhealthyTicks = 2
+	fatalTicks     = 3 * stallTicks
+)
+
+// exitAfter is how long the owner of a failed store has to close it. A goroutine
+// that is stuck in a read cannot be freed, and would hold up the shutdown for ever.
+const exitAfter = time.Minute
+
+// A watchdog notices that the store has stopped making progress, which Pebble never
+// reports: it retries a failed flush or compaction for ever, and commits wait meanwhile.
+//
+// A stall may pass, so it only makes the store unhealthy. Damage, and background
+// errors that go on, make it fail for good.
+type watchdog struct {
+	tick   time.Duration
+	remedy string // for a store that has failed
+	log    *slog.Logger
+	files  *patientFS
+	exit   func(cause error) // ends the process
+
+	failed    chan struct{} // closed once failure is set
+	failure   atomic.Pointer[error]
+	unhealthy atomic.Pointer[error] // as of the last tick
+	errorLogs rate.Sometimes
+
+	mu         sync.Mutex
+	operations map[*operation]struct{}
+	lastError  error // of Pebble's background work, until it has been quiet for stallTicks
+	errorTicks int   // in which there has been one
+	quietTicks int   // since the last
+}
+
+// An operation is a call that may wait for the disk.
+type operation struct {
+	name  string
+	ticks atomic.Int32 // since it last made progress
+}
+
+func (o *operation) progress() { o.ticks.Store(0) }
+
+func newWatchdog(options Options, files *patientFS) *watchdog {
+	w := &watchdog{
+		tick: options.StallAfter / stallTicks, remedy: "restore a back-up", log: options.Logger, files: files,
+		failed: make(chan struct{}), operations: make(map[*operation]struct{}), errorLogs: rate.Sometimes{Interval: time.Minute},
+	}
+	if options.scratch {
+		w.remedy = scratchRemedy
+	}
+	w.exit = func(cause error) {
+		logger{w.log, files}.Fatalf("the gateway has not stopped since its store failed: %v", cause)
+	}
+	return w
+}
+
+// begin watches an operation until end is called with it.
+func (w *watchdog) begin(name string) *operation {
+	o := &operation{name: name}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.operations[o] = struct{}{}
+	return o
+}
+
+func (w *watchdog) end(o *operation) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.operations, o)
+}
+
+// noteBackgroundError is told of each flush or compaction that fails. Pebble holds its lock meanwhile.
+func (w *watchdog) noteBackgroundError(err error) {
+	w.files.pauseNextTable()
+	if isShortage(err) { // it passes once somebody frees something
+		logger{w.log, w.files}.Errorf("%v", err)
+		return
+	}
+	w.errorLogs.Do(func() { w.log.Error("the store cannot write its tables, and tries again", "cause", err) })
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.lastError == nil || w.quietTicks > 0 {
+		w.errorTicks++
+	}
+	w.lastError = err
+	w.quietTicks = 0
+}
+
+// fail ends the store's service. Only the first cause counts.
+func (w *watchdog) fail(cause error) {
+	if w.failure.CompareAndSwap(nil, &cause) {
+		w.log.Error("store: " + cause.Error())
+		close(w.failed)
+	}
+}
+
+// run checks the store at each tick until ctx ends.
+func (w *watchdog) run(ctx context.Context) {
+	ticks := time.NewTicker(w.tick)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks.C:
+			w.check()
+		case <-w.failed:
+			w.awaitClose(ctx)
+			return
+		}
+	}
+}
+
+func (w *watchdog) awaitClose(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(exitAfter):
+		w.exit(*w.failure.Load())
+	}
+}
+
+func (w *watchdog) check() {
+	problem, fatal := w.diagnose()
+	switch {
+	case fatal:
+		w.fail(problem)
+	case problem != nil:
+		if w.unhealthy.Swap(&problem) == nil {
+			w.log.Error("kept messages are held up", "cause", problem)
+		}
+	default:
+		if w.unhealthy.Swap(nil) != nil {
+			w.log.Info("the store works again")
+		}
+	}
+}
+
+// diagnose counts one tick, and says what is wrong, if anything.
+func (w *watchdog) diagnose() (problem error, fatal bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var slowest string
+	var waited int32
+	for o := range w.operations {
+		ticks := o.ticks.Add(1)
+		if ticks > waited {
+			slowest, waited = o.name, ticks
+		}
+	}
+	w.quietTicks++
+	if w.quietTicks > stallTicks {
+		w.lastError, w.errorTicks = nil, 0
+	}
+
+	shortage := w.files.shortage()
+	switch {
+	case w.errorTicks >= unhealthyTicks:
+		problem = fmt.Errorf("the gateway's store keeps failing to write its tables (%w); repair or replace the disk, and if files are damaged, %s", w.lastError, w.remedy)
+		return problem, w.errorTicks >= fatalTicks
+	case waited <= stallTicks:
+		return nil, false
+	case shortage != nil:
+		return shortage, false
+	}
+	return fmt.Errorf("the gateway's disk has stalled: %s has waited for %v; check the disk, its free space and the kernel's log, or move the data folder to another disk",
+		slowest, time.Duration(waited-1)*w.tick), false
+}
+
+// Health says why the store makes no progress, if so. It does not touch the disk.
+func (s *Store) Health() error {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	if problem := s.watchdog.unhealthy.Load(); problem != nil {
+		return *problem
+	}
+	return nil
+}
+
+// Failed is closed when the store has failed for good. Its commits then return Err,
+// also those that were waiting. The owner must close the store: after a minute without
+// that, the process ends.
+func (s *Store) Failed() <-chan struct{} { return s.watchdog.failed }
+
+// Err returns the cause and the remedy once the store has failed, and nil before.
+func (s *Store) Err() error {
+	if failure := s.watchdog.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
+}
+
+// FailIfUnhealthy stops waiting for a store that makes no progress. It is for a shutdown, which would wait with it.
+func (s *Store) FailIfUnhealthy() {
+	if err := s.Health(); err != nil {
+		s.watchdog.fail(err)
+	}
+}
