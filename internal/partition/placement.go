@@ -42,8 +42,9 @@ type placement struct {
 	heirs   []string      // by partition: who is due it
 
 	beats, heldUntil int
-	leaving, cramped bool
+	leaving          bool
 	leftAt           int
+	diskState
 }
 
 // A lease is one gateway's hold on a partition. Each Standing that names it renews it.
@@ -80,7 +81,7 @@ func (q *Queues) beat() {
 		q.heldUntil = q.beats + holdBeats
 	}
 	maps.DeleteFunc(q.leases, func(_ lease, renewed int) bool { return q.beats-renewed > cluster.LeaseBeats })
-	q.cramped = q.config.Scratch.Room() != nil
+	q.reviewDisk()
 	q.recallExiles()
 	q.weigh()
 	q.place()
@@ -114,14 +115,15 @@ func (q *Queues) mayClaim(partition int, owner string) bool {
 // place acts on all that is known of the gateways. It follows each change, and each beat.
 func (q *Queues) place() {
 	fit := q.node.Ready() == nil
-	q.findHeirs(fit && !q.leaving)
+	able := fit && !q.stalled
+	q.findHeirs(able && !q.leaving)
 	for partition, t := range q.tenures {
-		mine := q.heirs[partition] == q.node.ID
+		mine := q.heirs[partition] == q.node.ID && !q.leavesToOwner(partition)
 		switch {
 		case t == nil && mine:
 			q.tenures[partition] = q.begin(partition)
 		case t == nil:
-		case !fit, q.routes[partition].epoch > t.epoch && t.epoch > 0, q.leaving && q.beats > q.leftAt+heirBeats+releaseBeats:
+		case !able, q.routes[partition].epoch > t.epoch && t.epoch > 0, q.leaving && q.beats > q.leftAt+heirBeats+releaseBeats:
 			t.abort()
 		case mine:
 			t.nudged.Ring()
@@ -130,21 +132,27 @@ func (q *Queues) place() {
 		}
 	}
 	before := q.self.standing
-	if q.self.standing = q.standing(fit); !sameStanding(before, q.self.standing) {
+	if q.self.standing = q.standing(able); !sameStanding(before, q.self.standing) {
 		q.announce()
 	}
 	q.steer(fit)
 }
 
-func (q *Queues) findHeirs(self bool) {
-	byCramp := make(map[bool][]string)
-	if self {
-		byCramp[q.cramped] = []string{q.node.ID}
-	}
+// willingPeers returns the other gateways that want a share, and either are cramped or are not.
+// One that is late is left out, so that its heirs are ready when its lease ends.
+func (q *Queues) willingPeers(cramped bool) (ids []string) {
 	for _, p := range q.peers {
-		if s := p.standing; s.GetWilling() && !p.trunk.Late() { // so that its heirs are ready when its lease ends
-			byCramp[s.Cramped] = append(byCramp[s.Cramped], p.id)
+		if p.standing.GetWilling() && p.standing.Cramped == cramped && !p.trunk.Late() {
+			ids = append(ids, p.id)
 		}
+	}
+	return ids
+}
+
+func (q *Queues) findHeirs(self bool) {
+	byCramp := map[bool][]string{false: q.willingPeers(false), true: q.willingPeers(true)}
+	if self {
+		byCramp[q.cramped] = append(byCramp[q.cramped], q.node.ID)
 	}
 	willing := byCramp[false]
 	if len(willing) == 0 { // consumers must be able to make room
@@ -156,13 +164,18 @@ func (q *Queues) findHeirs(self bool) {
 }
 
 func (q *Queues) heirWaits(partition int) bool {
-	return slices.ContainsFunc(q.peers[q.heirs[partition]].standing.Holdings, func(h *call.Holding) bool {
+	heir := q.peers[q.heirs[partition]]
+	return heir != nil && slices.ContainsFunc(heir.standing.Holdings, func(h *call.Holding) bool {
 		return int(h.Partition) == partition && h.Waiting
 	})
 }
 
-func (q *Queues) standing(fit bool) *call.Standing {
-	standing := &call.Standing{Willing: fit && !q.leaving, Cramped: q.cramped}
+func (q *Queues) standing(able bool) *call.Standing {
+	standing := &call.Standing{Willing: able && !q.leaving, Cramped: q.cramped}
+	if q.stalled {
+		// Its tenures are stuck in the disk and cannot release their logs, so it lets their leases run out.
+		return standing
+	}
 	for partition, t := range q.tenures {
 		if t != nil {
 			standing.Holdings = append(standing.Holdings, &call.Holding{

@@ -76,7 +76,7 @@ func (t *tenure) run(writing, serving context.Context) (err error) {
 func (t *tenure) await(ctx context.Context, log *journal.Journal) bool {
 	q, complaint := t.queues, ""
 	for {
-		err := log.CatchUp(ctx)
+		err := log.CatchUpWhile(ctx, func() error { return q.roomToRead(log) })
 		if err == nil {
 			err = checkNotMoving(log)
 		}
