@@ -139,18 +139,29 @@ func (m *member) queueIn(partition int) string {
 // fillPartition keeps so many MiB there, which do not compress.
 func (m *member) fillPartition(partition, mebibytes int) {
 	body := make([]byte, 128<<10)
+	var receipts []<-chan *wire.Failure
 	for i := range 8 * mebibytes {
 		rand.Read(body)
-		m.kept(m.keep(m.queueIn(partition), strconv.Itoa(i), body))
+		receipts = append(receipts, m.keep(m.queueIn(partition), strconv.Itoa(i), body))
 	}
+	m.kept(receipts...)
 }
 
 const testReserve = 64 << 20
 
-func TestAGatewayWithTooSmallADiskStaysOutUntilItHasRoom(t *testing.T) {
+// twoLargePartitions returns the settings of a cluster for a test that writes more than a store holds in memory.
+func twoLargePartitions(t *testing.T) cluster.Settings {
+	if testing.Short() {
+		t.Skip("it writes tens of megabytes, which takes Pebble minutes under the race detector")
+	}
 	t.Parallel()
 	settings := natsrig.New(t, 1).Settings(2)
 	settings.Lease = time.Second
+	return settings
+}
+
+func TestAGatewayWithTooSmallADiskStaysOutUntilItHasRoom(t *testing.T) {
+	settings := twoLargePartitions(t)
 	largeDisk := newSizedDisk(1 << 40)
 	large, _ := startOnDisk(t, settings, store.Options{FS: largeDisk, Reserve: testReserve})
 	large.fillPartition(0, 16)
@@ -175,9 +186,7 @@ func TestAGatewayWithTooSmallADiskStaysOutUntilItHasRoom(t *testing.T) {
 }
 
 func TestTheLastGatewayDoesNotFillItsDiskWithALogThatCannotFit(t *testing.T) {
-	t.Parallel()
-	settings := natsrig.New(t, 1).Settings(2)
-	settings.Lease = time.Second
+	settings := twoLargePartitions(t)
 	large, _ := startOnDisk(t, settings, store.Options{FS: newSizedDisk(1 << 40)})
 	large.fillPartition(0, 16)
 	large.kept(large.keep(large.queueIn(1), "short log", nil))
@@ -199,9 +208,7 @@ func TestTheLastGatewayDoesNotFillItsDiskWithALogThatCannotFit(t *testing.T) {
 }
 
 func TestAGatewayWhoseDiskStallsLosesItsPartitionsUntilItAnswers(t *testing.T) {
-	t.Parallel()
-	settings := natsrig.New(t, 1).Settings(2)
-	settings.Lease = time.Second
+	settings := twoLargePartitions(t)
 	var stalling atomic.Bool
 	answers := make(chan struct{})
 	disk := errorfs.Wrap(newSizedDisk(1<<40), errorfs.InjectorFunc(func(errorfs.Op) error {

@@ -26,7 +26,7 @@ func OpenScratch(options Options) (*Scratch, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.clear([]byte{0}, []byte{0xff}); err != nil {
+	if err := s.clear([]byte{0}, []byte{0xff}, 0); err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -54,14 +54,15 @@ func (s *Scratch) Err() error { return s.store.Err() }
 // FailIfUnhealthy is that of a Store.
 func (s *Scratch) FailIfUnhealthy() { s.store.FailIfUnhealthy() }
 
-// clear drops a range of keys, and has its space reclaimed.
-func (s *Store) clear(start, end []byte) error {
+// clear drops a range of keys, and has its space reclaimed. Up to unflushed bytes of
+// it may be in no table yet, and can still reach one after the call.
+func (s *Store) clear(start, end []byte, unflushed int64) error {
 	return s.write(func() error {
 		held, err := s.db.EstimateDiskUsage(start, end)
 		if err != nil {
 			return err
 		}
-		s.waste.add(start, int(held)+1)
+		s.waste.add(start, int(held)+int(unflushed)+1)
 		s.waste.add(end, 0)
 		return s.db.DeleteRange(start, end, pebble.NoSync)
 	})
@@ -69,13 +70,14 @@ func (s *Store) clear(start, end []byte) error {
 
 // A Section is a queue.Store with keys of its own inside a Scratch.
 type Section struct {
-	store  *Store
-	prefix []byte // ends in 0
+	store   *Store
+	prefix  []byte       // ends in 0
+	written atomic.Int64 // bytes since it was last cleared
 }
 
 // Section returns a new, empty one.
 func (s *Scratch) Section() *Section {
-	return &Section{s.store, slices.Clip(append(binary.BigEndian.AppendUint64(nil, s.sections.Add(1))[2:], 0))}
+	return &Section{store: s.store, prefix: slices.Clip(append(binary.BigEndian.AppendUint64(nil, s.sections.Add(1))[2:], 0))}
 }
 
 // Get returns a key's value, or nil if it has none.
@@ -93,6 +95,7 @@ func (s *Section) Commit(writes []queue.Write, _ bool) error {
 	writes = slices.Clone(writes)
 	for i := range writes {
 		writes[i].Key = slices.Concat(s.prefix, writes[i].Key)
+		s.written.Add(int64(len(writes[i].Key) + len(writes[i].Value)))
 	}
 	return s.store.Commit(writes, false)
 }
@@ -104,5 +107,5 @@ func (s *Section) Room() error { return s.store.Room() }
 func (s *Section) Clear() error {
 	end := slices.Clone(s.prefix)
 	end[len(end)-1]++
-	return s.store.clear(s.prefix, end)
+	return s.store.clear(s.prefix, end, min(s.written.Swap(0), memTables*memTableSize))
 }

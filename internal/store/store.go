@@ -19,6 +19,12 @@ import (
 	"github.com/mooring/mooring/internal/queue"
 )
 
+// Pebble holds up to memTables tables of memTableSize bytes in memory. When all are full, commits wait for a flush.
+const (
+	memTables    = 4
+	memTableSize = 8 << 20
+)
+
 // Options say where a store lives.
 type Options struct {
 	Dir     string
@@ -109,7 +115,7 @@ func (s *Store) open() (err error) {
 		Merger:             summer,
 		DisableWAL:         s.options.scratch,
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
-		CacheSize:          32 << 20, MemTableSize: 8 << 20, MemTableStopWritesThreshold: 4,
+		CacheSize:          32 << 20, MemTableSize: memTableSize, MemTableStopWritesThreshold: memTables,
 		MaxOpenFiles: 128, // links must not be able to take the descriptors that it needs
 	}
 	options.Levels[0].BlockSize, options.Levels[0].FilterPolicy = 16<<10, bloom.FilterPolicy(10)
