@@ -1,4 +1,4 @@
-// Package await has the two ways in which a goroutine's loop waits: for a time, and for work.
+// Package await has the ways in which goroutines wait: for a time, for work, and for room.
 package await
 
 import (

@@ -22,6 +22,7 @@ const (
 	fieldType protowire.Number = iota + 1
 	fieldBody
 	fieldBodyKind
+	fieldReplyTo protowire.Number = 6
 )
 
 // Size returns how much Append adds.
@@ -55,4 +56,42 @@ func (c *Brief) Parse(b []byte) bool {
 		b, c.Kind = nil, wire.BodyKind(b[1])
 	}
 	return len(b) == 0
+}
+
+// ReplyTo returns the reply-to of an encoded Content, as unmarshalling it would. A content
+// that is malformed has none, since its receiver cannot read it.
+func ReplyTo(content []byte) (replyTo []byte) {
+	for len(content) > 0 {
+		field, value, n := protofield.Short(content)
+		if n == 0 {
+			field, value, n = consumeField(content)
+		}
+		if n < 0 {
+			return nil
+		}
+		if field == fieldReplyTo {
+			replyTo = value
+		}
+		content = content[n:]
+	}
+	return replyTo
+}
+
+// consumeField returns the size of the field that b starts with, which is negative if that
+// is malformed. It returns the number and the value only of a field that holds bytes.
+func consumeField(b []byte) (field protowire.Number, value []byte, size int) {
+	field, kind, tagSize := protowire.ConsumeTag(b)
+	if tagSize < 0 {
+		return 0, nil, tagSize
+	}
+	if kind == protowire.BytesType {
+		value, size = protowire.ConsumeBytes(b[tagSize:])
+	} else {
+		size = protowire.ConsumeFieldValue(field, kind, b[tagSize:])
+		field = 0
+	}
+	if size < 0 {
+		return 0, nil, size
+	}
+	return field, value, tagSize + size
 }

@@ -39,6 +39,8 @@ func (g *Gateway) accept(ctx context.Context, listener net.Listener, serve func(
 			turnAway(conn, "it is short of descriptors; raise the limit on open files")
 		case connections-g.registered.Load() >= maxUnregistered:
 			turnAway(conn, "too many connections have yet to register; lower gateway.register-timeout or gateway.admit-rate")
+		case g.queues.Backlog() >= maxQueuesBacklog:
+			turnAway(conn, "its store has been stalled while very many links came and went; see why /readyz fails")
 		default:
 			g.connections.Add(1)
 			g.serving.Add(1)

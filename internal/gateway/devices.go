@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/name"
 	"github.com/mooring/mooring/internal/queue"
 	"github.com/mooring/mooring/internal/token"
 	"github.com/mooring/mooring/pkg/wire"
@@ -69,9 +70,9 @@ func (l *link) checkCommand(m *queue.Message) *wire.Failure {
 	if replyTo == "" {
 		return nil
 	}
-	// The gateway will write there, which must not give the sender a reach that it lacks.
+	// The gateway itself will write there, so no grant of a receiver guards the servers' own destinations.
 	failure := l.checkSend(replyTo)
-	if failure != nil && (l.checkReceive(replyTo) != nil || !token.MaySend(new(wire.Claims), replyTo)) {
+	if failure != nil && (name.CheckDestination(replyTo) != nil || !token.MaySend(new(wire.Claims), replyTo)) {
 		return wire.Fail(failure.Code, "reply-to: %s", failure.Text)
 	}
 	return nil

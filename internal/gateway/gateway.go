@@ -25,6 +25,7 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/await"
 	"github.com/mooring/mooring/internal/park"
 	"github.com/mooring/mooring/internal/presence"
 	"github.com/mooring/mooring/internal/queue"
@@ -92,7 +93,9 @@ type Gateway struct {
 	porter      porter
 	connections atomic.Int64 // registered or not
 	registered  atomic.Int64
-	backlog     atomic.Int64 // bytes of notifications held for all links
+	backlog     atomic.Int64  // bytes of notifications held for all links
+	calls       atomic.Int64  // the cost of all links' calls that the queues have yet to answer
+	pending     *await.Budget // bytes of the sends among those
 	inquiries   atomic.Int64
 	draining    atomic.Bool
 }
@@ -103,6 +106,7 @@ func New(options Options) (*Gateway, error) {
 		options.Clock = time.Now
 	}
 	g := &Gateway{options: options, settings: options.Settings, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler))}
+	g.pending = await.NewBudget(g.settings.TotalPending, stallPatience)
 	g.complaints.First, g.complaints.Interval = 10, 10*time.Second
 	if g.settings.TLS {
 		config, err := options.Key.ServerTLS()

@@ -230,6 +230,7 @@ func (guest *Guest) work(now time.Time) error {
 		if err := frames.Feed(l.out.Take(), func(kind wire.Kind, payload []byte) error { return guest.adapter.Deliver(now, kind, payload) }); err != nil {
 			return err
 		}
+		l.Wrote()
 	} else if !now.Before(guest.by) {
 		return os.ErrDeadlineExceeded
 	}

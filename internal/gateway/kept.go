@@ -5,10 +5,26 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/mooring/mooring/internal/await"
 	"github.com/mooring/mooring/internal/fastwire"
 	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/token"
 	"github.com/mooring/mooring/pkg/wire"
 )
+
+// queueing is the part of a link that only deliveries and heavy use of the queues need.
+// It is made on first use, since most links are idle and each pays for every byte.
+type queueing struct {
+	deliveries deliveries
+	answered   await.Bell // rings when the queues have answered one of its calls
+}
+
+func (l *link) needQueueing() *queueing {
+	if l.queueing.Load() == nil {
+		l.queueing.CompareAndSwap(nil, &queueing{deliveries: deliveries{written: make(map[uint64]uint64)}, answered: await.NewBell()})
+	}
+	return l.queueing.Load()
+}
 
 // A transaction is what a link has staged since its last commit.
 type transaction struct {
@@ -70,7 +86,7 @@ func (l *link) newMessage(in *fastwire.Live) (*queue.Message, *wire.Failure) {
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a body of %d bytes, limit %d; split it or raise gateway.max-body", len(m.Decoded.Body), limit)
 	}
 	if failure == nil {
-		failure = l.checkCommand(m)
+		failure = cmp.Or(token.CheckReplyTo(l.claims, l.client, m.Decoded.ReplyTo), l.checkCommand(m))
 	}
 	return m, failure
 }
@@ -82,11 +98,35 @@ func (l *link) keep(batch *queue.Batch, cost int) error {
 	case l.unanswered.Add(int32(cost)) >= int32(wire.KeptWindow+cost):
 		return wire.Fail(wire.Code_CODE_PROTOCOL, "it sent over %d MiB of kept messages without waiting for answers", wire.KeptWindow>>20)
 	}
-	batch.Client = l.client
-	l.g.queues.Keep(batch, func(failure *wire.Failure) {
+	if err := l.beginCall(cost); err != nil {
+		return err
+	}
+	id := batch.ID
+	answer := func(failure *wire.Failure) {
 		l.unanswered.Add(int32(-cost))
-		l.queueAnswer(batch.ID, failure)
-	})
+		l.queueAnswer(id, failure)
+		l.endCall(cost)
+	}
+	batch.Client = l.client
+	if batch.Refusal == nil && l.g.pending.Acquire(int64(cost)) {
+		l.g.queues.Keep(batch, func(failure *wire.Failure) {
+			l.g.pending.Release(int64(cost))
+			answer(failure)
+		})
+		return nil
+	}
+	if batch.Refusal == nil {
+		batch.Refusal = l.g.tooMuchPending()
+		l.g.metrics.busy.Inc()
+		if int(l.unanswered.Load()) == cost && batch.Chain != queue.CommitChain {
+			answer(batch.Refusal) // No earlier answer is due, so this one need not wait for the store.
+			l.touch(l)
+			return nil
+		}
+	}
+	// The refusal goes through the queues, so that it overtakes no answer to an earlier batch.
+	batch.Messages = nil
+	l.g.queues.Keep(batch, answer)
 	return nil
 }
 
@@ -94,7 +134,14 @@ func (l *link) onSettle(settle *wire.Settle) error {
 	if len(settle.Tags) > wire.MaxTransactionSteps {
 		return tooManySteps
 	}
-	l.g.queues.Settle(l.client, settle, func() { l.queueAnswer(settle.Id, nil) })
+	bytes := 8 * len(settle.Tags)
+	if err := l.beginCall(bytes); err != nil {
+		return err
+	}
+	l.g.queues.Settle(l.client, settle, func() {
+		l.queueAnswer(settle.Id, nil)
+		l.endCall(bytes)
+	})
 	return nil
 }
 
@@ -109,9 +156,4 @@ func (l *link) queueAnswer(id uint64, failure *wire.Failure) {
 		b = wire.AppendHeader(b, wire.KindAnswer, 1+protowire.SizeVarint(id))
 		return protowire.AppendVarint(protowire.AppendTag(b, fieldID, protowire.VarintType), id)
 	})
-}
-
-// deliver is the link's queue.Sink.
-func (l *link) deliver(envelope []byte) {
-	l.append(len(envelope), func(b []byte) []byte { return append(wire.AppendHeader(b, wire.KindKept, len(envelope)), envelope...) })
 }

@@ -46,6 +46,7 @@ type link struct {
 	expires    atomic.Int64                 // its token, as last renewed
 	unanswered atomic.Int32                 // the cost of its kept messages in flight
 	asking     atomic.Int32                 // its requests in flight
+	queueing   atomic.Pointer[queueing]     // nil until it needs that
 
 	// The Receiver's own.
 	selectors     int32 // bytes in the subscriptions' selectors
@@ -62,7 +63,8 @@ type link struct {
 
 	// mu also guards the link's outlets and flows. No other link's is taken while it is held.
 	mu          sync.Mutex
-	backlog     int // bytes that its outlets hold
+	backlog     int32        // bytes that its outlets hold
+	calls       atomic.Int32 // the cost of its calls that the queues have yet to answer; not guarded, but placed here to fill padding
 	flows       map[string]*flow
 	owing       []*flow
 	serving     map[uint64]*request
@@ -81,7 +83,7 @@ func newLink(g *Gateway, socket net.Conn, tok *token.Token, hello *wire.Hello) *
 	l.savedKey = cmp.Or(hello.SavedKeyId, tok.Claims.KeyId)
 	l.expires.Store(tok.Claims.Expires)
 	l.heard.Store(true)
-	l.inbox = outlet{link: l, routes: []string{l.name}, credit: int(min(hello.Live, maxCredit))}
+	l.inbox = outlet{link: l, routes: []string{l.name}, credit: int32(min(hello.Live, maxCredit))}
 	if tok.Claims.Shared {
 		l.inbox.routes = append(l.inbox.routes, tok.Claims.Name)
 	}

@@ -9,7 +9,7 @@ import (
 
 type metrics struct {
 	messages                         [wire.KindRelay + 1]prometheus.Counter
-	opened                           prometheus.Counter
+	opened, busy                     prometheus.Counter
 	closed, refused, dropped, failed *prometheus.CounterVec
 	slow                             prometheus.Gauge
 }
@@ -29,6 +29,7 @@ func newMetrics(g *Gateway, registry prometheus.Registerer) *metrics {
 
 	m := &metrics{
 		opened: set.Counter("links_opened_total", "Links that registered."),
+		busy:   set.Counter("sends_busy_total", "Sends and transactions that were refused because gateway.total-pending was waiting for a stalled store."),
 		slow:   set.Gauge("slow_links", "Links that live messages are waiting for."),
 		closed: set.Counters("links_closed_total", "Registered links that closed.", "reason",
 			"bye", "cut", "idle", "slow", "protocol", "too_large", "replaced", "refused", "shutdown"),

@@ -17,6 +17,8 @@ type run struct {
 	to       []byte
 	contents [][]byte
 	cost     int
+	// forbidden says that their reply-to is beyond the sender's grants.
+	forbidden bool
 }
 
 func (l *link) onNotify(payload []byte) error {
@@ -24,13 +26,15 @@ func (l *link) onNotify(payload []byte) error {
 	if err := in.Parse(payload); err != nil {
 		return err
 	}
-	r := &l.batch.run
-	if !bytes.Equal(in.To, r.to) {
+	r, forbidden := &l.batch.run, l.checkReplyTo(in.Content) != nil
+	if !bytes.Equal(in.To, r.to) || forbidden != r.forbidden {
 		if err := l.endRun(); err != nil {
 			return err
 		}
 	}
-	r.to, r.contents, r.cost = in.To, append(r.contents, in.Content), r.cost+wire.LiveCost(len(in.Content))
+	r.to, r.forbidden = in.To, forbidden
+	r.contents = append(r.contents, in.Content)
+	r.cost += wire.LiveCost(len(in.Content))
 	return nil
 }
 
@@ -51,7 +55,7 @@ func (l *link) endRun() error {
 	}
 	m, held := passing{Live: fastwire.Live{To: r.to, From: l.stamp}}, 0
 	switch {
-	case !f.allowed:
+	case !f.allowed || r.forbidden:
 		l.g.metrics.dropped.WithLabelValues("forbidden").Add(float64(len(r.contents)))
 	case f.kind == name.Topic:
 		l.g.publish(f.to, &m, r.contents, l.touch)

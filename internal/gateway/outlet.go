@@ -27,7 +27,7 @@ type outlet struct {
 
 	// Guarded by link.mu.
 	closed bool
-	credit int
+	credit int32
 	held   []parcel
 }
 
@@ -79,7 +79,7 @@ func (o *outlet) offer(m fastwire.Live, contents [][]byte, f *flow) (held int) {
 	defer l.mu.Unlock()
 	paid, size := 0, 0
 	for ; paid < len(contents) && o.credit > 0 && len(o.held) == 0; paid++ {
-		o.credit -= wire.LiveCost(len(contents[paid]))
+		o.credit -= int32(wire.LiveCost(len(contents[paid])))
 		size += len(contents[paid])
 	}
 	if paid > 0 {
@@ -94,7 +94,7 @@ func (o *outlet) offer(m fastwire.Live, contents [][]byte, f *flow) (held int) {
 		if o.mayHold(&p) {
 			p.frames = m.AppendEach(make([]byte, 0, p.cost+p.count*(m.Overhead()-wire.LiveCost(0))), wire.KindNotify, rest[:p.count])
 			o.held = append(o.held, p)
-			l.backlog += p.cost
+			l.backlog += int32(p.cost)
 			l.g.backlog.Add(int64(p.cost))
 			held += p.cost
 		}
@@ -115,7 +115,7 @@ func (o *outlet) mayHold(p *parcel) bool {
 	case o.closed:
 		g.metrics.dropped.WithLabelValues("left").Add(float64(p.count))
 		return false
-	case l.backlog >= own || g.backlog.Load() >= int64(all):
+	case int(l.backlog) >= own || g.backlog.Load() >= int64(all):
 		g.metrics.dropped.WithLabelValues("slow").Add(float64(p.count))
 		return false
 	}
@@ -132,10 +132,10 @@ func (o *outlet) address(m *fastwire.Live) {
 func (o *outlet) grant(credit uint64) {
 	l := o.link
 	l.mu.Lock()
-	o.credit = min(o.credit+int(min(credit, 8*maxCredit)), maxCredit)
+	o.credit = min(o.credit+int32(min(credit, 8*maxCredit)), maxCredit)
 	n := 0
 	for ; n < len(o.held) && o.credit > 0; n++ {
-		o.credit -= o.held[n].cost
+		o.credit -= int32(o.held[n].cost)
 		l.append(len(o.held[n].frames), func(b []byte) []byte { return append(b, o.held[n].frames...) })
 	}
 	sent := o.take(n)
@@ -154,7 +154,7 @@ func (o *outlet) take(n int) []parcel {
 	for _, p := range taken {
 		cost += p.cost
 	}
-	o.link.backlog -= cost
+	o.link.backlog -= int32(cost)
 	o.link.g.backlog.Add(int64(-cost))
 	return taken
 }

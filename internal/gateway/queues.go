@@ -11,15 +11,17 @@ import (
 
 // Queues keep messages: a queue.Engine on the embedded store, or a Cluster. The Engine
 // says what each method does. Calls that concern one destination take effect in order.
+// None waits for the store, and each that has a callback ends in that.
 type Queues interface {
 	Run(ctx context.Context) error
 	Watch(covers func(queue string) bool, notice func(m *queue.Message, expired bool) *queue.Message)
 
 	Join(j queue.Joining)
-	Leave(client string, forGood bool)
+	Leave(client string, forGood bool, written ...*wire.Cancel)
 	Keep(b *queue.Batch, done func(*wire.Failure))
 	Subscribe(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Answer))
-	Credit(client string, id, credit uint64)
+	Credit(client string, id, credit uint64, done func())
+	Drained(client string, bytes int)
 	Settle(client string, request *wire.Settle, done func())
 	Cancel(client string, request *wire.Cancel, done func())
 
@@ -29,6 +31,9 @@ type Queues interface {
 	Purge(query queue.Query)
 	Delete(query queue.Query)
 	Replay(query queue.Query)
+
+	Backlog() int
+	Depth() int
 
 	// Room and Backup are those of a Store.
 	Room() error

@@ -141,7 +141,8 @@ func (g *Gateway) register(l *link) {
 	}
 	claims := l.claims
 	g.queues.Join(queue.Joining{
-		Client: l.client, Mailbox: !claims.Temporary && !claims.Server, Sole: !name.IsTemporary(l.name), Sink: l.deliver, Flush: l.out.Flush,
+		Client: l.client, Mailbox: !claims.Temporary && !claims.Server, Sole: !name.IsTemporary(l.name),
+		Sink: l.deliver, Flush: l.out.Flush, Window: g.settings.deliveryWindow(),
 	})
 	// Queued before the routes, so that it is the first frame, and flushed after
 	// them, so that an Agent that has it can be reached.
@@ -163,7 +164,7 @@ func (g *Gateway) unregister(l *link) {
 	}
 	l.staged, l.frames = nil, wire.Splitter{} // not to wait for the linger
 	l.failRequests(func(*request) bool { return true }, wire.Fail(wire.Code_CODE_LEFT, "the link of %s closed before it replied: %s", l.name, why.Text))
-	g.queues.Leave(l.client, why == stream.Bye || l.visitor)
+	g.queues.Leave(l.client, why == stream.Bye || l.visitor, l.lastWritten()...)
 	if !l.superseded.Load() {
 		l.recordDeparture(time.Now())
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -48,7 +49,7 @@ func (l *link) onRequest(in *fastwire.Live) {
 }
 
 func (l *link) forward(r *request, to string, in *fastwire.Live) *wire.Failure {
-	if failure := l.checkSend(to); failure != nil {
+	if failure := cmp.Or(l.checkSend(to), l.checkReplyTo(in.Content)); failure != nil {
 		return failure
 	}
 	m := passing{Live: fastwire.Live{To: in.To, From: l.stamp, Timeout: uint64(r.ends.Sub(r.since).Milliseconds()), Content: in.Content}}
@@ -94,6 +95,15 @@ func (l *link) checkSend(to string) *wire.Failure {
 	return nil
 }
 
+// checkReplyTo checks the reply-to of a live message, whose content is otherwise not looked into.
+func (l *link) checkReplyTo(content []byte) *wire.Failure {
+	replyTo := fastwire.ReplyTo(content)
+	if len(replyTo) == 0 {
+		return nil
+	}
+	return token.CheckReplyTo(l.claims, l.client, string(replyTo))
+}
+
 // served returns the request that a reply is for, unless that has ended.
 func (l *link) served(id uint64) *request {
 	l.mu.Lock()
@@ -106,10 +116,13 @@ func (l *link) served(id uint64) *request {
 }
 
 func (l *link) onReply(in *fastwire.Live) {
-	switch r := l.served(in.ID); {
+	r, forbidden := l.served(in.ID), l.checkReplyTo(in.Content)
+	switch {
 	case r == nil:
 	case len(in.Failure) > 0:
 		r.fail(calleeFailure(in.Failure))
+	case forbidden != nil:
+		r.fail(wire.Fail(wire.Code_CODE_HANDLER, "its reply was refused: %s", forbidden.Text))
 	case r.caller.congested():
 		r.fail(wire.Fail(wire.Code_CODE_BUSY, "the reply was dropped, since the way between two gateways is full; try again later"))
 	default:

@@ -20,6 +20,7 @@ type Settings struct {
 	LinkBacklog     int           `mapstructure:"link-backlog" help:"Bytes that may wait for one link before it loses topic messages and is too busy for requests."`
 	TotalBacklog    int           `mapstructure:"total-backlog" help:"Bytes of notifications that may wait for all links together; one link may take a quarter."`
 	TotalBuffers    int64         `mapstructure:"total-buffers" help:"Bytes that all links together may hold as unread data, unfinished frames, open transactions and selectors; past it, those that hold most are closed."`
+	TotalPending    int64         `mapstructure:"total-pending" help:"Bytes of all links' sends that may await their receipts. Further ones wait, or are refused as busy if the store has stalled."`
 	Park            bool          `mapstructure:"park" help:"Keep idle links in a poller, without a goroutine each. It needs epoll, and is always off elsewhere."`
 	Drain           time.Duration `mapstructure:"drain" help:"Longest wait, on shutdown, for requests in flight."`
 }
@@ -29,7 +30,8 @@ func DefaultSettings() Settings {
 	return Settings{
 		Port: 7402, TLS: true, Park: true, MaxBody: 1 << 20, MaxLinks: 1_000_000, AdmitRate: 2500,
 		RegisterTimeout: 10 * time.Second, Ping: 15 * time.Second,
-		Window: 256 << 10, LinkBacklog: 32 << 20, TotalBacklog: 512 << 20, TotalBuffers: 1 << 30, Drain: 10 * time.Second,
+		Window: 256 << 10, LinkBacklog: 32 << 20, TotalBacklog: 512 << 20, TotalBuffers: 1 << 30, TotalPending: 256 << 20,
+		Drain: 10 * time.Second,
 	}
 }
 
@@ -50,6 +52,9 @@ func (s Settings) Validate() error {
 	}
 	if s.TotalBuffers < int64(s.LinkBacklog) {
 		return fmt.Errorf("gateway.total-buffers: %d is less than gateway.link-backlog; give at least %d", s.TotalBuffers, s.LinkBacklog)
+	}
+	if least := int64(1 << 10); s.TotalPending < least {
+		return fmt.Errorf("gateway.total-pending: %d is too little; give at least %d", s.TotalPending, least)
 	}
 	for _, c := range []struct {
 		key        string

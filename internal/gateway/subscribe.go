@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/mooring/mooring/internal/name"
 	"github.com/mooring/mooring/internal/selector"
@@ -37,10 +39,43 @@ func (l *link) onSubscribe(request *wire.Subscribe) error {
 		l.answer(request.Id, nil)
 		return nil
 	}
+	return l.consume(o, request)
+}
+
+// mailboxPatience is how long the answer to a subscription to the link's own mailbox waits for the queues.
+const mailboxPatience = 500 * time.Millisecond
+
+// consume starts the consumer behind an outlet.
+//
+// An Agent with handlers is not connected until it has subscribed to its mailbox, and it must
+// be able to serve live messages while the store is stalled. So if the queues are slow, the
+// gateway answers for them. They carry the call out later, and only a refusal is then passed on.
+func (l *link) consume(o *outlet, request *wire.Subscribe) error {
+	bytes := len(request.Selector)
+	if err := l.beginCall(bytes); err != nil {
+		return err
+	}
+	l.resumeDeliveries(request)
+	var first sync.Once
+	stopTimer := func() bool { return false }
+	if request.After == 0 && (request.To == l.name || request.To == l.claims.Name) {
+		stopTimer = time.AfterFunc(mailboxPatience, func() {
+			first.Do(func() { l.send(wire.KindAnswer, &wire.Answer{Id: request.Id}) })
+		}).Stop
+	}
+	ended := false // A cluster may answer again, with a refusal from a partition's next owner.
 	l.g.queues.Subscribe(l.client, request, o.selector, func(answer *wire.Answer) {
-		if answer.Failure != nil {
-			o.shut()
+		stopTimer()
+		if !ended {
+			ended = true
+			l.endCall(bytes)
 		}
+		if answer.Failure == nil {
+			first.Do(func() { l.send(wire.KindAnswer, answer) })
+			return
+		}
+		first.Do(func() {})
+		o.shut()
 		l.send(wire.KindAnswer, answer)
 	})
 	return nil
@@ -71,7 +106,7 @@ func (l *link) newOutlet(request *wire.Subscribe) (*outlet, *wire.Failure) {
 	filter, failure := compile(request.Selector)
 	o := &outlet{
 		link: l, id: request.Id, selector: filter, noLocal: request.NoLocal, durable: request.Durable != "",
-		credit: int(min(request.Live, maxCredit)),
+		credit: int32(min(request.Live, maxCredit)),
 	}
 	if kind != name.Agent || l.takesLive(request.To) {
 		o.routes = []string{request.To}
@@ -105,14 +140,21 @@ func (l *link) onCredit(credit *wire.Credit) error {
 	if o := l.outlet(credit.Subscription); o != nil && credit.Live > 0 {
 		o.grant(credit.Live)
 	}
-	if credit.Kept > 0 {
-		l.g.queues.Credit(l.client, credit.Subscription, credit.Kept)
+	if credit.Kept == 0 {
+		return nil
 	}
+	if err := l.beginCall(0); err != nil {
+		return err
+	}
+	l.g.queues.Credit(l.client, credit.Subscription, credit.Kept, func() { l.endCall(0) })
 	return nil
 }
 
 // onCancel ends a subscription. For number 0, it takes the Agent's name off the routes.
 func (l *link) onCancel(cancel *wire.Cancel) error {
+	if err := l.beginCall(0); err != nil {
+		return err
+	}
 	if o := l.outlet(cancel.Subscription); o != nil {
 		o.shut()
 		l.countSelector(-len(o.selector.String()))
@@ -120,6 +162,10 @@ func (l *link) onCancel(cancel *wire.Cancel) error {
 			l.subscriptions = slices.Delete(l.subscriptions, i, i+1)
 		}
 	}
-	l.g.queues.Cancel(l.client, cancel, func() { l.answer(cancel.Id, nil) })
+	l.g.queues.Cancel(l.client, cancel, func() {
+		l.forgetDeliveries(cancel.Subscription)
+		l.answer(cancel.Id, nil)
+		l.endCall(0)
+	})
 	return nil
 }

@@ -103,6 +103,7 @@ func (g *Gateway) answerQueues(r *request, verb string, body []byte) *wire.Failu
 		return failure
 	}
 	query := queue.Query{Queue: asked.Queue, Cursor: asked.Cursor, Done: func(page *wire.QueuePage, failure *wire.Failure) {
+		defer r.caller.endCall(len(body))
 		if failure != nil {
 			r.fail(failure)
 		} else {
@@ -135,10 +136,14 @@ func (g *Gateway) answerQueues(r *request, verb string, body []byte) *wire.Failu
 	if failure == nil {
 		query.Selector, failure = compile(asked.Selector)
 	}
-	if failure == nil {
-		run(query)
+	if failure != nil {
+		return failure
 	}
-	return failure
+	if err := r.caller.beginCall(len(body)); err != nil {
+		return closeReason(err)
+	}
+	run(query)
+	return nil
 }
 
 func (l *link) checkAdmin(verb string) *wire.Failure {

@@ -95,7 +95,7 @@ func (j *Journal) rewrite(ctx context.Context) error {
 	j.mu.Lock()
 	j.base = base
 	j.grow(-history)
-	err := j.appendCommit(nil) // readers must hear of the new base before the old one goes
+	err := j.appendCommit(0, nil) // readers must hear of the new base before the old one goes
 	j.mu.Unlock()
 	if err != nil {
 		return err
@@ -120,17 +120,20 @@ func (j *Journal) rewriteSlice(at *progress) error {
 	defer j.mu.Unlock()
 	from, limit := at.key, slice+2*int(j.growth.size-at.size)
 	encoded := make([]byte, 0, slice+slice/4)
+	var flags byte
 	at.key = nil
 	err := j.Scan(nil, from, func(key, value []byte) bool {
 		if len(encoded) >= limit {
 			at.key = slices.Clone(key)
 			return false
 		}
-		encoded = appendWrite(encoded, queue.Write{Key: key, Value: value})
+		w := queue.Write{Key: key, Value: value}
+		encoded = appendWrite(encoded, w)
+		flags |= flagsFor(w)
 		return true
 	})
 	if err == nil {
-		err = j.appendCommit(encoded)
+		err = j.appendCommit(flags, encoded)
 	}
 	at.size = j.growth.size
 	return err

@@ -119,12 +119,14 @@ func (j *Journal) Commit(writes []queue.Write, _ bool) error {
 		size, freed = size+len(w.Key)+len(w.Value)+8, freed+w.Frees
 	}
 	encoded := make([]byte, 0, size)
+	var flags byte
 	for _, w := range writes {
 		encoded = appendWrite(encoded, w)
+		flags |= flagsFor(w)
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if err := j.appendCommit(encoded); err != nil {
+	if err := j.appendCommit(flags, encoded); err != nil {
 		return err
 	}
 	if j.growth.freed += int64(freed); j.growth.suspect() {
@@ -134,8 +136,9 @@ func (j *Journal) Commit(writes []queue.Write, _ bool) error {
 	return j.broken
 }
 
-func (j *Journal) appendCommit(encoded []byte) error {
-	flags := byte(flagFirst)
+// appendCommit gives the flags to its first record, which every reader of the commit sees.
+func (j *Journal) appendCommit(flags byte, encoded []byte) error {
+	flags |= flagFirst
 	for ; len(encoded) > maxPiece; encoded, flags = encoded[maxPiece:], 0 {
 		if err := j.append(flags, encoded[:maxPiece]); err != nil {
 			return err

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	format     = 1
-	headerSize = 2 + cluster.IDSize + 8
+	latestFormat = 2
+	headerSize   = 2 + cluster.IDSize + 8
 	// maxPiece leaves room within max_payload for our header and NATS's.
 	maxPiece = cluster.MinPayload - 4<<10
 )
@@ -22,7 +22,25 @@ const (
 	flagFirst = 1 << iota
 	flagLast
 	flagRelease // its writer owns the log no longer
+	flagBodies  // its commit writes a body that several copies of a message share
 )
+
+// formatOf returns the lowest format that can hold a record. So an earlier release can still
+// take a partition over during an upgrade, and refuses only a log that it would misread.
+func formatOf(flags byte) byte {
+	if flags&flagBodies != 0 {
+		return 2
+	}
+	return 1
+}
+
+// flagsFor returns the flags that a commit needs because of one of its writes.
+func flagsFor(w queue.Write) byte {
+	if queue.IsBody(w.Key) && !w.Delete {
+		return flagBodies
+	}
+	return 0
+}
 
 var (
 	errDamaged = errors.New("it is damaged")
@@ -38,15 +56,15 @@ type record struct {
 }
 
 func (r record) append(b []byte) []byte {
-	b = append(append(b, format, r.flags), r.writer...)
+	b = append(append(b, formatOf(r.flags), r.flags), r.writer...)
 	return append(binary.BigEndian.AppendUint64(b, r.base), r.piece...)
 }
 
 func parseRecord(b []byte) (record, error) {
 	switch {
-	case len(b) > 0 && b[0] > format:
+	case len(b) > 0 && b[0] > latestFormat:
 		return record{}, errFormat
-	case len(b) < headerSize || b[0] != format:
+	case len(b) < headerSize || b[0] != formatOf(b[1]):
 		return record{}, errDamaged
 	}
 	return record{b[1], string(b[2 : 2+cluster.IDSize]), binary.BigEndian.Uint64(b[2+cluster.IDSize:]), b[headerSize:]}, nil

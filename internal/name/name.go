@@ -113,6 +113,9 @@ func invalid(s, format string, args ...any) error {
 	return fmt.Errorf("%w: %.60q %s", ErrInvalid, s, fmt.Sprintf(format, args...))
 }
 
+// IsServerTopic reports whether dest is a topic to which only Mooring's servers publish.
+func IsServerTopic(dest string) bool { return dest == Presence || dest == Positions }
+
 // Reserved returns the prefix that reserves s for servers or devices, if one does.
 func Reserved(s string) (prefix string, ok bool) {
 	for _, prefix := range reserved {
@@ -166,6 +169,12 @@ func Owner(dest string) string {
 // The subscription's name is escaped, so two owners never collide.
 func Subscription(owner, durable string) string {
 	return durablePrefix + owner + ":" + colonEscaper.Replace(durable)
+}
+
+// SubscriptionOwner returns the owner in a name that Subscription made.
+func SubscriptionOwner(dest string) string {
+	rest := strings.TrimPrefix(dest, durablePrefix)
+	return rest[:max(strings.LastIndex(rest, ":"), 0)]
 }
 
 var colonEscaper = strings.NewReplacer("%", "%25", ":", "%3A", "~", "%7E")

@@ -112,13 +112,17 @@ func (d *desk) serve(from *peer, c *call.Call) {
 			e.After(done)
 		}
 	case *call.Call_Leave:
-		d.leave(id, c.Client, verb.Leave)
+		d.leave(id, c.Client, verb.Leave, c.Written)
 		e.After(done)
 	case *call.Call_Subscribe:
 		d.subscribe(id, verb.Subscribe)
 	case *call.Call_Credit:
-		if d.sitters[id] != nil {
-			e.Credit(c.Client, verb.Credit.Subscription, verb.Credit.Kept)
+		switch {
+		case d.sitters[id] == nil:
+		case c.Drained > 0:
+			e.Drained(c.Client, int(c.Drained))
+		default:
+			e.Credit(c.Client, verb.Credit.Subscription, verb.Credit.Kept, func() {})
 		}
 	case *call.Call_Settle:
 		e.Settle(c.Client, verb.Settle, done)
@@ -178,22 +182,22 @@ func (d *desk) join(id seatID, client string, arrival *call.Arrival) {
 		d.engine.After(func() { d.reply(rival.from, &call.Result{Seat: rival.id, Unseated: true}) })
 	}
 	d.sitters[id], d.holders[s.key] = s, s
-	d.engine.Join(queue.Joining{Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Sink: func(envelope []byte) {
+	d.engine.Join(queue.Joining{Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Window: int(arrival.Window), Sink: func(envelope []byte) {
 		d.reply(id.from, &call.Result{Seat: id.id, Delivery: slices.Clone(envelope)})
 	}})
 }
 
-func (d *desk) unseat(s *sitter, forGood bool) {
+func (d *desk) unseat(s *sitter, forGood bool, written ...*wire.Cancel) {
 	delete(d.sitters, s.seatID)
 	delete(d.holders, s.key)
-	d.engine.Leave(s.client, forGood)
+	d.engine.Leave(s.client, forGood, written...)
 }
 
-func (d *desk) leave(id seatID, client string, forGood bool) {
+func (d *desk) leave(id seatID, client string, forGood bool, written []*wire.Cancel) {
 	if s := d.sitters[id]; s != nil {
-		d.unseat(s, forGood)
+		d.unseat(s, forGood, written...)
 	} else if forGood && d.holders[client] == nil && d.holders[name.Base(client)] == nil { // it sat with an earlier owner
-		d.engine.Leave(client, true)
+		d.engine.Leave(client, true, written...)
 	}
 }
 

@@ -25,6 +25,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/mooring/mooring/internal/await"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/queue"
 	"github.com/mooring/mooring/internal/revocation"
@@ -49,16 +50,19 @@ type Config struct {
 	Clock    func() time.Time // this machine's wall clock; nil for time.Now
 }
 
-// Queues implement gateway.Cluster. As with an Engine, callbacks must not block or call them.
+// Queues implement gateway.Cluster. As with an Engine, their methods return at once,
+// callbacks must not block, and the caller limits how many calls it has unanswered.
 type Queues struct {
 	config  Config
 	node    *cluster.Node
 	log     *slog.Logger
 	metrics *metrics
-	calls   chan func()
+	calls   *await.Inbox
 	stopped chan struct{}
 	desks   []atomic.Pointer[desk] // by partition, while it is served here
 	started atomic.Bool            // every partition has had an owner, or long enough to find one
+
+	unanswered atomic.Int64 // calls that the routes hold
 
 	// Set before Run.
 	publish func(*queue.Message)
@@ -86,7 +90,7 @@ func New(config Config) *Queues {
 	count := config.Node.Partitions
 	q := &Queues{
 		config: config, node: config.Node, log: config.Node.Log,
-		calls: make(chan func(), 1024), stopped: make(chan struct{}), desks: make([]atomic.Pointer[desk], count),
+		calls: await.NewInbox(), stopped: make(chan struct{}), desks: make([]atomic.Pointer[desk], count),
 		clients: make(map[string]*seat), seats: make(map[uint64]*seat), exiles: make(map[exile]bool),
 		chains: make(map[series]*chain), lines: make(map[string]*line),
 	}
@@ -134,17 +138,15 @@ func (q *Queues) Run(ctx context.Context) error {
 	defer q.workers.Wait()
 	defer stop()
 	defer close(q.stopped)
+	defer q.calls.Close()
 
 	beats := time.NewTicker(q.node.Beat())
 	defer beats.Stop()
 	leave := ctx.Done()
 	for q.place(); leave != nil || slices.ContainsFunc(q.tenures, func(t *tenure) bool { return t != nil }); q.flush() {
 		select {
-		case call := <-q.calls:
-			call()
-			for n := len(q.calls); n > 0; n-- {
-				(<-q.calls)()
-			}
+		case <-q.calls.Ready:
+			q.makeCalls()
 		case <-beats.C:
 			q.beat()
 		case <-leave:
@@ -157,13 +159,25 @@ func (q *Queues) Run(ctx context.Context) error {
 	return nil
 }
 
-// do has Run make the call. It must not be called from there.
-func (q *Queues) do(call func()) {
-	select {
-	case q.calls <- call:
-	case <-q.stopped:
+// makeCalls makes those that wait now. Later ones come after the next flush, and after a beat if one is due.
+func (q *Queues) makeCalls() {
+	for range q.calls.Len() {
+		q.calls.Take()()
+	}
+	if q.calls.Len() > 0 {
+		q.calls.Ready.Ring()
 	}
 }
+
+// do has Run make the call.
+func (q *Queues) do(call func()) { q.calls.Put(call) }
+
+// Backlog returns how many calls are waiting for Run or for an owner.
+func (q *Queues) Backlog() int { return q.calls.Len() + int(q.unanswered.Load()) }
+
+// Depth returns how many unanswered calls the cluster should be left with before clients
+// are slowed. It is large, so that a partition that is changing hands holds up no other.
+func (q *Queues) Depth() int { return 256 << 10 }
 
 // await is do for a call that says when it is done. It waits for that, but not for long.
 func (q *Queues) await(call func(done func())) {

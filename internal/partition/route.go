@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// maxPending bounds what a gateway holds for the owners to answer. Sends are refused past it.
-	maxPending = 256 << 20
 	// callCost is what a call counts for, beyond its messages.
 	callCost = 256
 	// orphanBeats is how long calls are taken for a partition that has no owner.
@@ -50,6 +48,7 @@ func (r *route) run(e *errand) {
 	e.call.Number = r.queues.nextNumber()
 	r.open[e.call.Number] = e
 	r.queues.pending += e.cost
+	r.queues.unanswered.Add(1)
 	r.try(e)
 }
 
@@ -64,6 +63,7 @@ func (r *route) try(e *errand) {
 func (r *route) finish(e *errand, result *call.Result) {
 	delete(r.open, e.call.Number)
 	r.queues.pending -= e.cost
+	r.queues.unanswered.Add(-1)
 	e.done(result)
 }
 
@@ -117,14 +117,25 @@ func (r *route) orphaned() bool { return r.owner == nil && r.queues.beats-r.lost
 // review notes whether the route is shut, and then keeps no subscriber waiting.
 func (r *route) review(fit bool) {
 	was := r.shut
-	if r.shut = !fit || r.orphaned(); was || !r.shut {
+	r.shut = !fit || r.orphaned()
+	if was || !r.shut {
 		return
 	}
+	r.expire()
 	for s := range r.seats {
 		for _, c := range s.consumers {
 			if c.route == r {
 				s.vouch(c)
 			}
+		}
+	}
+}
+
+// expire answers the calls that were to be repeated only for a while, since no owner is in sight.
+func (r *route) expire() {
+	for _, number := range slices.Sorted(maps.Keys(r.open)) {
+		if e := r.open[number]; e != nil && !e.until.IsZero() {
+			r.finish(e, &call.Result{Failure: errTooLate})
 		}
 	}
 }
@@ -137,15 +148,9 @@ func (r *route) closed() *wire.Failure {
 		return wire.Fail(wire.Code_CODE_BUSY, "nothing can be kept now: %v; try again later, or through another gateway", err)
 	case r.orphaned():
 		return wire.Fail(wire.Code_CODE_BUSY, "no gateway has taken partition %d; try again later, and see the gateways' logs for why", r.partition)
-	case q.pending > maxPending:
-		return wire.Fail(wire.Code_CODE_BUSY, "this gateway has %d MiB waiting to be kept, which is the limit; try again later", maxPending>>20)
 	}
 	return nil
 }
-
-// swamped reports whether so much waits that even a call that cannot be refused is not
-// taken. It gets no answer, and so comes again on its client's next link.
-func (q *Queues) swamped() bool { return q.pending > 2*maxPending }
 
 // askEach makes a call on each of the routes, and passes on their results once all are in.
 func askEach(routes []*route, each func(*route) (c *call.Call, size int), done func([]*call.Result)) {

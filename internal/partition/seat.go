@@ -22,6 +22,7 @@ type seat struct {
 	since     int64
 	routes    []*route             // the first is its own
 	consumers map[uint64]*consumer // nil until there is one
+	undrained []delivered          // in the order of delivery
 	told      bool
 }
 
@@ -61,12 +62,12 @@ func (q *Queues) Join(j queue.Joining) {
 
 func (s *seat) arrival(r *route) *call.Call {
 	return &call.Call{Client: s.Client, Seat: s.id, Verb: &call.Call_Join{
-		Join: &call.Arrival{Mailbox: s.Mailbox && r == s.routes[0], Sole: s.Sole, Since: s.since},
+		Join: &call.Arrival{Mailbox: s.Mailbox && r == s.routes[0], Sole: s.Sole, Since: s.since, Window: uint64(s.window(r))},
 	}}
 }
 
 // Leave for good waits as Join does, so that an Agent that has closed has no temporary queues.
-func (q *Queues) Leave(client string, forGood bool) {
+func (q *Queues) Leave(client string, forGood bool, written ...*wire.Cancel) {
 	q.await(func(done func()) {
 		s := q.clients[client]
 		if s == nil {
@@ -75,12 +76,17 @@ func (q *Queues) Leave(client string, forGood bool) {
 		}
 		delete(q.clients, client)
 		delete(q.seats, s.id)
+		for id, c := range s.consumers {
+			if !c.answered {
+				s.onAnswer(&wire.Answer{Id: id, Failure: errLinkEnded})
+			}
+		}
 		for _, r := range s.routes {
 			delete(r.seats, s)
 		}
 		// It is asked, not told, since the Join before it may yet be repeated.
 		askEach(s.routes, func(*route) (*call.Call, int) {
-			return &call.Call{Client: client, Seat: s.id, Verb: &call.Call_Leave{Leave: forGood}}, 0
+			return &call.Call{Client: client, Seat: s.id, Written: written, Verb: &call.Call_Leave{Leave: forGood}}, 0
 		}, func([]*call.Result) { done() })
 		if !forGood || s.routes[0].shut {
 			done()
@@ -88,11 +94,14 @@ func (q *Queues) Leave(client string, forGood bool) {
 	})
 }
 
+var errLinkEnded = wire.Fail(wire.Code_CODE_CUT, "the link ended before the subscription began")
+
 // Subscribe is answered by the queue's owner or, if that is out of reach, on its behalf.
 func (q *Queues) Subscribe(client string, request *wire.Subscribe, _ *selector.Selector, done func(*wire.Answer)) {
 	q.do(func() {
 		s := q.clients[client]
 		if s == nil {
+			done(&wire.Answer{Id: request.Id, Failure: errLinkEnded})
 			return
 		}
 		c := &consumer{request: request, credit: int(min(request.Kept, wire.MaxPrefetch)), highest: request.After, done: done}
@@ -175,11 +184,16 @@ func (q *Queues) onNews(s *seat, r *route, news *call.Result) {
 	case news.Subscribed != nil:
 		s.onAnswer(news.Subscribed)
 	case len(news.Delivery) > 0 && m.Parse(news.Delivery) == nil:
-		if c := s.consumers[m.Subscription]; c != nil { // otherwise the Cancel takes it back
-			c.credit, c.highest = c.credit-wire.KeptCost(len(m.Content)), m.ID
-			s.Sink(news.Delivery)
-			q.touch(s.Client)
+		c := s.consumers[m.Subscription]
+		if c == nil { // The Cancel takes it back.
+			s.tellDrained(r, len(news.Delivery))
+			return
 		}
+		c.credit -= wire.KeptCost(len(m.Content))
+		c.highest = m.ID
+		s.noteDelivery(r, len(news.Delivery))
+		s.Sink(news.Delivery)
+		q.touch(s.Client)
 	}
 }
 
@@ -194,8 +208,9 @@ func (q *Queues) recallExiles() {
 }
 
 // Credit lets a consumer be sent more.
-func (q *Queues) Credit(client string, id, credit uint64) {
+func (q *Queues) Credit(client string, id, credit uint64, done func()) {
 	q.do(func() {
+		defer done()
 		s, c := q.consumer(client, id)
 		if c == nil {
 			return
@@ -226,9 +241,6 @@ func (q *Queues) routesOf(client string, id uint64) []*route {
 // Settle is never refused.
 func (q *Queues) Settle(client string, request *wire.Settle, done func()) {
 	q.do(func() {
-		if q.swamped() {
-			return
-		}
 		askEach(q.routesOf(client, request.Subscription), func(*route) (*call.Call, int) {
 			return &call.Call{Client: client, Verb: &call.Call_Settle{Settle: request}}, 8 * len(request.Tags)
 		}, func([]*call.Result) {
@@ -238,19 +250,29 @@ func (q *Queues) Settle(client string, request *wire.Settle, done func()) {
 	})
 }
 
-// Cancel ends a consumer. If its partition is out of reach, the grace will.
+// Cancel ends a consumer. It does not wait for a partition that is out of reach.
 func (q *Queues) Cancel(client string, request *wire.Cancel, done func()) {
 	q.do(func() {
-		routes := slices.DeleteFunc(slices.Clone(q.routesOf(client, request.Subscription)), func(r *route) bool {
-			return request.Subscription == 0 || r.shut
-		})
+		cancel := func(*route) (*call.Call, int) {
+			return &call.Call{Client: client, Verb: &call.Call_Cancel{Cancel: request}}, 0
+		}
+		var routes []*route
+		for _, r := range q.routesOf(client, request.Subscription) {
+			switch {
+			case request.Subscription == 0:
+			case r.shut:
+				// An owner that hears this ends the consumer. One that does not has lost the link too, and its grace does that.
+				c, _ := cancel(r)
+				r.tell(c)
+			default:
+				routes = append(routes, r)
+			}
+		}
 		if s, c := q.consumer(client, request.Subscription); c != nil {
 			s.onAnswer(&wire.Answer{Id: request.Subscription})
 			delete(s.consumers, request.Subscription)
 		}
-		askEach(routes, func(*route) (*call.Call, int) {
-			return &call.Call{Client: client, Verb: &call.Call_Cancel{Cancel: request}}, 0
-		}, func([]*call.Result) { done() })
+		askEach(routes, cancel, func([]*call.Result) { done() })
 	})
 }
 

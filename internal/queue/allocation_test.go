@@ -33,7 +33,7 @@ func TestAMessagesWayThroughAQueueAllocatesLittle(t *testing.T) {
 			close(held)
 			synctest.Wait()
 			y.Settle(self, acks, func() {})
-			y.Credit(self, 1, burst)
+			y.Credit(self, 1, burst, func() {})
 			synctest.Wait()
 			acknowledged, acks.Tags = acknowledged+len(acks.Tags), acks.Tags[:0]
 		}) / burst

@@ -1,7 +1,5 @@
 package queue
 
-import "fmt"
-
 // cacheBytes is the size of one of the cache's two generations.
 const cacheBytes = 1 << 20
 
@@ -43,13 +41,17 @@ func (c *cache) age() {
 
 // read returns an entry's encoded wire.Envelope.
 func (e *Engine) read(m *entry) []byte {
+	if m.body != nil {
+		return e.readBody(m)
+	}
 	envelope, ok := e.cache.get(m.number)
 	if ok {
 		return envelope
 	}
 	e.readEnvelopes(m.page)
-	if envelope, ok = e.cache.get(m.number); !ok {
-		e.fail(fmt.Errorf("message %d of %q is missing; restore the store from a back-up", m.number, m.queue.name))
+	envelope, ok = e.cache.get(m.number)
+	if !ok {
+		e.fail(errMissing(m))
 	}
 	return envelope
 }

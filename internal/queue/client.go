@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
 // A Sink takes a client's deliveries, each an encoded wire.Envelope. It must not
@@ -19,6 +20,10 @@ type client struct {
 	cutAt     int64
 	consumers []*consumer // by id
 	temporary []*queue
+
+	window    int                // as Joining gave it
+	unwritten int                // bytes of deliveries that its link has not reported as drained
+	blocked   rotation[consumer] // those that wait for that
 }
 
 // A grace is the time that a client has to come back and resume its consumers.
@@ -27,12 +32,18 @@ type grace struct {
 	ends   int64
 }
 
+// MinWindow is the least Joining.Window that is not 0. A link must call Drained before it has half of that unreported.
+const MinWindow = 64 << 10
+
 // Joining describes a new link.
 type Joining struct {
 	Client  string // the instance name
 	Mailbox bool   // the token's name is a lasting one
 	Sole    bool   // the token allows one link, so any earlier run is over
 	Sink    Sink
+	// Window, unless 0, holds deliveries back while so many bytes of them have gone to
+	// Sink and have not been given to Drained.
+	Window int
 	// Flush, unless nil, is called once after all that a turn has for the client: its
 	// deliveries, and the answers to its calls of Keep and Settle. It must not block.
 	Flush func()
@@ -43,8 +54,10 @@ func (e *Engine) Join(j Joining) {
 	e.do(func() {
 		base, c := name.Base(j.Client), e.client(j.Client)
 		c.sink, c.flush = j.Sink, j.Flush
+		c.window, c.unwritten = j.Window, 0
+		e.review(&c.blocked)
 		if j.Mailbox {
-			e.create(base)
+			e.create(base, "")
 		}
 		if earlier := e.sole[base]; j.Sole && earlier != nil && earlier != c {
 			e.forget(earlier)
@@ -58,11 +71,26 @@ func (e *Engine) Join(j Joining) {
 }
 
 // Leave tells that a client's link has ended, and whether it said that it will not be back.
-func (e *Engine) Leave(client string, forGood bool) {
+// Written names, for any of its subscriptions, the last delivery that reached the link's
+// socket. The client cannot have seen later ones, so they do not use up a message's tries.
+func (e *Engine) Leave(client string, forGood bool, written ...*wire.Cancel) {
 	e.do(func() {
-		if c := e.clients[client]; c != nil && forGood {
+		c := e.clients[client]
+		if c == nil {
+			return
+		}
+		for _, w := range written {
+			switch consumer := c.find(w.Subscription); {
+			case consumer == nil:
+			case forGood:
+				e.releaseAfter(consumer, w.After)
+			default:
+				consumer.written = w.After
+			}
+		}
+		if forGood {
 			e.forget(c)
-		} else if c != nil {
+		} else {
 			e.cut(c)
 		}
 	})
@@ -81,7 +109,8 @@ func (e *Engine) cut(c *client) {
 	c.sink, c.flush, c.cutAt = nil, nil, e.now
 	for _, consumer := range c.consumers {
 		if consumer.cutAt == 0 {
-			consumer.cutAt, consumer.credit = e.now, 0
+			consumer.cutAt = e.now
+			consumer.stop()
 		}
 	}
 	e.graces = append(e.graces, grace{c, e.now + e.settings.Grace.Milliseconds()})

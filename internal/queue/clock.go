@@ -12,9 +12,13 @@ func (e *Engine) UseClock(clock func() time.Time) {
 // readClock fixes the time for a turn. Expiries and delays are dates, which outlive a restart
 // and follow the wall clock wherever it is set. Graces and the resend window are lengths of
 // time, which a setting of the clock must neither cut short nor stretch.
+//
+// The resend window also spans restarts, during which the wall clock may be set unnoticed.
+// So it is measured in uptime, which advances only while an Engine runs on the store.
 func (e *Engine) readClock() {
 	last, now := e.reading, e.clock()
 	e.reading, e.now = now, now.UnixMilli()
+	e.uptime = time.Since(e.upSince).Milliseconds()
 	if step := now.Round(0).Sub(last.Round(0)) - now.Sub(last); step.Abs() >= time.Second { // Round drops the monotonic reading
 		e.followStep(step.Milliseconds())
 	}
@@ -33,16 +37,4 @@ func (e *Engine) followStep(step int64) {
 		}
 	}
 	e.marks.sweepAt += step
-	e.skipped = skipped{e.skipped.at(e.now-step) + max(step, 0), e.now + e.settings.ResendWindow.Milliseconds()}
-}
-
-// skipped is how far the clock has been set forward, which makes the stored marks look
-// older than they are, and until when any from before that must be kept.
-type skipped struct{ millis, until int64 }
-
-func (s skipped) at(now int64) int64 {
-	if now > s.until {
-		return 0
-	}
-	return s.millis
 }

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/mooring/mooring/internal/name"
@@ -10,36 +11,62 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
+// allWritten is a consumer's last written tag when no link has told of one.
+const allWritten = math.MaxUint64
+
 // A consumer is one subscription of a client to a queue.
 type consumer struct {
 	client *client
 	id     uint64
 	queue  *queue
-	search *search // with a selector
+	group  *group           // nil until it subscribes to this Engine
+	turn   member[consumer] // in its group while it has credit, unless something blocks it
 	credit int
-	held   map[uint64]*entry // by tag; nil while empty
-	cutAt  int64             // 0 while it has a link
+
+	held    map[uint64]*entry // by tag; nil while empty
+	account *account          // that counts those; nil while there are none
+	repeats []uint64          // the tags of those that a cut swallowed, and that have yet to be sent again
+
+	cutAt   int64  // 0 while it has a link
+	written uint64 // after a cut, the last tag that reached the socket
 }
 
-func (c *consumer) hold(m *entry) {
+func (e *Engine) hold(c *consumer, m *entry) {
 	if c.held == nil {
 		c.held = make(map[uint64]*entry)
+		c.account = e.account(name.Base(c.client.name))
 	}
 	c.held[m.lease.tag] = m
+	c.account.Unacknowledged++
+	if c.account.Unacknowledged == e.settings.Quota.Unacknowledged {
+		e.metrics.quotas.WithLabelValues("unacknowledged").Inc()
+	}
 }
 
-func (c *consumer) letGo(m *entry) {
-	if delete(c.held, m.lease.tag); len(c.held) == 0 {
-		c.held = nil
+func (e *Engine) letGo(c *consumer, m *entry) {
+	delete(c.held, m.lease.tag)
+	c.account.Unacknowledged--
+	e.review(&c.account.blocked)
+	if len(c.held) == 0 {
+		e.closeIfUnused(c.account)
+		c.held, c.account = nil, nil
 	}
+}
+
+// stop has the consumer sent nothing more until it subscribes again.
+func (c *consumer) stop() {
+	c.credit, c.repeats = 0, nil
+	c.turn.leave()
 }
 
 // consumer finds or makes one of the client's consumers.
 func (c *client) consumer(id uint64, q *queue) *consumer {
 	i, found := c.place(id)
 	if !found {
-		made := &consumer{client: c, id: id, queue: q}
-		c.consumers, q.consumers = slices.Insert(c.consumers, i, made), append(q.consumers, made)
+		made := &consumer{client: c, id: id, queue: q, written: allWritten}
+		made.turn.value = made
+		c.consumers = slices.Insert(c.consumers, i, made)
+		q.consumers = append(q.consumers, made)
 	}
 	return c.consumers[i]
 }
@@ -75,23 +102,13 @@ func (e *Engine) Subscribe(client string, request *wire.Subscribe, filter *selec
 	})
 }
 
-// repeatAfter sends again the deliveries that a cut has swallowed. They stay with their
-// consumer, since another may have gone past them, and would get them out of order.
-func (e *Engine) repeatAfter(c *consumer, received uint64) {
-	for _, tag := range slices.Sorted(maps.Keys(c.held)) {
-		if tag > received {
-			e.transmit(c, c.held[tag])
-		}
-	}
-}
-
 func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *selector.Selector) (resumed bool, failure *wire.Failure) {
 	if client == nil || client.sink == nil {
 		return false, wire.Fail(wire.Code_CODE_REPLACED, "another Agent has taken this name")
 	}
 	var q *queue
 	if request.Durable == "" {
-		q, failure = e.findOrMake(request.To)
+		q, failure = e.findOrMake(request.To, client.name)
 	} else {
 		q, failure = e.subscription(name.Base(client.name), request, filter)
 		filter = nil // it applies as messages are published
@@ -104,12 +121,17 @@ func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *sele
 	if c.queue != q {
 		return false, wire.Fail(wire.Code_CODE_INVALID, "subscription %d is one to %q; give each its own id", c.id, c.queue.name)
 	}
-	if filter != nil && c.search == nil {
-		c.search = newSearch(filter)
-		q.searches = append(q.searches, c.search)
+	switch {
+	case c.group != nil:
+	case filter == nil:
+		c.group = &q.plain
+	default:
+		c.group = &e.joinSearch(q, filter).group
 	}
-	c.cutAt, c.credit = 0, int(min(request.Kept, wire.MaxPrefetch))
-	e.stir(q)
+	c.stop()
+	c.cutAt, c.written = 0, allWritten
+	c.credit = int(min(request.Kept, wire.MaxPrefetch))
+	e.schedule(c)
 	return resumed, nil
 }
 
@@ -121,7 +143,7 @@ func (e *Engine) subscription(owner string, request *wire.Subscribe, filter *sel
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE,
 			"the selectors of all durable subscriptions take at most %d MiB; shorten this one, or delete some", maxFeedSelectors>>20)
 	}
-	q, failure := e.findOrMake(dest)
+	q, failure := e.findOrMake(dest, owner)
 	if failure != nil {
 		return nil, failure
 	}
@@ -156,13 +178,14 @@ func (q *queue) inUse() bool {
 	return slices.ContainsFunc(q.consumers, func(c *consumer) bool { return c.cutAt == 0 })
 }
 
-// Credit lets a consumer be sent more.
-func (e *Engine) Credit(client string, id, credit uint64) {
+// Credit lets a consumer be sent more. It calls done when it has taken effect, which needs no commit.
+func (e *Engine) Credit(client string, id, credit uint64, done func()) {
 	e.do(func() {
 		if c := e.consumer(client, id); c != nil && c.cutAt == 0 {
 			c.credit = min(c.credit+int(min(credit, 2*wire.MaxPrefetch)), wire.MaxPrefetch)
-			e.stir(c.queue)
+			e.schedule(c)
 		}
+		done()
 	})
 }
 
@@ -175,6 +198,7 @@ func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
 					e.settle(m, request.Outcome)
 				}
 			}
+			e.turn.spent += len(request.Tags) / 4
 		}
 		e.then(done)
 		e.flush(e.clients[client])
@@ -227,9 +251,14 @@ func (e *Engine) releaseAfter(c *consumer, received uint64) {
 // those can become a dead letter: if a message crashes its consumers, the ones
 // that were prefetched behind it are not to blame, and keep half their tries.
 func (e *Engine) dismiss(c *consumer) {
+	c.stop()
 	for i, tag := range slices.Sorted(maps.Keys(c.held)) {
 		switch m := c.held[tag]; {
-		case m == nil: // the notice of the first has pushed it out of a full queue
+		case m == nil: // The notice of the first has pushed it out of a full queue.
+		case tag > c.written:
+			// It stays marked as delivered, since the client may have got it through another gateway.
+			m.deliveries = max(m.deliveries-1, 1)
+			e.giveBack(m, 0)
 		case i == 0:
 			e.settle(m, wire.Outcome_OUTCOME_RECOVER)
 		default:
@@ -238,7 +267,10 @@ func (e *Engine) dismiss(c *consumer) {
 		}
 	}
 	q := c.queue
-	c.client.consumers, q.consumers = without(c.client.consumers, c), without(q.consumers, c)
-	q.searches = without(q.searches, c.search)
+	c.client.consumers = without(c.client.consumers, c)
+	q.consumers = without(q.consumers, c)
+	if c.group != nil && c.group.search != nil {
+		q.leaveSearch(c.group.search)
+	}
 	e.stir(q)
 }

@@ -1,21 +1,32 @@
 package queue
 
 import (
-	"github.com/google/btree"
-	"google.golang.org/protobuf/proto"
-
 	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/selector"
-	"github.com/mooring/mooring/pkg/wire"
 )
 
 // queueBudget is one queue's share of a turn, so that a long search holds up no other.
 const queueBudget = turnBudget / 4
 
-// A delivery is the room in which each is put together in turn.
-type delivery struct {
-	fields   wire.Envelope
-	envelope []byte
+// A group is the consumers of one queue that want the same messages: all those without a
+// selector, or all those with the same one. A queue's groups take turns, as do the
+// consumers within each. Dispatch never visits a consumer that has no credit, nor a group
+// that has nothing to get, so idle consumers cost nothing.
+type group struct {
+	search  *search            // nil without a selector
+	waiting rotation[consumer] // those that can take a message
+	turn    member[group]      // in the queue's rotation, while there may be something to deliver
+}
+
+func (g *group) init(s *search) {
+	g.search = s
+	g.turn.value = g
+}
+
+// activate gives a group its turns again, if it has a consumer to give them to.
+func (q *queue) activate(g *group) {
+	if g.waiting.front() != nil {
+		q.active.add(&g.turn)
+	}
 }
 
 // stir has the next dispatch look at q.
@@ -26,132 +37,104 @@ func (e *Engine) stir(q *queue) {
 	}
 }
 
+// schedule has a consumer wait for messages, if it has credit and is not waiting already.
+func (e *Engine) schedule(c *consumer) {
+	if c.credit > 0 && c.turn.in == nil {
+		c.group.waiting.add(&c.turn)
+		c.queue.activate(c.group)
+		e.stir(c.queue)
+	}
+}
+
+// dispatch is a turn's last step before the commit.
 func (e *Engine) dispatch() {
 	// A turn may hand out as much more as it took in, or busy senders would starve their consumers.
-	tookIn := min(e.turn.spent, turnBudget) // a purge counts too, and is no reason to read a whole backlog
-	budget := queueBudget + tookIn
-	for n, spent := len(e.stirred), -tookIn; n > 0 && spent < turnBudget; n-- {
+	// A purge counts as taken in too, and is no reason to read a whole backlog.
+	tookIn := min(e.turn.spent, turnBudget)
+	limit := e.turn.spent + tookIn + 2*queueBudget
+	e.resumeBlocked()
+	for n := len(e.stirred); n > 0 && e.turn.spent < limit; n-- {
 		q := e.stirred[0]
 		e.stirred[0], e.stirred = nil, e.stirred[1:]
-		work := e.serve(q, budget)
-		if spent += work; work >= queueBudget {
+		if e.serve(q, queueBudget+tookIn) {
 			e.stirred = append(e.stirred, q)
 			continue
 		}
 		q.stirred = false
-		// This is the turn's last step, so the store will have the mailbox before anyone looks for it.
+		// The store will have the mailbox before anyone looks for it, since the commit comes next.
 		if isMailbox(q.name) && q.size.messages == 0 && len(q.consumers) == 0 && e.queues[q.name] == q {
 			delete(e.queues, q.name)
 		}
 	}
 }
 
-// serve offers q's messages to its consumers in turn, and returns the work done.
-func (e *Engine) serve(q *queue, budget int) (work int) {
+// serve offers q's messages to its consumers within a budget, and reports whether work is left.
+func (e *Engine) serve(q *queue, budget int) (more bool) {
+	limit := e.turn.spent + budget
 	if name.KindOf(q.name) == name.Topic {
-		return e.publishDue(q)
+		return e.publishDue(q, limit)
 	}
-	for idle := 0; q.ready > 0 && idle < len(q.consumers) && work < budget; {
-		q.turn = (q.turn + 1) % len(q.consumers)
-		c := q.consumers[q.turn]
-		m := e.candidate(c)
-		if m == nil {
-			idle++
-			continue
+	for q.filters.firstFresh() != nil && e.turn.spent < limit-budget/2 {
+		e.offerFresh(q.filters.firstFresh())
+	}
+	for q.ready > 0 && q.active.front() != nil {
+		if e.turn.spent >= limit {
+			return true
 		}
-		idle, work = 0, work+m.cost()
-		if m.expired(e.now) {
-			e.giveUp(m)
-		} else if c.search == nil || e.decode(m).Matches(c.search.selector) {
-			e.deliver(c, m)
+		g := q.active.front()
+		c := g.waiting.front()
+		if c == nil {
+			g.turn.leave()
+		} else if blocked := e.obstacle(c); blocked != nil {
+			blocked.add(&c.turn)
+		} else {
+			q.active.advance()
+			e.step(c)
 		}
 	}
-	return work
+	return q.filters.firstFresh() != nil
 }
 
-func (e *Engine) candidate(c *consumer) *entry {
-	switch {
-	case c.credit <= 0:
-		return nil
-	case c.search != nil:
-		return c.search.next(e.ready, c.queue)
+// step delivers one message to a consumer, or does one step of the search for it. The queue has a ready message.
+func (e *Engine) step(c *consumer) {
+	m := e.pick(c)
+	if m == nil {
+		return
 	}
-	return e.ready.first(entry{queue: c.queue, priority: priorities})
-}
-
-func (e *Engine) deliver(c *consumer, m *entry) {
-	e.lift(m)
-	m.lease = &lease{c, e.nextNumber()}
-	m.course = &course{m.expires, m.due, m.deliveries + 1} // its own, so that settling may change it
-	e.change(m)
-	e.place(m)
-	e.transmit(c, m)
-	e.metrics.delivered.Inc()
-	if m.deliveries > 1 {
-		e.metrics.redelivered.Inc()
+	if m.expired(e.now) {
+		e.turn.spent++
+		e.giveUp(m)
+		return
 	}
+	e.deliver(c, m)
+	c.turn.leave() // It goes to the back of its group.
+	e.schedule(c)
 }
 
-// transmit sends a consumer a message that it holds.
-func (e *Engine) transmit(c *consumer, m *entry) {
-	c.credit -= m.cost()
-	sink, stored, tag, deliveries := c.client.sink, e.read(m), m.lease.tag, m.deliveries
-	e.then(func() {
-		d := &e.delivery
-		d.fields.Id, d.fields.Subscription, d.fields.Deliveries = tag, c.id, deliveries
-		d.envelope, _ = proto.MarshalOptions{}.MarshalAppend(append(d.envelope[:0], stored...), &d.fields) // numbers always encode
-		sink(d.envelope)
-	})
-	e.flush(c.client)
+// pick returns the next message for a consumer, or nil if its search has not found one in this step.
+func (e *Engine) pick(c *consumer) *entry {
+	s := c.group.search
+	if s == nil {
+		return e.ready.first(entry{queue: c.queue, priority: priorities})
+	}
+	m, more := e.advance(s, c.queue)
+	if !more {
+		c.group.turn.leave()
+	}
+	return m
 }
 
-// publishDue gives a topic's live subscribers the messages whose delay is over.
-func (e *Engine) publishDue(q *queue) (work int) {
-	for q.ready > 0 && work < queueBudget {
+// publishDue gives a topic's live subscribers the messages whose delay is over, until the
+// turn has spent the limit. It reports whether any are left.
+func (e *Engine) publishDue(q *queue, limit int) (more bool) {
+	for q.ready > 0 && e.turn.spent < limit {
 		kept := e.ready.first(entry{queue: q, priority: priorities})
-		m := e.decode(kept)
-		work += kept.cost()
+		m := e.examine(kept)
 		e.remove(kept)
 		e.then(func() { e.publish(m) })
 	}
 	if q.size.messages == 0 {
 		e.destroy(q)
 	}
-	return work
-}
-
-// A search is a selector's progress through a queue. It looks at each message
-// once, however deep the backlog and however often new ones arrive.
-type search struct {
-	selector *selector.Selector
-	passed   [priorities]uint64    // the last number looked at, for each priority
-	again    *btree.BTreeG[*entry] // those that became ready behind that
-}
-
-func newSearch(s *selector.Selector) *search {
-	return &search{selector: s, again: btree.NewG(32, deliveredBefore)}
-}
-
-func (s *search) entered(m *entry) {
-	if m.number <= s.passed[m.priority] {
-		s.again.ReplaceOrInsert(m)
-	}
-}
-
-func (s *search) left(m *entry) { s.again.Delete(m) }
-
-// next returns the first ready message that has not been looked at, and counts it as looked at.
-func (s *search) next(ready *line, q *queue) *entry {
-	ahead := ready.first(entry{queue: q, priority: priorities})
-	for ahead != nil && ahead.number <= s.passed[ahead.priority] {
-		ahead = ready.first(entry{queue: q, priority: ahead.priority, number: s.passed[ahead.priority] + 1})
-	}
-	behind, _ := s.again.Min()
-	m := earlier(ahead, behind)
-	if m == behind {
-		s.again.DeleteMin()
-	} else {
-		s.passed[m.priority] = m.number
-	}
-	return m
+	return q.ready > 0
 }

@@ -17,15 +17,25 @@ import (
 
 	"github.com/google/btree"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/mooring/mooring/internal/await"
 )
 
 // turnBudget bounds each kind of work in one turn, so that no call waits long.
-// A message counts as wire.KeptCost says.
+// Its unit is about the work of keeping or delivering one small message.
 const turnBudget = 2048
+
+// Past maxNotes that wait for the store, Note waits for room. If the store then does
+// nothing for notePatience, further notes are dropped, since their caller must go on.
+const (
+	maxNotes     = 100_000
+	notePatience = time.Second
+)
 
 // An Engine holds a gateway's queues. Its methods return at once, and take effect
 // in the order of their calls. Their callbacks run on the Engine's goroutine, after
-// the commit; they must not block or call the Engine.
+// the commit; they must not block. Calls pile up while the store is slow, so callers
+// must limit how many they have unanswered.
 type Engine struct {
 	settings Settings
 	policies []Declared
@@ -35,12 +45,14 @@ type Engine struct {
 	outbox   *outbox // nil outside a cluster
 	metrics  *metrics
 	clock    func() time.Time
-	calls    chan func()
-	stopped  chan struct{}
+	calls    *await.Inbox
+	notes    *await.Budget
 
 	// The rest belongs to Run.
 	now       int64     // Unix milliseconds, fixed for a turn
 	reading   time.Time // that it was taken from
+	uptime    int64     // milliseconds for which Engines have run on this store, likewise
+	upSince   time.Time // when that would have been 0
 	counter   uint64    // the last number given to a queue, a message or a delivery
 	turn      turn
 	linger    linger
@@ -55,6 +67,10 @@ type Engine struct {
 	topics  map[string][]*queue
 	stirred []*queue // those that may have something to deliver
 
+	reviews         map[*rotation[consumer]]bool // blocked consumers whose obstacle may have gone
+	accounts        map[string]*account          // by token name
+	largestIsolated *queue                       // of those that have lately been sent a message
+
 	selectors int      // bytes in those of the feeds
 	listing   []string // the queues' names, sorted once for all the pages of a list
 
@@ -67,7 +83,6 @@ type Engine struct {
 	sole    map[string]*client // by token name, where a token allows one link
 	graces  []grace            // in order of time
 	marks   marks
-	skipped skipped
 }
 
 // Open loads an Engine from its store. It calls publish, like a callback, with
@@ -79,7 +94,8 @@ func Open(settings Settings, store Store, publish func(*Message), registry prome
 func open(outbox *outbox, settings Settings, store Store, publish func(*Message), sums *Metrics) (*Engine, error) {
 	e := &Engine{
 		settings: settings, policies: settings.policies(), store: store, publish: publish, metrics: &metrics{Metrics: sums},
-		clock: time.Now, outbox: outbox, calls: make(chan func(), 1024), stopped: make(chan struct{}),
+		clock: time.Now, outbox: outbox, calls: await.NewInbox(), notes: await.NewBudget(maxNotes, notePatience),
+		reviews: make(map[*rotation[consumer]]bool), accounts: make(map[string]*account),
 		now: time.Now().UnixMilli(), turn: newTurn(), cache: newCache(cacheBytes),
 		queues: make(map[string]*queue), topics: make(map[string][]*queue),
 		ready: newLine(), aside: newLine(), alarms: btree.NewG(32, ringsBefore),
@@ -94,29 +110,22 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 // Run works until ctx ends, or the store fails. Memory is then ahead of the
 // store, so the only way on is to open the Engine anew.
 func (e *Engine) Run(ctx context.Context) error {
-	defer close(e.stopped)
-	defer e.metrics.show([5]int64{})
+	defer e.calls.Close()
+	defer e.metrics.show(gauges{})
+	// The uptime starts above 0, which stands for a mark that has none.
+	e.upSince = time.Now().Add(-time.Duration(e.uptime+1) * time.Millisecond)
 	e.cutAll()
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
 	e.linger.timer = time.NewTimer(0)
-	for {
-		call := func() {}
-		select {
-		case call = <-e.calls:
-		case <-alarm.C:
-		case <-ctx.Done():
-			if len(e.calls) == 0 {
-				return nil
-			}
-		}
+	for e.awaitWork(ctx, alarm.C) {
 		e.readClock()
 		e.sweepMarks()
 		e.endGraces()
 		e.ringAlarms()
-		call()
-		for n := 1; n+e.turn.spent < turnBudget; n++ {
-			if call = e.nextCall(n); call == nil {
+		for n := 0; n == 0 || n+e.turn.spent < turnBudget; n++ {
+			call := e.nextCall(n)
+			if call == nil {
 				break
 			}
 			call()
@@ -127,11 +136,26 @@ func (e *Engine) Run(ctx context.Context) error {
 		}
 		alarm.Reset(min(time.UnixMilli(e.nextTurn()).Sub(e.clock()), sweepEvery)) // the clock may be set meanwhile
 	}
+	return nil
+}
+
+// awaitWork returns false once ctx has ended and no call is left.
+func (e *Engine) awaitWork(ctx context.Context, alarm <-chan time.Time) bool {
+	for e.calls.Len() == 0 {
+		select {
+		case <-e.calls.Ready:
+		case <-alarm:
+			return true
+		case <-ctx.Done():
+			return e.calls.Len() > 0
+		}
+	}
+	return true
 }
 
 // nextTurn returns when there is work even without a call.
 func (e *Engine) nextTurn() int64 {
-	if len(e.stirred) > 0 {
+	if len(e.stirred) > 0 || len(e.reviews) > 0 {
 		return 0
 	}
 	next := e.marks.sweepAt
@@ -144,13 +168,14 @@ func (e *Engine) nextTurn() int64 {
 	return next
 }
 
-// do has Run make the call. It waits only while the disk is behind.
-func (e *Engine) do(call func()) {
-	select {
-	case e.calls <- call:
-	case <-e.stopped:
-	}
-}
+// do has Run make the call. It never waits, whatever the disk does.
+func (e *Engine) do(call func()) { e.calls.Put(call) }
+
+// Backlog returns how many calls are waiting for their turn.
+func (e *Engine) Backlog() int { return e.calls.Len() }
+
+// Depth returns how many unanswered calls keep the Engine busy: one turn at work, and the next waiting.
+func (e *Engine) Depth() int { return turnBudget }
 
 func (e *Engine) nextNumber() uint64 {
 	e.counter++

@@ -28,6 +28,8 @@ type course struct {
 	expires    int64 // or 0
 	due        int64 // or 0 if it is not delayed
 	deliveries uint32
+	missed     uint32 // the messages that its queue dropped before it was delivered
+	body       *body  // nil if its envelope is on its page
 }
 
 // plain is the course of all entries that have none of their own. It never changes.
@@ -76,7 +78,9 @@ func (m *entry) alarm() int64 {
 
 func (m *entry) isReady() bool          { return m.lease == nil && m.due == 0 }
 func (m *entry) expired(now int64) bool { return m.expires != 0 && m.expires <= now }
-func (m *entry) cost() int              { return wire.KeptCost(int(m.size)) }
+
+// work returns how much of a turn's budget it takes to write, read or send m.
+func (m *entry) work() int { return 1 + int(m.size)/(4<<10) }
 
 // A line holds entries in the order of delivery, queue by queue.
 type line struct {
@@ -113,16 +117,20 @@ func (e *Engine) next(from entry) *entry { return earlier(e.ready.first(from), e
 func (e *Engine) add(q *queue, m *entry, stored []byte) {
 	m.number = e.nextNumber()
 	q.bind(m)
-	e.cache.put(m.number, stored)
-	e.turn.spent += m.cost()
+	if m.body != nil {
+		e.storeBody(m, stored)
+		e.turn.spent++
+	} else {
+		e.cache.put(m.number, stored)
+		e.turn.spent += m.work()
+	}
 	e.change(m)
 	e.enter(q, m)
 }
 
 func (e *Engine) enter(q *queue, m *entry) {
 	m.queue = q
-	q.size.add(1, m.size)
-	e.total.add(1, m.size)
+	e.count(m, +1)
 	e.place(m)
 }
 
@@ -130,14 +138,36 @@ func (e *Engine) enter(q *queue, m *entry) {
 func (e *Engine) remove(m *entry) {
 	e.lift(m)
 	e.change(m)
-	m.queue.size.add(-1, m.size)
-	e.total.add(-1, m.size)
+	e.count(m, -1)
+	if m.body != nil && m.body.left == 0 {
+		e.dropBody(m.body, m.size)
+	}
 	e.stir(m.queue) // a mailbox may now be forgotten
 	m.queue, m.lease = nil, nil
 }
 
+// count adds a message to the sizes that limits apply to, or with -1 takes it off.
+func (e *Engine) count(m *entry, n int64) {
+	q, inTotal := m.queue, m.size
+	if b := m.body; b != nil {
+		before := b.left
+		b.left = uint32(int64(before) + n)
+		if before > 0 && b.left > 0 { // A shared body counts once.
+			inTotal = 0
+		}
+	}
+	e.total.add(n, inTotal)
+	q.size.add(n, m.size)
+	if q.sharesBacklog() {
+		q.account.Messages += n
+		q.account.Bytes += n * int64(m.body.share(m.size))
+	}
+	e.noteFill(q)
+}
+
 func (e *Engine) discard(m *entry, reason string) {
 	e.metrics.dropped.WithLabelValues(reason).Inc()
+	e.keepMissed(m)
 	e.remove(m)
 }
 
@@ -150,7 +180,7 @@ func (e *Engine) place(m *entry) {
 		e.alarms.ReplaceOrInsert(m)
 	}
 	if l := m.lease; l != nil {
-		l.holder.hold(m)
+		e.hold(l.holder, m)
 		q.held++
 		e.metrics.held++
 	}
@@ -160,8 +190,8 @@ func (e *Engine) place(m *entry) {
 	}
 	e.ready.ReplaceOrInsert(m)
 	q.ready++
-	for _, s := range q.searches {
-		s.entered(m)
+	if q.filters != nil {
+		q.filters.fresh.ReplaceOrInsert(m)
 	}
 	e.stir(q)
 }
@@ -172,7 +202,7 @@ func (e *Engine) lift(m *entry) {
 		e.alarms.Delete(m)
 	}
 	if l := m.lease; l != nil {
-		l.holder.letGo(m)
+		e.letGo(l.holder, m)
 		q.held--
 		e.metrics.held--
 	}
@@ -182,14 +212,14 @@ func (e *Engine) lift(m *entry) {
 	}
 	e.ready.Delete(m)
 	q.ready--
-	for _, s := range q.searches {
-		s.left(m)
+	if q.filters != nil {
+		q.filters.forget(m)
 	}
 }
 
 // ringAlarms ends the delays and the lives that are over.
 func (e *Engine) ringAlarms() {
-	for range turnBudget {
+	for range queueBudget {
 		m, ok := e.alarms.Min()
 		switch {
 		case !ok || m.alarm() > e.now:
@@ -219,6 +249,7 @@ func (e *Engine) bury(m *entry) {
 	} else {
 		e.forward(name.DeadLetters, record.Errand_ERRAND_BURY, envelope)
 	}
+	e.keepMissed(m)
 	e.remove(m)
 	e.metrics.buried.Inc()
 }

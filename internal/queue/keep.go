@@ -1,13 +1,12 @@
 package queue
 
 import (
+	"cmp"
+
 	"github.com/mooring/mooring/internal/name"
 	"github.com/mooring/mooring/internal/queue/record"
 	"github.com/mooring/mooring/pkg/wire"
 )
-
-// maxCopies bounds what one batch writes, which a topic's subscriptions multiply.
-const maxCopies = 128 << 20
 
 // A Batch takes effect as a whole or not at all: one Send, or a transaction.
 type Batch struct {
@@ -33,8 +32,6 @@ type Batch struct {
 var ErrTakenBack = wire.Fail(wire.Code_CODE_ROLLED_BACK,
 	"a message of this transaction was taken back, as after a cut longer than queues.grace; do the work when it comes again")
 
-var errGap = wire.Fail(wire.Code_CODE_GAP, "an earlier message to the same destination was refused; send again from that one")
-
 // Keep calls done with nil once the batch is kept, or was before.
 func (e *Engine) Keep(b *Batch, done func(*wire.Failure)) {
 	e.do(func() {
@@ -52,8 +49,14 @@ func (e *Engine) Keep(b *Batch, done func(*wire.Failure)) {
 
 // Note writes a caller's own record, whose key starts with NotePrefix. If m is not
 // nil it is then sent to its topic, where no full subscription can refuse it.
+// It waits only while very many notes do, and not for a store that has stalled.
 func (e *Engine) Note(note *Write, m *Message) {
+	if !e.notes.Acquire(1) {
+		e.metrics.dropped.WithLabelValues("stalled").Inc()
+		return
+	}
 	e.do(func() {
+		e.notes.Release(1)
 		if note != nil {
 			e.turn.writes, e.turn.sync = append(e.turn.writes, *note), true
 		}
@@ -73,7 +76,7 @@ func (e *Engine) offer(m *Message) {
 			if e.checkRoom([]placement{c}) == nil {
 				e.insert(c)
 			} else {
-				e.metrics.dropped.WithLabelValues("overflow").Inc()
+				e.miss(c.queue)
 			}
 		}
 		e.then(func() { e.publish(m) })
@@ -88,6 +91,7 @@ func (e *Engine) offer(m *Message) {
 type placement struct {
 	message *Message
 	queue   *queue
+	body    *body // that it shares with the other copies of a topic's message, or nil
 }
 
 func (e *Engine) keep(b *Batch) *wire.Failure {
@@ -96,12 +100,13 @@ func (e *Engine) keep(b *Batch) *wire.Failure {
 	}
 	var last *mark
 	if b.Client != "" {
-		switch last = e.mark(b.Client, b.Chain); {
-		case b.ID <= last.id:
+		last = e.mark(b.Client, b.Chain)
+		kept, failure := last.check(b)
+		if kept {
 			e.metrics.resent.Inc()
-			return nil
-		case b.Previous > last.id:
-			return errGap
+		}
+		if kept || failure != nil {
+			return failure
 		}
 	}
 
@@ -117,26 +122,21 @@ func (e *Engine) keep(b *Batch) *wire.Failure {
 		if topic {
 			placements = e.copies(m, placements)
 		}
+		if len(placements) > maxCopies/minCopy && !b.promised { // The list itself must not grow without bound.
+			return checkWritten(placements)
+		}
 		if topic && m.Decoded.Delay == 0 {
 			live = append(live, m)
 			continue
 		}
-		q, failure := e.findOrMake(m.To)
+		q, failure := e.findOrMake(m.To, m.From)
 		if failure != nil {
 			return failure
 		}
-		placements = append(placements, placement{m, q})
-	}
-	bytes := 0
-	for _, p := range placements {
-		bytes += len(p.message.encoded())
-	}
-	if bytes > maxCopies && !b.promised {
-		return wire.Fail(wire.Code_CODE_TOO_LARGE, "its %d copies would take %d MiB, limit %d; send less at once, or have fewer durable subscriptions",
-			len(placements), bytes>>20, maxCopies>>20)
+		placements = append(placements, placement{message: m, queue: q})
 	}
 	if !b.promised {
-		failure = e.checkRoom(placements, acked...)
+		failure = cmp.Or(checkWritten(placements), e.checkRoom(placements, acked...))
 	}
 	if failure != nil || b.trial {
 		return failure
@@ -155,7 +155,7 @@ func (e *Engine) keep(b *Batch) *wire.Failure {
 		e.then(func() { e.publish(m) })
 	}
 	if last != nil {
-		e.setMark(last, b.ID)
+		e.markKept(last, b)
 	}
 	return nil
 }
@@ -177,63 +177,30 @@ func (e *Engine) held(b *Batch) (held []*entry, _ *wire.Failure) {
 
 // copies adds a placement for each durable subscription that takes a topic's message.
 func (e *Engine) copies(m *Message, placements []placement) []placement {
+	first, sender, weight := len(placements), name.Base(m.From), 0
 	for _, q := range e.topics[m.To] {
-		if f := q.feed; f.notFrom != name.Base(m.From) && m.Matches(f.selector) {
-			placements = append(placements, placement{m, q})
+		weight += q.selectorSize()
+		if f := q.feed; f.notFrom != sender && m.Matches(f.selector) {
+			placements = append(placements, placement{message: m, queue: q})
 		}
+	}
+	e.turn.spent += weight / weightPerUnit
+	copies := placements[first:]
+	shared := e.bodyFor(m, len(copies))
+	for i := range copies {
+		copies[i].body = shared
 	}
 	return placements
 }
 
-// checkRoom says why the placements do not fit, once the leaving messages have gone.
-func (e *Engine) checkRoom(placements []placement, leaving ...*entry) *wire.Failure {
-	if len(placements) == 0 {
-		return nil
-	}
-	if e.turn.room == nil {
-		e.turn.room = new(e.store.Room())
-	}
-	if err := *e.turn.room; err != nil {
-		return wire.Fail(wire.Code_CODE_DISK_FULL, "%v", err)
-	}
-	before := e.total.plus(size{e.elsewhere.Messages, e.elsewhere.Bytes})
-	total, growth := before, make(map[*queue]size)
-	count := func(q *queue, n int64, each uint32) size {
-		grown := growth[q]
-		grown.add(n, each)
-		total.add(n, each)
-		growth[q] = grown
-		return q.size.plus(grown)
-	}
-	counted := make(map[*entry]bool)
-	for _, m := range leaving {
-		if !counted[m] {
-			counted[m] = true
-			count(m.queue, -1, m.size)
-		}
-	}
-	for _, p := range placements {
-		q, bytes := p.queue, uint32(len(p.message.Content))
-		full := count(q, 1, bytes).exceeds(q.policy.MaxMessages, q.policy.MaxBytes)
-		if full && (!q.dropsOldest() || int64(bytes) > q.policy.MaxBytes) {
-			return wire.Fail(wire.Code_CODE_QUEUE_FULL,
-				"%q holds %d messages and %d bytes, and may hold %d and %d; consume some, or raise queues.max-messages or queues.max-bytes",
-				q.name, q.size.messages, q.size.bytes, q.policy.MaxMessages, q.policy.MaxBytes)
-		}
-	}
-	if total.exceeds(e.settings.TotalMessages, e.settings.TotalBytes) {
-		return wire.Fail(wire.Code_CODE_QUEUE_FULL,
-			"all queues together hold %d messages and %d bytes, and may hold %d and %d; consume some, or raise queues.total-messages or queues.total-bytes",
-			before.messages, before.bytes, e.settings.TotalMessages, e.settings.TotalBytes)
-	}
-	return nil
-}
-
 func (e *Engine) insert(p placement) {
 	q := p.queue
-	e.add(q, p.message.entry(), p.message.encoded())
-	e.metrics.kept.Inc()
-	for q.dropsOldest() && q.size.exceeds(q.policy.MaxMessages, q.policy.MaxBytes) {
-		e.discard(e.oldest(q), "overflow")
+	if q.isolated && !e.admitIsolated(p) {
+		e.miss(q)
+		return
 	}
+	m := p.message.entry(p.body)
+	e.add(q, m, p.message.encoded())
+	e.metrics.kept.Inc()
+	e.trim(q, m)
 }

@@ -20,8 +20,8 @@ func (l *linger) expect(calls int, commit time.Duration) {
 
 // nextCall returns the call that is to follow the turn's first n, or nil if there is none.
 func (e *Engine) nextCall(n int) func() {
-	if len(e.calls) > 0 {
-		return <-e.calls
+	if call := e.calls.Take(); call != nil {
+		return call
 	}
 	l := &e.linger
 	if n >= l.calls || !e.turn.sync {
@@ -33,10 +33,12 @@ func (e *Engine) nextCall(n int) func() {
 	}
 	l.timer.Reset(wait)
 	defer l.timer.Stop()
-	select {
-	case call := <-e.calls:
-		return call
-	case <-l.timer.C:
-		return nil
+	for e.calls.Len() == 0 {
+		select {
+		case <-e.calls.Ready:
+		case <-l.timer.C:
+			return nil
+		}
 	}
+	return e.calls.Take()
 }

@@ -27,9 +27,20 @@ func (e *Engine) load() error {
 	if len(counter) == 8 {
 		e.counter = max(e.counter, binary.BigEndian.Uint64(counter))
 	}
-	err = errors.Join(ReadAll(e.store, queuePrefix, e.loadQueue), ReadAll(e.store, entryPrefix, e.loadPage), ReadAll(e.store, outboxPrefix, e.loadLetter))
+	bodies := make(map[uint64]*body)
+	err = errors.Join(
+		ReadAll(e.store, queuePrefix, e.loadQueue),
+		ReadAll(e.store, entryPrefix, func(key, value []byte) error { return e.loadPage(key, value, bodies) }),
+		ReadAll(e.store, outboxPrefix, e.loadLetter),
+		ReadAll(e.store, markPrefix, e.loadMark),
+	)
 	if err != nil {
 		return err
+	}
+	for _, b := range bodies {
+		if b.left == 0 { // Its copies were transient.
+			e.dropBody(b, 0)
+		}
 	}
 	for client := range e.clients {
 		if e.outbox == nil && strings.HasPrefix(client, standInPrefix) { // only a partition has them
@@ -59,20 +70,24 @@ func (e *Engine) loadQueue(key, value []byte) error {
 		return err
 	}
 	filter, err := selector.Compile(r.Selector)
-	if q := e.admit(dest); err == nil && r.Topic != "" {
+	if err != nil {
+		return err
+	}
+	q := e.admit(dest, &r)
+	if r.Topic != "" {
 		e.follow(q, &feed{r.Topic, filter, r.NotFrom, r.DropOldest})
 	}
-	return err
+	return nil
 }
 
 // declare makes the queues that the settings name.
 func (e *Engine) declare() error {
-	e.create(name.DeadLetters)
+	e.create(name.DeadLetters, "")
 	for _, d := range e.settings.Declare {
-		if d.pattern() || name.KindOf(d.Name) == name.Durable && d.Topic == "" || !e.here(cmp.Or(d.Topic, d.Name)) {
+		if d.pattern() || d.isTopic() || name.KindOf(d.Name) == name.Durable && d.Topic == "" || !e.here(cmp.Or(d.Topic, d.Name)) {
 			continue
 		}
-		q := e.create(d.Name)
+		q := e.create(d.Name, "")
 		if d.Topic != "" {
 			filter, err := selector.Compile(d.Selector)
 			if err != nil {

@@ -14,6 +14,7 @@ import (
 
 const (
 	defaultPriority = 4
+	deliveryCount   = "JMSXDeliveryCount" // as selectors name it
 	// maxWait bounds a time to live and a delay, so that adding them to the time cannot overflow.
 	maxWait = uint64(100 * 366 * 24 * time.Hour / time.Millisecond)
 )
@@ -94,8 +95,9 @@ func (m *Message) encoded() []byte {
 	return m.stored
 }
 
-func (m *Message) entry() *entry {
-	c := course{expires: m.Expires}
+// entry returns a new entry for m. Shared is nil, unless m is a copy that shares its body.
+func (m *Message) entry(shared *body) *entry {
+	c := course{expires: m.Expires, body: shared}
 	if m.Decoded.Delay != 0 {
 		c.due = m.Time + int64(m.Decoded.Delay)
 	}
@@ -124,7 +126,7 @@ func (m *Message) field(identifier string) any {
 		return unlessZero(m.Time)
 	case "JMSPriority":
 		return int64(m.priority())
-	case "JMSXDeliveryCount":
+	case deliveryCount:
 		return int64(m.Deliveries) + 1
 	case "JMSDeliveryMode":
 		if m.Decoded.Transient || m.MessageId == "" {

@@ -10,17 +10,21 @@ import (
 // Metrics sum up the work of any number of Engines.
 type Metrics struct {
 	kept, resent, delivered, redelivered, acknowledged, buried prometheus.Counter
-	refused, dropped                                           *prometheus.CounterVec
+	refused, dropped, quotas                                   *prometheus.CounterVec
 	messages, bytes, unacknowledged, deadLetters, queues       prometheus.Gauge
+	halfFullQueues                                             prometheus.Gauge
 	commits                                                    prometheus.Histogram
 }
 
 // metrics are one Engine's part in them.
 type metrics struct {
 	*Metrics
-	held  int
-	shown [5]int64 // what it has added to each gauge
+	held, halfFull int64
+	shown          gauges // what it has added to each
 }
+
+// gauges are the values of the gauges, in the order that show takes them.
+type gauges [6]int64
 
 // NewMetrics registers them, unless registry is nil.
 func NewMetrics(registry prometheus.Registerer) *Metrics {
@@ -33,8 +37,11 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		acknowledged: set.Counter("acknowledged_total", "Messages that a consumer acknowledged."),
 		buried:       set.Counter("dead_lettered_total", "Messages that ran out of tries."),
 		refused: set.Counters("refused_total", "Sends and transactions that were refused.", "reason",
-			"nobody", "queue_full", "disk_full", "rolled_back", "gap", "forbidden", "invalid", "too_large"),
-		dropped:        set.Counters("dropped_total", "Kept messages that ended unconsumed.", "reason", "expired", "overflow", "purged"),
+			"nobody", "queue_full", "disk_full", "rolled_back", "gap", "forbidden", "invalid", "too_large", "busy", "timeout"),
+		dropped: set.Counters("dropped_total", "Kept messages that ended unconsumed.", "reason", "expired", "overflow", "purged", "stalled"),
+		quotas: set.Counters("quota_reached_total", "Times that a token name has met one of its quotas.", "quota",
+			"queues", "subscriptions", "unacknowledged", "backlog"),
+		halfFullQueues: set.Gauge("half_full", "Queues, mailboxes and durable subscriptions that hold over half of what they may, unless they were told to drop their oldest."),
 		messages:       set.Gauge("messages", "Messages in all queues: the backlog."),
 		bytes:          set.Gauge("bytes", "Bytes of content in all queues."),
 		unacknowledged: set.Gauge("unacknowledged", "Messages that consumers hold."),
@@ -45,11 +52,11 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 }
 
 func (m *metrics) observe(e *Engine) {
-	m.show([...]int64{e.total.messages, e.total.bytes, int64(m.held), e.queues[name.DeadLetters].size.messages, int64(e.counted)})
+	m.show(gauges{e.total.messages, e.total.bytes, m.held, e.queues[name.DeadLetters].size.messages, int64(e.counted), m.halfFull})
 }
 
-func (m *metrics) show(values [5]int64) {
-	for i, gauge := range [...]prometheus.Gauge{m.messages, m.bytes, m.unacknowledged, m.deadLetters, m.queues} {
+func (m *metrics) show(values gauges) {
+	for i, gauge := range [...]prometheus.Gauge{m.messages, m.bytes, m.unacknowledged, m.deadLetters, m.queues, m.halfFullQueues} {
 		gauge.Add(float64(values[i] - m.shown[i]))
 	}
 	m.shown = values

@@ -26,13 +26,18 @@ const maxReread = 4 << 20
 type page struct {
 	number  uint64   // its key in the store; no entry's is lower
 	entries []*entry // those that are gone leave at the commit
-	weight  uint32   // of all the messages in its record of envelopes
+	weight  uint32   // of all the messages in its record of envelopes; 0 if it has no such record
 	stored  bool
 	changed bool
 }
 
-// weight is about how many bytes m takes in the store.
-func (m *entry) weight() uint32 { return m.size + 64 }
+// weight is about how many bytes m takes in its page's record of envelopes.
+func (m *entry) weight() uint32 {
+	if m.body != nil {
+		return 0
+	}
+	return m.size + 64
+}
 
 // bind puts a new message on a page of q.
 func (q *queue) bind(m *entry) {
@@ -49,6 +54,7 @@ func (e *Engine) change(m *entry) {
 	e.turn.sync = e.turn.sync || !m.transient
 	if p := m.page; !p.changed {
 		p.changed = true
+		e.turn.spent += len(p.entries) / 16 // The commit encodes all its entries.
 		e.turn.changed = append(e.turn.changed, p)
 	}
 }
@@ -60,31 +66,38 @@ func (e *Engine) writePage(p *page) {
 		weight += m.weight()
 	}
 	switch {
-	case weight == 0 && p.stored:
-		e.drop(numberKey(entryPrefix, p.number))
+	case weight == 0 && p.stored && p.weight > 0:
 		e.turn.envelopes = append(e.turn.envelopes, Write{Key: numberKey(messagePrefix, p.number), Delete: true, Frees: int(p.weight)})
+		p.weight = 0
 	case weight == 0:
-	case p.stored && weight < p.weight/4 && e.turn.reread < maxReread: // a straggler must not pin the space of the others
-		e.turn.reread += int(p.weight)
-		fallthrough
+		p.weight = 0
 	case !p.stored:
 		e.writeEnvelopes(p, weight)
-		fallthrough
-	default:
+	case weight < p.weight/4 && e.turn.reread < maxReread: // A straggler must not pin the space of the others.
+		e.turn.reread += int(p.weight)
+		e.writeEnvelopes(p, weight)
+	}
+	if len(p.entries) > 0 {
 		e.writeEntries(p)
+	} else if p.stored {
+		e.drop(numberKey(entryPrefix, p.number))
 	}
 	p.stored, p.changed = true, false
 }
 
 func (e *Engine) writeEnvelopes(p *page, weight uint32) {
-	envelopes, size := make([][]byte, 0, pageEntries), 0
-	for _, m := range p.entries {
-		envelope := e.read(m)
-		envelopes, size = append(envelopes, envelope), size+protowire.SizeVarint(m.number-p.number)+protowire.SizeBytes(len(envelope))
+	envelopes, size := make([][]byte, len(p.entries), pageEntries), 0
+	for i, m := range p.entries {
+		if m.body == nil {
+			envelopes[i] = e.read(m)
+			size += protowire.SizeVarint(m.number-p.number) + protowire.SizeBytes(len(envelopes[i]))
+		}
 	}
 	w := Write{Key: numberKey(messagePrefix, p.number), Value: make([]byte, 0, size)}
 	for i, m := range p.entries {
-		w.Value = protowire.AppendBytes(protowire.AppendVarint(w.Value, m.number-p.number), envelopes[i])
+		if m.body == nil {
+			w.Value = protowire.AppendBytes(protowire.AppendVarint(w.Value, m.number-p.number), envelopes[i])
+		}
 	}
 	if p.stored {
 		w.Frees, p.entries = int(p.weight), slices.Clone(p.entries)
@@ -96,6 +109,7 @@ func (e *Engine) writeEnvelopes(p *page, weight uint32) {
 func (e *Engine) readEnvelopes(p *page) {
 	b, err := e.store.Get(numberKey(messagePrefix, p.number))
 	e.fail(err)
+	e.turn.spent += 1 + len(p.entries)/8
 	for len(b) > 0 {
 		offset, n := protowire.ConsumeVarint(b)
 		envelope, size := protowire.ConsumeBytes(b[max(n, 0):])
@@ -120,7 +134,10 @@ func (e *Engine) writeEntries(p *page) {
 		item := &e.draft.entries[i]
 		*item = record.Entry{
 			Offset: m.number - p.number, Size: m.size, Priority: uint32(m.priority), Expires: m.expires, Due: m.due,
-			Transient: m.transient, Deliveries: m.deliveries,
+			Transient: m.transient, Deliveries: m.deliveries, Missed: m.missed,
+		}
+		if b := m.body; b != nil {
+			item.Body, item.Copies = b.number, b.copies
 		}
 		if l := m.lease; l != nil {
 			item.Holder, item.Subscription, item.Tag = l.holder.client.name, l.holder.id, l.tag
@@ -130,28 +147,32 @@ func (e *Engine) writeEntries(p *page) {
 	e.put(numberKey(entryPrefix, p.number), r)
 }
 
-func (e *Engine) loadPage(key, value []byte) error {
+// loadPage adds the shared bodies that it meets to bodies, by number.
+func (e *Engine) loadPage(key, value []byte, bodies map[uint64]*body) error {
 	var r record.Page
 	if err := proto.Unmarshal(value, &r); err != nil || len(key) != 8 || len(r.Entries) == 0 || len(r.Entries) > pageEntries {
 		return errDamaged
 	}
 	p := &page{number: binary.BigEndian.Uint64(key), entries: make([]*entry, len(r.Entries)), weight: r.Weight, stored: true}
 	for i, item := range r.Entries {
-		if item.Priority >= priorities || item.Holder != "" && item.Deliveries == 0 {
+		if item.Priority >= priorities || item.Holder != "" && item.Deliveries == 0 || item.Body != 0 && item.Copies == 0 {
 			return errDamaged
+		}
+		if item.Body != 0 && bodies[item.Body] == nil {
+			bodies[item.Body] = &body{number: item.Body, copies: item.Copies}
 		}
 		m := &entry{
 			page: p, number: p.number + item.Offset, size: item.Size, priority: uint8(item.Priority),
-			course: newCourse(course{item.Expires, item.Due, item.Deliveries}),
+			course: newCourse(course{item.Expires, item.Due, item.Deliveries, item.Missed, bodies[item.Body]}),
 		}
 		// A partition changes hands without any restart, and its log has lost no commit.
 		if p.entries[i], m.transient = m, item.Transient; item.Transient && e.outbox == nil {
 			e.change(m) // without a queue, so it is dropped
 			continue
 		}
-		q := e.queues[r.Queue]
+		q := e.find(r.Queue)
 		if q == nil {
-			q = e.admit(r.Queue)
+			q = e.admit(r.Queue, new(record.QueueRecord))
 		}
 		if item.Holder != "" {
 			m.lease = &lease{e.client(item.Holder).consumer(item.Subscription, q), item.Tag}

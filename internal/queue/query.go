@@ -125,7 +125,7 @@ func (e *Engine) walk(q *queue, query Query, visit func(*entry, *Message) bool) 
 	if c := query.Cursor; len(c) == 17 {
 		from.priority, from.number, last = c[0], binary.BigEndian.Uint64(c[1:]), binary.BigEndian.Uint64(c[9:])
 	}
-	for work, more := 0, true; more && work < queueBudget; {
+	for limit, more := e.turn.spent+queueBudget, true; more && e.turn.spent < limit; {
 		kept := e.next(from)
 		if kept == nil {
 			return nil
@@ -135,9 +135,7 @@ func (e *Engine) walk(q *queue, query Query, visit func(*entry, *Message) bool) 
 			from.number = ^uint64(0) // on to the next priority
 			continue
 		}
-		work += kept.cost()
-		e.turn.spent += kept.cost()
-		if m := e.decode(kept); m.Matches(query.Selector) {
+		if m := e.examine(kept); m.Matches(query.Selector) {
 			more = visit(kept, m)
 		}
 	}
@@ -210,17 +208,17 @@ func (e *Engine) Replay(query Query) {
 func (e *Engine) revive(m *Message, leaving ...*entry) (revived bool, failure *wire.Failure) {
 	home := e.find(m.Origin)
 	if home == nil && name.KindOf(m.Origin) == name.Queue {
-		home, _ = e.findOrMake(m.Origin)
+		home, _ = e.findOrMake(m.Origin, m.From)
 	}
 	if home == nil {
 		return false, nil
 	}
-	if failure := e.checkRoom([]placement{{m, home}}, leaving...); failure != nil {
+	if failure := e.checkRoom([]placement{{message: m, queue: home}}, leaving...); failure != nil {
 		return false, failure
 	}
 	if m.Origin, m.Deliveries = "", 0; m.Decoded.Ttl != 0 {
 		m.Expires = e.now + int64(m.Decoded.Ttl)
 	}
-	e.insert(placement{m, home})
+	e.insert(placement{message: m, queue: home})
 	return true, nil
 }

@@ -15,14 +15,22 @@ type queue struct {
 	name        string
 	number      uint64 // orders queues in the Engine's trees
 	policy      *Declared
-	feed        *feed // of a durable subscription
+	feed        *feed    // of a durable subscription
+	account     *account // whose quota it counts against, or nil
 	size        size
 	ready, held int
-	consumers   []*consumer // also those in their grace
-	turn        int         // of the consumer served last
-	searches    []*search   // of the consumers that have a selector
-	page        *page       // the last that it began
-	stirred     bool
+	missed      uint64 // messages dropped for want of room, which no delivery has reported yet
+	page        *page  // the last that it began
+
+	consumers []*consumer     // also those in their grace
+	plain     group           // those without a selector
+	filters   *filters        // the selectors of the others, or nil
+	active    rotation[group] // the groups that may have something to get
+
+	stirred  bool
+	declared bool // by its own name, in the settings
+	isolated bool // see overflow.go
+	halfFull bool
 }
 
 // maxTemporary keeps one Agent from using up MaxQueues.
@@ -62,8 +70,6 @@ func (q *queue) selectorSize() int {
 	return len(q.feed.selector.String())
 }
 
-func (q *queue) dropsOldest() bool { return q.policy.DropOldest || q.feed != nil && q.feed.dropOldest }
-
 // isMailbox reports whether dest is a lasting name's mailbox, which stays out of memory while idle.
 func isMailbox(dest string) bool { return name.KindOf(dest) == name.Agent && !name.IsTemporary(dest) }
 
@@ -75,14 +81,15 @@ func (e *Engine) find(dest string) *queue {
 	if q := e.queues[dest]; q != nil || !isMailbox(dest) || e.turn.destroyed[dest] {
 		return q
 	}
-	if e.get([]byte(queuePrefix+dest), new(record.QueueRecord)) {
-		return e.admit(dest)
+	var r record.QueueRecord
+	if e.get([]byte(queuePrefix+dest), &r) {
+		return e.admit(dest, &r)
 	}
 	return nil
 }
 
-// findOrMake also makes what is made on first use.
-func (e *Engine) findOrMake(dest string) (*queue, *wire.Failure) {
+// findOrMake also makes what is made on first use. The client is the one that uses it.
+func (e *Engine) findOrMake(dest, client string) (*queue, *wire.Failure) {
 	if q := e.find(dest); q != nil {
 		return q, nil
 	}
@@ -97,23 +104,33 @@ func (e *Engine) findOrMake(dest string) (*queue, *wire.Failure) {
 	case counts(dest) && e.counted+int(e.elsewhere.Queues) >= e.settings.MaxQueues:
 		return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL, "%d queues exist, which is the limit; delete some or raise queues.max-queues", e.settings.MaxQueues)
 	}
-	return e.create(dest), nil
+	if counts(dest) {
+		if failure := e.checkQuota(dest, payer(dest, name.Base(client))); failure != nil {
+			return nil, failure
+		}
+	}
+	return e.create(dest, client), nil
 }
 
-// create makes a queue unless it exists.
-func (e *Engine) create(dest string) *queue {
+// create makes a queue unless it exists. The client is the one that asked for it, or "".
+func (e *Engine) create(dest, client string) *queue {
 	q := e.find(dest)
 	if q == nil {
-		q = e.admit(dest)
+		q = e.admit(dest, &record.QueueRecord{Creator: name.Base(client)})
 		e.save(q)
 	}
 	return q
 }
 
 // admit puts a queue into memory.
-func (e *Engine) admit(dest string) *queue {
-	policy := slices.IndexFunc(e.policies, func(d Declared) bool { return name.Match(d.Name, dest) })
-	q := &queue{name: dest, number: e.nextNumber(), policy: &e.policies[policy]}
+func (e *Engine) admit(dest string, r *record.QueueRecord) *queue {
+	q := &queue{name: dest, number: e.nextNumber(), missed: r.Missed}
+	q.plain.init(nil)
+	e.applyPolicy(q)
+	if tokenName := payer(dest, r.Creator); tokenName != "" {
+		q.account = e.account(tokenName)
+	}
+	e.countQueue(q, +1)
 	e.queues[dest] = q
 	if counts(dest) {
 		e.counted++
@@ -127,12 +144,19 @@ func (e *Engine) admit(dest string) *queue {
 }
 
 func (e *Engine) save(q *queue) {
-	var r record.QueueRecord
+	e.writeQueue(q)
+	e.turn.sync = true
+}
+
+func (e *Engine) writeQueue(q *queue) {
+	r := record.QueueRecord{Missed: q.missed}
 	if f := q.feed; f != nil {
 		r.Topic, r.Selector, r.NotFrom, r.DropOldest = f.topic, f.selector.String(), f.notFrom, f.dropOldest
 	}
+	if q.account != nil && payer(q.name, "") == "" {
+		r.Creator = q.account.name
+	}
 	e.put([]byte(queuePrefix+q.name), &r)
-	e.turn.sync = true
 }
 
 // follow changes a durable subscription's feed; nil ends it.
@@ -147,6 +171,7 @@ func (e *Engine) follow(q *queue, f *feed) {
 		e.selectors += q.selectorSize()
 		e.topics[f.topic] = append(e.topics[f.topic], q)
 	}
+	e.applyPolicy(q)
 }
 
 // purge drops up to most messages of a queue, and returns how many.
@@ -176,22 +201,11 @@ func (e *Engine) destroy(q *queue) {
 	if counts(q.name) {
 		e.counted--
 	}
+	e.countQueue(q, -1)
+	delete(e.turn.recounted, q)
 	e.drop([]byte(queuePrefix + q.name))
 	e.turn.sync = true
 	e.turn.destroyed[q.name] = true
-}
-
-// oldest returns the message that has been in a queue longest.
-func (e *Engine) oldest(q *queue) (oldest *entry) {
-	for m := e.next(entry{queue: q, priority: priorities}); m != nil; m = e.next(entry{queue: q, priority: m.priority - 1}) {
-		if oldest == nil || m.number < oldest.number {
-			oldest = m
-		}
-		if m.priority == 0 {
-			break
-		}
-	}
-	return oldest
 }
 
 func without[T comparable](list []T, item T) []T {

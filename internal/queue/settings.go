@@ -19,6 +19,7 @@ type Settings struct {
 	TotalMessages int64           `mapstructure:"total-messages" help:"Messages that all queues together may hold; each costs about 100 bytes of memory."`
 	TotalBytes    int64           `mapstructure:"total-bytes" help:"Bytes that all queues together may hold."`
 	MaxQueues     int             `mapstructure:"max-queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
+	Quota         Quota           `mapstructure:"quota" help:"What each token name may use. What it already has beyond that keeps working."`
 	DiskReserve   int64           `mapstructure:"disk-reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`
 	Redelivery    []time.Duration `mapstructure:"redelivery" help:"Waits before a rejected message comes again; the last repeats."`
 	Tries         int             `mapstructure:"tries" help:"Deliveries after which a failing message becomes a dead letter."`
@@ -27,9 +28,16 @@ type Settings struct {
 	Declare       []Declared      `mapstructure:"declare" help:"Queues made at start-up, or given their own limits. The first that matches a queue counts."`
 }
 
+// A Quota keeps one token name, with all its instances, from using up what all share.
+type Quota struct {
+	Queues         int64 `mapstructure:"queues" help:"Queues that its sends and subscriptions may make, temporary ones included."`
+	Subscriptions  int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have."`
+	Unacknowledged int64 `mapstructure:"unacknowledged" help:"Messages that its consumers may hold; it gets more as it settles them."`
+}
+
 // A Declared queue has its own limits and policy. Zero values mean the section's.
 type Declared struct {
-	Name        string `mapstructure:"name" help:"queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits."`
+	Name        string `mapstructure:"name" help:"queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits. topic:NAME stands for that topic's durable subscriptions, unless they are declared by name."`
 	Topic       string `mapstructure:"topic" help:"For a durable subscription: the topic that it keeps."`
 	Selector    string `mapstructure:"selector" help:"For a durable subscription: which messages it keeps."`
 	MaxMessages int64  `mapstructure:"max-messages" help:"Messages that it may hold."`
@@ -43,6 +51,7 @@ func DefaultSettings() Settings {
 	return Settings{
 		MaxMessages: 2_000_000, MaxBytes: 4 << 30, TotalMessages: 10_000_000, TotalBytes: 32 << 30,
 		MaxQueues: 100_000, DiskReserve: 256 << 20,
+		Quota:      Quota{Queues: 50_000, Subscriptions: 10_000, Unacknowledged: 250_000},
 		Redelivery: []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute},
 		Tries:      10, Grace: 15 * time.Second, ResendWindow: 24 * time.Hour,
 	}
@@ -57,6 +66,7 @@ func (s Settings) Validate() error {
 		{"max-messages", s.MaxMessages}, {"max-bytes", s.MaxBytes}, {"total-messages", s.TotalMessages},
 		{"total-bytes", s.TotalBytes}, {"max-queues", int64(s.MaxQueues)}, {"disk-reserve", s.DiskReserve},
 		{"tries", int64(s.Tries)}, {"grace", int64(s.Grace)}, {"resend-window", int64(s.ResendWindow)},
+		{"quota.queues", s.Quota.Queues}, {"quota.subscriptions", s.Quota.Subscriptions}, {"quota.unacknowledged", s.Quota.Unacknowledged},
 	} {
 		if c.value <= 0 {
 			return fmt.Errorf("queues.%s: must be above zero; raise it, or leave it out for the default", c.key)
@@ -79,8 +89,8 @@ func (d Declared) validate() error {
 	}
 	subscription := name.KindOf(d.Name) == name.Durable && !d.pattern()
 	switch {
-	case name.KindOf(d.Name) == name.Topic:
-		return errors.New("name: a topic holds nothing itself; declare durable:OWNER:NAME with it as topic")
+	case d.isTopic() && d == (Declared{Name: d.Name}):
+		return errors.New("name: a topic holds nothing itself; give drop-oldest or limits for its subscriptions, or declare durable:OWNER:NAME with it as topic")
 	case min(d.MaxMessages, d.MaxBytes, int64(d.Tries)) < 0:
 		return errors.New("max-messages, max-bytes and tries cannot be negative; leave one out for the default")
 	case d.Topic == "" && d.Selector == "":
@@ -97,6 +107,7 @@ func (d Declared) validate() error {
 }
 
 func (d Declared) pattern() bool { return strings.Contains(d.Name, "*") }
+func (d Declared) isTopic() bool { return name.KindOf(d.Name) == name.Topic }
 
 // policies returns the declared policies and, last, the one for all other queues.
 func (s Settings) policies() []Declared {

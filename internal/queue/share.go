@@ -11,11 +11,14 @@ import (
 // A Share makes an Engine one partition of a cluster. It then has only that partition's
 // queues, and what it does to the others' goes through its outbox.
 type Share struct {
-	Partition int
+	Partition, Partitions int
 	// Of returns a destination's partition. A durable subscription is in that of its topic.
 	Of func(dest string) int
 	// Posted is called, like a callback, when the outbox has a new letter for a partition.
 	Posted func(target int)
+	// MayShareBodies reports whether every gateway that may take the partition over can read
+	// shared bodies. If it is nil, none are written.
+	MayShareBodies func() bool
 }
 
 // OpenShare is Open for one partition.
@@ -29,13 +32,24 @@ func (e *Engine) here(dest string) bool {
 }
 
 // Totals are what the limits on all queues together apply to.
-type Totals struct{ Messages, Bytes, Queues int64 }
+type Totals struct {
+	Messages, Bytes, Queues int64
+	// Names has the token names that use a notable part of a quota. It is never changed once it is passed on.
+	Names map[string]Usage
+}
 
 // Weigh tells the Engine what the other partitions hold, and done what it holds itself.
 func (e *Engine) Weigh(elsewhere Totals, done func(Totals)) {
 	e.do(func() {
+		for tokenName := range e.elsewhere.Names {
+			if a := e.accounts[tokenName]; a != nil {
+				e.review(&a.blocked)
+			}
+		}
 		e.elsewhere = elsewhere
-		e.then(func() { done(Totals{e.total.messages, e.total.bytes, int64(e.counted)}) })
+		e.then(func() {
+			done(Totals{e.total.messages, e.total.bytes, int64(e.counted), e.heavyUsers(e.outbox.Partitions)})
+		})
 	})
 }
 
@@ -73,7 +87,7 @@ func (e *Engine) yield(q *queue, heir int, page *wire.QueuePage) *wire.Failure {
 		kept := e.next(entry{queue: q, priority: priorities})
 		envelope := appendFields(e.read(kept), &wire.Envelope{Deliveries: kept.deliveries})
 		letter.Parcels = append(letter.Parcels, &record.Parcel{Envelope: envelope, Errand: record.Errand_ERRAND_MOVE, Queue: q.name})
-		work += kept.cost()
+		work += kept.work()
 		e.remove(kept)
 	}
 	if e.post(heir, &letter); q.size.messages > 0 {
@@ -108,7 +122,7 @@ func (e *Engine) unpack(p *record.Parcel) {
 	switch p.Errand {
 	case record.Errand_ERRAND_COMMIT:
 		if !name.IsTemporary(m.To) && (name.KindOf(m.To) == name.Queue || name.KindOf(m.To) == name.Topic && m.Decoded.Delay != 0) {
-			e.create(m.To) // even past MaxQueues
+			e.create(m.To, m.From) // even past MaxQueues and the quota
 		}
 		if e.keep(&Batch{Messages: []*Message{m}, promised: true}) != nil {
 			e.metrics.dropped.WithLabelValues("purged").Inc() // its queue has been deleted since the transaction was checked
@@ -116,14 +130,15 @@ func (e *Engine) unpack(p *record.Parcel) {
 	case record.Errand_ERRAND_OFFER:
 		e.offer(m)
 	case record.Errand_ERRAND_BURY:
-		e.lay(m.entry(), p.Envelope)
+		e.lay(m.entry(nil), p.Envelope)
 	case record.Errand_ERRAND_REPLAY:
 		if revived, _ := e.revive(m); !revived {
-			e.lay(m.entry(), p.Envelope)
+			e.lay(m.entry(nil), p.Envelope)
 		}
 	case record.Errand_ERRAND_MOVE:
-		kept := m.entry()
-		kept.course, m.Deliveries = newCourse(course{kept.expires, kept.due, m.Deliveries}), 0
-		e.add(e.create(p.Queue), kept, m.encoded())
+		kept := m.entry(nil)
+		kept.course = newCourse(course{expires: kept.expires, due: kept.due, deliveries: m.Deliveries})
+		m.Deliveries = 0
+		e.add(e.create(p.Queue, ""), kept, m.encoded())
 	}
 }

@@ -122,18 +122,19 @@ func (e *Engine) Decide(b *Batch, pinned []int, done func(*wire.Failure)) {
 
 // decide reports whether the transaction is committed now, rather than before or never.
 func (e *Engine) decide(b *Batch) (fresh bool, failure *wire.Failure) {
-	switch last := e.mark(b.Client, CommitChain); {
-	case b.ID <= last.id:
+	last := e.mark(b.Client, CommitChain)
+	kept, failure := last.check(b)
+	switch {
+	case kept:
 		e.metrics.resent.Inc()
 		return false, nil
-	case b.Previous > last.id:
-		failure = errGap
+	case failure != nil:
 	case b.Refusal != nil:
 		failure = b.Refusal
 	case b.ID <= e.mark(b.Client, abandonedChain).id:
 		failure = ErrTakenBack
 	default:
-		e.setMark(last, b.ID)
+		e.markKept(last, b)
 		e.turn.sync = true
 		return true, nil
 	}

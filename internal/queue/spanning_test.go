@@ -20,7 +20,7 @@ type pair struct {
 
 func (y *yard) openShare(partition int) {
 	of := func(dest string) int { return strings.Count(dest, "queue:") }
-	e, err := OpenShare(Share{partition, of, func(int) {}}, y.settings, y.store, func(*Message) {}, NewMetrics(nil))
+	e, err := OpenShare(Share{Partition: partition, Of: of, Posted: func(int) {}}, y.settings, y.store, func(*Message) {}, NewMetrics(nil))
 	if err != nil {
 		y.Fatal(err)
 	}

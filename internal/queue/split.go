@@ -29,18 +29,40 @@ func Split(store Store, of func(dest string) int, count int, give func(partition
 		}
 		return cmp.Or(r.Topic, dest), err
 	}
+	type bodyIn struct {
+		number    uint64
+		partition int
+	}
+	given := make(map[bodyIn]bool)
+	giveRecord := func(partition int, key []byte) error {
+		value, err := store.Get(key)
+		if err != nil || value == nil {
+			return cmp.Or(err, errDamaged)
+		}
+		return give(partition, Write{Key: key, Value: value})
+	}
 	placePage := func(number string, value []byte) (string, error) {
 		var r record.Page
-		key := []byte(messagePrefix + number)
-		envelopes, err := store.Get(key)
-		if err = cmp.Or(err, proto.Unmarshal(value, &r)); err != nil || envelopes == nil {
-			return "", cmp.Or(err, errDamaged)
-		}
-		for _, item := range r.Entries {
-			totals.Messages, totals.Bytes = totals.Messages+1, totals.Bytes+int64(item.Size)
+		if err := proto.Unmarshal(value, &r); err != nil {
+			return "", err
 		}
 		dest := cmp.Or(topics[r.Queue], r.Queue)
-		return dest, give(of(dest), Write{Key: key, Value: envelopes})
+		hasEnvelopes := false
+		for _, item := range r.Entries {
+			totals.Messages++
+			totals.Bytes += int64(item.Size)
+			hasEnvelopes = hasEnvelopes || item.Body == 0
+			if place := (bodyIn{item.Body, of(dest)}); item.Body != 0 && !given[place] {
+				given[place] = true
+				if err := giveRecord(place.partition, numberKey(bodyPrefix, item.Body)); err != nil {
+					return "", err
+				}
+			}
+		}
+		if !hasEnvelopes {
+			return dest, nil
+		}
+		return dest, giveRecord(of(dest), []byte(messagePrefix+number))
 	}
 	placeMark := func(series string, _ []byte) (string, error) {
 		client, chain, _ := strings.Cut(series, "\x00")

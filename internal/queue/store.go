@@ -29,6 +29,7 @@ type Write struct {
 
 // The first byte of each key.
 const (
+	bodyPrefix     = "b" // + number → an envelope that the copies of a topic's message share
 	entryPrefix    = "e" // + number → record.Page
 	receivedPrefix = "i" // + partition → record.Mark of its last letter
 	messagePrefix  = "m" // + number → the page's envelopes, each after its offset and its length

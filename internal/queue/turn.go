@@ -13,16 +13,19 @@ type turn struct {
 	sync      bool
 	changed   []*page
 	destroyed map[string]bool // queues that the store still has
+	recounted map[*queue]bool // those whose count of missed messages has changed
 	effects   []func()
 	told      []*client
-	sends     int // of clients, who may soon have more
-	spent     int
+	sends     int    // of clients, who may soon have more
+	spent     int    // of turnBudget
 	reread    int    // bytes of pages that it rewrites
 	room      *error // the store's answer, once asked
 	err       error  // the first failure to read
 }
 
-func newTurn() turn { return turn{destroyed: make(map[string]bool)} }
+func newTurn() turn {
+	return turn{destroyed: make(map[string]bool), recounted: make(map[*queue]bool)}
+}
 
 // next returns an empty turn in the memory of t, unless that was an outsize one.
 func (t *turn) next() turn {
@@ -30,9 +33,10 @@ func (t *turn) next() turn {
 		return newTurn()
 	}
 	clear(t.destroyed)
+	clear(t.recounted)
 	return turn{
 		writes: emptied(t.writes), envelopes: emptied(t.envelopes), changed: emptied(t.changed),
-		effects: emptied(t.effects), told: emptied(t.told), destroyed: t.destroyed,
+		effects: emptied(t.effects), told: emptied(t.told), destroyed: t.destroyed, recounted: t.recounted,
 	}
 }
 
@@ -84,6 +88,9 @@ func (e *Engine) commit() error {
 	for _, p := range t.changed {
 		e.writePage(p)
 	}
+	for q := range t.recounted {
+		e.writeQueue(q)
+	}
 	t.writes = append(t.writes, t.envelopes...)
 	e.writeMarks()
 	if t.err != nil {
@@ -97,7 +104,7 @@ func (e *Engine) commit() error {
 		}
 		took := time.Since(began)
 		e.metrics.commits.Observe(took.Seconds())
-		e.linger.expect(t.sends+len(e.calls), took)
+		e.linger.expect(t.sends+e.calls.Len(), took)
 	}
 	e.metrics.observe(e)
 	for _, effect := range t.effects {

@@ -39,7 +39,8 @@ func (s *session) onConnect(f *frame.Frame) *wire.Failure {
 	if failure != nil {
 		return failure
 	}
-	s.claims, s.names, s.parser.Version = claims, namesOf(instance), version
+	s.claims, s.instance = claims, instance
+	s.names, s.parser.Version = namesOf(instance), version
 	s.subs = subscriptions{
 		clientID: f.Get("client-id"), livePrefix: strings.TrimPrefix(instance, name.InstancePrefix(claims.Name)) + "-live-",
 		byID: make(map[string]*subscription), byNumber: make(map[uint64]*subscription),

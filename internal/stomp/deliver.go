@@ -25,6 +25,22 @@ func (s *session) whenWritten(w written) {
 	}
 }
 
+// onDelivery takes a kept message. One that is not written after all counts with the frame before it.
+func (s *session) onDelivery(e *wire.Envelope) {
+	s.onMessage(wire.KindKept, e)
+	s.subs.deliveries = append(s.subs.deliveries, s.line.queued-1)
+}
+
+// reportDeliveries tells the guest of those that lie before an offset on the line. The queues
+// hold further ones back until then.
+func (s *session) reportDeliveries(offset int64) {
+	n, _ := slices.BinarySearch(s.subs.deliveries, offset)
+	if n > 0 {
+		s.subs.deliveries = s.subs.deliveries[n:]
+		s.guest.Wrote(n)
+	}
+}
+
 func (s *session) onMessage(kind wire.Kind, e *wire.Envelope) {
 	sub := s.subs.byNumber[e.Subscription]
 	switch gone, isRequest := sub == nil || s.ending, kind == wire.KindRequest; {

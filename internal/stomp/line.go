@@ -27,8 +27,10 @@ type line struct {
 	stall     time.Duration
 	progress  func(error) // after each write
 
-	queued  int64 // bytes so far; the session's own
+	queued  int64        // bytes so far; the session's own
+	begun   atomic.Int64 // those whose write has begun
 	written atomic.Int64
+	answers atomic.Int64 // unwritten bytes that the client's own frames have asked for
 	sender  sync.WaitGroup
 
 	mu      sync.Mutex
@@ -37,8 +39,9 @@ type line struct {
 }
 
 type batch struct {
-	frames []byte
-	ends   []int
+	frames  []byte
+	ends    []int
+	answers int64
 }
 
 func (l *line) Read(b []byte) (int, error) { return l.transport.Read(b) }
@@ -50,6 +53,21 @@ func (l *line) SetWriteDeadline(time.Time) error { return nil }
 func (l *line) queue(f *frame.Frame, v frame.Version) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.append(f, v)
+}
+
+// queueAnswer is queue for a frame that counts among the answers.
+func (l *line) queueAnswer(f *frame.Frame, v frame.Version) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := l.queued
+	l.append(f, v)
+	l.batches[len(l.batches)-1].answers += l.queued - before
+	l.answers.Add(l.queued - before)
+}
+
+// append needs l.mu held.
+func (l *line) append(f *frame.Frame, v frame.Version) {
 	if n := len(l.batches); n == 0 || len(l.batches[n-1].frames) >= batchSize {
 		l.batches = append(l.batches, batch{frames: make([]byte, 0, 512)})
 	}
@@ -95,6 +113,7 @@ func (l *line) send() {
 			return
 		}
 		l.written.Add(int64(len(b.frames)))
+		l.answers.Add(-b.answers)
 		l.progress(nil)
 	}
 }
@@ -104,6 +123,7 @@ func (l *line) next() (b batch, ok bool) {
 	defer l.mu.Unlock()
 	if l.sending = len(l.batches) > 0; l.sending {
 		b, l.batches[0], l.batches = l.batches[0], batch{}, l.batches[1:]
+		l.begun.Add(int64(len(b.frames)))
 	}
 	return b, l.sending
 }

@@ -22,6 +22,7 @@ const (
 	callHeader    = "mooring.call"
 	timeoutHeader = "mooring.timeout"
 	errorHeader   = "mooring.error"
+	missedHeader  = "mooring.missed"
 )
 
 const delayHeader = "AMQ_SCHEDULED_DELAY"
@@ -32,7 +33,7 @@ func isProperty(header string) bool {
 	switch header {
 	case "", "destination", "receipt", "transaction", "content-length", "subscription", "message-id", "ack", "browser",
 		"type", "correlation-id", "reply-to", "priority", "persistent", "expires", "timestamp", "redelivered", "original-destination",
-		"JMSXUserID", "JMSXDeliveryCount", delayHeader, callHeader, timeoutHeader, errorHeader:
+		"JMSXUserID", "JMSXDeliveryCount", delayHeader, callHeader, timeoutHeader, errorHeader, missedHeader:
 		return false
 	}
 	return true
@@ -140,6 +141,9 @@ func (n names) fill(f *frame.Frame, e *wire.Envelope) *frame.Frame {
 	}
 	if e.Deliveries > 1 {
 		f.Add("redelivered", "true").Add("JMSXDeliveryCount", strconv.Itoa(int(e.Deliveries)))
+	}
+	if e.Missed > 0 {
+		f.Add(missedHeader, strconv.FormatUint(e.Missed, 10))
 	}
 	body, contentType := readable(c)
 	f.Add("content-type", contentType).Body = body

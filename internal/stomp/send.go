@@ -54,13 +54,17 @@ func (s *session) onSend(st *step, f *frame.Frame) *wire.Failure {
 	if failure != nil {
 		return failure
 	}
+	// The link checks this and the grant below too, but would drop a notification without a word.
+	if failure := token.CheckReplyTo(s.claims, s.instance, d.content.ReplyTo); failure != nil {
+		return failure
+	}
 	if request, isReply := strings.CutPrefix(f.Get("destination"), replyPrefix); isReply {
 		return s.onReply(tx, request, d, f.Get(errorHeader) != "")
 	}
 	if d.to, failure = s.names.parse("destination", f.Get("destination")); failure != nil {
 		return failure
 	}
-	if !token.MaySend(s.claims, d.to) { // the link would drop a notification without a word
+	if !token.MaySend(s.claims, d.to) {
 		return token.NoSendGrant(s.claims, d.to)
 	}
 	switch call := cmp.Or(strings.ToLower(strings.TrimSpace(f.Get(callHeader))), "send"); {
@@ -98,14 +102,13 @@ func (s *session) keep(st *step, d *draft) {
 	}
 	temporary := name.IsTemporary(d.to)
 	id, previous := s.chain(st, d.to, wire.LiveCost(len(content)), func(failure *wire.Failure) *wire.Failure {
-		if temporary && failure.GetCode() == wire.Code_CODE_NOBODY {
-			return nil // a worker is not to be closed because its caller gave up; the queue would have gone with it anyway
+		// A worker is not to be closed because its caller gave up: the queue would have gone with
+		// the caller anyway. A gap follows only from that, since any other refusal ends the session.
+		if code := failure.GetCode(); temporary && (code == wire.Code_CODE_NOBODY || code == wire.Code_CODE_GAP) {
+			return nil
 		}
 		return failure
 	})
-	if temporary {
-		previous = 0
-	}
 	s.send(wire.KindKept, &wire.Envelope{To: d.to, Id: id, Previous: previous, Content: content})
 }
 
@@ -175,7 +178,7 @@ func (s *session) ask(d *draft, f *frame.Frame) *wire.Failure {
 		if failure != nil {
 			m.Add(errorHeader, failure.Code.Label())
 		}
-		s.write(s.names.fill(m, reply))
+		s.answer(s.names.fill(m, reply))
 	})
 	s.send(wire.KindRequest, &wire.Envelope{To: d.to, Id: id, Timeout: timeout, Content: encode(d.content)})
 	return nil

@@ -17,8 +17,9 @@ import (
 const (
 	maxConnectHead = 8 << 10
 	maxID          = 256 // of a subscription, a transaction or a receipt
-	// Past maxBacklog unwritten bytes a client is not read, and is too busy for requests.
-	// One that has invited four times as much is closed.
+	// Past maxBacklog unwritten bytes a client is too busy for requests. One that has invited
+	// four times as much is closed. It is no longer read only if that much is answers to its own
+	// frames: a client with one thread reads no further message until its last frame is taken.
 	maxBacklog = 32 << 20
 )
 
@@ -32,6 +33,7 @@ type session struct {
 	frames []byte    // for the link, at the end of this call
 
 	claims   *wire.Claims // nil before CONNECT
+	instance string
 	names    names
 	window   int // for notifications; 0 before the Welcome
 	pulse    pulse
@@ -92,7 +94,9 @@ func (s *session) Deliver(now time.Time, kind wire.Kind, payload []byte) (err er
 		err = stream.Heed(payload, func(e *wire.Envelope) { s.steps.resolve(e.Id, e, e.Failure) })
 	case wire.KindCredit:
 		err = stream.Heed(payload, s.onCredit)
-	case wire.KindKept, wire.KindNotify, wire.KindRequest:
+	case wire.KindKept:
+		err = stream.Heed(payload, s.onDelivery)
+	case wire.KindNotify, wire.KindRequest:
 		err = stream.Heed(payload, func(e *wire.Envelope) { s.onMessage(kind, e) })
 	}
 	if err != nil {
@@ -109,8 +113,14 @@ func (s *session) Close(_ time.Time, why *wire.Failure) {
 	if s.window > 0 {
 		s.door.connections.WithLabelValues(s.line.transport.label()).Dec()
 	}
-	if why.Code == wire.Code_CODE_SLOW { // its memory is wanted now
+	// A slow client's memory is wanted now. One that has gone will not see the deliveries
+	// that wait, so they must not count against their messages' tries.
+	gone := why.Code == wire.Code_CODE_CUT || why.Code == wire.Code_CODE_IDLE
+	if why.Code == wire.Code_CODE_SLOW || gone && len(s.subs.deliveries) > 0 {
 		s.line.abandon()
+		s.reportDeliveries(s.line.begun.Load())
+	} else {
+		s.reportDeliveries(s.line.queued)
 	}
 	if why != stream.Bye && why.Code != wire.Code_CODE_CUT {
 		s.write(errorFrame(why, s.farewell))
@@ -124,6 +134,7 @@ func (s *session) advance() error {
 		end = s.giveReceipts()
 	}
 	defer s.line.flush()
+	s.reportDeliveries(s.line.begun.Load())
 	if frames := s.frames; len(frames) > 0 {
 		s.frames = nil
 		if err := s.guest.Handle(frames); err != nil {
@@ -149,7 +160,7 @@ func (s *session) advance() error {
 // blocked reports whether one more frame might overspend the link's credit, or the session's memory.
 func (s *session) blocked() bool {
 	awaitsWelcome := s.claims != nil && s.window == 0
-	return awaitsWelcome || s.steps.full() || s.sends.full() || s.line.backlog() > maxBacklog
+	return awaitsWelcome || s.steps.full() || s.sends.full() || s.line.answers.Load() > maxBacklog
 }
 
 // readFrame handles the client's next frame, and reports whether there was one.
@@ -216,6 +227,12 @@ func (s *session) send(kind wire.Kind, payload proto.Message) {
 
 func (s *session) write(f *frame.Frame) {
 	s.line.queue(f, s.parser.Version)
+	s.pulse.sent = s.now
+}
+
+// answer is write for a frame that one of the client's own has asked for.
+func (s *session) answer(f *frame.Frame) {
+	s.line.queueAnswer(f, s.parser.Version)
 	s.pulse.sent = s.now
 }
 

@@ -91,7 +91,7 @@ func (s *session) giveReceipts() error {
 			return nil // closing gives a slow reader too little time
 		}
 		if st.receipt != "" {
-			s.write((&frame.Frame{Command: "RECEIPT"}).Add("receipt-id", st.receipt))
+			s.answer((&frame.Frame{Command: "RECEIPT"}).Add("receipt-id", st.receipt))
 		}
 		if st.failure != nil {
 			return st.failure

@@ -42,6 +42,7 @@ type subscriptions struct {
 	byNumber   map[uint64]*subscription
 	issued     uint64    // messages so far
 	unwritten  []written // in the order of the line
+	deliveries []int64   // for each that the guest has not been told is written: an offset within it on the line
 }
 
 // to returns the oldest subscription to dest, if any.

@@ -12,6 +12,12 @@ type Owner interface {
 	WriteFailed(error)
 }
 
+// A Follower is an Owner that also wants to hear of progress.
+type Follower interface {
+	// Wrote is called after each write. It must not block, nor call the Writer but for its counts.
+	Wrote()
+}
+
 // A Writer queues bytes for a connection without ever blocking its callers.
 // Its goroutine, the Sender, runs only while there is something to write.
 // The owner bounds the queue, by Queued, and closes the connection.
@@ -20,8 +26,10 @@ type Writer struct {
 	stall  time.Duration
 	owner  Owner
 	ready  func() // of a handover
-	queued atomic.Int64
 	sender sync.WaitGroup
+
+	queued          atomic.Int64
+	appended, begun atomic.Int64 // bytes so far
 
 	mu      sync.Mutex
 	filled  [][]byte // ahead of buf
@@ -48,6 +56,7 @@ func (w *Writer) Take() []byte {
 	buf := w.buf
 	w.buf = nil
 	w.queued.Store(0)
+	w.begun.Add(int64(len(buf)))
 	return buf
 }
 
@@ -84,10 +93,17 @@ func (w *Writer) append(size int, encode func([]byte) []byte) {
 	before := len(w.buf)
 	w.buf = encode(w.buf)
 	w.queued.Add(int64(len(w.buf) - before))
+	w.appended.Add(int64(len(w.buf) - before))
 }
 
 // Queued returns how many bytes await the socket.
 func (w *Writer) Queued() int { return int(w.queued.Load()) }
+
+// Appended returns how many bytes have been queued so far.
+func (w *Writer) Appended() int64 { return w.appended.Load() }
+
+// Begun returns how many of those a write, or Take, has begun with. The other side cannot have any of the rest.
+func (w *Writer) Begun() int64 { return w.begun.Load() }
 
 // Flush starts the Sender, unless it is at work already. What is appended until
 // that runs goes into the same write.
@@ -114,6 +130,7 @@ func (w *Writer) Push() {
 	w.mu.Lock()
 	if p.finished() && w.empty() {
 		w.release(p)
+		w.tellProgress()
 		w.sending = false
 		w.sender.Done()
 		return
@@ -188,6 +205,7 @@ func (p *piece) finished() bool { return p.err == nil && p.written == len(p.seal
 // begin writes as much of a buffer as needs no waiting.
 func (w *Writer) begin(plain []byte) piece {
 	p := piece{size: len(plain)}
+	w.begun.Add(int64(p.size))
 	if p.sealed, p.err = w.conn.seal(plain); p.err == nil {
 		p.written = w.conn.socket.tryWrite(p.sealed)
 	}
@@ -199,12 +217,19 @@ func (w *Writer) release(p piece) {
 	w.queued.Add(int64(-p.size))
 }
 
+func (w *Writer) tellProgress() {
+	if follower, ok := w.owner.(Follower); ok {
+		follower.Wrote()
+	}
+}
+
 // send is the Sender. It finishes p, and then all that is queued.
 func (w *Writer) send(p piece) {
 	defer w.sender.Done()
 	for {
 		w.finish(&p)
 		w.release(p)
+		w.tellProgress()
 		w.mu.Lock()
 		if p.err != nil {
 			w.filled, w.buf, w.closed = nil, nil, true

@@ -13,7 +13,7 @@ func MaySend(c *wire.Claims, dest string) bool {
 	switch {
 	case dest == name.DeadLetters || name.KindOf(dest) == name.Durable:
 		return false
-	case dest == name.Presence || dest == name.Positions:
+	case name.IsServerTopic(dest):
 		return c.Server
 	case c.Admin || c.Server || name.Base(dest) == c.Name:
 		return true
@@ -33,6 +33,18 @@ func MayReceive(c *wire.Claims, instance, dest string) bool {
 	}
 	kind := name.KindOf(dest)
 	return (kind == name.Queue || kind == name.Topic) && granted(c.Receive, dest)
+}
+
+// CheckReplyTo refuses a reply-to that the claims, held by the given instance, allow neither
+// to send to nor to read. Whoever answers writes there with its own grants, which must not
+// give the sender a reach that it lacks. An empty reply-to is none.
+func CheckReplyTo(c *wire.Claims, instance, replyTo string) *wire.Failure {
+	if replyTo == "" || MaySend(c, replyTo) || MayReceive(c, instance, replyTo) {
+		return nil
+	}
+	return wire.Fail(wire.Code_CODE_FORBIDDEN,
+		"reply-to: %q may neither send to nor read %.200q; name its own mailbox or a temporary queue, or issue its token with a pattern that covers it",
+		c.Name, replyTo)
 }
 
 // NoSendGrant explains why MaySend said no.

@@ -107,15 +107,27 @@ func (cs *calls) resolve(id uint64, err error) {
 		err = fmt.Errorf("%w: the outcome is unknown, since the link was cut and then: %s", ErrTimeout, err.Error())
 	}
 	cs.end(id, err)
-	if err != nil && c.chain != "" {
-		err = fmt.Errorf("an earlier one was refused: %w", err)
-		for later, other := range cs.open {
-			if other.chain == c.chain && later > id {
-				if cs.end(later, err); other.written {
-					cs.cost, cs.doomed[later] = cs.cost+other.cost, other.cost
-				}
+	if err == nil || c.chain == "" {
+		return
+	}
+	err = fmt.Errorf("an earlier one was refused: %w", err)
+	var lastOpen uint64
+	for otherID, other := range cs.open {
+		switch {
+		case other.chain != c.chain:
+		case otherID > id:
+			cs.end(otherID, err)
+			if other.written {
+				cs.cost += other.cost
+				cs.doomed[otherID] = other.cost
 			}
+		case other.written:
+			lastOpen = max(lastOpen, otherID)
 		}
+	}
+	// The next call must name an earlier one that is still unanswered, or it could be kept ahead of that.
+	if lastOpen != 0 {
+		cs.last[c.chain] = lastOpen
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mooring/mooring/internal/queue"
 	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/wire"
 	"github.com/mooring/mooring/test/rig"
 )
 
@@ -146,7 +147,11 @@ func TestDeclaredSubscriptionsStayAndTheirCopiesAreBounded(t *testing.T) {
 			}
 		})
 		a := s.connect("a", nil)
-		s.expectErr(s.trySend(a, "topic:t", &agent.Message{Body: make([]byte, 1<<20)}), agent.ErrTooLarge)
+		tx := a.Begin()
+		for range wire.MaxTransactionSteps { // Each is too small for its copies to share a body.
+			rig.Check(t, tx.Send("topic:t", &agent.Message{Body: make([]byte, 50)}))
+		}
+		s.expectErr(tx.Commit(s.ctx), agent.ErrTooLarge)
 		s.expectErr(a.Unsubscribe(s.ctx, "7"), agent.ErrInvalid)
 		s.send(a, "topic:t", "small")
 		s.expect(s.subscribe(a, "topic:t", agent.SubscribeOptions{Durable: "7"}), "small")

@@ -142,7 +142,10 @@ func TestAConsumerThatStopsReadingIsClosedAndTheRestStaysInTheQueue(t *testing.T
 }
 
 func TestLeavingAcknowledgesOnlyWhatWasWritten(t *testing.T) {
-	s := newSite(t, func(c *server.Settings) { c.STOMP.Stall, c.STOMP.TLS = time.Second, false })
+	s := newSite(t, func(c *server.Settings) {
+		c.STOMP.Stall, c.STOMP.TLS = time.Second, false
+		c.Gateway.LinkBacklog = 256 << 20 // so that deliveries are not held back
+	})
 	count, c := s.fill("queue:q"), s.connect(&wire.Claims{Name: "hasty"})
 	c.do("SUBSCRIBE|id:1|destination:/queue/q||")
 	rig.Eventually(t, "more is on its way than the sockets hold", func() bool {

@@ -88,7 +88,7 @@ func (x Order_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Order_Kind.Descriptor instead.
 func (Order_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{5, 0}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{6, 0}
 }
 
 // Standing is sent each beat, and renews the leases on the partitions that it names.
@@ -98,7 +98,9 @@ type Standing struct {
 	Willing  bool       `protobuf:"varint,1,opt,name=willing,proto3" json:"willing,omitempty"`
 	Holdings []*Holding `protobuf:"bytes,2,rep,name=holdings,proto3" json:"holdings,omitempty"`
 	// Its disk is full, so it wants a share only if all are.
-	Cramped       bool `protobuf:"varint,3,opt,name=cramped,proto3" json:"cramped,omitempty"`
+	Cramped bool `protobuf:"varint,3,opt,name=cramped,proto3" json:"cramped,omitempty"`
+	// It can read logs whose copies of a message share one body.
+	ReadsBodies   bool `protobuf:"varint,4,opt,name=reads_bodies,json=readsBodies,proto3" json:"reads_bodies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,6 +156,13 @@ func (x *Standing) GetCramped() bool {
 	return false
 }
 
+func (x *Standing) GetReadsBodies() bool {
+	if x != nil {
+		return x.ReadsBodies
+	}
+	return false
+}
+
 // Holding is a partition that a gateway serves, or is about to.
 type Holding struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -161,10 +170,12 @@ type Holding struct {
 	// The place of its claim in the log, or 0 while it does not serve.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// It has read the log, and waits for the owner to let go.
-	Waiting       bool  `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	Messages      int64 `protobuf:"varint,4,opt,name=messages,proto3" json:"messages,omitempty"`
-	Bytes         int64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	Queues        int64 `protobuf:"varint,6,opt,name=queues,proto3" json:"queues,omitempty"`
+	Waiting  bool  `protobuf:"varint,3,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Messages int64 `protobuf:"varint,4,opt,name=messages,proto3" json:"messages,omitempty"`
+	Bytes    int64 `protobuf:"varint,5,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Queues   int64 `protobuf:"varint,6,opt,name=queues,proto3" json:"queues,omitempty"`
+	// The token names that use a notable part of a quota in this partition.
+	Names         []*Usage `protobuf:"bytes,7,rep,name=names,proto3" json:"names,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -241,6 +252,99 @@ func (x *Holding) GetQueues() int64 {
 	return 0
 }
 
+func (x *Holding) GetNames() []*Usage {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+// Usage is what one token name takes of its quotas.
+type Usage struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Name           string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Queues         int64                  `protobuf:"varint,2,opt,name=queues,proto3" json:"queues,omitempty"`
+	Subscriptions  int64                  `protobuf:"varint,3,opt,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	Unacknowledged int64                  `protobuf:"varint,4,opt,name=unacknowledged,proto3" json:"unacknowledged,omitempty"`
+	// The backlog of its durable subscriptions.
+	Messages      int64 `protobuf:"varint,5,opt,name=messages,proto3" json:"messages,omitempty"`
+	Bytes         int64 `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Usage) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Usage) GetQueues() int64 {
+	if x != nil {
+		return x.Queues
+	}
+	return 0
+}
+
+func (x *Usage) GetSubscriptions() int64 {
+	if x != nil {
+		return x.Subscriptions
+	}
+	return 0
+}
+
+func (x *Usage) GetUnacknowledged() int64 {
+	if x != nil {
+		return x.Unacknowledged
+	}
+	return 0
+}
+
+func (x *Usage) GetMessages() int64 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *Usage) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 // Call is for the owner of a partition. One for another epoch is dropped.
 type Call struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -264,14 +368,18 @@ type Call struct {
 	//	*Call_Decide
 	//	*Call_Order
 	//	*Call_Mail
-	Verb          isCall_Verb `protobuf_oneof:"verb"`
+	Verb isCall_Verb `protobuf_oneof:"verb"`
+	// With credit: the link has room again for so many bytes of deliveries.
+	Drained uint64 `protobuf:"varint,17,opt,name=drained,proto3" json:"drained,omitempty"`
+	// With leave: the last delivery of each subscription that was written to the link's socket.
+	Written       []*wire.Cancel `protobuf:"bytes,18,rep,name=written,proto3" json:"written,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[2]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +391,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[2]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +404,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{2}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Call) GetPartition() uint32 {
@@ -440,6 +548,20 @@ func (x *Call) GetMail() *Mail {
 	return nil
 }
 
+func (x *Call) GetDrained() uint64 {
+	if x != nil {
+		return x.Drained
+	}
+	return 0
+}
+
+func (x *Call) GetWritten() []*wire.Cancel {
+	if x != nil {
+		return x.Written
+	}
+	return nil
+}
+
 type isCall_Verb interface {
 	isCall_Verb()
 }
@@ -517,14 +639,16 @@ type Arrival struct {
 	Mailbox bool                   `protobuf:"varint,1,opt,name=mailbox,proto3" json:"mailbox,omitempty"`
 	Sole    bool                   `protobuf:"varint,2,opt,name=sole,proto3" json:"sole,omitempty"`
 	// Unix microseconds. Of two links of one client, the later counts.
-	Since         int64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
+	Since int64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
+	// The bytes of deliveries that may be on their way to the link's socket; 0 for any number.
+	Window        uint64 `protobuf:"varint,4,opt,name=window,proto3" json:"window,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Arrival) Reset() {
 	*x = Arrival{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[3]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +660,7 @@ func (x *Arrival) String() string {
 func (*Arrival) ProtoMessage() {}
 
 func (x *Arrival) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[3]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +673,7 @@ func (x *Arrival) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Arrival.ProtoReflect.Descriptor instead.
 func (*Arrival) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{3}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Arrival) GetMailbox() bool {
@@ -573,6 +697,13 @@ func (x *Arrival) GetSince() int64 {
 	return 0
 }
 
+func (x *Arrival) GetWindow() uint64 {
+	if x != nil {
+		return x.Window
+	}
+	return 0
+}
+
 // Work is a send, or one step of a transaction.
 type Work struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -590,7 +721,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[4]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +733,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[4]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +746,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{4}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Work) GetChain() []byte {
@@ -680,7 +811,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +823,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +836,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{5}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Order) GetKind() Order_Kind {
@@ -742,7 +873,7 @@ type Mail struct {
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +885,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +898,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{6}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Mail) GetSource() uint32 {
@@ -813,7 +944,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +956,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +969,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{7}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Result) GetPartition() uint32 {
@@ -915,18 +1046,27 @@ var File_mooring_partition_v1_partition_proto protoreflect.FileDescriptor
 
 const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\n" +
-	"$mooring/partition/v1/partition.proto\x12\x14mooring.partition.v1\x1a\x16mooring/v1/frame.proto\x1a\x18mooring/v1/service.proto\"y\n" +
+	"$mooring/partition/v1/partition.proto\x12\x14mooring.partition.v1\x1a\x16mooring/v1/frame.proto\x1a\x18mooring/v1/service.proto\"\x9c\x01\n" +
 	"\bStanding\x12\x18\n" +
 	"\awilling\x18\x01 \x01(\bR\awilling\x129\n" +
 	"\bholdings\x18\x02 \x03(\v2\x1d.mooring.partition.v1.HoldingR\bholdings\x12\x18\n" +
-	"\acramped\x18\x03 \x01(\bR\acramped\"\xa1\x01\n" +
+	"\acramped\x18\x03 \x01(\bR\acramped\x12!\n" +
+	"\freads_bodies\x18\x04 \x01(\bR\vreadsBodies\"\xd4\x01\n" +
 	"\aHolding\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\awaiting\x18\x03 \x01(\bR\awaiting\x12\x1a\n" +
 	"\bmessages\x18\x04 \x01(\x03R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x16\n" +
-	"\x06queues\x18\x06 \x01(\x03R\x06queues\"\x9b\x05\n" +
+	"\x06queues\x18\x06 \x01(\x03R\x06queues\x121\n" +
+	"\x05names\x18\a \x03(\v2\x1b.mooring.partition.v1.UsageR\x05names\"\xb3\x01\n" +
+	"\x05Usage\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06queues\x18\x02 \x01(\x03R\x06queues\x12$\n" +
+	"\rsubscriptions\x18\x03 \x01(\x03R\rsubscriptions\x12&\n" +
+	"\x0eunacknowledged\x18\x04 \x01(\x03R\x0eunacknowledged\x12\x1a\n" +
+	"\bmessages\x18\x05 \x01(\x03R\bmessages\x12\x14\n" +
+	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\"\xe3\x05\n" +
 	"\x04Call\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -944,12 +1084,15 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\aprepare\x18\r \x01(\v2\x1a.mooring.partition.v1.WorkH\x00R\aprepare\x124\n" +
 	"\x06decide\x18\x0e \x01(\v2\x1a.mooring.partition.v1.WorkH\x00R\x06decide\x123\n" +
 	"\x05order\x18\x0f \x01(\v2\x1b.mooring.partition.v1.OrderH\x00R\x05order\x120\n" +
-	"\x04mail\x18\x10 \x01(\v2\x1a.mooring.partition.v1.MailH\x00R\x04mailB\x06\n" +
-	"\x04verb\"M\n" +
+	"\x04mail\x18\x10 \x01(\v2\x1a.mooring.partition.v1.MailH\x00R\x04mail\x12\x18\n" +
+	"\adrained\x18\x11 \x01(\x04R\adrained\x12,\n" +
+	"\awritten\x18\x12 \x03(\v2\x12.mooring.v1.CancelR\awrittenB\x06\n" +
+	"\x04verb\"e\n" +
 	"\aArrival\x12\x18\n" +
 	"\amailbox\x18\x01 \x01(\bR\amailbox\x12\x12\n" +
 	"\x04sole\x18\x02 \x01(\bR\x04sole\x12\x14\n" +
-	"\x05since\x18\x03 \x01(\x03R\x05since\"\xe9\x01\n" +
+	"\x05since\x18\x03 \x01(\x03R\x05since\x12\x16\n" +
+	"\x06window\x18\x04 \x01(\x04R\x06window\"\xe9\x01\n" +
 	"\x04Work\x12\x14\n" +
 	"\x05chain\x18\x01 \x01(\fR\x05chain\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1a\n" +
@@ -1007,52 +1150,55 @@ func file_mooring_partition_v1_partition_proto_rawDescGZIP() []byte {
 }
 
 var file_mooring_partition_v1_partition_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_mooring_partition_v1_partition_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_mooring_partition_v1_partition_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_mooring_partition_v1_partition_proto_goTypes = []any{
 	(Order_Kind)(0),         // 0: mooring.partition.v1.Order.Kind
 	(*Standing)(nil),        // 1: mooring.partition.v1.Standing
 	(*Holding)(nil),         // 2: mooring.partition.v1.Holding
-	(*Call)(nil),            // 3: mooring.partition.v1.Call
-	(*Arrival)(nil),         // 4: mooring.partition.v1.Arrival
-	(*Work)(nil),            // 5: mooring.partition.v1.Work
-	(*Order)(nil),           // 6: mooring.partition.v1.Order
-	(*Mail)(nil),            // 7: mooring.partition.v1.Mail
-	(*Result)(nil),          // 8: mooring.partition.v1.Result
-	(*wire.Subscribe)(nil),  // 9: mooring.v1.Subscribe
-	(*wire.Credit)(nil),     // 10: mooring.v1.Credit
-	(*wire.Settle)(nil),     // 11: mooring.v1.Settle
-	(*wire.Cancel)(nil),     // 12: mooring.v1.Cancel
-	(*wire.Envelope)(nil),   // 13: mooring.v1.Envelope
-	(*wire.Failure)(nil),    // 14: mooring.v1.Failure
-	(*wire.QueueQuery)(nil), // 15: mooring.v1.QueueQuery
-	(*wire.QueuePage)(nil),  // 16: mooring.v1.QueuePage
-	(*wire.Answer)(nil),     // 17: mooring.v1.Answer
+	(*Usage)(nil),           // 3: mooring.partition.v1.Usage
+	(*Call)(nil),            // 4: mooring.partition.v1.Call
+	(*Arrival)(nil),         // 5: mooring.partition.v1.Arrival
+	(*Work)(nil),            // 6: mooring.partition.v1.Work
+	(*Order)(nil),           // 7: mooring.partition.v1.Order
+	(*Mail)(nil),            // 8: mooring.partition.v1.Mail
+	(*Result)(nil),          // 9: mooring.partition.v1.Result
+	(*wire.Subscribe)(nil),  // 10: mooring.v1.Subscribe
+	(*wire.Credit)(nil),     // 11: mooring.v1.Credit
+	(*wire.Settle)(nil),     // 12: mooring.v1.Settle
+	(*wire.Cancel)(nil),     // 13: mooring.v1.Cancel
+	(*wire.Envelope)(nil),   // 14: mooring.v1.Envelope
+	(*wire.Failure)(nil),    // 15: mooring.v1.Failure
+	(*wire.QueueQuery)(nil), // 16: mooring.v1.QueueQuery
+	(*wire.QueuePage)(nil),  // 17: mooring.v1.QueuePage
+	(*wire.Answer)(nil),     // 18: mooring.v1.Answer
 }
 var file_mooring_partition_v1_partition_proto_depIdxs = []int32{
 	2,  // 0: mooring.partition.v1.Standing.holdings:type_name -> mooring.partition.v1.Holding
-	4,  // 1: mooring.partition.v1.Call.join:type_name -> mooring.partition.v1.Arrival
-	9,  // 2: mooring.partition.v1.Call.subscribe:type_name -> mooring.v1.Subscribe
-	10, // 3: mooring.partition.v1.Call.credit:type_name -> mooring.v1.Credit
-	11, // 4: mooring.partition.v1.Call.settle:type_name -> mooring.v1.Settle
-	12, // 5: mooring.partition.v1.Call.cancel:type_name -> mooring.v1.Cancel
-	5,  // 6: mooring.partition.v1.Call.keep:type_name -> mooring.partition.v1.Work
-	5,  // 7: mooring.partition.v1.Call.prepare:type_name -> mooring.partition.v1.Work
-	5,  // 8: mooring.partition.v1.Call.decide:type_name -> mooring.partition.v1.Work
-	6,  // 9: mooring.partition.v1.Call.order:type_name -> mooring.partition.v1.Order
-	7,  // 10: mooring.partition.v1.Call.mail:type_name -> mooring.partition.v1.Mail
-	13, // 11: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
-	11, // 12: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
-	14, // 13: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
-	0,  // 14: mooring.partition.v1.Order.kind:type_name -> mooring.partition.v1.Order.Kind
-	15, // 15: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
-	14, // 16: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
-	16, // 17: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
-	17, // 18: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	3,  // 1: mooring.partition.v1.Holding.names:type_name -> mooring.partition.v1.Usage
+	5,  // 2: mooring.partition.v1.Call.join:type_name -> mooring.partition.v1.Arrival
+	10, // 3: mooring.partition.v1.Call.subscribe:type_name -> mooring.v1.Subscribe
+	11, // 4: mooring.partition.v1.Call.credit:type_name -> mooring.v1.Credit
+	12, // 5: mooring.partition.v1.Call.settle:type_name -> mooring.v1.Settle
+	13, // 6: mooring.partition.v1.Call.cancel:type_name -> mooring.v1.Cancel
+	6,  // 7: mooring.partition.v1.Call.keep:type_name -> mooring.partition.v1.Work
+	6,  // 8: mooring.partition.v1.Call.prepare:type_name -> mooring.partition.v1.Work
+	6,  // 9: mooring.partition.v1.Call.decide:type_name -> mooring.partition.v1.Work
+	7,  // 10: mooring.partition.v1.Call.order:type_name -> mooring.partition.v1.Order
+	8,  // 11: mooring.partition.v1.Call.mail:type_name -> mooring.partition.v1.Mail
+	13, // 12: mooring.partition.v1.Call.written:type_name -> mooring.v1.Cancel
+	14, // 13: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
+	12, // 14: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
+	15, // 15: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
+	0,  // 16: mooring.partition.v1.Order.kind:type_name -> mooring.partition.v1.Order.Kind
+	16, // 17: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
+	15, // 18: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
+	17, // 19: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
+	18, // 20: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_mooring_partition_v1_partition_proto_init() }
@@ -1060,7 +1206,7 @@ func file_mooring_partition_v1_partition_proto_init() {
 	if File_mooring_partition_v1_partition_proto != nil {
 		return
 	}
-	file_mooring_partition_v1_partition_proto_msgTypes[2].OneofWrappers = []any{
+	file_mooring_partition_v1_partition_proto_msgTypes[3].OneofWrappers = []any{
 		(*Call_Join)(nil),
 		(*Call_Leave)(nil),
 		(*Call_Subscribe)(nil),
@@ -1079,7 +1225,7 @@ func file_mooring_partition_v1_partition_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_partition_v1_partition_proto_rawDesc), len(file_mooring_partition_v1_partition_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

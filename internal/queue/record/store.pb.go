@@ -99,9 +99,15 @@ type Entry struct {
 	Transient  bool   `protobuf:"varint,6,opt,name=transient,proto3" json:"transient,omitempty"`
 	Deliveries uint32 `protobuf:"varint,7,opt,name=deliveries,proto3" json:"deliveries,omitempty"`
 	// While it awaits an acknowledgement: the Agent instance, its subscription and the delivery's tag.
-	Holder        string `protobuf:"bytes,8,opt,name=holder,proto3" json:"holder,omitempty"`
-	Subscription  uint64 `protobuf:"varint,9,opt,name=subscription,proto3" json:"subscription,omitempty"`
-	Tag           uint64 `protobuf:"fixed64,10,opt,name=tag,proto3" json:"tag,omitempty"`
+	Holder       string `protobuf:"bytes,8,opt,name=holder,proto3" json:"holder,omitempty"`
+	Subscription uint64 `protobuf:"varint,9,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	Tag          uint64 `protobuf:"fixed64,10,opt,name=tag,proto3" json:"tag,omitempty"`
+	// How many messages its queue dropped, for want of room, before it was delivered.
+	Missed uint32 `protobuf:"varint,11,opt,name=missed,proto3" json:"missed,omitempty"`
+	// For a copy of a topic's message: the number of the record that holds its Envelope in
+	// place of the page, and how many copies shared that record at first.
+	Body          uint64 `protobuf:"fixed64,12,opt,name=body,proto3" json:"body,omitempty"`
+	Copies        uint32 `protobuf:"varint,13,opt,name=copies,proto3" json:"copies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,15 +212,40 @@ func (x *Entry) GetTag() uint64 {
 	return 0
 }
 
+func (x *Entry) GetMissed() uint32 {
+	if x != nil {
+		return x.Missed
+	}
+	return 0
+}
+
+func (x *Entry) GetBody() uint64 {
+	if x != nil {
+		return x.Body
+	}
+	return 0
+}
+
+func (x *Entry) GetCopies() uint32 {
+	if x != nil {
+		return x.Copies
+	}
+	return 0
+}
+
 // QueueRecord shows that a queue or a mailbox exists.
 type QueueRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The rest is for durable subscriptions.
+	// The first four fields are for durable subscriptions.
 	Topic    string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
 	Selector string `protobuf:"bytes,2,opt,name=selector,proto3" json:"selector,omitempty"`
 	// The name whose own messages are left out, if any.
-	NotFrom       string `protobuf:"bytes,3,opt,name=not_from,json=notFrom,proto3" json:"not_from,omitempty"`
-	DropOldest    bool   `protobuf:"varint,4,opt,name=drop_oldest,json=dropOldest,proto3" json:"drop_oldest,omitempty"`
+	NotFrom    string `protobuf:"bytes,3,opt,name=not_from,json=notFrom,proto3" json:"not_from,omitempty"`
+	DropOldest bool   `protobuf:"varint,4,opt,name=drop_oldest,json=dropOldest,proto3" json:"drop_oldest,omitempty"`
+	// The token name whose quota it counts against, where its own name does not tell.
+	Creator string `protobuf:"bytes,5,opt,name=creator,proto3" json:"creator,omitempty"`
+	// How many messages it has dropped, for want of room, since its last delivery.
+	Missed        uint64 `protobuf:"varint,6,opt,name=missed,proto3" json:"missed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -277,12 +308,30 @@ func (x *QueueRecord) GetDropOldest() bool {
 	return false
 }
 
+func (x *QueueRecord) GetCreator() string {
+	if x != nil {
+		return x.Creator
+	}
+	return ""
+}
+
+func (x *QueueRecord) GetMissed() uint64 {
+	if x != nil {
+		return x.Missed
+	}
+	return 0
+}
+
 // Mark is the last message kept of one Agent instance for one destination.
 type Mark struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Unix milliseconds.
-	Time          int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	Time int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	// No message was skipped from this id to the last. Of earlier ones the mark knows nothing.
+	First uint64 `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
+	// For how many milliseconds the store had been in use. Marks age by this, and not by the wall clock.
+	Uptime        int64 `protobuf:"varint,4,opt,name=uptime,proto3" json:"uptime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -331,6 +380,20 @@ func (x *Mark) GetTime() int64 {
 	return 0
 }
 
+func (x *Mark) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Mark) GetUptime() int64 {
+	if x != nil {
+		return x.Uptime
+	}
+	return 0
+}
+
 var File_mooring_v1_store_proto protoreflect.FileDescriptor
 
 const file_mooring_v1_store_proto_rawDesc = "" +
@@ -340,7 +403,7 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	"\x04Page\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\rR\x06weight\x12+\n" +
-	"\aentries\x18\x03 \x03(\v2\x11.mooring.v1.EntryR\aentries\"\x87\x02\n" +
+	"\aentries\x18\x03 \x03(\v2\x11.mooring.v1.EntryR\aentries\"\xcb\x02\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1a\n" +
@@ -354,16 +417,23 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	"\x06holder\x18\b \x01(\tR\x06holder\x12\"\n" +
 	"\fsubscription\x18\t \x01(\x04R\fsubscription\x12\x10\n" +
 	"\x03tag\x18\n" +
-	" \x01(\x06R\x03tag\"{\n" +
+	" \x01(\x06R\x03tag\x12\x16\n" +
+	"\x06missed\x18\v \x01(\rR\x06missed\x12\x12\n" +
+	"\x04body\x18\f \x01(\x06R\x04body\x12\x16\n" +
+	"\x06copies\x18\r \x01(\rR\x06copies\"\xad\x01\n" +
 	"\vQueueRecord\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12\x19\n" +
 	"\bnot_from\x18\x03 \x01(\tR\anotFrom\x12\x1f\n" +
 	"\vdrop_oldest\x18\x04 \x01(\bR\n" +
-	"dropOldest\"*\n" +
+	"dropOldest\x12\x18\n" +
+	"\acreator\x18\x05 \x01(\tR\acreator\x12\x16\n" +
+	"\x06missed\x18\x06 \x01(\x04R\x06missed\"X\n" +
 	"\x04Mark\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04timeB8Z6github.com/mooring/mooring/internal/queue/recordb\x06proto3"
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
+	"\x05first\x18\x03 \x01(\x04R\x05first\x12\x16\n" +
+	"\x06uptime\x18\x04 \x01(\x03R\x06uptimeB8Z6github.com/mooring/mooring/internal/queue/recordb\x06proto3"
 
 var (
 	file_mooring_v1_store_proto_rawDescOnce sync.Once
