@@ -119,6 +119,8 @@ gateway:
   total-backlog: 512MiB
   # Bytes that all links together may hold as unread data, unfinished frames, open transactions and selectors; past it, those that hold most are closed.
   total-buffers: 1GiB
+  # Bytes of all links' sends that may await their receipts. Further ones wait, or are refused as busy if the store has stalled.
+  total-pending: 256MiB
   # Keep idle links in a poller, without a goroutine each. It needs epoll, and is always off elsewhere.
   park: true
   # Longest wait, on shutdown, for requests in flight.
@@ -136,6 +138,14 @@ queues:
   total-bytes: 32GiB
   # Queues and durable subscriptions that may exist; mailboxes do not count.
   max-queues: 100000
+  # What each token name may use. What it already has beyond that keeps working.
+  quota:
+    # Queues that its sends and subscriptions may make, temporary ones included.
+    queues: 50000
+    # Durable subscriptions that it may have.
+    subscriptions: 10000
+    # Messages that its consumers may hold; it gets more as it settles them.
+    unacknowledged: 250000
   # Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit.
   disk-reserve: 256MiB
   # Waits before a rejected message comes again; the last repeats.
@@ -147,7 +157,7 @@ queues:
   # How long a resent message is recognised as such.
   resend-window: 24h
   # Queues made at start-up, or given their own limits. The first that matches a queue counts.
-  #   - name: ""  # queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits.
+  #   - name: ""  # queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits. topic:NAME stands for that topic's durable subscriptions, unless they are declared by name.
   #     topic: ""  # For a durable subscription: the topic that it keeps.
   #     selector: ""  # For a durable subscription: which messages it keeps.
   #     max-messages: 0  # Messages that it may hold.

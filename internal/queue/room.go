@@ -8,7 +8,7 @@ const (
 	// maxCopies bounds the bytes that one batch writes, which a topic's subscriptions multiply.
 	maxCopies = 128 << 20
 	// minCopy is what a copy counts for at the least, as one that shares a body does.
-	minCopy = 64
+	minCopy = 128
 )
 
 // clusterTotal returns what all queues hold, in every partition.

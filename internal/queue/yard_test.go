@@ -67,7 +67,9 @@ type yard struct {
 	*Engine
 	settings  Settings
 	store     *mapStore
-	cached    int // bytes; with none, each turn reads the store anew
+	cached    int              // bytes; with none, each turn reads the store anew
+	wall      func() time.Time // nil for the fake clock as it is
+	window    int              // of its link
 	stop      func()
 	lastID    uint64
 	highest   uint64
@@ -87,6 +89,7 @@ func (y *yard) open() {
 		y.Fatal(err)
 	}
 	e.cache = newCache(y.cached)
+	e.UseClock(y.wall)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -99,7 +102,7 @@ func (y *yard) open() {
 }
 
 func (y *yard) join() {
-	y.Join(Joining{Client: self, Mailbox: true, Sink: func(envelope []byte) {
+	y.Join(Joining{Client: self, Mailbox: true, Window: y.window, Sink: func(envelope []byte) {
 		e := new(wire.Envelope)
 		if err := proto.Unmarshal(envelope, e); err != nil {
 			y.Error(err)

@@ -21,3 +21,15 @@ func TestCallsThatFailWithAnEarlierOneHoldTheirWindowUntilAnswered(t *testing.T)
 		t.Errorf("after a cut the cost is %d", cs.cost)
 	}
 }
+
+func TestASendAfterARefusalNamesAnEarlierOneThatIsUnanswered(t *testing.T) {
+	var cs calls
+	for id := range uint64(2) {
+		cs.start(nil, id+1, &call{chain: "queue:q", written: true})
+		cs.last["queue:q"] = id + 1
+	}
+	cs.resolve(2, ErrBusy)
+	if previous := cs.last["queue:q"]; previous != 1 {
+		t.Errorf("the next send would name %d as its previous", previous)
+	}
+}

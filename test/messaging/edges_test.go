@@ -148,7 +148,7 @@ func TestDeclaredSubscriptionsStayAndTheirCopiesAreBounded(t *testing.T) {
 		})
 		a := s.connect("a", nil)
 		tx := a.Begin()
-		for range wire.MaxTransactionSteps { // Each is too small for its copies to share a body.
+		for range wire.MaxTransactionSteps {
 			rig.Check(t, tx.Send("topic:t", &agent.Message{Body: make([]byte, 50)}))
 		}
 		s.expectErr(tx.Commit(s.ctx), agent.ErrTooLarge)
