@@ -116,6 +116,21 @@ groups:
           summary: "{{ $labels.instance }} holds {{ $value | humanize }} dead letters."
           action: Read them with `mooring browse queue:dead-letters`, mend the consumer, and run `mooring queues replay`.
 
+      - alert: MooringQueueHalfFull
+        expr: mooring_queue_half_full > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} queues or durable subscriptions that are over half full."
+          action: Find them with `mooring queues`. Start their consumers, or delete those that are forgotten.
+
+      - alert: MooringQuotaReached
+        expr: increase(mooring_queue_quota_reached_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A token name on {{ $labels.instance }} has reached its quota of {{ $labels.quota }}.
+          action: Find its queues with `mooring queues`. Mend the client, or raise the setting under queues.quota.
+
       - alert: MooringSendsRefused
         expr: increase(mooring_queue_refused_total{reason="queue_full"}[5m]) > 0
         labels: {severity: critical}

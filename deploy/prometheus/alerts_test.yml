@@ -241,6 +241,35 @@ tests:
               action: Read them with `mooring browse queue:dead-letters`, mend the consumer, and run `mooring queues replay`.
       - {eval_time: 8m, alertname: MooringDeadLetters}
 
+  - name: a queue is over half full for a moment, and later for good
+    interval: 15s
+    input_series:
+      - {series: 'mooring_queue_half_full{instance="gateway"}', values: 1x7 0x7 2x40}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: MooringQueueHalfFull}
+      - eval_time: 10m
+        alertname: MooringQueueHalfFull
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gateway}
+            exp_annotations:
+              summary: gateway has 2 queues or durable subscriptions that are over half full.
+              action: Find them with `mooring queues`. Start their consumers, or delete those that are forgotten.
+
+  - name: a token name reaches a quota
+    interval: 15s
+    input_series:
+      - {series: 'mooring_queue_quota_reached_total{instance="gateway",quota="subscriptions"}', values: 0x7 1x40}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MooringQuotaReached}
+      - eval_time: 3m
+        alertname: MooringQuotaReached
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gateway, quota: subscriptions}
+            exp_annotations:
+              summary: A token name on gateway has reached its quota of subscriptions.
+              action: Find its queues with `mooring queues`. Mend the client, or raise the setting under queues.quota.
+      - {eval_time: 9m, alertname: MooringQuotaReached}
+
   - name: one send to a full queue is enough, and one to a wrong name is not
     interval: 15s
     input_series:

@@ -76,3 +76,20 @@ func TestForwardingAllocatesNothing(t *testing.T) {
 		t.Errorf("%v allocations, frame %x", n, out)
 	}
 }
+
+// The gateway must see the very reply-to that a receiver would.
+func FuzzReplyToAgreesWithProtobuf(f *testing.F) {
+	first, _ := proto.Marshal(&wire.Content{Body: make([]byte, 1<<14), ReplyTo: "first", Ttl: 1})
+	second, _ := proto.Marshal(&wire.Content{ReplyTo: "second"})
+	f.Add(first)
+	f.Add(append(first, second...))
+	f.Add([]byte("\xb2\x00\x01r")) // Its tag takes more bytes than it needs.
+	f.Add([]byte("\x32\x01r\x30\x01"))
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		got := ReplyTo(encoded)
+		var c wire.Content
+		if proto.Unmarshal(encoded, &c) == nil && string(got) != c.ReplyTo {
+			t.Fatalf("got %q, want %q", got, c.ReplyTo)
+		}
+	})
+}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/partition/call"
-	"github.com/mooring/mooring/internal/queue"
 )
 
 // Times, in beats. They are counted rather than read from a clock, so that a gateway
@@ -114,6 +113,7 @@ func (q *Queues) mayClaim(partition int, owner string) bool {
 
 // place acts on all that is known of the gateways. It follows each change, and each beat.
 func (q *Queues) place() {
+	q.reviewUpgrade()
 	fit := q.node.Ready() == nil
 	able := fit && !q.stalled
 	q.findHeirs(able && !q.leaving)
@@ -171,17 +171,14 @@ func (q *Queues) heirWaits(partition int) bool {
 }
 
 func (q *Queues) standing(able bool) *call.Standing {
-	standing := &call.Standing{Willing: able && !q.leaving, Cramped: q.cramped}
+	standing := &call.Standing{Willing: able && !q.leaving, Cramped: q.cramped, ReadsBodies: true}
 	if q.stalled {
 		// Its tenures are stuck in the disk and cannot release their logs, so it lets their leases run out.
 		return standing
 	}
-	for partition, t := range q.tenures {
+	for _, t := range q.tenures {
 		if t != nil {
-			standing.Holdings = append(standing.Holdings, &call.Holding{
-				Partition: uint32(partition), Epoch: t.epoch, Waiting: t.waiting,
-				Messages: t.totals.Messages, Bytes: t.totals.Bytes, Queues: t.totals.Queues,
-			})
+			standing.Holdings = append(standing.Holdings, t.holding())
 		}
 	}
 	return standing
@@ -220,19 +217,4 @@ func (q *Queues) steer(fit bool) {
 		q.started.Store(true)
 	}
 	q.metrics.observe(q)
-}
-
-// weigh tells each Engine here what all the others hold, for the limits that they share.
-func (q *Queues) weigh() {
-	var all queue.Totals
-	for p, h := range q.holdings {
-		if q.routes[h.Partition].owner == p {
-			all = queue.Totals{Messages: all.Messages + h.Messages, Bytes: all.Bytes + h.Bytes, Queues: all.Queues + h.Queues}
-		}
-	}
-	for _, h := range q.self.standing.Holdings {
-		if d := q.desks[h.Partition].Load(); d != nil && q.routes[h.Partition].owner == q.self {
-			d.weigh(queue.Totals{Messages: all.Messages - h.Messages, Bytes: all.Bytes - h.Bytes, Queues: all.Queues - h.Queues})
-		}
-	}
 }

@@ -63,6 +63,7 @@ type Queues struct {
 	started atomic.Bool            // every partition has had an owner, or long enough to find one
 
 	unanswered atomic.Int64 // calls that the routes hold
+	upgrade    upgrade
 
 	// Set before Run.
 	publish func(*queue.Message)

@@ -117,7 +117,10 @@ func (t *tenure) free(owner string) bool {
 func (t *tenure) serve(ctx context.Context, log *journal.Journal, epoch uint64) error {
 	q := t.queues
 	couriers := newCouriers(q, t.partition, log)
-	share := queue.Share{Partition: t.partition, Of: q.node.PartitionOf, Posted: couriers.wake}
+	share := queue.Share{
+		Partition: t.partition, Partitions: len(q.routes), Of: q.node.PartitionOf,
+		Posted: couriers.wake, MayShareBodies: q.upgrade.mayShareBodies.Load,
+	}
 	engine, err := queue.OpenShare(share, q.config.Settings, log, q.publish, q.metrics.engines)
 	if err != nil {
 		return err

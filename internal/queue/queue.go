@@ -100,7 +100,7 @@ func (e *Engine) findOrMake(dest, client string) (*queue, *wire.Failure) {
 		return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL, "an Agent has at most %d temporary queues; use one for many replies, or delete some", maxTemporary)
 	case isMailbox(dest):
 		return nil, wire.Fail(wire.Code_CODE_NOBODY,
-			"%q has never connected, so it has no mailbox; check the name, which is case-sensitive, or send to queue:NAME", dest)
+			"%q has no mailbox: it has never connected to a gateway, or an admin has deleted that; check the name, which is case-sensitive, or send to queue:NAME", dest)
 	case counts(dest) && e.counted+int(e.elsewhere.Queues) >= e.settings.MaxQueues:
 		return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL, "%d queues exist, which is the limit; delete some or raise queues.max-queues", e.settings.MaxQueues)
 	}

@@ -16,7 +16,10 @@ import (
 
 // Format is the version of the keys and records in a store. It stands in a file
 // beside Pebble's own, so that it can be read before anything is opened.
-const Format = 1
+//
+// Format 2 adds the bodies that several copies of a message share. A store of format 1 is a
+// valid one of format 2, so opening it changes only that file.
+const Format = 2
 
 const formatFile = "FORMAT"
 

@@ -128,7 +128,7 @@ func (s *Store) open() (err error) {
 	} else if err != nil {
 		return cannotOpen(err)
 	}
-	if !used {
+	if !used || !s.options.scratch && !s.options.moving {
 		err = writeFormat(fs, dir)
 	}
 	if err == nil && !s.options.scratch {

@@ -21,7 +21,7 @@ type Message struct {
 	// They arrive as string, bool, int64 and float64.
 	Properties    map[string]any
 	CorrelationID string // ties a kept reply to its question
-	ReplyTo       string // where a reply is sent, unless this is a request
+	ReplyTo       string // where a reply is sent, unless this is a request; the token must allow to send there or to read it
 
 	// These matter to Send alone.
 	Priority  *int          // 0 to 9, the higher the sooner; nil means 4. Write new(9).

@@ -31,6 +31,9 @@ func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	if err := a.checkContext(ctx); err != nil {
 		return err
 	}
+	if err := a.checkReplyTo(m); err != nil {
+		return err
+	}
 	var content fastwire.Brief
 	if err := m.view(&content); err != nil {
 		return err
