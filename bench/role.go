@@ -15,7 +15,7 @@ import (
 	"github.com/mooring/mooring/internal/cli"
 )
 
-// roleVariable turns this program into part of a crowd, or into one of Mooring's
+// roleVariable turns this program into part of a crowd, into an abuser, or into one of Mooring's
 // servers: the same code as in cmd/, which can also be told to profile itself.
 const roleVariable = "BENCH_ROLE"
 
@@ -26,6 +26,8 @@ func playRole() {
 	role := os.Getenv(roleVariable)
 	if role == "crowd" {
 		os.Exit(playCrowd())
+	} else if role == "abuser" {
+		os.Exit(playAbuser())
 	} else if program := programs[role]; program != nil {
 		go obey(json.NewDecoder(os.Stdin), func() any { return nil })
 		os.Exit(program())

@@ -111,7 +111,9 @@ func (r *round) play(ctx context.Context, measure func(context.Context, *round) 
 // atEnd has f called when the round ends, before those given earlier.
 func (r *round) atEnd(f func() error) { r.cleanups = append(r.cleanups, f) }
 
-func (r *round) scaled(n int) int { return max(1, int(float64(n)*r.scale)) }
+func (r *round) scaled(n int) int { return scaled(n, r.scale) }
+
+func scaled(n int, scale float64) int { return max(1, int(float64(n)*scale)) }
 
 // watch lets work that is under way warm up, and then measures it for the round's
 // length: the rise of count each second, and the CPU time for each unit, in µs.

@@ -1,0 +1,159 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// probeEvery is how often the bystander sends, whether or not its last message has come back.
+const probeEvery = 2 * time.Millisecond
+
+// bystander measures what one client's abuse of a gateway costs another, which sends a
+// message through a queue of its own to itself. It compares the 99th percentile of that
+// time during the abuse with the one before it, on the same server.
+func bystander(abuse string) func(context.Context, *round) (figures, error) {
+	return func(ctx context.Context, r *round) (figures, error) {
+		m, err := r.startMooring(setup{}, append([]string{"--stomp.listen=0", "--stomp.tls=false"}, abuses[abuse].settings(r.scale)...)...)
+		if err != nil {
+			return nil, err
+		}
+		p, err := r.newProber(ctx, m)
+		if err != nil {
+			return nil, err
+		}
+		quiet, err := p.during(ctx, func() error { return sleep(ctx, r.length) })
+		if err != nil {
+			return nil, err
+		}
+		empty := m.running.memory(resident)
+
+		abuser, err := r.startRole("abuser", nil)
+		if err != nil {
+			return nil, err
+		}
+		order := abuseOrder{Abuse: abuse, Key: m.key.Text(), At: m.addresses, Scale: r.scale, Length: r.length}
+		reports, found := json.NewDecoder(abuser.out), figures{}
+		if err := errors.Join(json.NewEncoder(abuser.in).Encode(order), reports.Decode(&found)); err != nil {
+			return nil, fmt.Errorf("the abuser did not get ready: %w", err)
+		}
+		finish, err := r.profile(m.running)
+		if err != nil {
+			return nil, err
+		}
+		began := time.Now()
+		busy, err := p.during(ctx, func() error { return reports.Decode(&found) })
+		if err := errors.Join(err, finish()); err != nil {
+			return nil, err
+		}
+
+		found["seconds"] = time.Since(began).Seconds()
+		found["quiet-p99"], found["p99"] = percentile(quiet, 0.99), percentile(busy, 0.99)
+		found["p50"], found["most"] = percentile(busy, 0.5), percentile(busy, 1)
+		found["ratio"] = found["p99"] / found["quiet-p99"]
+		found["peak"] = m.running.memory(peakResident)
+		if messages := found["messages"]; messages > 0 {
+			found["each"] = (found["peak"] - empty) / messages
+		}
+		return found, nil
+	}
+}
+
+// percentile returns one of some sorted times, in µs.
+func percentile(sorted []time.Duration, part float64) float64 {
+	return micros(sorted[int(part*float64(len(sorted)-1))])
+}
+
+// A prober is the bystander's Agent.
+type prober struct {
+	*agent.Agent
+
+	mu    sync.Mutex
+	sent  []time.Time // of the messages that have yet to come back, in order
+	times []time.Duration
+}
+
+const probeQueue = "queue:bystander"
+
+func (r *round) newProber(ctx context.Context, m *mooring) (*prober, error) {
+	a, err := m.agent(ctx, 0, &wire.Claims{Name: "bystander"}, agent.Config{NoLogin: true})
+	if err != nil {
+		return nil, err
+	}
+	r.atEnd(func() error {
+		a.Close()
+		return nil
+	})
+	p := &prober{Agent: a}
+	_, err = a.Subscribe(ctx, probeQueue, agent.SubscribeOptions{Handler: p.onMessage})
+	return p, err
+}
+
+func (p *prober) onMessage(context.Context, *agent.Message) (*agent.Message, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.times = append(p.times, time.Since(p.sent[0]))
+	p.sent = p.sent[1:]
+	return nil, nil
+}
+
+// during sends for as long as work runs, and returns the times of the messages, sorted.
+func (p *prober) during(ctx context.Context, work func() error) ([]time.Duration, error) {
+	group, working := errgroup.WithContext(ctx)
+	working, finish := context.WithCancel(working)
+	group.Go(func() error {
+		defer finish()
+		return work()
+	})
+	group.Go(func() error {
+		ticks := time.NewTicker(probeEvery)
+		defer ticks.Stop()
+		for {
+			if err := p.send(ctx); err != nil {
+				return err
+			}
+			select {
+			case <-ticks.C:
+			case <-working.Done():
+				return nil
+			}
+		}
+	})
+	if err := errors.Join(group.Wait(), await(ctx, p.allBack)); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	times := p.times
+	p.times = nil
+	slices.Sort(times)
+	return times, nil
+}
+
+func (p *prober) send(ctx context.Context) error {
+	p.mu.Lock()
+	p.sent = append(p.sent, time.Now())
+	p.mu.Unlock()
+	_, err := p.Send(ctx, probeQueue, &agent.Message{Body: make([]byte, payloadSize)}) // A refusal shows as one that does not come back.
+	return err
+}
+
+func (p *prober) allBack() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.sent) > 0 {
+		return fmt.Errorf("%d of the bystander's messages have not come back", len(p.sent))
+	}
+	return nil
+}
