@@ -18,8 +18,10 @@ type delivery struct {
 // deliver leases a ready message to a consumer, and sends it.
 func (e *Engine) deliver(c *consumer, m *entry) {
 	e.lift(m)
-	m.lease = &lease{c, e.nextNumber()}
-	m.course = new(*m.course) // It needs one of its own, so that settling may change it.
+	if m.course == plain {
+		m.course = new(course)
+	}
+	m.lease = lease{c, e.nextNumber()}
 	m.deliveries++
 	e.reportMissed(m)
 	e.change(m)

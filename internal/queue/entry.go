@@ -13,10 +13,10 @@ const priorities = 10
 // An entry is all that memory holds of a kept message. To change one, lift it,
 // change it and place it again.
 type entry struct {
-	queue  *queue // nil once it is gone
-	page   *page
-	lease  *lease // while it awaits an acknowledgement
-	number uint64 // its place in the order of arrival
+	queue   *queue // nil once it is gone
+	page    *page
+	earlier *entry // on that page
+	number  uint64 // its place in the order of arrival
 	*course
 	size      uint32
 	priority  uint8
@@ -29,6 +29,7 @@ type course struct {
 	due        int64 // or 0 if it is not delayed
 	deliveries uint32
 	missed     uint32 // the messages that its queue dropped before it was delivered
+	lease      lease  // while it awaits an acknowledgement
 	body       *body  // nil if its envelope is on its page
 }
 
@@ -68,7 +69,7 @@ func ringsBefore(a, b *entry) bool {
 // alarm returns when m next changes by itself, or 0 for never.
 func (m *entry) alarm() int64 {
 	switch {
-	case m.lease != nil:
+	case m.leased():
 		return 0
 	case m.due == 0 || m.expires == 0:
 		return max(m.due, m.expires)
@@ -76,7 +77,8 @@ func (m *entry) alarm() int64 {
 	return min(m.due, m.expires)
 }
 
-func (m *entry) isReady() bool          { return m.lease == nil && m.due == 0 }
+func (m *entry) leased() bool           { return m.lease.holder != nil }
+func (m *entry) isReady() bool          { return !m.leased() && m.due == 0 }
 func (m *entry) expired(now int64) bool { return m.expires != 0 && m.expires <= now }
 
 // work returns how much of a turn's budget it takes to write, read or send m.
@@ -143,7 +145,7 @@ func (e *Engine) remove(m *entry) {
 		e.dropBody(m.body, m.size)
 	}
 	e.stir(m.queue) // a mailbox may now be forgotten
-	m.queue, m.lease = nil, nil
+	m.queue, m.course = nil, plain
 }
 
 // count adds a message to the sizes that limits apply to, or with -1 takes it off.
@@ -179,8 +181,8 @@ func (e *Engine) place(m *entry) {
 	if m.alarm() != 0 {
 		e.alarms.ReplaceOrInsert(m)
 	}
-	if l := m.lease; l != nil {
-		e.hold(l.holder, m)
+	if m.leased() {
+		e.hold(m.lease.holder, m)
 		q.held++
 		e.metrics.held++
 	}
@@ -201,8 +203,8 @@ func (e *Engine) lift(m *entry) {
 	if m.alarm() != 0 {
 		e.alarms.Delete(m)
 	}
-	if l := m.lease; l != nil {
-		e.letGo(l.holder, m)
+	if m.leased() {
+		e.letGo(m.lease.holder, m)
 		q.held--
 		e.metrics.held--
 	}
@@ -236,7 +238,7 @@ func (e *Engine) ringAlarms() {
 // giveBack returns a held message to its place in the queue, after a wait.
 func (e *Engine) giveBack(m *entry, wait int64) {
 	e.lift(m)
-	m.lease, m.due = nil, e.now+wait
+	m.lease, m.due = lease{}, e.now+wait
 	e.change(m)
 	e.place(m)
 }

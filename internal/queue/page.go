@@ -24,11 +24,36 @@ const maxReread = 4 << 20
 // key, and they will mostly be consumed together, so they share two records: their
 // envelopes, and their entries, which are rewritten as they change.
 type page struct {
-	number  uint64   // its key in the store; no entry's is lower
-	entries []*entry // those that are gone leave at the commit
-	weight  uint32   // of all the messages in its record of envelopes; 0 if it has no such record
+	number  uint64 // its key in the store; no entry's is lower
+	last    *entry // the others follow from it by earlier; those that are gone leave at the commit
+	weight  uint32 // of all the messages in its record of envelopes; 0 if it has no such record
+	count   uint8  // of its entries
 	stored  bool
 	changed bool
+}
+
+func (p *page) push(m *entry) {
+	m.page, m.earlier = p, p.last
+	p.last = m
+	p.count++
+}
+
+// prune takes the entries that are gone off the page, and appends the others to list, in order.
+func (p *page) prune(list []*entry) []*entry {
+	for m := p.last; m != nil; m = m.earlier {
+		list = append(list, m)
+	}
+	slices.Reverse(list)
+	p.last, p.count = nil, 0
+	left := list[:0]
+	for _, m := range list {
+		m.earlier = nil
+		if m.queue != nil {
+			p.push(m)
+			left = append(left, m)
+		}
+	}
+	return left
 }
 
 // weight is about how many bytes m takes in its page's record of envelopes.
@@ -42,11 +67,12 @@ func (m *entry) weight() uint32 {
 // bind puts a new message on a page of q.
 func (q *queue) bind(m *entry) {
 	p := q.page
-	if p == nil || p.stored || len(p.entries) == pageEntries || p.weight+m.weight() > pageWeight {
+	if p == nil || p.stored || p.count == pageEntries || p.weight+m.weight() > pageWeight {
 		p = &page{number: m.number}
 		q.page = p
 	}
-	m.page, p.entries, p.weight = p, append(p.entries, m), p.weight+m.weight()
+	p.push(m)
+	p.weight += m.weight()
 }
 
 // change notes that m's page is to be written, once however often it changes in this turn.
@@ -54,15 +80,16 @@ func (e *Engine) change(m *entry) {
 	e.turn.sync = e.turn.sync || !m.transient
 	if p := m.page; !p.changed {
 		p.changed = true
-		e.turn.spent += len(p.entries) / 16 // The commit encodes all its entries.
+		e.turn.spent += int(p.count) / 16 // The commit encodes all its entries.
 		e.turn.changed = append(e.turn.changed, p)
 	}
 }
 
 func (e *Engine) writePage(p *page) {
-	p.entries = slices.DeleteFunc(p.entries, func(m *entry) bool { return m.queue == nil })
+	var room [pageEntries]*entry
+	entries := p.prune(room[:0])
 	var weight uint32
-	for _, m := range p.entries {
+	for _, m := range entries {
 		weight += m.weight()
 	}
 	switch {
@@ -72,35 +99,35 @@ func (e *Engine) writePage(p *page) {
 	case weight == 0:
 		p.weight = 0
 	case !p.stored:
-		e.writeEnvelopes(p, weight)
+		e.writeEnvelopes(p, entries, weight)
 	case weight < p.weight/4 && e.turn.reread < maxReread: // A straggler must not pin the space of the others.
 		e.turn.reread += int(p.weight)
-		e.writeEnvelopes(p, weight)
+		e.writeEnvelopes(p, entries, weight)
 	}
-	if len(p.entries) > 0 {
-		e.writeEntries(p)
+	if len(entries) > 0 {
+		e.writeEntries(p, entries)
 	} else if p.stored {
 		e.drop(numberKey(entryPrefix, p.number))
 	}
 	p.stored, p.changed = true, false
 }
 
-func (e *Engine) writeEnvelopes(p *page, weight uint32) {
-	envelopes, size := make([][]byte, len(p.entries), pageEntries), 0
-	for i, m := range p.entries {
+func (e *Engine) writeEnvelopes(p *page, entries []*entry, weight uint32) {
+	envelopes, size := make([][]byte, len(entries), pageEntries), 0
+	for i, m := range entries {
 		if m.body == nil {
 			envelopes[i] = e.read(m)
 			size += protowire.SizeVarint(m.number-p.number) + protowire.SizeBytes(len(envelopes[i]))
 		}
 	}
 	w := Write{Key: numberKey(messagePrefix, p.number), Value: make([]byte, 0, size)}
-	for i, m := range p.entries {
+	for i, m := range entries {
 		if m.body == nil {
 			w.Value = protowire.AppendBytes(protowire.AppendVarint(w.Value, m.number-p.number), envelopes[i])
 		}
 	}
 	if p.stored {
-		w.Frees, p.entries = int(p.weight), slices.Clone(p.entries)
+		w.Frees = int(p.weight)
 	}
 	e.turn.envelopes, p.weight = append(e.turn.envelopes, w), weight
 }
@@ -109,7 +136,7 @@ func (e *Engine) writeEnvelopes(p *page, weight uint32) {
 func (e *Engine) readEnvelopes(p *page) {
 	b, err := e.store.Get(numberKey(messagePrefix, p.number))
 	e.fail(err)
-	e.turn.spent += 1 + len(p.entries)/8
+	e.turn.spent += 1 + int(p.count)/8
 	for len(b) > 0 {
 		offset, n := protowire.ConsumeVarint(b)
 		envelope, size := protowire.ConsumeBytes(b[max(n, 0):])
@@ -127,10 +154,10 @@ type draft struct {
 	entries [pageEntries]record.Entry
 }
 
-func (e *Engine) writeEntries(p *page) {
+func (e *Engine) writeEntries(p *page, entries []*entry) {
 	r := &e.draft.page
-	r.Queue, r.Weight, r.Entries = p.entries[0].queue.name, p.weight, r.Entries[:0]
-	for i, m := range p.entries {
+	r.Queue, r.Weight, r.Entries = entries[0].queue.name, p.weight, r.Entries[:0]
+	for i, m := range entries {
 		item := &e.draft.entries[i]
 		*item = record.Entry{
 			Offset: m.number - p.number, Size: m.size, Priority: uint32(m.priority), Expires: m.expires, Due: m.due,
@@ -139,7 +166,7 @@ func (e *Engine) writeEntries(p *page) {
 		if b := m.body; b != nil {
 			item.Body, item.Copies = b.number, b.copies
 		}
-		if l := m.lease; l != nil {
+		if l := m.lease; l.holder != nil {
 			item.Holder, item.Subscription, item.Tag = l.holder.client.name, l.holder.id, l.tag
 		}
 		r.Entries = append(r.Entries, item)
@@ -153,8 +180,8 @@ func (e *Engine) loadPage(key, value []byte, bodies map[uint64]*body) error {
 	if err := proto.Unmarshal(value, &r); err != nil || len(key) != 8 || len(r.Entries) == 0 || len(r.Entries) > pageEntries {
 		return errDamaged
 	}
-	p := &page{number: binary.BigEndian.Uint64(key), entries: make([]*entry, len(r.Entries)), weight: r.Weight, stored: true}
-	for i, item := range r.Entries {
+	p := &page{number: binary.BigEndian.Uint64(key), weight: r.Weight, stored: true}
+	for _, item := range r.Entries {
 		if item.Priority >= priorities || item.Holder != "" && item.Deliveries == 0 || item.Body != 0 && item.Copies == 0 {
 			return errDamaged
 		}
@@ -162,11 +189,12 @@ func (e *Engine) loadPage(key, value []byte, bodies map[uint64]*body) error {
 			bodies[item.Body] = &body{number: item.Body, copies: item.Copies}
 		}
 		m := &entry{
-			page: p, number: p.number + item.Offset, size: item.Size, priority: uint8(item.Priority),
-			course: newCourse(course{item.Expires, item.Due, item.Deliveries, item.Missed, bodies[item.Body]}),
+			number: p.number + item.Offset, size: item.Size, priority: uint8(item.Priority), transient: item.Transient,
+			course: newCourse(course{expires: item.Expires, due: item.Due, deliveries: item.Deliveries, missed: item.Missed, body: bodies[item.Body]}),
 		}
+		p.push(m)
 		// A partition changes hands without any restart, and its log has lost no commit.
-		if p.entries[i], m.transient = m, item.Transient; item.Transient && e.outbox == nil {
+		if item.Transient && e.outbox == nil {
 			e.change(m) // without a queue, so it is dropped
 			continue
 		}
@@ -175,7 +203,7 @@ func (e *Engine) loadPage(key, value []byte, bodies map[uint64]*body) error {
 			q = e.admit(r.Queue, new(record.QueueRecord))
 		}
 		if item.Holder != "" {
-			m.lease = &lease{e.client(item.Holder).consumer(item.Subscription, q), item.Tag}
+			m.lease = lease{e.client(item.Holder).consumer(item.Subscription, q), item.Tag}
 		}
 		e.enter(q, m)
 	}

@@ -185,7 +185,7 @@ func (e *Engine) Replay(query Query) {
 	e.answer(query, func(page *wire.QueuePage) (failure *wire.Failure) {
 		all := query.Queue == "" || query.Queue == name.DeadLetters
 		page.Cursor = e.walk(e.queues[name.DeadLetters], query, func(dead *entry, m *Message) bool {
-			if dead.lease != nil || !all && m.Origin != query.Queue {
+			if dead.leased() || !all && m.Origin != query.Queue {
 				return true
 			}
 			moved := !e.here(m.origin())

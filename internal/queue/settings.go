@@ -16,7 +16,7 @@ import (
 type Settings struct {
 	MaxMessages   int64           `mapstructure:"max-messages" help:"Messages that one queue or mailbox may hold."`
 	MaxBytes      int64           `mapstructure:"max-bytes" help:"Bytes that one queue or mailbox may hold."`
-	TotalMessages int64           `mapstructure:"total-messages" help:"Messages that all queues together may hold; each costs about 100 bytes of memory."`
+	TotalMessages int64           `mapstructure:"total-messages" help:"Messages that all queues together may hold; each takes up to 100 bytes of memory, or 180 with a delay or a time to live."`
 	TotalBytes    int64           `mapstructure:"total-bytes" help:"Bytes that all queues together may hold."`
 	MaxQueues     int             `mapstructure:"max-queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
 	Quota         Quota           `mapstructure:"quota" help:"What each token name may use. What it already has beyond that keeps working."`

@@ -64,7 +64,7 @@ func (e *Engine) pin(b *Batch) (pinned []*entry) {
 // pass gives a held message to another consumer, under the same tag.
 func (e *Engine) pass(m *entry, to *consumer) {
 	e.lift(m)
-	m.lease = &lease{to, m.lease.tag}
+	m.lease.holder = to
 	e.change(m)
 	e.place(m)
 }

@@ -1,0 +1,43 @@
+package queue
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// The figures are those of docs/limits.md.
+func TestABacklogTakesNoMoreMemoryThanIsDocumented(t *testing.T) {
+	const messages = 20_000
+	for _, c := range []struct {
+		what     string
+		content  *wire.Content
+		together int
+		selector string
+		most     int
+	}{
+		{"in bursts", nil, 100, "", 70},
+		{"one by one", nil, 1, "", 100},
+		{"one by one, with a time to live", &wire.Content{Ttl: 1 << 30}, 1, "", 100 + 80},
+		{"in bursts, with an index", colored("red"), 100, "color = 'blue'", 70 + 80},
+	} {
+		measure := func(y *yard) {
+			y.grant("queue:q", 1, c.selector, 0)
+			contents := make([]*wire.Content, c.together)
+			for i := range contents {
+				contents[i] = c.content
+			}
+			before := liveHeap()
+			for range messages / c.together {
+				y.together("queue:q", contents...)
+			}
+			y.do(func() { y.store.data = make(map[string][]byte) }) // which stands for the disk
+			synctest.Wait()
+			if each := (liveHeap() - before) / messages; each > c.most {
+				y.Errorf("%d bytes a message, want at most %d", each, c.most)
+			}
+		}
+		t.Run(c.what, func(t *testing.T) { inYard(t, measure) })
+	}
+}
