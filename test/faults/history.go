@@ -18,6 +18,8 @@ type Event struct {
 
 	// Of Kept: the places where it must arrive. Of Received and Notified: the one where it did.
 	Places []string `json:",omitempty"`
+	// Of Refused: the sender may be sure that the message was not kept.
+	Certain bool `json:",omitempty"`
 	// The rest is of Received and Notified.
 	Sent        time.Time `json:",omitzero"`
 	Consumer    string    `json:",omitempty"`
@@ -52,6 +54,7 @@ const (
 	Doubled    = "a message came again without a mark"
 	Swapped    = "a message came after a later one"
 	Split      = "a message reached only some of its places"
+	KeptAnyway = "a message arrived that was refused for certain"
 	Unanswered = "a call was never answered"
 )
 
@@ -62,7 +65,8 @@ func (v Violation) String() string {
 
 // Check returns the violations in a history that ends with all queues drained. Only
 // one Agent's events need be in order. A refused message may have been kept all the
-// same, since its refusal may come from a gateway that could not tell, but only whole.
+// same, since its refusal may come from a gateway that could not tell, but only whole,
+// and not if the refusal is Certain.
 func Check(history []Event) []Violation {
 	return slices.Concat(checkDeliveries(history), checkReceipts(history), checkAnswers(history))
 }
@@ -100,7 +104,7 @@ func checkDeliveries(history []Event) (violations []Violation) {
 	return violations
 }
 
-// checkReceipts finds messages that did not arrive everywhere that they should have.
+// checkReceipts finds messages that did not arrive where they should have, or did where they should not.
 func checkReceipts(history []Event) (violations []Violation) {
 	arrived := make(map[messageCopy]bool)
 	for _, e := range history {
@@ -115,6 +119,8 @@ func checkReceipts(history []Event) (violations []Violation) {
 		places := len(e.Places)
 		e.Places = slices.DeleteFunc(slices.Clone(e.Places), func(place string) bool { return arrived[messageCopy{e.Sender, e.Flow, place, e.N}] })
 		switch {
+		case e.Certain && len(e.Places) < places:
+			violations = append(violations, Violation{KeptAnyway, e})
 		case len(e.Places) == 0:
 		case e.What == Kept:
 			violations = append(violations, Violation{Lost, e})

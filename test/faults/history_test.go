@@ -16,7 +16,7 @@ func parse(script string) (history []Event) {
 		history = append(history, Event{
 			What: What(words[0]), N: n, Places: strings.Split(words[2], ","), Redelivered: has("again"), Passed: has("passed"),
 			Sender: strconv.FormatBool(has("from-other")), Consumer: strconv.FormatBool(has("by-other")),
-			Unacknowledged: has("unacknowledged"),
+			Unacknowledged: has("unacknowledged"), Certain: has("certain"),
 		})
 	}
 	return history
@@ -51,6 +51,9 @@ func TestCheck(t *testing.T) {
 		"kept 1 a; received 1 a unacknowledged; received 1 a again": "",
 		"kept 1 a; received 1 a unacknowledged":                     Lost,
 		"kept 1 a; received 1 a unacknowledged; received 1 a":       Doubled,
+
+		"refused 1 a certain":               "",
+		"refused 1 a certain; received 1 a": KeptAnyway,
 
 		"called 1 a; kept 1 a; received 1 a":  "",
 		"called 1 a; refused 1 a":             "",

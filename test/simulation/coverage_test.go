@@ -18,6 +18,7 @@ const (
 	sawTransaction    = "transactions committed"
 	sawRedelivery     = "messages redelivered"
 	sawResend         = "resends recognised"
+	sawCertainRefusal = "refusals that rule out an arrival"
 	sawQueueFull      = "refusals with ErrQueueFull"
 	sawDiskFull       = "refusals with ErrDiskFull"
 	sawBusy           = "refusals with ErrBusy"
@@ -32,7 +33,7 @@ const (
 
 var effects = []string{
 	sawReceipt, sawTransaction, sawRedelivery, sawResend, sawQueueFull, sawDiskFull, sawBusy, sawRollback,
-	sawTooMuchPending, sawQuota, sawConflict, sawLostPartition, sawOutbox, sawCompaction,
+	sawCertainRefusal, sawTooMuchPending, sawQuota, sawConflict, sawLostPartition, sawOutbox, sawCompaction,
 }
 
 // effectOfMetric names the effects that only a gateway can see.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -37,7 +38,8 @@ type machine struct {
 type host struct {
 	network *network
 	machine *machine
-	dead    bool // guarded by the network's mutex
+	dials   atomic.Int64 // connections that it has made
+	dead    bool         // guarded by the network's mutex
 }
 
 var errRefused = os.NewSyscallError("connect", syscall.ECONNREFUSED)
@@ -157,6 +159,7 @@ func (h *host) connect(address string, window int, instant bool) (net.Conn, erro
 		end.latency, end.window, end.instant = latency, window, instant
 		n.conns[end] = true
 	}
+	h.dials.Add(1)
 	l.backlog = append(l.backlog, far)
 	l.changed.Broadcast()
 	return near, nil

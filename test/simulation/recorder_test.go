@@ -44,6 +44,8 @@ func (r *recorder) record(e faults.Event) {
 	switch {
 	case e.What == faults.Kept:
 		r.counts[sawReceipt]++
+	case e.Certain:
+		r.counts[sawCertainRefusal]++
 	case e.Redelivered:
 		r.counts[sawRedelivery]++
 	}

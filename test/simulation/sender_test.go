@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/mooring/mooring/internal/await"
@@ -22,6 +23,15 @@ type burst struct {
 	count, size int
 }
 
+// A series is one process's sends to one flow.
+type series struct {
+	flow string
+	sent int
+	open atomic.Int64 // sends without an answer
+	// dials is the process's count of connections at the last time that no send was open.
+	dials int64
+}
+
 func (p *clientProcess) startSending() {
 	p.workers.Go(p.sendAll)
 	p.workers.Go(func() { p.repeat(notifyEvery, p.notify) })
@@ -30,7 +40,10 @@ func (p *clientProcess) startSending() {
 
 // sendAll sends to the flows in turn. It makes the bursts too, so that each flow's numbers are sent in order.
 func (p *clientProcess) sendAll() {
-	sent := make(map[string]int)
+	byFlow := make(map[string]*series)
+	for _, flow := range flows {
+		byFlow[flow] = &series{flow: flow}
+	}
 	for turn := 0; ; turn++ {
 		var next burst
 		select {
@@ -49,15 +62,18 @@ func (p *clientProcess) sendAll() {
 			}
 		}
 		for range next.count {
-			sent[next.flow]++
-			p.send(next.flow, sent[next.flow], next.size)
+			p.send(byFlow[next.flow], next.size)
 		}
 	}
 }
 
 // send records the call, and its outcome whenever that comes.
-func (p *clientProcess) send(flow string, n, size int) {
-	r := p.world.recorder
+func (p *clientProcess) send(s *series, size int) {
+	if s.open.Add(1) == 1 {
+		s.dials = p.host.dials.Load()
+	}
+	s.sent++
+	r, flow, n, dials := p.world.recorder, s.flow, s.sent, s.dials
 	e := faults.Event{What: faults.Called, Sender: p.id, Flow: flow, N: n, Places: placesOf(flow, n), Sent: time.Now()}
 	r.record(e)
 	receipt, err := p.agent.Send(p.ctx, flow, newMessage(typeSend, e, size))
@@ -69,10 +85,21 @@ func (p *clientProcess) send(flow string, n, size int) {
 		e.What = faults.Kept
 		if err != nil {
 			e.What = faults.Refused
+			e.Certain = p.isCertain(err, dials)
 			r.countRefusal(err)
 		}
+		s.open.Add(-1)
 		r.record(e)
 	})
+}
+
+// isCertain reports whether a send's error promises that the message was not kept. In a cluster no
+// error does once the Agent has reconnected, because its earlier gateway may still hold a copy.
+func (p *clientProcess) isCertain(err error, dialsBefore int64) bool {
+	if p.ctx.Err() != nil || errors.Is(err, agent.ErrTimeout) {
+		return false
+	}
+	return p.world.nats == nil || p.host.dials.Load() == dialsBefore
 }
 
 // repeat calls step with 1, 2, 3 and so on, for as long as the senders are to go on.
