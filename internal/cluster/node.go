@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"log/slog"
+	"net"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 
 	"github.com/mooring/mooring/internal/await"
 	"github.com/mooring/mooring/internal/name"
@@ -46,6 +48,9 @@ type Node struct {
 	// The Conn knows too, but holds its lock while it dials.
 	disconnected atomic.Bool
 	full         atomic.Pointer[error] // as of the last probe
+
+	oldServer     atomic.Pointer[error] // why a server has been refused since the last connection
+	oldServerLogs rate.Sometimes
 }
 
 // Connect joins NATS, checks it, and makes the streams of a new cluster.
@@ -53,6 +58,7 @@ type Node struct {
 // Extra options are for the NATS client, such as a dialer of the caller's own.
 func Connect(ctx context.Context, settings Settings, logger *slog.Logger, extra ...nats.Option) (*Node, error) {
 	n := &Node{Settings: settings, ID: rand.Text()[:IDSize], Log: cmp.Or(logger, slog.New(slog.DiscardHandler)), Reads: newReadBudgets()}
+	n.oldServerLogs.Interval = time.Minute
 	if err := n.persist(ctx, func(context.Context) error { return n.dial(extra) }); err != nil {
 		return nil, err
 	}
@@ -125,6 +131,10 @@ func (n *Node) dial(extra []nats.Option) (err error) {
 	// A server that hangs is left, and another joined, well within a lease.
 	options.PingInterval, options.MaxPingsOut = n.Beat(), 4
 	options.Timeout, options.FlusherTimeout = max(2*n.Beat(), time.Second), 4*n.Beat()
+	if options.CustomDialer == nil {
+		options.CustomDialer = &net.Dialer{Timeout: options.Timeout}
+	}
+	options.CustomDialer = versionDialer{dialer: options.CustomDialer, refused: n.noteOldServer}
 	options.NoCallbacksAfterClientClose = true
 	options.DisconnectedErrCB = func(_ *nats.Conn, err error) {
 		n.disconnected.Store(true)
@@ -132,14 +142,19 @@ func (n *Node) dial(extra []nats.Option) (err error) {
 	}
 	options.ReconnectedCB = func(c *nats.Conn) {
 		n.disconnected.Store(false)
+		n.oldServer.Store(nil)
 		n.Log.Info("joined a NATS server", "server", c.ConnectedAddr())
 	}
 	options.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) { n.Log.Warn("NATS reports a fault", "cause", err) }
 
-	switch n.Conn, err = options.Connect(); {
+	n.Conn, err = options.Connect()
+	oldServer := n.oldServer.Swap(nil)
+	switch {
 	case err == nil:
 		n.JetStream, err = jetstream.New(n.Conn)
 		return err
+	case oldServer != nil:
+		return fmt.Errorf("cluster.nats: %w", *oldServer)
 	case errors.Is(err, nats.ErrAuthorization):
 		return fmt.Errorf("cluster: NATS refuses this gateway (%w); set cluster.user and cluster.password, or cluster.credentials-file", err)
 	case errors.Is(err, os.ErrDeadlineExceeded): // also in the TLS handshake, where it says nothing of the certificates

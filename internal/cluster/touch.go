@@ -58,6 +58,9 @@ func (n *Node) InTouch() bool { return n.missed.Load() == 0 && !n.disconnected.L
 func (n *Node) Ready() error {
 	switch {
 	case n.away.Load() >= probesAway && n.disconnected.Load():
+		if oldServer := n.oldServer.Load(); oldServer != nil {
+			return fmt.Errorf("%w: %w", errNoNATS, *oldServer)
+		}
 		return errNoNATS
 	case n.missed.Load() >= probesToLose:
 		return errNoJetStream

@@ -191,11 +191,15 @@ func (j *Journal) directGet(ctx context.Context, from uint64, count int, visit f
 		if err != nil {
 			return err
 		}
-		if previous := m.Header.Get(jetstream.LastSequenceHeader); previous != "" && previous != "0" && previous != strconv.FormatUint(from-1, 10) {
+		previous := m.Header.Get(jetstream.LastSequenceHeader)
+		if previous != "" && previous != "0" && previous != strconv.FormatUint(from-1, 10) {
 			return errors.New("NATS has lost part of an answer")
 		}
 		if err := visit(number, m.Data); err != nil {
 			return err
+		}
+		if previous == "" { // a replica on a server that knows no batches, and sends nothing more
+			return nil
 		}
 		from = number + 1
 	}

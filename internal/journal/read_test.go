@@ -3,11 +3,13 @@ package journal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/mooring/mooring/internal/cluster"
@@ -148,5 +150,43 @@ func TestALargeCommitIsReadAgainAfterTheCopyRefusedIt(t *testing.T) {
 	})
 	if got, err := j.Get([]byte("k")); err != nil || string(got) != value {
 		t.Errorf("%d of %d bytes: %v", len(got), len(value), err)
+	}
+}
+
+func TestAHundredCommitsAreReadInOneBatch(t *testing.T) {
+	t.Parallel()
+	node := natsrig.Join(t, natsrig.New(t, 1).Settings(1))
+	scratch := newScratch(t)
+	owner := Open(node, 0, scratch.Section())
+	_, err := owner.Claim(rig.Context(t))
+	rig.Check(t, err)
+	for i := range 100 {
+		rig.Check(t, set(owner, fmt.Sprint(i), "x"))
+	}
+	heir := Open(node, 0, scratch.Section())
+	err = heir.directGet(rig.Context(t), 1, fetchRecords, heir.read)
+	if err != nil || heir.last != owner.last {
+		t.Errorf("NATS %s gives %d of %d records: %v", node.Conn.ConnectedServerVersion(), heir.last, owner.last, err)
+	}
+}
+
+// While NATS is being upgraded, a replica on a server before 2.11 may answer.
+// It sends one record, without the headers of a batch, and no end.
+func TestAReplicaThatKnowsNoBatchesIsNotWaitedFor(t *testing.T) {
+	t.Parallel()
+	node := natsrig.Join(t, natsrig.New(t, 1).Settings(1))
+	j := Open(node, 0, newScratch(t).Section())
+	j.stream = "old"
+	_, err := node.Conn.Subscribe("$JS.API.DIRECT.GET.old", func(request *nats.Msg) {
+		_ = request.RespondMsg(&nats.Msg{Header: nats.Header{jetstream.SequenceHeader: {"1"}}}) // the test finds it missing
+	})
+	rig.Check(t, err)
+	visits := 0
+	err = j.directGet(rig.Context(t), 1, fetchRecords, func(uint64, []byte) error {
+		visits++
+		return nil
+	})
+	if err != nil || visits != 1 {
+		t.Errorf("%d records, %v", visits, err)
 	}
 }

@@ -1,4 +1,5 @@
-// Package natsrig runs real NATS servers, with JetStream, inside a test's process.
+// Package natsrig runs real NATS servers, with JetStream, inside a test's process or,
+// as ProgramVariable describes, beside it.
 package natsrig
 
 import (
@@ -9,6 +10,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -27,15 +29,21 @@ type Servers struct {
 	dir     string
 	options []*server.Options
 	running []*server.Server
+
+	program   string      // if set, the servers are processes of it
+	processes []*exec.Cmd // in place of running
 }
 
-// Start runs count servers, and returns once JetStream has a leader. Call Close.
+// Start runs count servers, and returns once JetStream has a leader or, if they are processes, once they listen. Call Close.
 func Start(count int, adjust ...func(*server.Options)) (*Servers, error) {
 	dir, err := os.MkdirTemp("", "natsrig")
 	if err != nil {
 		return nil, err
 	}
 	s, host := &Servers{dir: dir, running: make([]*server.Server, count)}, rig.Loopback()
+	if len(adjust) == 0 {
+		s.program, s.processes = os.Getenv(ProgramVariable), make([]*exec.Cmd, count)
+	}
 	ports, err := freePorts(host, 2*count)
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -59,6 +67,9 @@ func Start(count int, adjust ...func(*server.Options)) (*Servers, error) {
 		if err := s.Restart(i); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
+	}
+	if s.program != "" { // a Node waits for the leader by itself
+		return s, nil
 	}
 	led := func(one *server.Server) bool { return len(one.JetStreamClusterPeers()) == count }
 	for began := time.Now(); count > 1 && !slices.ContainsFunc(s.running, led); time.Sleep(10 * time.Millisecond) {
@@ -90,11 +101,14 @@ func freePorts(host string, count int) (ports []int, err error) {
 	return ports, nil
 }
 
-// Server returns one of the servers.
+// Server returns one of the servers, or nil if they are processes.
 func (s *Servers) Server(i int) *server.Server { return s.running[i] }
 
 // Stop shuts one server down.
 func (s *Servers) Stop(i int) {
+	if s.program != "" && s.processes[i] != nil {
+		stopProcess(s.processes[i])
+	}
 	if one := s.running[i]; one != nil {
 		one.Shutdown()
 		one.WaitForShutdown()
@@ -103,6 +117,10 @@ func (s *Servers) Stop(i int) {
 
 // Restart runs a stopped server again, with its data and its ports.
 func (s *Servers) Restart(i int) (err error) {
+	if s.program != "" {
+		s.processes[i], err = startProcess(s.program, s.options[i])
+		return err
+	}
 	if s.running[i], err = server.NewServer(s.options[i].Clone()); err != nil {
 		return err
 	}
