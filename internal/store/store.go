@@ -34,7 +34,7 @@ type Options struct {
 	// StallAfter is how long an operation may wait for the disk before the store is unhealthy; 0 for 10 s.
 	StallAfter time.Duration
 
-	scratch, moving bool
+	scratch, moving, readOnly bool
 }
 
 // A Store implements queue.Store in one folder, which it locks.
@@ -112,6 +112,7 @@ func (s *Store) open() (err error) {
 		FS: fs, Lock: s.lock, Logger: logger{s.options.Logger, s.files},
 		ErrorIfNotExists:   used || holdsData(fs, dir), // lost files must not read as an empty store
 		EventListener:      &pebble.EventListener{DataCorruption: s.noteDamage, BackgroundError: s.watchdog.noteBackgroundError},
+		ReadOnly:           s.options.readOnly,
 		Merger:             summer,
 		DisableWAL:         s.options.scratch,
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
@@ -127,6 +128,9 @@ func (s *Store) open() (err error) {
 		return fmt.Errorf("it cannot be opened (%w); %s", err, scratchRemedy)
 	} else if err != nil {
 		return cannotOpen(err)
+	}
+	if s.options.readOnly {
+		return nil
 	}
 	if !used || !s.options.scratch && !s.options.moving {
 		err = writeFormat(fs, dir)

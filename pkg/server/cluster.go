@@ -2,7 +2,7 @@ package server
 
 import (
 	"context"
-	"os"
+	"fmt"
 	"time"
 
 	"github.com/mooring/mooring/internal/cluster"
@@ -21,23 +21,20 @@ func (s *Server) addKeeping() (gateway.Options, error) {
 	if cluster.On(s.settings.Cluster) {
 		return s.addCluster(disk)
 	}
-	kept, err := store.Open(disk)
-	if err == nil {
-		s.add(part{close: kept.Close})
-	}
-	return gateway.Options{Store: kept}, err
+	return s.addEmbeddedStore(disk)
 }
 
 func (s *Server) addCluster(disk store.Options) (gateway.Options, error) {
-	if _, err := os.Stat(disk.Dir); err == nil && !store.Moved(disk.Dir) {
-		s.log.Warn("a cluster does not use the embedded store; if it holds messages, move them in with `mooring migrate`", "store", disk.Dir)
+	revocations, err := s.embeddedRevocations()
+	if err != nil {
+		return gateway.Options{}, err
 	}
 	disk.Dir = s.settings.ScratchDir()
 	scratch, err := store.OpenScratch(disk)
 	if err != nil {
 		return gateway.Options{}, err
 	}
-	s.add(part{close: scratch.Close})
+	s.addStore(scratch)
 
 	ctx, cancel := context.WithTimeout(context.Background(), natsPatience)
 	defer cancel()
@@ -46,6 +43,9 @@ func (s *Server) addCluster(disk store.Options) (gateway.Options, error) {
 		return gateway.Options{}, err
 	}
 	s.add(part{run: node.Run, close: func() error { node.Close(); return nil }})
+	if err := s.importRevocations(ctx, node, revocations); err != nil {
+		return gateway.Options{}, fmt.Errorf("the embedded store's revocations cannot be copied into the cluster: %w", err)
+	}
 	s.log.Info("joined the cluster", "cluster", node.Name, "gateway", node.ID)
 
 	live := mesh.New(node, s.metrics)

@@ -1,0 +1,52 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/mooring/mooring/internal/gateway"
+	"github.com/mooring/mooring/internal/store"
+)
+
+// A supervisedStore is the embedded store, or that of a cluster's working copies.
+type supervisedStore interface {
+	Failed() <-chan struct{}
+	Err() error
+	FailIfUnhealthy()
+	Close() error
+}
+
+// addEmbeddedStore returns the options of a gateway that keeps its messages on its own disk.
+func (s *Server) addEmbeddedStore(disk store.Options) (gateway.Options, error) {
+	kept, err := store.Open(disk)
+	if err != nil {
+		return gateway.Options{}, err
+	}
+	s.addStore(kept)
+	return gateway.Options{Store: kept}, nil
+}
+
+func (s *Server) addStore(kept supervisedStore) {
+	s.add(part{run: func(ctx context.Context) error { return s.superviseStore(ctx, kept) }, close: kept.Close})
+}
+
+// superviseStore ends the Server when the store fails, even if nothing is using it.
+//
+// A disk that has stalled may recover, so the Server waits for it while it serves. During
+// a shutdown it does not: the gateway stops before this part does, and would wait for ever.
+func (s *Server) superviseStore(ctx context.Context, kept supervisedStore) error {
+	ticks := time.NewTicker(time.Second)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return kept.Err()
+		case <-kept.Failed():
+			return kept.Err()
+		case <-ticks.C:
+			if s.stopping.Load() {
+				kept.FailIfUnhealthy()
+			}
+		}
+	}
+}
