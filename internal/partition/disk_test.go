@@ -211,8 +211,9 @@ func TestAGatewayWhoseDiskStallsLosesItsPartitionsUntilItAnswers(t *testing.T) {
 	settings := twoLargePartitions(t)
 	var stalling atomic.Bool
 	answers := make(chan struct{})
-	disk := errorfs.Wrap(newSizedDisk(1<<40), errorfs.InjectorFunc(func(errorfs.Op) error {
-		if stalling.Load() {
+	disk := errorfs.Wrap(newSizedDisk(1<<40), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		// Only writes hang, so the first that the gateway learns of the stall is a commit that is stuck.
+		if stalling.Load() && op.Kind == errorfs.OpFileWrite {
 			<-answers
 		}
 		return nil

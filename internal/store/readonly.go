@@ -1,6 +1,9 @@
 package store
 
 import (
+	"cmp"
+	"io"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -11,7 +14,15 @@ func Exists(dir string) bool {
 }
 
 // OpenToRead opens a store that exists, also if a move has begun, and changes none of its files. Commits fail.
+// It takes no lock, so a gateway may be using the store. Opening or reading then fails if that one
+// deletes a file that is needed, and can be tried again.
 func OpenToRead(options Options) (*Store, error) {
 	options.moving, options.readOnly = true, true
+	options.FS = unlockedFS{cmp.Or(options.FS, vfs.Default)}
 	return Open(options)
 }
+
+// An unlockedFS grants every lock without taking it.
+type unlockedFS struct{ vfs.FS }
+
+func (unlockedFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }

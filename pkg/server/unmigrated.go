@@ -27,9 +27,13 @@ func (s *Server) embeddedRevocations() ([]*wire.Revocation, error) {
 	if !store.Moved(dir) {
 		s.log.Warn("a cluster takes only the revocations from the embedded store; if that holds messages, move them in with `mooring migrate`", "store", dir)
 	}
-	revocations, err := readRevocations(dir)
-	if err == nil {
-		return revocations, nil
+	var err error
+	for range 3 { // a gateway that still uses the store may change its files during a try
+		var revocations []*wire.Revocation
+		revocations, err = readRevocations(dir)
+		if err == nil {
+			return revocations, nil
+		}
 	}
 	// A gateway that already serves in the cluster must not be stopped by a store that it does not use.
 	if _, absent := os.Stat(s.settings.ScratchDir()); absent == nil {

@@ -36,6 +36,16 @@ func TestRevocationsHoldWhenAGatewayJoinsAClusterWithoutMigrate(t *testing.T) {
 	s.expect(s.tryLink(stolen), "revoked")
 }
 
+func TestRevocationsAreCopiedFromAStoreThatIsStillInUse(t *testing.T) {
+	alone := newSite(t)
+	stolen := alone.token(&wire.Claims{Name: "van"})
+	alone.revoke("van")
+	clustered := *alone
+	clustered.settings.Cluster = natsrig.New(t, 1).Settings(1)
+	clustered.start()
+	clustered.expect(clustered.tryLink(stolen), "revoked")
+}
+
 func TestAnUnreadableStoreStopsOnlyTheFirstStartInACluster(t *testing.T) {
 	s := newSite(t)
 	s.admin.Close()
