@@ -84,6 +84,11 @@ func (h *history) load(t *testing.T, e *queue.Engine, events int) error {
 	start := func(chain, id string, acks []*wire.Settle, dests ...string) {
 		h.lastID++
 		b := &queue.Batch{Client: client, Chain: chain, ID: h.lastID, Acks: acks}
+		for _, earlier := range h.unanswered { // as an Agent does, it names the last that is still open
+			if earlier.Chain == chain {
+				b.Previous = earlier.ID
+			}
+		}
 		for _, dest := range dests {
 			m, _ := queue.NewMessage("a", dest, id, nil, time.Now())
 			b.Messages = append(b.Messages, m)

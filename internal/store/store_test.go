@@ -37,8 +37,8 @@ func TestAFolderIsRefusedIfLockedNewerOrEmptied(t *testing.T) {
 	rig.Check(t, s.Close())
 
 	format := filepath.Join(dir, formatFile)
-	rig.Check(t, os.WriteFile(format, []byte("2\r\n"), 0o600))
-	expectRefusal(t, dir, "format 2, and this release reads up to 1")
+	rig.Check(t, os.WriteFile(format, fmt.Appendf(nil, "%d\r\n", Format+1), 0o600))
+	expectRefusal(t, dir, fmt.Sprintf("format %d, and this release reads up to %d", Format+1, Format))
 	rig.Check(t, os.WriteFile(format, nil, 0o600))
 	expectRefusal(t, dir, "not a version")
 

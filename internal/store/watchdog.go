@@ -141,7 +141,7 @@ func (w *watchdog) awaitClose(ctx context.Context) {
 }
 
 func (w *watchdog) check() {
-	problem, fatal := w.diagnose()
+	fatal, problem := w.diagnose()
 	switch {
 	case fatal:
 		w.fail(problem)
@@ -157,7 +157,7 @@ func (w *watchdog) check() {
 }
 
 // diagnose counts one tick, and says what is wrong, if anything.
-func (w *watchdog) diagnose() (problem error, fatal bool) {
+func (w *watchdog) diagnose() (fatal bool, problem error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var slowest string
@@ -177,14 +177,14 @@ func (w *watchdog) diagnose() (problem error, fatal bool) {
 	switch {
 	case w.errorTicks >= unhealthyTicks:
 		problem = fmt.Errorf("the gateway's store keeps failing to write its tables (%w); repair or replace the disk, and if files are damaged, %s", w.lastError, w.remedy)
-		return problem, w.errorTicks >= fatalTicks
+		return w.errorTicks >= fatalTicks, problem
 	case waited <= stallTicks:
-		return nil, false
+		return false, nil
 	case shortage != nil:
-		return shortage, false
+		return false, shortage
 	}
-	return fmt.Errorf("the gateway's disk has stalled: %s has waited for %v; check the disk, its free space and the kernel's log, or move the data folder to another disk",
-		slowest, time.Duration(waited-1)*w.tick), false
+	return false, fmt.Errorf("the gateway's disk has stalled: %s has waited for %v; check the disk, its free space and the kernel's log, or move the data folder to another disk",
+		slowest, time.Duration(waited-1)*w.tick)
 }
 
 // Health says why the store makes no progress, if so. It does not touch the disk.
