@@ -132,7 +132,7 @@ queues:
   max-messages: 2000000
   # Bytes that one queue or mailbox may hold.
   max-bytes: 4GiB
-  # Messages that all queues together may hold; each costs about 100 bytes of memory.
+  # Messages that all queues together may hold; each takes up to 100 bytes of memory, or 180 with a delay or a time to live.
   total-messages: 10000000
   # Bytes that all queues together may hold.
   total-bytes: 32GiB

@@ -63,9 +63,9 @@ type goal struct {
 func atLeast(x float64) goal { return goal{AtLeast: x} }
 func atMost(x float64) goal  { return goal{AtMost: x} }
 
-// memoryBound is the bound of docs/limits.md for a gateway with so many messages. It leaves
-// out what that allows for links and buffers, and so is stricter.
-func memoryBound(messages float64) float64 { return 1.75 * (100<<20 + 200*messages) }
+// memoryBound is the bound of docs/limits.md for a gateway with so many messages of so many bytes in memory.
+// It leaves out what that allows for links and buffers, and so is stricter.
+func memoryBound(messages, each float64) float64 { return 1.75 * (100<<20 + messages*each) }
 
 var trials = []trial{
 	{name: "notify", measure: notify(setup{}, 50), cases: []benchCase{
@@ -138,32 +138,32 @@ var trials = []trial{
 	}},
 	{name: "bystander-selectors", measure: bystander("selectors"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
 		{"bystander-selectors", "ratio", "×", "", atMost(10), "200,000 messages fall due for 500 selectors"},
-		{"bystander-selectors-memory", "peak", "B", "", atMost(memoryBound(200_000)), "Peak memory"},
+		{"bystander-selectors-memory", "peak", "B", "", atMost(memoryBound(200_000, 260)), "Peak memory"},
 	}},
 	{name: "bystander-idle", measure: bystander("idle"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
 		{"bystander-idle", "ratio", "×", "", atMost(10), "A consumer drains a backlog beside 1,000 idle selectors"},
-		{"bystander-idle-memory", "peak", "B", "", atMost(memoryBound(400_000)), "Peak memory"},
+		{"bystander-idle-memory", "peak", "B", "", atMost(memoryBound(400_000, 180)), "Peak memory"},
 		{"bystander-idle-slowdown", "slowdown", "×", "", goal{}, "That consumer's time, against its time alone"},
 	}},
 	{name: "bystander-stomp", measure: bystander("stomp"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
 		{"bystander-stomp", "ratio", "×", "", atMost(10), "A STOMP worker with one thread on ten queues"},
-		{"bystander-stomp-memory", "peak", "B", "", atMost(memoryBound(10_000)), "Peak memory"},
+		{"bystander-stomp-memory", "peak", "B", "", atMost(memoryBound(10_000, 1024)), "Peak memory"},
 	}},
 	{name: "bystander-quota", measure: bystander("quota"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
 		{"bystander-quota", "ratio", "×", "", atMost(10), "A token asks for 100,000 durable subscriptions"},
-		{"bystander-quota-memory", "peak", "B", "", atMost(memoryBound(10_000)), "Peak memory"},
+		{"bystander-quota-memory", "peak", "B", "", atMost(memoryBound(10_000, 1024)), "Peak memory"},
 	}},
 	{name: "bystander-forgotten", measure: bystander("forgotten"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
 		{"bystander-forgotten", "ratio", "×", "", atMost(10), "20,000 positions a second with one subscription full"},
-		{"bystander-forgotten-memory", "peak", "B", "", atMost(memoryBound(2_000_000)), "Peak memory"},
+		{"bystander-forgotten-memory", "peak", "B", "", atMost(memoryBound(2_000_000, 100)), "Peak memory"},
 	}},
 	{name: "bystander-copies", measure: bystander("copies"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
 		{"bystander-copies", "ratio", "×", "", atMost(10), "Publishes of 250 KiB to 500 durable subscriptions"},
-		{"bystander-copies-memory", "peak", "B", "", atMost(memoryBound(500)), "Peak memory"},
+		{"bystander-copies-memory", "peak", "B", "", atMost(memoryBound(500, 1024)), "Peak memory"},
 	}},
 	{name: "bystander-backlog", measure: bystander("backlog"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
 		{"bystander-backlog", "ratio", "×", "", atMost(10), "A sender builds a backlog of two million at full speed"},
-		{"bystander-backlog-memory", "peak", "B", "", atMost(memoryBound(2_000_000)), "Peak memory"},
+		{"bystander-backlog-memory", "peak", "B", "", atMost(memoryBound(2_000_000, 100)), "Peak memory"},
 		{"bystander-backlog-each", "each", "B", "", goal{}, "Its growth for each message, the store's buffers included"},
 	}},
 	{name: "cluster-notify", measure: notify(setup{cluster: true}, 50), extra: true, cases: []benchCase{

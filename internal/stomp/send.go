@@ -88,6 +88,7 @@ func (s *session) onSend(st *step, f *frame.Frame) *wire.Failure {
 func (s *session) seal(d *draft) (content []byte, alive bool) {
 	if life := d.expires - s.now.UnixMilli(); d.expires != 0 && life < forever.Milliseconds() {
 		if life <= int64(d.content.Delay) {
+			s.door.expired.Inc()
 			return nil, false
 		}
 		d.content.Ttl = uint64(life)

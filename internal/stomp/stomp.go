@@ -21,12 +21,16 @@ type door struct {
 	settings    Settings
 	tls         *tls.Config // nil without TLS
 	connections *prometheus.GaugeVec
+	expired     prometheus.Counter
 }
 
 // Entrance returns what a gateway needs to serve STOMP on the listener, which must give TCP connections.
 func Entrance(listener net.Listener, settings Settings, secure *tls.Config, metrics prometheus.Registerer) gateway.Entrance {
-	connections := meter.NewSet(metrics, "mooring_stomp_").Gauges("connections", "STOMP clients that are connected.", "transport",
-		plain{}.label(), new(webSocket).label())
-	d := &door{settings: settings, tls: secure, connections: connections}
+	set := meter.NewSet(metrics, "mooring_stomp_")
+	d := &door{
+		settings: settings, tls: secure,
+		connections: set.Gauges("connections", "STOMP clients that are connected.", "transport", plain{}.label(), new(webSocket).label()),
+		expired:     set.Counter("expired_total", "Messages that were dropped because they had expired when their SEND took effect."),
+	}
 	return gateway.Entrance{Listener: listener, Handshake: d.handshake, Open: d.open}
 }
