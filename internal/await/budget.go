@@ -2,6 +2,7 @@ package await
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,29 +27,46 @@ func NewBudget(size int64, patience time.Duration) *Budget {
 	return &Budget{size: size, patience: patience, free: semaphore.NewWeighted(size)}
 }
 
-// Acquire takes n from the Budget, and reports whether it could. An n larger than the
-// whole Budget takes all of it.
-func (b *Budget) Acquire(n int64) bool {
-	n = min(n, b.size)
-	if b.free.TryAcquire(n) {
+// TryAcquire takes n from the Budget if that needs no waiting. An n larger than the whole Budget takes all of it.
+func (b *Budget) TryAcquire(n int64) bool { return b.free.TryAcquire(min(n, b.size)) }
+
+// Acquire is TryAcquire that waits for its turn. It gives up when the store has stalled, or when
+// wanted returns false. It calls wanted twenty times within the patience, from another goroutine.
+func (b *Budget) Acquire(n int64, wanted func() bool) bool {
+	if b.TryAcquire(n) {
 		return true
 	}
-	for {
-		releases := b.releases.Load()
-		if b.stalledAt.Load() == releases+1 {
-			return false
+	if b.stalledAt.Load() == b.releases.Load()+1 {
+		return false
+	}
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	ctx, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	watcher.Go(func() {
+		b.watch(ctx, wanted)
+		giveUp()
+	})
+	return b.free.Acquire(ctx, min(n, b.size)) == nil
+}
+
+// watch returns when ctx ends, when wanted returns false, or when the store has stalled.
+func (b *Budget) watch(ctx context.Context, wanted func() bool) {
+	const looks = 20
+	releases := b.releases.Load()
+	for idle := 0; Sleep(ctx, b.patience/looks) && wanted(); {
+		idle++
+		if now := b.releases.Load(); now != releases {
+			releases, idle = now, 0
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), b.patience)
-		err := b.free.Acquire(ctx, n)
-		cancel()
-		if err == nil {
-			return true
+		if idle == looks {
+			b.stalledAt.Store(releases + 1)
+			return
 		}
-		b.stalledAt.Store(releases + 1)
 	}
 }
 
-// Release gives back what Acquire took.
+// Release gives back what Acquire or TryAcquire took.
 func (b *Budget) Release(n int64) {
 	b.releases.Add(1)
 	b.free.Release(min(n, b.size))

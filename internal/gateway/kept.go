@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -16,7 +17,8 @@ import (
 // It is made on first use, since most links are idle and each pays for every byte.
 type queueing struct {
 	deliveries deliveries
-	answered   await.Bell // rings when the queues have answered one of its calls
+	otherCalls atomic.Int32 // the cost of its unanswered calls that count against maxOtherCalls
+	answered   await.Bell   // rings when the queues have answered one of its calls
 }
 
 func (l *link) needQueueing() *queueing {
@@ -98,22 +100,34 @@ func (l *link) keep(batch *queue.Batch, cost int) error {
 	case l.unanswered.Add(int32(cost)) >= int32(wire.KeptWindow+cost):
 		return wire.Fail(wire.Code_CODE_PROTOCOL, "it sent over %d MiB of kept messages without waiting for answers", wire.KeptWindow>>20)
 	}
-	if err := l.beginCall(cost); err != nil {
+	call := callCost{all: wire.KeptCost(cost)}
+	if batch.Chain == queue.CommitChain { // The window does not limit those that only acknowledge.
+		call.other = 1
+		for _, ack := range batch.Acks {
+			call.other += l.settleCost(ack.Subscription, len(ack.Tags))
+		}
+		call.all += call.other
+	}
+	if err := l.beginCall(call); err != nil {
 		return err
 	}
 	id := batch.ID
 	answer := func(failure *wire.Failure) {
 		l.unanswered.Add(int32(-cost))
 		l.queueAnswer(id, failure)
-		l.endCall(cost)
+		l.endCall(call)
 	}
 	batch.Client = l.client
-	if batch.Refusal == nil && l.g.pending.Acquire(int64(cost)) {
+	if batch.Refusal == nil && l.reservePending(cost) {
 		l.g.queues.Keep(batch, func(failure *wire.Failure) {
 			l.g.pending.Release(int64(cost))
 			answer(failure)
 		})
 		return nil
+	}
+	if why := l.reason.Load(); why != nil {
+		l.endCall(call)
+		return why
 	}
 	if batch.Refusal == nil {
 		batch.Refusal = l.g.tooMuchPending()
@@ -134,13 +148,13 @@ func (l *link) onSettle(settle *wire.Settle) error {
 	if len(settle.Tags) > wire.MaxTransactionSteps {
 		return tooManySteps
 	}
-	bytes := 8 * len(settle.Tags)
-	if err := l.beginCall(bytes); err != nil {
+	cost := otherCost(l.settleCost(settle.Subscription, len(settle.Tags)))
+	if err := l.beginCall(cost); err != nil {
 		return err
 	}
 	l.g.queues.Settle(l.client, settle, func() {
 		l.queueAnswer(settle.Id, nil)
-		l.endCall(bytes)
+		l.endCall(cost)
 	})
 	return nil
 }

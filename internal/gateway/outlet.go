@@ -24,6 +24,7 @@ type outlet struct {
 	far      *far   // nil unless it stands in for another gateway's
 	noLocal  bool
 	durable  bool // gets the topic's kept messages from its queue
+	consumes bool // it has a consumer in the queues; the Receiver's own
 
 	// Guarded by link.mu.
 	closed bool

@@ -34,6 +34,7 @@ type Queues interface {
 
 	Backlog() int
 	Depth() int
+	Partitions() int
 
 	// Room and Backup are those of a Store.
 	Room() error

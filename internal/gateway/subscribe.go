@@ -51,8 +51,12 @@ const mailboxPatience = 500 * time.Millisecond
 // be able to serve live messages while the store is stalled. So if the queues are slow, the
 // gateway answers for them. They carry the call out later, and only a refusal is then passed on.
 func (l *link) consume(o *outlet, request *wire.Subscribe) error {
-	bytes := len(request.Selector)
-	if err := l.beginCall(bytes); err != nil {
+	o.consumes = true
+	cost := callCost{all: wire.KeptCost(len(request.Selector))}
+	if o.durable { // A cluster looks for it in every partition.
+		cost.all += l.g.queues.Partitions()
+	}
+	if err := l.beginCall(cost); err != nil {
 		return err
 	}
 	l.resumeDeliveries(request)
@@ -68,7 +72,7 @@ func (l *link) consume(o *outlet, request *wire.Subscribe) error {
 		stopTimer()
 		if !ended {
 			ended = true
-			l.endCall(bytes)
+			l.endCall(cost)
 		}
 		if answer.Failure == nil {
 			first.Do(func() { l.send(wire.KindAnswer, answer) })
@@ -143,16 +147,18 @@ func (l *link) onCredit(credit *wire.Credit) error {
 	if credit.Kept == 0 {
 		return nil
 	}
-	if err := l.beginCall(0); err != nil {
+	cost := callCost{all: 1}
+	if err := l.beginCall(cost); err != nil {
 		return err
 	}
-	l.g.queues.Credit(l.client, credit.Subscription, credit.Kept, func() { l.endCall(0) })
+	l.g.queues.Credit(l.client, credit.Subscription, credit.Kept, func() { l.endCall(cost) })
 	return nil
 }
 
 // onCancel ends a subscription. For number 0, it takes the Agent's name off the routes.
 func (l *link) onCancel(cancel *wire.Cancel) error {
-	if err := l.beginCall(0); err != nil {
+	cost := otherCost(l.settleCost(cancel.Subscription, 0))
+	if err := l.beginCall(cost); err != nil {
 		return err
 	}
 	if o := l.outlet(cancel.Subscription); o != nil {
@@ -165,7 +171,7 @@ func (l *link) onCancel(cancel *wire.Cancel) error {
 	l.g.queues.Cancel(l.client, cancel, func() {
 		l.forgetDeliveries(cancel.Subscription)
 		l.answer(cancel.Id, nil)
-		l.endCall(0)
+		l.endCall(cost)
 	})
 	return nil
 }

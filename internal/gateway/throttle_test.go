@@ -97,3 +97,29 @@ func TestALiveMessageWithAReplyToBeyondTheGrantsGoesNowhere(t *testing.T) {
 		}
 	})
 }
+
+// sixteenPartitions are queues that have a cluster's depth and partitions.
+type sixteenPartitions struct{ Queues }
+
+func (sixteenPartitions) Depth() int      { return 256 << 10 }
+func (sixteenPartitions) Partitions() int { return 16 }
+
+func TestOneLinkCannotFillAClusterWithCallsThatGoToEveryPartition(t *testing.T) {
+	for kind, payload := range map[wire.Kind]proto.Message{
+		wire.KindSettle: &wire.Settle{Id: 1, Subscription: 9},
+		wire.KindCancel: &wire.Cancel{Id: 1, Subscription: 9},
+		wire.KindCommit: &wire.Commit{Id: 1, Acks: []*wire.Settle{{Subscription: 9}}},
+	} {
+		onBench(t, func(b *bench) {
+			synctest.Wait()
+			b.gateway.queues = sixteenPartitions{b.gateway.queues}
+			greedy := b.register(&wire.Claims{Name: "greedy"})
+			synctest.Wait()
+			go pour(greedy, kind, payload)
+			time.Sleep(time.Second)
+			if waiting := b.gateway.queues.Backlog(); waiting < callAllowance || waiting > maxOtherCalls/16 {
+				b.Errorf("frames of kind %d have left %d calls waiting", kind, waiting)
+			}
+		}, withStalledStore)
+	}
+}

@@ -102,8 +102,9 @@ func (g *Gateway) answerQueues(r *request, verb string, body []byte) *wire.Failu
 	if failure := unpack(body, &asked); failure != nil {
 		return failure
 	}
+	cost := otherCost((1 + len(body)/512) * g.queues.Partitions()) // A cluster may ask them all.
 	query := queue.Query{Queue: asked.Queue, Cursor: asked.Cursor, Done: func(page *wire.QueuePage, failure *wire.Failure) {
-		defer r.caller.endCall(len(body))
+		defer r.caller.endCall(cost)
 		if failure != nil {
 			r.fail(failure)
 		} else {
@@ -139,7 +140,7 @@ func (g *Gateway) answerQueues(r *request, verb string, body []byte) *wire.Failu
 	if failure != nil {
 		return failure
 	}
-	if err := r.caller.beginCall(len(body)); err != nil {
+	if err := r.caller.beginCall(cost); err != nil {
 		return closeReason(err)
 	}
 	run(query)

@@ -180,6 +180,9 @@ func (q *Queues) Backlog() int { return q.calls.Len() + int(q.unanswered.Load())
 // are slowed. It is large, so that a partition that is changing hands holds up no other.
 func (q *Queues) Depth() int { return 256 << 10 }
 
+// Partitions returns over how many Engines the queues are spread.
+func (q *Queues) Partitions() int { return len(q.routes) }
+
 // await is do for a call that says when it is done. It waits for that, but not for long.
 func (q *Queues) await(call func(done func())) {
 	finished := make(chan struct{})

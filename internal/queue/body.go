@@ -9,7 +9,7 @@ const minSaving = 16 << 10
 // subscriptions share. Without it, one publish would write the envelope once for each of
 // them, and hold up every other call meanwhile. It is deleted with its last copy.
 type body struct {
-	number uint64 // its key in the store; 0 until the first copy is added
+	number uint64 // its key in the store; 0 while no copy is kept
 	copies uint32 // at first
 	left   uint32 // the copies that are still kept
 }
@@ -37,8 +37,10 @@ func (e *Engine) storeBody(m *entry, envelope []byte) {
 	e.turn.spent += m.work()
 }
 
+// dropBody deletes a body. Should a full queue drop the first copy at once, the next writes it anew.
 func (e *Engine) dropBody(b *body, size uint32) {
 	e.turn.envelopes = append(e.turn.envelopes, Write{Key: numberKey(bodyPrefix, b.number), Delete: true, Frees: int(size)})
+	b.number = 0
 }
 
 func (e *Engine) readBody(m *entry) []byte {

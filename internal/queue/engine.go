@@ -177,6 +177,9 @@ func (e *Engine) Backlog() int { return e.calls.Len() }
 // Depth returns how many unanswered calls keep the Engine busy: one turn at work, and the next waiting.
 func (e *Engine) Depth() int { return turnBudget }
 
+// Partitions returns over how many Engines the queues are spread.
+func (e *Engine) Partitions() int { return 1 }
+
 func (e *Engine) nextNumber() uint64 {
 	e.counter++
 	return e.counter

@@ -160,10 +160,9 @@ func (e *Engine) count(m *entry, n int64) {
 	}
 	e.total.add(n, inTotal)
 	q.size.add(n, m.size)
-	if q.sharesBacklog() {
-		q.account.Messages += n
-		q.account.Bytes += n * int64(m.body.share(m.size))
-	}
+	charge := n * int64(m.body.share(m.size))
+	q.charge += charge
+	q.countBacklog(n, charge)
 	e.noteFill(q)
 }
 

@@ -51,7 +51,7 @@ func (e *Engine) Keep(b *Batch, done func(*wire.Failure)) {
 // nil it is then sent to its topic, where no full subscription can refuse it.
 // It waits only while very many notes do, and not for a store that has stalled.
 func (e *Engine) Note(note *Write, m *Message) {
-	if !e.notes.Acquire(1) {
+	if !e.notes.Acquire(1, func() bool { return true }) {
 		e.metrics.dropped.WithLabelValues("stalled").Inc()
 		return
 	}
@@ -114,6 +114,11 @@ func (e *Engine) keep(b *Batch) *wire.Failure {
 	acked, failure := e.held(b)
 	if failure != nil {
 		return failure
+	}
+	if b.Chain == CommitChain || b.trial {
+		if failure := e.checkFanOut(b.Messages); failure != nil {
+			return failure
+		}
 	}
 	placements := make([]placement, 0, 4)
 	live := make([]*Message, 0, 4)

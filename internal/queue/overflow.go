@@ -15,9 +15,9 @@ import (
 //
 // What a queue drops is counted, and the count goes to its consumer with the next delivery.
 
-// minIsolatedBacklog is how many messages an isolated subscription keeps when the totals
-// run short. A consumer that keeps up stays below it, and so loses nothing.
-const minIsolatedBacklog = 128
+// minBacklog is how many messages a subscription keeps when the totals, or its owner's share
+// of them, run short. A consumer that keeps up stays below it, and so loses nothing.
+const minBacklog = 128
 
 func (q *queue) dropsOldest() bool {
 	return q.isolated || q.policy.DropOldest || q.feed != nil && q.feed.dropOldest
@@ -38,7 +38,9 @@ func (e *Engine) admitIsolated(p placement) bool {
 	}
 	messages, bytes := e.settings.TotalMessages, e.settings.TotalBytes
 	if e.clusterTotal().plus(growth).exceeds(messages-messages/4, bytes-bytes/4) {
-		e.makeRoom(e.largestIsolated, growth.bytes, minIsolatedBacklog)
+		// It makes room twice over, so that these subscriptions also give back what other queues have grown into.
+		e.makeRoom(e.largestIsolated, growth.bytes)
+		e.makeRoom(e.largestIsolated, growth.bytes)
 	}
 	return !e.clusterTotal().plus(growth).exceeds(messages, bytes)
 }
@@ -57,14 +59,14 @@ func (e *Engine) trim(q *queue, m *entry) {
 		e.dropOldest(q)
 	}
 	if e.exceedsShare(q, size{}) {
-		e.makeRoom(q, int64(m.size), 1)
+		e.makeRoom(q, int64(m.size))
 	}
 }
 
-// makeRoom drops at least one of q's oldest messages, and at least so many bytes, but leaves it the given number.
-func (e *Engine) makeRoom(q *queue, bytes, leave int64) {
+// makeRoom drops at least one of q's oldest messages, and at least so many bytes, but leaves it minBacklog.
+func (e *Engine) makeRoom(q *queue, bytes int64) {
 	before := q.size
-	for q.size.messages > leave && (q.size == before || before.bytes-q.size.bytes < bytes) {
+	for q.size.messages > minBacklog && (q.size == before || before.bytes-q.size.bytes < bytes) {
 		e.dropOldest(q)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/mooring/mooring/internal/name"
 	"github.com/mooring/mooring/pkg/wire"
 	"github.com/mooring/mooring/test/wallclock"
@@ -240,6 +242,46 @@ func TestRepeatsAndNewMessagesWaitForRoomOnTheLink(t *testing.T) {
 		}
 		if !slices.Equal(got, ids) {
 			y.Errorf("got %q, want %q", got, ids)
+		}
+	})
+}
+
+func TestAForgottenSubscriptionDoesNotFillItsOwnersOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		settings := DefaultSettings()
+		settings.MaxMessages, settings.TotalMessages = 400, 2000
+		y := newYard(t, settings)
+		for n, topic := range []string{name.Positions, name.Positions, name.Positions, "topic:orders"} {
+			y.Subscribe(self, &wire.Subscribe{Id: uint64(n + 1), To: topic, Durable: fmt.Sprint(n)}, nil, func(*wire.Answer) {})
+		}
+		y.together(name.Positions, bodies(400, 1)...)
+		y.send("topic:orders", nil)
+
+		// With an ordinary topic its backlog counts against its owner, and no longer once it is deleted.
+		y.Cancel(self, &wire.Cancel{Subscription: 1}, func() {})
+		y.Subscribe(self, &wire.Subscribe{Id: 9, To: "topic:orders", Durable: "0"}, nil, func(*wire.Answer) {})
+		y.Cancel(self, &wire.Cancel{Subscription: 9}, func() {})
+		synctest.Wait()
+		with := y.accounts["a"].Messages
+		y.Delete(Query{Queue: "durable:a:0", Done: func(*wire.QueuePage, *wire.Failure) {}})
+		synctest.Wait()
+		if without := y.accounts["a"].Messages; with != 401 || without != 1 {
+			y.Errorf("the account has %d messages with it, and %d without", with, without)
+		}
+	})
+}
+
+func TestABodyOutlivesAFirstCopyThatIsDroppedAtOnce(t *testing.T) {
+	inYard(t, func(y *yard) {
+		y.settings.Declare = []Declared{{Name: "durable:a:-small", Topic: "topic:t", MaxBytes: 1, DropOldest: true}}
+		y.declareSubscriptions(1, "topic:t")
+		content, _ := proto.Marshal(&wire.Content{Body: make([]byte, minSaving)})
+		m, _ := NewMessage("a", "topic:t", "id", content, time.Now())
+		y.Keep(&Batch{Messages: []*Message{m}, promised: true}, func(*wire.Failure) {})
+		y.stop()
+		y.open()
+		if got := y.grant("durable:a:0", 1, "", 10); len(got) != 1 {
+			y.Errorf("the other subscription got %d messages", len(got))
 		}
 	})
 }

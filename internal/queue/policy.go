@@ -9,6 +9,10 @@ import (
 // applyPolicy gives a queue the limits of the first declaration that covers it. A
 // declaration of a topic covers those of its subscriptions that are not declared by name.
 func (e *Engine) applyPolicy(q *queue) {
+	// A subscription that changes its topic may start or stop to count against its owner's share.
+	q.countBacklog(-q.size.messages, -q.charge)
+	defer func() { q.countBacklog(q.size.messages, q.charge) }()
+
 	q.declared = slices.ContainsFunc(e.policies, func(d Declared) bool { return d.Name == q.name && !d.isTopic() })
 	follows := func(d Declared) bool {
 		return d.isTopic() && !q.declared && q.feed != nil && name.Match(d.Name, q.feed.topic)

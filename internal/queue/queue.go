@@ -18,6 +18,7 @@ type queue struct {
 	feed        *feed    // of a durable subscription
 	account     *account // whose quota it counts against, or nil
 	size        size
+	charge      int64 // its bytes, counting only its share of each shared body
 	ready, held int
 	missed      uint64 // messages dropped for want of room, which no delivery has reported yet
 	page        *page  // the last that it began

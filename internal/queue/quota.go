@@ -10,7 +10,7 @@ type Usage struct {
 	Queues         int64 // that its sends and subscriptions have made
 	Subscriptions  int64 // durable ones
 	Unacknowledged int64 // messages that its consumers hold
-	// Messages and Bytes are the backlog of its durable subscriptions, unless they are declared.
+	// Messages and Bytes are the backlog of its durable subscriptions, but for the declared and the isolated.
 	Messages, Bytes int64
 }
 
@@ -104,8 +104,17 @@ func (e *Engine) countQueue(q *queue, n int64) {
 }
 
 // sharesBacklog reports whether q's messages count against its owner's share of the totals.
+// Those of an isolated subscription do not, or it would make its owner's others refuse publishers.
 func (q *queue) sharesBacklog() bool {
-	return q.account != nil && !q.declared && name.KindOf(q.name) == name.Durable
+	return q.account != nil && !q.declared && !q.isolated && name.KindOf(q.name) == name.Durable
+}
+
+// countBacklog adds some of q's backlog to its owner's account, or takes it off.
+func (q *queue) countBacklog(messages, bytes int64) {
+	if q.sharesBacklog() {
+		q.account.Messages += messages
+		q.account.Bytes += bytes
+	}
 }
 
 // backlogShare returns how much all durable subscriptions of q's owner may hold together.

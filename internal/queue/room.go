@@ -9,11 +9,32 @@ const (
 	maxCopies = 128 << 20
 	// minCopy is what a copy counts for at the least, as one that shares a body does.
 	minCopy = 128
+	// maxFanOut bounds a transaction's messages times the subscriptions of their topics, since
+	// one turn does all that work. A long selector counts as several subscriptions.
+	maxFanOut = 250_000
 )
 
 // clusterTotal returns what all queues hold, in every partition.
 func (e *Engine) clusterTotal() size {
 	return e.total.plus(size{e.elsewhere.Messages, e.elsewhere.Bytes})
+}
+
+// checkFanOut says why a transaction would hold up the other clients for too long, if so.
+func (e *Engine) checkFanOut(messages []*Message) *wire.Failure {
+	if len(messages) < 2 { // It could not be split.
+		return nil
+	}
+	fanOut := 0
+	for _, m := range messages {
+		for _, q := range e.topics[m.To] {
+			fanOut += 1 + q.selectorSize()/weightPerUnit
+		}
+		if fanOut > maxFanOut {
+			return wire.Fail(wire.Code_CODE_TOO_LARGE,
+				"its messages times the durable subscriptions of their topics come to over %d; commit fewer at once", maxFanOut)
+		}
+	}
+	return nil
 }
 
 // checkWritten says why the placements are too much for one commit, if so.

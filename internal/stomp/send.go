@@ -106,6 +106,7 @@ func (s *session) keep(st *step, d *draft) {
 		// A worker is not to be closed because its caller gave up: the queue would have gone with
 		// the caller anyway. A gap follows only from that, since any other refusal ends the session.
 		if code := failure.GetCode(); temporary && (code == wire.Code_CODE_NOBODY || code == wire.Code_CODE_GAP) {
+			delete(s.sends.chains, d.to) // The caller may come back, so later messages must not be refused with this one.
 			return nil
 		}
 		return failure

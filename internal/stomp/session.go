@@ -89,7 +89,7 @@ func (s *session) Deliver(now time.Time, kind wire.Kind, payload []byte) (err er
 	case wire.KindWelcome:
 		err = stream.Heed(payload, s.onWelcome)
 	case wire.KindAnswer:
-		err = stream.Heed(payload, func(a *wire.Answer) { s.steps.resolve(a.Id, nil, a.Failure) })
+		err = stream.Heed(payload, s.onAnswer)
 	case wire.KindReply:
 		err = stream.Heed(payload, func(e *wire.Envelope) { s.steps.resolve(e.Id, e, e.Failure) })
 	case wire.KindCredit:

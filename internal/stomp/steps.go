@@ -60,6 +60,15 @@ func (q *steps) resolve(id uint64, reply *wire.Envelope, failure *wire.Failure) 
 	}
 }
 
+// onAnswer resolves a call. A subscription may be refused after it has been answered, when
+// the gateway has answered for queues that were out of reach. That ends the session.
+func (s *session) onAnswer(a *wire.Answer) {
+	if a.Failure != nil && s.steps.calls[a.Id] == nil && s.subs.byNumber[a.Id] != nil {
+		s.fail(s.steps.begin(nil), a.Failure)
+	}
+	s.steps.resolve(a.Id, nil, a.Failure)
+}
+
 // call returns the id for a call that st waits for. A failure fails st, unless
 // then, which may be nil, returns another verdict.
 func (s *session) call(st *step, then func(*wire.Envelope, *wire.Failure) *wire.Failure) uint64 {

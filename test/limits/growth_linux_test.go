@@ -38,7 +38,7 @@ func BenchmarkGrowth(b *testing.B) {
 			b.Run(fmt.Sprint(c.what, "/", n), func(b *testing.B) {
 				var server, client, allocated, units float64
 				for b.Loop() {
-					s := newSite(b)
+					s := newSite(b, "--queues.quota.queues=1000000")
 					count := func(sign float64) {
 						allocated += sign * s.Metric("go_memstats_alloc_bytes_total")
 						server, client = server+sign*s.cpu().Seconds(), client+sign*processTime(b, os.Getpid()).Seconds()

@@ -153,7 +153,7 @@ func TestEachLimitIsReachedAndThenRefusesWithItsRemedy(t *testing.T) {
 func TestTheNumberOfQueuesIsBounded(t *testing.T) {
 	t.Parallel()
 	const most = 100_000
-	s := newSite(t)
+	s := newSite(t, "--queues.quota.queues=1000000") // One token makes them all.
 	s.check(s.makeQueues(s.asker, most, numbered))
 	if err := s.send(s.asker, numbered(most), nil); !errors.Is(err, agent.ErrQueueFull) || !strings.Contains(err.Error(), "raise queues.max-queues") {
 		t.Errorf("past the limit: %v", err)
