@@ -203,7 +203,7 @@ func TestEverySendIsAnsweredTruthfullyWhenTheStoreIsSwamped(t *testing.T) {
 				s.nodes[0].nats = []string{line.Addr()}
 			}
 		})
-		f, admin := s.newFlood(8, at(s.nodes[0])), s.connect("admin", nil)
+		f, admin := s.newFlood(8, at(s.nodes[0])), s.connect("admin", nil, at(s.nodes[len(s.nodes)-1]))
 		var resume func()
 		if on == clustered {
 			line.Stall()
