@@ -25,6 +25,9 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
+// kvProtocol is the name of the built-in key-value protocol.
+const kvProtocol = "kv"
+
 // Options are what a Host is made of. Metrics may be nil.
 type Options struct {
 	Listeners []Listener
@@ -166,6 +169,10 @@ func (l *listener) open(guest *gateway.Guest) gateway.Adapter {
 	if !p.admits(s.Addr().Addr()) {
 		s.refuse("", "its address is not in networks")
 		return nil
+	}
+	if p.protocol.Name == kvProtocol {
+		// These clients never sleep and send no heartbeat, so idle alone would keep a dead one for a day.
+		socket.SetKeepAlive(guest.Conn(), true)
 	}
 	s.driver = device.NewDriver(p.protocol, s, p.options)
 	l.note(s, "")

@@ -47,9 +47,11 @@ func OrOS(n Network) Network {
 	return n
 }
 
-// ListenTCP implements Network.
+// ListenTCP implements Network. Unlike those of net.Listen, its connections have TCP keep-alive
+// off. The caller must find dead peers by a time-out of its own, or call [SetKeepAlive].
 func (OS) ListenTCP(addr netip.AddrPort) (net.Listener, error) {
-	return net.Listen("tcp", net.TCPAddrFromAddrPort(addr).String())
+	config := net.ListenConfig{KeepAlive: -1}
+	return config.Listen(context.Background(), "tcp", net.TCPAddrFromAddrPort(addr).String())
 }
 
 // DialTCP implements Network.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 
+	sockets "github.com/mooring/mooring/internal/socket"
 	"github.com/mooring/mooring/internal/stomp/frame"
 	"github.com/mooring/mooring/internal/stream"
 	"github.com/mooring/mooring/pkg/wire"
@@ -28,6 +29,8 @@ const tlsHandshake = 0x16
 
 // handshake does what TLS and WebSocket ask for, and returns a *line.
 func (d *door) handshake(socket net.Conn) (net.Conn, error) {
+	// A client that promises no heart-beats may be silent for good, so only probes find it dead.
+	sockets.SetKeepAlive(socket, true)
 	conn := socket
 	if d.tls != nil {
 		conn = tls.Server(socket, d.tls)

@@ -1,0 +1,98 @@
+package server_test
+
+import (
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mooring/mooring/pkg/server"
+	"github.com/mooring/mooring/test/rig"
+)
+
+// The kernel closes a connection whose keep-alive probes go unanswered, whatever Mooring's own
+// time-outs allow. So a listener may use them only if its clients can be silent without limit.
+func TestOnlyClientsWithoutAHeartbeatGetKeepAliveProbes(t *testing.T) {
+	t.Parallel()
+	s := settings(t)
+	s.STOMP.Listen, s.Console.HTTPS = "0", "0"
+	for _, protocol := range []string{"jt808", "gt06", "kv"} {
+		s.Devices = append(s.Devices, server.Listener{Protocol: protocol, Listen: "127.0.0.1:0", Allow: []string{"*"}})
+	}
+	bound := start(t, s, server.All).Addresses()
+
+	for _, listener := range []struct {
+		name    string
+		address netip.AddrPort
+		probed  bool
+	}{
+		{"jt808", bound.Devices[0], false},
+		{"gt06", bound.Devices[1], false},
+		{"gateway", bound.Gateway, false},
+		{"balancer", bound.Balancer, false},
+		{"http", bound.HTTP, false},
+		{"https", bound.Console, false},
+		{"kv", bound.Devices[2], true},
+		{"stomp", bound.STOMP, true},
+	} {
+		t.Run(listener.name, func(t *testing.T) {
+			accepted := acceptedSocket(t, listener.address)
+			probed := rig.Must(unix.GetsockoptInt(accepted, unix.SOL_SOCKET, unix.SO_KEEPALIVE)) != 0
+			if probed != listener.probed {
+				t.Fatalf("TCP keep-alive is %v, want %v", probed, listener.probed)
+			}
+			if !probed {
+				return
+			}
+			option := func(name int) int { return rig.Must(unix.GetsockoptInt(accepted, unix.IPPROTO_TCP, name)) }
+			seconds := option(unix.TCP_KEEPIDLE) + option(unix.TCP_KEEPINTVL)*option(unix.TCP_KEEPCNT)
+			if seconds != 150 {
+				t.Errorf("a dead client is found after %d s, want 150", seconds)
+			}
+		})
+	}
+}
+
+// acceptedSocket connects to a server in this process, and returns a descriptor of the server's
+// end. It waits until the server has read a byte, by when the socket's options are set.
+func acceptedSocket(t *testing.T, address netip.AddrPort) int {
+	t.Helper()
+	client, err := net.Dial("tcp", address.String())
+	rig.Check(t, err)
+	t.Cleanup(func() { client.Close() })
+	_, err = client.Write([]byte{0x16})
+	rig.Check(t, err)
+
+	accepted := -1
+	rig.Eventually(t, "the server has accepted the connection", func() bool {
+		accepted = duplicateSocket(int(address.Port()), client.LocalAddr().(*net.TCPAddr).Port)
+		return accepted >= 0
+	})
+	t.Cleanup(func() { unix.Close(accepted) })
+	rig.Eventually(t, "the server has read the byte", func() bool {
+		received := rig.Must(unix.GetsockoptTCPInfo(accepted, unix.IPPROTO_TCP, unix.TCP_INFO)).Bytes_received
+		unread := rig.Must(unix.IoctlGetInt(accepted, unix.SIOCINQ))
+		return received > 0 && unread == 0
+	})
+	return accepted
+}
+
+// duplicateSocket returns a new descriptor for this process's socket with the given ports, or -1.
+func duplicateSocket(localPort, remotePort int) int {
+	port := func(address unix.Sockaddr, _ error) int {
+		if inet, ok := address.(*unix.SockaddrInet4); ok {
+			return inet.Port
+		}
+		return 0
+	}
+	for _, entry := range rig.Must(os.ReadDir("/proc/self/fd")) {
+		fd := rig.Must(strconv.Atoi(entry.Name()))
+		if port(unix.Getsockname(fd)) == localPort && port(unix.Getpeername(fd)) == remotePort {
+			return rig.Must(unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0))
+		}
+	}
+	return -1
+}
