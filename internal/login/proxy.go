@@ -9,6 +9,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
+
+	"github.com/mooring/mooring/internal/nat"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
 // proxyCrowd is how many sessions must come from a router's address before it is plainly a proxy.
@@ -44,8 +47,15 @@ func (w *proxyWatch) add(ip netip.Addr, n int) {
 	w.gauge.Set(float64(w.sessions))
 	if n > 0 && w.sessions >= proxyCrowd {
 		w.warnings.Do(func() {
-			w.log.Warn("many terminals seem to come from a router's address, so a proxy hides their own and NAT tests are wrong; "+
+			w.log.Warn("many terminals seem to come from a router's address, so a proxy hides their own and their kind of NAT cannot be told; "+
 				"with Docker, use host networking or turn off userland-proxy", "address", ip, "sessions", w.sessions)
 		})
 	}
+}
+
+// describesProxy reports whether a terminal has taken a proxy in front of this server for its own
+// NAT. Terminals check that themselves, but not in every version.
+func describesProxy(reported wire.NatKind, advertised, source netip.Addr) bool {
+	untranslated := reported == wire.NatKind_NAT_KIND_OPEN || reported == wire.NatKind_NAT_KIND_FIREWALL
+	return !untranslated && nat.LooksProxied(advertised, source)
 }

@@ -3,6 +3,7 @@ package login
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"time"
 
 	"github.com/mooring/mooring/internal/nat"
@@ -82,7 +83,7 @@ func (s *Server) takePulse(now time.Time, id uint64, b []byte, path socket.Path,
 		l.latest = counter
 		within := min(time.Duration(pulse.WithinMillis)*time.Millisecond, s.settings.slowest())
 		ss.extend(l, now, within+s.settings.Expiry)
-		ss.follow(l, path, pulse)
+		ss.follow(l, path, pulse, s.ports.main.public)
 	}
 
 	sc.echo.Pulse, sc.echo.Public, sc.echo.Alone = uint32(counter), wire.AppendAddress(sc.echo.Public[:0], path.Remote), false
@@ -105,8 +106,8 @@ func (s *Server) takePulse(now time.Time, id uint64, b []byte, path socket.Path,
 	return served
 }
 
-// follow takes a session's new address or verdict, if it has one.
-func (ss *sessions) follow(l *live, path socket.Path, pulse *wire.Pulse) {
+// follow takes a session's new address or verdict, if it has one. Terminals reach the server at advertised.
+func (ss *sessions) follow(l *live, path socket.Path, pulse *wire.Pulse, advertised netip.Addr) {
 	l.path = path
 	row := *l.row
 	if row.Public != path.Remote {
@@ -115,6 +116,9 @@ func (ss *sessions) follow(l *live, path socket.Path, pulse *wire.Pulse) {
 	} else if pulse.Purpose == wire.Purpose_PURPOSE_HEARTBEAT {
 		row.Kind = known(pulse.Kind, int(nat.Kinds))
 		row.Mapping, row.Filtering = known(pulse.Mapping, int(nat.Behaviors)), known(pulse.Filtering, int(nat.Behaviors))
+		if describesProxy(row.Kind, advertised, path.Remote.Addr()) {
+			row.Kind, row.Mapping, row.Filtering = 0, 0, 0
+		}
 	}
 	if row != *l.row || row.RTT == 0 && pulse.RttMicros > 0 && pulse.Purpose == wire.Purpose_PURPOSE_HEARTBEAT {
 		row.RTT = time.Duration(pulse.RttMicros) * time.Microsecond

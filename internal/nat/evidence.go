@@ -5,6 +5,7 @@ import "net/netip"
 // Evidence is what one socket has seen of a login server. An address that is
 // not valid, like a Fact that is Untold, is a test that was not made or not answered.
 type Evidence struct {
+	Server netip.Addr     // the address that the socket sent to
 	Local  netip.AddrPort // the socket's own address
 	Public netip.AddrPort // as the server's first port sees it
 
@@ -19,6 +20,9 @@ type Evidence struct {
 
 // Verdict says what follows from the evidence, and no more.
 func (e Evidence) Verdict() Verdict {
+	if e.translated() == Yes && LooksProxied(e.Server, e.Public.Addr()) {
+		return Verdict{Proxied: true}
+	}
 	v := Verdict{NAT: e.translated(), Mapping: e.mapping(), Filtering: e.filtering()}
 	switch {
 	case v.Filtering == AddressDependent || v.Filtering == AddressAndPortDependent:

@@ -80,6 +80,9 @@ type Verdict struct {
 	Firewall  Fact     `json:"firewall"`
 	Mapping   Behavior `json:"mapping"`
 	Filtering Behavior `json:"filtering"`
+	// Proxied says that a proxy in front of the login server seems to hide the terminal's address.
+	// The tests would describe that proxy, so all the other fields are unknown.
+	Proxied bool `json:"proxied,omitempty"`
 }
 
 var explanations = [Kinds]string{
@@ -99,6 +102,9 @@ func (k Kind) Explain() string { return explanations[k] }
 func (v Verdict) Explain() string {
 	var text []string
 	switch {
+	case v.Proxied:
+		return "The login server sees a private address that is not this host's, so a proxy in front of it, such as Docker's, seems to hide the path. " +
+			"Messaging works, but connections to peers may be relayed. To test the path, let the server see source addresses, for example with host networking."
 	case v.Kind != Unknown:
 		text = append(text, v.Kind.Explain())
 	case v.NAT == Yes:

@@ -139,6 +139,7 @@ func (m *Machine) conclude(now time.Time) {
 	if seen.Public != m.status.Public { // the mapping changed under the test
 		seen = nat.Evidence{Local: m.status.Local, Public: m.status.Public}
 	}
+	seen.Server = m.session.server.Addr()
 	m.status.NAT = seen.Verdict()
 	m.beat = beat{first: true}
 	m.enter(Heartbeating, now) // the first heartbeat reports the verdict
