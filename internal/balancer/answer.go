@@ -97,6 +97,7 @@ func (s *Server) takeReport(now time.Time, id uint64, request []byte, from netip
 	case err != nil:
 		return drop(s.metrics.stale)
 	case joined:
+		s.informed.Store(true)
 		s.log.Info("server takes newcomers", "role", report.Role, "address", report.Address)
 	}
 	receipt := serverwire.LoadReceipt{Requests: meter.Sum(s.metrics.overUDP, s.metrics.overTCP)}

@@ -48,6 +48,7 @@ type Server struct {
 	udp      socket.Conn
 	tcp      net.Listener
 	serving  atomic.Bool
+	informed atomic.Bool // some server has been available for newcomers
 	warnings rate.Sometimes
 
 	mu    sync.Mutex
@@ -92,10 +93,25 @@ func (s *Server) bind(network socket.Network, addr netip.AddrPort) (err error) {
 // Addr returns the bound address, which is the same for UDP and TCP.
 func (s *Server) Addr() netip.AddrPort { return s.udp.Addr() }
 
-// Ready returns nil while Run serves.
-func (s *Server) Ready() error {
+// Serving returns nil while Run serves. The balancer then takes reports, whether it is ready or not.
+func (s *Server) Serving() error {
 	if !s.serving.Load() {
 		return errors.New("the balancer is not running")
+	}
+	return nil
+}
+
+// Ready returns nil while Run serves, once a login server or a gateway has reported. Until then
+// terminals are better sent to another balancer.
+//
+// It stays ready when its servers leave. The other balancers have then lost them too, and taking
+// all of them out of service would hide the terminals' retries from the metrics.
+func (s *Server) Ready() error {
+	if err := s.Serving(); err != nil {
+		return err
+	}
+	if !s.informed.Load() {
+		return errors.New("no login server or gateway has reported to this balancer yet; start one with the same key, and with this balancer in its setting balancers")
 	}
 	return nil
 }

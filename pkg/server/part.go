@@ -13,6 +13,21 @@ type part struct {
 	close func() error                // after run, or instead of it
 	ready func() error                // counts for /readyz
 	warm  func() bool                 // worth waiting for at the start, and no more
+
+	// serving replaces ready in the wait at the start. It is for a part whose readiness depends
+	// on processes that are usually started after this one.
+	serving func() error
+}
+
+// startError returns nil once the start need not wait for the part's readiness, and otherwise why it must.
+func (p part) startError() error {
+	switch {
+	case p.serving != nil:
+		return p.serving()
+	case p.ready != nil:
+		return p.ready()
+	}
+	return nil
 }
 
 func (s *Server) add(p part) {

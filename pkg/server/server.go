@@ -139,9 +139,9 @@ func (s *Server) Close() error {
 }
 
 func (s *Server) awaitStart(ctx context.Context) bool {
-	cold := func(p part) bool { return p.warm != nil && !p.warm() }
+	starting := func(p part) bool { return p.startError() != nil || p.warm != nil && !p.warm() }
 	patience := time.After(startPatience)
-	for s.Ready() != nil || slices.ContainsFunc(s.parts, cold) {
+	for slices.ContainsFunc(s.parts, starting) {
 		select {
 		case <-time.After(5 * time.Millisecond):
 		case <-ctx.Done():

@@ -83,7 +83,7 @@ func (s *Server) addHTTP(tiers Tiers) error {
 	}
 	listener, err := socket.OS{}.ListenTCP(address)
 	if err != nil {
-		return fmt.Errorf("http: %w; choose another http.listen or host", err)
+		return fmt.Errorf("http: %w; choose another http.listen or host, and if tiers on this host share the setting, leave its port out", err)
 	}
 	s.addresses.HTTP = boundTo(listener, address)
 	s.http = endpoint.Handler(s.metrics, s.Ready)
@@ -99,7 +99,7 @@ func (s *Server) addBalancer(cfg balancer.Config) (netip.AddrPort, error) {
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	s.add(part{run: b.Run, close: b.Close, ready: b.Ready})
+	s.add(part{run: b.Run, close: b.Close, ready: b.Ready, serving: b.Serving})
 	return netip.AddrPortFrom(cfg.Host, b.Addr().Port()), nil
 }
 
