@@ -57,7 +57,7 @@ devices: []
 
 # Where a server answers /metrics, /healthz and /readyz, and a gateway serves the console.
 http:
-  # IP:PORT, or a port on host. Empty means 7480, but 7481 for lbserver and 7482 for loginserver.
+  # IP:PORT, a port on host, or an IP address alone. Without a port it is 7480, but 7481 for lbserver and 7482 for loginserver.
   listen: ""
 
 # What goes to standard error.

@@ -65,15 +65,24 @@ func (s Settings) OwnHTTP() (string, error) {
 
 // HTTPAddress returns the address on which a process with these tiers serves HTTP.
 func (s Settings) HTTPAddress(tiers Tiers) (netip.AddrPort, error) {
-	switch {
-	case s.HTTP.Listen != "":
-		return s.listenAddress("http.listen", s.HTTP.Listen, httpPort)
-	case tiers == Balancer:
-		return netip.AddrPortFrom(s.HostIP(), balancerHTTPPort), nil
-	case tiers == Login:
-		return netip.AddrPortFrom(s.HostIP(), loginHTTPPort), nil
+	if s.HTTP.Listen == "" {
+		return netip.AddrPortFrom(s.HostIP(), defaultHTTPPort(tiers)), nil
 	}
-	return netip.AddrPortFrom(s.HostIP(), httpPort), nil
+	// An address without a port suits a settings file that several tiers on one host share.
+	if ip := socket.ParseIP(s.HTTP.Listen); ip.IsValid() {
+		return netip.AddrPortFrom(ip, defaultHTTPPort(tiers)), nil
+	}
+	return s.listenAddress("http.listen", s.HTTP.Listen, httpPort)
+}
+
+func defaultHTTPPort(tiers Tiers) uint16 {
+	switch tiers {
+	case Balancer:
+		return balancerHTTPPort
+	case Login:
+		return loginHTTPPort
+	}
+	return httpPort
 }
 
 // STOMPAddress returns the address on which a gateway serves STOMP, or the zero one.

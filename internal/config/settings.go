@@ -61,7 +61,7 @@ type Settings struct {
 
 // HTTP is the section "http".
 type HTTP struct {
-	Listen string `mapstructure:"listen" help:"IP:PORT, or a port on host. Empty means 7480, but 7481 for lbserver and 7482 for loginserver."`
+	Listen string `mapstructure:"listen" help:"IP:PORT, a port on host, or an IP address alone. Without a port it is 7480, but 7481 for lbserver and 7482 for loginserver."`
 }
 
 // Log says how a process logs to standard error.
