@@ -18,6 +18,7 @@ import (
 func eachPod(t *testing.T, test func(*testing.T, cluster, pod, settings)) {
 	for variant, c := range map[string]cluster{
 		"plain": kustomize(t), "components": kustomize(t, "pod-monitor", "host-network"), "cluster": kustomize(t, "cluster"),
+		"local-disk": kustomize(t, "cluster", "local-disk"),
 	} {
 		if n, gateways := len(c.pods()), max(len(c.podsOf("nats")), 1); n != 4+gateways {
 			t.Errorf("%s: %d pods, want two balancers, two login servers and %d gateways", variant, n, gateways)

@@ -36,7 +36,7 @@ func checkNATS(t *testing.T, image string, args []string, config string) (routes
 }
 
 func TestEveryGatewayAndNATSServerInKubernetesKnowsAllNATSServers(t *testing.T) {
-	c := kustomize(t, "cluster", "pod-monitor", "host-network")
+	c := kustomize(t, "cluster", "local-disk", "pod-monitor", "host-network")
 	service, fence := named[*core.Service](t, c, "nats").Spec, named[*networking.NetworkPolicy](t, c, "nats").Spec
 	var servers []string
 	for _, p := range c.podsOf("nats") {

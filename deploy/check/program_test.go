@@ -68,9 +68,14 @@ type settings struct {
 	Data, Advertise     string
 	Balancers, Gateways []string
 	HTTP                struct{ Listen string }
-	Cluster             struct{ NATS []string }
-	Balancer, Login     struct{ Port int }
-	Gateway             struct {
+	Cluster             struct {
+		NATS                 []string
+		Name                 string
+		Partitions, Replicas int
+		Storage              any
+	}
+	Balancer, Login struct{ Port int }
+	Gateway         struct {
 		Port  int
 		Drain string
 	}

@@ -21,6 +21,8 @@ configMapGenerator:
       - mooring.yaml
 
 # components:
-#   - cluster       # three gateways on NATS, in place of one with a volume
+#   - cluster       # three gateways on NATS, in place of one; if that one has run, add migrate in the same step
+#   - migrate       # stops the gateways, and moves the single gateway's store into the cluster
+#   - local-disk    # a cluster's gateways use their nodes' disks, and no volume claims
 #   - pod-monitor   # for the Prometheus Operator
 #   - host-network  # login servers on their nodes' own addresses

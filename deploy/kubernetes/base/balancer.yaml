@@ -4,7 +4,7 @@ metadata:
   name: balancer
 spec:
   replicas: 2
-  # A new balancer knows no server until they have found it in DNS, which may cache for 30 s.
+  # A new balancer is ready once one server has found it in DNS. Caches may hide it from the rest for 30 s.
   minReadySeconds: 35
   selector:
     matchLabels: {app.kubernetes.io/component: balancer}
@@ -45,6 +45,7 @@ spec:
     - {name: tcp, port: 7400, protocol: TCP}
 ---
 # Servers report to every balancer, so this name resolves to each, from before it gets terminals.
+# A balancer is not ready until it has had a report, so the name must not wait for readiness.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,5 +1,8 @@
 # Three gateways that act as one, on three NATS servers. docs/cluster.md has the details.
 # Terminals are sent to gateway-0.DOMAIN, gateway-1.DOMAIN and gateway-2.DOMAIN.
+#
+# It can be applied over a single gateway, so it must change none of the StatefulSet's immutable
+# fields. The gateways therefore keep the volume claims, which now hold their working copies.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 
@@ -19,9 +22,7 @@ patches:
         name: gateway
       spec:
         replicas: 3
-        podManagementPolicy: Parallel
         minReadySeconds: 10 # for partitions and terminals to move, before the next one goes
-        volumeClaimTemplates: null # all that must last is in NATS
         template:
           spec:
             topologySpreadConstraints:
@@ -40,9 +41,6 @@ patches:
                   - {name: MOORING_CLUSTER_NATS, value: "nats-0.nats,nats-1.nats,nats-2.nats"}
                   - {name: MOORING_CLUSTER_STORAGE, value: 128GiB} # four times queues.total-bytes
                   - {name: MOORING_GATEWAY_PING, value: 2s} # Agents leave a gateway that is silent for three
-            volumes:
-              - name: data
-                emptyDir: {}
   # Only login servers and commands still use this one, and any gateway that is ready will do.
   - patch: |
       apiVersion: v1
