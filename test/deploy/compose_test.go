@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"crypto/x509"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -91,6 +92,7 @@ func TestCompose(t *testing.T) {
 	s.expect("65532", "docker image inspect --format {{.Config.User}} %s-mooring", s.project)
 	_, err := s.try("docker run --rm --network none %s-mooring mooring token x --key-file /etc/mooring/cluster.key", s.project)
 	rig.Check(t, holds(fmt.Sprint(err), "there is no cluster key"))
+	s.checkCertificateAuthorities()
 
 	t.Log("Agents outside exchange messages, and are seen at their own address")
 	adminToken := "MOORING_TOKEN=" + s.compose("run --rm -T cli token operator --admin")
@@ -148,6 +150,7 @@ func TestCompose(t *testing.T) {
 	s.with(adminToken).expect("call-17", "mooring receive queue:billing --count 1 --idle 1m --server %s", address)
 	await(t, func() error { return holds(s.compose("logs login1 login2"), proxyWarning) })
 	metrics.awaitRise("sum(mooring_login_proxied_sessions)", 19)
+	s.with(adminToken).expect(`"kind":"unknown","nat":"unknown"`, "mooring netcheck --json --server %s", address)
 }
 
 // copyKey takes the key out as docs/deployment.md says, and returns the copy's path.
@@ -155,4 +158,14 @@ func (s stack) copyKey() string {
 	path := s.t.TempDir() + "/cluster.key"
 	s.run("docker cp %s:/etc/mooring/cluster.key %s", s.compose("ps -q gateway"), path)
 	return path
+}
+
+// checkCertificateAuthorities looks where Go does for the roots that verify a NATS server with a public certificate.
+func (s stack) checkCertificateAuthorities() {
+	s.t.Helper()
+	path := s.t.TempDir() + "/roots.pem"
+	s.run("docker cp %s:/etc/ssl/certs/ca-certificates.crt %s", s.compose("ps -q gateway"), path)
+	if !x509.NewCertPool().AppendCertsFromPEM(rig.Must(os.ReadFile(path))) {
+		s.t.Error("the image's CA bundle holds no certificate")
+	}
 }
