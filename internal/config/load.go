@@ -118,9 +118,12 @@ var falseSpace = regexp.MustCompile(`(?m)^[ \t\w.-]*[:=]?\x{a0}`)
 
 func readFile(v *viper.Viper, path string) error {
 	content, err := text.ReadFile(path, maxFileSize)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("config: there is no file %s; correct the path, or start from a copy of mooring.example.yaml", path)
-	} else if err != nil {
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("config: %w; let this user read it, which under the systemd unit means giving it to the group mooring-secrets with mode 640", err)
+	case err != nil:
 		return fmt.Errorf("config: %w", err)
 	}
 	if at := falseSpace.FindStringIndex(content); at != nil {
