@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -60,18 +61,23 @@ func TestOnlyClientsWithoutAHeartbeatGetKeepAliveProbes(t *testing.T) {
 // end. It waits until the server has read a byte, by when the socket's options are set.
 func acceptedSocket(t *testing.T, address netip.AddrPort) int {
 	t.Helper()
-	client, err := net.Dial("tcp", address.String())
-	rig.Check(t, err)
-	t.Cleanup(func() { client.Close() })
-	_, err = client.Write([]byte{0x16})
-	rig.Check(t, err)
-
+	var client net.Conn
+	var dialed time.Time
 	accepted := -1
 	rig.Eventually(t, "the server has accepted the connection", func() bool {
+		// On a busy machine the server may give up on a silent connection before it has been found.
+		if time.Since(dialed) > time.Second {
+			conn := rig.Must(net.Dial("tcp", address.String()))
+			t.Cleanup(func() { conn.Close() })
+			client, dialed = conn, time.Now()
+		}
 		accepted = duplicateSocket(int(address.Port()), client.LocalAddr().(*net.TCPAddr).Port)
 		return accepted >= 0
 	})
 	t.Cleanup(func() { unix.Close(accepted) })
+
+	// The byte may make the server close its descriptor, so it is sent only now.
+	rig.Must(client.Write([]byte{0x16}))
 	rig.Eventually(t, "the server has read the byte", func() bool {
 		received := rig.Must(unix.GetsockoptTCPInfo(accepted, unix.IPPROTO_TCP, unix.TCP_INFO)).Bytes_received
 		unread := rig.Must(unix.IoctlGetInt(accepted, unix.SIOCINQ))
