@@ -28,12 +28,13 @@ type seat struct {
 
 // A consumer is what it takes to resume a subscription with a new owner.
 type consumer struct {
-	request  *wire.Subscribe
-	route    *route // nil while that is being found out
-	credit   int    // below 0 after a large message
-	highest  uint64
-	answered bool
-	done     func(*wire.Answer)
+	request   *wire.Subscribe
+	route     *route // nil while that is being found out
+	credit    int    // below 0 after a large message
+	highest   uint64
+	delivered bool // on this link; until then, highest is only the client's word
+	answered  bool
+	done      func(*wire.Answer)
 }
 
 // An exile is a seat that a partition has given to a later link of the same client. If
@@ -185,12 +186,14 @@ func (q *Queues) onNews(s *seat, r *route, news *call.Result) {
 		s.onAnswer(news.Subscribed)
 	case len(news.Delivery) > 0 && m.Parse(news.Delivery) == nil:
 		c := s.consumers[m.Subscription]
-		if c == nil { // The Cancel takes it back.
+		// Without a consumer, the Cancel takes it back. A tag that the link has had already is a
+		// repeat, because the subscription was resumed while that delivery was on its way.
+		if c == nil || c.delivered && m.ID <= c.highest {
 			s.tellDrained(r, len(news.Delivery))
 			return
 		}
 		c.credit -= wire.KeptCost(len(m.Content))
-		c.highest = m.ID
+		c.highest, c.delivered = m.ID, true
 		s.noteDelivery(r, len(news.Delivery))
 		s.Sink(news.Delivery)
 		q.touch(s.Client)

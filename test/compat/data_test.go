@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -38,15 +39,24 @@ func news(text string, urgent bool) *agent.Message {
 	return &agent.Message{Body: []byte(text), Properties: map[string]any{"urgent": urgent}}
 }
 
+// firmware is large enough for its copies to share one body, which format 2 has brought.
+var firmware = strings.Repeat("firmware", 4<<10)
+
+// mirror keeps only the last message, and so misses the one before the firmware.
+var mirror = server.Queue{Name: "durable:admin:mirror", Topic: "topic:firmware", MaxMessages: 1, DropOldest: true}
+
 // freezeData restarts its gateway halfway, so that the store has both tables and a log.
 func freezeData(t *testing.T, r release) {
 	s := newSite(t, r)
-	s.settings.Gateway.TLS, s.settings.Queues.Declare = false, []server.Queue{{Name: "queue:poison", Tries: 1}}
+	s.settings.Gateway.TLS, s.settings.Queues.Declare = false, []server.Queue{{Name: "queue:poison", Tries: 1}, mirror}
 	s.start().freezeLink()
 	admin, door := s.connect("admin"), s.connect("door")
 	s.subscribe(door, "topic:news", archive)
 	rig.Check(t, door.Drain(s.ctx))
 	s.send(admin, "door", agent.Text("open"))
+	s.send(admin, "topic:firmware", agent.Text("missed"))
+	rig.Check(t, s.subscribe(admin, "topic:firmware", agent.SubscribeOptions{Durable: "depot"}).Close(s.ctx))
+	s.send(admin, "topic:firmware", agent.Text(firmware))
 	s.send(admin, "topic:news", news("then", true))
 	for _, m := range slices.Concat(orders()[1:], orders()[:1]) {
 		s.send(admin, "queue:orders", m)
@@ -105,6 +115,14 @@ func (s *site) expectData() (admin *agent.Agent) {
 		s.Errorf("door is known as %v, %v", who, err)
 	}
 
+	if s.format() >= 2 {
+		for durable, missed := range map[string]int{"depot": 0, "mirror": 1} {
+			if m := s.receive(s.subscribe(admin, "topic:firmware", agent.SubscribeOptions{Durable: durable}), firmware); m.Missed != missed {
+				s.Errorf("%s has missed %d messages, want %d", durable, m.Missed, missed)
+			}
+		}
+	}
+
 	s.send(admin, "topic:news", news("dull", false))
 	s.send(admin, "topic:news", news("now", true))
 	durable := s.queue(admin, "durable:door:archive")
@@ -133,6 +151,15 @@ func TestAnEarlierDataFolderOpens(t *testing.T) {
 			t.Errorf("a transient message has outlived a restart: %+v", fleeting)
 		}
 	})
+}
+
+// Otherwise an earlier release would open it, and lose the messages that share a body.
+func TestOpeningAnEarlierDataFolderRaisesItsFormat(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, releases(t)[0]).withData().start()
+	if got := rig.Must(os.ReadFile(filepath.Join(s.settings.Data, "store/FORMAT"))); string(got) != fmt.Sprintln(store.Format) {
+		t.Errorf("its format is %q", got)
+	}
 }
 
 func TestALaterDataFolderIsRefused(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -54,6 +55,11 @@ func TestFreeze(t *testing.T) {
 func (r release) path(file string) string { return filepath.Join(string(r), file) }
 
 func (r release) text(file string) string { return string(rig.Must(os.ReadFile(r.path(file)))) }
+
+// format returns that of its embedded store.
+func (r release) format() int {
+	return rig.Must(strconv.Atoi(strings.TrimSpace(r.text("data/store/FORMAT"))))
+}
 
 func (r release) key() *token.Key { return rig.Must(token.ParseKey(r.text("data/cluster.key"))) }
 
