@@ -17,8 +17,9 @@ const sweepEvery = time.Minute
 //
 // It vouches for the batches from first to id. Each of those named an earlier one of them
 // as its previous, and was kept only because that one was, so none in between was skipped.
-// A batch without a previous starts a new such run. Of a batch from before that, the mark
-// cannot tell whether it was kept or refused, and so never gives it a receipt.
+// A batch without a previous starts a new such run, unless its id is the very next. Of a
+// batch from before that, the mark cannot tell whether it was kept or refused, and so never
+// gives it a receipt.
 type mark struct {
 	key       string
 	first, id uint64
@@ -67,7 +68,7 @@ func (e *Engine) mark(client, chain string) *mark {
 
 // markKept notes that a batch has been kept.
 func (e *Engine) markKept(m *mark, b *Batch) {
-	if b.Previous == 0 {
+	if b.Previous == 0 && b.ID != m.id+1 {
 		m.first = b.ID
 	}
 	e.setMark(m, b.ID)

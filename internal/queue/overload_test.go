@@ -188,6 +188,20 @@ func TestAResendGetsNoReceiptFromAMarkThatSkippedIt(t *testing.T) {
 	})
 }
 
+func TestAResendIsKnownAmongIDsThatFollowEachOther(t *testing.T) {
+	inYard(t, func(y *yard) {
+		// A client that never names a previous sends three, and then all of them again.
+		for _, id := range []uint64{7, 8, 9, 7, 8, 9} {
+			if failure := y.keep("queue:q", id, 0, nil); failure != nil {
+				y.Fatalf("number %d is answered with %v", id, failure)
+			}
+		}
+		if held := y.browse("queue:q"); len(held) != 3 {
+			y.Errorf("the queue holds %q", held)
+		}
+	})
+}
+
 func TestAResendIsKnownAfterARestartWithTheClockSet(t *testing.T) {
 	for _, step := range []time.Duration{48 * time.Hour, -48 * time.Hour} {
 		inYard(t, func(y *yard) {
