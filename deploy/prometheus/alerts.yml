@@ -81,7 +81,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} sees {{ $value }} terminals at a router's address, so their NAT tests are wrong."
+          summary: "{{ $labels.instance }} sees {{ $value }} terminals at a router's address, so their NAT types are unknown."
           action: Take away the proxy or source NAT before it; see "Source addresses" in docs/deployment.md.
 
   - name: mooring-messages

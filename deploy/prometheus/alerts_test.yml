@@ -179,7 +179,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: login1}
             exp_annotations:
-              summary: login1 sees 80 terminals at a router's address, so their NAT tests are wrong.
+              summary: login1 sees 80 terminals at a router's address, so their NAT types are unknown.
               action: Take away the proxy or source NAT before it; see "Source addresses" in docs/deployment.md.
 
   - name: consumers are slow if they lose messages, are cut off or keep senders waiting

@@ -28,7 +28,7 @@ func (e *Engine) joinSearch(q *queue, filter *selector.Selector) *search {
 	s := q.filters.searches[filter.String()]
 	if s == nil {
 		s = &search{selector: filter, unseen: spansUpTo(e.counter)}
-		s.group.init(s)
+		s.init(s)
 		q.filters.add(s, e.counter)
 	}
 	s.consumers++

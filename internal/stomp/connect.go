@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/socket"
 	"github.com/mooring/mooring/internal/stomp/frame"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -38,6 +39,10 @@ func (s *session) onConnect(f *frame.Frame) *wire.Failure {
 	claims, instance, failure := s.guest.Admit(f.Get("passcode"))
 	if failure != nil {
 		return failure
+	}
+	if s.pulse.in > 0 {
+		// Its heart-beats show that it lives, and probes would cut a client that sleeps between them.
+		socket.SetKeepAlive(s.line.Conn, false)
 	}
 	s.claims, s.instance = claims, instance
 	s.names, s.parser.Version = namesOf(instance), version

@@ -1,10 +1,13 @@
 package server_test
 
 import (
+	"bufio"
+	"fmt"
 	"net"
 	"net/netip"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -54,6 +57,24 @@ func TestOnlyClientsWithoutAHeartbeatGetKeepAliveProbes(t *testing.T) {
 				t.Errorf("a dead client is found after %d s, want 150", seconds)
 			}
 		})
+	}
+}
+
+func TestAStompClientThatPromisesHeartBeatsGetsNoKeepAliveProbes(t *testing.T) {
+	t.Parallel()
+	s := settings(t)
+	s.STOMP.Listen, s.STOMP.TLS = "0", false
+	address := start(t, s, server.All).Addresses().STOMP
+	client := rig.Must(net.Dial("tcp", address.String()))
+	defer client.Close()
+	rig.Must(fmt.Fprintf(client, "CONNECT\naccept-version:1.2\nheart-beat:3600000,0\npasscode:%s\n\n\x00", tokenOf(t, "sleeper")))
+	if answer := rig.Must(bufio.NewReader(client).ReadString(0)); !strings.HasPrefix(answer, "CONNECTED") {
+		t.Fatalf("the answer is %q", answer)
+	}
+	accepted := duplicateSocket(int(address.Port()), client.LocalAddr().(*net.TCPAddr).Port)
+	defer unix.Close(accepted)
+	if rig.Must(unix.GetsockoptInt(accepted, unix.SOL_SOCKET, unix.SO_KEEPALIVE)) != 0 {
+		t.Error("probes would cut this client long before its heart-beat is due")
 	}
 }
 
