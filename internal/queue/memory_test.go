@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"fmt"
 	"testing"
 	"testing/synctest"
 
@@ -39,5 +40,33 @@ func TestABacklogTakesNoMoreMemoryThanIsDocumented(t *testing.T) {
 			}
 		}
 		t.Run(c.what, func(t *testing.T) { inYard(t, measure) })
+	}
+}
+
+func TestQueuesAndSelectorsTakeNoMoreMemoryThanIsDocumented(t *testing.T) {
+	const count, most = 2000, 1280
+	for what, add := range map[string]func(y *yard, n int){
+		"a queue with a message": func(y *yard, n int) {
+			y.send(fmt.Sprintf("queue:q%d", n), nil)
+		},
+		"a consumer with an indexed selector": func(y *yard, n int) {
+			y.grant("queue:q", uint64(n+1), fmt.Sprintf("dev = %d", n), 1)
+		},
+		"a consumer with another selector": func(y *yard, n int) {
+			y.grant("queue:q", uint64(n+1), fmt.Sprintf("dev > %d", n), 1)
+		},
+	} {
+		measure := func(y *yard) {
+			before := liveHeap()
+			for n := range count {
+				add(y, n)
+			}
+			y.do(func() { y.store.data = make(map[string][]byte) }) // which stands for the disk
+			synctest.Wait()
+			if each := (liveHeap() - before) / count; each > most {
+				y.Errorf("%d bytes each, want at most %d", each, most)
+			}
+		}
+		t.Run(what, func(t *testing.T) { inYard(t, measure) })
 	}
 }
