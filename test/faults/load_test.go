@@ -147,7 +147,7 @@ func (l *load) consume() {
 		follow(i, "topic:both", durable, durable)
 		follow(i+2, side, side, "")
 		worker := l.connect(fmt.Sprint("worker-", i), nil)
-		go split(worker, l.subscribe(worker, "queue:split", agent.SubscribeOptions{Ack: agent.ClientAck}))
+		go l.split(worker, l.subscribe(worker, "queue:split", agent.SubscribeOptions{Ack: agent.ClientAck}))
 	}
 }
 
@@ -161,38 +161,47 @@ func message(kind string, e Event) *agent.Message {
 
 func (l *load) receiver(what What, consumer, place string) agent.Handler {
 	return func(_ context.Context, m *agent.Message) (*agent.Message, error) {
-		var e Event
-		check(json.Unmarshal(m.Body, &e))
-		e.What, e.Places, e.Consumer, e.Redelivered, e.Passed = what, []string{place}, consumer, m.Redelivered, m.From != e.Sender
-		l.record(e)
+		l.record(arrival(m, what, consumer, place))
 		return nil, nil
 	}
+}
+
+// arrival returns the Event of a message's arrival at a place.
+func arrival(m *agent.Message, what What, consumer, place string) Event {
+	var e Event
+	check(json.Unmarshal(m.Body, &e))
+	e.What, e.Places, e.Consumer = what, []string{place}, consumer
+	e.Redelivered, e.Passed = m.Redelivered, m.From != e.Sender
+	return e
 }
 
 // onPresence takes an event's number as the receipt of the one before, so a gap counts as a loss.
 func (l *load) onPresence(_ context.Context, m *agent.Message) (*agent.Message, error) {
 	who, n := m.Properties["terminal"].(string), int(m.Properties["sequence"].(int64))
 	e := Event{What: Received, Sender: who, Flow: name.Presence, N: n, Places: []string{name.Presence}, Redelivered: m.Redelivered}
-	if l.record(e); n > 1 && who == "restless" {
+	l.record(e)
+	if n > 1 && who == "restless" {
 		l.record(Event{What: Kept, Sender: who, Flow: e.Flow, N: n - 1, Places: e.Places})
 	}
 	return nil, nil
 }
 
 // split passes messages on to two queues, in transactions. One that fails comes again.
-func split(a *agent.Agent, sub *agent.Subscription) {
+func (l *load) split(a *agent.Agent, sub *agent.Subscription) {
 	atHand, cancel := context.WithCancel(context.Background()) // so Receive takes only what is prefetched
 	cancel()
-	for {
+	for n := 1; ; n++ {
 		m, err := sub.Receive(context.Background())
 		check(err)
 		tx := a.Begin()
 		for ; m != nil; m, _ = sub.Receive(atHand) {
 			_ = errors.Join(tx.Send("queue:left", m), tx.Ack(m), tx.Send("queue:right", m)) // Commit reports it
 		}
+		l.record(Event{What: Called, Sender: a.Name(), Flow: "commit", N: n})
 		if err := tx.Commit(context.Background()); err != nil {
 			slog.Info("a transaction failed", "agent", a.Name(), "cause", err)
 		}
+		l.record(Event{What: Answered, Sender: a.Name(), Flow: "commit", N: n})
 	}
 }
 
@@ -209,11 +218,13 @@ func (l *load) send(ctx context.Context, a *agent.Agent, flow string, places []s
 	var receipts sync.WaitGroup
 	defer receipts.Wait()
 	every(ctx, func(n int) {
-		e := Event{Sender: a.Name(), Flow: flow, N: n}
+		e := Event{What: Called, Sender: a.Name(), Flow: flow, N: n}
+		l.record(e)
 		receipt, err := a.Send(context.Background(), flow, message("kept", e))
 		check(err)
 		receipts.Go(func() {
-			if e.What, e.Places = Kept, places; receipt.Wait(context.Background()) != nil {
+			e.What, e.Places = Kept, places
+			if receipt.Wait(context.Background()) != nil {
 				e.What = Refused
 			}
 			l.record(e)

@@ -26,12 +26,16 @@ func number(t *testing.T, variable, fallback string) int {
 }
 
 // TestFaults makes MOORING_FAULTS faults, chosen by MOORING_SEED, and then restarts every server in turn.
+// After the first fault, and then after every tenth, it adds overload, slow and greedy clients, and clock steps.
 func TestFaults(t *testing.T) {
 	count, seed := number(t, "MOORING_FAULTS", "0"), number(t, "MOORING_SEED", "1")
 	if count == 0 {
 		t.Skip("needs the machine to itself; set MOORING_FAULTS to the number of faults, such as 50")
 	}
-	s, random := newSite(t), rand.New(rand.NewPCG(uint64(seed), 0))
+	changes := newOverlay(t)
+	changes.useSteppedClock()
+	s := newSite(t, setup{changes: changes, settings: scaledLimits})
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	s.awaitService()
 	var deaths []time.Duration
 	for round := 0; count > 0; round++ {
@@ -42,21 +46,50 @@ func TestFaults(t *testing.T) {
 			s.trouble(random)
 			count -= 2
 		}
-		s.awaitHealth()
-		s.awaitService()
+		s.awaitRecovery()
+		if round%6 == 0 { // Six rounds make ten faults.
+			gateway := seed + round/6
+			s.misbehave(gateway)
+			s.floodTrunk(gateway)
+			s.awaitRecovery()
+			s.overload(gateway)
+			s.awaitRecovery()
+			s.stepClock(gateway)
+			s.awaitRecovery()
+		}
 	}
 	s.roll()
 
 	slices.Sort(deaths)
-	if t.Logf("service was back after deaths in %v", deaths); deaths[len(deaths)-1] > serviceLimit {
+	t.Logf("service was back after deaths in %v", deaths)
+	if deaths[len(deaths)-1] > serviceLimit {
 		t.Errorf("the limit is %v", serviceLimit)
 	}
+	s.finishAndCheck()
+
+	s.exhaustStorage()
+	missing := s.missing()
+	t.Logf("it reached %d of %d branches that refuse or shed work", len(branches)-len(missing), len(branches))
+	for _, b := range missing {
+		t.Errorf("never reached: %s", b)
+	}
+}
+
+func (s *site) awaitRecovery() {
+	s.Helper()
+	s.awaitHealth()
+	s.awaitService()
+	s.awaitAnswers()
+}
+
+// finishAndCheck ends the load, and fails the test for each broken promise.
+func (s *site) finishAndCheck() {
 	history, answered := s.finish()
 	if !answered {
-		t.Errorf("some sends still have no receipt after %v", patience)
+		s.Errorf("some sends still have no receipt after %v", patience)
 	}
 	for _, v := range s.check(history) {
-		t.Error(v)
+		s.Error(v)
 	}
 }
 
@@ -145,12 +178,14 @@ func (s *site) roll() {
 func (s *site) check(history []Event) (shown []Violation) {
 	counts := make(map[string]int)
 	for _, e := range history {
-		if counts[string(e.What)]++; e.Redelivered {
+		counts[string(e.What)]++
+		if e.Redelivered {
 			counts["redelivered"]++
 		}
 	}
 	for _, v := range Check(history) {
-		if counts[v.Promise]++; counts[v.Promise] <= 5 {
+		counts[v.Promise]++
+		if counts[v.Promise] <= 5 {
 			shown = append(shown, v)
 		}
 	}

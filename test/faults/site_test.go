@@ -3,11 +3,9 @@
 package faults
 
 import (
-	"bufio"
+	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -15,13 +13,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/mooring/mooring/internal/nat"
 	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/test/faults/steppedclock"
 	"github.com/mooring/mooring/test/lab"
 	"github.com/mooring/mooring/test/rig"
 )
@@ -40,17 +39,24 @@ func TestMain(m *testing.M) {
 // of its own, and on the lab's server two balancers, a login server and the load.
 type site struct {
 	*testing.T
-	dir            string // of programs, data and logs
+	dir            string // of logs and the history
 	key            *token.Key
 	server         *lab.Host
 	nats, gateways []*process
 	fronts         []*process // the balancers and the login server
+	programs       string     // the folder of those that were built
 	stopSending    func() error
+	episodes       atomic.Int64 // how many have begun
 
-	mu       sync.Mutex
-	history  []Event
-	latest   map[string]time.Time // by lane: when the latest message to arrive was sent
-	finished bool
+	*recording
+	coverage
+}
+
+// A setup says how a site's gateways differ from those that are shipped.
+type setup struct {
+	changes  *overlay // to their source, or nil
+	settings []string // further flags
+	program  string   // to start in place of the one that is built, if not empty
 }
 
 // A process is a server that can be stopped and started again.
@@ -61,13 +67,24 @@ type process struct {
 	args   []string
 	health string // a URL that answers 200 while it is fit
 	cmd    *exec.Cmd
+
+	clock     steppedclock.Offset // heeded only by programs that were built with useSteppedClock
+	clockFile string
 }
 
-// newSite builds the programs, with the given flags, and starts all.
-func newSite(t *testing.T, buildFlags ...string) *site {
+const agentPort = "7402"
+
+// newSite builds the programs and starts all.
+func newSite(t *testing.T, gateways setup) *site {
 	l := lab.New(t)
-	s := &site{T: t, dir: t.ArtifactDir(), key: token.NewKey(), server: l.Server, latest: make(map[string]time.Time)}
+	s := &site{T: t, dir: t.ArtifactDir(), key: token.NewKey(), server: l.Server}
+	s.recording = newRecording(t, filepath.Join(s.dir, "history.jsonl"))
 	work := t.TempDir()
+	s.programs = work
+	var buildFlags []string
+	if gateways.changes != nil {
+		buildFlags = []string{"-overlay", gateways.changes.write()}
+	}
 	build := slices.Concat([]string{"build", "-o", work}, buildFlags, []string{"../../cmd/...", "github.com/nats-io/nats-server/v2"})
 	if out, err := exec.Command("go", build...).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
@@ -94,8 +111,17 @@ func newSite(t *testing.T, buildFlags ...string) *site {
 	for i := range 3 {
 		name := fmt.Sprint("gateway", i)
 		host := l.Add(name, nat.Open)
-		s.gateways = append(s.gateways, tier("gateway", name, host, host.Public.String(), "7480", balancers,
-			"--cluster.nats", strings.Join(servers, ","), "--gateway.ping", "2s"))
+		p := tier("gateway", name, host, host.Public.String(), "7480", balancers,
+			"--cluster.nats", strings.Join(servers, ","), "--gateway.ping", "2s")
+		p.args = append(p.args, gateways.settings...)
+		p.args[0] = cmp.Or(gateways.program, p.args[0])
+		p.clockFile = filepath.Join(work, name+".clock")
+		var err error
+		p.clock, err = steppedclock.Open(p.clockFile)
+		rig.Check(t, err)
+		// By default the kernel would buffer megabytes for a client that does not read, and so hide it from the gateway.
+		p.configure("sysctl", "-qw", "net.ipv4.tcp_wmem=4096 16384 524288")
+		s.gateways = append(s.gateways, p)
 	}
 	s.fronts = []*process{
 		tier("lbserver", "balancer0", l.Server, lab.ServerIP, "7481"), tier("lbserver", "balancer1", l.Server, lab.AltIP, "7481"),
@@ -112,6 +138,18 @@ func newSite(t *testing.T, buildFlags ...string) *site {
 
 func (s *site) processes() []*process { return slices.Concat(s.nats, s.gateways, s.fronts) }
 
+// gateway counts round the gateways, so that any number names one.
+func (s *site) gateway(i int) *process { return s.gateways[i%len(s.gateways)] }
+
+func (p *process) address(port string) string { return net.JoinHostPort(p.host.Public.String(), port) }
+
+// configure runs a command on the process's host.
+func (p *process) configure(program string, args ...string) {
+	if out, err := p.host.Command(context.Background(), program, args...).CombinedOutput(); err != nil {
+		p.site.Fatalf("%v: %s", err, out)
+	}
+}
+
 // command returns one whose complaints go to a log among the test's artifacts.
 func (s *site) command(host *lab.Host, name string, args ...string) *exec.Cmd {
 	log, err := os.OpenFile(filepath.Join(s.dir, name+".log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
@@ -124,6 +162,7 @@ func (s *site) command(host *lab.Host, name string, args ...string) *exec.Cmd {
 
 func (p *process) start() {
 	p.cmd = p.site.command(p.host, p.name, p.args...)
+	p.cmd.Env = append(p.cmd.Env, steppedclock.Variable+"="+p.clockFile)
 	rig.Check(p.site, p.cmd.Start())
 }
 
@@ -147,23 +186,27 @@ func (p *process) cut(others []*process) (heal func()) {
 	for _, other := range others {
 		addresses = append(addresses, other.host.Public.String())
 	}
-	nft := func(script string) {
-		if out, err := p.host.Command(context.Background(), "nft", script).CombinedOutput(); err != nil {
-			p.site.Fatalf("%v: %s", err, out)
-		}
-	}
-	nft(fmt.Sprintf(`add table ip cut; add chain ip cut in { type filter hook input priority 0; }; add chain ip cut out { type filter hook output priority 0; }
+	p.configure("nft", fmt.Sprintf(`add table ip cut; add chain ip cut in { type filter hook input priority 0; }; add chain ip cut out { type filter hook output priority 0; }
 		add rule ip cut in ip saddr { %[1]s } drop; add rule ip cut out ip daddr { %[1]s } drop`, strings.Join(addresses, ", ")))
-	return func() { nft("delete table ip cut") }
+	return func() { p.configure("nft", "delete table ip cut") }
 }
 
-func (p *process) healthy() bool {
+func (p *process) get(url string, limit time.Duration) (*http.Response, error) {
 	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
 		return p.site.server.DialTCP(ctx, address)
 	}
-	client := http.Client{Timeout: 2 * time.Second, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
-	response, err := client.Get(p.health)
-	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	client := http.Client{Timeout: limit, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+	return client.Get(url)
+}
+
+// status returns the HTTP status of the process's health check, or 0 if that is not answered.
+func (p *process) status() int {
+	response, err := p.get(p.health, 2*time.Second)
+	if err != nil {
+		return 0
+	}
+	response.Body.Close()
+	return response.StatusCode
 }
 
 // patience is for what takes seconds when all is well.
@@ -183,102 +226,12 @@ func (s *site) awaitHealth() {
 	s.Helper()
 	if unfit := await(func() (unfit []string) {
 		for _, p := range s.processes() {
-			if !p.healthy() {
+			if p.status() != http.StatusOK {
 				unfit = append(unfit, p.name)
 			}
 		}
 		return unfit
 	}); len(unfit) > 0 {
 		s.Fatalf("still unfit after %v: %v", patience, unfit)
-	}
-}
-
-func (s *site) startLoad() {
-	self, err := os.Executable()
-	rig.Check(s, err)
-	cmd := s.command(s.server, "load", self)
-	cmd.Env = append(cmd.Env, loadVariable+"="+s.key.Text())
-	input, err := cmd.StdinPipe()
-	rig.Check(s, err)
-	output, err := cmd.StdoutPipe()
-	rig.Check(s, err)
-	record, err := os.Create(filepath.Join(s.dir, "history.jsonl"))
-	rig.Check(s, err)
-	rig.Check(s, cmd.Start())
-	var reader sync.WaitGroup
-	reader.Go(func() {
-		for lines := bufio.NewScanner(io.TeeReader(output, record)); lines.Scan(); {
-			var e Event
-			if json.Unmarshal(lines.Bytes(), &e) == nil { // the last line may be cut short
-				s.note(e)
-			}
-		}
-	})
-	s.stopSending = input.Close
-	s.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		reader.Wait()
-		_ = cmd.Wait()
-		record.Close()
-	})
-}
-
-func (s *site) note(e Event) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.history, s.finished = append(s.history, e), s.finished || e.What == finished
-	if !e.Sent.IsZero() {
-		if lane := e.Sender + " → " + e.Flow + " → " + e.Places[0]; e.Sent.After(s.latest[lane]) {
-			s.latest[lane] = e.Sent
-		}
-	}
-}
-
-// stalled returns the lanes through which nothing has come that was sent after the given time.
-func (s *site) stalled(since time.Time) (stalled []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for lane, sent := range s.latest {
-		if !sent.After(since) {
-			stalled = append(stalled, lane)
-		}
-	}
-	if unused := lanes() - len(s.latest); unused > 0 {
-		stalled = append(stalled, fmt.Sprint(unused, " that have carried nothing yet"))
-	}
-	return stalled
-}
-
-// awaitService returns how long it takes until every lane has carried a message that is yet to be sent.
-func (s *site) awaitService() time.Duration {
-	s.Helper()
-	began := time.Now()
-	if stalled := await(func() []string { return s.stalled(began) }); len(stalled) > 0 {
-		s.Fatalf("still no service after %v: %q", patience, stalled)
-	}
-	return time.Since(began).Round(100 * time.Millisecond)
-}
-
-// finish stops the senders, lets the queues drain, and returns the history. It reports
-// whether every send has had its receipt.
-func (s *site) finish() ([]Event, bool) {
-	rig.Check(s, s.stopSending())
-	history := func() ([]Event, bool) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return slices.Clip(s.history), s.finished
-	}
-	await(func() []string {
-		if _, finished := history(); !finished {
-			return []string{"receipts"}
-		}
-		return nil
-	})
-	for before := -1; ; time.Sleep(3 * time.Second) { // longer than the first waits before a redelivery
-		events, finished := history()
-		if len(events) == before {
-			return events, finished
-		}
-		before = len(events)
 	}
 }
