@@ -1,6 +1,9 @@
 package queue
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // UseClock has the Engine read the time from clock, unless that is nil. Call it before Run.
 func (e *Engine) UseClock(clock func() time.Time) {
@@ -37,4 +40,25 @@ func (e *Engine) followStep(step int64) {
 		}
 	}
 	e.marks.sweepAt += step
+	if step < 0 {
+		e.capRedeliveryWaits()
+	}
+}
+
+// capRedeliveryWaits brings forward the rejected messages that a clock which was ahead has put off
+// for too long. Their waits are stored as dates, and so is any delay, but only those have had a delivery.
+func (e *Engine) capRedeliveryWaits() {
+	latest := e.now + slices.Max(e.settings.Redelivery).Milliseconds()
+	var late []*entry
+	e.aside.Ascend(func(m *entry) bool {
+		if m.deliveries > 0 && m.due > latest {
+			late = append(late, m)
+		}
+		return true
+	})
+	for _, m := range late {
+		e.lift(m)
+		m.due = latest
+		e.place(m)
+	}
 }

@@ -200,6 +200,7 @@ func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
 			}
 			e.turn.spent += len(request.Tags) / 4
 		}
+		e.confirmOwnership()
 		e.then(done)
 		e.flush(e.clients[client])
 	})

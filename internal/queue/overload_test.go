@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -216,6 +217,34 @@ func TestAResendIsKnownAfterARestartWithTheClockSet(t *testing.T) {
 			y.sleep(time.Hour)
 			if y.store.count(markPrefix) != 0 {
 				y.Errorf("after a step of %v the mark has outlived the window", step)
+			}
+		})
+	}
+}
+
+func TestARejectedMessageComesAgainInTimeThoughTheClockIsSetBack(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		inYard(t, func(y *yard) {
+			var ahead atomic.Int64
+			ahead.Store(int64(48 * time.Hour))
+			y.stop()
+			y.wall = func() time.Time { return wallclock.Stepped(time.Now(), time.Duration(ahead.Load())) }
+			y.open()
+			y.send("queue:q", nil)
+			y.send("queue:q", &wire.Content{Delay: uint64((72 * time.Hour).Milliseconds())})
+			tag := y.grant("queue:q", 1, "", 1)[0].Id
+			y.Settle(self, &wire.Settle{Subscription: 1, Outcome: wire.Outcome_OUTCOME_REJECT, Tags: []uint64{tag}}, func() {})
+			synctest.Wait()
+			if restart {
+				y.stop()
+				ahead.Store(0)
+				y.open()
+			}
+			ahead.Store(0)
+			y.sleep(2 * time.Hour)
+			// The sender's delay is a date, and is still days away.
+			if got := y.grant("queue:q", 2, "", 10); len(got) != 1 || got[0].Deliveries != 2 {
+				y.Errorf("with restart %v, two hours later the consumer gets %v", restart, got)
 			}
 		})
 	}

@@ -158,6 +158,7 @@ func (e *Engine) Delete(query Query) { e.empty(query, true) }
 
 func (e *Engine) empty(query Query, destroy bool) {
 	e.answer(query, func(page *wire.QueuePage) *wire.Failure {
+		e.confirmOwnership()
 		q := e.find(query.Queue)
 		switch {
 		case q == nil:
@@ -183,6 +184,7 @@ func (e *Engine) empty(query Query, destroy bool) {
 // Those whose origin has gone for good, or that a consumer holds, stay.
 func (e *Engine) Replay(query Query) {
 	e.answer(query, func(page *wire.QueuePage) (failure *wire.Failure) {
+		e.confirmOwnership()
 		all := query.Queue == "" || query.Queue == name.DeadLetters
 		page.Cursor = e.walk(e.queues[name.DeadLetters], query, func(dead *entry, m *Message) bool {
 			if dead.leased() || !all && m.Origin != query.Queue {

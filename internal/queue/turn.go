@@ -11,6 +11,7 @@ type turn struct {
 	writes    []Write
 	envelopes []Write // set apart, since a store is quickest with keys in order
 	sync      bool
+	fence     bool // it must be committed even if it writes nothing
 	changed   []*page
 	destroyed map[string]bool // queues that the store still has
 	recounted map[*queue]bool // those whose count of missed messages has changed
@@ -72,6 +73,11 @@ func (e *Engine) fail(err error) {
 	}
 }
 
+// confirmOwnership holds the turn's answers back until the partition's log has taken a commit.
+// Only a commit tells an owner that another has replaced it. Without one it would answer from its
+// outdated state that a call needs no change, and the call would never reach the true owner.
+func (e *Engine) confirmOwnership() { e.turn.fence = e.outbox != nil }
+
 // then runs an effect after the commit.
 func (e *Engine) then(effect func()) { e.turn.effects = append(e.turn.effects, effect) }
 
@@ -96,7 +102,7 @@ func (e *Engine) commit() error {
 	if t.err != nil {
 		return t.err
 	}
-	if len(t.writes) > 0 {
+	if len(t.writes) > 0 || t.fence {
 		began := time.Now()
 		t.writes = append(t.writes, Write{Key: []byte(counterKey), Value: numberKey("", e.counter)})
 		if err := e.store.Commit(t.writes, t.sync); err != nil {

@@ -26,7 +26,9 @@ func simulate(seed uint64, r *recorder) {
 	w.senders = w.startClients("sender", senderRole, senderRole, senderRole)
 
 	w.injectFaults()
-	w.synchronizeClocks()
+	for _, g := range w.gateways {
+		g.clock.correct()
+	}
 	w.awaitService()
 	w.stopSending()
 	w.drain()
@@ -49,14 +51,6 @@ func eventually(condition func() bool) bool {
 
 func (w *world) clientsHaveStarted() bool {
 	return !slices.ContainsFunc(w.clients(), func(c *client) bool { return !c.started.Load() })
-}
-
-func (w *world) synchronizeClocks() {
-	var clocks []*wallClock
-	for _, g := range w.gateways {
-		clocks = append(clocks, &g.clock)
-	}
-	synchronize(clocks)
 }
 
 // awaitService fails the run unless every sender gets a new message kept by
