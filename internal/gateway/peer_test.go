@@ -76,13 +76,15 @@ func (n *neighbour) say(frames []byte) {
 func (n *neighbour) heard(want wire.Kind, last proto.Message) (count int) {
 	synctest.Wait()
 	splitter := wire.Splitter{Limit: 1 << 20}
-	n.check(splitter.Feed(n.trunk.Take(), func(kind wire.Kind, payload []byte) error {
-		if kind != want {
-			return nil
-		}
-		count++
-		return wire.Decode(payload, last)
-	}))
+	for n.trunk.Queued() > 0 {
+		n.check(splitter.Feed(n.trunk.Take(), func(kind wire.Kind, payload []byte) error {
+			if kind != want {
+				return nil
+			}
+			count++
+			return wire.Decode(payload, last)
+		}))
+	}
 	return count
 }
 

@@ -1,11 +1,11 @@
 package queue
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/mooring/mooring/internal/name"
 )
-
-// queueBudget is one queue's share of a turn, so that a long search holds up no other.
-const queueBudget = turnBudget / 4
 
 // A group is the consumers of one queue that want the same messages: all those without a
 // selector, or all those with the same one. A queue's groups take turns, as do the
@@ -46,25 +46,43 @@ func (e *Engine) schedule(c *consumer) {
 	}
 }
 
-// dispatch is a turn's last step before the commit.
+// dispatch is a turn's last step before the commit. It serves the queues that this turn has
+// stirred, the smallest first, and then those that earlier turns have left work in. So a
+// queue with little to do is not kept waiting behind many that have much.
 func (e *Engine) dispatch() {
 	// A turn may hand out as much more as it took in, or busy senders would starve their consumers.
 	// A purge counts as taken in too, and is no reason to read a whole backlog.
-	tookIn := min(e.turn.spent, turnBudget)
-	limit := e.turn.spent + tookIn + 2*queueBudget
+	tookIn := min(e.turn.spent, e.turnBudget())
+	share := e.queueBudget() + tookIn
 	e.resumeBlocked()
-	for n := len(e.stirred); n > 0 && e.turn.spent < limit; n-- {
+
+	limit := e.turn.spent + share + e.queueBudget()
+	slices.SortStableFunc(e.stirred, func(a, b *queue) int { return cmp.Compare(a.size.bytes, b.size.bytes) })
+	earlier := len(e.unfinished)
+	for n := len(e.stirred); n > 0; n-- {
 		q := e.stirred[0]
 		e.stirred[0], e.stirred = nil, e.stirred[1:]
-		if e.serve(q, queueBudget+tookIn) {
-			e.stirred = append(e.stirred, q)
-			continue
-		}
 		q.stirred = false
+		e.visit(q, min(share, limit-e.turn.spent))
+	}
+	limit = max(limit, e.turn.spent+e.queueBudget()) // The unfinished ones always get some of the turn.
+	for ; earlier > 0 && e.turn.spent < limit; earlier-- {
+		q := e.unfinished[0]
+		e.unfinished[0], e.unfinished = nil, e.unfinished[1:]
+		q.unfinished = false
+		e.visit(q, share)
+	}
+}
+
+// visit serves q within a budget, and lists it among the unfinished queues if work is left.
+func (e *Engine) visit(q *queue, budget int) {
+	switch more := e.serve(q, budget); {
+	case more && !q.unfinished:
+		q.unfinished = true
+		e.unfinished = append(e.unfinished, q)
+	case isMailbox(q.name) && q.size.messages == 0 && len(q.consumers) == 0 && e.queues[q.name] == q:
 		// The store will have the mailbox before anyone looks for it, since the commit comes next.
-		if isMailbox(q.name) && q.size.messages == 0 && len(q.consumers) == 0 && e.queues[q.name] == q {
-			delete(e.queues, q.name)
-		}
+		delete(e.queues, q.name)
 	}
 }
 

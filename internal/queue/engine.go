@@ -21,10 +21,6 @@ import (
 	"github.com/mooring/mooring/internal/await"
 )
 
-// turnBudget bounds each kind of work in one turn, so that no call waits long.
-// Its unit is about the work of keeping or delivering one small message.
-const turnBudget = 2048
-
 // Past maxNotes that wait for the store, Note waits for room. If the store then does
 // nothing for notePatience, further notes are dropped, since their caller must go on.
 const (
@@ -47,6 +43,7 @@ type Engine struct {
 	clock    func() time.Time
 	calls    *await.Inbox
 	notes    *await.Budget
+	pace     pace
 
 	// The rest belongs to Run.
 	now       int64     // Unix milliseconds, fixed for a turn
@@ -65,7 +62,9 @@ type Engine struct {
 	queues  map[string]*queue // all but the empty, unused mailboxes
 	counted int               // those that count against MaxQueues
 	topics  map[string][]*queue
-	stirred []*queue // those that may have something to deliver
+
+	stirred    []*queue // those that may have something new to deliver
+	unfinished []*queue // those that had more than their share of a turn to do
 
 	reviews         map[*rotation[consumer]]bool // blocked consumers whose obstacle may have gone
 	accounts        map[string]*account          // by token name
@@ -101,10 +100,12 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 		ready: newLine(), aside: newLine(), alarms: btree.NewG(32, ringsBefore),
 		clients: make(map[string]*client), sole: make(map[string]*client), marks: marks{cache: make(map[series]*mark)},
 	}
+	e.pace.budget.Store(maxBudget)
 	if err := e.load(); err != nil {
 		return nil, fmt.Errorf("the store cannot be read: %w; restore it from a back-up", err)
 	}
-	return e, e.commit()
+	_, err := e.commit()
+	return e, err
 }
 
 // Run works until ctx ends, or the store fails. Memory is then ahead of the
@@ -119,24 +120,35 @@ func (e *Engine) Run(ctx context.Context) error {
 	defer alarm.Stop()
 	e.linger.timer = time.NewTimer(0)
 	for e.awaitWork(ctx, alarm.C) {
-		e.readClock()
-		e.sweepMarks()
-		e.endGraces()
-		e.ringAlarms()
-		for n := 0; n == 0 || n+e.turn.spent < turnBudget; n++ {
-			call := e.nextCall(n)
-			if call == nil {
-				break
-			}
-			call()
-		}
-		e.dispatch()
-		if err := e.commit(); err != nil {
+		if err := e.takeTurn(); err != nil {
 			return fmt.Errorf("the store failed: %w", err)
 		}
 		alarm.Reset(min(time.UnixMilli(e.nextTurn()).Sub(e.clock()), sweepEvery)) // the clock may be set meanwhile
 	}
 	return nil
+}
+
+// takeTurn does the work that is due and makes the calls that wait, within the budget, and commits it all.
+func (e *Engine) takeTurn() error {
+	began := time.Now()
+	e.linger.waited = 0
+	e.readClock()
+	e.sweepMarks()
+	e.endGraces()
+	e.ringAlarms()
+	calls := 0
+	for ; calls == 0 || calls+e.turn.spent < e.turnBudget(); calls++ {
+		call := e.nextCall(calls)
+		if call == nil {
+			break
+		}
+		call()
+	}
+	e.dispatch()
+	done := calls + e.turn.spent
+	committing, err := e.commit()
+	e.pace.learn(done, time.Since(began)-e.linger.waited-committing, committing)
+	return err
 }
 
 // awaitWork returns false once ctx has ended and no call is left.
@@ -155,7 +167,7 @@ func (e *Engine) awaitWork(ctx context.Context, alarm <-chan time.Time) bool {
 
 // nextTurn returns when there is work even without a call.
 func (e *Engine) nextTurn() int64 {
-	if len(e.stirred) > 0 || len(e.reviews) > 0 {
+	if len(e.stirred) > 0 || len(e.unfinished) > 0 || len(e.reviews) > 0 {
 		return 0
 	}
 	next := e.marks.sweepAt
@@ -175,7 +187,7 @@ func (e *Engine) do(call func()) { e.calls.Put(call) }
 func (e *Engine) Backlog() int { return e.calls.Len() }
 
 // Depth returns how many unanswered calls keep the Engine busy: one turn at work, and the next waiting.
-func (e *Engine) Depth() int { return turnBudget }
+func (e *Engine) Depth() int { return e.turnBudget() }
 
 // Partitions returns over how many Engines the queues are spread.
 func (e *Engine) Partitions() int { return 1 }

@@ -19,7 +19,7 @@ func inYard(t *testing.T, test func(*yard)) {
 
 func TestASelectorLooksAtEachMessageOnce(t *testing.T) {
 	inYard(t, func(y *yard) {
-		const backlog = 3 * turnBudget
+		const backlog = 3 * maxBudget
 		for range backlog {
 			y.send("queue:q", colored("green"))
 		}

@@ -220,7 +220,7 @@ func (e *Engine) lift(m *entry) {
 
 // ringAlarms ends the delays and the lives that are over.
 func (e *Engine) ringAlarms() {
-	for range queueBudget {
+	for range e.queueBudget() {
 		m, ok := e.alarms.Min()
 		switch {
 		case !ok || m.alarm() > e.now:

@@ -9,9 +9,10 @@ const maxLinger = 4 * time.Millisecond
 // in a burst, and if its first few had a commit to themselves, the rest would wait
 // for two. It lasts at most as long as that second commit would.
 type linger struct {
-	calls int // that the turn expects
-	until time.Time
-	timer *time.Timer
+	calls  int // that the turn expects
+	until  time.Time
+	timer  *time.Timer
+	waited time.Duration // in this turn
 }
 
 func (l *linger) expect(calls int, commit time.Duration) {
@@ -27,12 +28,16 @@ func (e *Engine) nextCall(n int) func() {
 	if n >= l.calls || !e.turn.sync {
 		return nil
 	}
-	wait := time.Until(l.until)
+	began := time.Now()
+	wait := l.until.Sub(began)
 	if wait <= 0 {
 		return nil
 	}
 	l.timer.Reset(wait)
-	defer l.timer.Stop()
+	defer func() {
+		l.timer.Stop()
+		l.waited += time.Since(began)
+	}()
 	for e.calls.Len() == 0 {
 		select {
 		case <-e.calls.Ready:

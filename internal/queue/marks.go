@@ -113,7 +113,7 @@ func (e *Engine) sweepMarks() {
 	if e.now < e.marks.sweepAt {
 		return
 	}
-	start, budget := e.marks.swept, turnBudget
+	start, budget := e.marks.swept, e.turnBudget()
 	e.marks = marks{cache: make(map[series]*mark), sweepAt: e.now + sweepEvery.Milliseconds()}
 	e.fail(e.store.Scan([]byte(markPrefix), start, func(key, value []byte) bool {
 		budget--

@@ -125,7 +125,7 @@ func (e *Engine) walk(q *queue, query Query, visit func(*entry, *Message) bool) 
 	if c := query.Cursor; len(c) == 17 {
 		from.priority, from.number, last = c[0], binary.BigEndian.Uint64(c[1:]), binary.BigEndian.Uint64(c[9:])
 	}
-	for limit, more := e.turn.spent+queueBudget, true; more && e.turn.spent < limit; {
+	for limit, more := e.turn.spent+e.queueBudget(), true; more && e.turn.spent < limit; {
 		kept := e.next(from)
 		if kept == nil {
 			return nil
@@ -168,7 +168,7 @@ func (e *Engine) empty(query Query, destroy bool) {
 		case destroy && q.inUse():
 			return wire.Fail(wire.Code_CODE_BUSY, "%q has a consumer; close that first, or purge instead", q.name)
 		}
-		page.Count = uint64(e.purge(q, 8*turnBudget))
+		page.Count = uint64(e.purge(q, int64(8*e.turnBudget())))
 		if q.size.messages > 0 {
 			page.Cursor = []byte{0}
 		} else if destroy && q.name != name.DeadLetters {

@@ -28,10 +28,11 @@ type queue struct {
 	filters   *filters        // the selectors of the others, or nil
 	active    rotation[group] // the groups that may have something to get
 
-	stirred  bool
-	declared bool // by its own name, in the settings
-	isolated bool // see overflow.go
-	halfFull bool
+	stirred    bool
+	unfinished bool // listed in Engine.unfinished
+	declared   bool // by its own name, in the settings
+	isolated   bool // see overflow.go
+	halfFull   bool
 }
 
 // maxTemporary keeps one Agent from using up MaxQueues.

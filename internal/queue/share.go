@@ -83,7 +83,7 @@ func (e *Engine) yield(q *queue, heir int, page *wire.QueuePage) *wire.Failure {
 	e.follow(q, nil)
 	e.save(q)
 	var letter record.Letter
-	for work := 0; q.size.messages > 0 && work < queueBudget; {
+	for work := 0; q.size.messages > 0 && work < e.queueBudget(); {
 		kept := e.next(entry{queue: q, priority: priorities})
 		envelope := appendFields(e.read(kept), &wire.Envelope{Deliveries: kept.deliveries})
 		letter.Parcels = append(letter.Parcels, &record.Parcel{Envelope: envelope, Errand: record.Errand_ERRAND_MOVE, Queue: q.name})

@@ -18,7 +18,7 @@ type turn struct {
 	effects   []func()
 	told      []*client
 	sends     int    // of clients, who may soon have more
-	spent     int    // of turnBudget
+	spent     int    // of the budget
 	reread    int    // bytes of pages that it rewrites
 	room      *error // the store's answer, once asked
 	err       error  // the first failure to read
@@ -30,7 +30,7 @@ func newTurn() turn {
 
 // next returns an empty turn in the memory of t, unless that was an outsize one.
 func (t *turn) next() turn {
-	if cap(t.writes) > 8*turnBudget {
+	if cap(t.writes) > 8*maxBudget {
 		return newTurn()
 	}
 	clear(t.destroyed)
@@ -89,7 +89,8 @@ func (e *Engine) flush(c *client) {
 	}
 }
 
-func (e *Engine) commit() error {
+// commit ends a turn, and returns how long the store took over it.
+func (e *Engine) commit() (took time.Duration, _ error) {
 	t := &e.turn
 	for _, p := range t.changed {
 		e.writePage(p)
@@ -100,15 +101,15 @@ func (e *Engine) commit() error {
 	t.writes = append(t.writes, t.envelopes...)
 	e.writeMarks()
 	if t.err != nil {
-		return t.err
+		return 0, t.err
 	}
 	if len(t.writes) > 0 || t.fence {
 		began := time.Now()
 		t.writes = append(t.writes, Write{Key: []byte(counterKey), Value: numberKey("", e.counter)})
 		if err := e.store.Commit(t.writes, t.sync); err != nil {
-			return err
+			return 0, err
 		}
-		took := time.Since(began)
+		took = time.Since(began)
 		e.metrics.commits.Observe(took.Seconds())
 		e.linger.expect(t.sends+e.calls.Len(), took)
 	}
@@ -123,5 +124,5 @@ func (e *Engine) commit() error {
 	}
 	e.cache.age()
 	e.turn = t.next()
-	return nil
+	return took, nil
 }

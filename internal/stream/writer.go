@@ -49,14 +49,20 @@ func NewWriter(conn *Conn, stall time.Duration, owner Owner) *Writer {
 // start, it calls ready, which must not block, and its owner is to call Take.
 func NewHandover(ready func()) *Writer { return &Writer{ready: ready} }
 
-// Take empties a handover.
+// handoverSize is the most that a handover puts in one buffer, unless a single frame is larger.
+// A buffer that grew without end would be moved again and again, by callers that must not be held up.
+const handoverSize = 256 << 10
+
+// Take returns a handover's oldest buffer, which ends with a whole frame. If there is another, it calls ready.
 func (w *Writer) Take() []byte {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	buf := w.buf
-	w.buf = nil
-	w.queued.Store(0)
+	buf := w.next()
+	w.queued.Add(-int64(len(buf)))
 	w.begun.Add(int64(len(buf)))
+	if !w.empty() {
+		w.ready()
+	}
 	return buf
 }
 
@@ -84,6 +90,8 @@ func (w *Writer) append(size int, encode func([]byte) []byte) {
 	}
 	const margin = 128
 	switch need := len(w.buf) + size + margin; {
+	case w.ready != nil && need > handoverSize && len(w.buf) > 0:
+		w.filled, w.buf = append(w.filled, w.buf), nil
 	case need <= min(cap(w.buf), largeWrite) || w.ready != nil:
 	case need > largeWrite && len(w.buf) > 0:
 		w.filled, w.buf = append(w.filled, w.buf), Borrow(max(size+margin, largeRead))

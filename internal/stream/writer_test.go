@@ -101,6 +101,27 @@ func TestAFirstFrameTakesABufferNearItsOwnSize(t *testing.T) {
 	}
 }
 
+func TestAHandoverGivesALongQueueInPartsOfWholeFrames(t *testing.T) {
+	const frames, size = 40, 100_000
+	var ready bool
+	w := NewHandover(func() { ready = true })
+	for n := range frames {
+		w.Send(size, func(b []byte) []byte { return append(b, bytes.Repeat([]byte{byte(n)}, size)...) })
+	}
+	taken := 0
+	for ready {
+		ready = false
+		part := w.Take()
+		if len(part) > handoverSize || len(part)%size != 0 || int(part[0]) != taken {
+			t.Fatalf("after %d frames come %d bytes, from frame %d on", taken, len(part), part[0])
+		}
+		taken += len(part) / size
+	}
+	if taken != frames || w.Queued() != 0 {
+		t.Errorf("%d frames were taken, and %d bytes are left", taken, w.Queued())
+	}
+}
+
 func TestAnAbandonedWriterSendsOnlyItsLastWords(t *testing.T) {
 	w := NewHandover(func() {})
 	w.Append(func(b []byte) []byte { return append(b, make([]byte, 1<<20)...) })

@@ -1,0 +1,73 @@
+package queue
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+func TestTheBudgetSettlesAtWhatATurnHasTimeFor(t *testing.T) {
+	for _, c := range []struct {
+		what         string
+		unit, commit time.Duration
+		least, most  int
+	}{
+		{"cheap work", 100 * time.Nanosecond, 0, maxBudget, maxBudget},
+		{"dear work", 4 * time.Microsecond, 0, 200, 300},
+		{"dear work on a slow disk", 4 * time.Microsecond, 10 * time.Millisecond, maxBudget, maxBudget},
+		{"a machine that hardly runs", time.Second, 0, minBudget, minBudget},
+	} {
+		for _, start := range []int64{minBudget, maxBudget} {
+			var p pace
+			p.budget.Store(start)
+			for range 100 {
+				full := p.budget.Load()
+				p.learn(int(full), time.Duration(full)*c.unit, c.commit)
+				p.learn(1, time.Second, 0) // A turn that did little says nothing of the budget.
+			}
+			if budget := int(p.budget.Load()); budget < c.least || budget > c.most {
+				t.Errorf("%s: from %d the budget went to %d, want %d to %d", c.what, start, budget, c.least, c.most)
+			}
+		}
+	}
+}
+
+func TestASmallDeliveryDoesNotWaitBehindManyLargeOnes(t *testing.T) {
+	inYard(t, func(y *yard) {
+		const subscriptions = 200
+		y.declareSubscriptions(subscriptions, "topic:t")
+		var order []string
+		y.Join(Joining{Client: "b/~2", Sink: func(encoded []byte) {
+			var e wire.Envelope
+			if err := proto.Unmarshal(encoded, &e); err != nil {
+				y.Error(err)
+			}
+			order = append(order, e.To)
+		}})
+		subscribe := func(id int, to string) {
+			y.Subscribe("b/~2", &wire.Subscribe{Id: uint64(id), To: to, Kept: wire.MaxPrefetch}, nil, func(*wire.Answer) {})
+		}
+		for n := range subscriptions {
+			subscribe(n+1, fmt.Sprint("durable:a:", n))
+		}
+		subscribe(subscriptions+1, "queue:small")
+		synctest.Wait()
+
+		large, _ := proto.Marshal(&wire.Content{Body: make([]byte, 250<<10)})
+		first, _ := NewMessage("a", "topic:t", wire.MessageID(1, 1), large, time.Now())
+		second, _ := NewMessage("a", "queue:small", wire.MessageID(1, 2), nil, time.Now())
+		y.Keep(&Batch{Messages: []*Message{first}}, func(*wire.Failure) {
+			y.Keep(&Batch{Messages: []*Message{second}}, func(*wire.Failure) {})
+		})
+		synctest.Wait()
+		if place := slices.Index(order, "queue:small"); len(order) != subscriptions+1 || place < 0 || place > subscriptions/4 {
+			y.Errorf("the small message is number %d of %d deliveries", place+1, len(order))
+		}
+	})
+}
