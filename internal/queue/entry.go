@@ -82,7 +82,7 @@ func (m *entry) isReady() bool          { return !m.leased() && m.due == 0 }
 func (m *entry) expired(now int64) bool { return m.expires != 0 && m.expires <= now }
 
 // work returns how much of a turn's budget it takes to write, read or send m.
-func (m *entry) work() int { return 1 + int(m.size)/(4<<10) }
+func (m *entry) work() int { return 1 + int(m.size)/(1<<10) }
 
 // A line holds entries in the order of delivery, queue by queue.
 type line struct {
