@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/fastwire"
+	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/token"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -104,4 +106,13 @@ func (a *Agent) onCredit(l *link, credit *wire.Credit) {
 		}
 		a.wake()
 	}
+}
+
+// checkReplyTo refuses a notification that the gateway would drop, since that has no answer to tell of it.
+func (a *Agent) checkReplyTo(m *Message) error {
+	if m == nil || m.ReplyTo == "" {
+		return nil
+	}
+	claims := a.token.Load().Claims
+	return errorOf(token.CheckReplyTo(claims, name.Instance(claims.Name, a.instance), m.ReplyTo))
 }

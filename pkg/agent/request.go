@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -80,18 +79,10 @@ func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, e
 
 // prepare refuses here what the gateway would refuse, and encodes the rest.
 func (a *Agent) prepare(to string, m *Message) ([]byte, error) {
-	if err := cmp.Or(a.checkDestination(to), a.checkReplyTo(m)); err != nil {
+	if err := a.checkDestination(to); err != nil {
 		return nil, err
 	}
 	return m.encode()
-}
-
-func (a *Agent) checkReplyTo(m *Message) error {
-	if m == nil || m.ReplyTo == "" {
-		return nil
-	}
-	claims := a.token.Load().Claims
-	return errorOf(token.CheckReplyTo(claims, name.Instance(claims.Name, a.instance), m.ReplyTo))
 }
 
 func (a *Agent) checkDestination(to string) error {

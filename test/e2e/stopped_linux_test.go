@@ -29,6 +29,8 @@ func TestAStoppedAgentCostsBoundedMemoryAndHoldsUpNobody(t *testing.T) {
 		if errors.Is(a.Notify(short, "stopped", m), agent.ErrTimeout) {
 			waits++
 		}
+		cancel()
+		short, cancel = context.WithTimeout(ctx, time.Millisecond)
 		_, _ = a.Request(short, "stopped", m)
 		cancel()
 		_, err := a.Request(ctx, "well", nil)
