@@ -115,9 +115,10 @@ func TestOneLinkCannotFillAClusterWithCallsThatGoToEveryPartition(t *testing.T) 
 			b.gateway.queues = sixteenPartitions{b.gateway.queues}
 			greedy := b.register(&wire.Claims{Name: "greedy"})
 			synctest.Wait()
+			before := b.gateway.queues.Backlog() // The link's arrival may have missed the turn that stalled.
 			go pour(greedy, kind, payload)
 			time.Sleep(time.Second)
-			if waiting := b.gateway.queues.Backlog(); waiting < callAllowance || waiting > maxOtherCalls/16 {
+			if waiting := b.gateway.queues.Backlog() - before; waiting < callAllowance || waiting > maxOtherCalls/16 {
 				b.Errorf("frames of kind %d have left %d calls waiting", kind, waiting)
 			}
 		}, withStalledStore)
