@@ -132,7 +132,8 @@ func (q *Queues) place() {
 		}
 	}
 	before := q.self.standing
-	if q.self.standing = q.standing(able); !sameStanding(before, q.self.standing) {
+	q.self.standing = q.standing(able)
+	if !sameStanding(before, q.self.standing) {
 		q.announce()
 	}
 	q.steer(fit)

@@ -46,7 +46,8 @@ func (e *Engine) followStep(step int64) {
 }
 
 // capRedeliveryWaits brings forward the rejected messages that a clock which was ahead has put off
-// for too long. Their waits are stored as dates, and so is any delay, but only those have had a delivery.
+// for too long. A sender's delay is stored in the same field and must stay as it is. A rejected
+// message is told apart by having had a delivery.
 func (e *Engine) capRedeliveryWaits() {
 	latest := e.now + slices.Max(e.settings.Redelivery).Milliseconds()
 	var late []*entry

@@ -48,8 +48,8 @@ type Engine struct {
 	// The rest belongs to Run.
 	now       int64     // Unix milliseconds, fixed for a turn
 	reading   time.Time // that it was taken from
-	uptime    int64     // milliseconds for which Engines have run on this store, likewise
-	upSince   time.Time // when that would have been 0
+	uptime    int64     // milliseconds for which Engines have run on this store, fixed for a turn
+	upSince   time.Time // when the uptime would have been 0
 	counter   uint64    // the last number given to a queue, a message or a delivery
 	turn      turn
 	linger    linger
@@ -68,7 +68,7 @@ type Engine struct {
 
 	reviews         map[*rotation[consumer]]bool // blocked consumers whose obstacle may have gone
 	accounts        map[string]*account          // by token name
-	largestIsolated *queue                       // of those that have lately been sent a message
+	largestIsolated *queue                       // the largest isolated subscription among those that have lately been sent a message
 
 	selectors int      // bytes in those of the feeds
 	listing   []string // the queues' names, sorted once for all the pages of a list
@@ -116,6 +116,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	// The uptime starts above 0, which stands for a mark that has none.
 	e.upSince = time.Now().Add(-time.Duration(e.uptime+1) * time.Millisecond)
 	e.cutAll()
+	e.capRedeliveryWaits() // The clock may have been set back since the last run.
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
 	e.linger.timer = time.NewTimer(0)
@@ -186,7 +187,7 @@ func (e *Engine) do(call func()) { e.calls.Put(call) }
 // Backlog returns how many calls are waiting for their turn.
 func (e *Engine) Backlog() int { return e.calls.Len() }
 
-// Depth returns how many unanswered calls keep the Engine busy: one turn at work, and the next waiting.
+// Depth returns how many unanswered calls keep the Engine busy, which is one turn's budget.
 func (e *Engine) Depth() int { return e.turnBudget() }
 
 // Partitions returns over how many Engines the queues are spread.

@@ -54,7 +54,6 @@ func (e *Engine) load() error {
 // can come back, however long the load took.
 func (e *Engine) cutAll() {
 	e.readClock()
-	e.capRedeliveryWaits()
 	for _, c := range e.clients {
 		e.sole[name.Base(c.name)] = c
 		e.cut(c)

@@ -22,7 +22,8 @@ type pace struct {
 	budget atomic.Int64 // Depth reads it from other goroutines.
 }
 
-// learn is told how much a turn did, and how long that and its commit took.
+// learn adjusts the budget after a turn. It is given the units that the turn did, the time
+// that they took, and the time that the commit took.
 func (p *pace) learn(done int, working, committing time.Duration) {
 	budget, allowed := p.budget.Load(), max(shortTurn, committing)
 	switch {
