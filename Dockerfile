@@ -7,7 +7,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG VERSION
-RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -X github.com/mooring/mooring/internal/cli.release=${VERSION}" -o /out/ ./cmd/... && mkdir /empty
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -X github.com/mooring/mooring/internal/app/cli.release=${VERSION}" -o /out/ ./cmd/... && mkdir /empty
 
 FROM scratch
 COPY --from=build /out/ /usr/local/bin/

@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -47,16 +47,16 @@ func (a abuse) settings(scale float64) []string {
 	return []string{fmt.Sprintf("--%s=%d", a.limit, scaled(int(a.usual), scale))}
 }
 
-func noise(size int) []byte {
+func randomBytes(size int) []byte {
 	body := make([]byte, size)
 	rand.Read(body)
 	return body
 }
 
-func plainMessage(int) *agent.Message { return &agent.Message{Body: noise(payloadSize)} }
+func plainMessage(int) *agent.Message { return &agent.Message{Body: randomBytes(payloadSize)} }
 
 func forDevice(n int) *agent.Message {
-	return &agent.Message{Body: noise(payloadSize), Properties: map[string]any{"dev": n}}
+	return &agent.Message{Body: randomBytes(payloadSize), Properties: map[string]any{"dev": n}}
 }
 
 // dueTogether has 200,000 delayed messages fall due at one moment, for 500 consumers with a selector each.
@@ -104,7 +104,7 @@ func singleThreadedWorker(a *abuser) func() figures {
 	const queues, size = 10, 100_000
 	jobs, sender := a.scaled(1000), a.connect(&wire.Claims{Name: "sender"})
 	for q := range queues {
-		a.send(sender, named(mooringQueue, q), jobs, func(int) *agent.Message { return &agent.Message{Body: noise(size)} })
+		a.send(sender, named(mooringQueue, q), jobs, func(int) *agent.Message { return &agent.Message{Body: randomBytes(size)} })
 	}
 	conn, err := net.Dial("tcp", a.At.STOMP)
 	check(err)
@@ -211,7 +211,7 @@ func widePublishes(a *abuser) func() figures {
 	return func() figures {
 		publishes := 0
 		for began := time.Now(); time.Since(began) < a.Length; {
-			a.send(sender, mooringTopic, 1, func(int) *agent.Message { return &agent.Message{Body: noise(250 << 10)} })
+			a.send(sender, mooringTopic, 1, func(int) *agent.Message { return &agent.Message{Body: randomBytes(250 << 10)} })
 			publishes++
 			a.awaitReceived(publishes * subscriptions)
 		}

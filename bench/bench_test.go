@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 func TestMain(m *testing.M) {

@@ -12,7 +12,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 
-	"github.com/mooring/mooring/internal/cli"
+	"github.com/mooring/mooring/internal/app/cli"
 )
 
 // roleVariable turns this program into part of a crowd, into an abuser, or into one of Mooring's

@@ -9,8 +9,8 @@ import (
 	mathrand "math/rand/v2"
 	"time"
 
-	"github.com/mooring/mooring/internal/seal"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/noise"
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -27,7 +27,7 @@ func (r *round) startSessions(ctx context.Context, each int, found figures) (pro
 	}
 	server := processes{login}
 	all, err := r.dial(ctx, at.Login, func(ctx context.Context, s *source, i int) error {
-		t := &terminals{open: make(map[uint64]*seal.Channel)}
+		t := &terminals{open: make(map[uint64]*noise.Channel)}
 		s.pinger = t
 		for first := 0; first < each && ctx.Err() == nil; first += volley {
 			if err := t.logIn(s, m.key, i*each+first, min(volley, each-first)); err != nil {
@@ -53,13 +53,13 @@ func (r *round) startSessions(ctx context.Context, each int, found figures) (pro
 type terminals struct {
 	all  []terminal
 	next int
-	open map[uint64]*seal.Channel // those that await an answer
+	open map[uint64]*noise.Channel // those that await an answer
 	echo wire.Echo
 }
 
 type terminal struct {
 	id      uint64
-	channel *seal.Channel
+	channel *noise.Channel
 }
 
 // beat promises only to be back within the hour, so that the first to log in need not beat while the others do.
@@ -70,16 +70,16 @@ var beat = &wire.Pulse{
 
 // logIn adds n sessions, each with a token of its own, and confirms them with a heartbeat.
 func (t *terminals) logIn(s *source, key *token.Key, first, n int) error {
-	initiators := make(map[uint64]*seal.Initiator)
+	initiators := make(map[uint64]*noise.Initiator)
 	var requests [][]byte
 	for i := range n {
 		tok, err := key.Issue(&wire.Claims{Name: named("terminal", first+i)}, time.Now())
 		if err != nil {
 			return err
 		}
-		id, ephemeral := mathrand.Uint64(), seal.Ephemeral{}
+		id, ephemeral := mathrand.Uint64(), noise.Ephemeral{}
 		rand.Read(ephemeral[:])
-		if initiators[id], err = seal.Initiate(id, tok, ephemeral, nil); err != nil {
+		if initiators[id], err = noise.Initiate(id, tok, ephemeral, nil); err != nil {
 			return err
 		}
 		login := &wire.Login{Try: 1, Claims: tok.Public, Handshake: initiators[id].First}

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/vehicle"
+	"github.com/mooring/mooring/internal/app/vehicle"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
 )
 

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/mooring/mooring/internal/cli"
+	"github.com/mooring/mooring/internal/app/cli"
 )
 
 func main() { os.Exit(cli.Login()) }

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/protocols/gt06"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/frontend/tracker/gt06"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/server"

@@ -13,9 +13,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/mooring/mooring/internal/cluster"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 func TestAMismatchStopsTheStartWithItsRemedy(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/revocation"
+	"github.com/mooring/mooring/internal/auth/revocation"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/mooring/mooring/internal/cluster"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 type onWrite func(line string)

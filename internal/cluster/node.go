@@ -20,8 +20,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/time/rate"
 
-	"github.com/mooring/mooring/internal/await"
-	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/internal/common/name"
 )
 
 const (

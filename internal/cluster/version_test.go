@@ -15,8 +15,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/mooring/mooring/internal/cluster"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // A disguise is a dialer through which real servers announce another version, while it holds one.

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/mooring/mooring/internal/socket"
+	"github.com/mooring/mooring/internal/transport/socket"
 )
 
 // maxUnregistered bounds the connections that have yet to prove a token.

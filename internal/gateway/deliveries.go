@@ -3,8 +3,8 @@ package gateway
 import (
 	"sync"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -33,7 +33,7 @@ func (s Settings) deliveryWindow() int { return max(s.LinkBacklog/8, queue.MinWi
 
 // deliver is the link's queue.Sink.
 func (l *link) deliver(envelope []byte) {
-	var m fastwire.Live
+	var m codec.Live
 	_ = m.Parse(envelope) // The queues have encoded it.
 	d := &l.needQueueing().deliveries
 	d.mu.Lock()

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/mooring/mooring/internal/mesh/talk"
-	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/codec/meshpb"
+	"github.com/mooring/mooring/internal/common/name"
 )
 
 // exports are this gateway's outlets as its Peers know them: all but those of a
@@ -22,7 +22,7 @@ type exports struct {
 // An export is one outlet that takes its turn with others, or all those of a topic
 // that want the same. A message crosses once for these, however many they are.
 type export struct {
-	follow  *talk.Follow
+	follow  *meshpb.Follow
 	members map[*outlet]bool
 	outlets []*outlet // the members as readers may keep them; nil after one has left, until the next reader
 }
@@ -55,7 +55,7 @@ func (e *exports) add(dest string, o *outlet) {
 	}
 	e.lastID++
 	x := &export{
-		follow:  &talk.Follow{Id: e.lastID, To: dest, Selector: o.selector.String(), Group: o.group, Durable: o.durable},
+		follow:  &meshpb.Follow{Id: e.lastID, To: dest, Selector: o.selector.String(), Group: o.group, Durable: o.durable},
 		members: map[*outlet]bool{o: true},
 	}
 	if key.only != nil && o.noLocal {
@@ -77,13 +77,13 @@ func (e *exports) remove(dest string, o *outlet) {
 	if delete(x.members, o); len(x.members) == 0 {
 		delete(e.byKey, key)
 		delete(e.byID, x.follow.Id)
-		e.tell(&talk.Follow{Id: x.follow.Id})
+		e.tell(&meshpb.Follow{Id: x.follow.Id})
 	}
 }
 
-func (e *exports) tell(f *talk.Follow) {
+func (e *exports) tell(f *meshpb.Follow) {
 	for _, l := range e.peers {
-		l.send(talk.KindFollow, f)
+		l.send(meshpb.KindFollow, f)
 	}
 }
 
@@ -115,7 +115,7 @@ func (e *exports) addPeer(l *link) {
 	defer e.mu.Unlock()
 	e.peers = append(slices.Clip(e.peers), l)
 	for _, x := range e.byID {
-		l.send(talk.KindFollow, x.follow)
+		l.send(meshpb.KindFollow, x.follow)
 	}
 }
 

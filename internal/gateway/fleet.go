@@ -9,9 +9,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/presence"
-	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/fleet/presence"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

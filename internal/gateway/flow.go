@@ -1,8 +1,8 @@
 package gateway
 
 import (
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

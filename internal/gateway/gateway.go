@@ -25,12 +25,12 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/await"
-	"github.com/mooring/mooring/internal/park"
-	"github.com/mooring/mooring/internal/presence"
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/revocation"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/revocation"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/internal/fleet/presence"
+	"github.com/mooring/mooring/internal/transport/poller"
 	"github.com/mooring/mooring/pkg/route"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -66,7 +66,7 @@ type Gateway struct {
 	settings Settings
 	log      *slog.Logger
 	secure   func(net.Conn) *tls.Conn // nil without TLS
-	lot      *park.Lot                // set by Run
+	lot      *poller.Lot              // set by Run
 	metrics  *metrics
 	queues   Queues
 	fleet    *presence.Fleet // nil in a cluster
@@ -130,7 +130,7 @@ func New(options Options) (*Gateway, error) {
 func (g *Gateway) Run(ctx context.Context) error {
 	if g.settings.Park {
 		var err error
-		if g.lot, err = park.NewLot(min((runtime.GOMAXPROCS(0)+1)/2, maxPollers)); err != nil {
+		if g.lot, err = poller.NewLot(min((runtime.GOMAXPROCS(0)+1)/2, maxPollers)); err != nil {
 			return errors.Join(err, g.options.Listener.Close())
 		}
 		defer g.lot.Close()

@@ -12,8 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

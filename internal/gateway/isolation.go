@@ -5,7 +5,7 @@ import (
 	"io"
 	"net"
 
-	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

@@ -10,12 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/revocation"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/revocation"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // A severableCluster is one gateway's own queues, posing as a cluster that the test can cut off.

@@ -6,10 +6,10 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/mooring/mooring/internal/await"
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -39,13 +39,13 @@ type transaction struct {
 var tooManySteps = wire.Fail(wire.Code_CODE_TOO_LARGE, "a transaction or a settle holds at most %d steps and %d MiB; do less at once",
 	wire.MaxTransactionSteps, wire.MaxTransaction>>20)
 
-func (l *link) onKept(in *fastwire.Live) error {
+func (l *link) onKept(in *codec.Live) error {
 	m, failure := l.newMessage(in)
 	batch := &queue.Batch{Chain: string(in.To), ID: in.ID, Previous: in.Previous, Messages: []*queue.Message{m}, Refusal: failure}
 	return l.keep(batch, wire.LiveCost(len(in.Content)))
 }
 
-func (l *link) onStaged(in *fastwire.Live) error {
+func (l *link) onStaged(in *codec.Live) error {
 	if l.staged == nil {
 		l.staged = new(transaction)
 	}
@@ -78,7 +78,7 @@ func (l *link) onCommit(commit *wire.Commit) error {
 	}, tx.cost)
 }
 
-func (l *link) newMessage(in *fastwire.Live) (*queue.Message, *wire.Failure) {
+func (l *link) newMessage(in *codec.Live) (*queue.Message, *wire.Failure) {
 	to := string(in.To)
 	if failure := l.checkSend(to); failure != nil {
 		return nil, failure

@@ -12,11 +12,11 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/park"
-	"github.com/mooring/mooring/internal/stream"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/transport/poller"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -25,7 +25,7 @@ type link struct {
 	g        *Gateway
 	socket   net.Conn     // below TLS
 	conn     *stream.Conn // nil unless it is an Agent's
-	spot     *park.Spot   // nil if it cannot be parked
+	spot     *poller.Spot // nil if it cannot be parked
 	out      *stream.Writer
 	claims   *wire.Claims
 	instance uint64
@@ -182,7 +182,7 @@ func (l *link) queue(kind wire.Kind, payload proto.Message) {
 	l.append(0, func(b []byte) []byte { return wire.AppendFrame(b, kind, payload) })
 }
 
-func (l *link) queueLive(kind wire.Kind, m *fastwire.Live) {
+func (l *link) queueLive(kind wire.Kind, m *codec.Live) {
 	l.append(len(m.Content), func(b []byte) []byte { return m.Append(b, kind) })
 }
 

@@ -14,10 +14,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/stream"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -163,7 +163,7 @@ func TestTheGatewayStampsTheSenderAndChecksItsGrants(t *testing.T) {
 		if b.check(stream.Expect(cam, wire.KindRequest, &e)); e.From != "door" {
 			t.Errorf("the request is from %q", e.From)
 		}
-		_, err := cam.Write((&fastwire.Live{ID: e.Id, Failure: []byte{0xff}}).Append(nil, wire.KindReply))
+		_, err := cam.Write((&codec.Live{ID: e.Id, Failure: []byte{0xff}}).Append(nil, wire.KindReply))
 		b.check(errors.Join(err, stream.Expect(door, wire.KindReply, &e)))
 		if e.Id != 5 || e.Failure.GetCode() != wire.Code_CODE_HANDLER {
 			t.Errorf("a malformed failure reached the caller as %v", &e)

@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/serverwire"
+	"github.com/mooring/mooring/internal/codec/serverpb"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -41,7 +41,7 @@ type Mesh interface {
 	Settle(done func())
 
 	// These wait for other gateways.
-	Report(*serverwire.SessionReport) (*serverwire.SessionReceipt, *wire.Failure)
+	Report(*serverpb.SessionReport) (*serverpb.SessionReceipt, *wire.Failure)
 	Who(*wire.WhoQuery) (*wire.WhoPage, *wire.Failure)
 	Status() *wire.ServerList
 	Disconnect(who string) bool

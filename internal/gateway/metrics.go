@@ -3,7 +3,7 @@ package gateway
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/mooring/mooring/internal/meter"
+	"github.com/mooring/mooring/internal/common/meter"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -22,7 +22,7 @@ type run struct {
 }
 
 func (l *link) onNotify(payload []byte) error {
-	var in fastwire.Live
+	var in codec.Live
 	if err := in.Parse(payload); err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (l *link) endRun() error {
 	if err != nil {
 		return err
 	}
-	m, held := passing{Live: fastwire.Live{To: r.to, From: l.stamp}}, 0
+	m, held := passing{Live: codec.Live{To: r.to, From: l.stamp}}, 0
 	switch {
 	case !f.allowed || r.forbidden:
 		l.g.metrics.dropped.WithLabelValues("forbidden").Add(float64(len(r.contents)))
@@ -88,7 +88,7 @@ func (l *link) notify(f *flow, m *passing, contents [][]byte) (held int) {
 
 // A passing message is decoded only if a selector needs to look at it.
 type passing struct {
-	fastwire.Live
+	codec.Live
 	decoded *queue.Message
 	kept    bool // durable subscriptions have it already
 }
@@ -171,6 +171,6 @@ func (g *Gateway) publishKept(m *queue.Message) {
 		return
 	}
 	headers, _ := proto.Marshal(&wire.Envelope{MessageId: m.MessageId, Time: m.Time, Expires: m.Expires, Deliveries: 1}) // it encoded before
-	live := fastwire.Live{To: []byte(m.To), From: []byte(m.From), Content: m.Content, More: headers}
+	live := codec.Live{To: []byte(m.To), From: []byte(m.From), Content: m.Content, More: headers}
 	g.publish(m.To, &passing{Live: live, decoded: m, kept: true}, [][]byte{m.Content}, func(l *link) { l.out.Flush() })
 }

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/mooring/mooring/internal/meter"
+	"github.com/mooring/mooring/internal/common/meter"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

@@ -1,8 +1,8 @@
 package gateway
 
 import (
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/selector"
+	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -70,7 +70,7 @@ func (o *outlet) choosy() bool { return o.selector != nil || o.group != "" }
 
 // offer queues a notification like m for each of the contents, as far as the outlet
 // has credit, and holds the rest. It returns how much of f's credit that ties up.
-func (o *outlet) offer(m fastwire.Live, contents [][]byte, f *flow) (held int) {
+func (o *outlet) offer(m codec.Live, contents [][]byte, f *flow) (held int) {
 	if o.far != nil {
 		return o.far.peer.offer(o.id, &m, contents, f)
 	}
@@ -123,7 +123,7 @@ func (o *outlet) mayHold(p *parcel) bool {
 	return true
 }
 
-func (o *outlet) address(m *fastwire.Live) {
+func (o *outlet) address(m *codec.Live) {
 	if m.Subscription = o.id; string(m.To) == o.link.name {
 		m.To = nil
 	}

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/mesh/talk"
-	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/codec/meshpb"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -21,7 +21,7 @@ type Peer struct {
 
 	// Those of the goroutine that calls Handle.
 	follows map[uint64]*outlet
-	run     talk.Run
+	run     meshpb.Run
 
 	// Guarded by link.mu.
 	loans    map[string]*loan
@@ -47,14 +47,14 @@ func (g *Gateway) AddPeer(out *stream.Writer) *Peer {
 // Handle takes one of the Peer's frames. Flush must follow.
 func (p *Peer) Handle(kind wire.Kind, payload []byte) error {
 	switch kind {
-	case talk.KindRun:
+	case meshpb.KindRun:
 		return p.onRun(payload)
-	case talk.KindFollow:
+	case meshpb.KindFollow:
 		return stream.Handle(payload, p.onFollow)
 	case wire.KindCredit:
 		return stream.Handle(payload, p.onCredit)
 	case wire.KindRequest, wire.KindReply, wire.KindRelay:
-		var m fastwire.Live
+		var m codec.Live
 		if err := m.Parse(payload); err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func (p *Peer) Close(cause error) {
 	l.failRequests(func(*request) bool { return true }, left)
 }
 
-func (p *Peer) onFollow(f *talk.Follow) error {
+func (p *Peer) onFollow(f *meshpb.Follow) error {
 	routes := &p.link.g.routes
 	if o := p.follows[f.Id]; o != nil {
 		delete(p.follows, f.Id)
@@ -126,9 +126,9 @@ func (p *Peer) onFollow(f *talk.Follow) error {
 }
 
 // offer is outlet.offer for those that stand in for the Peer's.
-func (p *Peer) offer(follow uint64, m *fastwire.Live, contents [][]byte, f *flow) (held int) {
+func (p *Peer) offer(follow uint64, m *codec.Live, contents [][]byte, f *flow) (held int) {
 	l, g := p.link, p.link.g
-	run := talk.Run{Follow: follow, To: m.To, From: m.From, More: m.More, Contents: contents}
+	run := meshpb.Run{Follow: follow, To: m.To, From: m.From, More: m.More, Contents: contents}
 	for _, content := range contents {
 		held += wire.LiveCost(len(content))
 	}
@@ -167,7 +167,7 @@ func (p *Peer) onRun(payload []byte) error {
 		}
 		f = l.borrow(run.Loan, cost)
 	}
-	m := fastwire.Live{To: run.To, From: run.From, More: run.More}
+	m := codec.Live{To: run.To, From: run.From, More: run.More}
 	outlets := p.outlets(run.Follow, run.To)
 	if len(run.More) == 0 && p.overtaken(run.From) {
 		outlets = nil
@@ -209,14 +209,14 @@ func (p *Peer) outlets(follow uint64, to []byte) []*outlet {
 
 const maxPeerAsking = 1 << 20
 
-func (p *Peer) onRequest(in *fastwire.Live) {
+func (p *Peer) onRequest(in *codec.Live) {
 	l, now := p.link, time.Now()
 	r := &request{caller: l, id: in.ID, since: now, ends: now.Add(time.Duration(in.Timeout) * time.Millisecond)}
 	if l.asking.Add(1) > maxPeerAsking { // a caller that has left is not seen from here
 		r.fail(wire.Fail(wire.Code_CODE_BUSY, "%d requests between two gateways are in flight; try again later", maxPeerAsking))
 		return
 	}
-	m := passing{Live: fastwire.Live{To: in.To, From: in.From, Timeout: in.Timeout, Content: in.Content}}
+	m := passing{Live: codec.Live{To: in.To, From: in.From, Timeout: in.Timeout, Content: in.Content}}
 	var o *outlet
 	if outlets := p.outlets(in.Subscription, in.To); len(outlets) > 0 {
 		o = outlets[0]
@@ -228,7 +228,7 @@ func (p *Peer) onRequest(in *fastwire.Live) {
 	}
 }
 
-func (p *Peer) onReply(in *fastwire.Live) {
+func (p *Peer) onReply(in *codec.Live) {
 	if r := p.link.served(in.ID); r != nil {
 		r.reply(in)
 		p.link.touch(r.caller)
@@ -236,7 +236,7 @@ func (p *Peer) onReply(in *fastwire.Live) {
 }
 
 // onRelay takes a datagram whose ID is 1 if its sender has a grant for the target.
-func (p *Peer) onRelay(in *fastwire.Live) {
+func (p *Peer) onRelay(in *codec.Live) {
 	p.link.relay(p.outlets(0, in.To), in.From, in, in.ID == 1)
 }
 

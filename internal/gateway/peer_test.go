@@ -9,10 +9,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/mesh/talk"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/serverwire"
-	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/codec/meshpb"
+	"github.com/mooring/mooring/internal/codec/serverpb"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -41,8 +41,8 @@ func (m hungMesh) Status() *wire.ServerList {
 	return new(wire.ServerList)
 }
 
-func (hungMesh) Report(*serverwire.SessionReport) (*serverwire.SessionReceipt, *wire.Failure) {
-	return new(serverwire.SessionReceipt), nil
+func (hungMesh) Report(*serverpb.SessionReport) (*serverpb.SessionReceipt, *wire.Failure) {
+	return new(serverpb.SessionReceipt), nil
 }
 
 func inCluster(b *bench, o *Options) {
@@ -61,7 +61,7 @@ func (b *bench) meet(follows ...string) *neighbour {
 	n.peer = b.gateway.AddPeer(n.trunk)
 	b.Cleanup(func() { n.peer.Close(net.ErrClosed) })
 	for i, to := range follows {
-		n.say(wire.AppendFrame(nil, talk.KindFollow, &talk.Follow{Id: uint64(i + 1), To: to}))
+		n.say(wire.AppendFrame(nil, meshpb.KindFollow, &meshpb.Follow{Id: uint64(i + 1), To: to}))
 	}
 	return n
 }
@@ -105,7 +105,7 @@ func TestAFloodedTopicLeavesRoomInATrunkForRequests(t *testing.T) {
 func TestTheSmallestLoanIsPaidBackAtOnce(t *testing.T) {
 	onBench(t, func(b *bench) {
 		n := b.meet()
-		n.say((&talk.Run{Loan: []byte("key"), To: []byte("nobody"), From: []byte("far"), Contents: [][]byte{nil}}).Append(nil))
+		n.say((&meshpb.Run{Loan: []byte("key"), To: []byte("nobody"), From: []byte("far"), Contents: [][]byte{nil}}).Append(nil))
 		var credit wire.Credit
 		if n.heard(wire.KindCredit, &credit) != 1 || credit.To != "key" || int(credit.Live) != wire.LiveCost(0) {
 			t.Errorf("it got back %v", &credit)

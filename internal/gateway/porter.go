@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

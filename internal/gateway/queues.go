@@ -3,9 +3,9 @@ package gateway
 import (
 	"context"
 
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/revocation"
-	"github.com/mooring/mooring/internal/selector"
+	"github.com/mooring/mooring/internal/auth/revocation"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -90,7 +90,7 @@ func (l *link) handle(kind wire.Kind, payload []byte) error {
 	}
 	switch kind {
 	case wire.KindRequest, wire.KindReply, wire.KindKept, wire.KindStaged, wire.KindRelay:
-		var m fastwire.Live
+		var m codec.Live
 		if err := m.Parse(payload); err != nil {
 			return err
 		}
@@ -121,7 +121,7 @@ func (l *link) handle(kind wire.Kind, payload []byte) error {
 	return nil
 }
 
-func (l *link) handleData(kind wire.Kind, m *fastwire.Live) error {
+func (l *link) handleData(kind wire.Kind, m *codec.Live) error {
 	l.g.metrics.messages[kind].Inc()
 	switch kind {
 	case wire.KindRequest:

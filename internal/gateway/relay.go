@@ -1,8 +1,8 @@
 package gateway
 
 import (
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -14,7 +14,7 @@ const (
 )
 
 // onRelay passes a datagram between peers. The way back needs no grant.
-func (l *link) onRelay(in *fastwire.Live) {
+func (l *link) onRelay(in *codec.Live) {
 	to := string(in.To)
 	l.mu.Lock()
 	calledBy := l.callers[to]
@@ -28,12 +28,12 @@ func (l *link) onRelay(in *fastwire.Live) {
 }
 
 // relay passes a datagram to the very link that it names, or to the Peer that has that.
-func (l *link) relay(targets []*outlet, from []byte, in *fastwire.Live, granted bool) {
+func (l *link) relay(targets []*outlet, from []byte, in *codec.Live, granted bool) {
 	if len(targets) == 0 || targets[0].id != 0 || targets[0].far == nil && targets[0].link.name != string(in.To) {
 		l.g.metrics.dropped.WithLabelValues("nobody").Inc()
 		return
 	}
-	target, out := targets[0].link, fastwire.Live{From: from, Content: in.Content}
+	target, out := targets[0].link, codec.Live{From: from, Content: in.Content}
 	switch {
 	case target.out.Queued() > relayBacklog:
 		l.g.metrics.dropped.WithLabelValues("relay").Inc()

@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -27,7 +27,7 @@ type request struct {
 	since, ends time.Time
 }
 
-func (l *link) onRequest(in *fastwire.Live) {
+func (l *link) onRequest(in *codec.Live) {
 	to, now := string(in.To), time.Now()
 	timeout := time.Duration(min(in.Timeout, uint64(maxTimeout.Milliseconds()))) * time.Millisecond
 	if timeout == 0 {
@@ -48,11 +48,11 @@ func (l *link) onRequest(in *fastwire.Live) {
 	}
 }
 
-func (l *link) forward(r *request, to string, in *fastwire.Live) *wire.Failure {
+func (l *link) forward(r *request, to string, in *codec.Live) *wire.Failure {
 	if failure := cmp.Or(l.checkSend(to), l.checkReplyTo(in.Content)); failure != nil {
 		return failure
 	}
-	m := passing{Live: fastwire.Live{To: in.To, From: l.stamp, Timeout: uint64(r.ends.Sub(r.since).Milliseconds()), Content: in.Content}}
+	m := passing{Live: codec.Live{To: in.To, From: l.stamp, Timeout: uint64(r.ends.Sub(r.since).Milliseconds()), Content: in.Content}}
 	return l.hand(r, to, l.g.pick(to, &m), &m)
 }
 
@@ -97,7 +97,7 @@ func (l *link) checkSend(to string) *wire.Failure {
 
 // checkReplyTo checks the reply-to of a live message, whose content is otherwise not looked into.
 func (l *link) checkReplyTo(content []byte) *wire.Failure {
-	replyTo := fastwire.ReplyTo(content)
+	replyTo := codec.ReplyTo(content)
 	if len(replyTo) == 0 {
 		return nil
 	}
@@ -115,7 +115,7 @@ func (l *link) served(id uint64) *request {
 	return r
 }
 
-func (l *link) onReply(in *fastwire.Live) {
+func (l *link) onReply(in *codec.Live) {
 	r, forbidden := l.served(in.ID), l.checkReplyTo(in.Content)
 	switch {
 	case r == nil:
@@ -126,7 +126,7 @@ func (l *link) onReply(in *fastwire.Live) {
 	case r.caller.congested():
 		r.fail(wire.Fail(wire.Code_CODE_BUSY, "the reply was dropped, since the way between two gateways is full; try again later"))
 	default:
-		r.reply(&fastwire.Live{From: l.stamp, Content: in.Content})
+		r.reply(&codec.Live{From: l.stamp, Content: in.Content})
 		l.touch(r.caller)
 	}
 }
@@ -141,7 +141,7 @@ func calleeFailure(encoded []byte) *wire.Failure {
 }
 
 // reply queues the request's one answer.
-func (r *request) reply(m *fastwire.Live) {
+func (r *request) reply(m *codec.Live) {
 	m.ID = r.id
 	r.caller.asking.Add(-1)
 	r.caller.queueLive(wire.KindReply, m)
@@ -149,7 +149,7 @@ func (r *request) reply(m *fastwire.Live) {
 
 func (r *request) fail(failure *wire.Failure) {
 	encoded, _ := proto.Marshal(failure) // Fail makes only what encodes
-	r.reply(&fastwire.Live{Failure: encoded})
+	r.reply(&codec.Live{Failure: encoded})
 	r.caller.out.Flush()
 	r.caller.g.metrics.failed.WithLabelValues(failure.Code.Label()).Inc()
 }

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mooring/mooring/internal/await"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/revocation"
-	"github.com/mooring/mooring/internal/seal"
+	"github.com/mooring/mooring/internal/auth/noise"
+	"github.com/mooring/mooring/internal/auth/revocation"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -77,8 +77,8 @@ func (g *Gateway) checkRevocation(order *wire.Revocation) error {
 		return fmt.Errorf("%q is a device, which has no token; take its id out of its listener's allow, in the setting devices", who)
 	case strings.HasPrefix(who, name.ServerPrefix) && who != name.Console:
 		return fmt.Errorf("%q makes its tokens from the cluster key; to shut it out, replace the key", who)
-	case now.Sub(time.UnixMilli(order.Time)).Abs() > seal.MaxSkew:
-		return fmt.Errorf("this machine's clock is over %v from the gateway's, which says %s; set the clocks", seal.MaxSkew, now.UTC().Format(time.RFC3339))
+	case now.Sub(time.UnixMilli(order.Time)).Abs() > noise.MaxSkew:
+		return fmt.Errorf("this machine's clock is over %v from the gateway's, which says %s; set the clocks", noise.MaxSkew, now.UTC().Format(time.RFC3339))
 	case !g.revoked.HasRoom(who):
 		return fmt.Errorf("%d names are revoked, which is the limit; to shut out more, replace the cluster key", revocation.MaxNames)
 	}

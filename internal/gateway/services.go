@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -55,7 +55,7 @@ func (g *Gateway) callService(r *request, to string, content []byte) {
 		reply, failure := g.gather(to, r.caller.claims, &request)
 		if failure == nil {
 			encoded, _ := proto.Marshal(reply) // Serve has tried that
-			r.reply(&fastwire.Live{From: []byte(to), Content: encoded})
+			r.reply(&codec.Live{From: []byte(to), Content: encoded})
 		}
 		return failure
 	}

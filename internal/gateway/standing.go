@@ -5,7 +5,7 @@ import (
 	"crypto/hmac"
 	"time"
 
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/selector"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

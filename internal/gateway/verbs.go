@@ -8,10 +8,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/serverwire"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/codec/serverpb"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -52,13 +52,13 @@ func (g *Gateway) answerSessions(r *request, body []byte) *wire.Failure {
 	if !r.caller.claims.Server {
 		return wire.Fail(wire.Code_CODE_FORBIDDEN, "only login servers report sessions")
 	}
-	var report serverwire.SessionReport
+	var report serverpb.SessionReport
 	if failure := unpack(body, &report); failure != nil {
 		return failure
 	}
 	report.Sessions = slices.DeleteFunc(report.Sessions, func(s *wire.SessionState) bool { return g.isDevice(s.Name) })
 	return g.inquire(r, func() (failure *wire.Failure) {
-		var receipt *serverwire.SessionReceipt
+		var receipt *serverpb.SessionReceipt
 		if g.mesh == nil {
 			receipt = g.fleet.Report(time.Now(), &report)
 		} else if receipt, failure = g.mesh.Report(&report); failure != nil {
@@ -168,6 +168,6 @@ func (r *request) succeed(answer proto.Message) {
 		return
 	}
 	content, _ := proto.Marshal(&wire.Content{Body: body}) // bytes always encode
-	r.reply(&fastwire.Live{From: []byte(name.Gateway), Content: content})
+	r.reply(&codec.Live{From: []byte(name.Gateway), Content: content})
 	r.caller.out.Flush()
 }

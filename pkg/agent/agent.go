@@ -28,9 +28,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/token"
-	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/common/name"
 )
 
 // Config says where to connect and what to do with messages. Server and Token are enough.
@@ -109,7 +109,7 @@ type Agent struct {
 	instance uint64
 	name     string
 	log      *slog.Logger
-	uplink   *uplink.Uplink // nil with NoLogin
+	uplink   *loginclient.Uplink // nil with NoLogin
 	pool     *pool
 	handlers map[string]Handler // by type
 	fallback Handler            // for other types, or nil

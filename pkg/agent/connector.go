@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mooring/mooring/internal/await"
-	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/pkg/retry"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -147,7 +147,7 @@ func (a *Agent) findGateways(again bool) ([]string, error) {
 
 	ctx, cancel = context.WithTimeout(a.ctx, 3*time.Second)
 	defer cancel()
-	fresh, err := uplink.Gateways(ctx, a.config.Server)
+	fresh, err := loginclient.Gateways(ctx, a.config.Server)
 	a.learnGateways(fresh)
 	switch {
 	case len(fresh) > 0:

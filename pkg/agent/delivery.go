@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/fastwire"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -158,7 +158,7 @@ func (d *delivery) answer(content []byte, failure *wire.Failure) {
 	if !d.settled {
 		d.settled = true
 		encoded, _ := proto.Marshal(failure) // Fail makes only what encodes
-		d.link.queueLive(wire.KindReply, &fastwire.Live{ID: d.id, Content: content, Failure: encoded})
+		d.link.queueLive(wire.KindReply, &codec.Live{ID: d.id, Content: content, Failure: encoded})
 		d.link.flush(d.sub != nil && d.sub.agent.asked.count == 1)
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mooring/mooring/internal/await"
-	"github.com/mooring/mooring/internal/stream"
-	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -78,7 +78,7 @@ func (a *Agent) otherGateways(ctx context.Context, current string) []string {
 	if len(a.config.Gateways) == 0 {
 		asking, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
-		gateways, _ = uplink.Gateways(asking, a.config.Server) // the known ones stand in after an error
+		gateways, _ = loginclient.Gateways(asking, a.config.Server) // the known ones stand in after an error
 	}
 	if len(gateways) == 0 {
 		a.mu.Lock()

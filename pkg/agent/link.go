@@ -16,10 +16,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/await"
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/stream"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -213,11 +213,11 @@ func (l *link) send(kind wire.Kind, payload proto.Message) {
 	l.write(func(b []byte) []byte { return wire.AppendFrame(b, kind, payload) })
 }
 
-func (l *link) sendLive(kind wire.Kind, m *fastwire.Live) {
+func (l *link) sendLive(kind wire.Kind, m *codec.Live) {
 	l.out.Send(len(m.Content), func(b []byte) []byte { return m.Append(b, kind) })
 }
 
-func (l *link) queueLive(kind wire.Kind, m *fastwire.Live) {
+func (l *link) queueLive(kind wire.Kind, m *codec.Live) {
 	l.out.AppendSized(len(m.Content), func(b []byte) []byte { return m.Append(b, kind) })
 }
 

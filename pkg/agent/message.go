@@ -8,7 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/fastwire"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -45,7 +45,7 @@ type Message struct {
 
 // encode returns m as wire.Content.
 func (m *Message) encode() ([]byte, error) {
-	var c fastwire.Brief
+	var c codec.Brief
 	if err := m.view(&c); err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (m *Message) encode() ([]byte, error) {
 }
 
 // view points an empty c at m, ready to be encoded. A nil Message is an empty one.
-func (m *Message) view(c *fastwire.Brief) (err error) {
+func (m *Message) view(c *codec.Brief) (err error) {
 	if m == nil {
 		return nil
 	}
@@ -129,7 +129,7 @@ func decode(e *wire.Envelope) (*Message, error) {
 // A decoder reads the contents that one sender has for one destination.
 type decoder struct {
 	from, to string
-	last     fastwire.Brief
+	last     codec.Brief
 	spare    *Message // if set, it serves for each, with a Body that points into the content
 }
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -36,7 +36,7 @@ func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	if err := a.checkReplyTo(m); err != nil {
 		return err
 	}
-	var content fastwire.Brief
+	var content codec.Brief
 	if err := m.view(&content); err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	}
 	size := content.Size()
 	if f.spent += wire.LiveCost(size); f.head == nil || size != f.size {
-		f.head, f.size = (&fastwire.Live{To: []byte(to)}).AppendHead(f.head[:0], wire.KindNotify, size), size
+		f.head, f.size = (&codec.Live{To: []byte(to)}).AppendHead(f.head[:0], wire.KindNotify, size), size
 	}
 	a.link.out.Send(size, func(b []byte) []byte { return content.Append(append(b, f.head...)) })
 	return nil

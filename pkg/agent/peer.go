@@ -8,8 +8,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/peer"
+	"github.com/mooring/mooring/internal/client/peer"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

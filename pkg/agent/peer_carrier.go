@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/peer"
+	"github.com/mooring/mooring/internal/client/peer"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -58,7 +58,7 @@ func (p *peers) onDatagram(b []byte, from netip.AddrPort) {
 }
 
 func (p *peers) onRelay(payload []byte) error {
-	var m fastwire.Live
+	var m codec.Live
 	err := m.Parse(payload)
 	if host := p.host.Load(); host != nil && err == nil {
 		(*host).Relayed(string(m.From), m.Content)
@@ -107,7 +107,7 @@ func (c carrier) Relay(to string, content []byte) {
 	l := c.link
 	c.mu.Unlock()
 	if l != nil && l.out.Queued() < maxRelayQueue {
-		l.sendLive(wire.KindRelay, &fastwire.Live{To: []byte(to), Content: content})
+		l.sendLive(wire.KindRelay, &codec.Live{To: []byte(to), Content: content})
 	}
 }
 

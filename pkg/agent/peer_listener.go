@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/peer"
+	"github.com/mooring/mooring/internal/client/peer"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

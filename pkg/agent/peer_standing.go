@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mooring/mooring/internal/await"
-	"github.com/mooring/mooring/internal/peer"
+	"github.com/mooring/mooring/internal/client/peer"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

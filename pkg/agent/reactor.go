@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -45,7 +45,7 @@ func (a *Agent) react(l *link, kind wire.Kind, payload []byte) error {
 }
 
 func (a *Agent) onEnvelope(l *link, kind wire.Kind, payload []byte) error {
-	var in fastwire.Live
+	var in codec.Live
 	if err := in.Parse(payload); err != nil {
 		return err
 	}

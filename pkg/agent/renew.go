@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mooring/mooring/internal/await"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

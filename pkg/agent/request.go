@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -56,7 +56,7 @@ func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, e
 	}
 	id, result := a.nextID(), make(chan outcome, 1)
 	l.requests[id] = result
-	l.queueLive(wire.KindRequest, &fastwire.Live{To: []byte(to), ID: id, Timeout: millis(max(time.Until(deadline), 1)), Content: content})
+	l.queueLive(wire.KindRequest, &codec.Live{To: []byte(to), ID: id, Timeout: millis(max(time.Until(deadline), 1)), Content: content})
 	alone := len(l.requests) == 1
 	a.mu.Unlock()
 	l.flush(alone)

@@ -6,8 +6,8 @@ import (
 	"context"
 	"encoding/binary"
 
-	"github.com/mooring/mooring/internal/fastwire"
-	"github.com/mooring/mooring/internal/stream"
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -20,7 +20,7 @@ type run struct {
 	size         int
 }
 
-func (a *Agent) extendRun(l *link, in *fastwire.Live) {
+func (a *Agent) extendRun(l *link, in *codec.Live) {
 	r := &l.run
 	if len(r.contents) == 0 || in.Subscription != r.subscription || !bytes.Equal(in.From, r.from) || !bytes.Equal(in.To, r.to) {
 		a.endRun(l)
@@ -88,7 +88,7 @@ func (b *bundle) handleNext(ctx context.Context) (done bool) {
 		return false
 	}
 	stream.GiveBack(b.buf)
-	b.buf, b.last = nil, fastwire.Brief{}
+	b.buf, b.last = nil, codec.Brief{}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	s.live.used -= b.owed

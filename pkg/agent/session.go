@@ -4,23 +4,23 @@ import (
 	"errors"
 	"net/netip"
 
-	"github.com/mooring/mooring/internal/nat"
-	"github.com/mooring/mooring/internal/terminal"
-	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/edge/nat"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
 // A State is a stage of the login session. Its method LoggedIn reports whether there is one.
-type State = terminal.State
+type State = loginstate.State
 
 // The states of a login session, in the order that it takes them.
 const (
-	Offline           = terminal.Offline
-	Locating          = terminal.Locating
-	LoggingIn         = terminal.LoggingIn
-	DetectingFirewall = terminal.DetectingFirewall
-	DetectingNAT      = terminal.DetectingNAT
-	Heartbeating      = terminal.Heartbeating
+	Offline           = loginstate.Offline
+	Locating          = loginstate.Locating
+	LoggingIn         = loginstate.LoggingIn
+	DetectingFirewall = loginstate.DetectingFirewall
+	DetectingNAT      = loginstate.DetectingNAT
+	Heartbeating      = loginstate.Heartbeating
 )
 
 // A Session describes the login session. It has these fields:
@@ -35,17 +35,17 @@ const (
 //	Unreachable    why locating has not succeeded
 //
 // NAT is complete once the method Classified says so, and NAT.Explain puts it in plain words.
-type Session = terminal.Status
+type Session = loginstate.Status
 
 // A Schedule is the section "terminal" of docs/settings.md: a [Step] for each State, and the
 // heartbeat's intervals. Zero fields mean the defaults.
-type Schedule = terminal.Schedule
+type Schedule = loginstate.Schedule
 
 // A Step holds one State's Waits, one before each try with the last repeating, and its most Tries.
-type Step = terminal.Step
+type Step = loginstate.Step
 
-func (a *Agent) newUplink() (*uplink.Uplink, error) {
-	return uplink.New(uplink.Config{
+func (a *Agent) newUplink() (*loginclient.Uplink, error) {
+	return loginclient.New(loginclient.Config{
 		Server: a.config.Server, Token: a.token.Load(), Instance: a.instance, Schedule: a.config.Schedule, Logger: a.log,
 		OnChange: func(session Session) {
 			a.onSessionChange(session)
@@ -84,7 +84,7 @@ type path struct {
 
 func (a *Agent) runUplink() {
 	err := a.uplink.Run(a.ctx)
-	if errors.Is(err, uplink.ErrRefused) {
+	if errors.Is(err, loginclient.ErrRefused) {
 		err = sorted{ErrRefused, err}
 		a.explainRefusal(err)
 	}

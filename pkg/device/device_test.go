@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/protocols/protocoltest"
+	"github.com/mooring/mooring/internal/testkit/protocoltest"
 	"github.com/mooring/mooring/pkg/device"
 )
 

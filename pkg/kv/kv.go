@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
 )
 

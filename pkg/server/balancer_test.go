@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/server"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestBalancerIsReadyOnceAServerHasReported(t *testing.T) {

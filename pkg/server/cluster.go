@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
+	"github.com/mooring/mooring/internal/cluster/mesh"
+	"github.com/mooring/mooring/internal/cluster/partition"
 	"github.com/mooring/mooring/internal/gateway"
-	"github.com/mooring/mooring/internal/mesh"
-	"github.com/mooring/mooring/internal/partition"
-	"github.com/mooring/mooring/internal/store"
 )
 
 // natsPatience is how long a gateway waits for NATS servers that start along with it.

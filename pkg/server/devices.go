@@ -3,7 +3,7 @@ package server
 import (
 	"errors"
 
-	"github.com/mooring/mooring/internal/devices"
+	"github.com/mooring/mooring/internal/frontend/tracker"
 	"github.com/mooring/mooring/internal/gateway"
 )
 
@@ -17,8 +17,8 @@ func (s *Server) AllowDevices(listeners []Listener) error {
 }
 
 func (s *Server) addDevices(g *gateway.Gateway) (err error) {
-	s.devices, err = devices.New(devices.Options{
-		Listeners: s.settings.Devices, Protocols: devices.Protocols(s.settings.KV, s.protocols),
+	s.devices, err = tracker.New(tracker.Options{
+		Listeners: s.settings.Devices, Protocols: tracker.Protocols(s.settings.KV, s.protocols),
 		Gateway: g, Key: s.key, Logger: s.log, Metrics: s.metrics,
 	})
 	if err != nil {

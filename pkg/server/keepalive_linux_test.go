@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/server"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // The kernel closes a connection whose keep-alive probes go unanswered, whatever Mooring's own

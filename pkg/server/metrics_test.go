@@ -12,10 +12,10 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
-	"github.com/mooring/mooring/internal/golden"
+	"github.com/mooring/mooring/internal/testkit/golden"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
-	"github.com/mooring/mooring/test/natsrig"
 )
 
 // families returns a server's metrics by name, without those of Go itself.

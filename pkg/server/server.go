@@ -16,9 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
-	"github.com/mooring/mooring/internal/config"
-	"github.com/mooring/mooring/internal/devices"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/frontend/tracker"
 	"github.com/mooring/mooring/pkg/device"
 )
 
@@ -56,7 +56,7 @@ type Server struct {
 	http      *http.ServeMux
 	balancers []string           // to report to
 	protocols []*device.Protocol // beside the built-in ones
-	devices   *devices.Host      // nil without a gateway
+	devices   *tracker.Host      // nil without a gateway
 
 	parts    []part // each may rely on those before it
 	started  chan struct{}

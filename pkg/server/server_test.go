@@ -15,12 +15,12 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/mooring/mooring/internal/config"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -10,9 +10,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/serverwire"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec/serverpb"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -44,7 +44,7 @@ func newSessionReporter(key *token.Key, balancers, gateways []string, useTLS boo
 }
 
 // Report implements login.Gateway.
-func (r *sessionReporter) Report(ctx context.Context, report *serverwire.SessionReport) (*serverwire.SessionReceipt, error) {
+func (r *sessionReporter) Report(ctx context.Context, report *serverpb.SessionReport) (*serverpb.SessionReceipt, error) {
 	body, err := proto.Marshal(report)
 	if err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func (r *sessionReporter) Report(ctx context.Context, report *serverwire.Session
 		return nil, err
 	}
 	r.heard.Store(true)
-	receipt := new(serverwire.SessionReceipt)
+	receipt := new(serverpb.SessionReceipt)
 	return receipt, proto.Unmarshal(reply.Body, receipt)
 }
 

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/serverwire"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec/serverpb"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // runAll runs every tier until the test ends.
@@ -27,7 +27,7 @@ func runAll(t *testing.T) (*token.Key, Addresses) {
 func reportWithin(t *testing.T, r *sessionReporter, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	_, err := r.Report(ctx, new(serverwire.SessionReport))
+	_, err := r.Report(ctx, new(serverpb.SessionReport))
 	return err
 }
 

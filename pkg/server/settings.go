@@ -3,9 +3,9 @@ package server
 import (
 	"github.com/spf13/pflag"
 
-	"github.com/mooring/mooring/internal/config"
-	"github.com/mooring/mooring/internal/devices"
-	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/frontend/tracker"
 	"github.com/mooring/mooring/pkg/device"
 )
 
@@ -14,7 +14,7 @@ import (
 type Settings config.Settings
 
 // A Listener is one entry of Settings.Devices: Protocol, Listen, Allow and the rest of docs/devices.md.
-type Listener = devices.Listener
+type Listener = tracker.Listener
 
 // A Queue is one entry of Settings.Queues.Declare: a Name, and its own limits.
 type Queue = queue.Declared

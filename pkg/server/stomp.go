@@ -4,10 +4,10 @@ import (
 	"crypto/tls"
 	"fmt"
 
-	"github.com/mooring/mooring/internal/certificate"
+	"github.com/mooring/mooring/internal/frontend/stomp"
 	"github.com/mooring/mooring/internal/gateway"
-	"github.com/mooring/mooring/internal/socket"
-	"github.com/mooring/mooring/internal/stomp"
+	"github.com/mooring/mooring/internal/transport/certificate"
+	"github.com/mooring/mooring/internal/transport/socket"
 )
 
 func (s *Server) addSTOMP(g *gateway.Gateway) error {

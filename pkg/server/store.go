@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/gateway"
-	"github.com/mooring/mooring/internal/store"
 )
 
 // A supervisedStore is the embedded store, or that of a cluster's working copies.

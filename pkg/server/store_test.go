@@ -14,14 +14,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/mooring/mooring/internal/balancer"
-	"github.com/mooring/mooring/internal/config"
-	"github.com/mooring/mooring/internal/store"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker/store"
+	"github.com/mooring/mooring/internal/edge/balancer"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // A failingGateway is a Server whose disk does what fault says, from when that is set until the test ends.

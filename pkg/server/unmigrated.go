@@ -7,10 +7,10 @@ import (
 	"os"
 	"slices"
 
+	"github.com/mooring/mooring/internal/auth/revocation"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/revocation"
-	"github.com/mooring/mooring/internal/store"
 	"github.com/mooring/mooring/pkg/wire"
 )
 

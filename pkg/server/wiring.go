@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mooring/mooring/internal/balancer"
-	"github.com/mooring/mooring/internal/config"
-	"github.com/mooring/mooring/internal/endpoint"
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/app/endpoint"
+	"github.com/mooring/mooring/internal/edge/balancer"
+	"github.com/mooring/mooring/internal/edge/login"
 	"github.com/mooring/mooring/internal/gateway"
-	"github.com/mooring/mooring/internal/login"
-	"github.com/mooring/mooring/internal/socket"
+	"github.com/mooring/mooring/internal/transport/socket"
 )
 
 // wire builds the parts in the order in which they rely on each other.

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/protofield"
+	"github.com/mooring/mooring/internal/codec/protofield"
 )
 
 // A Kind is the number of the field that a Frame has set.

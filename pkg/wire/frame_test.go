@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/mooring/mooring/test/seeded"
+	"github.com/mooring/mooring/internal/testkit/seeded"
 )
 
 // split feeds the pieces to a new Splitter, and describes what came out.

@@ -13,14 +13,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/protocols/jt808"
-	"github.com/mooring/mooring/internal/terminal"
-	"github.com/mooring/mooring/internal/token"
-	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 const admitted = ""
@@ -115,7 +115,7 @@ func (s *site) logIn(ctx context.Context, text string) <-chan error {
 		tok = &token.Token{Claims: new(wire.Claims), Secret: make([]byte, 32)}
 	}
 	results, told := make(chan error, 2), false
-	u, err := uplink.New(uplink.Config{Server: s.bound.Balancer.String(), Token: tok, OnChange: func(status terminal.Status) {
+	u, err := loginclient.New(loginclient.Config{Server: s.bound.Balancer.String(), Token: tok, OnChange: func(status loginstate.Status) {
 		if !told && (status.State.LoggedIn() || status.Refusal != nil) {
 			results <- status.Refusal
 			told = true

@@ -11,13 +11,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/protocols/jt808"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // rotate takes steps on the key, and restarts the sites with the result.

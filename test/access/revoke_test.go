@@ -5,12 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // onEach runs a test with the admin at one site and the others at another, which is

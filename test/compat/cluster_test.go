@@ -13,13 +13,13 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
-	"github.com/mooring/mooring/internal/journal"
-	"github.com/mooring/mooring/internal/partition"
-	"github.com/mooring/mooring/internal/store"
+	"github.com/mooring/mooring/internal/cluster/journal"
+	"github.com/mooring/mooring/internal/cluster/partition"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // cluster.txt has each stream's settings under this label, and then each record under its subject.

@@ -9,16 +9,16 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/balancer"
-	"github.com/mooring/mooring/internal/login"
-	"github.com/mooring/mooring/internal/seal"
-	"github.com/mooring/mooring/internal/serverwire"
-	"github.com/mooring/mooring/internal/socket"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/noise"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec/serverpb"
+	"github.com/mooring/mooring/internal/edge/balancer"
+	"github.com/mooring/mooring/internal/edge/login"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/simnet"
+	"github.com/mooring/mooring/internal/testkit/udprig"
+	"github.com/mooring/mooring/internal/transport/socket"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
-	"github.com/mooring/mooring/test/simnet"
-	"github.com/mooring/mooring/test/udprig"
 )
 
 // Datagrams are frozen and replayed on the clock of testing/synctest, which always
@@ -30,7 +30,7 @@ var (
 	terminalAddr = netip.MustParseAddrPort("203.0.113.7:40000")
 	seen         = wire.AppendAddress(nil, terminalAddr)
 
-	ephemeral = seal.Ephemeral{1, 2, 3}
+	ephemeral = noise.Ephemeral{1, 2, 3}
 	heartbeat = &wire.Pulse{Purpose: wire.Purpose_PURPOSE_HEARTBEAT, Try: 1, WithinMillis: 16_000, Kind: wire.NatKind_NAT_KIND_SYMMETRIC}
 )
 
@@ -46,10 +46,10 @@ var exchanges = []struct {
 	purpose string // of the key that signs it, if any
 	answer  proto.Message
 }{
-	{"report", balancerAddr, "load reports", &serverwire.LoadReceipt{Gateways: []string{reportedGateway}, Logins: []string{loginAddr.String()}}},
+	{"report", balancerAddr, "load reports", &serverpb.LoadReceipt{Gateways: []string{reportedGateway}, Logins: []string{loginAddr.String()}}},
 	{"locate", balancerAddr, "", &wire.Located{Login: loginAddr.String(), Gateways: []string{reportedGateway}}},
 	{"reflect", loginAddr, "", &wire.Reflection{Public: seen}},
-	{"greeting", loginAddr, "partner relays", &serverwire.RelayReceipt{SecondPort: 3479}},
+	{"greeting", loginAddr, "partner relays", &serverpb.RelayReceipt{SecondPort: 3479}},
 	{"foreign", loginAddr, "", &wire.Refusal{Reason: wire.RefusalReason_REFUSAL_REASON_FOREIGN}},
 }
 
@@ -79,8 +79,8 @@ func startUDP(t *testing.T, key *token.Key) (ask func(to netip.AddrPort, request
 	}
 }
 
-func initiate(tok *token.Token) *seal.Initiator {
-	return rig.Must(seal.Initiate(sessionID, tok, ephemeral, wire.AppendPadded(nil, &wire.LoginIntent{Instance: 1}, 0)))
+func initiate(tok *token.Token) *noise.Initiator {
+	return rig.Must(noise.Initiate(sessionID, tok, ephemeral, wire.AppendPadded(nil, &wire.LoginIntent{Instance: 1}, 0)))
 }
 
 func loginOf(tok *token.Token) []byte {
@@ -90,12 +90,12 @@ func loginOf(tok *token.Token) []byte {
 func freezeDatagrams(t *testing.T, r release) {
 	synctest.Test(t, func(t *testing.T) {
 		ask, now := startUDP(t, r.key()), time.Now()
-		report := &serverwire.LoadReport{Time: now.UnixNano(), Role: "gateway", Address: reportedGateway, Load: 5}
+		report := &serverpb.LoadReport{Time: now.UnixNano(), Role: "gateway", Address: reportedGateway, Load: 5}
 		requests := map[string][]byte{
-			"report":   seal.NewSigner(r.key(), "load reports").Sign(wire.DatagramSigned, 1, report, wire.MaxDatagram),
+			"report":   noise.NewSigner(r.key(), "load reports").Sign(wire.DatagramSigned, 1, report, wire.MaxDatagram),
 			"locate":   wire.NewDatagram(wire.DatagramLocate, 2, &wire.Locate{Try: 1}, wire.MinRequestSize),
 			"reflect":  wire.NewDatagram(wire.DatagramReflect, 3, nil, wire.EchoSize),
-			"greeting": seal.NewSigner(r.key(), "partner relays").Sign(wire.DatagramSigned, 4, &serverwire.Relay{Time: now.UnixNano()}, 0),
+			"greeting": noise.NewSigner(r.key(), "partner relays").Sign(wire.DatagramSigned, 4, &serverpb.Relay{Time: now.UnixNano()}, 0),
 			"foreign":  loginOf(rig.Must(token.NewKey().Issue(&wire.Claims{Name: "stranger"}, now))),
 		}
 		var capture sheet
@@ -115,7 +115,7 @@ func freezeDatagrams(t *testing.T, r release) {
 }
 
 // finish reads a login server's answer as the terminal that sent the frozen login.
-func finish(t *testing.T, r release, answer []byte) *seal.Channel {
+func finish(t *testing.T, r release, answer []byte) *noise.Channel {
 	t.Helper()
 	payload, channel, err := initiate(r.token("cam")).Finish(rig.Must(wire.ParseDatagram(answer)).Body)
 	rig.Check(t, err)
@@ -144,7 +144,7 @@ func TestEarlierDatagramsAreUnderstood(t *testing.T) {
 				for _, answer := range [][]byte{then, now} {
 					expect(t, e.name, e.answer, func(m proto.Message) error {
 						if e.purpose != "" {
-							return seal.NewSigner(r.key(), e.purpose).Verify(answer, m)
+							return noise.NewSigner(r.key(), e.purpose).Verify(answer, m)
 						}
 						return wire.UnmarshalPadded(rig.Must(wire.ParseDatagram(answer)).Body, m)
 					})
@@ -155,7 +155,7 @@ func TestEarlierDatagramsAreUnderstood(t *testing.T) {
 			if pulse := then.Seal(nil, heartbeat, wire.EchoSize); !bytes.Equal(pulse, capture.get("pulse").bytes()) {
 				t.Errorf("a heartbeat is now sealed as %x", pulse)
 			}
-			for channel, echo := range map[*seal.Channel][]byte{then: capture.get("pulse.answer").bytes(), now: ask(loginAddr, now.Seal(nil, heartbeat, wire.EchoSize))} {
+			for channel, echo := range map[*noise.Channel][]byte{then: capture.get("pulse.answer").bytes(), now: ask(loginAddr, now.Seal(nil, heartbeat, wire.EchoSize))} {
 				expect(t, "a heartbeat", &wire.Echo{Kind: wire.EchoKind_ECHO_KIND_CONTROL, Public: seen}, func(m proto.Message) error {
 					_, err := channel.Open(echo, m)
 					return err

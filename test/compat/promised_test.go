@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mooring/mooring/internal/golden"
+	"github.com/mooring/mooring/internal/testkit/golden"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
-	"github.com/mooring/mooring/test/rig"
 )
 
 const root = "../../"
@@ -98,7 +98,7 @@ func TestPromisedMetrics(t *testing.T) {
 
 // An http.ServeMux does not tell its patterns.
 func TestPromisedRoutes(t *testing.T) {
-	golden.Promised(t, "promised/routes.txt", inSource(t, `"((?:GET|POST|PUT|PATCH|DELETE) /[^" ]*)"`, "internal/console", "internal/endpoint"))
+	golden.Promised(t, "promised/routes.txt", inSource(t, `"((?:GET|POST|PUT|PATCH|DELETE) /[^" ]*)"`, "internal/app/console", "internal/app/endpoint"))
 }
 
 // inSource returns the group of each match in the folders' Go files, apart from tests.

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mooring/mooring/internal/token"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // A release is the folder of what one release wrote. No file in it ever changes.

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/udprig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
-	"github.com/mooring/mooring/test/rig"
-	"github.com/mooring/mooring/test/udprig"
 )
 
 // century stands for every time that must not pass while the fixtures are in use.

@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/console"
-	"github.com/mooring/mooring/internal/text"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/app/console"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/common/text"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestOnlyAdminsOfThisOriginGetIn(t *testing.T) {

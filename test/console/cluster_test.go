@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/natsrig"
 )
 
 func TestOneConsoleServesACluster(t *testing.T) {

@@ -17,11 +17,11 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/mooring/mooring/internal/nat"
+	"github.com/mooring/mooring/internal/edge/nat"
+	"github.com/mooring/mooring/internal/testkit/browser"
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/browser"
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // look checks that the page fits a narrow window, and takes its pictures if those are wanted.

@@ -3,9 +3,9 @@ package console
 import (
 	"testing"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestATerminalWithoutALinkIsNotReachable(t *testing.T) {

@@ -16,14 +16,14 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/cli"
-	"github.com/mooring/mooring/internal/config"
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/serverwire"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/app/cli"
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/codec/serverpb"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // TestMain lets the tests run this binary as mooring.
@@ -112,7 +112,7 @@ func echo(_ context.Context, m *agent.Message) (*agent.Message, error) { return 
 
 // report tells the gateway of sessions, as a login server does.
 func (s *site) report(a *agent.Agent, sessions []*wire.SessionState) error {
-	body, err := proto.Marshal(&serverwire.SessionReport{Server: "192.0.2.1:3478", Run: 1, Sessions: sessions})
+	body, err := proto.Marshal(&serverpb.SessionReport{Server: "192.0.2.1:3478", Run: 1, Sessions: sessions})
 	if err == nil {
 		_, err = a.Request(s.Context(), name.Gateway, &agent.Message{Type: "sessions", Body: body})
 	}

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestNotificationsAllocateForARunAndNotForEach(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 func TestComposeCluster(t *testing.T) {

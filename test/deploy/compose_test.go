@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // Variables that deploy/test sets.

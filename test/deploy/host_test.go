@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // patience bounds every wait. It is long because containers start slowly on a busy machine.

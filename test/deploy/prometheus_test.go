@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // A prometheus is a running one, at its URL.

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/token"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // bootScript starts systemd with empty targets, so that it runs none of the units that would

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/mooring/mooring/internal/devices"
-	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/common/name"
+	trackerfrontend "github.com/mooring/mooring/internal/frontend/tracker"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/kv"
 	"github.com/mooring/mooring/pkg/server"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestDevicesUseAnyGatewayOfACluster(t *testing.T) {
@@ -61,9 +61,9 @@ func TestDevicesUseAnyGatewayOfACluster(t *testing.T) {
 
 	first.greet("gt06", imei).awaitClose()
 	second.greet("gt06", imei).awaitClose()
-	reply, err := office.ask(devices.ServiceName, "refused", "")()
+	reply, err := office.ask(trackerfrontend.ServiceName, "refused", "")()
 	office.check(err)
-	var refused []devices.Refusal
+	var refused []trackerfrontend.Refusal
 	if office.check(json.Unmarshal(reply.Body, &refused)); len(refused) != 1 || refused[0].Count != 2 {
 		t.Errorf("refused: %+v", refused)
 	}

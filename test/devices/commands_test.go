@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"

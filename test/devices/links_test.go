@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/devices"
-	"github.com/mooring/mooring/internal/name"
+	"github.com/mooring/mooring/internal/common/name"
+	trackerfrontend "github.com/mooring/mooring/internal/frontend/tracker"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/server"
@@ -54,9 +54,9 @@ func TestAllowListsChangeWhileRunning(t *testing.T) {
 	s.greet("gt06", imei).awaitClose()
 	s.greet("gt06", imei).awaitClose()
 
-	reply, err := s.ask(devices.ServiceName, "refused", "")()
+	reply, err := s.ask(trackerfrontend.ServiceName, "refused", "")()
 	s.check(err)
-	var refused []devices.Refusal
+	var refused []trackerfrontend.Refusal
 	if s.check(json.Unmarshal(reply.Body, &refused)); len(refused) != 2 || refused[0].ID != imei || refused[0].Count != 2 || refused[1].Protocol != "kv" {
 		t.Errorf("refused: %+v", refused)
 	}

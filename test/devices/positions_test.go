@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/protocols/protocoltest"
-	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/testkit/protocoltest"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/kv"
 	"github.com/mooring/mooring/pkg/server"

@@ -15,15 +15,15 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/protocols/gt06"
-	"github.com/mooring/mooring/internal/protocols/jt808"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/frontend/tracker/gt06"
+	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
+	"github.com/mooring/mooring/internal/testkit/serverrig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/serverrig"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

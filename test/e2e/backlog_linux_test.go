@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // BenchmarkBacklog fills a queue with a million incompressible 1 KiB messages,

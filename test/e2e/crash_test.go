@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // A tally counts how often each body reached one stage.

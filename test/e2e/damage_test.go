@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestAGatewayDoesNotStartOnAStoreWithoutItsLog(t *testing.T) {

@@ -17,9 +17,9 @@ import (
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
 
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // attempt runs a command that may fail, and returns all that it printed and its exit status.

@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/socket"
-	"github.com/mooring/mooring/internal/terminal"
-	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/transport/socket"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // A badNetwork's UDP sockets, in each direction, lose 30% of datagrams, double
@@ -88,9 +88,9 @@ func TestAThousandTerminalsLogInThroughABadNetwork(t *testing.T) {
 	}
 	t.Parallel()
 	c := newCluster(t)
-	schedule := terminal.DefaultSchedule()
+	schedule := loginstate.DefaultSchedule()
 	schedule.Heartbeat = 16 * time.Second
-	for _, step := range []*terminal.Step{&schedule.Locating, &schedule.LoggingIn, &schedule.DetectingFirewall, &schedule.DetectingNAT} {
+	for _, step := range []*loginstate.Step{&schedule.Locating, &schedule.LoggingIn, &schedule.DetectingFirewall, &schedule.DetectingNAT} {
 		step.Waits = slices.Clone(step.Waits)
 		for i := range step.Waits {
 			step.Waits[i] /= 16 // the table's tries, faster
@@ -104,10 +104,10 @@ func TestAThousandTerminalsLogInThroughABadNetwork(t *testing.T) {
 	defer stop()
 	for i := range fleet {
 		arrive := sync.OnceFunc(func() { arrived <- true })
-		u, err := uplink.New(uplink.Config{
+		u, err := loginclient.New(loginclient.Config{
 			Server: c.server, Token: c.token(&wire.Claims{Name: fmt.Sprint("t", i)}), Schedule: schedule, Network: network,
-			OnChange: func(s terminal.Status) {
-				if s.State == terminal.Heartbeating {
+			OnChange: func(s loginstate.Status) {
+				if s.State == loginstate.Heartbeating {
 					arrive()
 				}
 			},

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // To a terminal that wakes no time has passed, but the servers have forgotten it, and have mail

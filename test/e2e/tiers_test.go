@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func echo(_ context.Context, m *agent.Message) (*agent.Message, error) { return m, nil }

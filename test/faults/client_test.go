@@ -8,8 +8,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // A client is an Agent of an episode. Only one goroutine at a time may send through it.

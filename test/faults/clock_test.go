@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // clockStep is well beyond queues.resend-window.

@@ -17,8 +17,8 @@ func TestTheCheckerCatchesAGatewayThatDropsSends(t *testing.T) {
 	}
 	changes := newOverlay(t)
 	changes.replace("internal/gateway/kept.go", "l.g.metrics.busy.Inc()", "l.g.metrics.busy.Inc(); if true { return nil }")
-	changes.replace("internal/queue/marks.go", "return false, errOvertaken", "return true, nil")
-	changes.replace("internal/queue/marks.go", "return false, errGap", "return false, nil")
+	changes.replace("internal/broker/queue/marks.go", "return false, errOvertaken", "return true, nil")
+	changes.replace("internal/broker/queue/marks.go", "return false, errGap", "return false, nil")
 	s := newSite(t, setup{changes: changes, settings: scaledLimits})
 	s.awaitService()
 	s.overload(0)

@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // An episode is a subtest in which clients of its own misbehave or meet a fault, beside the

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // forgottenSubscriptions fills durable subscriptions that have no consumer, up to the limit

@@ -14,11 +14,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/testkit/lab"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/lab"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"net"
 	"sync"
 
-	"github.com/mooring/mooring/test/lab"
+	"github.com/mooring/mooring/internal/testkit/lab"
 )
 
 // A faultyNetwork opens one Agent's connections, and can make that Agent stop reading or writing.

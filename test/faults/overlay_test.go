@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // An overlay is changes to the repository's source that apply to one build. They let a

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // A recording collects the history of a run, and keeps at hand what the run asks of it on the way.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // This file starts and stops the ordinary load, and watches the service that it gets.

@@ -18,11 +18,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/nat"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/edge/nat"
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/test/faults/steppedclock"
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // loadVariable holds the cluster key in the process that is to be the load.

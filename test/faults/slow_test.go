@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // A backlog of this many jobs is more than the kernel buffers for a client that does not read.

@@ -6,8 +6,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // floodTrunk pauses NATS, and fills the trunk from one gateway to another with each kind of

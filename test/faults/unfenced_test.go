@@ -15,7 +15,7 @@ func TestTheCheckerCatchesAStoreWithoutFencing(t *testing.T) {
 		t.Skip("takes minutes, and shows only that the fault run can fail; set MOORING_UNFENCED=1")
 	}
 	changes := newOverlay(t)
-	changes.replace("internal/journal/journal.go", ", jetstream.WithExpectLastSequence(j.last)", "")
+	changes.replace("internal/cluster/journal/journal.go", ", jetstream.WithExpectLastSequence(j.last)", "")
 	s := newSite(t, setup{changes: changes})
 	s.awaitService()
 	for round := range 6 {

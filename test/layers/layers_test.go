@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 const (
@@ -37,11 +37,11 @@ func rows() map[string]int {
 
 func TestImportsRunDownTheTable(t *testing.T) {
 	rows := rows()
+	// A package takes the row that names it, or else that of the nearest folder above it.
 	rowOf := func(dir string) (row int, named bool) {
-		for _, entry := range []string{dir, path.Dir(dir) + "/*", path.Dir(dir)} {
-			if row, named = rows[entry]; named {
-				break
-			}
+		row, named = rows[dir]
+		for ; !named && dir != "."; dir = path.Dir(dir) {
+			row, named = rows[dir+"/*"]
 		}
 		return row, named
 	}
@@ -57,7 +57,7 @@ func TestImportsRunDownTheTable(t *testing.T) {
 			}
 			p, _ := build.ImportDir(root+dir, 0) // a folder without code has no imports
 			own, named := rowOf(dir)
-			if len(p.GoFiles) > 0 && !named && dir != "internal/golden" { // which only tests use
+			if len(p.GoFiles) > 0 && !named {
 				t.Errorf("the table lacks %s", dir)
 			}
 			for _, imported := range p.Imports {

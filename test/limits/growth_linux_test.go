@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // BenchmarkGrowth does each kind of work at a usual size and at ten times that, each time on a new

@@ -16,13 +16,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mooring/mooring/internal/stream"
-	"github.com/mooring/mooring/internal/terminal"
-	"github.com/mooring/mooring/internal/token"
-	"github.com/mooring/mooring/internal/uplink"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -124,9 +124,9 @@ func (s *site) agent() *agent.Agent { return s.connect(s.config(anyone())) }
 func (s *site) logIn(name string) <-chan struct{} {
 	classified := make(chan struct{})
 	tell := sync.OnceFunc(func() { close(classified) })
-	u, err := uplink.New(uplink.Config{
+	u, err := loginclient.New(loginclient.Config{
 		Server: s.Ready["balancer"], Token: s.token(&wire.Claims{Name: name}),
-		OnChange: func(status terminal.Status) {
+		OnChange: func(status loginstate.Status) {
 			if status.Classified() {
 				tell()
 			}

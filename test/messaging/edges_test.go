@@ -8,10 +8,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestDrainLetsAHandlerCommit(t *testing.T) {

@@ -8,11 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/serverrig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
-	"github.com/mooring/mooring/test/serverrig"
 )
 
 func TestAnAgentTakesItsWorkAwayFromAGatewayWithoutNATS(t *testing.T) {

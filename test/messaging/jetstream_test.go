@@ -7,14 +7,14 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
+	"github.com/mooring/mooring/internal/cluster/mesh"
+	"github.com/mooring/mooring/internal/cluster/partition"
 	"github.com/mooring/mooring/internal/gateway"
-	"github.com/mooring/mooring/internal/mesh"
-	"github.com/mooring/mooring/internal/partition"
-	"github.com/mooring/mooring/internal/store"
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // All sites share one JetStream, which starts with the first that needs it.

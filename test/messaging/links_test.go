@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestTheNewestLinkWinsAndTheOldOneStaysAway(t *testing.T) {

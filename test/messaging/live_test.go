@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestNotificationsArriveInOrderUnderFlowControl(t *testing.T) {

@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/partition"
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/store"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/broker/store"
+	"github.com/mooring/mooring/internal/cluster/partition"
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // move does what `mooring migrate` does. It is interrupted once it has published so many bytes, unless that is 0.

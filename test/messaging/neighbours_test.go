@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/queue"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // These tests are about one client that is slow, greedy or forgotten, and what the others notice of it.

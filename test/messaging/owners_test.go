@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/cluster"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // These tests are about what only a cluster has: partitions, and changes of their owners.

@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/nat"
-	"github.com/mooring/mooring/internal/socket"
-	"github.com/mooring/mooring/internal/terminal"
-	"github.com/mooring/mooring/internal/uplink"
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/rig"
-	"github.com/mooring/mooring/test/udprig"
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/edge/nat"
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/udprig"
+	"github.com/mooring/mooring/internal/transport/socket"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -48,7 +48,7 @@ func crowd(c *udprig.Cluster, host socket.Network, name string, n int) []*udprig
 	terms := make([]*udprig.Terminal, n)
 	for i := range terms {
 		// Trials of the heartbeat would only add sockets to a test of first verdicts.
-		terms[i] = c.Terminal(host, fmt.Sprint(name, i), func(cfg *uplink.Config) { cfg.Schedule.MinHeartbeat = time.Minute })
+		terms[i] = c.Terminal(host, fmt.Sprint(name, i), func(cfg *loginclient.Config) { cfg.Schedule.MinHeartbeat = time.Minute })
 	}
 	return terms
 }
@@ -77,9 +77,9 @@ type callee struct {
 	calls atomic.Int32
 }
 
-func newCallee(c *udprig.Cluster, host socket.Network, name string, schedule terminal.Schedule) *callee {
+func newCallee(c *udprig.Cluster, host socket.Network, name string, schedule loginstate.Schedule) *callee {
 	callee := new(callee)
-	callee.Terminal = c.Terminal(host, name, func(cfg *uplink.Config) {
+	callee.Terminal = c.Terminal(host, name, func(cfg *loginclient.Config) {
 		cfg.Schedule = schedule
 		cfg.OnPeerDatagram = func([]byte, netip.AddrPort) { callee.calls.Add(1) }
 	})

@@ -10,13 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/login"
-	"github.com/mooring/mooring/internal/nat"
-	"github.com/mooring/mooring/internal/socket"
-	"github.com/mooring/mooring/internal/terminal"
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/rig"
-	"github.com/mooring/mooring/test/udprig"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/edge/login"
+	"github.com/mooring/mooring/internal/edge/nat"
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/udprig"
+	"github.com/mooring/mooring/internal/transport/socket"
 )
 
 func newLab(t *testing.T) (*lab.Lab, *udprig.Cluster) {
@@ -100,7 +100,7 @@ func TestKernelRebindMovesTheSession(t *testing.T) {
 		term := c.Terminal(host, want.Kind.String())
 		wantVerdict(t, term, want)
 		host.Rebind()
-		term.Await("moved", func(s terminal.Status) bool { return s.Public.Addr() == host.Public && s.Classified() })
+		term.Await("moved", func(s loginstate.Status) bool { return s.Public.Addr() == host.Public && s.Classified() })
 		wantVerdict(t, term, want)
 	}
 	server.Metrics.Want(2, "mooring_login_logins_total")
@@ -116,10 +116,10 @@ func TestKernelHeartbeatFitsAShortTimeout(t *testing.T) {
 	for _, v := range withUDP[1:] {
 		host := l.Add(v.Kind.String(), v.Kind)
 		host.SetUDPTimeout(5)
-		callees[v.Kind] = newCallee(c, host, v.Kind.String(), terminal.Schedule{})
+		callees[v.Kind] = newCallee(c, host, v.Kind.String(), loginstate.Schedule{})
 	}
 	for kind, callee := range callees {
-		s := callee.Await("settled", func(s terminal.Status) bool { return s.Heartbeat > 2*time.Second && s.Heartbeat < 5*time.Second })
+		s := callee.Await("settled", func(s loginstate.Status) bool { return s.Heartbeat > 2*time.Second && s.Heartbeat < 5*time.Second })
 		t.Logf("%v: heartbeat %v", kind, s.Heartbeat)
 	}
 	// A call refreshes a kernel's mapping too, so calls are further apart than the timeout.

@@ -7,12 +7,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/mooring/mooring/internal/login"
-	"github.com/mooring/mooring/internal/nat"
-	"github.com/mooring/mooring/internal/terminal"
-	"github.com/mooring/mooring/test/rig"
-	"github.com/mooring/mooring/test/simnet"
-	"github.com/mooring/mooring/test/udprig"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/edge/login"
+	"github.com/mooring/mooring/internal/edge/nat"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/simnet"
+	"github.com/mooring/mooring/internal/testkit/udprig"
 )
 
 const (
@@ -159,7 +159,7 @@ func TestBlockedUDPCostsNoGateways(t *testing.T) {
 		w.Metrics.Want(1, "mooring_balancer_requests_total", "tcp")
 
 		w.Filter(nil)
-		term.Await("open", func(s terminal.Status) bool { return s.NAT.Kind == nat.Open })
+		term.Await("open", func(s loginstate.Status) bool { return s.NAT.Kind == nat.Open })
 	})
 }
 
@@ -183,11 +183,11 @@ func TestVerdictIsRenewedAtANewAddress(t *testing.T) {
 			term.Classified()
 			time.Sleep(time.Second)
 			host.Rebind("203.0.113.2")
-			after := term.Await("moved", func(s terminal.Status) bool { return s.Public.Addr().String() == "203.0.113.2" && s.Classified() })
+			after := term.Await("moved", func(s loginstate.Status) bool { return s.Public.Addr().String() == "203.0.113.2" && s.Classified() })
 			if after.NAT != want {
 				t.Errorf("status %+v, want %+v", after, want)
 			}
-			if got := term.Record().States; !slices.Equal(got[5:], []terminal.State{terminal.DetectingFirewall, terminal.DetectingNAT, terminal.Heartbeating}) {
+			if got := term.Record().States; !slices.Equal(got[5:], []loginstate.State{loginstate.DetectingFirewall, loginstate.DetectingNAT, loginstate.Heartbeating}) {
 				t.Errorf("states %v, want one more detection and no new login", got)
 			}
 		})
@@ -212,7 +212,7 @@ func TestHeartbeatQuickensWhereTheNATForgets(t *testing.T) {
 		simulate(t, v.Kind.String(), func(t *testing.T) {
 			w, router := twoAddresses(t), simnet.Routers[v.Kind]
 			router.Timeout = 5 * time.Second
-			callee := newCallee(w.Cluster, w.home(router), "cam", terminal.Schedule{})
+			callee := newCallee(w.Cluster, w.home(router), "cam", loginstate.Schedule{})
 			time.Sleep(20 * time.Second)
 			w.wantReachable(t, callee, 700) // through the search and two rechecks
 			if s := callee.Status(); s.Heartbeat < 3*time.Second || s.Heartbeat >= router.Timeout || s.NAT != v {
@@ -243,7 +243,7 @@ func TestHeartbeatSlowsOnRequestAndStaysReachable(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w, router := twoAddresses(t), simnet.Routers[nat.Symmetric]
 		router.Timeout = 2 * time.Minute
-		callee := newCallee(w.Cluster, w.home(router), "cam", terminal.Schedule{MaxHeartbeat: time.Hour})
+		callee := newCallee(w.Cluster, w.home(router), "cam", loginstate.Schedule{MaxHeartbeat: time.Hour})
 		callee.Classified()
 		w.wantReachable(t, callee, 3600)
 		if got := callee.Status().Heartbeat; got < 80*time.Second || got >= router.Timeout {
@@ -257,7 +257,7 @@ func TestHeartbeatSlowsOnRequestAndStaysReachable(t *testing.T) {
 func TestHeartbeatSlowsNoFurtherThanTheServerAllows(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := twoAddresses(t)
-		callee := newCallee(w.Cluster, w.home(simnet.Routers[nat.FullCone]), "cam", terminal.Schedule{MaxHeartbeat: time.Hour})
+		callee := newCallee(w.Cluster, w.home(simnet.Routers[nat.FullCone]), "cam", loginstate.Schedule{MaxHeartbeat: time.Hour})
 		time.Sleep(2 * time.Hour)
 		if got := callee.Status().Heartbeat; got != 10*time.Minute {
 			t.Errorf("heartbeat %v, want 10m", got)

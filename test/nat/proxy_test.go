@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/login"
-	"github.com/mooring/mooring/internal/nat"
-	"github.com/mooring/mooring/internal/socket"
-	"github.com/mooring/mooring/test/rig"
-	"github.com/mooring/mooring/test/simnet"
-	"github.com/mooring/mooring/test/udprig"
+	"github.com/mooring/mooring/internal/edge/login"
+	"github.com/mooring/mooring/internal/edge/nat"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/simnet"
+	"github.com/mooring/mooring/internal/testkit/udprig"
+	"github.com/mooring/mooring/internal/transport/socket"
 )
 
 // startProxy publishes a container's UDP port as docker-proxy does. Each client gets a socket of

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 func TestNetcheckExplainsItsVerdict(t *testing.T) {

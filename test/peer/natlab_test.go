@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/nat"
-	"github.com/mooring/mooring/test/lab"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/edge/nat"
+	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 func newLab(t *testing.T) (*lab.Lab, *cluster) {

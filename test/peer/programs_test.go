@@ -20,7 +20,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // lifetime ends a program that hangs. A server must last through all of its test.

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mooring/mooring/test/wallclock"
+	"github.com/mooring/mooring/internal/testkit/wallclock"
 )
 
 // A wallClock is a machine's clock, which can be set. It outlives the machine's processes.

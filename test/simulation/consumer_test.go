@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/mooring/mooring/internal/await"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/test/faults"
 )

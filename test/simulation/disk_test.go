@@ -8,8 +8,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/mooring/mooring/internal/queue"
-	"github.com/mooring/mooring/internal/store"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/broker/store"
 )
 
 // syncTime is how long a synced commit takes on a healthy disk.

@@ -12,12 +12,12 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/mooring/mooring/internal/await"
+	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
+	"github.com/mooring/mooring/internal/cluster/mesh"
+	"github.com/mooring/mooring/internal/cluster/partition"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/gateway"
-	"github.com/mooring/mooring/internal/mesh"
-	"github.com/mooring/mooring/internal/partition"
-	"github.com/mooring/mooring/internal/store"
 )
 
 // A gatewayMachine runs one gateway process after another, as a service manager would.

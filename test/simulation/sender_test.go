@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mooring/mooring/internal/await"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/test/faults"
 )

@@ -14,15 +14,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/name"
-	"github.com/mooring/mooring/internal/socket"
-	"github.com/mooring/mooring/internal/terminal"
-	"github.com/mooring/mooring/internal/token"
-	"github.com/mooring/mooring/internal/uplink"
-	"github.com/mooring/mooring/internal/vehicle"
+	"github.com/mooring/mooring/internal/app/vehicle"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/transport/socket"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // kinds are what a load counts, each when it has worked from end to end.
@@ -213,10 +213,10 @@ func (l *load) runAgent(ctx context.Context, i int, line string) {
 // runLossy is one life of a login session that loses a quarter of its datagrams each way, at times its logout too.
 func (l *load) runLossy(ctx context.Context, i int) {
 	arrive := sync.OnceFunc(func() { l.count("lossy logins") })
-	_ = rig.Must(uplink.New(uplink.Config{
+	_ = rig.Must(loginclient.New(loginclient.Config{
 		Server: l.site.addresses["balancer"], Token: l.token(&wire.Claims{Name: fmt.Sprint("lossy-", i), Shared: i%2 == 0}),
 		Instance: rand.Uint64(), Network: lossyNetwork{},
-		OnChange: func(s terminal.Status) {
+		OnChange: func(s loginstate.Status) {
 			if s.State.LoggedIn() {
 				arrive()
 			}

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/token"
-	"github.com/mooring/mooring/test/rig"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

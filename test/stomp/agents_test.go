@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // ask makes a request in the background, and returns a wait for its result.

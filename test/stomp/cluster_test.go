@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/natsrig"
-	"github.com/mooring/mooring/test/rig"
 )
 
 // newCluster returns two gateways. The Agent called echo is on the second.

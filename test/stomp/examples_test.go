@@ -11,11 +11,11 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/mooring/mooring/internal/testkit/browser"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/browser"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func (s *site) worker(token string) *exec.Cmd {

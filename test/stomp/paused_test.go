@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
 )
 
 func TestAClientThatDiesWhileItIsNotReadIsNoticed(t *testing.T) {

@@ -16,13 +16,13 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/mooring/mooring/internal/stomp/frame"
-	"github.com/mooring/mooring/internal/token"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/frontend/stomp/frame"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/serverrig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
-	"github.com/mooring/mooring/test/rig"
-	"github.com/mooring/mooring/test/serverrig"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

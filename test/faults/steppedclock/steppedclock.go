@@ -14,7 +14,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/mooring/mooring/test/wallclock"
+	"github.com/mooring/mooring/internal/testkit/wallclock"
 )
 
 // Variable is the environment variable that names the file of a process's Offset.

@@ -1,0 +1,202 @@
+// Package cli is the command line of mooring and of the single-tier programs.
+//
+// Each command has a file, and a line in commands. One that talks to a cluster
+// is built by clientCommand, which hands it a client to connect with.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/common/text"
+)
+
+// Headings in `mooring --help`.
+const (
+	groupServers = "Servers and keys:"
+	groupClients = "Clients:"
+)
+
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		upCommand(),
+		keygenCommand(),
+		tokenCommand(),
+		revokeCommand(),
+		keysCommand(),
+		authorityCommand(),
+		consoleCommand(),
+		healthCommand(),
+
+		listenCommand(),
+		notifyCommand(),
+		requestCommand(),
+		sendCommand(),
+		receiveCommand(),
+		browseCommand(),
+		whoCommand(),
+		statusCommand(),
+		queuesCommand(),
+		backupCommand(),
+		migrateCommand(),
+		netcheckCommand(),
+		pingCommand(),
+		serveCommand(),
+		cpCommand(),
+		forwardCommand(),
+		devicesCommand(),
+		kvCommand(),
+		simulateCommand(),
+
+		versionCommand(),
+	}
+}
+
+// Mooring runs the mooring program and returns its exit status.
+func Mooring() int {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use: "mooring",
+		Long: `Mooring keeps terminals and services reachable by name, through any NAT.
+
+Exit status: 0 done, 1 failed, 2 bad usage, setting or selector, 3 nobody there,
+4 timed out, 5 refused.`,
+		Example: `  mooring up --demo
+  mooring who
+  mooring request demo/camera-1 hello`,
+	}
+	root.AddGroup(&cobra.Group{ID: groupServers, Title: groupServers}, &cobra.Group{ID: groupClients, Title: groupClients})
+	root.AddCommand(commands()...)
+	return execute(root)
+}
+
+// execute runs a command until it ends or a signal asks it to. A second signal ends the process.
+func execute(root *cobra.Command) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	root.Version = version()
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.PersistentFlags().Bool("json", false, "Print results as one JSON object a line.")
+	root.SetFlagErrorFunc(explainFlag)
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 110 "))
+	started := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if !started { // cobra found fault with the command line
+		fmt.Fprintf(os.Stderr, "%s: %s\nRun `%[1]s --help` for usage and an example.\n", cmd.CommandPath(), inertLines(token.Redact(strings.TrimSpace(err.Error()))))
+		return statusUsage
+	}
+	if closed, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(closed, syscall.EPIPE) {
+		return statusFailed // as after `| head`, which needs no comment
+	}
+	for _, cause := range causes(err) {
+		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), text.Inert(token.Redact(cause.Error())))
+	}
+	return statusOf(err)
+}
+
+// inertLines keeps the line breaks and indents with which cobra lays out its suggestions.
+func inertLines(s string) string {
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		words := strings.TrimLeft(line, "\t")
+		lines[i] = line[:len(line)-len(words)] + text.Inert(words)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// causes takes apart what errors.Join put on several lines. A line break in
+// any other error may be a stranger's, and stays an escape.
+func causes(err error) []error {
+	if exit, ok := err.(exitError); ok { //nolint:errorlint // only the outermost layer can be shed
+		return causes(exit.error)
+	}
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+		return []error{err}
+	}
+	var all []error
+	for _, part := range joined.Unwrap() {
+		all = append(all, causes(part)...)
+	}
+	return all
+}
+
+func explainFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	var known []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { known = append(known, "--"+flag.Name) })
+	if unknown.GetSpecifiedShortnames() != "" {
+		return fmt.Errorf("%w; flags take two dashes, and an argument that starts with a dash goes after --", err)
+	}
+	return fmt.Errorf("%w; %s", err, config.Suggest("--"+unknown.GetSpecifiedName(), known, "leave it out"))
+}
+
+// arguments checks their number against the command's Use line, where [brackets] mark the optional.
+func arguments(cmd *cobra.Command, args []string) error {
+	names := strings.Fields(cmd.Use)[1:]
+	switch {
+	case len(args) > 0 && cmd.HasSubCommands():
+		var known []string
+		for _, sub := range cmd.Commands() {
+			known = append(known, sub.Name())
+		}
+		return fmt.Errorf("unknown command %q; use %s", args[0], strings.Join(known, ", "))
+	case len(args) > len(names):
+		remedy := "put quotes around text that holds spaces"
+		if extra := args[len(names)]; extra == "true" || extra == "false" {
+			remedy = "join it to its flag, as in --flag=" + extra
+		} else if len(names) == 0 {
+			remedy = "this command takes flags only"
+		}
+		return fmt.Errorf("unexpected argument %q; %s", args[len(names)], remedy)
+	case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+		return fmt.Errorf("%s is missing", names[len(args)])
+	}
+	return nil
+}
+
+// commandGroup completes cmd as one that only holds another.
+func commandGroup(cmd, member *cobra.Command) *cobra.Command {
+	cmd.GroupID, cmd.Example, member.GroupID = groupClients, member.Example, ""
+	cmd.Args = func(*cobra.Command, []string) error { return fmt.Errorf("use `%s %s`", cmd.CommandPath(), member.Use) }
+	cmd.Run = func(*cobra.Command, []string) {} // without which cobra would not look at Args
+	cmd.AddCommand(member)
+	return cmd
+}
+
+// loadKey is loadSettings for a command that needs the cluster key.
+func loadKey(cmd *cobra.Command) (config.Settings, *token.Key, error) {
+	settings, err := loadSettings(cmd)
+	if err != nil {
+		return settings, nil, err
+	}
+	key, err := settings.ClusterKey()
+	return settings, key, withStatus(statusUsage, err)
+}
+
+// loadSettings reads the settings of a command that called config.AddFlags.
+func loadSettings(cmd *cobra.Command) (config.Settings, error) {
+	settings, err := config.Load(cmd.Flags())
+	return settings, withStatus(statusUsage, err)
+}

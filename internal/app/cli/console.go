@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"net/url"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/app/console"
+	"github.com/mooring/mooring/pkg/server"
+)
+
+func consoleCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "console [URL]",
+		GroupID: groupServers,
+		Short:   "Print a link that signs in to the console",
+		Long: `Prints a link that signs a browser in as an admin, once, within 15 minutes. It
+needs the cluster key. Without URL, the link leads to the "mooring up" that runs
+on the data folder.`,
+		Example: `  mooring console
+  mooring console https://mooring.example.com:7443 --key-file cluster.key`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			settings, err := loadSettings(cmd)
+			if err != nil {
+				return err
+			}
+			local, _ := settings.ReadLocal()
+			base := local.Console
+			if len(args) > 0 {
+				u, err := url.Parse(args[0])
+				if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+					return usageError("%q is not the address of a console; write it as https://HOST:PORT or http://HOST:PORT", args[0])
+				}
+				base = u.Scheme + "://" + u.Host
+			} else if base == "" {
+				return usageError("no `mooring up` serves a console from %s; start one, or give the address of a gateway's console", settings.Data)
+			}
+			key, err := settings.ClusterKey()
+			if err != nil {
+				return withStatus(statusUsage, err)
+			}
+			link := console.Link(key, base, time.Now())
+			return newOutput(cmd).result(map[string]string{"link": link}, link)
+		},
+	}
+	config.AddFlags(cmd.Flags(), keySettings...)
+	return cmd
+}
+
+// invite prints a link to the console of a server that has just started.
+func invite(out *output, settings config.Settings, bound server.Addresses) error {
+	if !bound.Console.IsValid() {
+		return nil
+	}
+	key, err := settings.ClusterKey()
+	if err != nil {
+		return err
+	}
+	out.remark("Open the console: %s", console.Link(key, settings.ConsoleURL(bound.Console), time.Now()))
+	out.remark("The link signs in once, within %.0f minutes. `%s console` prints another.", console.LinkLife.Minutes(), invocation())
+	return nil
+}

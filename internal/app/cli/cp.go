@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/internal/client/share"
+	"github.com/mooring/mooring/internal/client/transfer"
+	"github.com/mooring/mooring/internal/common/name"
+)
+
+func cpCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cp SOURCE TARGET",
+		Short: "Copy a file to or from another Agent",
+		Long: `One of the two is a local path, and the other NAME:FOLDER/PATH, in a folder that
+NAME offers with serve. TARGET may be a folder. The file takes its name there,
+replacing any other, only once its SHA-256 has been checked. If a copy is cut,
+the same command goes on where it stopped.
+
+Start a local path that holds a colon with ./, and put a name that holds one in
+[brackets].`,
+		Example: `  mooring cp camera-1:log/syslog . --as ops-1
+  mooring cp firmware.bin camera-1:inbox/ --as ops-1`,
+	}
+	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+		source, target := parsePlace(args[0]), parsePlace(args[1])
+		if (source.agent == "") == (target.agent == "") {
+			return usageError("one of SOURCE and TARGET must be local, and the other NAME:FOLDER/PATH")
+		}
+		if err := name.CheckDestination(source.agent + target.agent); err != nil {
+			return withStatus(statusUsage, err)
+		}
+		if source.agent == "" {
+			return c.upload(ctx, source, target)
+		}
+		return c.download(ctx, source, target)
+	})
+}
+
+// A place is a local path, or one at an Agent.
+type place struct{ agent, path string }
+
+func parsePlace(arg string) place {
+	if agent, rest, ok := strings.Cut(arg, "]:"); ok && strings.HasPrefix(agent, "[") {
+		return place{agent[1:], rest}
+	}
+	agent, rest, ok := strings.Cut(arg, ":")
+	if !ok || agent == "" || filepath.IsAbs(arg) || strings.HasPrefix(arg, ".") {
+		return place{path: arg}
+	}
+	return place{agent, rest}
+}
+
+func (p place) String() string {
+	if p.agent == "" {
+		return p.path
+	}
+	return p.agent + ":" + p.path
+}
+
+func (c *client) upload(ctx context.Context, source, target place) error {
+	file, err := transfer.Open(os.OpenFile, source.path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return c.copy(ctx, source, &target, func(to *callee, progress transfer.Progress) (result transfer.Result, err error) {
+		target.path, result, err = share.Put(ctx, to, file, target.path, progress)
+		return result, err
+	})
+}
+
+func (c *client) download(ctx context.Context, source, target place) error {
+	if target.path == "" {
+		return usageError("TARGET is empty; write . for this folder")
+	}
+	if info, err := os.Stat(target.path); err == nil && info.IsDir() || os.IsPathSeparator(target.path[len(target.path)-1]) {
+		target.path = filepath.Join(target.path, path.Base(source.path))
+	}
+	resolved, err := filepath.EvalSymlinks(target.path)
+	if err != nil {
+		resolved = target.path // a new file
+	}
+	dir, err := os.OpenRoot(filepath.Dir(resolved))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return c.copy(ctx, source, &target, func(from *callee, progress transfer.Progress) (transfer.Result, error) {
+		return share.Get(ctx, from, source.path, transfer.Target{Dir: dir, Name: filepath.Base(resolved)}, progress)
+	})
+}
+
+// copy runs a transfer, which may complete target, under a progress bar, and prints its result.
+func (c *client) copy(ctx context.Context, source place, target *place, run func(*callee, transfer.Progress) (transfer.Result, error)) error {
+	return c.call(ctx, source.agent+target.agent, func(peer *callee) error {
+		bar := &copyProgress{out: c.output, peer: peer, stopped: make(chan struct{})}
+		result, err := run(peer, bar.set)
+		if bar.stop(); err != nil {
+			if ctx.Err() != nil {
+				err = errors.New("interrupted")
+			}
+			if done, size := bar.done.Load(), bar.size.Load(); 0 < done && done < size {
+				return fmt.Errorf("%w; run the same command again to go on from about %s", err, byteSize(done))
+			}
+			return err
+		}
+		sum := hex.EncodeToString(result.SHA256)
+		line := fmt.Sprintf("%v: %s, sha256 %s", target, byteSize(result.Size), sum)
+		if result.Resumed > 0 {
+			line += ", resumed at " + byteSize(result.Resumed)
+		}
+		return c.result(map[string]any{
+			"from": source.String(), "to": target.String(), "bytes": result.Size, "resumed": result.Resumed,
+			"sha256": sum, "path": peer.path().String(),
+		}, line)
+	})
+}

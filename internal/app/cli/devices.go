@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/internal/frontend/tracker"
+	"github.com/mooring/mooring/pkg/agent"
+)
+
+func devicesCommand() *cobra.Command {
+	return commandGroup(&cobra.Command{Use: "devices", Short: "List the devices that were refused"}, clientCommand(&cobra.Command{
+		Use:     "refused",
+		Short:   "List the ids and addresses that the allow lists turned away",
+		Long:    "Lists the last 1,000 devices that the gateway turned away, the latest first. It\nneeds an admin token.",
+		Example: "  mooring devices refused --json",
+	}, listRefused))
+}
+
+func listRefused(ctx context.Context, c *client, _ []string) error {
+	return c.visit(ctx, func(a *agent.Agent) error {
+		reply, err := a.Request(ctx, tracker.ServiceName, &agent.Message{Type: "refused"})
+		if err != nil {
+			return err
+		}
+		var refusals []tracker.Refusal
+		if err := json.Unmarshal(reply.Body, &refusals); err != nil {
+			return err
+		}
+		table := c.table("PROTOCOL", "ID", "ADDRESS", "COUNT", "LAST", "WHY")
+		for _, r := range refusals {
+			r.Last = r.Last.UTC().Truncate(time.Second)
+			if err := table.row(r, r.Protocol, r.ID, r.Address, r.Count, r.Last.Format(time.RFC3339), r.Why); err != nil {
+				return err
+			}
+		}
+		return table.end("no device has been refused since the gateway started")
+	})
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/internal/client/peer"
+	"github.com/mooring/mooring/internal/client/share"
+)
+
+func forwardCommand() *cobra.Command {
+	var listen string
+	cmd := &cobra.Command{
+		Use:   "forward NAME PORT",
+		Short: "Carry a TCP port of another Agent's host to this one",
+		Long: `Listens here, and joins each connection to a port that NAME offers with serve.
+It prints the address on which it listens. Whoever can reach that address acts
+with this Agent's rights, so it is on loopback unless given another host.`,
+		Example: `  mooring forward camera-1 22 --listen 2222 --as ops-1
+  ssh -p 2222 localhost`,
+		Args: cobra.MatchAll(arguments, destinationArgument),
+	}
+	cmd.Flags().StringVar(&listen, "listen", "0", "Where to listen, as `[HOST:]PORT`. Port 0 is any free one.")
+	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+		port, err := parsePort(args[1])
+		if err != nil {
+			return err
+		}
+		if !strings.Contains(listen, ":") || strings.LastIndex(listen, ":") == 0 {
+			listen = "127.0.0.1:" + strings.TrimPrefix(listen, ":")
+		}
+		address, err := net.ResolveTCPAddr("tcp", listen)
+		if err != nil {
+			return usageError("--listen: %w; give PORT or HOST:PORT", err)
+		}
+		listener, err := net.ListenTCP("tcp", address)
+		if err != nil {
+			return fmt.Errorf("%w; choose another --listen", err)
+		}
+		defer listener.Close()
+		return c.call(ctx, args[0], func(to *callee) error { return c.forward(ctx, listener, to, port) })
+	})
+}
+
+func (c *client) forward(ctx context.Context, listener net.Listener, to *callee, port uint16) error {
+	if err := share.CheckPort(ctx, to, port); err != nil {
+		return err
+	}
+	here := listener.Addr().String()
+	if err := c.result(map[string]any{"listen": here, "name": to.name, "port": port}, here); err != nil {
+		return err
+	}
+	c.remark("ready: %s leads to port %d of %s", here, port, to.name)
+
+	var carrying sync.WaitGroup
+	defer carrying.Wait()
+	running, stop := context.WithCancelCause(ctx)
+	context.AfterFunc(running, func() { listener.Close() })
+	carrying.Go(func() {
+		select {
+		case <-to.agent.Done():
+			stop(to.agent.Status().Err)
+		case <-running.Done():
+		}
+	})
+	room := make(chan struct{}, peer.MaxStreams)
+	for running.Err() == nil {
+		local, err := listener.Accept()
+		if err != nil {
+			stop(err)
+			break
+		}
+		select {
+		case room <- struct{}{}:
+		default:
+			c.remark("turned away %v: %d connections are open, which is the limit", local.RemoteAddr(), cap(room))
+			local.Close()
+			continue
+		}
+		carrying.Go(func() {
+			defer func() { <-room }()
+			if err := share.Forward(running, to, port, local); err != nil && running.Err() == nil {
+				c.remark("turned away %v: %v", local.RemoteAddr(), err)
+			}
+		})
+	}
+	stop(nil)
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/pkg/agent"
+)
+
+func keysCommand() *cobra.Command {
+	keys := keyFileCommand(&cobra.Command{
+		Use:     "keys",
+		GroupID: groupServers,
+		Short:   "List the cluster's keys, and replace the one in use",
+		Long: `Lists the keys in the key file. Its commands replace the key in three steps: add,
+promote and retire. After each, give the file to every server and restart them
+one at a time, in any order. Between the last two, Agents are handed new tokens,
+and "holders" shows who still has an old one.`,
+		Example: `  mooring keys
+  mooring keys add --key-file cluster.key`,
+	}, nil, "")
+	holders := clientCommand(&cobra.Command{
+		Use:   "holders",
+		Short: "List the terminals that still hold a token of an old key",
+		Long: `Lists the terminals, online or not, that have not saved a token of the key in use.
+Retiring the old key shuts them out. It needs the grant to receive topic:presence.`,
+		Example: "  mooring keys holders",
+	}, func(ctx context.Context, c *client, _ []string) error {
+		return c.visit(ctx, func(a *agent.Agent) error { return listHolders(ctx, c.output, a) })
+	})
+	holders.GroupID = ""
+	keys.AddCommand(
+		keyFileCommand(&cobra.Command{
+			Use: "add", Short: "First step: add a new key, for servers to accept", Example: "  mooring keys add",
+		}, (*token.Key).Add, "run `mooring keys promote`"),
+		keyFileCommand(&cobra.Command{
+			Use: "promote", Short: "Second step: use the new key, and renew tokens with it", Example: "  mooring keys promote",
+		}, (*token.Key).Promote, "wait until `mooring keys holders` lists nobody who matters, and run `mooring keys retire`"),
+		holders,
+		keyFileCommand(&cobra.Command{
+			Use: "retire", Short: "Last step: drop the old keys, which voids their tokens", Example: "  mooring keys retire",
+		}, (*token.Key).Retire, "the old tokens are void"),
+	)
+	return keys
+}
+
+// keyFileCommand completes cmd as one that takes a step, unless that is nil, and lists the keys.
+func keyFileCommand(cmd *cobra.Command, step func(*token.Key) (*token.Key, error), then string) *cobra.Command {
+	config.AddFlags(cmd.Flags(), keySettings...)
+	cmd.Args = arguments
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		settings, key, err := loadKey(cmd)
+		if err != nil {
+			return err
+		}
+		out := newOutput(cmd)
+		if step != nil {
+			if settings.Key != "" {
+				return usageError("the key is given as text, which cannot be edited; save it in a file, and name that with --key-file")
+			}
+			if key, err = step(key); err != nil {
+				return withStatus(statusUsage, err)
+			}
+			if err := config.ReplaceSecret(settings.KeyPath(), key.Text()); err != nil {
+				return fmt.Errorf("cannot write the key file: %w; run as its owner, or work on a copy", err)
+			}
+			out.remark("give %s to every server, and restart them one at a time; then %s", settings.KeyPath(), then)
+		}
+		out.warnOfExposure(settings)
+		return listKeys(out, key)
+	}
+	return cmd
+}
+
+func (o *output) warnOfExposure(settings config.Settings) {
+	for _, warning := range settings.Exposed() {
+		o.remark("warning: %s", warning)
+	}
+}
+
+func listKeys(out *output, key *token.Key) error {
+	table := out.table("ID", "ROLE")
+	for _, one := range key.All() {
+		role := "next"
+		if one == key {
+			role = "current"
+		} else if key.IsOld(one.ID()) {
+			role = "old"
+		}
+		if err := table.row(map[string]string{"id": keyID(one), "role": role}, keyID(one), role); err != nil {
+			return err
+		}
+	}
+	return table.end("")
+}
+
+type holderResult struct {
+	Name     string    `json:"name"`
+	Key      string    `json:"key"`
+	Online   bool      `json:"online"`
+	LastSeen time.Time `json:"last_seen,omitzero"`
+}
+
+func listHolders(ctx context.Context, out *output, a *agent.Agent) error {
+	current, err := keyInUse(ctx, a)
+	if err != nil {
+		return err
+	}
+	table := out.table("NAME", "KEY", "ONLINE", "LAST SEEN")
+	for t, err := range a.Fleet(ctx) {
+		if err != nil {
+			return err
+		}
+		r := newTerminalResult(t)
+		if t.KeyId == 0 && t.Public != "" { // it has had a session and no link, so it is no device
+			r.Key = "unknown"
+		}
+		if t.KeyId == current || r.Key == "" {
+			continue
+		}
+		if err := table.row(holderResult{r.Name, r.Key, r.Online, r.LastSeen}, r.Name, r.Key, yesNo(r.Online), r.seen()); err != nil {
+			return err
+		}
+	}
+	return table.end(fmt.Sprintf("every known terminal has a token of key %08x", current))
+}
+
+func keyInUse(ctx context.Context, a *agent.Agent) (id uint32, err error) {
+	servers, err := a.Servers(ctx)
+	for _, s := range servers {
+		if s.KeyId != 0 && id != 0 && s.KeyId != id {
+			return 0, errors.New("the gateways use different keys; restart them all with the same key file first")
+		}
+		id = max(id, s.KeyId)
+	}
+	return id, err
+}

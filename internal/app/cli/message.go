@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mooring/mooring/internal/app/view"
+	"github.com/mooring/mooring/pkg/agent"
+)
+
+// A messageResult is a message as --json prints it.
+type messageResult view.Message
+
+func newMessageResult(m *agent.Message) messageResult { return messageResult(view.NewMessage(m)) }
+
+// bodyText returns the body, or what can be said of it in words.
+func (r messageResult) bodyText() string {
+	switch {
+	case r.Value != nil:
+		return fmt.Sprint(r.Value)
+	case r.Body != nil:
+		return *r.Body
+	}
+	return fmt.Sprintf("(%s; --json shows them)", plural(len(r.BodyBase64), "byte"))
+}
+
+// String gives the message as one line: alice -> queue:jobs [type print, pages=3]: body.
+func (r messageResult) String() string {
+	var notes []string
+	note := func(present bool, format string, args ...any) {
+		if present {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
+	note(r.Request, "request")
+	note(r.Redelivered, "redelivered")
+	note(r.Origin != "", "dead letter of %s", r.Origin)
+	note(r.Type != "", "type %s", r.Type)
+	if r.Priority != nil {
+		note(*r.Priority != view.UsualPriority, "priority %d", *r.Priority)
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.Properties)) {
+		note(true, "%s=%#v", key, r.Properties[key])
+	}
+	head := r.From + " -> " + r.To
+	if notes != nil {
+		head += " [" + strings.Join(notes, ", ") + "]"
+	}
+	return head + ": " + r.bodyText()
+}
+
+func (o *output) message(m *agent.Message) error {
+	r := newMessageResult(m)
+	if o.json {
+		return o.object(r)
+	}
+	if m.Missed > 0 {
+		o.remark("missed %s of %s, dropped because the subscription was full", plural(m.Missed, "message"), m.To)
+	}
+	return o.result(nil, r.String())
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/mooring/mooring/internal/common/text"
+)
+
+// An output prints results to standard output and remarks to standard error.
+// Whatever it is given, it prints nothing that acts on a terminal. It buffers
+// nothing: when a method returns nil, the line is out.
+type output struct {
+	json bool
+
+	mu             sync.Mutex
+	stdout, stderr io.Writer
+}
+
+func newOutput(cmd *cobra.Command) *output {
+	asJSON, _ := cmd.Flags().GetBool("json")
+	return &output{json: asJSON, stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr()}
+}
+
+// result prints one result: the object with --json, and otherwise the lines.
+func (o *output) result(object any, lines ...string) error {
+	if o.json {
+		return o.object(object)
+	}
+	var b []byte
+	for _, line := range lines {
+		b = fmt.Appendln(b, text.Inert(line))
+	}
+	return o.write(o.stdout, b)
+}
+
+func (o *output) object(v any) error {
+	line, err := text.JSON(v)
+	if err != nil {
+		return err
+	}
+	return o.write(o.stdout, line)
+}
+
+// remark prints a line of progress or advice.
+func (o *output) remark(format string, args ...any) {
+	_ = o.write(o.stderr, fmt.Appendln(nil, text.Inert(fmt.Sprintf(format, args...))))
+}
+
+func (o *output) write(w io.Writer, b []byte) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_, err := w.Write(b)
+	return err
+}
+
+// A table prints results as aligned columns, or as objects with --json.
+type table struct {
+	out     *output
+	heading []string // until it is printed, with the first row
+	columns *tabwriter.Writer
+	rows    int
+}
+
+func (o *output) table(heading ...string) *table {
+	return &table{out: o, heading: heading, columns: tabwriter.NewWriter(o.stdout, 0, 0, 2, ' ', 0)}
+}
+
+func (t *table) row(object any, cells ...any) error {
+	t.rows++
+	if t.out.json {
+		return t.out.object(object)
+	}
+	if t.heading != nil {
+		fmt.Fprintln(t.columns, strings.Join(t.heading, "\t"))
+		t.heading = nil
+	}
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		if texts[i] = text.Inert(fmt.Sprint(cell)); texts[i] == "" {
+			texts[i] = "-"
+		}
+	}
+	_, err := fmt.Fprintln(t.columns, strings.Join(texts, "\t"))
+	return err
+}
+
+// end prints the table, or the given remark if it has no rows.
+func (t *table) end(ifEmpty string) error {
+	if t.rows == 0 {
+		t.out.remark("%s", ifEmpty)
+	}
+	return t.columns.Flush()
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// plural returns "1 message" or "2 messages".
+func plural[N int | uint64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

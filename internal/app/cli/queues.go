@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/internal/app/view"
+	"github.com/mooring/mooring/pkg/agent"
+)
+
+func queuesCommand() *cobra.Command {
+	const listHelp = "Lists the queues, the durable subscriptions and the mailboxes that hold messages.\nIt needs an admin token."
+	queues := clientCommand(&cobra.Command{
+		Use:   "queues",
+		Short: "List, purge, delete and replay queues",
+		Long:  listHelp,
+		Example: `  mooring queues
+  mooring queues purge queue:billing`,
+	}, listQueues)
+
+	list := clientCommand(&cobra.Command{
+		Use: "list", Short: "List queues, as without a command", Long: listHelp, Example: "  mooring queues list --json",
+	}, listQueues)
+
+	purge := queueAction(&cobra.Command{
+		Use:     "purge DEST",
+		Short:   "Drop all messages of a queue or a mailbox",
+		Example: "  mooring queues purge queue:billing",
+	}, "purged", (*agent.Agent).Purge)
+
+	remove := queueAction(&cobra.Command{
+		Use:   "delete DEST",
+		Short: "Delete a queue, a mailbox or a durable subscription, with its messages",
+		Example: `  mooring queues delete queue:billing
+  mooring queues delete durable:auditor:audit`,
+	}, "deleted", (*agent.Agent).DeleteQueue)
+
+	var condition string
+	replay := queueAction(&cobra.Command{
+		Use:   "replay [DEST]",
+		Short: "Move dead letters back where they came from",
+		Long:  "Moves the messages in queue:dead-letters back where they came from. With DEST, it\nmoves only those that came from there.",
+		Example: `  mooring queues replay
+  mooring queues replay queue:billing --selector "region = 'eu'"`,
+	}, "replayed", func(a *agent.Agent, ctx context.Context, origin string) (int, error) {
+		return a.Replay(ctx, origin, condition)
+	})
+	selectorFlag(replay, &condition)
+
+	unsubscribe := clientCommand(&cobra.Command{
+		Use:     "unsubscribe NAME",
+		Short:   "Delete a durable subscription of your own, with its messages",
+		Long:    "Undoes \"receive --durable NAME\", under the same token or --as. It needs no admin token.",
+		Example: "  mooring queues unsubscribe audit --as auditor",
+	}, func(ctx context.Context, c *client, args []string) error {
+		return c.visit(ctx, func(a *agent.Agent) error {
+			if err := a.Unsubscribe(ctx, args[0]); err != nil {
+				return err
+			}
+			return c.result(map[string]string{"unsubscribed": args[0]}, "unsubscribed "+args[0])
+		})
+	})
+
+	for _, cmd := range []*cobra.Command{list, purge, remove, replay, unsubscribe} {
+		cmd.GroupID = ""
+		queues.AddCommand(cmd)
+	}
+	return queues
+}
+
+// queueAction completes a command that does something to a queue's messages and counts them.
+func queueAction(cmd *cobra.Command, done string, act func(*agent.Agent, context.Context, string) (int, error)) *cobra.Command {
+	cmd.Args = cobra.MatchAll(arguments, destinationArgument)
+	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+		queue := ""
+		if len(args) > 0 {
+			queue = args[0]
+		}
+		return c.visit(ctx, func(a *agent.Agent) error {
+			n, err := act(a, ctx, queue)
+			summary := done + " " + plural(n, "message")
+			if err != nil && n > 0 {
+				return fmt.Errorf("%s, then: %w", summary, err)
+			} else if err != nil {
+				return err
+			}
+			return c.result(map[string]any{"queue": queue, done: n}, summary)
+		})
+	})
+}
+
+func listQueues(ctx context.Context, c *client, _ []string) error {
+	return c.visit(ctx, func(a *agent.Agent) error {
+		table := c.table("NAME", "MESSAGES", "BYTES", "UNACKNOWLEDGED", "CONSUMERS", "SUBSCRIBED TO")
+		for q, err := range a.Queues(ctx) {
+			if err != nil {
+				return err
+			}
+			source := q.Topic
+			if q.Selector != "" {
+				source += " where " + q.Selector
+			}
+			if err := table.row(view.NewQueue(q), q.Name, q.Messages, q.Bytes, q.Unacknowledged, q.Consumers, source); err != nil {
+				return err
+			}
+		}
+		return table.end("no queues yet; try `mooring send queue:jobs hello`")
+	})
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"reflect"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/pkg/server"
+)
+
+// followAllowLists applies the settings anew on SIGHUP, and when their file has
+// changed and come to rest: one that is half written would cut devices off.
+func followAllowLists(ctx context.Context, cmd *cobra.Command, s *server.Server, log *slog.Logger, applied []server.Listener) {
+	hangUp := make(chan os.Signal, 1)
+	signal.Notify(hangUp, syscall.SIGHUP)
+	defer signal.Stop(hangUp)
+	poll := time.NewTicker(500 * time.Millisecond)
+	defer poll.Stop()
+	path := config.File(cmd.Flags())
+	for seen, read := "", ""; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangUp:
+		case <-poll.C:
+			before := seen
+			if seen = fileStamp(path); seen != before || seen == read {
+				continue
+			}
+			read = seen
+		}
+		settings, err := serverSettings(cmd)
+		if err == nil && reflect.DeepEqual(settings.Devices, applied) {
+			continue
+		} else if err == nil {
+			err = s.AllowDevices(settings.Devices)
+		}
+		if err != nil {
+			log.Error("the devices' allow lists stay as they were", "cause", err)
+			continue
+		}
+		applied = settings.Devices
+		log.Info("applied the devices' new allow lists")
+	}
+}
+
+// fileStamp changes when the file does. It is empty while there is none.
+func fileStamp(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(info.Size(), info.ModTime())
+}

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/client/share"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/agent"
+)
+
+func serveCommand() *cobra.Command {
+	var o offer
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Offer folders and local ports to other Agents",
+		Long: `Offers the given folders to cp, and the given TCP ports of this host's loopback
+to forward, for the callers that --allow names. It offers nothing else, but
+answers anyone's pings. A folder is known by its last name, or by the LABEL
+given. No path and no symbolic link leads out of it. Each use prints a line.`,
+		Example: `  mooring serve --as camera-1 --allow 'ops-*' --read /var/log --write inbox=/srv/updates --port 22
+  mooring cp --as ops-1 camera-1:log/syslog .`,
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&o.allow, "allow", nil, "A caller's `NAME`, in which * stands for anything. Repeat it for more.")
+	flags.StringArrayVar(&o.read, "read", nil, "A folder to offer for reading, as `[LABEL=]PATH`. Repeat it for more.")
+	flags.StringArrayVar(&o.write, "write", nil, "A folder to offer for reading and writing, as `[LABEL=]PATH`. Repeat it for more.")
+	flags.StringSliceVar(&o.ports, "port", nil, "A local TCP `PORT` to offer. Repeat it for more.")
+	flags.StringVar(&o.maxSize, "max-size", "16GiB", "The `SIZE` of the largest file to take.")
+	return clientCommand(cmd, o.run)
+}
+
+// An offer is the flags of serve.
+type offer struct {
+	allow, read, write, ports []string
+	maxSize                   string
+}
+
+func (o *offer) run(ctx context.Context, c *client, _ []string) error {
+	server := &share.Server{Folders: make(map[string]share.Folder), Report: c.served}
+	defer func() {
+		for _, folder := range server.Folders {
+			folder.Root.Close()
+		}
+	}()
+	if err := o.fill(server); err != nil {
+		return withStatus(statusUsage, err)
+	}
+	a, err := c.connect(ctx, agent.Config{})
+	if err != nil {
+		return err
+	}
+	defer a.Close()
+	stop, err := server.Start(a)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	c.remark("ready: serving as %s: %s", a.Name(), describeOffer(server))
+	select {
+	case <-a.Done():
+		return a.Status().Err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func (o *offer) fill(server *share.Server) (err error) {
+	if len(o.allow) == 0 && len(o.read)+len(o.write)+len(o.ports) > 0 {
+		return usageError("nobody may use what is offered; add --allow NAME, or --allow '*' for every Agent that may send to this one")
+	}
+	for _, pattern := range o.allow {
+		if err := name.CheckPattern(pattern); err != nil {
+			return fmt.Errorf("--allow: %w", err)
+		}
+	}
+	server.Allow = o.allow
+	if server.MaxSize, err = config.ParseSize(o.maxSize); err != nil {
+		return fmt.Errorf("--max-size: %w", err)
+	} else if server.MaxSize < 1 {
+		return usageError("--max-size %s would take no file; give a size such as 100MiB", o.maxSize)
+	}
+	for _, text := range o.ports {
+		port, err := parsePort(text)
+		if err != nil {
+			return fmt.Errorf("--port: %w", err)
+		}
+		server.Ports = append(server.Ports, port)
+	}
+	for i, given := range slices.Concat(o.read, o.write) {
+		if err := addFolder(server.Folders, given, i >= len(o.read)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func addFolder(folders map[string]share.Folder, given string, writable bool) error {
+	label, dir, labelled := strings.Cut(given, "=")
+	if !labelled || strings.ContainsAny(label, `/\`) { // the = is part of a path
+		absolute, err := filepath.Abs(given)
+		if err != nil {
+			return err
+		}
+		label, dir = filepath.Base(absolute), given
+	}
+	if dir == "" {
+		return fmt.Errorf("%q names no folder; give its path", given)
+	}
+	if _, taken := folders[label]; taken || !filepath.IsLocal(label) || label == "." {
+		return fmt.Errorf("%s needs a label of its own; offer it as LABEL=%[1]s", dir)
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return fmt.Errorf("cannot offer a folder: %w", err)
+	}
+	folders[label] = share.Folder{Root: root, Writable: writable}
+	return nil
+}
+
+func parsePort(text string) (uint16, error) {
+	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
+	if err != nil || port == 0 {
+		return 0, usageError("%q is not a port; give a number from 1 to 65535", text)
+	}
+	return uint16(port), nil
+}
+
+func describeOffer(server *share.Server) string {
+	var parts []string
+	for _, label := range slices.Sorted(maps.Keys(server.Folders)) {
+		if server.Folders[label].Writable {
+			parts = append(parts, label+"/ (read, write)")
+		} else {
+			parts = append(parts, label+"/ (read)")
+		}
+	}
+	for _, port := range server.Ports {
+		parts = append(parts, fmt.Sprint("port ", port))
+	}
+	if len(parts) == 0 {
+		return "pings only"
+	}
+	return strings.Join(parts, ", ") + ", to " + strings.Join(server.Allow, ", ")
+}
+
+// served prints what a caller did.
+func (c *client) served(e share.Event) {
+	r := struct {
+		From   string `json:"from"`
+		Action string `json:"action"`
+		Target string `json:"target"`
+		Error  string `json:"error,omitempty"`
+	}{From: e.Caller, Action: e.Action, Target: e.Target}
+	outcome := "done"
+	if e.Err != nil {
+		r.Error, outcome = e.Err.Error(), e.Err.Error()
+	}
+	_ = c.result(r, fmt.Sprintf("%s: %s %s: %s", r.From, r.Action, r.Target, outcome))
+}

@@ -1,0 +1,147 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/mooring/mooring/internal/edge/balancer"
+	"github.com/mooring/mooring/internal/gateway"
+	"github.com/mooring/mooring/internal/transport/socket"
+)
+
+// The default HTTP ports differ, so that one of each program can share a host.
+const (
+	httpPort         = 7480
+	balancerHTTPPort = 7481
+	loginHTTPPort    = 7482
+)
+
+// Listeners that are off by default have these only as examples in errors.
+const (
+	usualSTOMPPort = 61613
+	usualHTTPSPort = 7443
+)
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// HostIP returns the address to bind.
+func (s Settings) HostIP() netip.Addr { return socket.ParseIP(s.Host) }
+
+// AltHostIP returns the second address to bind, or the zero Addr.
+func (s Settings) AltHostIP() netip.Addr { return socket.ParseIP(s.AltHost) }
+
+// AltAdvertiseIP returns the second address as terminals see it, or the zero Addr.
+func (s Settings) AltAdvertiseIP() netip.Addr { return socket.ParseIP(s.AltAdvertise) }
+
+// Advertised returns the host that terminals are given.
+func (s Settings) Advertised() string {
+	return cmp.Or(strings.Trim(s.Advertise, "[]"), s.HostIP().String())
+}
+
+// Inside returns the address by which this machine reaches what it has bound.
+func Inside(bound netip.AddrPort) string {
+	if bound.Addr().IsUnspecified() { // which covers both families
+		return netip.AddrPortFrom(loopback, bound.Port()).String()
+	}
+	return netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port()).String()
+}
+
+// OwnBalancer returns the address of a balancer that runs here with these settings.
+func (s Settings) OwnBalancer() string {
+	return Inside(netip.AddrPortFrom(cmp.Or(s.HostIP(), loopback), uint16(s.Balancer.Port)))
+}
+
+// OwnHTTP returns the HTTP address of a `mooring up` or a gateway that runs here with these settings.
+func (s Settings) OwnHTTP() (string, error) {
+	bound, err := s.HTTPAddress(All)
+	if local, ok := s.ReadLocal(); ok && (s.HTTP.Listen == "" || bound.Port() == 0) {
+		return local.HTTP, err
+	}
+	return Inside(bound), cmp.Or(s.checkHost(), err)
+}
+
+// HTTPAddress returns the address on which a process with these tiers serves HTTP.
+func (s Settings) HTTPAddress(tiers Tiers) (netip.AddrPort, error) {
+	if s.HTTP.Listen == "" {
+		return netip.AddrPortFrom(s.HostIP(), defaultHTTPPort(tiers)), nil
+	}
+	// An address without a port suits a settings file that several tiers on one host share.
+	if ip := socket.ParseIP(s.HTTP.Listen); ip.IsValid() {
+		return netip.AddrPortFrom(ip, defaultHTTPPort(tiers)), nil
+	}
+	return s.listenAddress("http.listen", s.HTTP.Listen, httpPort)
+}
+
+func defaultHTTPPort(tiers Tiers) uint16 {
+	switch tiers {
+	case Balancer:
+		return balancerHTTPPort
+	case Login:
+		return loginHTTPPort
+	}
+	return httpPort
+}
+
+// STOMPAddress returns the address on which a gateway serves STOMP, or the zero one.
+func (s Settings) STOMPAddress() (netip.AddrPort, error) {
+	if s.STOMP.Listen == "" {
+		return netip.AddrPort{}, nil
+	}
+	return s.listenAddress("stomp.listen", s.STOMP.Listen, usualSTOMPPort)
+}
+
+// HTTPSAddress returns the address on which a gateway serves the console over TLS, or the zero one.
+func (s Settings) HTTPSAddress() (netip.AddrPort, error) {
+	if s.Console.HTTPS == "" {
+		return netip.AddrPort{}, nil
+	}
+	return s.listenAddress("console.https", s.Console.HTTPS, usualHTTPSPort)
+}
+
+// ConsoleURL returns the address of a console that these settings have bound there.
+// Without TLS it stays on this machine if it can, so as not to lead a token across a network in clear.
+func (s Settings) ConsoleURL(bound netip.AddrPort) string {
+	switch {
+	case s.Console.HTTPS == "":
+		return "http://" + Inside(bound)
+	case s.Advertise == "" || bound.Addr().IsLoopback():
+		return "https://" + Inside(bound)
+	}
+	return "https://" + socket.Join(s.Advertised(), bound.Port())
+}
+
+// listenAddress reads IP:PORT, or a port on host.
+func (s Settings) listenAddress(key, given string, usualPort int) (netip.AddrPort, error) {
+	if port, err := strconv.ParseUint(given, 10, 16); err == nil {
+		return netip.AddrPortFrom(s.HostIP(), uint16(port)), nil
+	}
+	address, ok := socket.ParseBind(given)
+	if !ok {
+		return address, fmt.Errorf("%s: %q is not an address to bind; write IP:PORT, such as 127.0.0.1:%d, or a port alone", key, given, usualPort)
+	}
+	return address, nil
+}
+
+// BalancerAddresses returns the setting balancers, with the usual port where none is given.
+func (s Settings) BalancerAddresses() ([]string, error) {
+	return withPorts("balancers", s.Balancers, balancer.DefaultSettings().Port)
+}
+
+// GatewayAddresses does the same for the setting gateways.
+func (s Settings) GatewayAddresses() ([]string, error) {
+	return withPorts("gateways", s.Gateways, gateway.DefaultSettings().Port)
+}
+
+func withPorts(key string, given []string, port int) (addresses []string, err error) {
+	for _, g := range given {
+		address, err := socket.WithPort(g, uint16(port))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		addresses = append(addresses, address)
+	}
+	return addresses, nil
+}

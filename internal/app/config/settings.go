@@ -1,0 +1,112 @@
+// Package config gathers the settings of every tier and of the client
+// commands, and loads them from flags, variables and a file.
+package config
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/mooring/mooring/internal/app/console"
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/cluster"
+	"github.com/mooring/mooring/internal/common/text"
+	"github.com/mooring/mooring/internal/edge/balancer"
+	"github.com/mooring/mooring/internal/edge/login"
+	"github.com/mooring/mooring/internal/frontend/stomp"
+	"github.com/mooring/mooring/internal/frontend/tracker"
+	"github.com/mooring/mooring/internal/gateway"
+	"github.com/mooring/mooring/internal/transport/certificate"
+)
+
+// Settings holds every setting. One file can serve all tiers and the client
+// commands: each takes what concerns it.
+type Settings struct {
+	Data    string `mapstructure:"data" help:"Folder for the cluster key and the gateway's store."`
+	KeyFile string `mapstructure:"key-file" help:"File that holds the cluster key, and during a rotation the others. Empty means cluster.key in the data folder."`
+	Key     string `mapstructure:"key" secret:"true" help:"The cluster key's text, in place of a file. Give it as MOORING_KEY: other users can see flags."`
+
+	Host         string   `mapstructure:"host" help:"The IP address to bind; 0.0.0.0 or :: for all."`
+	Advertise    string   `mapstructure:"advertise" help:"The name or IP address that terminals are given. Empty means host."`
+	AltHost      string   `mapstructure:"alt-host" help:"A second IP address of this machine, with which a login server tells all kinds of NAT apart."`
+	AltAdvertise string   `mapstructure:"alt-advertise" help:"The public IP address of alt-host, if a one-to-one NAT lies before it."`
+	Balancers    []string `mapstructure:"balancers" help:"Every balancer, as HOST[:PORT], for login servers and gateways to report to. Empty means the one on host."`
+	Gateways     []string `mapstructure:"gateways" help:"Where login servers and commands reach the gateway, as HOST[:PORT], if its advertised address does not work from inside."`
+
+	Server         string        `mapstructure:"server" help:"The balancer, as HOST[:PORT]. Empty means the cluster on this machine."`
+	Token          string        `mapstructure:"token" secret:"true" help:"The token to connect with. Empty makes an admin token from the cluster key."`
+	TokenFile      string        `mapstructure:"token-file" help:"File that holds the token, in place of token. A renewed token is saved there."`
+	As             string        `mapstructure:"as" help:"Without a token: the name to act under. Empty takes a temporary one, which leaves no mailbox."`
+	ConnectTimeout time.Duration `mapstructure:"connect-timeout" help:"How long a client command tries to connect; 0 for no limit."`
+
+	Devices []tracker.Listener `mapstructure:"devices" help:"The gateway's listeners for vendor terminals; docs/devices.md describes them."`
+
+	HTTP        HTTP                 `mapstructure:"http" help:"Where a server answers /metrics, /healthz and /readyz, and a gateway serves the console."`
+	Log         Log                  `mapstructure:"log" help:"What goes to standard error."`
+	Balancer    balancer.Settings    `mapstructure:"balancer" help:"The first tier, which tells terminals where to log in."`
+	Login       login.Settings       `mapstructure:"login" help:"The second tier: logins, heartbeats, NAT tests and STUN."`
+	Gateway     gateway.Settings     `mapstructure:"gateway" help:"The third tier, which routes messages."`
+	Queues      queue.Settings       `mapstructure:"queues" help:"The gateway's queues, mailboxes and durable subscriptions."`
+	Cluster     cluster.Settings     `mapstructure:"cluster" help:"Several gateways as one, on NATS JetStream; docs/cluster.md describes it."`
+	KV          tracker.KV           `mapstructure:"kv" help:"The table behind the listeners with protocol kv."`
+	STOMP       stomp.Settings       `mapstructure:"stomp" help:"The gateway's door for STOMP clients; docs/stomp.md describes it."`
+	Console     console.Settings     `mapstructure:"console" help:"The gateway's pages and JSON API for operators; docs/console.md describes them."`
+	Certificate certificate.Settings `mapstructure:"certificate" help:"What STOMP clients and browsers are shown over TLS. Agents always get the cluster's own."`
+	Terminal    loginstate.Schedule  `mapstructure:"terminal" help:"The login session of the client commands that keep one."`
+}
+
+// HTTP is the section "http".
+type HTTP struct {
+	Listen string `mapstructure:"listen" help:"IP:PORT, a port on host, or an IP address alone. Without a port it is 7480, but 7481 for lbserver and 7482 for loginserver."`
+}
+
+// Log says how a process logs to standard error.
+type Log struct {
+	Level  string `mapstructure:"level" help:"The least level logged: debug, info, warn or error."`
+	Format string `mapstructure:"format" help:"Form of log lines: text or json."`
+}
+
+// Default returns the settings that hold where nothing else is given.
+func Default() Settings {
+	return Settings{
+		Data:           "mooring-data",
+		Host:           "127.0.0.1",
+		ConnectTimeout: 10 * time.Second,
+		Log:            Log{Level: "info", Format: "text"},
+		Balancer:       balancer.DefaultSettings(),
+		Login:          login.DefaultSettings(),
+		Gateway:        gateway.DefaultSettings(),
+		Queues:         queue.DefaultSettings(),
+		Cluster:        cluster.DefaultSettings(),
+		KV:             tracker.DefaultKV(),
+		Console:        console.DefaultSettings(),
+		STOMP:          stomp.DefaultSettings(),
+		Terminal:       loginstate.DefaultSchedule(),
+	}
+}
+
+// StoreDir returns the folder of the gateway's embedded store.
+func (s Settings) StoreDir() string { return filepath.Join(s.Data, "store") }
+
+// ScratchDir returns the folder where a gateway of a cluster has its working copies of partitions.
+func (s Settings) ScratchDir() string { return filepath.Join(s.Data, "partitions") }
+
+// Logger returns a logger that writes to w.
+func (l Log) Logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(l.Level)) != nil {
+		return nil, fmt.Errorf("log.level: %q is not a level; use debug, info, warn or error", l.Level)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch strings.ToLower(l.Format) {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(text.JSONWriter{Writer: w}, options)), nil
+	}
+	return nil, fmt.Errorf("log.format: %q is not a format; use text or json", l.Format)
+}

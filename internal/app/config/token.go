@@ -1,0 +1,23 @@
+package config
+
+import (
+	"fmt"
+
+	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/common/text"
+)
+
+// GivenToken returns the text of the token that the settings give or name, if any.
+func (s Settings) GivenToken() (string, error) {
+	if s.TokenFile == "" {
+		return s.Token, nil
+	}
+	line, err := text.ReadFile(s.TokenFile, maxKeyFileSize)
+	if err != nil {
+		return "", fmt.Errorf("token-file: %w; name a file that holds what `mooring token` printed", err)
+	}
+	if _, err := token.Parse(line); err != nil {
+		return "", fmt.Errorf("token-file: %s: %w", s.TokenFile, err)
+	}
+	return line, nil
+}

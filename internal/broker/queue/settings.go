@@ -1,0 +1,121 @@
+package queue
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/common/name"
+)
+
+// Settings are the section "queues".
+type Settings struct {
+	MaxMessages   int64           `mapstructure:"max-messages" help:"Messages that one queue or mailbox may hold."`
+	MaxBytes      int64           `mapstructure:"max-bytes" help:"Bytes that one queue or mailbox may hold."`
+	TotalMessages int64           `mapstructure:"total-messages" help:"Messages that all queues together may hold; each takes up to 100 bytes of memory, or 180 with a delay or a time to live."`
+	TotalBytes    int64           `mapstructure:"total-bytes" help:"Bytes that all queues together may hold."`
+	MaxQueues     int             `mapstructure:"max-queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
+	Quota         Quota           `mapstructure:"quota" help:"What each token name may use. What it already has beyond that keeps working."`
+	DiskReserve   int64           `mapstructure:"disk-reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`
+	Redelivery    []time.Duration `mapstructure:"redelivery" help:"Waits before a rejected message comes again; the last repeats."`
+	Tries         int             `mapstructure:"tries" help:"Deliveries after which a failing message becomes a dead letter."`
+	Grace         time.Duration   `mapstructure:"grace" help:"How long a consumer whose link was cut keeps its unacknowledged messages."`
+	ResendWindow  time.Duration   `mapstructure:"resend-window" help:"How long a resent message is recognised as such."`
+	Declare       []Declared      `mapstructure:"declare" help:"Queues made at start-up, or given their own limits. The first that matches a queue counts."`
+}
+
+// A Quota keeps one token name, with all its instances, from using up what all share.
+type Quota struct {
+	Queues         int64 `mapstructure:"queues" help:"Queues that its sends and subscriptions may make, temporary ones included."`
+	Subscriptions  int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have."`
+	Unacknowledged int64 `mapstructure:"unacknowledged" help:"Messages that its consumers may hold; it gets more as it settles them."`
+}
+
+// A Declared queue has its own limits and policy. Zero values mean the section's.
+type Declared struct {
+	Name        string `mapstructure:"name" help:"queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits. topic:NAME stands for that topic's durable subscriptions, unless they are declared by name."`
+	Topic       string `mapstructure:"topic" help:"For a durable subscription: the topic that it keeps."`
+	Selector    string `mapstructure:"selector" help:"For a durable subscription: which messages it keeps."`
+	MaxMessages int64  `mapstructure:"max-messages" help:"Messages that it may hold."`
+	MaxBytes    int64  `mapstructure:"max-bytes" help:"Bytes that it may hold."`
+	Tries       int    `mapstructure:"tries" help:"Deliveries before a dead letter."`
+	DropOldest  bool   `mapstructure:"drop-oldest" help:"When full, drop the oldest message rather than refuse the new one."`
+}
+
+// DefaultSettings returns the defaults.
+func DefaultSettings() Settings {
+	return Settings{
+		MaxMessages: 2_000_000, MaxBytes: 4 << 30, TotalMessages: 10_000_000, TotalBytes: 32 << 30,
+		MaxQueues: 100_000, DiskReserve: 256 << 20,
+		Quota:      Quota{Queues: 50_000, Subscriptions: 10_000, Unacknowledged: 250_000},
+		Redelivery: []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute},
+		Tries:      10, Grace: 15 * time.Second, ResendWindow: 24 * time.Hour,
+	}
+}
+
+// Validate names the first wrong setting and its remedy.
+func (s Settings) Validate() error {
+	for _, c := range []struct {
+		key   string
+		value int64
+	}{
+		{"max-messages", s.MaxMessages}, {"max-bytes", s.MaxBytes}, {"total-messages", s.TotalMessages},
+		{"total-bytes", s.TotalBytes}, {"max-queues", int64(s.MaxQueues)}, {"disk-reserve", s.DiskReserve},
+		{"tries", int64(s.Tries)}, {"grace", int64(s.Grace)}, {"resend-window", int64(s.ResendWindow)},
+		{"quota.queues", s.Quota.Queues}, {"quota.subscriptions", s.Quota.Subscriptions}, {"quota.unacknowledged", s.Quota.Unacknowledged},
+	} {
+		if c.value <= 0 {
+			return fmt.Errorf("queues.%s: must be above zero; raise it, or leave it out for the default", c.key)
+		}
+	}
+	if len(s.Redelivery) == 0 || slices.Min(s.Redelivery) < 0 {
+		return errors.New("queues.redelivery: needs at least one wait, and no negative one; write a list such as [1s, 5s]")
+	}
+	for i, d := range s.Declare {
+		if err := d.validate(); err != nil {
+			return fmt.Errorf("queues.declare[%d].%w", i, err)
+		}
+	}
+	return nil
+}
+
+func (d Declared) validate() error {
+	if err := name.CheckDestination(strings.ReplaceAll(d.Name, "*", "_")); err != nil {
+		return fmt.Errorf("name: %w", err)
+	}
+	subscription := name.KindOf(d.Name) == name.Durable && !d.pattern()
+	switch {
+	case d.isTopic() && d == (Declared{Name: d.Name}):
+		return errors.New("name: a topic holds nothing itself; give drop-oldest or limits for its subscriptions, or declare durable:OWNER:NAME with it as topic")
+	case min(d.MaxMessages, d.MaxBytes, int64(d.Tries)) < 0:
+		return errors.New("max-messages, max-bytes and tries cannot be negative; leave one out for the default")
+	case d.Topic == "" && d.Selector == "":
+		return nil
+	case !subscription || strings.Count(d.Name, ":") < 2:
+		return errors.New("name: topic and selector need a name of the form durable:OWNER:NAME, where OWNER is the consumer's token name")
+	case name.KindOf(d.Topic) != name.Topic || name.CheckDestination(d.Topic) != nil:
+		return fmt.Errorf("topic: %q is not a topic; write topic:NAME", d.Topic)
+	}
+	if _, err := selector.Compile(d.Selector); err != nil {
+		return fmt.Errorf("selector: %w", err)
+	}
+	return nil
+}
+
+func (d Declared) pattern() bool { return strings.Contains(d.Name, "*") }
+func (d Declared) isTopic() bool { return name.KindOf(d.Name) == name.Topic }
+
+// policies returns the declared policies and, last, the one for all other queues.
+func (s Settings) policies() []Declared {
+	policies := slices.Concat(s.Declare, []Declared{{Name: "*"}})
+	for i := range policies {
+		p := &policies[i]
+		p.MaxMessages, p.MaxBytes = cmp.Or(p.MaxMessages, s.MaxMessages), cmp.Or(p.MaxBytes, s.MaxBytes)
+		p.Tries = cmp.Or(p.Tries, s.Tries)
+	}
+	return policies
+}

@@ -1,0 +1,124 @@
+package loginclient
+
+import (
+	"bytes"
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/transport/socket"
+)
+
+// maxResolving bounds the lookups that a slow resolver can pile up.
+const maxResolving = 4
+
+// send treats every failure as a lost datagram, which the machine will repeat.
+func (u *Uplink) send(ctx context.Context, d loginstate.Datagram) {
+	conn, err := u.open(ctx, d.Socket)
+	if err != nil {
+		u.cfg.Logger.Warn("cannot open a UDP socket", "err", err)
+		return
+	}
+	if literal, err := netip.ParseAddrPort(d.Host); err == nil {
+		d.To = literal
+	}
+	if d.To.IsValid() {
+		u.write(conn, d.Data, d.To)
+		return
+	}
+	if u.resolving == maxResolving {
+		return
+	}
+	u.resolving++
+	u.lookups++
+	turn := u.lookups
+	u.helpers.Go(func() {
+		lookupCtx, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		addrs, err := socket.Resolve(lookupCtx, d.Host)
+		if err != nil {
+			u.cfg.Logger.Debug("cannot resolve", "address", d.Host, "err", err)
+		}
+		for _, to := range onePerFamily(addrs, turn) {
+			u.write(conn, d.Data, to)
+		}
+		u.post(ctx, func(time.Time) { u.resolving-- })
+	})
+}
+
+// onePerFamily picks an IPv4 and an IPv6 address, and others on the next turn.
+// Both are tried at once, since either family may be broken.
+func onePerFamily(addrs []netip.AddrPort, turn int) []netip.AddrPort {
+	var picked []netip.AddrPort
+	for _, v4 := range []bool{true, false} {
+		family := slices.DeleteFunc(slices.Clone(addrs), func(a netip.AddrPort) bool { return a.Addr().Is4() != v4 })
+		if len(family) > 0 {
+			slices.SortFunc(family, netip.AddrPort.Compare)
+			picked = append(picked, family[turn%len(family)])
+		}
+	}
+	return picked
+}
+
+func (u *Uplink) write(conn socket.Conn, b []byte, to netip.AddrPort) {
+	if err := conn.Write(b, socket.Path{Remote: to}); err != nil {
+		u.cfg.Logger.Debug("cannot send", "to", to, "err", err)
+	}
+}
+
+func (u *Uplink) open(ctx context.Context, number loginstate.Socket) (socket.Conn, error) {
+	if conn, ok := u.sockets[number]; ok {
+		return conn, nil
+	}
+	conn, err := u.cfg.Network.ListenUDP(netip.AddrPort{})
+	if err != nil {
+		return nil, err
+	}
+	u.sockets[number] = conn
+	main, _ := u.machine.Sockets()
+	if number == main {
+		u.shared.Store(&conn)
+	}
+	u.helpers.Go(func() { u.read(ctx, number, conn, number == main) })
+	return conn, nil
+}
+
+func (u *Uplink) closeUnused() {
+	main, side := u.machine.Sockets()
+	if u.sockets[main] == nil {
+		u.shared.Store(nil)
+	}
+	for number, conn := range u.sockets {
+		if number != main && number != side {
+			conn.Close()
+			delete(u.sockets, number)
+		}
+	}
+}
+
+// read ends when its socket is closed. If the socket breaks instead, the
+// machine meets silence and asks for a new one.
+func (u *Uplink) read(ctx context.Context, number loginstate.Socket, conn socket.Conn, shared bool) {
+	buf := make([]byte, socket.BufferSize)
+	for {
+		n, path, err := conn.Read(buf)
+		switch {
+		case err != nil:
+			return
+		case n == 0:
+		case buf[0] == 15 || buf[0] >= 64:
+			if shared && u.cfg.OnPeerDatagram != nil {
+				u.cfg.OnPeerDatagram(buf[:n], path.Remote)
+			}
+		default:
+			if path.Local.Addr().IsUnspecified() { // this system does not tell
+				ip, _ := socket.SourceFor(path.Remote)
+				path.Local = netip.AddrPortFrom(ip, path.Local.Port())
+			}
+			b := bytes.Clone(buf[:n])
+			u.post(ctx, func(now time.Time) { u.machine.Receive(now, number, path, b) })
+		}
+	}
+}

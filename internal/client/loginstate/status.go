@@ -1,0 +1,53 @@
+package loginstate
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/mooring/mooring/internal/edge/nat"
+)
+
+// A State is one of the machine's six.
+type State int
+
+// The states, in the order in which a terminal passes through them.
+const (
+	Offline State = iota
+	Locating
+	LoggingIn
+	DetectingFirewall
+	DetectingNAT
+	Heartbeating
+)
+
+func (s State) String() string {
+	return [...]string{"offline", "locating", "logging-in", "detecting-firewall", "detecting-nat", "heartbeating"}[s]
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// LoggedIn reports whether a terminal in this state has a session.
+func (s State) LoggedIn() bool { return s >= DetectingFirewall }
+
+// Status is what an application may know of its terminal. It is comparable.
+type Status struct {
+	State       State
+	LoginServer string // as the balancer named it; set from LoggingIn on
+
+	// These are set while the terminal is logged in.
+	Local     netip.AddrPort // of the socket that login and peer traffic share
+	Public    netip.AddrPort // the same socket as the login server sees it
+	RTT       time.Duration
+	Heartbeat time.Duration // the interval in use
+
+	NAT nat.Verdict // complete once Classified
+
+	// Refusal is the last refusal that could not be authenticated; nil once logged in.
+	Refusal error
+	// Unreachable says why locating has not succeeded, and names the address tried; nil in other states.
+	Unreachable error
+}
+
+// Classified reports whether the tests of the path are over.
+func (s Status) Classified() bool { return s.State == Heartbeating || s.NAT.Kind == nat.UDPBlocked }

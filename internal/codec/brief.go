@@ -1,0 +1,97 @@
+package codec
+
+import (
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/mooring/mooring/internal/codec/protofield"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// Brief is a view of the Content fields that most messages have alone. Like Live, it allocates nothing.
+type Brief struct {
+	Type string
+	Body []byte
+	Kind wire.BodyKind
+	More []byte // further encoded fields for Append
+}
+
+// The field numbers of Content.
+const (
+	fieldType protowire.Number = iota + 1
+	fieldBody
+	fieldBodyKind
+	fieldReplyTo protowire.Number = 6
+)
+
+// Size returns how much Append adds.
+func (c *Brief) Size() int {
+	return sizeBytes(len(c.Type)) + sizeBytes(len(c.Body)) + sizeNumber(uint64(c.Kind)) + len(c.More)
+}
+
+// Append appends c as an encoded Content.
+func (c *Brief) Append(b []byte) []byte {
+	b = appendBytes(appendBytes(b, fieldType, c.Type), fieldBody, c.Body)
+	return append(appendNumber(b, fieldBodyKind, uint64(c.Kind)), c.More...)
+}
+
+// Parse points c at an encoded Content, and reports whether that is a small one
+// with no other fields. If not, unmarshal it. A Type that stays the same is reused.
+func (c *Brief) Parse(b []byte) bool {
+	last := c.Type
+	*c = Brief{}
+	if field, value, n := protofield.Short(b); field == fieldType {
+		if b, c.Type = b[n:], last; string(value) != last {
+			if !utf8.Valid(value) {
+				return false
+			}
+			c.Type = string(value)
+		}
+	}
+	if field, value, n := protofield.Short(b); field == fieldBody {
+		b, c.Body = b[n:], value
+	}
+	if len(b) == 2 && b[0] == byte(fieldBodyKind)<<3 && b[1] < 0x80 {
+		b, c.Kind = nil, wire.BodyKind(b[1])
+	}
+	return len(b) == 0
+}
+
+// ReplyTo returns the reply-to of an encoded Content, as unmarshalling it would. A content
+// that is malformed has none, since its receiver cannot read it.
+func ReplyTo(content []byte) (replyTo []byte) {
+	for len(content) > 0 {
+		field, value, n := protofield.Short(content)
+		if n == 0 {
+			field, value, n = consumeField(content)
+		}
+		if n < 0 {
+			return nil
+		}
+		if field == fieldReplyTo {
+			replyTo = value
+		}
+		content = content[n:]
+	}
+	return replyTo
+}
+
+// consumeField returns the size of the field that b starts with, which is negative if that
+// is malformed. It returns the number and the value only of a field that holds bytes.
+func consumeField(b []byte) (field protowire.Number, value []byte, size int) {
+	field, kind, tagSize := protowire.ConsumeTag(b)
+	if tagSize < 0 {
+		return 0, nil, tagSize
+	}
+	if kind == protowire.BytesType {
+		value, size = protowire.ConsumeBytes(b[tagSize:])
+	} else {
+		size = protowire.ConsumeFieldValue(field, kind, b[tagSize:])
+		field = 0
+	}
+	if size < 0 {
+		return 0, nil, size
+	}
+	return field, value, tagSize + size
+}

@@ -1,0 +1,68 @@
+package tracker
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mooring/mooring/internal/frontend/tracker/gt06"
+	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
+	"github.com/mooring/mooring/internal/frontend/tracker/kv"
+	"github.com/mooring/mooring/pkg/device"
+)
+
+// A Listener is one entry of the setting devices.
+type Listener struct {
+	Protocol string        `mapstructure:"protocol" help:"jt808, gt06, kv, or one that this gateway was built with."`
+	Listen   string        `mapstructure:"listen" help:"IP:PORT to bind."`
+	Allow    []string      `mapstructure:"allow" help:"The ids that may connect, with * as a wildcard. For kv, an id is an IP address."`
+	Networks []string      `mapstructure:"networks" help:"The networks that may connect, such as 10.0.0.0/8. Empty means all."`
+	Zone     string        `mapstructure:"zone" help:"The zone of the devices' clocks, such as -03:00. Empty means +08:00 for jt808, and otherwise UTC."`
+	Idle     time.Duration `mapstructure:"idle" help:"Silence after which a device is closed. 0 means 10m, and for kv 24h."`
+	Timeout  time.Duration `mapstructure:"timeout" help:"First wait for the answer to a command; later ones grow. 0 means 10s."`
+	Tries    int           `mapstructure:"tries" help:"Times that a command is sent before it fails; at most 8. 0 means 3."`
+}
+
+// KV is the section "kv".
+type KV struct {
+	MaxKeys int `mapstructure:"max-keys" help:"Keys that the table may hold; each costs about 1.5 KiB of memory."`
+}
+
+// DefaultKV returns the defaults.
+func DefaultKV() KV { return KV{MaxKeys: 100_000} }
+
+// Validate names a wrong setting and its remedy.
+func (s KV) Validate() error {
+	if s.MaxKeys <= 0 {
+		return errors.New("kv.max-keys: must be above zero; raise it, or leave it out for the default")
+	}
+	return nil
+}
+
+// Protocols returns the built-in protocols, followed by the extra ones.
+func Protocols(table KV, extra []*device.Protocol) []*device.Protocol {
+	return append([]*device.Protocol{jt808.Protocol(), gt06.Protocol(), kv.Protocol(table.MaxKeys)}, extra...)
+}
+
+// Validate reports every protocol that cannot be run, and every wrong listener.
+func Validate(listeners []Listener, protocols []*device.Protocol) error {
+	var errs []error
+	taken := []string{"mooring", "gateway", "login", "devices", "cli"}
+	for _, p := range protocols {
+		switch {
+		case p == nil || p.Split == nil || p.MaxFrame <= 0:
+			return errors.New("a device protocol needs Name, Split and MaxFrame; set them")
+		case !isID(p.Name) || strings.Contains(p.Name, ":") || p.Name != strings.ToLower(p.Name) || slices.Contains(taken, p.Name):
+			return fmt.Errorf("a device protocol cannot be called %q; give it lower-case letters and digits that no other has", p.Name)
+		}
+		taken = append(taken, p.Name)
+	}
+	for i, l := range listeners {
+		if _, err := l.compile(protocols); err != nil {
+			errs = append(errs, fmt.Errorf("devices[%d].%w", i, err))
+		}
+	}
+	return errors.Join(errs...)
+}

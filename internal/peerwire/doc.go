@@ -1,2 +1,0 @@
-// Package peerwire holds what two Agents say to each other, generated from peer.proto.
-package peerwire

@@ -1,0 +1,167 @@
+// Package natsrig runs real NATS servers, with JetStream, inside a test's process or,
+// as ProgramVariable describes, beside it.
+package natsrig
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/mooring/mooring/internal/cluster"
+	"github.com/mooring/mooring/internal/testkit/rig"
+)
+
+// Servers are one JetStream. Many clusters of gateways can share it.
+type Servers struct {
+	dir     string
+	options []*server.Options
+	running []*server.Server
+
+	program   string      // if set, the servers are processes of it
+	processes []*exec.Cmd // in place of running
+}
+
+// Start runs count servers, and returns once JetStream has a leader or, if they are processes, once they listen. Call Close.
+func Start(count int, adjust ...func(*server.Options)) (*Servers, error) {
+	dir, err := os.MkdirTemp("", "natsrig")
+	if err != nil {
+		return nil, err
+	}
+	s, host := &Servers{dir: dir, running: make([]*server.Server, count)}, rig.Loopback()
+	if len(adjust) == 0 {
+		s.program, s.processes = os.Getenv(ProgramVariable), make([]*exec.Cmd, count)
+	}
+	ports, err := freePorts(host, 2*count)
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	var routes []*url.URL
+	for _, port := range ports[count:] {
+		routes = append(routes, &url.URL{Scheme: "nats", Host: net.JoinHostPort(host, strconv.Itoa(port))})
+	}
+	for i := range count {
+		o := &server.Options{
+			ServerName: fmt.Sprint("n", i), Host: host, Port: ports[i], NoLog: true, NoSigs: true,
+			JetStream: true, StoreDir: filepath.Join(dir, strconv.Itoa(i)),
+		}
+		if count > 1 {
+			o.Routes, o.Cluster = routes, server.ClusterOpts{Name: "rig", Host: host, Port: ports[count+i], NoAdvertise: true}
+		}
+		for _, f := range adjust {
+			f(o)
+		}
+		s.options = append(s.options, o)
+		if err := s.Restart(i); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	if s.program != "" { // a Node waits for the leader by itself
+		return s, nil
+	}
+	led := func(one *server.Server) bool { return len(one.JetStreamClusterPeers()) == count }
+	for began := time.Now(); count > 1 && !slices.ContainsFunc(s.running, led); time.Sleep(10 * time.Millisecond) {
+		if time.Since(began) > rig.Patience {
+			return nil, errors.Join(errors.New("JetStream has elected no leader"), s.Close())
+		}
+	}
+	return s, nil
+}
+
+// New is Start for one test.
+func New(t testing.TB, count int, adjust ...func(*server.Options)) *Servers {
+	t.Helper()
+	s, err := Start(count, adjust...)
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, s.Close()) })
+	return s
+}
+
+func freePorts(host string, count int) (ports []int, err error) {
+	for range count {
+		listener, err := net.Listen("tcp", host+":0")
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
+	}
+	return ports, nil
+}
+
+// Server returns one of the servers, or nil if they are processes.
+func (s *Servers) Server(i int) *server.Server { return s.running[i] }
+
+// Stop shuts one server down.
+func (s *Servers) Stop(i int) {
+	if s.program != "" && s.processes[i] != nil {
+		stopProcess(s.processes[i])
+	}
+	if one := s.running[i]; one != nil {
+		one.Shutdown()
+		one.WaitForShutdown()
+	}
+}
+
+// Restart runs a stopped server again, with its data and its ports.
+func (s *Servers) Restart(i int) (err error) {
+	if s.program != "" {
+		s.processes[i], err = startProcess(s.program, s.options[i])
+		return err
+	}
+	if s.running[i], err = server.NewServer(s.options[i].Clone()); err != nil {
+		return err
+	}
+	if s.running[i].Start(); !s.running[i].ReadyForConnections(rig.Patience) {
+		return fmt.Errorf("NATS server %d has not started", i)
+	}
+	return nil
+}
+
+// Close stops the servers and removes their data.
+func (s *Servers) Close() error {
+	var stopping sync.WaitGroup
+	for i := range s.running {
+		stopping.Go(func() { s.Stop(i) })
+	}
+	stopping.Wait()
+	return os.RemoveAll(s.dir)
+}
+
+// Settings returns those of a new, empty cluster on these servers.
+func (s *Servers) Settings(partitions int) cluster.Settings {
+	settings := cluster.DefaultSettings()
+	settings.Name, settings.Partitions, settings.Replicas = rand.Text()[:8], partitions, len(s.options)
+	for _, o := range s.options {
+		settings.NATS = append(settings.NATS, net.JoinHostPort(o.Host, strconv.Itoa(o.Port)))
+	}
+	return settings
+}
+
+// Join returns a running Node that ends with the test.
+func Join(t testing.TB, settings cluster.Settings) *cluster.Node {
+	t.Helper()
+	node, err := cluster.Connect(rig.Context(t), settings, nil)
+	rig.Check(t, err)
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { _ = node.Run(ctx) }) // it has no failure
+	t.Cleanup(func() {
+		stop()
+		running.Wait()
+		node.Close()
+	})
+	return node
+}

@@ -1,0 +1,114 @@
+package udprig
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/mooring/mooring/internal/client/loginclient"
+	"github.com/mooring/mooring/internal/client/loginstate"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/transport/socket"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A Terminal is a running Uplink, with a record of what it has said.
+type Terminal struct {
+	*loginclient.Uplink
+	Stop func()
+
+	t       testing.TB
+	started time.Time
+	changed chan struct{}
+
+	mu     sync.Mutex
+	record Record
+}
+
+// A Record is a Terminal's life so far. Its times count from the start, and are 0 until the event.
+type Record struct {
+	States     []loginstate.State
+	Classified time.Duration
+	Gateways   []string
+	Learned    time.Duration // of the first gateways
+	Err        error         // from Run
+}
+
+// Terminal starts a terminal with a new token for name.
+func (c *Cluster) Terminal(network socket.Network, name string, changes ...func(*loginclient.Config)) *Terminal {
+	c.t.Helper()
+	term := &Terminal{t: c.t, started: time.Now(), changed: make(chan struct{}, 1)}
+	cfg := loginclient.Config{Server: c.Address, Token: c.Token(&wire.Claims{Name: name}), Network: network}
+	cfg.OnChange = func(s loginstate.Status) {
+		term.note(func(r *Record, age time.Duration) {
+			if len(r.States) == 0 || r.States[len(r.States)-1] != s.State {
+				r.States = append(r.States, s.State)
+			}
+			if s.Classified() && r.Classified == 0 {
+				r.Classified = age
+			}
+		})
+	}
+	cfg.OnGateways = func(gateways []string) {
+		term.note(func(r *Record, age time.Duration) {
+			if r.Gateways = gateways; r.Learned == 0 {
+				r.Learned = age
+			}
+		})
+	}
+	for _, change := range changes {
+		change(&cfg)
+	}
+	var err error
+	term.Uplink, err = loginclient.New(cfg)
+	rig.Check(c.t, err)
+	term.Stop = Start(c.t, func(ctx context.Context) error {
+		err := term.Run(ctx)
+		term.note(func(r *Record, _ time.Duration) { r.Err = err })
+		return nil
+	})
+	return term
+}
+
+func (t *Terminal) note(write func(r *Record, age time.Duration)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	write(&t.record, max(time.Since(t.started), 1))
+	select {
+	case t.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Record returns the terminal's life so far.
+func (t *Terminal) Record() Record {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r := t.record
+	r.States = slices.Clone(r.States)
+	return r
+}
+
+// Await waits for a status.
+func (t *Terminal) Await(what string, ok func(loginstate.Status) bool) loginstate.Status {
+	t.t.Helper()
+	timeout := time.After(rig.Patience)
+	for {
+		if status := t.Status(); ok(status) {
+			return status
+		}
+		select {
+		case <-t.changed:
+		case <-timeout:
+			t.t.Fatalf("after %v, the terminal is not %s: %+v", rig.Patience, what, t.Status())
+		}
+	}
+}
+
+// Classified waits until the tests of the path are over, and that is in the Record.
+func (t *Terminal) Classified() loginstate.Status {
+	t.t.Helper()
+	return t.Await("classified", func(s loginstate.Status) bool { return s.Classified() && t.Record().Classified != 0 })
+}
