@@ -78,7 +78,8 @@ func hold(ctx context.Context, r *round) (figures, error) {
 		return nil, err
 	}
 	now, err := c.count()
-	if found["linked"] = float64(now.Linked); err == nil && (now.Cuts > 0 || now.Linked != int64(c.size)) {
+	found["linked"] = float64(now.Linked)
+	if err == nil && (now.Cuts > 0 || now.Linked != int64(c.size)) {
 		err = fmt.Errorf("of %d Agents: %+v", c.size, now)
 	}
 	return found, err

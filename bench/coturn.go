@@ -30,7 +30,8 @@ func (r *round) startCoturn(ctx context.Context, _ int, _ figures) (processes, [
 	all, err := r.dial(ctx, address[0], func(ctx context.Context, s *source, _ int) (err error) {
 		s.pinger = bindings{}
 		starting := await(ctx, func() error {
-			if err = s.exchange(1, s.ask, s.check); errors.Is(err, syscall.ECONNREFUSED) {
+			err = s.exchange(1, s.ask, s.check)
+			if errors.Is(err, syscall.ECONNREFUSED) {
 				return err
 			}
 			return nil

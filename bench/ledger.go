@@ -113,7 +113,8 @@ func (h *histogram) count() (n int64) {
 func (h *histogram) at(quantile float64) float64 {
 	left := quantile * float64(h.count())
 	for i := range h {
-		if left -= float64(h[i].Load()); left <= 0 {
+		left -= float64(h[i].Load())
+		if left <= 0 {
 			return float64(i)
 		}
 	}

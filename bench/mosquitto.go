@@ -50,7 +50,8 @@ func (b *mosquittoBroker) servers() processes { return b.running }
 func (b *mosquittoBroker) connect(_ context.Context, c clientConfig) (client, error) {
 	conn := mqtt.NewClient(mqtt.NewClientOptions().AddBroker(b.url).SetClientID(c.name).SetAutoReconnect(false))
 	step := conn.Connect()
-	if step.Wait(); step.Error() == nil && c.receive != nil {
+	step.Wait()
+	if step.Error() == nil && c.receive != nil {
 		step = conn.Subscribe(c.name, 0, func(_ mqtt.Client, m mqtt.Message) { c.receive(m.Payload()) })
 		step.Wait()
 	}

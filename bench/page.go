@@ -38,7 +38,8 @@ func draw(in io.Reader, dir string) error {
 	text := tablePattern.ReplaceAllStringFunc(string(page), func(old string) string {
 		names := tablePattern.FindStringSubmatch(old)[1]
 		rows, unknown := rowsOf(strings.Fields(names), results)
-		if err = errors.Join(err, unknown); charted == nil {
+		err = errors.Join(err, unknown)
+		if charted == nil {
 			charted = rows
 		}
 		return fmt.Sprintf("<!-- cases: %s -->\n%s<!-- end -->", names, table(rows))

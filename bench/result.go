@@ -40,7 +40,8 @@ func newResult(c benchCase, found map[side][]figures, scale float64) result {
 	}
 	r.Ours = median(r.OursRounds)
 	if len(r.PeerRounds) > 0 {
-		if r.Peer = new(median(r.PeerRounds)); *r.Peer > 0 {
+		r.Peer = new(median(r.PeerRounds))
+		if *r.Peer > 0 {
 			r.Ratio = new(significant(r.Ours / *r.Peer, 4))
 		}
 	}

@@ -27,7 +27,8 @@ func run(ctx context.Context, o options, out io.Writer) error {
 		o := t.plan(o)
 		found, err := t.run(ctx, o)
 		if err != nil {
-			if failures = errors.Join(failures, err); ctx.Err() != nil {
+			failures = errors.Join(failures, err)
+			if ctx.Err() != nil {
 				break
 			}
 			continue

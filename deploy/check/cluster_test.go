@@ -123,7 +123,8 @@ func (c cluster) process(t *testing.T, p pod) process {
 		maps.Copy(env, named[*core.ConfigMap](t, c, from.ConfigMapRef.Name).Data)
 	}
 	for _, variable := range server.Env {
-		if env[variable.Name] = expand(variable.Value); variable.ValueFrom != nil {
+		env[variable.Name] = expand(variable.Value)
+		if variable.ValueFrom != nil {
 			env[variable.Name] = map[string]string{"metadata.name": p.Name, "status.hostIP": p.node}[variable.ValueFrom.FieldRef.FieldPath]
 		}
 	}

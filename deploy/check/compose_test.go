@@ -89,7 +89,8 @@ func TestComposePublishesWhatItAdvertises(t *testing.T) {
 					}
 					published = append(published, port.Published+"/"+port.Protocol)
 				}
-				if slices.Sort(published); !slices.Equal(published, s.ports(p.args[0])) {
+				slices.Sort(published)
+				if !slices.Equal(published, s.ports(p.args[0])) {
 					t.Errorf("it publishes %v, and binds %v", published, s.ports(p.args[0]))
 				}
 			})

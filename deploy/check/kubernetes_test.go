@@ -73,7 +73,8 @@ func TestTerminalsReachEachPodAndKeepTheirAddress(t *testing.T) {
 		for _, port := range service.Spec.Ports {
 			ports = append(ports, strings.ToLower(fmt.Sprint(port.Port, "/", port.Protocol)))
 		}
-		if slices.Sort(ports); !slices.Equal(ports, s.ports(program)) {
+		slices.Sort(ports)
+		if !slices.Equal(ports, s.ports(program)) {
 			t.Errorf("Service %s has %v, and the server binds %v", service.Name, ports, s.ports(program))
 		}
 		if program == "lbserver" {

@@ -25,7 +25,8 @@ const centsPerMinute = 12
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, cmp.Or(os.Getenv("MOORING_SERVER"), "127.0.0.1"), os.Getenv("MOORING_TOKEN"))
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -105,7 +105,8 @@ func (n *numbers) read(field string) float64 {
 func (n *numbers) degrees(field string, negative bool) float64 {
 	x := n.read(field)
 	whole := math.Floor(x / 100)
-	if x = whole + (x-100*whole)/60; negative && x != 0 {
+	x = whole + (x-100*whole)/60
+	if negative && x != 0 {
 		return -x
 	}
 	return x

@@ -113,7 +113,8 @@ func TestGatewayBuiltOutsideTheModule(t *testing.T) {
 		t.Fatalf("the answer is %q, %v", answer, err)
 	}
 	m, err := positions.Receive(ctx)
-	if check(t, err); m.From != "h02/1000000001" || m.Properties["lon"] != -58.5 {
+	check(t, err)
+	if m.From != "h02/1000000001" || m.Properties["lon"] != -58.5 {
 		t.Errorf("the position is from %s, with %v", m.From, m.Properties)
 	}
 	if who, err := a.Who(ctx, "h02/1000000001"); !who.GetOnline() {

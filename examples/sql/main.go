@@ -39,7 +39,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, agent.Config{Server: *server, Token: os.Getenv("MOORING_TOKEN"), NoLogin: true}, *path, log.Printf)
-	if stop(); !errors.Is(err, context.Canceled) {
+	stop()
+	if !errors.Is(err, context.Canceled) {
 		log.Fatal(err)
 	}
 }

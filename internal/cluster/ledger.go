@@ -54,7 +54,8 @@ func (l *ledger) CatchUp(ctx context.Context, list *revocation.List) error {
 		if err != nil {
 			return err
 		}
-		if last = info.State.LastSeq; info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
+		last = info.State.LastSeq
+		if info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
 			return fmt.Errorf("the stream %s has no leader", info.Config.Name)
 		}
 		return nil

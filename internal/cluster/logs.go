@@ -59,7 +59,8 @@ func (n *Node) openStream(ctx context.Context, config jetstream.StreamConfig) (j
 	} else if err != nil {
 		return nil, err
 	}
-	if config = stream.CachedInfo().Config; mayDrop(config) {
+	config = stream.CachedInfo().Config
+	if mayDrop(config) {
 		return nil, mismatch{fmt.Errorf("cluster: NATS would drop records of the stream %s; with `nats stream edit`, remove its limits and set its retention to limits", config.Name)}
 	}
 	return stream, checkFormat(config)

@@ -35,7 +35,8 @@ func (n *Node) Run(ctx context.Context) error {
 			return nil
 		case <-ticks.C:
 		}
-		if n.away.Add(1); !n.disconnected.Load() {
+		n.away.Add(1)
+		if !n.disconnected.Load() {
 			n.away.Store(0)
 		}
 		probe, cancel := context.WithTimeout(ctx, 2*n.Beat())

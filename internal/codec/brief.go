@@ -42,7 +42,8 @@ func (c *Brief) Parse(b []byte) bool {
 	last := c.Type
 	*c = Brief{}
 	if field, value, n := protofield.Short(b); field == fieldType {
-		if b, c.Type = b[n:], last; string(value) != last {
+		b, c.Type = b[n:], last
+		if string(value) != last {
 			if !utf8.Valid(value) {
 				return false
 			}

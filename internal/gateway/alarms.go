@@ -17,7 +17,8 @@ func (a *alarms) set(guest *Guest, at time.Time) {
 	if a.at == nil {
 		a.at = make(map[*Guest]time.Time)
 	}
-	if a.at[guest] = at; at.IsZero() {
+	a.at[guest] = at
+	if at.IsZero() {
 		delete(a.at, guest)
 	}
 }

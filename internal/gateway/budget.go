@@ -41,7 +41,8 @@ func crossed(before, after int) bool { return uint(before)/weighEvery != uint(af
 // grew takes the Receiver's word that what it holds for l has changed by so many bytes.
 func (l *link) grew(bytes int) {
 	before := int(l.holding)
-	if l.holding += int32(bytes); crossed(before, int(l.holding)) {
+	l.holding += int32(bytes)
+	if crossed(before, int(l.holding)) {
 		l.weigh(func(w *weight) { w.own = int(l.holding) })
 	}
 }
@@ -76,7 +77,8 @@ func (l *link) weigh(change func(*weight)) {
 // set counts l with the given weight and all that it has unsent now. The caller holds b.mu.
 func (b *budget) set(l *link, w weight) {
 	b.total -= b.heavy[l].sum()
-	if w.unsent = l.out.Queued(); w.sum() < weighEvery || l.reason.Load() != nil {
+	w.unsent = l.out.Queued()
+	if w.sum() < weighEvery || l.reason.Load() != nil {
 		delete(b.heavy, l)
 		return
 	}
@@ -104,7 +106,8 @@ func (b *budget) tidy() {
 // shed returns the links to close, if the total is truly past the limit. It makes
 // an eighth of room, so that the next sorting is far off. The caller holds b.mu.
 func (b *budget) shed(limit int64) []*link {
-	if b.refresh(); b.total <= limit {
+	b.refresh()
+	if b.total <= limit {
 		return nil
 	}
 	links := slices.SortedFunc(maps.Keys(b.heavy), func(x, y *link) int { return cmp.Compare(b.heavy[y].sum(), b.heavy[x].sum()) })

@@ -53,9 +53,11 @@ func (c *crew) summon() {
 func (c *crew) work() {
 	for served, summoned := 0, true; ; {
 		guest, idle := c.next(summoned)
-		if summoned = guest == nil; guest != nil {
+		summoned = guest == nil
+		if guest != nil {
 			guest.receive()
-			if served++; served%32 == 0 {
+			served++
+			if served%32 == 0 {
 				runtime.Gosched() // nothing here waits, and the queues need the processor too
 			}
 		} else if !idle {
@@ -71,8 +73,10 @@ func (c *crew) next(summoned bool) (guest *Guest, idle bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.coming = c.coming && !summoned
-	if guest = c.first; guest != nil {
-		if c.first, guest.behind = guest.behind, nil; c.first == nil {
+	guest = c.first
+	if guest != nil {
+		c.first, guest.behind = guest.behind, nil
+		if c.first == nil {
 			c.last = nil
 		}
 		c.summon()

@@ -45,7 +45,8 @@ func (e *exports) add(dest string, o *outlet) {
 	defer e.mu.Unlock()
 	key := keyOf(dest, o)
 	if x := e.byKey[key]; x != nil {
-		if x.members[o] = true; x.outlets != nil {
+		x.members[o] = true
+		if x.outlets != nil {
 			x.outlets = append(x.outlets, o) // writes only past the end of what readers hold
 		}
 		return
@@ -74,7 +75,8 @@ func (e *exports) remove(dest string, o *outlet) {
 		return
 	}
 	x.outlets = nil
-	if delete(x.members, o); len(x.members) == 0 {
+	delete(x.members, o)
+	if len(x.members) == 0 {
 		delete(e.byKey, key)
 		delete(e.byID, x.follow.Id)
 		e.tell(&meshpb.Follow{Id: x.follow.Id})

@@ -52,7 +52,8 @@ func (f *flow) refund(cost int) {
 	if f.owed == 0 {
 		l.owing = append(l.owing, f)
 	}
-	if f.owed += cost; f.owed >= l.g.settings.Window/4 || len(l.owing) >= maxOwing {
+	f.owed += cost
+	if f.owed >= l.g.settings.Window/4 || len(l.owing) >= maxOwing {
 		l.payBack()
 	}
 }
@@ -64,11 +65,13 @@ func (l *link) payBack() {
 	}
 	for _, f := range l.owing {
 		l.queue(wire.KindCredit, &wire.Credit{To: f.to, Live: uint64(f.owed)})
-		if f.spent, f.owed = f.spent-f.owed, 0; f.spent == 0 {
+		f.spent, f.owed = f.spent-f.owed, 0
+		if f.spent == 0 {
 			delete(l.flows, f.to)
 		}
 	}
-	if l.owing = nil; len(l.flows) == 0 {
+	l.owing = nil
+	if len(l.flows) == 0 {
 		l.flows = nil
 	}
 	l.out.Flush()

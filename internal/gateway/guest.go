@@ -93,7 +93,8 @@ func (g *Gateway) host(ctx context.Context, e *Entrance, socket net.Conn) {
 		return
 	}
 	socket = guest.socket
-	if guest.adapter = e.Open(guest); guest.adapter == nil {
+	guest.adapter = e.Open(guest)
+	if guest.adapter == nil {
 		g.release(socket)
 		g.metrics.refused.WithLabelValues("refused").Inc()
 		return
@@ -161,7 +162,8 @@ func (guest *Guest) send() bool {
 	for len(guest.output) > 0 {
 		o := &guest.output[0]
 		if keep := o.keep; len(keep) > 0 {
-			if o.keep = nil; guest.ctx.Err() == nil {
+			o.keep = nil
+			if guest.ctx.Err() == nil {
 				guest.keep(keep)
 				return false
 			}
@@ -263,7 +265,8 @@ func (guest *Guest) finish(err error) {
 		g.noteRefusal(guest.socket, why)
 	}
 	guest.leave(why)
-	if guest.unwatch(); guest.input != nil {
+	guest.unwatch()
+	if guest.input != nil {
 		guest.input.Close()
 	}
 }
@@ -295,7 +298,8 @@ func (guest *Guest) Conn() net.Conn { return guest.socket }
 
 // Pause stops reading the connection, or goes on.
 func (guest *Guest) Pause(paused bool) {
-	if guest.paused = paused; !paused {
+	guest.paused = paused
+	if !paused {
 		guest.Wake()
 	}
 }

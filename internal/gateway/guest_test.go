@@ -176,7 +176,8 @@ func TestGuestsAreNotReadWhileTheDiskIsFarBehind(t *testing.T) {
 		}
 		i.say(unwanted, "r")
 		synctest.Wait()
-		if i.latest.Load().Expel(shuttingDown); answered(unwanted) { // a guest that stays would stop the test here
+		i.latest.Load().Expel(shuttingDown)
+		if answered(unwanted) { // a guest that stays would stop the test here
 			i.Error("a guest was read out of turn")
 		}
 		if read := i.read.Load(); read != maxUnderway {

@@ -50,7 +50,8 @@ func (l *link) onStaged(in *codec.Live) error {
 		l.staged = new(transaction)
 	}
 	tx := l.staged
-	if tx.steps, tx.cost = tx.steps+1, tx.cost+wire.LiveCost(len(in.Content)); tx.steps > wire.MaxTransactionSteps || tx.cost > wire.MaxTransaction {
+	tx.steps, tx.cost = tx.steps+1, tx.cost+wire.LiveCost(len(in.Content))
+	if tx.steps > wire.MaxTransactionSteps || tx.cost > wire.MaxTransaction {
 		return tooManySteps
 	}
 	m, failure := l.newMessage(in)

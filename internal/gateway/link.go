@@ -173,7 +173,8 @@ func (l *link) append(size int, encode func([]byte) []byte) {
 	if limit := 4 * l.g.settings.LinkBacklog; before > limit {
 		l.close(wire.Fail(wire.Code_CODE_SLOW, "over %d MiB were waiting for it to read; lower its prefetch, or raise gateway.link-backlog", limit>>20))
 	}
-	if l.out.AppendSized(size, encode); crossed(before, l.out.Queued()) {
+	l.out.AppendSized(size, encode)
+	if crossed(before, l.out.Queued()) {
 		l.weigh(func(*weight) {})
 	}
 }

@@ -160,7 +160,8 @@ func TestTheGatewayStampsTheSenderAndChecksItsGrants(t *testing.T) {
 
 		b.write(door, 99, &wire.Ping{}) // from a later version
 		b.write(door, wire.KindRequest, &wire.Envelope{To: "cam", From: "admin", Id: 5})
-		if b.check(stream.Expect(cam, wire.KindRequest, &e)); e.From != "door" {
+		b.check(stream.Expect(cam, wire.KindRequest, &e))
+		if e.From != "door" {
 			t.Errorf("the request is from %q", e.From)
 		}
 		_, err := cam.Write((&codec.Live{ID: e.Id, Failure: []byte{0xff}}).Append(nil, wire.KindReply))
@@ -188,7 +189,8 @@ func TestKeptMessagesAreAnsweredInOrder(t *testing.T) {
 		b.check(err)
 		for i, want := range []wire.Code{wire.Code_CODE_UNSPECIFIED, wire.Code_CODE_INVALID, wire.Code_CODE_GAP} {
 			var answer wire.Answer
-			if b.check(stream.Expect(cam, wire.KindAnswer, &answer)); answer.Id != uint64(i+1) || answer.Failure.GetCode() != want {
+			b.check(stream.Expect(cam, wire.KindAnswer, &answer))
+			if answer.Id != uint64(i+1) || answer.Failure.GetCode() != want {
 				t.Errorf("answer %d is %v", i+1, &answer)
 			}
 		}

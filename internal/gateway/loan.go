@@ -32,7 +32,8 @@ func (p *Peer) onCredit(credit *wire.Credit) error {
 		p.link.mu.Unlock()
 		return wire.Fail(wire.Code_CODE_PROTOCOL, "it gave back credit that it was not lent")
 	}
-	if lent.cost -= int(credit.Live); lent.cost == 0 {
+	lent.cost -= int(credit.Live)
+	if lent.cost == 0 {
 		delete(p.loans, credit.To)
 		delete(p.lent, lent.flow)
 	}

@@ -132,7 +132,8 @@ func (g *Gateway) publish(topic string, m *passing, contents [][]byte, touch fun
 		}
 	}
 	for i := 0; i < len(contents) && len(choosy) > 0; i++ {
-		if m.Content = contents[i]; i > 0 {
+		m.Content = contents[i]
+		if i > 0 {
 			m.decoded = nil
 		}
 		_, turn := g.routes.Links(topic)

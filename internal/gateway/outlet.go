@@ -42,7 +42,8 @@ type parcel struct {
 func (o *outlet) open() {
 	g := o.link.g
 	for _, dest := range o.routes {
-		if g.routes.Add(dest, o); g.mesh != nil && dest != o.link.name {
+		g.routes.Add(dest, o)
+		if g.mesh != nil && dest != o.link.name {
 			g.exports.add(dest, o)
 		}
 	}
@@ -51,7 +52,8 @@ func (o *outlet) open() {
 func (o *outlet) shut() {
 	l := o.link
 	for _, dest := range o.routes {
-		if l.g.routes.Remove(dest, o); l.g.mesh != nil && dest != l.name {
+		l.g.routes.Remove(dest, o)
+		if l.g.mesh != nil && dest != l.name {
 			l.g.exports.remove(dest, o)
 		}
 	}
@@ -124,7 +126,8 @@ func (o *outlet) mayHold(p *parcel) bool {
 }
 
 func (o *outlet) address(m *codec.Live) {
-	if m.Subscription = o.id; string(m.To) == o.link.name {
+	m.Subscription = o.id
+	if string(m.To) == o.link.name {
 		m.To = nil
 	}
 }
@@ -148,7 +151,8 @@ func (o *outlet) grant(credit uint64) {
 // take removes the first n parcels. The caller holds link.mu.
 func (o *outlet) take(n int) []parcel {
 	taken := o.held[:n:n]
-	if o.held = o.held[n:]; len(o.held) == 0 {
+	o.held = o.held[n:]
+	if len(o.held) == 0 {
 		o.held = nil
 	}
 	cost := 0

@@ -121,11 +121,13 @@ func TestAnotherGatewaysRequestsAreBounded(t *testing.T) {
 		for range 2 { // a reply makes room again
 			var asked, reply wire.Envelope
 			n.say(request)
-			if n.say(request); n.heard(wire.KindReply, &reply) != 1 || reply.Failure.GetCode() != wire.Code_CODE_BUSY {
+			n.say(request)
+			if n.heard(wire.KindReply, &reply) != 1 || reply.Failure.GetCode() != wire.Code_CODE_BUSY {
 				t.Fatalf("past the limit, the reply is %v", &reply)
 			}
 			b.check(stream.Expect(callee, wire.KindRequest, &asked))
-			if b.write(callee, wire.KindReply, &wire.Envelope{Id: asked.Id}); n.heard(wire.KindReply, &reply) != 1 || reply.Failure != nil {
+			b.write(callee, wire.KindReply, &wire.Envelope{Id: asked.Id})
+			if n.heard(wire.KindReply, &reply) != 1 || reply.Failure != nil {
 				t.Fatalf("within the limit, the reply is %v", &reply)
 			}
 		}

@@ -39,7 +39,8 @@ func (g *Gateway) keepSoon(batch *queue.Batch, done func(*wire.Failure)) {
 	p := &g.porter
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.load = append(p.load, errand{batch, done}); !p.carrying {
+	p.load = append(p.load, errand{batch, done})
+	if !p.carrying {
 		p.carrying = true
 		g.serving.Go(g.carry)
 	}
@@ -72,7 +73,8 @@ func (p *porter) take(messages int) {
 func (p *porter) answered(messages int) (freed []*Guest) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.underway -= messages; p.underway <= maxUnderway/2 {
+	p.underway -= messages
+	if p.underway <= maxUnderway/2 {
 		freed, p.detained = p.detained, nil
 	}
 	for _, guest := range freed {

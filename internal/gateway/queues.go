@@ -61,7 +61,8 @@ type embedded struct {
 // openQueues also loads the fleet, unless a Mesh keeps that.
 func (g *Gateway) openQueues() error {
 	o := &g.options
-	if g.mesh, g.roll = o.Mesh, o.Mesh; g.mesh != nil {
+	g.mesh, g.roll = o.Mesh, o.Mesh
+	if g.mesh != nil {
 		g.mesh.Attach(g)
 	}
 	if o.Cluster != nil {

@@ -39,7 +39,8 @@ func (l *link) relay(targets []*outlet, from []byte, in *codec.Live, granted boo
 		l.g.metrics.dropped.WithLabelValues("relay").Inc()
 		return
 	case targets[0].far != nil:
-		if out.To = in.To; granted {
+		out.To = in.To
+		if granted {
 			out.ID = 1
 		}
 	case granted:

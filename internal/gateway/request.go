@@ -109,7 +109,8 @@ func (l *link) served(id uint64) *request {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r := l.serving[id]
-	if delete(l.serving, id); r == nil {
+	delete(l.serving, id)
+	if r == nil {
 		l.g.metrics.dropped.WithLabelValues("late").Inc()
 	}
 	return r

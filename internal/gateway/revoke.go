@@ -29,7 +29,8 @@ const (
 func (g *Gateway) loadRevocations() (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*ledgerPatience)
 	defer cancel()
-	if g.ledger = (queue.Ledger{Store: g.options.Store}); g.options.Cluster != nil {
+	g.ledger = (queue.Ledger{Store: g.options.Store})
+	if g.options.Cluster != nil {
 		if g.ledger, err = g.options.Cluster.Ledger(ctx); err != nil {
 			return err
 		}

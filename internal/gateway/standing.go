@@ -29,7 +29,8 @@ func (g *Gateway) CheckToken(text string) (*token.Token, error) {
 	if err != nil {
 		return nil, wire.Fail(wire.Code_CODE_REFUSED, "%v", err)
 	}
-	if err = wrongSecret; hmac.Equal(shown.Secret, tok.Secret) {
+	err = wrongSecret
+	if hmac.Equal(shown.Secret, tok.Secret) {
 		err = g.checkStanding(tok)
 	}
 	if err != nil {

@@ -126,7 +126,8 @@ func (g *Gateway) answerQueues(r *request, verb string, body []byte) *wire.Failu
 	case "purge":
 		run = g.queues.Purge
 	case "delete":
-		if run = g.queues.Delete; name.Owner(asked.Queue) == r.caller.client {
+		run = g.queues.Delete
+		if name.Owner(asked.Queue) == r.caller.client {
 			failure = nil
 		}
 	case "replay":

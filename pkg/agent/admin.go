@@ -133,7 +133,8 @@ func queuePages[T any](ctx context.Context, a *Agent, verb string, first *wire.Q
 					return
 				}
 			}
-			if query.Cursor = page.Cursor; len(page.Cursor) == 0 {
+			query.Cursor = page.Cursor
+			if len(page.Cursor) == 0 {
 				return
 			}
 		}

@@ -88,7 +88,8 @@ func (cs *calls) linkLost() {
 		cs.resolve(id, nil)
 	}
 	for id, c := range cs.open {
-		if c.written, c.resent = false, c.resent || c.written; c.linkOnly {
+		c.written, c.resent = false, c.resent || c.written
+		if c.linkOnly {
 			cs.resolve(id, nil)
 		}
 	}

@@ -11,13 +11,16 @@ func TestCallsThatFailWithAnEarlierOneHoldTheirWindowUntilAnswered(t *testing.T)
 	for id := range uint64(3) {
 		last = cs.start(nil, id+1, &call{chain: "queue:q", cost: 100, written: true})
 	}
-	if cs.resolve(1, ErrQueueFull); !errors.Is(last.Wait(t.Context()), ErrQueueFull) || cs.cost != 200 {
+	cs.resolve(1, ErrQueueFull)
+	if !errors.Is(last.Wait(t.Context()), ErrQueueFull) || cs.cost != 200 {
 		t.Fatalf("after the refusal: %v, and a cost of %d", last.err, cs.cost)
 	}
-	if cs.resolve(2, ErrQueueFull); cs.cost != 100 {
+	cs.resolve(2, ErrQueueFull)
+	if cs.cost != 100 {
 		t.Errorf("after the second answer the cost is %d", cs.cost)
 	}
-	if cs.linkLost(); cs.cost != 0 {
+	cs.linkLost()
+	if cs.cost != 0 {
 		t.Errorf("after a cut the cost is %d", cs.cost)
 	}
 }

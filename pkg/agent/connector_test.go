@@ -27,7 +27,8 @@ func TestAnAgentSpreadsItsReturnOnlyIfItKnowsNoOtherGateway(t *testing.T) {
 	if len(bySecond) != 4 || min(bySecond[0], bySecond[1], bySecond[2], bySecond[3]) < 100 { // eleven deviations below the mean
 		t.Errorf("asked for 4 s, 1,000 Agents return in these seconds: %v", bySecond)
 	}
-	if a.gateways = append(a.gateways, "other"); a.turnToReturn(l) != 0 {
+	a.gateways = append(a.gateways, "other")
+	if a.turnToReturn(l) != 0 {
 		t.Error("it waits although it has another gateway")
 	}
 }

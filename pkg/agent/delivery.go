@@ -169,7 +169,8 @@ func (d *delivery) claim() bool {
 		return false
 	}
 	d.settled = true
-	if delete(d.sub.unsettled, d.id); d.sub.closing {
+	delete(d.sub.unsettled, d.id)
+	if d.sub.closing {
 		d.sub.agent.wake()
 	}
 	return true

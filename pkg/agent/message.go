@@ -142,7 +142,8 @@ func (d *decoder) decode(content []byte) (*Message, error) {
 	}
 	m.From, m.To = d.from, d.to
 	if c := &d.last; c.Parse(content) {
-		if m.Type, m.Kind, m.Body = c.Type, BodyKind(c.Kind), c.Body; d.spare == nil {
+		m.Type, m.Kind, m.Body = c.Type, BodyKind(c.Kind), c.Body
+		if d.spare == nil {
 			m.Body = bytes.Clone(c.Body)
 		}
 		return m, nil

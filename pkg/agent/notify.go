@@ -47,7 +47,8 @@ func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 		return err
 	}
 	size := content.Size()
-	if f.spent += wire.LiveCost(size); f.head == nil || size != f.size {
+	f.spent += wire.LiveCost(size)
+	if f.head == nil || size != f.size {
 		f.head, f.size = (&codec.Live{To: []byte(to)}).AppendHead(f.head[:0], wire.KindNotify, size), size
 	}
 	a.link.out.Send(size, func(b []byte) []byte { return content.Append(append(b, f.head...)) })
@@ -101,7 +102,8 @@ func (a *Agent) onCredit(l *link, credit *wire.Credit) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if f := l.flows[credit.To]; f != nil {
-		if f.spent, f.stuck = f.spent-int(credit.Live), false; f.spent <= 0 {
+		f.spent, f.stuck = f.spent-int(credit.Live), false
+		if f.spent <= 0 {
 			delete(l.flows, credit.To)
 		}
 		a.wake()

@@ -46,7 +46,8 @@ func (a *Agent) review(conns []*peer.Conn, standings map[*peer.Conn]*wire.Standi
 	}
 	for i, told := range answer.Peers {
 		known := question.Peers[i]
-		if known.Issued, known.Voucher, known.Fingerprint = told.Issued, nil, nil; told.Revoked {
+		known.Issued, known.Voucher, known.Fingerprint = told.Issued, nil, nil
+		if told.Revoked {
 			conns[i].Disown()
 		}
 	}

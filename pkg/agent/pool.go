@@ -106,7 +106,8 @@ func (p *pool) work() {
 		for !done && p.calm.Load() {
 			done = step(ctx)
 		}
-		if p.mu.Lock(); done {
+		p.mu.Lock()
+		if done {
 			shift(&l.tasks)
 		}
 		if len(l.tasks) > 0 {
@@ -139,7 +140,8 @@ func (me *place) wait(change int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	was := me.waits
-	if me.waits += change; !me.gone && (was == 0 || me.waits == 0) {
+	me.waits += change
+	if !me.gone && (was == 0 || me.waits == 0) {
 		p.active -= change
 	}
 	p.aside += change

@@ -67,7 +67,8 @@ func TestALongRunLetsOtherLanesHaveTheirTurn(t *testing.T) {
 		})
 		time.Sleep(2500 * time.Millisecond)
 		p.submit(laneKey{sender: "b"}, func(context.Context) bool { stepsBefore = steps; return true })
-		if p.workers.Wait(); stepsBefore != 3 || steps != 100 {
+		p.workers.Wait()
+		if stepsBefore != 3 || steps != 100 {
 			t.Errorf("b ran after %d of a's %d messages, want 3 of 100", stepsBefore, steps)
 		}
 	})

@@ -38,7 +38,8 @@ func FuzzPropertiesReadAsProtobufReadsThem(f *testing.F) {
 		if got, want := fmt.Sprintf("%#v", properties), fmt.Sprintf("%#v", fromValues(want.Properties)); got != want {
 			t.Errorf("properties %s, want %s", got, want)
 		}
-		if got.Properties, want.Properties = nil, nil; !proto.Equal(&got, &want) {
+		got.Properties, want.Properties = nil, nil
+		if !proto.Equal(&got, &want) {
 			t.Errorf("the rest is %v, want %v", &got, &want)
 		}
 	})

@@ -63,7 +63,8 @@ func (a *Agent) renew(ctx context.Context) (in *uint64, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if a.token.Store(renewed); a.uplink != nil {
+	a.token.Store(renewed)
+	if a.uplink != nil {
 		a.uplink.SetToken(renewed)
 	}
 	if a.config.SaveToken == nil {

@@ -84,7 +84,8 @@ func (b *bundle) handleNext(ctx context.Context) (done bool) {
 		m.delivery = &b.delivery
 		_, _ = a.invoke(ctx, s.options.Handler, m) // nobody waits for the outcome
 	}
-	if b.read, b.owed = b.read+4+size, b.owed+wire.LiveCost(size); b.read < len(b.buf) {
+	b.read, b.owed = b.read+4+size, b.owed+wire.LiveCost(size)
+	if b.read < len(b.buf) {
 		return false
 	}
 	stream.GiveBack(b.buf)

@@ -62,7 +62,8 @@ func (a *Agent) onSessionChange(session Session) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	before := a.path
-	if a.path.blocked = session.NAT.Kind == nat.UDPBlocked; session.Public.IsValid() {
+	a.path.blocked = session.NAT.Kind == nat.UDPBlocked
+	if session.Public.IsValid() {
 		a.path.local, a.path.public = session.Local.Addr(), session.Public.Addr()
 	}
 	switch l := a.link; {

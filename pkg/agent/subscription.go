@@ -221,7 +221,8 @@ func (s *Subscription) offer(m *Message) {
 		defer a.mu.Unlock()
 		var reply *Message
 		var err error
-		if d.seen = !d.settled; d.seen {
+		d.seen = !d.settled
+		if d.seen {
 			a.mu.Unlock()
 			reply, err = a.invoke(ctx, s.options.Handler, m)
 			a.mu.Lock()
@@ -241,7 +242,8 @@ func (s *Subscription) lane(sender string) laneKey {
 }
 
 func (s *Subscription) handled() {
-	if s.handling--; s.handling == 0 {
+	s.handling--
+	if s.handling == 0 {
 		s.agent.wake()
 	}
 }

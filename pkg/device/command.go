@@ -103,7 +103,8 @@ func (c *Command) Then(m Message, next func(answer Message) error) {
 	}
 	c.frame = nil
 	c.child = &Command{Message: m, expires: c.expires, done: func(answer Message, err error) {
-		if c.child = nil; err == nil {
+		c.child = nil
+		if err == nil {
 			err = next(answer)
 		}
 		c.step(err)

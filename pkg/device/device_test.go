@@ -92,7 +92,8 @@ func TestFramesResumeAtAnyByte(t *testing.T) {
 			written = append(written, c.Read(buffer)...)
 			clear(buffer) // as the next read would
 		}
-		if want(t, written, "abc"); size == len(input) {
+		want(t, written, "abc")
+		if size == len(input) {
 			c.WantFaults(device.Noise, device.UnknownType, device.Unfinished)
 		}
 	}
@@ -114,7 +115,8 @@ func TestUnfinishedFrameIsBoundedInAge(t *testing.T) {
 	p.Unmarked = true
 	c = protocoltest.Open(t, p)
 	c.Read([]byte("<ec"))
-	if c.Wait(30 * time.Second); c.Err == nil {
+	c.Wait(30 * time.Second)
+	if c.Err == nil {
 		t.Error("without marks, the connection must close")
 	}
 }
@@ -141,7 +143,8 @@ func TestCommandIsRepeatedAtGrowingWaits(t *testing.T) {
 		want(t, c.Wait(wait-1), "")
 		want(t, c.Wait(1), "?5")
 	}
-	if want(t, c.Wait(12*time.Second-1), ""); o.Ends != 0 {
+	want(t, c.Wait(12*time.Second-1), "")
+	if o.Ends != 0 {
 		t.Error("it ended before its last try had had its wait")
 	}
 	want(t, c.Wait(1), "")

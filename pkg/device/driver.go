@@ -138,7 +138,8 @@ func (d *Device) handle(f Frame) (err error) {
 	if up := p.Handlers[f.Type].Up; err == nil && up != nil {
 		err = up(d, f)
 	} else if err == nil {
-		if err = UnknownType; p.Unknown != nil {
+		err = UnknownType
+		if p.Unknown != nil {
 			p.Unknown(d, f)
 		}
 	}
@@ -171,7 +172,8 @@ func (r *Driver) Next() (next time.Time) {
 		consider(r.since.Add(maxFrameAge))
 	}
 	for _, c := range r.device.commands {
-		if consider(c.expires); c.frame != nil {
+		consider(c.expires)
+		if c.frame != nil {
 			consider(c.timer.Next())
 		}
 	}
@@ -206,7 +208,8 @@ func (r *Driver) Tick(now time.Time) error {
 // Close fails the commands in progress with ErrGone, and tells the protocol.
 func (r *Driver) Close(now time.Time, cause error) error {
 	return r.event(now, func(d *Device) error {
-		if d.failAll(ErrGone); d.protocol.Closed != nil {
+		d.failAll(ErrGone)
+		if d.protocol.Closed != nil {
 			d.protocol.Closed(d, cause)
 		}
 		d.reports, d.ifKept, d.ifRefused = nil, nil, nil

@@ -76,7 +76,8 @@ func (t *Table[L]) Remove(name string, link L) {
 		if r.gone == nil {
 			r.gone = make(map[L]bool)
 		}
-		if r.gone[link] = true; 2*len(r.gone) >= len(r.links) {
+		r.gone[link] = true
+		if 2*len(r.gone) >= len(r.links) {
 			r.settle()
 		}
 	} else if i := slices.Index(r.links, link); i >= 0 {

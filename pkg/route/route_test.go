@@ -16,7 +16,8 @@ func TestADisplacedLinksLateCloseLeavesItsSuccessor(t *testing.T) {
 	if links, _ := table.Links("cam"); !slices.Equal(links, []string{"new"}) {
 		t.Errorf("links %v", links)
 	}
-	if table.Remove("cam", "new"); len(table.routes) != 0 {
+	table.Remove("cam", "new")
+	if len(table.routes) != 0 {
 		t.Error("an empty route stayed")
 	}
 }

@@ -45,7 +45,8 @@ func TestALoginServerLeavesAGatewayThatHangs(t *testing.T) {
 	if r.agent != nil {
 		t.Fatal("it waits for the link's pings to fail, by when its sessions count as over")
 	}
-	if rig.Check(t, reportWithin(t, r, rig.Patience)); r.agent.Status().Gateway == line.Addr() {
+	rig.Check(t, reportWithin(t, r, rig.Patience))
+	if r.agent.Status().Gateway == line.Addr() {
 		t.Error("it has gone back to the same gateway")
 	}
 }

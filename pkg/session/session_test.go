@@ -10,10 +10,12 @@ func TestOldSessionsEndDoesNotRemoveItsSuccessor(t *testing.T) {
 	old, successor := &Session{Name: "cam", Serial: 1}, &Session{Name: "cam", Serial: 2}
 	table.Put(old)
 	table.Put(successor)
-	if table.Remove(old); table.Get("cam") != successor {
+	table.Remove(old)
+	if table.Get("cam") != successor {
 		t.Errorf("Get = %v, want the successor", table.Get("cam"))
 	}
-	if table.Remove(successor); table.Get("cam") != nil {
+	table.Remove(successor)
+	if table.Get("cam") != nil {
 		t.Error("the successor is still there")
 	}
 }

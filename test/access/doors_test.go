@@ -179,7 +179,8 @@ func (s *site) trySTOMP(text string) error {
 func (s *site) tryHTTP(text string) error {
 	r, err := http.NewRequestWithContext(s.ctx, http.MethodGet, "http://"+s.bound.Console.String()+"/api/queues", nil)
 	rig.Check(s, err)
-	if r.Close = true; text != "" {
+	r.Close = true
+	if text != "" {
 		r.Header.Set("Authorization", "Bearer "+text)
 	}
 	response, err := http.DefaultClient.Do(r)

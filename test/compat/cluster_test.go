@@ -72,7 +72,8 @@ func freezeCluster(t *testing.T, r release) {
 	}
 	slices.SortStableFunc(records, func(a, b *jetstream.RawStreamMsg) int { return a.Time.Compare(b.Time) })
 	for _, m := range records {
-		if capture.add(m.Subject, m.Data); bytes.Contains(m.Data, []byte("in the outbox")) {
+		capture.add(m.Subject, m.Data)
+		if bytes.Contains(m.Data, []byte("in the outbox")) {
 			break
 		}
 	}
@@ -88,7 +89,8 @@ func (s *site) withStreams(change func(*jetstream.StreamConfig)) *site {
 			continue
 		}
 		var config jetstream.StreamConfig
-		if rig.Check(s, json.Unmarshal([]byte(l.text), &config)); change != nil {
+		rig.Check(s, json.Unmarshal([]byte(l.text), &config))
+		if change != nil {
 			change(&config)
 		}
 		rig.Must(streams.CreateStream(s.ctx, config))

@@ -137,7 +137,8 @@ func (s *site) expectData() (admin *agent.Agent) {
 
 func (s *site) queue(admin *agent.Agent, name string) *wire.Queue {
 	for q, err := range admin.Queues(s.ctx) {
-		if rig.Check(s, err); q.Name == name {
+		rig.Check(s, err)
+		if q.Name == name {
 			return q
 		}
 	}

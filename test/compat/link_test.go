@@ -40,7 +40,8 @@ func (s *site) talk(gateway string) {
 		s.Errorf("notified of %+v", m)
 	}
 	reply, err := a.Request(s.ctx, "cam", agent.Text("ping"))
-	if rig.Check(s, err); reply.Text() != "pong" || rig.Next(s, heard).Text() != "ping" {
+	rig.Check(s, err)
+	if reply.Text() != "pong" || rig.Next(s, heard).Text() != "ping" {
 		s.Errorf("the reply is %+v", reply)
 	}
 	if _, err := a.Request(s.ctx, "nobody", nil); !errors.Is(err, agent.ErrNobody) {
@@ -97,7 +98,8 @@ func (s *site) freezeLink() {
 		up.Go(func() {
 			defer far.Close()
 			for frame := range frames(near) {
-				if pass(fromAgent, frame, far); parse(frame).GetNotify() != nil {
+				pass(fromAgent, frame, far)
+				if parse(frame).GetNotify() != nil {
 					pass(fromAgent, wire.AppendFrame(nil, wire.KindPing, &wire.Ping{}), far)
 					pass(fromAgent, wire.AppendFrame(nil, wire.KindBlocked, &wire.Blocked{}), far)
 					pass(fromAgent, wire.AppendFrame(nil, wire.KindRelay, &wire.Envelope{To: "cam", Content: []byte("a packet")}), far)

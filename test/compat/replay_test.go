@@ -55,7 +55,8 @@ func replay(link net.Conn, capture sheet, side string, tok *token.Token) error {
 		}
 		got := early[kind][0]
 		early[kind] = early[kind][1:]
-		if p.learn(recorded, got, side); !holds(got.ProtoReflect(), recorded.ProtoReflect()) {
+		p.learn(recorded, got, side)
+		if !holds(got.ProtoReflect(), recorded.ProtoReflect()) {
 			return fmt.Errorf("line %d: got %v, and the release had %v", i+1, got, recorded)
 		}
 	}

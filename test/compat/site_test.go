@@ -79,7 +79,8 @@ func (s *site) subscribe(a *agent.Agent, to string, options agent.SubscribeOptio
 func (s *site) receive(sub *agent.Subscription, text string) *agent.Message {
 	s.Helper()
 	m, err := sub.Receive(s.ctx)
-	if rig.Check(s, err); m.Text() != text {
+	rig.Check(s, err)
+	if m.Text() != text {
 		s.Fatalf("received %q, want %q", m.Text(), text)
 	}
 	return m

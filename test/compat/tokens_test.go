@@ -83,7 +83,8 @@ func TestTokensOpenTheGateway(t *testing.T) {
 				}
 				continue
 			}
-			if rig.Check(t, err); !strings.HasPrefix(a.Name(), want.Name) || (a.Name() != want.Name) != (want.Shared || want.Temporary) {
+			rig.Check(t, err)
+			if !strings.HasPrefix(a.Name(), want.Name) || (a.Name() != want.Name) != (want.Shared || want.Temporary) {
 				t.Errorf("the token %s gives the name %s", l.label, a.Name())
 			}
 			a.Close()
@@ -98,7 +99,8 @@ func TestWhatFollowsFromAKeyStays(t *testing.T) {
 			t.Error("the proofs of a link have changed")
 		}
 		var voucher wire.Voucher
-		if rig.Check(t, proto.Unmarshal(derived.get("voucher").bytes(), &voucher)); key.Vouched(&voucher, fingerprint).GetName() != "cam" {
+		rig.Check(t, proto.Unmarshal(derived.get("voucher").bytes(), &voucher))
+		if key.Vouched(&voucher, fingerprint).GetName() != "cam" {
 			t.Error("a peer's voucher is not believed")
 		}
 		if renewed, err := cam.Unseal(derived.get("renewal").bytes()); err != nil || renewed.Claims.Name != "leased" {

@@ -76,7 +76,8 @@ func TestHTTPSTakesTheConsoleOffThePlainPort(t *testing.T) {
 	s.holds(s.call(200, "GET queues", ""), `"queues":[]`)
 	plain, err := http.Get("http://" + s.local.HTTP + "/api/queues")
 	rig.Check(t, err)
-	if plain.Body.Close(); plain.StatusCode != http.StatusNotFound {
+	plain.Body.Close()
+	if plain.StatusCode != http.StatusNotFound {
 		t.Errorf("the plain port answers %s", plain.Status)
 	}
 }

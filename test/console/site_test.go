@@ -65,7 +65,8 @@ func start(t *testing.T, flags ...string) *site {
 	rig.Check(t, cmd.Start())
 	s.stop = func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
 	t.Cleanup(func() {
-		if s.stop(); t.Failed() || strings.Contains(s.log(), "DATA RACE") {
+		s.stop()
+		if t.Failed() || strings.Contains(s.log(), "DATA RACE") {
 			t.Error(s.log())
 		}
 	})

@@ -107,7 +107,8 @@ func TestLinksThatDisplaceEachOtherAllEnd(t *testing.T) {
 						}
 					})
 					if last != nil {
-						if <-last.Done(); !errors.Is(last.Status().Err, agent.ErrReplaced) {
+						<-last.Done()
+						if !errors.Is(last.Status().Err, agent.ErrReplaced) {
 							s.Errorf("a displaced Agent ended with %v", last.Status().Err)
 						}
 					}

@@ -70,7 +70,8 @@ func (p prometheus) over(expr string, floor float64) float64 {
 	p.t.Helper()
 	var values []float64
 	await(p.t, func() (err error) {
-		if values, err = p.query(expr); err == nil && (len(values) != 1 || values[0] <= floor) {
+		values, err = p.query(expr)
+		if err == nil && (len(values) != 1 || values[0] <= floor) {
 			err = fmt.Errorf("%s is %v, want one value over %v", expr, values, floor)
 		}
 		return err
@@ -139,7 +140,8 @@ func (p prometheus) ruleQueries() (queries []string) {
 	p.t.Helper()
 	for _, group := range p.evaluatedGroups() {
 		for _, rule := range group.Rules {
-			if queries = append(queries, rule.Query); rule.LastError != "" {
+			queries = append(queries, rule.Query)
+			if rule.LastError != "" {
 				p.t.Errorf("%s: %s", rule.Query, rule.LastError)
 			}
 		}

@@ -48,7 +48,8 @@ func runCases(t *testing.T, dir string) {
 		for line := range bytes.Lines(content) {
 			var c sample
 			err := json.Unmarshal(line, &c)
-			if c.frame, _ = hex.DecodeString(c.Hex); err != nil {
+			c.frame, _ = hex.DecodeString(c.Hex)
+			if err != nil {
 				t.Fatal(err)
 			}
 			f, n, err := protocols[protocol].Split(c.frame)

@@ -29,7 +29,8 @@ func TestDevicesUseAnyGatewayOfACluster(t *testing.T) {
 
 	tracker := first.online("jt808", phone)
 	tracker.write(tracker.terminal.Report(somewhere))
-	if tracker.read(); positions().To != name.Positions {
+	tracker.read()
+	if positions().To != name.Positions {
 		t.Error("that is no position")
 	}
 	office.until("the other gateway's tracker", func() bool { // a device's login does not wait for the other gateways
@@ -64,7 +65,8 @@ func TestDevicesUseAnyGatewayOfACluster(t *testing.T) {
 	reply, err := office.ask(trackerfrontend.ServiceName, "refused", "")()
 	office.check(err)
 	var refused []trackerfrontend.Refusal
-	if office.check(json.Unmarshal(reply.Body, &refused)); len(refused) != 1 || refused[0].Count != 2 {
+	office.check(json.Unmarshal(reply.Body, &refused))
+	if len(refused) != 1 || refused[0].Count != 2 {
 		t.Errorf("refused: %+v", refused)
 	}
 }

@@ -20,7 +20,8 @@ func text(body string) *agent.Message {
 }
 
 func (s *site) wantOutcome(m *agent.Message, id, outcome string) {
-	if s.Helper(); m.From != van || m.Type != "outcome" || m.CorrelationID != id || m.Properties["outcome"] != outcome {
+	s.Helper()
+	if m.From != van || m.Type != "outcome" || m.CorrelationID != id || m.Properties["outcome"] != outcome {
 		s.Errorf("got %s from %s for %s: %v, %s; want %s for %s", m.Type, m.From, m.CorrelationID, m.Properties, m.Body, outcome, id)
 	}
 }
@@ -84,7 +85,8 @@ func TestMailWaitsForTheDeviceAndHasAnOutcome(t *testing.T) {
 	brief.TTL, lost.ReplyTo = time.Millisecond, "queue:gone/~0000000000000001/1"
 	expired, first, _, bad, last := s.send(van, brief), s.send(van, text("first")), s.send(van, lost), s.send(van, text("")), s.send(van, text("last"))
 	for m, err := range s.Browse(s.ctx, van, "JMSMessageID = '"+first+"'") {
-		if s.check(err); m.Expires.Sub(m.Time) != 10*time.Minute {
+		s.check(err)
+		if m.Expires.Sub(m.Time) != 10*time.Minute {
 			t.Errorf("mail lives for %v", m.Expires.Sub(m.Time))
 		}
 	}
@@ -126,7 +128,8 @@ func TestReplyToGivesNoReachThatTheSenderLacks(t *testing.T) {
 	a := s.connect(&wire.Claims{Name: "dispatch", Send: []string{"jt808/*"}, Receive: []string{outcomes, name.Positions}})
 	for replyTo, want := range map[string]error{"dispatch": nil, outcomes: nil, name.Positions: agent.ErrForbidden, "queue:billing": agent.ErrForbidden} {
 		receipt, err := a.Send(s.ctx, van, &agent.Message{Type: "status", ReplyTo: replyTo})
-		if s.check(err); !errors.Is(receipt.Wait(s.ctx), want) {
+		s.check(err)
+		if !errors.Is(receipt.Wait(s.ctx), want) {
 			t.Errorf("reply-to %s: %v, want %v", replyTo, receipt.Wait(s.ctx), want)
 		}
 	}

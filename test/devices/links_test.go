@@ -57,7 +57,8 @@ func TestAllowListsChangeWhileRunning(t *testing.T) {
 	reply, err := s.ask(trackerfrontend.ServiceName, "refused", "")()
 	s.check(err)
 	var refused []trackerfrontend.Refusal
-	if s.check(json.Unmarshal(reply.Body, &refused)); len(refused) != 2 || refused[0].ID != imei || refused[0].Count != 2 || refused[1].Protocol != "kv" {
+	s.check(json.Unmarshal(reply.Body, &refused))
+	if len(refused) != 2 || refused[0].ID != imei || refused[0].Count != 2 || refused[1].Protocol != "kv" {
 		t.Errorf("refused: %+v", refused)
 	}
 	if who, _ := s.Who(s.ctx, "gt06/"+imei); !strings.Contains(who.GetRefusal(), "allow") {

@@ -31,7 +31,8 @@ func TestPositionsHaveTypedPropertiesThatSelectorsSee(t *testing.T) {
 			"valid": true, "alarm": int64(0), "time": somewhere.Time.Add(3 * time.Hour).UnixMilli(), "received": max(received, began),
 		}
 		var body struct{ Speed float64 }
-		if s.check(json.Unmarshal(m.Body, &body)); !maps.Equal(m.Properties, want) || body.Speed != 90 || m.Kind != agent.TextBody {
+		s.check(json.Unmarshal(m.Body, &body))
+		if !maps.Equal(m.Properties, want) || body.Speed != 90 || m.Kind != agent.TextBody {
 			t.Errorf("got %v and %s, want %v", m.Properties, m.Body, want)
 		}
 	}
@@ -77,7 +78,8 @@ func TestWarnsWhileNothingWouldKeepPositions(t *testing.T) {
 	s := newSite(t, nil)
 	s.positions()
 	s.restart()
-	if s.positions(); s.logged("no durable subscription") != 1 { // by now the queues have answered
+	s.positions()
+	if s.logged("no durable subscription") != 1 { // by now the queues have answered
 		t.Error("want a warning at the first start, and none once there is a subscription")
 	}
 }
@@ -97,7 +99,8 @@ func TestKeyValue(t *testing.T) {
 	s.check(client.Close())
 
 	value, err := kv.Get(s.ctx, s.Agent, "door")
-	if s.check(err); len(value) != kv.ValueSize || string(bytes.TrimRight(value, "\x00")) != "open" {
+	s.check(err)
+	if len(value) != kv.ValueSize || string(bytes.TrimRight(value, "\x00")) != "open" {
 		t.Errorf("door = %q", value)
 	}
 	for _, absent := range []string{"unknown", "gone"} {

@@ -103,7 +103,8 @@ func (s *site) logged(text string) int {
 }
 
 func (s *site) check(err error) {
-	if s.Helper(); err != nil {
+	s.Helper()
+	if err != nil {
 		s.Fatal(err)
 	}
 }
@@ -230,7 +231,8 @@ func (s *site) online(protocol, id string) *tracker {
 	for {
 		f, _ := t.read()
 		answer, online, err := t.terminal.Take(f, somewhere)
-		if s.check(err); online {
+		s.check(err)
+		if online {
 			return t
 		}
 		t.greeting = answer
@@ -251,7 +253,8 @@ func (t *tracker) read() (device.Frame, []byte) {
 		_, err := io.ReadFull(t.conn, raw[len(raw)-1:])
 		t.check(err)
 		f, n, err := t.protocol.Split(raw)
-		if t.check(err); n > 0 {
+		t.check(err)
+		if n > 0 {
 			return f, raw
 		}
 	}

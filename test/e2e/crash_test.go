@@ -139,7 +139,8 @@ func work(ctx context.Context, a *agent.Agent, sub *agent.Subscription, worked *
 			if err := errors.Join(tx.Send("queue:left", m), tx.Ack(m), tx.Send("queue:right", m)); err != nil {
 				return err
 			}
-			if m = nil; n < 10 {
+			m = nil
+			if n < 10 {
 				m, _ = sub.Receive(atHand)
 			}
 		}

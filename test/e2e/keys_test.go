@@ -132,7 +132,8 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	say := func(want int, args ...string) {
 		t.Helper()
 		out, status := attempt(t, "mooring", args...)
-		if all.Logf("%s", out); status != want {
+		all.Logf("%s", out)
+		if status != want {
 			t.Errorf("mooring %s exited %d, want %d: %s", args[0], status, want, out)
 		}
 	}

@@ -40,7 +40,8 @@ func TestAStoppedAgentCostsBoundedMemoryAndHoldsUpNobody(t *testing.T) {
 		t.Errorf("a request to the stopped Agent: %v, want ErrBusy", err)
 	}
 	grown := c.gateway.Metric("process_resident_memory_bytes") - before
-	if t.Logf("the gateway grew by %.0f MiB", grown/(1<<20)); grown > 100<<20 || waits < 390 {
+	t.Logf("the gateway grew by %.0f MiB", grown/(1<<20))
+	if grown > 100<<20 || waits < 390 {
 		t.Errorf("memory is not bounded; %d notifications waited for credit", waits)
 	}
 }

@@ -155,7 +155,8 @@ func TestAFleetComesBackOutOfStep(t *testing.T) {
 				if is := s.Gateway != ""; is && !was {
 					linked.Add(1)
 				} else if !is {
-					if failures++; failures == 5 { // the loss itself, and four tries
+					failures++
+					if failures == 5 { // the loss itself, and four tries
 						tried <- time.Now()
 					}
 				}

@@ -87,7 +87,8 @@ var limits = []limit{
 		}
 		_, err := asker.Write(frames)
 		var reply wire.Envelope
-		if s.check(cmp.Or(err, stream.Expect(asker, wire.KindReply, &reply))); reply.Failure != nil {
+		s.check(cmp.Or(err, stream.Expect(asker, wire.KindReply, &reply)))
+		if reply.Failure != nil {
 			return reply.Failure
 		}
 		return nil
@@ -115,7 +116,8 @@ var limits = []limit{
 		for i := range n - 1 {
 			frame, err := c.ask(say, "MESSAGE")
 			s.check(err)
-			if say = ""; i%500 == 0 {
+			say = ""
+			if i%500 == 0 {
 				_, ack, _ := strings.Cut(frame, "\nack:")
 				ack, _, _ = strings.Cut(ack, "\n")
 				say = "BEGIN|transaction:t||^ACK|transaction:t|id:" + ack + "||^ABORT|transaction:t||^"
@@ -237,7 +239,8 @@ func (s *site) expectListed(want int) {
 	s.Helper()
 	got, last := 0, ""
 	for q, err := range s.asker.Queues(s.ctx) {
-		if s.check(err); q.Name <= last {
+		s.check(err)
+		if q.Name <= last {
 			s.Fatalf("%s is listed after %s", q.Name, last)
 		}
 		got, last = got+1, q.Name

@@ -57,7 +57,8 @@ func TestConnectionsCannotTakeTheStoresDescriptors(t *testing.T) {
 		hangUps = append(hangUps, s.dialMany(listener, 300))
 	}
 	s.check(rig.Next(t, s.keepMuch()))
-	if s.expectServing(); s.log.has(heldUp) {
+	s.expectServing()
+	if s.log.has(heldUp) {
 		t.Error("the store ran out of descriptors")
 	}
 	s.expectCalm()

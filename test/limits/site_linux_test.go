@@ -176,7 +176,8 @@ func (s *site) dial(listener string) net.Conn {
 
 func (s *site) dialMany(listener string, count int) (hangUp func()) {
 	var files unix.Rlimit
-	if s.check(unix.Getrlimit(unix.RLIMIT_NOFILE, &files)); files.Cur < 8192 {
+	s.check(unix.Getrlimit(unix.RLIMIT_NOFILE, &files))
+	if files.Cur < 8192 {
 		s.Skipf("needs a limit of 8192 open files, not %d", files.Cur)
 	}
 	conns := make([]net.Conn, count)
@@ -278,7 +279,8 @@ func (s *site) expectPeakBelow(mib int) {
 	var kib int
 	_, err = fmt.Sscan(rest, &kib)
 	s.check(err)
-	if s.Logf("the server's memory peaked at %d MiB", kib>>10); kib>>10 >= mib {
+	s.Logf("the server's memory peaked at %d MiB", kib>>10)
+	if kib>>10 >= mib {
 		s.Errorf("want less than %d MiB", mib)
 	}
 }

@@ -70,7 +70,8 @@ func TestHandlersThatNotifyEachOtherDoNotWaitForEver(t *testing.T) {
 		agents, flooded, finished := make(map[string]*agent.Agent), make(chan bool), make(chan error, 2)
 		for _, name := range []string{"a", "b"} {
 			agents[name] = s.connect(name, func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
-				switch <-flooded; m.Type {
+				<-flooded
+				switch m.Type {
 				case "last":
 					finished <- nil
 				case "":

@@ -79,7 +79,8 @@ func TestHeadersPropertiesAndBodiesArriveWhole(t *testing.T) {
 			t.Errorf("stream: %v, %v", got, err)
 		}
 		var d durationpb.Duration
-		if m = pass(agent.Proto(durationpb.New(time.Minute))); m.Proto(&d) != nil || d.Seconds != 60 {
+		m = pass(agent.Proto(durationpb.New(time.Minute)))
+		if m.Proto(&d) != nil || d.Seconds != 60 {
 			t.Errorf("proto: %v", &d)
 		}
 		s.expectErr(m.Proto(new(wire.Ping)), agent.ErrInvalid)

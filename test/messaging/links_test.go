@@ -69,7 +69,8 @@ func TestOnlyAnAuthenticatedRefusalEndsTheTrying(t *testing.T) {
 					refusals := 0
 					c.config.OnChange = func(status agent.Status) {
 						if errors.Is(status.Err, agent.ErrRefused) {
-							if refusals++; refusals == 2 {
+							refusals++
+							if refusals == 2 {
 								cancel()
 							}
 						}

@@ -64,7 +64,8 @@ func TestKernelCommandLine(t *testing.T) {
 	}
 
 	times := []time.Duration{echo(host, "a"), echo(host, "b"), echo(host, "c")} // the last host's UDP is blocked
-	if t.Logf("from start to first answer without UDP: %v", times); slices.Min(times) > 3*time.Second {
+	t.Logf("from start to first answer without UDP: %v", times)
+	if slices.Min(times) > 3*time.Second {
 		t.Error("that is over 3s")
 	}
 	who := as("operator", "who", "a", "--json")

@@ -36,7 +36,8 @@ func fastest(t *testing.T, c *udprig.Cluster, host *lab.Host, want nat.Verdict, 
 			t.Errorf("%v: public address %v, want %v", want.Kind, got, host.Public)
 		}
 		term.Stop()
-		if times = append(times, of(term.Record())); slices.Min(times) <= limit {
+		times = append(times, of(term.Record()))
+		if slices.Min(times) <= limit {
 			t.Logf("%v: %v", want.Kind, times)
 			return
 		}
@@ -161,7 +162,8 @@ func discover(t *testing.T, hosts []*lab.Host, port string) [][]string {
 	for i, host := range hosts {
 		wg.Go(func() {
 			out, err := host.Command(ctx, "turnutils_natdiscovery", "-m", "-f", "-p", port, serverIP).CombinedOutput()
-			if found[i] = verdictLine.FindAllString(string(out), -1); err != nil {
+			found[i] = verdictLine.FindAllString(string(out), -1)
+			if err != nil {
 				t.Errorf("turnutils_natdiscovery: %v: %s", err, out)
 			}
 		})

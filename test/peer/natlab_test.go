@@ -47,7 +47,8 @@ func TestEveryPairOfKindsConnects(t *testing.T) {
 				began := time.Now() // so the login counts too
 				caller.in(t).mooring("ping %v --count 300 --interval 10ms", b).stdout.await("(path=direct)")
 				took := time.Since(began)
-				if t.Logf("direct after %v", took); took > 2*time.Second {
+				t.Logf("direct after %v", took)
+				if took > 2*time.Second {
 					t.Error("want it within 2s")
 				}
 			})

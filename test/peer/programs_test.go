@@ -96,7 +96,8 @@ func (u user) start(program string, args ...string) *process {
 	}()
 	u.t.Cleanup(func() {
 		cancel()
-		if <-p.ended; u.t.Failed() {
+		<-p.ended
+		if u.t.Failed() {
 			u.t.Logf("%s %q:\n%s%s", program, args, p.stdout, p.stderr)
 		}
 	})
@@ -122,7 +123,8 @@ func (p *process) signal(signal syscall.Signal) *process {
 // exit waits for the program to end with the status, and with the words on standard error.
 func (p *process) exit(status int, words string) {
 	p.t.Helper()
-	if <-p.ended; p.cmd.ProcessState.ExitCode() != status || !strings.Contains(p.stderr.String(), words) {
+	<-p.ended
+	if p.cmd.ProcessState.ExitCode() != status || !strings.Contains(p.stderr.String(), words) {
 		p.t.Fatalf("%q: %v, want status %d and %q", p.cmd.Args, p.cmd.ProcessState, status, words)
 	}
 }

@@ -109,7 +109,8 @@ func (l *load) counts() map[string]int {
 func (l *load) owe(id string, owed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.owed[id] = true; !owed {
+	l.owed[id] = true
+	if !owed {
 		delete(l.owed, id)
 	}
 }

@@ -74,7 +74,8 @@ func TestSoak(t *testing.T) {
 	var early map[string]int
 	for i := range samples {
 		time.Sleep(length * 3 / 4 / samples)
-		if r.sample(t, s); i%30 == 15 {
+		r.sample(t, s)
+		if i%30 == 15 {
 			s.spare.Stop(signals[i/30%2])
 			s.spare.Start()
 		}
@@ -84,14 +85,16 @@ func TestSoak(t *testing.T) {
 	}
 	total := l.counts()
 	for _, kind := range kinds {
-		if t.Logf("%-16s %d", kind, total[kind]); total[kind] == early[kind] {
+		t.Logf("%-16s %d", kind, total[kind])
+		if total[kind] == early[kind] {
 			t.Errorf("there were no %s in the last quarter", kind)
 		}
 	}
 	l.finish()
 	for _, key := range slices.Sorted(maps.Keys(r)) {
 		thirds, level := r[key].judge(r[key].samples)
-		if t.Logf("%-26s %s", key, thirds); !level && length >= shortestJudged {
+		t.Logf("%-26s %s", key, thirds)
+		if !level && length >= shortestJudged {
 			t.Errorf("%s does not level off", key)
 		}
 	}

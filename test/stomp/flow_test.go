@@ -69,7 +69,8 @@ func TestAStuckReceiverStopsTheSendersSocket(t *testing.T) {
 	frames := numbered(count, "SEND|destination:/agent/stuck|mooring.call:notify|n:%d||", 64<<10)
 	s.check(c.conn.SetWriteDeadline(time.Now().Add(time.Second)))
 	n, err := c.conn.Write(frames)
-	if close(free); !os.IsTimeout(err) {
+	close(free)
+	if !os.IsTimeout(err) {
 		t.Fatalf("the gateway took all %d MiB: %v", n>>20, err)
 	}
 	s.check(c.conn.SetWriteDeadline(time.Time{}))
@@ -94,7 +95,8 @@ func TestManyRequestsAtOnceAreAllAnswered(t *testing.T) {
 			t.Fatalf("got %q", f)
 		}
 	}
-	if c.check(<-poured); len(answered) != count {
+	c.check(<-poured)
+	if len(answered) != count {
 		t.Errorf("%d were answered", len(answered))
 	}
 }
@@ -150,7 +152,8 @@ func TestLeavingAcknowledgesOnlyWhatWasWritten(t *testing.T) {
 	c.do("SUBSCRIBE|id:1|destination:/queue/q||")
 	rig.Eventually(t, "more is on its way than the sockets hold", func() bool {
 		for q, err := range s.Queues(s.ctx) {
-			if s.check(err); q.Name == "queue:q" {
+			s.check(err)
+			if q.Name == "queue:q" {
 				return q.Unacknowledged > 10
 			}
 		}

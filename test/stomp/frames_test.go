@@ -196,10 +196,12 @@ func TestAClientIsToldWhyTheGatewayClosesIt(t *testing.T) {
 	brief := s.dial()
 	brief.say("CONNECT|accept-version:1.2|passcode:%s||", s.token(&wire.Claims{Name: "brief", Expires: time.Now().Add(time.Second).UnixMilli()}))
 	f, err := brief.next()
-	if s.check(err); f.Command == "CONNECTED" { // unless the machine took over a second
+	s.check(err)
+	if f.Command == "CONNECTED" { // unless the machine took over a second
 		f = brief.hear("ERROR")
 	}
-	if brief.ended(); !strings.Contains(f.Get("message"), "has expired") {
+	brief.ended()
+	if !strings.Contains(f.Get("message"), "has expired") {
 		t.Errorf("got %s", f)
 	}
 

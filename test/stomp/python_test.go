@@ -39,7 +39,8 @@ func runScenarios(t *testing.T, class string, env ...string) {
 	cmd := python(t, "scenarios.py", env...)
 	cmd.Args = append(cmd.Args, class)
 	output, err := cmd.CombinedOutput()
-	if t.Logf("%s", output); err != nil {
+	t.Logf("%s", output)
+	if err != nil {
 		t.Fatal(err)
 	}
 }

@@ -176,7 +176,8 @@ func (c *client) next() (*frame.Frame, error) {
 			return f, err
 		}
 		n, err := c.conn.Read(c.buf)
-		if c.parser.Feed(c.buf[:n]); n == 0 && err != nil {
+		c.parser.Feed(c.buf[:n])
+		if n == 0 && err != nil {
 			return nil, err
 		}
 	}

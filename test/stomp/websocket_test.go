@@ -77,7 +77,8 @@ func TestOtherHTTPIsToldWhatThePortIsFor(t *testing.T) {
 		response, err := s.httpClient().Get(scheme + "://" + s.address)
 		s.check(err)
 		body, err := io.ReadAll(response.Body)
-		if response.Body.Close(); err != nil || response.StatusCode < 400 || !strings.Contains(string(body), want) {
+		response.Body.Close()
+		if err != nil || response.StatusCode < 400 || !strings.Contains(string(body), want) {
 			t.Errorf("%s: %s %q, %v", scheme, response.Status, body, err)
 		}
 	}

@@ -34,7 +34,8 @@ of delivery, and leaves them there. It exits 0 also when nothing matches.`,
 				if err := c.message(m); err != nil {
 					return err
 				}
-				if printed++; printed == count {
+				printed++
+				if printed == count {
 					break
 				}
 			}

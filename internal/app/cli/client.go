@@ -147,7 +147,8 @@ func (c *client) connect(ctx context.Context, cfg agent.Config) (a *agent.Agent,
 	c.link = link
 	onChange := cfg.OnChange
 	cfg.OnChange = func(status agent.Status) {
-		if link.observe(status); onChange != nil {
+		link.observe(status)
+		if onChange != nil {
 			onChange(status)
 		}
 	}

@@ -116,7 +116,8 @@ func (c *composer) drafts(ctx context.Context, cmd *cobra.Command, args []string
 
 func (c *composer) draft(line int, body []byte) draft {
 	m := c.headers
-	if m.Body = body; utf8.Valid(body) {
+	m.Body = body
+	if utf8.Valid(body) {
 		m.Kind = agent.TextBody
 	}
 	return draft{line, &m}
@@ -149,7 +150,8 @@ func (p properties) Set(s string) error {
 	if i := strings.LastIndexByte(key, ':'); i >= 0 {
 		key, kind = key[:i], key[i+1:]
 	}
-	if key = strings.TrimSpace(key); !ok || key == "" {
+	key = strings.TrimSpace(key)
+	if !ok || key == "" {
 		return errors.New("write KEY=TEXT, or KEY:long=5 for a number")
 	}
 	if _, repeated := p[key]; repeated {
@@ -165,7 +167,8 @@ func (p properties) Set(s string) error {
 		}
 	case "double":
 		x, err := strconv.ParseFloat(trimmed, 64)
-		if p[key] = x; err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
+		p[key] = x
+		if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
 			return fmt.Errorf("%q is not a double; give a finite number such as 0.5", given)
 		}
 	case "bool":

@@ -105,7 +105,8 @@ func (c *client) copy(ctx context.Context, source place, target *place, run func
 	return c.call(ctx, source.agent+target.agent, func(peer *callee) error {
 		bar := &copyProgress{out: c.output, peer: peer, stopped: make(chan struct{})}
 		result, err := run(peer, bar.set)
-		if bar.stop(); err != nil {
+		bar.stop()
+		if err != nil {
 			if ctx.Err() != nil {
 				err = errors.New("interrupted")
 			}

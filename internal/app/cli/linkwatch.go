@@ -51,7 +51,8 @@ func (w *linkWatch) observe(status agent.Status) {
 func (w *linkWatch) remark() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.remarked = w.cause != nil; w.remarked {
+	w.remarked = w.cause != nil
+	if w.remarked {
 		w.out.remark("still trying: %v", w.cause)
 	}
 }

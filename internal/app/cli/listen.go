@@ -57,7 +57,8 @@ func (l *listener) run(ctx context.Context, c *client, _ []string) error {
 			m.Release()
 			return nil, errEnough
 		}
-		if l.printed++; l.printed == l.count {
+		l.printed++
+		if l.printed == l.count {
 			stop(errEnough)
 		}
 		return replyTo(m, l.echo), nil

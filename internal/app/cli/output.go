@@ -84,7 +84,8 @@ func (t *table) row(object any, cells ...any) error {
 	}
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		if texts[i] = text.Inert(fmt.Sprint(cell)); texts[i] == "" {
+		texts[i] = text.Inert(fmt.Sprint(cell))
+		if texts[i] == "" {
 			texts[i] = "-"
 		}
 	}

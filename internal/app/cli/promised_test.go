@@ -22,7 +22,8 @@ func TestPromisedCommands(t *testing.T) {
 			if flag.NoOptDefVal != "" {
 				value = ""
 			}
-			if today = append(today, path+" --"+flag.Name+value); flag.Shorthand != "" {
+			today = append(today, path+" --"+flag.Name+value)
+			if flag.Shorthand != "" {
 				today = append(today, path+" -"+flag.Shorthand+value)
 			}
 		})

@@ -32,7 +32,8 @@ func followAllowLists(ctx context.Context, cmd *cobra.Command, s *server.Server,
 		case <-hangUp:
 		case <-poll.C:
 			before := seen
-			if seen = fileStamp(path); seen != before || seen == read {
+			seen = fileStamp(path)
+			if seen != before || seen == read {
 				continue
 			}
 			read = seen

@@ -75,7 +75,8 @@ func (s *sender) run(ctx context.Context, cmd *cobra.Command, out *output, a *ag
 		})
 	}()
 	err := s.collect(ctx, out, inFlight, stop)
-	switch err = cmp.Or(err, sendErr); {
+	err = cmp.Or(err, sendErr)
+	switch {
 	case !s.lines:
 		return err
 	case err != nil:
@@ -113,7 +114,8 @@ func (s *sender) collect(ctx context.Context, out *output, inFlight <-chan sent,
 			losePatience()
 		}
 		if err == nil {
-			if s.kept++; out.json || !s.lines {
+			s.kept++
+			if out.json || !s.lines {
 				err = out.result(struct {
 					ID   string `json:"id"`
 					Line int    `json:"line"`

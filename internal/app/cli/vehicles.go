@@ -73,7 +73,8 @@ func awaitVehicles(ctx context.Context, out *output, f *vehicle.Fleet) bool {
 	defer bar.end()
 	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
 		p := f.Progress()
-		if bar.draw(p.Online, p.Vehicles, fmt.Sprintf("%d of %d online", p.Online, p.Vehicles)); p.Online == p.Vehicles {
+		bar.draw(p.Online, p.Vehicles, fmt.Sprintf("%d of %d online", p.Online, p.Vehicles))
+		if p.Online == p.Vehicles {
 			return true
 		}
 	}

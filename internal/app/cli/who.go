@@ -81,7 +81,8 @@ func (r terminalResult) explain() (lines []string) {
 	}
 	session, link := "none", "none"
 	if s := r.Session; s != nil {
-		if session = fmt.Sprintf("on login server %s, began %s", s.Server, ago(s.Since)); s.RTT > 0 {
+		session = fmt.Sprintf("on login server %s, began %s", s.Server, ago(s.Since))
+		if s.RTT > 0 {
 			session += fmt.Sprintf(", round trip %.1f ms", s.RTT)
 		}
 	}

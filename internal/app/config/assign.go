@@ -149,7 +149,8 @@ func assignInteger(dst reflect.Value, s string) error {
 	}
 	n, err := strconv.ParseInt(digits, 10, 64)
 	fits := err == nil && n*scale/scale == n
-	switch n *= scale; {
+	n *= scale
+	switch {
 	case errors.Is(err, strconv.ErrSyntax):
 		return fmt.Errorf("%q is not a whole number; write digits alone or, for bytes, with KiB, MiB, GiB or TiB", s)
 	case fits && dst.CanInt() && !dst.OverflowInt(n):

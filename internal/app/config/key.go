@@ -36,7 +36,8 @@ func (s Settings) ClusterKey() (*token.Key, error) {
 	if s.Key == "" {
 		var err error
 		source = "key-file: " + s.KeyPath()
-		if line, err = text.ReadFile(s.KeyPath(), maxKeyFileSize); errors.Is(err, fs.ErrNotExist) {
+		line, err = text.ReadFile(s.KeyPath(), maxKeyFileSize)
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("key-file: %w at %s; point --data or --key-file at your cluster's, set MOORING_KEY, or start a new cluster with `mooring keygen --out %[2]s`", ErrNoKey, s.KeyPath())
 		} else if err != nil {
 			return nil, fmt.Errorf("key-file: %w; name a file that this user can read", err)

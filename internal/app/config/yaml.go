@@ -17,7 +17,8 @@ func decodeYAML(text string, into any) error {
 	err := decoder.Decode(&root)
 	for err == nil {
 		var more any
-		if err = decoder.Decode(&more); more != nil {
+		err = decoder.Decode(&more)
+		if more != nil {
 			return errSecondDocument
 		}
 	}

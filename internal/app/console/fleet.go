@@ -23,7 +23,8 @@ func (c *Console) fleet(r *call) (any, error) {
 	}
 	if given := r.param("online"); given != "" {
 		online, err := strconv.ParseBool(given)
-		if filter.Online = &online; err != nil {
+		filter.Online = &online
+		if err != nil {
 			return nil, invalid("online: %.40q will not do; give true or false", given)
 		}
 	}

@@ -48,7 +48,8 @@ func (l *line) with(ctx context.Context, use func(context.Context) error) error 
 	if l.closed {
 		return errStopping
 	}
-	if l.used = time.Now(); l.agent != nil {
+	l.used = time.Now()
+	if l.agent != nil {
 		select {
 		case <-l.agent.Done():
 			l.hangUp()

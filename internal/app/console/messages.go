@@ -36,7 +36,8 @@ type draft struct {
 func (d *draft) message() (m *agent.Message, timeout time.Duration, err error) {
 	m = agent.Text(d.Body)
 	if d.BodyBase64 != nil {
-		if m = (&agent.Message{Body: d.BodyBase64}); d.Body != "" {
+		m = (&agent.Message{Body: d.BodyBase64})
+		if d.Body != "" {
 			return nil, 0, invalid("body and body_base64 are both given; keep one")
 		}
 	}
@@ -77,7 +78,8 @@ func duration(field, text string, into *time.Duration) (err error) {
 	if text == "" {
 		return nil
 	}
-	if *into, err = time.ParseDuration(text); err != nil || *into < 0 {
+	*into, err = time.ParseDuration(text)
+	if err != nil || *into < 0 {
 		return invalid("%s: %.40q is no length of time; write it as 500ms, 30s or 2h", field, text)
 	}
 	return nil

@@ -67,7 +67,8 @@ func (t *tracks) take(p position) {
 	case p.Time != 0 && p.Time < last.Time && last.Time <= p.Received:
 		return // from the backlog of a stretch without coverage
 	case !p.Valid && p.Lat == 0 && p.Lon == 0: // it has no idea where it is
-		if p.Lat, p.Lon = last.Lat, last.Lon; !known {
+		p.Lat, p.Lon = last.Lat, last.Lon
+		if !known {
 			return
 		}
 	}

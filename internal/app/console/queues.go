@@ -30,13 +30,15 @@ func (c *Console) queues(r *call) (any, error) {
 			if !strings.Contains(strings.ToLower(q.Name), part) {
 				continue
 			}
-			if matching++; q.Name > after && len(queues) < limit {
+			matching++
+			if q.Name > after && len(queues) < limit {
 				queues = append(queues, view.NewQueue(q))
 			} else if q.Name > after {
 				more = true
 			}
 		}
-		if query.Cursor = page.Cursor; len(query.Cursor) == 0 {
+		query.Cursor = page.Cursor
+		if len(query.Cursor) == 0 {
 			break
 		}
 	}

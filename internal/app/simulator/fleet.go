@@ -100,7 +100,8 @@ func tally(total *atomic.Int64, held *bool, holds bool) {
 }
 
 func (f *Fleet) handle(_ context.Context, m *agent.Message) (*agent.Message, error) {
-	if f.received.Add(1); f.OnMessage != nil {
+	f.received.Add(1)
+	if f.OnMessage != nil {
 		f.OnMessage(m)
 	}
 	return agent.Text(fmt.Sprintf("%s here; you said %.200q", m.To, m.Body)), nil

@@ -137,7 +137,8 @@ func (f *Fleet) Run(ctx context.Context) (err error) {
 	for _, v := range f.vehicles {
 		v.retire()
 	}
-	if workers.Wait(); ctx.Err() != nil {
+	workers.Wait()
+	if ctx.Err() != nil {
 		return nil
 	}
 	return context.Cause(running)

@@ -66,7 +66,8 @@ func (v *vehicle) Wake() {
 	defer v.mu.Unlock()
 	for more := true; more && v.conn != nil; {
 		var err error
-		if more, err = v.watch.Read(v.split); errors.Is(err, io.EOF) {
+		more, err = v.watch.Read(v.split)
+		if errors.Is(err, io.EOF) {
 			v.hangUp(errors.New("the gateway closed the connection"))
 		} else if err != nil {
 			v.hangUp(err)
@@ -103,7 +104,8 @@ func (v *vehicle) take(frame device.Frame) error {
 		f.reached.Store(true)
 		f.online.Add(1)
 	case answer != nil:
-		if _, err = v.conn.Write(answer); v.online {
+		_, err = v.conn.Write(answer)
+		if v.online {
 			f.answered.Add(1)
 		}
 	}
@@ -120,7 +122,8 @@ func (v *vehicle) hangUp(cause error) {
 		v.watch.Close()
 	}
 	if v.online {
-		if f.online.Add(-1); !v.retired {
+		f.online.Add(-1)
+		if !v.retired {
 			f.cut.Add(1)
 		}
 	}

@@ -93,7 +93,8 @@ func finiteMap(entries map[string]any) map[string]any {
 
 // printable does the same for times: JSON's end with the year 9999.
 func printable(t time.Time) time.Time {
-	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
+	t = t.UTC()
+	if t.Year() < 0 || t.Year() > 9999 {
 		return time.Time{}
 	}
 	return t

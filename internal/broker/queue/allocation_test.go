@@ -37,7 +37,8 @@ func TestAMessagesWayThroughAQueueAllocatesLittle(t *testing.T) {
 			synctest.Wait()
 			acknowledged, acks.Tags = acknowledged+len(acks.Tags), acks.Tags[:0]
 		}) / burst
-		if y.Log(each); each > most || acknowledged != int(y.lastID) || y.total.messages != 0 {
+		y.Log(each)
+		if each > most || acknowledged != int(y.lastID) || y.total.messages != 0 {
 			y.Errorf("%.1f allocations a message, want at most %d; %d of %d consumed", each, most, acknowledged, y.lastID)
 		}
 	})

@@ -45,7 +45,8 @@ func TestAGraceLastsItsTimeThoughTheClockIsSet(t *testing.T) {
 		set()
 		y.sleep(y.settings.Grace - time.Second - time.Millisecond)
 		before := y.queues["queue:q"].held
-		if y.sleep(time.Millisecond); before != 1 || y.queues["queue:q"].held != 0 {
+		y.sleep(time.Millisecond)
+		if before != 1 || y.queues["queue:q"].held != 0 {
 			y.Errorf("%d held just before the grace ends, and %d at its end", before, y.queues["queue:q"].held)
 		}
 	})

@@ -43,7 +43,8 @@ func TestWhatACutSwallowedGoesToTheSameConsumer(t *testing.T) {
 		lost := y.grant("queue:q", 1, "", 2)
 		y.grant("queue:q", 2, "", 10) // it has the third, and credit for more
 		y.Subscribe(self, &wire.Subscribe{Id: 1, To: "queue:q", Kept: 2}, nil, func(*wire.Answer) {})
-		if y.sleep(0); !slices.EqualFunc(y.delivered, lost, func(a, b *wire.Envelope) bool { return proto.Equal(a, b) }) {
+		y.sleep(0)
+		if !slices.EqualFunc(y.delivered, lost, func(a, b *wire.Envelope) bool { return proto.Equal(a, b) }) {
 			y.Fatalf("delivered %v, want %v again", y.delivered, lost)
 		}
 	})
@@ -57,10 +58,12 @@ func TestTheGraceEndsOnTime(t *testing.T) {
 		y.sleep(time.Second)
 		y.join() // back, but without that subscription
 		y.grant("queue:q", 2, "", 1)
-		if y.sleep(y.settings.Grace - time.Second - time.Millisecond); len(y.delivered) != 0 {
+		y.sleep(y.settings.Grace - time.Second - time.Millisecond)
+		if len(y.delivered) != 0 {
 			y.Fatal("delivered again within the grace")
 		}
-		if y.sleep(time.Millisecond); len(y.delivered) != 1 || y.delivered[0].Deliveries != 2 {
+		y.sleep(time.Millisecond)
+		if len(y.delivered) != 1 || y.delivered[0].Deliveries != 2 {
 			y.Fatalf("at the end of the grace: %v", y.delivered)
 		}
 	})
@@ -73,7 +76,8 @@ func TestTheGraceAfterARestartStartsOnceTheStoreIsLoaded(t *testing.T) {
 		y.stop()
 		y.store.loadTakes = y.settings.Grace
 		y.open()
-		if y.sleep(y.settings.Grace - time.Second); len(y.grant("queue:q", 2, "", 1)) != 0 {
+		y.sleep(y.settings.Grace - time.Second)
+		if len(y.grant("queue:q", 2, "", 1)) != 0 {
 			y.Error("the load used up the grace")
 		}
 	})
@@ -87,7 +91,8 @@ func TestAReplayedDeadLetterLivesAnew(t *testing.T) {
 		}
 		y.sleep(time.Minute)
 		y.Replay(Query{Done: func(*wire.QueuePage, *wire.Failure) {}})
-		if y.sleep(999 * time.Millisecond); len(y.browse("queue:q")) != 1 {
+		y.sleep(999 * time.Millisecond)
+		if len(y.browse("queue:q")) != 1 {
 			y.Error("it expired on its way back")
 		}
 	})
@@ -123,10 +128,12 @@ func TestResendsAreRecognisedForTheStatedTime(t *testing.T) {
 		if failure := y.keep("queue:q", 7, 6, nil); failure.GetCode() != wire.Code_CODE_GAP {
 			y.Errorf("a send after one that was not kept: %v", failure)
 		}
-		if y.sleep(y.settings.ResendWindow - time.Second); resend() != 1 {
+		y.sleep(y.settings.ResendWindow - time.Second)
+		if resend() != 1 {
 			y.Error("a resend within the window was kept again")
 		}
-		if y.sleep(2 * sweepEvery); y.store.count(markPrefix) != 0 {
+		y.sleep(2 * sweepEvery)
+		if y.store.count(markPrefix) != 0 {
 			y.Error("the mark outlived the window")
 		}
 	})

@@ -47,7 +47,8 @@ func (r *reference) take(holder uint64, color string) *modelled {
 }
 
 func (r *reference) settle(m *modelled, outcome wire.Outcome) {
-	switch m.holder = 0; {
+	m.holder = 0
+	switch {
 	case outcome == wire.Outcome_OUTCOME_ACK:
 		r.messages = without(r.messages, m)
 	case outcome == wire.Outcome_OUTCOME_RELEASE:

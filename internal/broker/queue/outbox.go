@@ -62,7 +62,8 @@ func (e *Engine) post(target int, letter *storepb.Letter) {
 func (e *Engine) afterDelivery(effect func(), targets ...int) {
 	left := 1
 	done := func() {
-		if left--; left == 0 {
+		left--
+		if left == 0 {
 			effect()
 		}
 	}

@@ -32,7 +32,8 @@ func TestABacklogTakesTwoRecordsAndOneReadForEachPage(t *testing.T) {
 		if len(delivered) != 3*pageEntries+2 || y.store.reads != 5 {
 			y.Errorf("%d deliveries took %d reads", len(delivered), y.store.reads)
 		}
-		if y.acknowledge(delivered); y.store.count(entryPrefix)+y.store.count(messagePrefix) != 0 {
+		y.acknowledge(delivered)
+		if y.store.count(entryPrefix)+y.store.count(messagePrefix) != 0 {
 			y.Errorf("left over: %v", y.store.data)
 		}
 	})
@@ -62,7 +63,8 @@ func TestAStragglerDoesNotPinItsPage(t *testing.T) {
 		for _, value := range y.store.data {
 			bytes += len(value)
 		}
-		if y.open(); bytes > 1500 || !slices.Equal(y.browse("queue:q"), ids[7:8]) {
+		y.open()
+		if bytes > 1500 || !slices.Equal(y.browse("queue:q"), ids[7:8]) {
 			y.Errorf("%d bytes stored for %v", bytes, y.browse("queue:q"))
 		}
 	})
@@ -73,7 +75,8 @@ func TestARestartDropsOnlyTheTransientMessagesOfAPage(t *testing.T) {
 		ids := y.together("queue:q", &wire.Content{Transient: true, Body: make([]byte, 1000)}, nil, &wire.Content{Transient: true})
 		for range 2 {
 			y.stop()
-			if y.open(); !slices.Equal(y.browse("queue:q"), ids[1:2]) {
+			y.open()
+			if !slices.Equal(y.browse("queue:q"), ids[1:2]) {
 				y.Errorf("after a restart: %v", y.browse("queue:q"))
 			}
 		}
@@ -88,7 +91,8 @@ func TestAStartReadsLittleOfABacklogThatWasMostlyTransient(t *testing.T) {
 		}
 		y.stop()
 		y.store.reads = 0
-		if y.open(); y.store.reads > pages*2/3 {
+		y.open()
+		if y.store.reads > pages*2/3 {
 			y.Errorf("the start read %d of %d pages", y.store.reads, pages)
 		}
 		if left := len(y.grant("queue:q", 1, "", 1000)); left != pages {

@@ -44,7 +44,8 @@ func (e *Engine) List(query Query) {
 		if len(query.Cursor) == 0 || e.listing == nil {
 			e.listing = e.listedNames()
 		}
-		if e.listAmong(e.listing, query.Cursor, page); page.Cursor == nil {
+		e.listAmong(e.listing, query.Cursor, page)
+		if page.Cursor == nil {
 			e.listing = nil
 		}
 		return nil
@@ -74,7 +75,8 @@ func (e *Engine) listAmong(names []string, cursor []byte, page *wire.QueuePage) 
 		}
 		described := q.describe()
 		page.Queues = append(page.Queues, described)
-		if bytes += len(dest) + len(described.Topic) + len(described.Selector) + 32; bytes > 8*pageBytes {
+		bytes += len(dest) + len(described.Topic) + len(described.Selector) + 32
+		if bytes > 8*pageBytes {
 			page.Cursor = []byte(dest)
 			return
 		}
@@ -218,7 +220,8 @@ func (e *Engine) revive(m *Message, leaving ...*entry) (revived bool, failure *w
 	if failure := e.checkRoom([]placement{{message: m, queue: home}}, leaving...); failure != nil {
 		return false, failure
 	}
-	if m.Origin, m.Deliveries = "", 0; m.Decoded.Ttl != 0 {
+	m.Origin, m.Deliveries = "", 0
+	if m.Decoded.Ttl != 0 {
 		m.Expires = e.now + int64(m.Decoded.Ttl)
 	}
 	e.insert(placement{message: m, queue: home})

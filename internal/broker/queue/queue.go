@@ -165,11 +165,13 @@ func (e *Engine) writeQueue(q *queue) {
 func (e *Engine) follow(q *queue, f *feed) {
 	if old := q.feed; old != nil {
 		e.selectors -= q.selectorSize()
-		if e.topics[old.topic] = without(e.topics[old.topic], q); len(e.topics[old.topic]) == 0 {
+		e.topics[old.topic] = without(e.topics[old.topic], q)
+		if len(e.topics[old.topic]) == 0 {
 			delete(e.topics, old.topic)
 		}
 	}
-	if q.feed = f; f != nil {
+	q.feed = f
+	if f != nil {
 		e.selectors += q.selectorSize()
 		e.topics[f.topic] = append(e.topics[f.topic], q)
 	}

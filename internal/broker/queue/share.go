@@ -90,7 +90,8 @@ func (e *Engine) yield(q *queue, heir int, page *wire.QueuePage) *wire.Failure {
 		work += kept.work()
 		e.remove(kept)
 	}
-	if e.post(heir, &letter); q.size.messages > 0 {
+	e.post(heir, &letter)
+	if q.size.messages > 0 {
 		page.Cursor = []byte{0}
 	} else {
 		e.destroy(q)
@@ -116,7 +117,8 @@ func (e *Engine) unpack(p *storepb.Parcel) {
 	envelope := new(wire.Envelope)
 	e.fail(proto.Unmarshal(p.Envelope, envelope))
 	m, err := Restore(envelope)
-	if e.fail(err); e.turn.err != nil {
+	e.fail(err)
+	if e.turn.err != nil {
 		return
 	}
 	switch p.Errand {

@@ -104,7 +104,8 @@ func (e *Engine) Decide(b *Batch, pinned []int, done func(*wire.Failure)) {
 		}
 		for _, m := range b.Messages {
 			target := e.outbox.Of(m.To)
-			if targets = append(targets, target); !fresh {
+			targets = append(targets, target)
+			if !fresh {
 				continue
 			}
 			if letters[target] == nil {

@@ -64,7 +64,8 @@ func (p *pair) carry(from, to *yard, lost bool) {
 	synctest.Wait()
 	numbers, letters, _ := Letters(from.store, to.outbox.Partition, 0, 1<<20)
 	to.Receive(from.outbox.Partition, numbers, letters, func() {})
-	if synctest.Wait(); !lost {
+	synctest.Wait()
+	if !lost {
 		from.Delivered(to.outbox.Partition, numbers)
 	}
 	synctest.Wait()
@@ -83,7 +84,8 @@ func (p *pair) expect(dest string, messages, unacknowledged uint64) {
 	p.far.Helper()
 	var got *wire.Queue
 	p.far.List(Query{Queue: dest, Done: func(page *wire.QueuePage, _ *wire.Failure) { got = page.Queues[0] }})
-	if synctest.Wait(); got.Messages != messages || got.Unacknowledged != unacknowledged {
+	synctest.Wait()
+	if got.Messages != messages || got.Unacknowledged != unacknowledged {
 		p.far.Fatalf("%v; want %d messages, of which %d held", got, messages, unacknowledged)
 	}
 }
@@ -122,7 +124,8 @@ func TestATransactionThatWasLeftOpenIsRolledBackForGood(t *testing.T) {
 		p.changeOwners()
 		var late *wire.Failure // from a gateway that was only paused
 		p.home.Decide(p.transaction(), []int{1}, func(failure *wire.Failure) { late = failure })
-		if p.carry(p.home, p.far, false); late != ErrTakenBack {
+		p.carry(p.home, p.far, false)
+		if late != ErrTakenBack {
 			t.Errorf("the late decision: %v", late)
 		}
 		p.expect("queue:in", 1, 0)

@@ -22,7 +22,8 @@ func Split(store Store, of func(dest string) int, count int, give func(partition
 	placeQueue := func(dest string, value []byte) (string, error) {
 		var r storepb.QueueRecord
 		err := proto.Unmarshal(value, &r)
-		if totals.Queues++; dest == name.DeadLetters {
+		totals.Queues++
+		if dest == name.DeadLetters {
 			totals.Queues--
 		} else if r.Topic != "" {
 			topics[dest] = r.Topic

@@ -52,7 +52,8 @@ var errDamaged = errors.New("it is damaged")
 func ReadAll(store Store, prefix string, read func(key, value []byte) error) error {
 	var failed error
 	err := store.Scan([]byte(prefix), nil, func(key, value []byte) bool {
-		if failed = read(key[len(prefix):], value); failed != nil {
+		failed = read(key[len(prefix):], value)
+		if failed != nil {
 			failed = fmt.Errorf("record %q: %w", key, failed)
 		}
 		return failed == nil

@@ -118,7 +118,8 @@ func (e *Engine) commit() (took time.Duration, _ error) {
 		effect()
 	}
 	for _, c := range t.told {
-		if c.told = false; c.flush != nil {
+		c.told = false
+		if c.flush != nil {
 			c.flush()
 		}
 	}

@@ -46,7 +46,8 @@ func (s *mapStore) Scan(prefix, start []byte, visit func(key, value []byte) bool
 
 func (s *mapStore) Commit(writes []Write, _ bool) error {
 	for _, w := range writes {
-		if s.data[string(w.Key)] = append([]byte{}, w.Value...); w.Delete {
+		s.data[string(w.Key)] = append([]byte{}, w.Value...)
+		if w.Delete {
 			delete(s.data, string(w.Key))
 		}
 	}

@@ -25,7 +25,8 @@ func (n *node) convert(want class) {
 	case formAll, formAny, formNot:
 		want = classCondition
 	case formCompare:
-		if want = n.args[0].class(); want == classAny {
+		want = n.args[0].class()
+		if want == classAny {
 			want = n.args[1].class()
 		}
 		if op := n.ops[0]; op != symEqual && op != symUnequal {

@@ -48,7 +48,8 @@ func (p pattern) matches(text string) bool {
 		return ok && text == ""
 	}
 	for _, r := range p[1 : len(p)-1] {
-		if text, ok = r.cutThrough(text); !ok {
+		text, ok = r.cutThrough(text)
+		if !ok {
 			return false
 		}
 	}

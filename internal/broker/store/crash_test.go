@@ -27,7 +27,8 @@ func TestALossOfPowerLosesDoublesAndSplitsNothing(t *testing.T) {
 
 func TestThatTestFailsWithoutFsync(t *testing.T) {
 	err := loseThePower(t, 100, func(s *Store) queue.Store { return unsynced{s} })
-	if t.Log(err); err == nil {
+	t.Log(err)
+	if err == nil {
 		t.Error("a store that never syncs passed")
 	}
 }

@@ -80,7 +80,8 @@ func countRecords(t *testing.T, fs vfs.FS) (n int, err error) {
 	}
 	defer s.Close()
 	err = s.Scan([]byte("m"), nil, func(key, got []byte) bool {
-		if n++; !bytes.Equal(got, value(n-1)) {
+		n++
+		if !bytes.Equal(got, value(n-1)) {
 			t.Errorf("record %d reads as %q, with other bytes", n-1, key)
 		}
 		return !t.Failed()
@@ -114,7 +115,8 @@ func TestDamageToAnyFileIsHarmlessOrReported(t *testing.T) {
 		for name, content := range whole {
 			for how, spoilt := range damages(content) {
 				damaged := maps.Clone(whole)
-				if damaged[name] = spoilt; spoilt == nil {
+				damaged[name] = spoilt
+				if spoilt == nil {
 					delete(damaged, name)
 				}
 				fs := damaged.mount(t)

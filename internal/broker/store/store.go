@@ -91,7 +91,8 @@ func (s *Store) open() (err error) {
 	if err := makeDir(fs, dir); err != nil {
 		return err
 	}
-	if s.lock, err = pebble.LockDirectory(dir, fs); errors.Is(err, os.ErrPermission) {
+	s.lock, err = pebble.LockDirectory(dir, fs)
+	if errors.Is(err, os.ErrPermission) {
 		return fmt.Errorf("%w; run as the folder's owner", err)
 	} else if err != nil {
 		return fmt.Errorf("it is locked (%w); stop the other gateway that uses it, or give this one its own data folder", err)
@@ -124,7 +125,8 @@ func (s *Store) open() (err error) {
 	if err := checkTally(dir, options); err != nil {
 		return err
 	}
-	if s.db, err = pebble.Open(dir, options); err != nil && s.options.scratch {
+	s.db, err = pebble.Open(dir, options)
+	if err != nil && s.options.scratch {
 		return fmt.Errorf("it cannot be opened (%w); %s", err, scratchRemedy)
 	} else if err != nil {
 		return cannotOpen(err)

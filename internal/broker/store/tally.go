@@ -97,7 +97,8 @@ func (t *tally) commit(batch *pebble.Batch, options *pebble.WriteOptions) error 
 	if err := batch.Commit(options); err != nil {
 		return err
 	}
-	if t.made++; options.Sync {
+	t.made++
+	if options.Sync {
 		t.synced = t.made
 		// An earlier number is true too, so this needs no fsync, and may fail.
 		_, _ = t.file.WriteAt([]byte(tallyText(t.synced)), 0)

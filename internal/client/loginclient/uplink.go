@@ -197,7 +197,8 @@ func (u *Uplink) publish() {
 		return
 	}
 	u.status.Store(new(status))
-	if was.RTT = status.RTT; was == status {
+	was.RTT = status.RTT
+	if was == status {
 		return
 	}
 	u.cfg.Logger.Debug("terminal", "state", status.State, "login_server", status.LoginServer, "public", status.Public,

@@ -80,7 +80,8 @@ func TestStartWaitsForNoRetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in, c, _ := simulated(t)
 		term := c.Terminal(in.Host(homeIP), "cam")
-		if term.Classified(); term.Record().Classified > time.Millisecond {
+		term.Classified()
+		if term.Record().Classified > time.Millisecond {
 			t.Errorf("record %+v", term.Record())
 		}
 	})
@@ -100,7 +101,8 @@ func TestOfflineHoldsNoSocketAndOnlineComesBack(t *testing.T) {
 		server.Metrics.Want(1, "mooring_login_logouts_total", "logout")
 		term.SetOnline(true)
 		term.Classified()
-		if time.Sleep(time.Minute); home.Sockets() != 1 {
+		time.Sleep(time.Minute)
+		if home.Sockets() != 1 {
 			t.Errorf("%d sockets once the heartbeat has been tried", home.Sockets())
 		}
 	})
@@ -233,7 +235,8 @@ func TestBeatFindsANewAddressAtOnceButCannotFlood(t *testing.T) {
 		time.Sleep(time.Second)
 		home.Rebind(otherIP)
 		term.Beat()
-		if time.Sleep(time.Second); term.Status().Public.Addr().String() != otherIP {
+		time.Sleep(time.Second)
+		if term.Status().Public.Addr().String() != otherIP {
 			t.Errorf("status %+v", term.Status())
 		}
 	})

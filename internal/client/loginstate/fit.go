@@ -116,7 +116,8 @@ func (m *Machine) onFitEcho(now time.Time, on Socket, echo *wire.Echo) bool {
 	case f.phase == marking && control:
 		f.enter(silent, now.Add(f.search.Silence()))
 	case f.phase == knocking && control:
-		if f.asked.controls++; !f.asked.conclusive(m.cfg.Schedule.DetectingFirewall.Tries) {
+		f.asked.controls++
+		if !f.asked.conclusive(m.cfg.Schedule.DetectingFirewall.Tries) {
 			m.start(&f.timer, DetectingFirewall, now)
 		} else {
 			f.timer.Stop()

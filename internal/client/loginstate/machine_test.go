@@ -47,7 +47,8 @@ func TestTriesFallOnTheTablesTimes(t *testing.T) {
 			var tries []float64
 			for _, r := range s.sent {
 				if r.Kind == row.kind && r.at.Before(s.now) {
-					if tries = append(tries, r.at.Sub(epoch).Seconds()); int(r.try()) != len(tries) {
+					tries = append(tries, r.at.Sub(epoch).Seconds())
+					if int(r.try()) != len(tries) {
 						t.Errorf("try %d says that it is try %d", len(tries), r.try())
 					}
 				}
@@ -151,13 +152,15 @@ func TestLateAndRepeatedAnswersAreIgnoredAndCounted(t *testing.T) {
 		stale = append(stale, a)
 		for _, a := range stale {
 			status, next, sent := s.Status(), s.Next(), len(s.sent)
-			if s.deliver(a); s.Status() != status || s.Next() != next || len(s.sent) != sent {
+			s.deliver(a)
+			if s.Status() != status || s.Next() != next || len(s.sent) != sent {
 				t.Fatalf("in state %v, a stale answer of kind %d has an effect", status.State, a.data[0])
 			}
 			ignored++
 		}
 	}
-	if s.wait(); s.last(wire.DatagramSealed).pulse.Ignored != ignored {
+	s.wait()
+	if s.last(wire.DatagramSealed).pulse.Ignored != ignored {
 		t.Errorf("heartbeat %v, want %d ignored", s.last(wire.DatagramSealed).pulse, ignored)
 	}
 }
@@ -188,7 +191,8 @@ func TestStrangersRefusalOnlyGetsReported(t *testing.T) {
 	if got := s.Status(); got.State != LoggingIn || !errors.Is(got.Refusal, token.ErrForeign) || s.refused != nil {
 		t.Fatalf("status %+v, refused: %v", got, s.refused)
 	}
-	if s.deliver(s.answer()); s.Status().Refusal != nil || !s.Status().State.LoggedIn() {
+	s.deliver(s.answer())
+	if s.Status().Refusal != nil || !s.Status().State.LoggedIn() {
 		t.Errorf("status %+v", s.Status())
 	}
 }
@@ -244,7 +248,8 @@ func FuzzReceive(f *testing.F) {
 		} else if s.Status().State == LoggingIn && kind == byte(wire.DatagramLoginAnswer) && wire.UnmarshalPadded(body, result) == nil {
 			a = s.loginAnswer(result)
 		}
-		if s.deliver(a); s.refused == nil && !s.Next().After(s.now) {
+		s.deliver(a)
+		if s.refused == nil && !s.Next().After(s.now) {
 			t.Errorf("in state %v the machine has stopped", s.Status().State)
 		}
 	})

@@ -111,7 +111,8 @@ func (h *host) rebind() {
 
 func (h *host) source(to netip.AddrPort) netip.AddrPort {
 	if h.sentTo[to] == 0 {
-		if h.sentTo[to] = 4000; h.kind == nat.Symmetric {
+		h.sentTo[to] = 4000
+		if h.kind == nat.Symmetric {
 			h.sentTo[to] += uint16(len(h.sentTo))
 		}
 	}
@@ -139,7 +140,8 @@ func (h *host) WriteTo(b []byte, to netip.AddrPort) {
 		if other.ip == to.Addr() {
 			post(n.direct, directDelay, func() {
 				var admitted bool
-				if n.set(func() { admitted = other.admits(from, to.Port()) }); admitted {
+				n.set(func() { admitted = other.admits(from, to.Port()) })
+				if admitted {
 					other.Receive(b, from)
 				}
 			})

@@ -52,7 +52,8 @@ func carry(t *testing.T, from io.Writer, to io.Reader, size int) {
 		written <- err
 	}()
 	_, err := io.ReadFull(to, got)
-	if err = errors.Join(err, <-written); err != nil || !bytes.Equal(got, sent) {
+	err = errors.Join(err, <-written)
+	if err != nil || !bytes.Equal(got, sent) {
 		t.Fatalf("%d bytes did not arrive intact: %v", size, err)
 	}
 }
@@ -126,7 +127,8 @@ func TestStreamSurvivesEveryMove(t *testing.T) {
 			t.Log(step.name)
 			step.change()
 			watched := &stopwatch{Reader: accepted}
-			if carry(t, opened, watched, 300_000); watched.longest > 3*time.Second {
+			carry(t, opened, watched, 300_000)
+			if watched.longest > 3*time.Second {
 				t.Errorf("the stream paused for %v after %s", watched.longest, step.name)
 			}
 			time.Sleep(time.Second)
@@ -203,7 +205,8 @@ func TestOnlyTheVouchedCertificateIsAdmitted(t *testing.T) {
 		inNetwork(t, func(t *testing.T, n *network) {
 			hellos := 0
 			n.tamper = func(hello []byte) []byte {
-				if hellos++; hellos == spoilt+1 {
+				hellos++
+				if hellos == spoilt+1 {
 					hello[len(hello)-1] ^= 1 // in the fingerprint
 				}
 				return hello

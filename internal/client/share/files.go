@@ -29,7 +29,8 @@ type Folder struct {
 func (s *Server) locate(target string) (folder Folder, offered, inside string, err error) {
 	offered, inside, _ = strings.Cut(strings.TrimLeft(target, "/"), "/")
 	folder, ok := s.Folders[offered]
-	switch inside = path.Clean("./" + inside); {
+	inside = path.Clean("./" + inside)
+	switch {
 	case len(s.Folders) == 0:
 		err = forbidden("no folder is offered; run `mooring serve` there with --read or --write")
 	case !ok:

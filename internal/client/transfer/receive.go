@@ -119,7 +119,8 @@ func fill(stream io.ReadWriter, file *os.File, size int64, progress Progress) (R
 	if err != nil {
 		return result, err
 	}
-	if result.SHA256 = sum.Sum(nil); !bytes.Equal(result.SHA256, end.Sha256) {
+	result.SHA256 = sum.Sum(nil)
+	if !bytes.Equal(result.SHA256, end.Sha256) {
 		return result, errDamaged
 	}
 	return result, nil

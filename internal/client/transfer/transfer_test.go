@@ -104,7 +104,8 @@ func (tr *trial) wantFailure(words string, spoil func([]byte, io.Closer)) {
 func (tr *trial) cut() (delivered int64) {
 	pieces := 0
 	tr.wantFailure("stopped before the end", func(piece []byte, stream io.Closer) {
-		if pieces++; pieces > 2 {
+		pieces++
+		if pieces > 2 {
 			stream.Close()
 		} else {
 			delivered += int64(len(piece))

@@ -77,7 +77,8 @@ func (j *Journal) measure(ctx context.Context) (worth bool, err error) {
 	defer j.mu.Unlock()
 	j.growth.freed -= before.freed
 	j.growth.limit = max(2*state, before.size+before.size/4)
-	if worth = before.size > 2*state+slack/2; worth {
+	worth = before.size > 2*state+slack/2
+	if worth {
 		j.growth.limit = 2 * state
 	}
 	return worth, err

@@ -129,7 +129,8 @@ func (j *Journal) Commit(writes []queue.Write, _ bool) error {
 	if err := j.appendCommit(flags, encoded); err != nil {
 		return err
 	}
-	if j.growth.freed += int64(freed); j.growth.suspect() {
+	j.growth.freed += int64(freed)
+	if j.growth.suspect() {
 		j.grown.Ring()
 	}
 	j.broken = j.Copy.Commit(writes, false)

@@ -108,7 +108,8 @@ func TestAPausedOwnerIsFenced(t *testing.T) {
 	y.expect(paused, map[string]string{"acknowledged": "1"})
 	rig.Check(t, errors.Join(set(heir, "new", "1"), heir.Release()))
 	third := y.read()
-	if y.expect(third, map[string]string{"acknowledged": "1", "new": "1"}); third.Owner() != "" || set(heir, "late", "1") == nil {
+	y.expect(third, map[string]string{"acknowledged": "1", "new": "1"})
+	if third.Owner() != "" || set(heir, "late", "1") == nil {
 		t.Errorf("after a release, the owner is %q or can still write", third.Owner())
 	}
 }
@@ -182,7 +183,8 @@ func TestTheLogFollowsTheStateAndNotTheHistory(t *testing.T) {
 			var writes []queue.Write
 			for range 16 {
 				key, value := fmt.Sprint(random.IntN(100)), strings.Repeat(fmt.Sprint(round, i, " "), random.IntN(4000))
-				if want[key] = value; random.IntN(3) == 0 {
+				want[key] = value
+				if random.IntN(3) == 0 {
 					delete(want, key)
 				}
 				_, kept := want[key]

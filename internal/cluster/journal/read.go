@@ -115,10 +115,12 @@ func (j *Journal) read(number uint64, data []byte) error {
 			return fmt.Errorf("record %d: %w", number, err)
 		}
 	}
-	if j.partial = commit; r.flags&flagLast != 0 {
+	j.partial = commit
+	if r.flags&flagLast != 0 {
 		j.partial = nil
 	}
-	if j.last, j.base, j.owner = number, r.base, r.writer; r.flags&flagRelease != 0 {
+	j.last, j.base, j.owner = number, r.base, r.writer
+	if r.flags&flagRelease != 0 {
 		j.owner = ""
 	}
 	j.grow(int64(len(data) + recordCost))

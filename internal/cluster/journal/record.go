@@ -72,7 +72,8 @@ func parseRecord(b []byte) (record, error) {
 
 // appendWrite adds a key, 1 and a value, or a key and 0 to delete it.
 func appendWrite(b []byte, w queue.Write) []byte {
-	if b = protowire.AppendBytes(b, w.Key); w.Delete {
+	b = protowire.AppendBytes(b, w.Key)
+	if w.Delete {
 		return append(b, 0)
 	}
 	return protowire.AppendBytes(append(b, 1), w.Value)
@@ -86,8 +87,10 @@ func parseWrites(b []byte) (writes []queue.Write, err error) {
 			return nil, errDamaged
 		}
 		w := queue.Write{Key: key, Delete: b[n] == 0}
-		if b = b[n+1:]; !w.Delete {
-			if w.Value, n = protowire.ConsumeBytes(b); n < 0 {
+		b = b[n+1:]
+		if !w.Delete {
+			w.Value, n = protowire.ConsumeBytes(b)
+			if n < 0 {
 				return nil, errDamaged
 			}
 			b = b[n:]

@@ -89,7 +89,8 @@ func (part *part) note(from *peer, news *meshpb.Hold) bool {
 		part.older[who] = append(part.older[who], h)
 		return false
 	}
-	if part.newest[who] = h; contested {
+	part.newest[who] = h
+	if contested {
 		part.older[who] = append(part.older[who], rival)
 	}
 	if part.fleet != nil {

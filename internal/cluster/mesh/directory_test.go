@@ -54,7 +54,8 @@ func TestTheHolderIsTheNewestWhateverOrderTheNewsComesIn(t *testing.T) {
 			},
 			"release": func(t *rapid.T) {
 				p := rapid.SampledFrom(peers).Draw(t, "peer")
-				if delete(holds, p); rapid.Bool().Draw(t, "lost") {
+				delete(holds, p)
+				if rapid.Bool().Draw(t, "lost") {
 					m.partOf("cam").forget(p, "lost")
 				} else {
 					p.onRelease(&meshpb.Release{Name: "cam"})

@@ -19,7 +19,8 @@ func (e *errands) add(call func()) {
 	if e.closed {
 		return
 	}
-	if e.waiting = append(e.waiting, call); !e.busy {
+	e.waiting = append(e.waiting, call)
+	if !e.busy {
 		e.busy = true
 		e.worker.Go(e.work)
 	}

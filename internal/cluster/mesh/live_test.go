@@ -73,7 +73,8 @@ func TestASlowReceiverHoldsUpOnlyItsOwnSenders(t *testing.T) {
 	for sent := 0; ; sent++ {
 		ctx, cancel := context.WithTimeout(s.ctx, 300*time.Millisecond)
 		err := a.Notify(ctx, "stuck", m)
-		if cancel(); err != nil && held() >= s.settings.Window/2 {
+		cancel()
+		if err != nil && held() >= s.settings.Window/2 {
 			break
 		} else if sent > 1000 {
 			t.Fatal("8 MiB went to an Agent that takes nothing")
@@ -283,7 +284,8 @@ func TestPeersConnectThroughTheRelayOfTwoGateways(t *testing.T) {
 	in, err := near.AcceptStream(s.ctx)
 	rig.Check(t, err)
 	_, err = io.ReadFull(in, make([]byte, 1<<20))
-	if rig.Check(t, err); far.Name() != "viewer" || s.published(1) < 1<<20 {
+	rig.Check(t, err)
+	if far.Name() != "viewer" || s.published(1) < 1<<20 {
 		t.Errorf("%s was sent %d bytes through NATS", far.Name(), s.published(1))
 	}
 }

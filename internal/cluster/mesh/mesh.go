@@ -223,7 +223,8 @@ func (m *Mesh) Settle(done func()) {
 }
 
 func (p *peer) onBarrier(b *meshpb.Barrier) {
-	if p.barrier = max(p.barrier, b.Number); b.Number == 0 {
+	p.barrier = max(p.barrier, b.Number)
+	if b.Number == 0 {
 		p.met.Store(true)
 	}
 }

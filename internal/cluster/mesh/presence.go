@@ -47,7 +47,8 @@ func (p *peer) onKeeping(news *meshpb.Keeping) {
 	part := &p.mesh.parts[news.Partition]
 	part.mu.Lock()
 	defer part.mu.Unlock()
-	if part.dropKeeper(p); news.Keeps {
+	part.dropKeeper(p)
+	if news.Keeps {
 		part.keepers = append(part.keepers, p)
 		part.list(p)
 	}

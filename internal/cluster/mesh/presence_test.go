@@ -162,7 +162,8 @@ func TestAPartitionThatIsLostGetsNoMoreNotes(t *testing.T) {
 		fleet.LinkUp(time.Now(), "early", "address", 0)
 		lost()
 		fleet.LinkUp(time.Now(), "late", "address", 0)
-		if synctest.Wait(); noted != 1 {
+		synctest.Wait()
+		if noted != 1 {
 			t.Errorf("%d events were noted, want the early one", noted)
 		}
 	})

@@ -173,7 +173,8 @@ func add(sum, more *wire.ServerList) {
 	sum.Servers = append(sum.Servers, more.GetServers()...)
 	slices.SortStableFunc(sum.Servers, order)
 	sum.Servers = slices.CompactFunc(sum.Servers, func(a, b *wire.Server) bool { return order(a, b) == 0 })
-	if sum.Known += more.GetKnown(); sum.Online == nil {
+	sum.Known += more.GetKnown()
+	if sum.Online == nil {
 		sum.Online = make(map[string]uint64)
 	}
 	for kind, n := range more.GetOnline() {
@@ -190,7 +191,8 @@ func (m *Mesh) Disconnect(who string) bool {
 func (m *Mesh) Call(service string, caller *wire.Claims, request *wire.Content) (replies []*wire.Content, failure *wire.Failure) {
 	call := &meshpb.ServiceCall{Name: service, Caller: caller, Request: request}
 	for _, result := range m.askAll(&meshpb.Question{Asked: &meshpb.Question_Service{Service: call}}) {
-		if failure = cmp.Or(failure, result.Failure); result.Reply != nil {
+		failure = cmp.Or(failure, result.Failure)
+		if result.Reply != nil {
 			replies = append(replies, result.Reply)
 		}
 	}

@@ -108,7 +108,8 @@ func (d *desk) serve(from *peer, c *partitionpb.Call) {
 	finish := func(failure *wire.Failure) { d.reply(from, &partitionpb.Result{Number: number, Failure: failure}) }
 	switch verb := c.Verb.(type) {
 	case *partitionpb.Call_Join:
-		if d.join(id, c.Client, verb.Join); number != 0 {
+		d.join(id, c.Client, verb.Join)
+		if number != 0 {
 			e.After(done)
 		}
 	case *partitionpb.Call_Leave:
@@ -157,7 +158,8 @@ func batchOf(client string, work *partitionpb.Work) *queue.Batch {
 	b := &queue.Batch{Client: client, Chain: string(work.Chain), ID: work.Id, Previous: work.Previous, Acks: work.Acks, Refusal: work.Refusal}
 	for _, envelope := range work.Messages {
 		m, err := queue.Restore(envelope)
-		if b.Messages = append(b.Messages, m); err != nil {
+		b.Messages = append(b.Messages, m)
+		if err != nil {
 			b.Refusal = cmp.Or(b.Refusal, wire.Fail(wire.Code_CODE_INVALID, "%v", err))
 		}
 	}

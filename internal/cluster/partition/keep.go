@@ -58,7 +58,8 @@ func (q *Queues) send(b *queue.Batch, done func(*wire.Failure)) {
 	}
 	c.open++
 	r.ask(&partitionpb.Call{Client: b.Client, Verb: &partitionpb.Call_Keep{Keep: work}}, size, func(result *partitionpb.Result) {
-		if c.open--; c.open == 0 {
+		c.open--
+		if c.open == 0 {
 			delete(q.chains, key)
 		}
 		done(result.Failure)
@@ -86,7 +87,8 @@ func (q *Queues) keepOwn(messages []*queue.Message, done func(*wire.Failure)) {
 	var first *wire.Failure
 	left := len(byDest) + 1
 	finish := func(failure *wire.Failure) {
-		if first, left = cmp.Or(first, failure), left-1; left == 0 {
+		first, left = cmp.Or(first, failure), left-1
+		if left == 0 {
 			done(first)
 		}
 	}

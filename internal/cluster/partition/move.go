@@ -107,7 +107,8 @@ func survey(ctx context.Context, node *cluster.Node, scratch *store.Scratch, mov
 		if err := errors.Join(err1, err2, working.Clear()); err != nil {
 			return nil, err
 		}
-		if d.filled = string(mark) == moved+move; d.filled {
+		d.filled = string(mark) == moved+move
+		if d.filled {
 			filled++
 		} else if !unused && string(mark) != moving+move {
 			return nil, fmt.Errorf("the cluster %q is not empty: partition %d has messages, mailboxes or terminals; move into a new one, under another cluster.name", node.Name, partition)
@@ -128,7 +129,8 @@ func survey(ctx context.Context, node *cluster.Node, scratch *store.Scratch, mov
 // catchUp allows for a new stream that has yet to elect its leader.
 func catchUp(ctx context.Context, log *journal.Journal) (err error) {
 	for range 20 {
-		if err = log.CatchUp(ctx); err == nil || !await.Sleep(ctx, 200*time.Millisecond) {
+		err = log.CatchUp(ctx)
+		if err == nil || !await.Sleep(ctx, 200*time.Millisecond) {
 			break
 		}
 	}
@@ -179,7 +181,8 @@ func (d *destination) add(w queue.Write) error {
 	if d.filled {
 		return nil
 	}
-	if d.writes, d.bytes = append(d.writes, w), d.bytes+len(w.Key)+len(w.Value); d.bytes < moveBatch {
+	d.writes, d.bytes = append(d.writes, w), d.bytes+len(w.Key)+len(w.Value)
+	if d.bytes < moveBatch {
 		return nil
 	}
 	return d.flush()

@@ -158,7 +158,8 @@ func TestSharesAreFairAndMoveLittle(t *testing.T) {
 		nodes = append(nodes, fmt.Sprint("node-", count, "-"))
 		heirs, load, moves := share(nodes, partitions), make(map[string]int), 0
 		for i, heir := range heirs {
-			if load[heir]++; before != nil && before[i] != heir {
+			load[heir]++
+			if before != nil && before[i] != heir {
 				moves++
 			}
 		}
@@ -184,11 +185,13 @@ func BenchmarkTakeOver(b *testing.B) {
 				for j := range body {
 					body[j] = byte(rand.Uint32())
 				}
-				if answers = append(answers, m.keep("queue:q", strconv.Itoa(i), body)); len(answers) < 10_000 {
+				answers = append(answers, m.keep("queue:q", strconv.Itoa(i), body))
+				if len(answers) < 10_000 {
 					continue
 				}
 				m.kept(answers...)
-				if answers = nil; i < c.history {
+				answers = nil
+				if i < c.history {
 					purged := make(chan bool)
 					m.Purge(queue.Query{Queue: "queue:q", Done: func(*wire.QueuePage, *wire.Failure) { close(purged) }})
 					<-purged

@@ -68,7 +68,8 @@ func share(nodes []string, partitions int) []string {
 				heirs[partition], best = node, rank
 			}
 		}
-		if load[heirs[partition]]++; load[heirs[partition]] > least {
+		load[heirs[partition]]++
+		if load[heirs[partition]] > least {
 			extra--
 		}
 	}
@@ -76,7 +77,8 @@ func share(nodes []string, partitions int) []string {
 }
 
 func (q *Queues) beat() {
-	if q.beats++; !q.node.InTouch() {
+	q.beats++
+	if !q.node.InTouch() {
 		q.heldUntil = q.beats + holdBeats
 	}
 	maps.DeleteFunc(q.leases, func(_ lease, renewed int) bool { return q.beats-renewed > cluster.LeaseBeats })
@@ -93,7 +95,8 @@ func (q *Queues) onStanding(p *peer, standing *partitionpb.Standing) {
 		q.leases[lease{p.id, h.Partition}] = q.beats
 	}
 	changed := !sameStanding(p.standing, standing)
-	if p.standing = standing; changed {
+	p.standing = standing
+	if changed {
 		q.place()
 	}
 }
@@ -159,7 +162,8 @@ func (q *Queues) findHeirs(self bool) {
 	if len(willing) == 0 { // consumers must be able to make room
 		willing = byCramp[true]
 	}
-	if slices.Sort(willing); q.heirs == nil || !slices.Equal(willing, q.willing) {
+	slices.Sort(willing)
+	if q.heirs == nil || !slices.Equal(willing, q.willing) {
 		q.willing, q.heirs = willing, share(willing, len(q.routes))
 	}
 }

@@ -54,7 +54,8 @@ func (q *Queues) List(query queue.Query) {
 			slices.SortFunc(page.Queues, func(a, b *wire.Queue) int { return strings.Compare(a.Name, b.Name) })
 			size := 0
 			for i, described := range page.Queues {
-				if size += proto.Size(described); size > listBytes || described.Name == string(page.Cursor) {
+				size += proto.Size(described)
+				if size > listBytes || described.Name == string(page.Cursor) {
 					page.Queues, page.Cursor = page.Queues[:i+1], []byte(described.Name)
 					break
 				}
@@ -138,7 +139,8 @@ func (q *Queues) gather(durable string, home *route, done func(*route, *wire.Fai
 			var more []*route
 			var failure *wire.Failure
 			for i, result := range results {
-				if failure = cmp.Or(failure, result.Failure); len(result.Page.GetCursor()) > 0 {
+				failure = cmp.Or(failure, result.Failure)
+				if len(result.Page.GetCursor()) > 0 {
 					more = append(more, routes[i])
 				}
 			}

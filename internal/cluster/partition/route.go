@@ -81,7 +81,8 @@ func (r *route) follow(owner *peer, epoch uint64) {
 	if owner == r.owner && (owner == nil || epoch == r.epoch) {
 		return
 	}
-	if r.owner, r.lostAt = owner, r.queues.beats; owner == nil {
+	r.owner, r.lostAt = owner, r.queues.beats
+	if owner == nil {
 		return
 	}
 	r.epoch = epoch
@@ -158,7 +159,8 @@ func askEach(routes []*route, each func(*route) (c *partitionpb.Call, size int),
 	for i, r := range routes {
 		c, size := each(r)
 		r.ask(c, size, func(result *partitionpb.Result) {
-			if results[i], left = result, left-1; left == 0 {
+			results[i], left = result, left-1
+			if left == 0 {
 				done(results)
 			}
 		})

@@ -136,7 +136,8 @@ func (s *seat) start(c *consumer, r *route) {
 		r.tell(s.arrival(r))
 	}
 	c.route = r
-	if s.subscribe(c); r.shut {
+	s.subscribe(c)
+	if r.shut {
 		s.vouch(c)
 	}
 }
@@ -171,7 +172,8 @@ func (s *seat) onAnswer(answer *wire.Answer) {
 	if c == nil || c.answered && answer.Failure == nil {
 		return
 	}
-	if c.answered = true; answer.Failure != nil {
+	c.answered = true
+	if answer.Failure != nil {
 		delete(s.consumers, answer.Id)
 	}
 	c.done(answer)
@@ -219,7 +221,8 @@ func (q *Queues) Credit(client string, id, credit uint64, done func()) {
 			return
 		}
 		more := min(int(min(credit, 2*wire.MaxPrefetch)), wire.MaxPrefetch-c.credit)
-		if c.credit += more; more > 0 && c.route != nil {
+		c.credit += more
+		if more > 0 && c.route != nil {
 			c.route.tell(&partitionpb.Call{Client: client, Seat: s.id, Verb: &partitionpb.Call_Credit{Credit: &wire.Credit{Subscription: id, Kept: uint64(more)}}})
 		}
 	})

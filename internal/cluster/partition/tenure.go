@@ -100,7 +100,8 @@ func (t *tenure) free(owner string) bool {
 	q, answer := t.queues, make(chan bool, 1)
 	q.do(func() {
 		free := q.mayClaim(t.partition, owner)
-		if answer <- free; !free && !t.waiting {
+		answer <- free
+		if !free && !t.waiting {
 			t.waiting = true
 			q.place()
 		}

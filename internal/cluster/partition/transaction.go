@@ -34,7 +34,8 @@ func (s *step) isSend() bool { return s.batch.Chain != queue.CommitChain }
 
 func (l *line) count(s *step, n int) {
 	add := func(dest string) {
-		if l.dests[dest] += n; l.dests[dest] == 0 {
+		l.dests[dest] += n
+		if l.dests[dest] == 0 {
 			delete(l.dests, dest)
 		}
 	}
@@ -60,7 +61,8 @@ func (q *Queues) enqueue(s *step) {
 		q.lines[client] = l
 	}
 	l.steps = append(l.steps, s)
-	if l.count(s, 1); !s.isSend() {
+	l.count(s, 1)
+	if !s.isSend() {
 		q.prepare(s, func() { q.advance(client, l) })
 	}
 	q.advance(client, l)
@@ -70,7 +72,8 @@ func (q *Queues) advance(client string, l *line) {
 	for len(l.steps) > 0 && (l.steps[0].decided || l.steps[0].isSend()) {
 		s := l.steps[0]
 		l.steps[0], l.steps = nil, l.steps[1:]
-		if l.count(s, -1); !s.isSend() {
+		l.count(s, -1)
+		if !s.isSend() {
 			l.deciding--
 			s.done(s.failure)
 			continue
@@ -109,14 +112,16 @@ func (q *Queues) prepare(s *step, next func()) {
 			part(r).Acks = append(part(r).Acks, ack)
 		}
 	}
-	if s.failure = b.Refusal; s.failure == nil {
+	s.failure = b.Refusal
+	if s.failure == nil {
 		for _, m := range b.Messages {
 			p := part(q.routeOf(m.To))
 			p.Messages = append(p.Messages, m)
 			s.failure = cmp.Or(s.failure, q.routeOf(m.To).closed())
 		}
 	}
-	if s.prepared = s.failure != nil || len(parts) == 0; s.prepared {
+	s.prepared = s.failure != nil || len(parts) == 0
+	if s.prepared {
 		return
 	}
 	routes := slices.Collect(maps.Keys(parts))
@@ -126,7 +131,8 @@ func (q *Queues) prepare(s *step, next func()) {
 		return &partitionpb.Call{Client: b.Client, Verb: &partitionpb.Call_Prepare{Prepare: work}}, size
 	}, func(results []*partitionpb.Result) {
 		for _, result := range results {
-			if s.failure, tags = cmp.Or(s.failure, result.Failure), tags-int(result.Pinned); result.Pinned > 0 {
+			s.failure, tags = cmp.Or(s.failure, result.Failure), tags-int(result.Pinned)
+			if result.Pinned > 0 {
 				s.pinned = append(s.pinned, result.Partition)
 			}
 		}

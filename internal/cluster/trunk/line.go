@@ -80,7 +80,8 @@ func (l *line) run(ctx context.Context, hello func()) {
 		case <-deadline:
 			err = ErrStopped
 		}
-		if l.send(); stopping == nil && err == nil && len(l.out.pieces) == 0 {
+		l.send()
+		if stopping == nil && err == nil && len(l.out.pieces) == 0 {
 			err = ErrStopped
 		}
 	}
@@ -133,7 +134,8 @@ func (l *line) receive(message []byte) error {
 		l.trunk = &Trunk{Node: l.node, Out: stream.NewHandover(l.woken.Ring), line: l}
 		l.handler = l.set.config.Open(l.trunk)
 	}
-	if l.out.confirm(h.wanted); h.flags&flagMissing != 0 && h.wanted == l.out.first && !l.repeated {
+	l.out.confirm(h.wanted)
+	if h.flags&flagMissing != 0 && h.wanted == l.out.first && !l.repeated {
 		l.repeat()
 	}
 	switch {

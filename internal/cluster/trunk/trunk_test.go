@@ -95,7 +95,8 @@ func TestFramesOutliveCutsOfEitherSide(t *testing.T) {
 			put(out, numbered(round*1000+i))
 		}
 		rig.Eventually(t, "some are on their way", func() bool { return a.conn.Stats().OutBytes > before+maxPiece })
-		if b.line.Cut(); round%2 == 1 {
+		b.line.Cut()
+		if round%2 == 1 {
 			a.line.Cut()
 		}
 		expect(t, b, round*1000, round*1000+1000)

@@ -53,7 +53,8 @@ func (w *window) full() bool { return w.bytes >= windowBytes || len(w.pieces) >=
 // cut moves up to size waiting bytes into the window.
 func (w *window) cut(size int) []byte {
 	piece := w.waiting[:min(size, len(w.waiting))]
-	if w.waiting = w.waiting[len(piece):]; len(w.waiting) == 0 {
+	w.waiting = w.waiting[len(piece):]
+	if len(w.waiting) == 0 {
 		w.waiting = nil
 	}
 	w.pieces, w.bytes = append(w.pieces, piece), w.bytes+len(piece)

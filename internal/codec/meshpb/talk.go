@@ -58,18 +58,21 @@ var errRun = fmt.Errorf("%w: not a valid Run", wire.ErrMalformed)
 // Parse points r at the fields of a payload. It reuses Contents.
 func (r *Run) Parse(b []byte) error {
 	var n int
-	if r.Follow, n = protowire.ConsumeVarint(b); n < 0 {
+	r.Follow, n = protowire.ConsumeVarint(b)
+	if n < 0 {
 		return errRun
 	}
 	for _, head := range [...]*[]byte{&r.Loan, &r.To, &r.From, &r.More} {
 		b = b[n:]
-		if *head, n = protowire.ConsumeBytes(b); n < 0 {
+		*head, n = protowire.ConsumeBytes(b)
+		if n < 0 {
 			return errRun
 		}
 	}
 	for r.Contents, b = r.Contents[:0], b[n:]; len(b) > 0; b = b[n:] {
 		var content []byte
-		if content, n = protowire.ConsumeBytes(b); n < 0 {
+		content, n = protowire.ConsumeBytes(b)
+		if n < 0 {
 			return errRun
 		}
 		r.Contents = append(r.Contents, content)

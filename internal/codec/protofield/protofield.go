@@ -13,7 +13,8 @@ func Short(b []byte) (field protowire.Number, value []byte, n int) {
 	if length >= 0x80 {
 		start, length = 3, length&0x7f|int(b[2])<<7
 	}
-	if n = start + length; length >= 1<<14 || n > len(b) {
+	n = start + length
+	if length >= 1<<14 || n > len(b) {
 		return 0, nil, 0
 	}
 	return protowire.Number(b[0] >> 3), b[start:n:n], n

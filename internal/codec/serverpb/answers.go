@@ -13,7 +13,8 @@ import (
 // FitStrings returns as many of the first strings as a repeated field can hold in room bytes.
 func FitStrings(list []string, room int) []string {
 	for i, s := range list {
-		if room -= 1 + protowire.SizeBytes(len(s)); room < 0 {
+		room -= 1 + protowire.SizeBytes(len(s))
+		if room < 0 {
 			return list[:i]
 		}
 	}

@@ -76,7 +76,8 @@ func Check(s string) error {
 func CheckDestination(dest string) error {
 	rest := dest
 	if KindOf(dest) != Agent {
-		if _, rest, _ = strings.Cut(dest, ":"); rest == "" {
+		_, rest, _ = strings.Cut(dest, ":")
+		if rest == "" {
 			return invalid(dest, "has nothing after its prefix; add a name")
 		}
 	}
@@ -189,7 +190,8 @@ func Match(pattern, dest string) bool {
 	}
 	for ok {
 		var part string
-		if part, pattern, starred = strings.Cut(pattern, "*"); !starred {
+		part, pattern, starred = strings.Cut(pattern, "*")
+		if !starred {
 			return strings.HasSuffix(dest, part)
 		}
 		_, dest, ok = strings.Cut(dest, part)

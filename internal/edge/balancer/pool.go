@@ -48,7 +48,8 @@ func (p *pool) report(now time.Time, r *serverpb.LoadReport, forgetAfter time.Du
 	p.servers = slices.DeleteFunc(p.servers, func(m *member) bool { return now.Sub(m.heard) > forgetAfter })
 	i := slices.IndexFunc(p.servers, func(m *member) bool { return m.address == r.Address })
 	if i < 0 {
-		if i = len(p.servers); i == maxServers {
+		i = len(p.servers)
+		if i == maxServers {
 			return false, errFull
 		}
 		literal, _ := netip.ParseAddrPort(r.Address)

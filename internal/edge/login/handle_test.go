@@ -94,7 +94,8 @@ func FuzzAnswersAreNeverLargerThanTheRequest(f *testing.F) {
 	f.Add(b.relays.Sign(wire.DatagramSigned, 1, &serverpb.Relay{Time: time.Now().UnixNano()}, 0))
 	f.Fuzz(func(t *testing.T, request []byte) {
 		b.bytes = 0
-		if b.take(request); b.bytes > len(request) {
+		b.take(request)
+		if b.bytes > len(request) {
 			t.Errorf("%d bytes get %d", len(request), b.bytes)
 		}
 	})
@@ -116,7 +117,8 @@ func FuzzPulse(f *testing.F) {
 		b.take(channel.Seal(nil, &wire.Pulse{Purpose: wire.Purpose_PURPOSE_MARK}, wire.EchoSize))
 		request := channel.Seal(nil, pulse, int(size))
 		b.bytes = 0
-		if b.take(request); b.bytes > len(request) {
+		b.take(request)
+		if b.bytes > len(request) {
 			t.Errorf("%d bytes get %d", len(request), b.bytes)
 		}
 		for row := range b.sessions.restart() {
@@ -130,7 +132,8 @@ func TestVerdictCountsThoughAMarkOvertakesIt(t *testing.T) {
 	channel := b.session(1)
 	verdict := channel.Seal(nil, &wire.Pulse{Purpose: wire.Purpose_PURPOSE_HEARTBEAT, Kind: wire.NatKind_NAT_KIND_FULL_CONE}, wire.EchoSize)
 	b.take(channel.Seal(nil, &wire.Pulse{Purpose: wire.Purpose_PURPOSE_MARK}, wire.EchoSize))
-	if b.take(verdict); b.sessions.byID[1].row.Kind != wire.NatKind_NAT_KIND_FULL_CONE {
+	b.take(verdict)
+	if b.sessions.byID[1].row.Kind != wire.NatKind_NAT_KIND_FULL_CONE {
 		t.Errorf("row %+v", b.sessions.byID[1].row)
 	}
 }

@@ -43,7 +43,8 @@ func (s *Server) herald(ctx context.Context) {
 			err = errResend
 		}
 		wait, wake := reportEvery, news.wake
-		if inStep = err == nil; inStep {
+		inStep = err == nil
+		if inStep {
 			pause, heard = firstPause, time.Now()
 		} else {
 			wait, wake, pause = pause, nil, min(2*pause, lastPause)
@@ -62,7 +63,8 @@ func (s *Server) herald(ctx context.Context) {
 func (s *Server) reportAll(ctx context.Context) error {
 	page := &serverpb.SessionReport{Restart: true}
 	for row := range s.sessions.restart() {
-		if page.Sessions = append(page.Sessions, change{row: row}.state()); len(page.Sessions) == pageSize {
+		page.Sessions = append(page.Sessions, change{row: row}.state())
+		if len(page.Sessions) == pageSize {
 			// Until its last page the gateway has no full list, and may say so.
 			if err := s.report(ctx, page); err != nil && !errors.Is(err, errResend) {
 				return err
@@ -97,7 +99,8 @@ func (s *Server) report(ctx context.Context, report *serverpb.SessionReport) err
 		s.metrics.reportFailures.Inc()
 		return err
 	}
-	if s.learn(receipt.GetRevocations()); receipt.GetResend() {
+	s.learn(receipt.GetRevocations())
+	if receipt.GetResend() {
 		return errResend
 	}
 	return nil

@@ -36,7 +36,8 @@ func (g *gateway) Report(_ context.Context, r *serverpb.SessionReport) (*serverp
 	if g.away {
 		return nil, errors.New("away")
 	}
-	if g.reports++; len(r.Sessions) > 1000+256 || r.Server == "" || r.Run == 0 {
+	g.reports++
+	if len(r.Sessions) > 1000+256 || r.Server == "" || r.Run == 0 {
 		g.t.Errorf("report of %d sessions from %q, run %d", len(r.Sessions), r.Server, r.Run)
 	}
 	if r.Restart {
@@ -91,7 +92,8 @@ func TestGatewayHearsChangesAtOnceAndLittleElse(t *testing.T) {
 			t.Errorf("%d reports in a quiet minute, want 30", n)
 		}
 		term.Stop()
-		if synctest.Wait(); w.gateway.note("cam") != "logged out" {
+		synctest.Wait()
+		if w.gateway.note("cam") != "logged out" {
 			t.Errorf("after a logout: %v", w.gateway.session("cam"))
 		}
 	})
@@ -101,7 +103,8 @@ func TestGatewayCatchesUp(t *testing.T) {
 	simulate(t, nil, func(t *testing.T, w *world) {
 		want := func(when string, n int) {
 			t.Helper()
-			if time.Sleep(3 * time.Second); w.gateway.count() != n {
+			time.Sleep(3 * time.Second)
+			if w.gateway.count() != n {
 				t.Errorf("%s it knows %d sessions, want %d", when, w.gateway.count(), n)
 			}
 		}

@@ -49,7 +49,8 @@ func simulate(t *testing.T, change func(*login.Config), test func(*testing.T, *w
 		host := w.Host(serverIP, altIP)
 		w.home, w.Cluster = w.Host(homeIP), udprig.New(t, host, serverIP)
 		w.server = w.Login(host, serverIP, func(cfg *login.Config) {
-			if cfg.Gateway = w.gateway; change != nil {
+			cfg.Gateway = w.gateway
+			if change != nil {
 				change(cfg)
 			}
 		})
@@ -188,7 +189,8 @@ func TestSharedTokenHoldsManySessions(t *testing.T) {
 		for i := range uint64(3) {
 			w.Terminal(w.home, "billing", with(tok), func(cfg *loginclient.Config) { cfg.Instance = i }).Classified()
 		}
-		if synctest.Wait(); w.gateway.count() != 3 || w.gateway.session(tok.Name(2)) == nil {
+		synctest.Wait()
+		if w.gateway.count() != 3 || w.gateway.session(tok.Name(2)) == nil {
 			t.Errorf("%d sessions", w.gateway.count())
 		}
 	})
@@ -333,7 +335,8 @@ func TestSTUNIsLimitedForEachSource(t *testing.T) {
 					w.Inject(simnet.Packet{From: stranger, To: port, Data: stun.MustBuild(stun.TransactionID, stun.BindingRequest).Raw})
 				}
 			}
-			if synctest.Wait(); len(answers) != rate {
+			synctest.Wait()
+			if len(answers) != rate {
 				t.Errorf("%d answers, want %d", len(answers), rate)
 			}
 			w.server.Metrics.Want(200-rate, "mooring_login_dropped_total", "stun_rate")

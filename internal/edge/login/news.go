@@ -40,7 +40,8 @@ func newNews() *news {
 func (n *news) add(c change) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.gap = n.gap || len(n.changes) == maxChanges; n.gap {
+	n.gap = n.gap || len(n.changes) == maxChanges
+	if n.gap {
 		n.changes = nil
 		return
 	}
@@ -74,7 +75,8 @@ func (n *news) take() (states []*wire.SessionState, ok bool) {
 	for _, c := range n.changes[:page] {
 		states = append(states, c.state())
 	}
-	if n.changes = n.changes[page:]; len(n.changes) > 0 {
+	n.changes = n.changes[page:]
+	if len(n.changes) > 0 {
 		n.wake.Ring()
 	} else {
 		n.changes = nil

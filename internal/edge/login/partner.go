@@ -77,7 +77,8 @@ func (s *Server) onRelay(now time.Time, id uint64, b []byte, path socket.Path) d
 		s.send(s.relays.Sign(wire.DatagramReceipt, id, &serverpb.RelayReceipt{SecondPort: uint32(s.ports.second)}, 0), path)
 		return served
 	}
-	if path.Remote = wire.ParseAddress(relay.To); relay.FromSecondPort {
+	path.Remote = wire.ParseAddress(relay.To)
+	if relay.FromSecondPort {
 		path = s.ports.otherPort(path)
 	}
 	s.send(relay.Payload, path)
@@ -116,7 +117,8 @@ func (s *Server) keepPartner(ctx context.Context) {
 		if p != nil {
 			s.partner.Store(p)
 			s.metrics.secondAddress.Set(1)
-			if missed = 0; was == nil {
+			missed = 0
+			if was == nil {
 				s.log.Info("a partner lends its address for NAT tests", "partner", p.name)
 			}
 		} else if missed++; was != nil && missed >= missedGreets {

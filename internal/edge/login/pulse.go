@@ -142,7 +142,8 @@ func (s *Server) sweep(ctx context.Context) {
 		case now := <-ticker.C:
 			for more := true; more && ctx.Err() == nil; {
 				var dismissed *live
-				if dismissed, more = s.sessions.expireOne(now); dismissed != nil {
+				dismissed, more = s.sessions.expireOne(now)
+				if dismissed != nil {
 					s.dismiss(dismissed, 0)
 				}
 			}

@@ -116,7 +116,8 @@ func (f *Fleet) Holds(now time.Time, who string, key uint32) {
 
 func (f *Fleet) rekey(now time.Time, t *terminal, key uint32) {
 	if key != 0 && t.key != key {
-		if t.key = key; f.Rekeyed != nil {
+		t.key = key
+		if f.Rekeyed != nil {
 			f.Rekeyed(t.snapshot(now))
 		}
 	}
@@ -236,7 +237,8 @@ func (f *Fleet) Page(now time.Time, query *wire.WhoQuery, size int) *wire.WhoPag
 	}
 	f.terminals.AscendGreaterOrEqual(&terminal{name: from}, func(t *terminal) bool {
 		wanted := strings.HasPrefix(t.name, prefix)
-		if page.More = wanted && len(page.Terminals) == size; wanted && !page.More {
+		page.More = wanted && len(page.Terminals) == size
+		if wanted && !page.More {
 			add(t)
 		}
 		return wanted && !page.More

@@ -112,10 +112,12 @@ func TestBlockedUDPShowsUntilThereIsASession(t *testing.T) {
 		all, blocked := s.Online()
 		return fmt.Sprint(s.Who(s.now, &wire.WhoQuery{Name: "cam"}).Terminals[0].Kind, " ", all, blocked)
 	}
-	if s.Blocked(s.now, "cam"); state() != "udp-blocked 1 1" {
+	s.Blocked(s.now, "cam")
+	if state() != "udp-blocked 1 1" {
 		t.Error(state())
 	}
-	if s.report(1, &wire.SessionState{Name: "cam", Kind: "open"}); state() != "open 1 0" {
+	s.report(1, &wire.SessionState{Name: "cam", Kind: "open"})
+	if state() != "open 1 0" {
 		t.Error(state())
 	}
 	s.expect("cam 1 true", "cam 2 true", "cam 3 true")

@@ -24,13 +24,15 @@ func (f *Fleet) search(now time.Time, after string, filter *wire.WhoFilter) *wir
 		from = nil
 		f.mu.Lock()
 		f.terminals.AscendGreaterOrEqual(start, func(t *terminal) bool {
-			if left--; left < 0 {
+			left--
+			if left < 0 {
 				from = t
 				return false
 			}
 			if passes(t) {
 				page.Matching++
-				if page.More = t.name > after && len(page.Terminals) == limit; t.name > after && !page.More {
+				page.More = t.name > after && len(page.Terminals) == limit
+				if t.name > after && !page.More {
 					page.Terminals = append(page.Terminals, t.snapshot(now))
 				}
 			}

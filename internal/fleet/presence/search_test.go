@@ -36,7 +36,8 @@ func TestSearchPagesThroughWhatPasses(t *testing.T) {
 		query, seen := &wire.WhoQuery{Filter: c.filter}, 0
 		for more := true; more; {
 			page := f.Who(time.Time{}, query)
-			if more = page.More; page.Matching != uint64(c.want) || len(page.Terminals) > pageSize || more && seen+len(page.Terminals) == c.want {
+			more = page.More
+			if page.Matching != uint64(c.want) || len(page.Terminals) > pageSize || more && seen+len(page.Terminals) == c.want {
 				t.Fatalf("%v: a page of %d with %d matching, more %v; want %d in all", c.filter, len(page.Terminals), page.Matching, more, c.want)
 			}
 			for _, terminal := range page.Terminals {

@@ -103,7 +103,8 @@ func (s *session) probe() {
 	if p.probeAt.IsZero() || s.now.Before(p.probeAt) {
 		return
 	}
-	if p.probeAt = (time.Time{}); s.paused && s.line.backlog() == 0 && s.now.Sub(s.pausedAt) >= p.probeEvery {
+	p.probeAt = (time.Time{})
+	if s.paused && s.line.backlog() == 0 && s.now.Sub(s.pausedAt) >= p.probeEvery {
 		s.write(nil)
 	}
 }
@@ -121,7 +122,8 @@ func (s *session) checkPulse() error {
 			p.heard = s.now
 		}
 		patience := 2*p.in + beatSlack
-		if wait = patience - s.now.Sub(p.heard); wait <= 0 {
+		wait = patience - s.now.Sub(p.heard)
+		if wait <= 0 {
 			return wire.Fail(wire.Code_CODE_IDLE, "it sent nothing for %v, though it promised a heart-beat every %v", patience, p.in)
 		}
 	}

@@ -20,7 +20,8 @@ type written struct {
 
 func (s *session) whenWritten(w written) {
 	w.offset = s.line.queued
-	if s.subs.unwritten = append(s.subs.unwritten, w); s.line.backlog() == 0 {
+	s.subs.unwritten = append(s.subs.unwritten, w)
+	if s.line.backlog() == 0 {
 		s.guest.Nudge() // no write will
 	}
 }

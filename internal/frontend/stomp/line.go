@@ -121,7 +121,8 @@ func (l *line) send() {
 func (l *line) next() (b batch, ok bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.sending = len(l.batches) > 0; l.sending {
+	l.sending = len(l.batches) > 0
+	if l.sending {
 		b, l.batches[0], l.batches = l.batches[0], batch{}, l.batches[1:]
 		l.begun.Add(int64(len(b.frames)))
 	}

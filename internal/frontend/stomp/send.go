@@ -61,7 +61,8 @@ func (s *session) onSend(st *step, f *frame.Frame) *wire.Failure {
 	if request, isReply := strings.CutPrefix(f.Get("destination"), replyPrefix); isReply {
 		return s.onReply(tx, request, d, f.Get(errorHeader) != "")
 	}
-	if d.to, failure = s.names.parse("destination", f.Get("destination")); failure != nil {
+	d.to, failure = s.names.parse("destination", f.Get("destination"))
+	if failure != nil {
 		return failure
 	}
 	if !token.MaySend(s.claims, d.to) {
@@ -121,7 +122,8 @@ func (s *session) chain(st *step, chain string, cost int, judge func(*wire.Failu
 		c.chains = make(map[string]uint64)
 	}
 	id = s.call(st, func(_ *wire.Envelope, failure *wire.Failure) *wire.Failure {
-		if c.unanswered -= cost; c.chains[chain] == id {
+		c.unanswered -= cost
+		if c.chains[chain] == id {
 			delete(c.chains, chain)
 		}
 		return judge(failure)
@@ -152,7 +154,8 @@ func (s *session) spend(to string, cost int) {
 	case before >= s.window && after < s.window:
 		c.spentOut--
 	}
-	if c.spent[to] = after; after == 0 {
+	c.spent[to] = after
+	if after == 0 {
 		delete(c.spent, to)
 	}
 }
@@ -170,7 +173,8 @@ func (s *session) ask(d *draft, f *frame.Frame) *wire.Failure {
 	d.content.ReplyTo = ""
 	s.sends.asking++
 	id := s.steps.expect(func(reply *wire.Envelope, failure *wire.Failure) {
-		if s.sends.asking--; sub.ended || s.ending {
+		s.sends.asking--
+		if sub.ended || s.ending {
 			return
 		}
 		if failure != nil {

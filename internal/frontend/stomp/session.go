@@ -107,7 +107,8 @@ func (s *session) Deliver(now time.Time, kind wire.Kind, payload []byte) (err er
 
 func (s *session) Close(_ time.Time, why *wire.Failure) {
 	s.pulse.stop()
-	if s.followLine(); len(s.frames) > 0 { // what was written to an auto subscription is not to come again, if the link still takes frames
+	s.followLine()
+	if len(s.frames) > 0 { // what was written to an auto subscription is not to come again, if the link still takes frames
 		_ = s.guest.Handle(s.frames) // it is closing anyway
 	}
 	if s.window > 0 {

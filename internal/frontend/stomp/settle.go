@@ -108,7 +108,8 @@ func (s *session) meant(f *frame.Frame) (*subscription, ticket, *wire.Failure) {
 func (s *session) onSettle(st *step, f *frame.Frame, outcome wire.Outcome) *wire.Failure {
 	sub, t, failure := s.meant(f)
 	tx, txFailure := s.txs.of(f)
-	switch failure = cmp.Or(failure, txFailure); {
+	failure = cmp.Or(failure, txFailure)
+	switch {
 	case failure != nil:
 		return failure
 	case sub == nil && (st.receipt != "" || tx != nil):
@@ -118,7 +119,8 @@ func (s *session) onSettle(st *step, f *frame.Frame, outcome wire.Outcome) *wire
 	}
 	taken, freed := sub.take(t.serial), uint64(0)
 	for _, h := range taken {
-		if h.outcome = outcome; !h.credited { // in a transaction too, which may be larger than the prefetch
+		h.outcome = outcome
+		if !h.credited { // in a transaction too, which may be larger than the prefetch
 			h.credited = true
 			freed++
 		}
@@ -131,7 +133,8 @@ func (s *session) onSettle(st *step, f *frame.Frame, outcome wire.Outcome) *wire
 		}
 	}
 	settle := func(st *step) {
-		if s.settle(st, sub, outcome, taken); t.request != 0 && outcome != wire.Outcome_OUTCOME_ACK {
+		s.settle(st, sub, outcome, taken)
+		if t.request != 0 && outcome != wire.Outcome_OUTCOME_ACK {
 			s.refuseRequest(t.request, wire.Code_CODE_HANDLER, "the STOMP client answered with NACK")
 		}
 	}

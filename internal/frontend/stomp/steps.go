@@ -74,7 +74,8 @@ func (s *session) onAnswer(a *wire.Answer) {
 func (s *session) call(st *step, then func(*wire.Envelope, *wire.Failure) *wire.Failure) uint64 {
 	st.waiting++
 	return s.steps.expect(func(reply *wire.Envelope, failure *wire.Failure) {
-		if st.waiting--; then != nil {
+		st.waiting--
+		if then != nil {
 			failure = then(reply, failure)
 		}
 		s.fail(st, failure)

@@ -129,7 +129,8 @@ func (s *session) cancel(st *step, sub *subscription, then func()) {
 	delete(s.subs.byID, sub.id)
 	delete(s.subs.byNumber, sub.number)
 	end := func() {
-		if sub.ended, sub.held = true, nil; !sub.browses {
+		sub.ended, sub.held = true, nil
+		if !sub.browses {
 			s.send(wire.KindCancel, &wire.Cancel{Id: s.call(st, nil), Subscription: sub.number, After: sub.highest})
 		}
 		then()
@@ -166,7 +167,8 @@ func (s *session) browse(st *step, sub *subscription, query *wire.QueueQuery) {
 		for _, e := range page.Messages {
 			s.write(s.names.fill(s.message(sub, s.subs.issue(sub, 0), e), e))
 		}
-		if query.Cursor = page.Cursor; len(page.Cursor) == 0 {
+		query.Cursor = page.Cursor
+		if len(page.Cursor) == 0 {
 			s.write(s.message(sub, s.subs.issue(sub, 0), new(wire.Envelope)).Add("browser", "end"))
 		} else {
 			s.whenWritten(written{sub: sub, then: func() { s.browse(s.steps.begin(nil), sub, query) }})

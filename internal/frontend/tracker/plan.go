@@ -29,12 +29,14 @@ func (l Listener) compile(protocols []*device.Protocol) (p *plan, err error) {
 	p = &plan{options: device.Options{Timeout: l.Timeout, Tries: l.Tries}, idle: l.Idle, ids: make(map[string]bool)}
 	var names []string
 	for _, protocol := range protocols {
-		if names = append(names, protocol.Name); strings.EqualFold(protocol.Name, l.Protocol) {
+		names = append(names, protocol.Name)
+		if strings.EqualFold(protocol.Name, l.Protocol) {
 			p.protocol = protocol
 		}
 	}
 	var bindable bool
-	switch p.address, bindable = socket.ParseBind(l.Listen); {
+	p.address, bindable = socket.ParseBind(l.Listen)
+	switch {
 	case p.protocol == nil:
 		return nil, fmt.Errorf("protocol: there is no %q; use %s", l.Protocol, strings.Join(names, ", "))
 	case !bindable:

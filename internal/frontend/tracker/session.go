@@ -34,7 +34,8 @@ func (s *session) Read(now time.Time, data []byte) error { return s.after(s.driv
 
 func (s *session) Close(now time.Time, why *wire.Failure) {
 	_ = s.after(s.driver.Close(now, why)) // it is closing anyway
-	if s.listener.forget(s); s.name != "" {
+	s.listener.forget(s)
+	if s.name != "" {
 		s.listener.metrics.connected.Dec()
 	}
 }
@@ -57,7 +58,8 @@ func (s *session) after(err error) error {
 
 func (s *session) flush() error {
 	frames := s.frames
-	if s.frames = nil; frames == nil {
+	s.frames = nil
+	if frames == nil {
 		return nil
 	}
 	return s.guest.Handle(frames)

@@ -124,7 +124,8 @@ func (s *Servers) Restart(i int) (err error) {
 	if s.running[i], err = server.NewServer(s.options[i].Clone()); err != nil {
 		return err
 	}
-	if s.running[i].Start(); !s.running[i].ReadyForConnections(rig.Patience) {
+	s.running[i].Start()
+	if !s.running[i].ReadyForConnections(rig.Patience) {
 		return fmt.Errorf("NATS server %d has not started", i)
 	}
 	return nil

@@ -53,7 +53,8 @@ func (c *Cluster) Terminal(network socket.Network, name string, changes ...func(
 	}
 	cfg.OnGateways = func(gateways []string) {
 		term.note(func(r *Record, age time.Duration) {
-			if r.Gateways = gateways; r.Learned == 0 {
+			r.Gateways = gateways
+			if r.Learned == 0 {
 				r.Learned = age
 			}
 		})

@@ -82,7 +82,8 @@ func (l *ledger) percent(collecting float64, pace, live uint64) int {
 func (l *ledger) trimDue(allocated, live uint64) bool {
 	worth := max(live/4, slack)
 	calm := allocated-l.looked < worth/25
-	if l.looked = allocated; !calm || allocated-l.trimmed < worth {
+	l.looked = allocated
+	if !calm || allocated-l.trimmed < worth {
 		return false
 	}
 	l.trimmed = allocated

@@ -20,7 +20,8 @@ func TestATrimFollowsABurstAndNeverComesUnderLoad(t *testing.T) {
 		var allocated uint64
 		var trims []int
 		for second := range 100 {
-			if allocated += c.perSecond(second); l.trimDue(allocated, live) {
+			allocated += c.perSecond(second)
+			if l.trimDue(allocated, live) {
 				trims = append(trims, second)
 			}
 		}

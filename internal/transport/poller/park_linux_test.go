@@ -24,7 +24,8 @@ func TestANewcomerGoesToTheLeastLoadedPoller(t *testing.T) {
 	if a.poller == b.poller || b.poller == c.poller || a.poller == c.poller {
 		t.Error("two of three connections share one of three pollers")
 	}
-	if b.Leave(); reserve().poller != b.poller {
+	b.Leave()
+	if reserve().poller != b.poller {
 		t.Error("the free poller was passed over")
 	}
 	if pipe, _ := net.Pipe(); lot.Reserve(pipe, nil) != nil {

@@ -62,7 +62,8 @@ func (v *vector) point(i int, data []byte, name int, control []byte) {
 // for a blocked call and wake another thread.
 func (v *vector) call(trap, fd uintptr) (done bool) {
 	n, _, errno := unix.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&v.headers)), uintptr(v.count), 0, 0, 0)
-	if v.errno = errno; errno == 0 {
+	v.errno = errno
+	if errno == 0 {
 		v.count = int(n)
 	}
 	return errno != unix.EAGAIN

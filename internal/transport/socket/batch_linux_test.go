@@ -45,7 +45,8 @@ func TestBatchesGoBackTheWayTheyCame(t *testing.T) {
 				rig.Check(t, err)
 				for _, d := range batch {
 					// Port 0 cannot be sent to, and must cost the others nothing.
-					if n++; n%70 == 1 {
+					n++
+					if n%70 == 1 {
 						answers = append(answers, Datagram{d.Data, Path{d.Path.Local, netip.AddrPortFrom(d.Path.Remote.Addr(), 0)}})
 					}
 					answers = append(answers, Datagram{[]byte(string(d.Data)), d.Path})
@@ -88,7 +89,8 @@ func TestBatchesAllocateNothing(t *testing.T) {
 func TestSockaddrKeepsAZone(t *testing.T) {
 	var s sockaddr
 	want := netip.MustParseAddrPort("[fe80::1%3]:3478")
-	if s.set(want, false); s.get() != want {
+	s.set(want, false)
+	if s.get() != want {
 		t.Errorf("%v became %v", want, s.get())
 	}
 }

@@ -30,7 +30,8 @@ func (p *parker) receive() {
 	}
 	err := p.conn.ReceiveWhileBusy(func(data []byte) error {
 		for _, b := range data {
-			if p.received++; b != byte(p.received) {
+			p.received++
+			if b != byte(p.received) {
 				return errors.New("a byte is out of place")
 			}
 		}

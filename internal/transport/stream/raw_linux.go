@@ -51,7 +51,8 @@ func (c *call) free() {
 func read(raw syscall.RawConn, p []byte, wait bool) (n int, err error) {
 	c := calls.Get().(*call)
 	defer c.free()
-	if c.trap, c.p = syscall.SYS_READ, p; wait {
+	c.trap, c.p = syscall.SYS_READ, p
+	if wait {
 		err = raw.Read(c.ready)
 	} else {
 		err = raw.Control(c.once)
@@ -72,7 +73,8 @@ func read(raw syscall.RawConn, p []byte, wait bool) (n int, err error) {
 func write(raw syscall.RawConn, p []byte) int {
 	c := calls.Get().(*call)
 	defer c.free()
-	if c.trap, c.p = syscall.SYS_WRITE, p; raw.Control(c.once) != nil {
+	c.trap, c.p = syscall.SYS_WRITE, p
+	if raw.Control(c.once) != nil {
 		return 0
 	}
 	return c.n

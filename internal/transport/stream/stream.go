@@ -78,7 +78,8 @@ func (c *Conn) Receive(handle func(data []byte) error) error {
 // once that is the cheaper way to wait. It takes over the read deadline.
 func (c *Conn) ReceiveWhileBusy(handle func(data []byte) error) error {
 	now := time.Since(epoch)
-	if c.quickWakes++; now-c.woken >= busyGap {
+	c.quickWakes++
+	if now-c.woken >= busyGap {
 		c.quickWakes = 0
 	}
 	busy := c.quickWakes >= busyWakes
@@ -88,7 +89,8 @@ func (c *Conn) ReceiveWhileBusy(handle func(data []byte) error) error {
 	}
 	err := c.readAll(false, handle)
 	for busy && err == nil {
-		if err = c.socket.SetReadDeadline(time.Now().Add(busyPeriod)); c.interrupted.Load() { // whose deadline this may have undone
+		err = c.socket.SetReadDeadline(time.Now().Add(busyPeriod))
+		if c.interrupted.Load() { // whose deadline this may have undone
 			return ErrInterrupted
 		}
 		reads := 0
@@ -127,7 +129,8 @@ func (c *Conn) fill(buf []byte, wait bool) ([]byte, error) {
 	c.socket.hurried, c.socket.drained = !wait, false
 	for full := min(cap(buf), largeRead); len(buf) < full; c.socket.hurried = true {
 		n, err := c.Read(buf[len(buf):full])
-		if buf = buf[:len(buf)+n]; err == errWouldWait { //nolint:errorlint // TLS hands it on as it is
+		buf = buf[:len(buf)+n]
+		if err == errWouldWait { //nolint:errorlint // TLS hands it on as it is
 			break
 		} else if err != nil {
 			return buf, err

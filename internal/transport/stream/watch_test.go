@@ -47,7 +47,8 @@ func TestAWatchGivesAllBytesAndThenTheEnd(t *testing.T) {
 					return nil
 				})
 			}
-			if watch.Close(); !errors.Is(err, io.EOF) || !bytes.Equal(got, want) {
+			watch.Close()
+			if !errors.Is(err, io.EOF) || !bytes.Equal(got, want) {
 				t.Errorf("read %d bytes of %d, and then %v", len(got), size, err)
 			}
 		}

@@ -214,7 +214,8 @@ func (p *piece) finished() bool { return p.err == nil && p.written == len(p.seal
 func (w *Writer) begin(plain []byte) piece {
 	p := piece{size: len(plain)}
 	w.begun.Add(int64(p.size))
-	if p.sealed, p.err = w.conn.seal(plain); p.err == nil {
+	p.sealed, p.err = w.conn.seal(plain)
+	if p.err == nil {
 		p.written = w.conn.socket.tryWrite(p.sealed)
 	}
 	return p
@@ -245,7 +246,8 @@ func (w *Writer) send(p piece) {
 			w.owner.WriteFailed(p.err)
 			return
 		}
-		if w.sending = !w.empty(); !w.sending {
+		w.sending = !w.empty()
+		if !w.sending {
 			w.mu.Unlock()
 			return
 		}
@@ -258,7 +260,8 @@ func (w *Writer) send(p piece) {
 // finish waits for the socket 64 KiB at a time, so that a slow link is told from a stuck one.
 func (w *Writer) finish(p *piece) {
 	for socket := w.conn.socket.Conn; p.err == nil && p.written < len(p.sealed); {
-		if p.err = socket.SetWriteDeadline(time.Now().Add(w.stall)); p.err == nil {
+		p.err = socket.SetWriteDeadline(time.Now().Add(w.stall))
+		if p.err == nil {
 			var n int
 			n, p.err = socket.Write(p.sealed[p.written:min(len(p.sealed), p.written+largeRead)])
 			p.written += n

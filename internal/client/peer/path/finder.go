@@ -116,7 +116,8 @@ func (f *Finder) SetAddresses(now time.Time, own []netip.AddrPort) {
 	if slices.Equal(own, f.own) {
 		return
 	}
-	if f.own = own; f.current == Relay {
+	f.own = own
+	if f.current == Relay {
 		f.invites.Reset(now, 0)
 	} else {
 		f.invite(now)

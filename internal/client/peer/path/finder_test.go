@@ -65,10 +65,12 @@ func TestOnlyAFreshProbeWithTheKeyIsAnswered(t *testing.T) {
 func TestAnAddressIsProvedOnlyByItsChallenge(t *testing.T) {
 	f := newFinder()
 	questions := direct(f, Relay, invitation(public.String()))
-	if direct(f, public, seal(peerKey, ID{}, &peerpb.PeerProbe{Challenge: 1})); f.Current() != Relay {
+	direct(f, public, seal(peerKey, ID{}, &peerpb.PeerProbe{Challenge: 1}))
+	if f.Current() != Relay {
 		t.Fatal("a guess proved the address")
 	}
-	if direct(f, public, answer(questions[0])); f.Current() != public {
+	direct(f, public, answer(questions[0]))
+	if f.Current() != public {
 		t.Fatal("the answer did not prove the address")
 	}
 }

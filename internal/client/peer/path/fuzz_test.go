@@ -19,7 +19,8 @@ func FuzzProbe(f *testing.F) {
 		sent := slices.Concat(direct(finder, from, body), direct(finder, from, append(signed, mac(peerKey, signed)...)))
 		asked := make(map[netip.AddrPort]bool)
 		for _, p := range sent {
-			if asked[p.To] = true; p.To.Addr().IsMulticast() || p.To.Addr().IsUnspecified() || p.To.Port() == 0 {
+			asked[p.To] = true
+			if p.To.Addr().IsMulticast() || p.To.Addr().IsUnspecified() || p.To.Port() == 0 {
 				t.Errorf("it sends to %v", p.To)
 			}
 		}

@@ -78,7 +78,8 @@ func (p *Parser) cut(delimiter byte) (_ []byte, whole bool) {
 // take returns the first n bytes, and drops the one after them.
 func (p *Parser) take(n int) []byte {
 	taken := p.data[:n:n]
-	if p.data, p.scanned = p.data[n+1:], 0; len(p.data) == 0 {
+	p.data, p.scanned = p.data[n+1:], 0
+	if len(p.data) == 0 {
 		p.data = nil
 	}
 	return taken
@@ -135,7 +136,8 @@ func (v Version) unescape(s string) (_ string, ok bool) {
 	var b strings.Builder
 	for {
 		before, after, escaped := strings.Cut(s, `\`)
-		if b.WriteString(before); !escaped {
+		b.WriteString(before)
+		if !escaped {
 			return b.String(), true
 		}
 		i := strings.Index(`\ncr`, after[:min(len(after), 1)])

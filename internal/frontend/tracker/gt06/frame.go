@@ -77,7 +77,8 @@ func extent(data []byte) (start, n int) {
 	if data[0] == longMark {
 		start, length = 4, int(be.Uint16(data[2:]))
 	}
-	switch n = start + length + len(trailer); {
+	n = start + length + len(trailer)
+	switch {
 	case length < overhead || n > maxFrame:
 		return 0, -1
 	case n > len(data):

@@ -55,7 +55,8 @@ func TestNothingPassesBeforeLogin(t *testing.T) {
 	c := protocoltest.Open(t, Protocol())
 	c.Refused = "123456789012345"
 	c.Want(c.Read(slices.Concat(heartbeat, short(typePosition, gps), short(typeLogin, "01"), unhex(login))), "")
-	if c.WantFaults(device.Stranger, device.Stranger, device.Malformed); !errors.Is(c.Err, device.ErrRefused) {
+	c.WantFaults(device.Stranger, device.Stranger, device.Malformed)
+	if !errors.Is(c.Err, device.ErrRefused) {
 		t.Errorf("a refused login gives %v", c.Err)
 	}
 }
@@ -124,7 +125,8 @@ func TestPositionQuirks(t *testing.T) {
 	c.Want(c.Read(short(typeAlarm, "0123456789012345"+"19ff02030405"+gps[12:])), fmt.Sprintf("%x", short(typeAlarm, "")))
 	c.Full = true
 	c.Want(c.Read(short(typeAlarm, gps)), "")
-	if c.WantFaults(device.Malformed); len(c.Reports) > 0 {
+	c.WantFaults(device.Malformed)
+	if len(c.Reports) > 0 {
 		t.Errorf("reported %v", c.Reports)
 	}
 }
@@ -141,7 +143,8 @@ func TestAnswersAreMatchedByFlag(t *testing.T) {
 		c.Want(slices.Concat(f.Header, f.Body), fmt.Sprintf("80 0a %x 574845524523", flag))
 		c.Read(long(kind, fmt.Sprintf(layout, []byte("none"))))
 		c.WantFaults(device.Unasked)
-		if c.Read(long(kind, fmt.Sprintf(layout, flag))); string(o.Answer.Body) != "OK" {
+		c.Read(long(kind, fmt.Sprintf(layout, flag)))
+		if string(o.Answer.Body) != "OK" {
 			t.Errorf("%s gives %q, %v", layout, o.Answer.Body, o.Err)
 		}
 	}

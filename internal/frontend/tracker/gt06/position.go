@@ -120,7 +120,8 @@ func onPosition(d *device.Device, f device.Frame) error {
 		return device.Malformed
 	}
 	var rest []byte
-	if more.Cell, rest = parseCell(f.Body[gpsSize:]); f.Header[0] == typeNewPosition && len(rest) >= 3 {
+	more.Cell, rest = parseCell(f.Body[gpsSize:])
+	if f.Header[0] == typeNewPosition && len(rest) >= 3 {
 		more.Ignition, more.Reason, more.Stored = new(rest[0] != 0), new(int(rest[1])), rest[2] == 1
 		if len(rest) >= 7 {
 			more.Mileage = new(be.Uint32(rest[3:]))
@@ -140,7 +141,8 @@ func onAlarm(d *device.Device, f device.Frame) error {
 	if len(rest) >= 8 {
 		more.Cell, rest = parseCell(rest)
 	}
-	if more.health = parseHealth(rest); more.health != nil {
+	more.health = parseHealth(rest)
+	if more.health != nil {
 		sessionOf(d).health = more.health
 		p.Alarm, more.Ignition = more.Alarm, &more.health.Ignition
 	}

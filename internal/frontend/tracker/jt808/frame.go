@@ -162,7 +162,8 @@ func (s *sender) encode(a address, id uint16, body []byte) (frames []byte, seria
 		}
 		serial = s.next
 		s.next++
-		if b = be.AppendUint16(append(b, a...), serial); count > 1 {
+		b = be.AppendUint16(append(b, a...), serial)
+		if count > 1 {
 			b = be.AppendUint16(be.AppendUint16(b, uint16(count)), uint16(number))
 		}
 		frames = appendFrame(frames, append(b, part...))

@@ -185,7 +185,8 @@ func onAuthenticate(d *device.Device, f device.Frame) error {
 	if d.Check(a.String()) != nil || subtle.ConstantTimeCompare(given, code(d, a)) != 1 || d.Login(a.String()) != nil {
 		return reject(d, f, failure, device.Stranger)
 	}
-	if s.address = a; len(rest) >= 15 {
+	s.address = a
+	if len(rest) >= 15 {
 		i := s.identityOf(a)
 		i.IMEI, i.Software = fromGBK(rest[:15]), fromGBK(rest[15:])
 	}

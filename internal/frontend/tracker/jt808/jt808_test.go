@@ -241,7 +241,8 @@ func TestTrackIsAChain(t *testing.T) {
 	}
 
 	_, o = c.Command(track, 0)
-	if c.Want(c.Read(message(phone, idAnswer, 5, "0003 8103 03")), ""); o.Err == nil || !strings.Contains(o.Err.Error(), "unsupported") {
+	c.Want(c.Read(message(phone, idAnswer, 5, "0003 8103 03")), "")
+	if o.Err == nil || !strings.Contains(o.Err.Error(), "unsupported") {
 		t.Errorf("after a refusal: %+v", o)
 	}
 }
@@ -258,7 +259,8 @@ func FuzzStream(f *testing.F) {
 		c.Read(noise)
 		c.Read(raw(fmt.Sprintf("%04x %04x %s 0001 %x", id, flags&^maxBody|uint16(length)&maxBody, phone, body)))
 		answers := summary(c.Read(unhex(heartbeat)))
-		if c.Wait(2 * time.Minute); c.Err != nil || c.ID == phone && !bytes.HasSuffix(answers, unhex("8001 0007 0002 00")) {
+		c.Wait(2 * time.Minute)
+		if c.Err != nil || c.ID == phone && !bytes.HasSuffix(answers, unhex("8001 0007 0002 00")) {
 			t.Errorf("the heartbeat got %x, %v", answers, c.Err)
 		}
 	})
@@ -270,7 +272,8 @@ func FuzzCommands(f *testing.F) {
 		for _, kind := range []string{"text", "parameters", "track"} {
 			c := online(t, phone)
 			written, o := c.Command(device.Message{Type: kind, Body: body}, 0)
-			if c.Wait(time.Hour); c.Err != nil || o.Ends != 1 || (written != nil) != errors.Is(o.Err, device.ErrNoAnswer) {
+			c.Wait(time.Hour)
+			if c.Err != nil || o.Ends != 1 || (written != nil) != errors.Is(o.Err, device.ErrNoAnswer) {
 				t.Errorf("%s wrote %x, and ended as %+v, %v", kind, written, o, c.Err)
 			}
 		}

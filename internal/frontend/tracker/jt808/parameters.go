@@ -34,7 +34,8 @@ var parameterIDs = map[string]uint32{
 func encodeParameters(object []byte, is2019 bool) ([]byte, error) {
 	var given map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(object))
-	if decoder.UseNumber(); decoder.Decode(&given) != nil || decoder.More() || len(given) == 0 || len(given) > 250 {
+	decoder.UseNumber()
+	if decoder.Decode(&given) != nil || decoder.More() || len(given) == 0 || len(given) > 250 {
 		return nil, errors.New(`give 1 to 250 parameters as a JSON object, such as {"interval": 10, "0x0055": 90}`)
 	}
 	values := make(map[uint32][]byte)

@@ -43,7 +43,8 @@ func assemble(d *device.Device, f *device.Frame) error {
 		f.Serial, f.Body = int(a.first), slices.Concat(a.pieces...)
 		return nil
 	}
-	if d.Write(answer(d, *f, success)); number == count {
+	d.Write(answer(d, *f, success))
+	if number == count {
 		a.ask(d)
 	}
 	return device.ErrHandled
@@ -69,7 +70,8 @@ func (s *session) assemblyFor(d *device.Device, h header) *assembly {
 		s.drop(d, s.assemblies[0])
 	}
 	a := &assembly{address: address(h.phone()), id: h.id(), first: first, pieces: make([][]byte, count)}
-	if s.assemblies = append(s.assemblies, a); !s.watching {
+	s.assemblies = append(s.assemblies, a)
+	if !s.watching {
 		s.watch(d)
 	}
 	return a
@@ -84,7 +86,8 @@ func (s *session) drop(d *device.Device, a *assembly) {
 
 // watch looks at the assemblies now and then, for as long as there are any.
 func (s *session) watch(d *device.Device) {
-	if s.watching = len(s.assemblies) > 0; !s.watching {
+	s.watching = len(s.assemblies) > 0
+	if !s.watching {
 		return
 	}
 	d.After(piecePatience, func() {

@@ -49,7 +49,8 @@ func (t *Terminal) Take(f device.Frame, at device.Position) (answer []byte, onli
 		if len(b) < 3 || b[2] != success {
 			return nil, false, device.ErrRefused
 		}
-		if b = b[3:]; t.address.is2019() {
+		b = b[3:]
+		if t.address.is2019() {
 			b = append(append([]byte{byte(len(b))}, b...), make([]byte, 15+20)...)
 		}
 		return t.frame(idAuthenticate, b), false, nil

@@ -63,7 +63,8 @@ func TestTableBehavesLikeAMapWithExpiryAndALimit(t *testing.T) {
 func TestFullTableAndStrayByteAreCounted(t *testing.T) {
 	c := protocoltest.Open(t, Protocol(1))
 	c.Read(slices.Concat(frame(1, "a", 1, 0), frame(1, "b", 1, 0), []byte{4}))
-	if c.WantFaults(Full, device.Malformed); c.Err == nil {
+	c.WantFaults(Full, device.Malformed)
+	if c.Err == nil {
 		t.Error("a stream that is out of step must be closed")
 	}
 }
