@@ -97,9 +97,9 @@ func TestRoomEndsAtHalfOfAnAccountsLimit(t *testing.T) {
 			settings.Lease = 500 * time.Millisecond
 			node := natsrig.Join(t, settings)
 			rig.Must(node.JetStream.Publish(rig.Context(t), node.LogSubject(0), make([]byte, 300<<10)))
-			rig.Eventually(t, "there is no room", func() bool { return node.Room() != nil })
+			rig.Eventually(t, "there is no room", func() bool { return node.CheckSpace() != nil })
 			rig.Check(t, rig.Must(node.JetStream.Stream(rig.Context(t), node.Stream(0))).Purge(rig.Context(t)))
-			rig.Eventually(t, "there is room again", func() bool { return node.Room() == nil })
+			rig.Eventually(t, "there is room again", func() bool { return node.CheckSpace() == nil })
 		})
 	}
 }

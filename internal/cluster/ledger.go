@@ -22,7 +22,7 @@ type ledger struct {
 }
 
 // Ledger returns the cluster's revocations.
-func (n *Node) Ledger(ctx context.Context) (revocation.Ledger, error) {
+func (n *Node) Ledger(ctx context.Context) (revocation.Store, error) {
 	l := &ledger{node: n}
 	config := jetstream.StreamConfig{
 		Name: n.Name + "_revoked", Subjects: []string{l.subject()}, Description: "Revocations of a Mooring cluster",
@@ -47,7 +47,7 @@ func (l *ledger) Record(ctx context.Context, revocations ...*wire.Revocation) er
 	})
 }
 
-func (l *ledger) CatchUp(ctx context.Context, list *revocation.List) error {
+func (l *ledger) Load(ctx context.Context, list *revocation.List) error {
 	var last uint64
 	err := l.insist(ctx, func(ctx context.Context) error {
 		info, err := l.stream.Info(ctx)

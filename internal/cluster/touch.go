@@ -71,7 +71,7 @@ func (n *Node) Ready() error {
 
 // Room says why no new message should be kept, if so. A full JetStream takes no
 // acknowledgement either, and compaction needs room for a copy, so half is the limit.
-func (n *Node) Room() error {
+func (n *Node) CheckSpace() error {
 	if full := n.full.Load(); full != nil {
 		return *full
 	}

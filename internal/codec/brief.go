@@ -9,12 +9,12 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Brief is a view of the Content fields that most messages have alone. Like Live, it allocates nothing.
-type Brief struct {
-	Type string
-	Body []byte
-	Kind wire.BodyKind
-	More []byte // further encoded fields for Append
+// Content is a view of the Content fields that most messages have alone. Like Live, it allocates nothing.
+type Content struct {
+	Type  string
+	Body  []byte
+	Kind  wire.BodyKind
+	Extra []byte // further encoded fields for Append
 }
 
 // The field numbers of Content.
@@ -26,21 +26,21 @@ const (
 )
 
 // Size returns how much Append adds.
-func (c *Brief) Size() int {
-	return sizeBytes(len(c.Type)) + sizeBytes(len(c.Body)) + sizeNumber(uint64(c.Kind)) + len(c.More)
+func (c *Content) Size() int {
+	return sizeBytes(len(c.Type)) + sizeBytes(len(c.Body)) + sizeNumber(uint64(c.Kind)) + len(c.Extra)
 }
 
 // Append appends c as an encoded Content.
-func (c *Brief) Append(b []byte) []byte {
+func (c *Content) Append(b []byte) []byte {
 	b = appendBytes(appendBytes(b, fieldType, c.Type), fieldBody, c.Body)
-	return append(appendNumber(b, fieldBodyKind, uint64(c.Kind)), c.More...)
+	return append(appendNumber(b, fieldBodyKind, uint64(c.Kind)), c.Extra...)
 }
 
 // Parse points c at an encoded Content, and reports whether that is a small one
 // with no other fields. If not, unmarshal it. A Type that stays the same is reused.
-func (c *Brief) Parse(b []byte) bool {
+func (c *Content) Parse(b []byte) bool {
 	last := c.Type
-	*c = Brief{}
+	*c = Content{}
 	if field, value, n := protofield.Short(b); field == fieldType {
 		b, c.Type = b[n:], last
 		if string(value) != last {

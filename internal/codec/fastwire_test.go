@@ -17,7 +17,7 @@ func FuzzLiveAgreesWithProtobuf(f *testing.F) {
 	})
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		var m Live
+		var m Envelope
 		err := m.Parse(encoded)
 		var e wire.Envelope
 		if proto.Unmarshal(encoded, &e) != nil || e.Failure != nil { // protobuf would merge repeated failures
@@ -39,7 +39,7 @@ func FuzzBriefAgreesWithProtobuf(f *testing.F) {
 	}
 	f.Add([]byte("\x0a\x01\xff"))
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		c := Brief{Type: "t"}
+		c := Content{Type: "t"}
 		if !c.Parse(encoded) {
 			return
 		}
@@ -53,7 +53,7 @@ func FuzzBriefAgreesWithProtobuf(f *testing.F) {
 }
 
 func TestARunIsWrittenAsItsFramesWouldBe(t *testing.T) {
-	m, contents := Live{From: []byte("cam"), Subscription: 7}, [][]byte{nil, nil, []byte("a"), []byte("b"), make([]byte, 300), []byte("c")}
+	m, contents := Envelope{From: []byte("cam"), Subscription: 7}, [][]byte{nil, nil, []byte("a"), []byte("b"), make([]byte, 300), []byte("c")}
 	var want []byte
 	for _, m.Content = range contents {
 		want = m.Append(want, wire.KindNotify)
@@ -64,10 +64,10 @@ func TestARunIsWrittenAsItsFramesWouldBe(t *testing.T) {
 }
 
 func TestForwardingAllocatesNothing(t *testing.T) {
-	in := (&Live{To: []byte("cam"), Content: make([]byte, 128)}).Append(nil, wire.KindNotify)
+	in := (&Envelope{To: []byte("cam"), Content: make([]byte, 128)}).Append(nil, wire.KindNotify)
 	out, s := make([]byte, 0, 256), wire.Splitter{Limit: 256}
 	forward := func(kind wire.Kind, payload []byte) error {
-		var m Live
+		var m Envelope
 		err := m.Parse(payload)
 		out = m.Append(out[:0], kind)
 		return err

@@ -9,14 +9,14 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Live is a view of the Envelope fields that a message on its way needs. It
+// Envelope is a view of the Envelope fields that a message on its way needs. It
 // points into the frame and allocates nothing, so forwarding costs one copy.
-type Live struct {
+type Envelope struct {
 	To, From                            []byte
 	ID, Subscription, Previous, Timeout uint64
 	Failure, Content                    []byte // encoded
-	More                                []byte // further encoded fields for Append; Parse never sets it
-	Kept                                bool   // Parse has met the headers of a kept message; unmarshal it to have those
+	Extra                               []byte // further encoded fields for Append; Parse never sets it
+	Persistent                          bool   // Parse has met the headers of a kept message; unmarshal it to have those
 }
 
 // The field numbers of Envelope.
@@ -35,8 +35,8 @@ const (
 var errEnvelope = fmt.Errorf("%w: not a valid Envelope", wire.ErrMalformed)
 
 // Parse points m at the fields of an encoded Envelope.
-func (m *Live) Parse(b []byte) error {
-	*m = Live{}
+func (m *Envelope) Parse(b []byte) error {
+	*m = Envelope{}
 	for len(b) > 0 {
 		if field, value, n := protofield.Short(b); n > 0 {
 			m.setBytes(field, value)
@@ -68,7 +68,7 @@ func (m *Live) Parse(b []byte) error {
 	return nil
 }
 
-func (m *Live) setBytes(field protowire.Number, v []byte) {
+func (m *Envelope) setBytes(field protowire.Number, v []byte) {
 	switch field {
 	case fieldTo:
 		m.To = v
@@ -77,13 +77,13 @@ func (m *Live) setBytes(field protowire.Number, v []byte) {
 	case fieldFailure:
 		m.Failure = v
 	case fieldMessageID:
-		m.Kept = true
+		m.Persistent = true
 	case fieldContent:
 		m.Content = v
 	}
 }
 
-func (m *Live) setNumber(field protowire.Number, v uint64) {
+func (m *Envelope) setNumber(field protowire.Number, v uint64) {
 	switch field {
 	case fieldID:
 		m.ID = v
@@ -97,15 +97,15 @@ func (m *Live) setNumber(field protowire.Number, v uint64) {
 }
 
 // Append appends m as a whole frame.
-func (m *Live) Append(b []byte, kind wire.Kind) []byte {
+func (m *Envelope) Append(b []byte, kind wire.Kind) []byte {
 	return append(m.AppendHead(b, kind, len(m.Content)), m.Content...)
 }
 
 // AppendHead appends all of a frame but its content, which has the given size.
-func (m *Live) AppendHead(b []byte, kind wire.Kind, content int) []byte {
+func (m *Envelope) AppendHead(b []byte, kind wire.Kind, content int) []byte {
 	b = wire.AppendHeader(b, kind, sizeBytes(len(m.To))+sizeBytes(len(m.From))+
 		sizeNumber(m.ID)+sizeNumber(m.Subscription)+sizeNumber(m.Previous)+sizeNumber(m.Timeout)+
-		sizeBytes(len(m.Failure))+len(m.More)+sizeBytes(content))
+		sizeBytes(len(m.Failure))+len(m.Extra)+sizeBytes(content))
 	b = appendBytes(b, fieldTo, m.To)
 	b = appendBytes(b, fieldFrom, m.From)
 	b = appendNumber(b, fieldID, m.ID)
@@ -113,14 +113,14 @@ func (m *Live) AppendHead(b []byte, kind wire.Kind, content int) []byte {
 	b = appendNumber(b, fieldPrevious, m.Previous)
 	b = appendNumber(b, fieldTimeout, m.Timeout)
 	b = appendBytes(b, fieldFailure, m.Failure)
-	return appendLength(append(b, m.More...), fieldContent, content)
+	return appendLength(append(b, m.Extra...), fieldContent, content)
 }
 
 // Overhead returns about how much a frame like m takes beside its content.
-func (m *Live) Overhead() int { return len(m.To) + len(m.From) + len(m.More) + 16 }
+func (m *Envelope) Overhead() int { return len(m.To) + len(m.From) + len(m.Extra) + 16 }
 
 // AppendEach appends a frame like m for each of the contents.
-func (m *Live) AppendEach(b []byte, kind wire.Kind, contents [][]byte) []byte {
+func (m *Envelope) AppendEach(b []byte, kind wire.Kind, contents [][]byte) []byte {
 	var head []byte // serves for as long as the size stays
 	for i, content := range contents {
 		if start := len(b); i == 0 || len(content) != len(contents[i-1]) {

@@ -158,7 +158,7 @@ func (d *delivery) answer(content []byte, failure *wire.Failure) {
 	if !d.settled {
 		d.settled = true
 		encoded, _ := proto.Marshal(failure) // Fail makes only what encodes
-		d.link.queueLive(wire.KindReply, &codec.Live{ID: d.id, Content: content, Failure: encoded})
+		d.link.queueLive(wire.KindReply, &codec.Envelope{ID: d.id, Content: content, Failure: encoded})
 		d.link.flush(d.sub != nil && d.sub.agent.asked.count == 1)
 	}
 }

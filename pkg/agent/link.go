@@ -38,7 +38,7 @@ type link struct {
 	conn    *stream.Conn
 	out     *stream.Writer
 	welcome *wire.Welcome
-	ending  await.Bell // asks keepAlive to end the link after linger
+	ending  await.Signal // asks keepAlive to end the link after linger
 
 	spread time.Duration // over which the gateway, on closing, asked its Agents to return
 	run    run           // the Reactor's own
@@ -79,7 +79,7 @@ func (a *Agent) dial(address string) (*link, error) {
 		return nil, fmt.Errorf("gateway %s: %w", address, err)
 	}
 	l := &link{
-		address: address, socket: socket, conn: a.secure(socket), ending: await.NewBell(),
+		address: address, socket: socket, conn: a.secure(socket), ending: await.NewSignal(),
 		flows: make(map[string]*flow), requests: make(map[uint64]chan outcome),
 	}
 	ctx, cancel := context.WithTimeout(a.ctx, registerTimeout)
@@ -197,7 +197,7 @@ func (l *link) keepAlive(ctx context.Context, every time.Duration) {
 func (l *link) hangUp(why *wire.Failure) {
 	l.send(wire.KindClose, &wire.Close{Failure: why})
 	l.out.Close()
-	l.ending.Ring()
+	l.ending.Notify()
 }
 
 // localAddr returns the zero address for a connection from Config.Dial that is not TCP.
@@ -207,17 +207,17 @@ func (l *link) localAddr() netip.Addr {
 }
 
 // WriteFailed is the Sender's last word.
-func (l *link) WriteFailed(error) { l.ending.Ring() }
+func (l *link) WriteFailed(error) { l.ending.Notify() }
 
 func (l *link) send(kind wire.Kind, payload proto.Message) {
 	l.write(func(b []byte) []byte { return wire.AppendFrame(b, kind, payload) })
 }
 
-func (l *link) sendLive(kind wire.Kind, m *codec.Live) {
+func (l *link) sendLive(kind wire.Kind, m *codec.Envelope) {
 	l.out.Send(len(m.Content), func(b []byte) []byte { return m.Append(b, kind) })
 }
 
-func (l *link) queueLive(kind wire.Kind, m *codec.Live) {
+func (l *link) queueLive(kind wire.Kind, m *codec.Envelope) {
 	l.out.AppendSized(len(m.Content), func(b []byte) []byte { return m.Append(b, kind) })
 }
 

@@ -45,7 +45,7 @@ type Message struct {
 
 // encode returns m as wire.Content.
 func (m *Message) encode() ([]byte, error) {
-	var c codec.Brief
+	var c codec.Content
 	if err := m.view(&c); err != nil {
 		return nil, err
 	}
@@ -53,20 +53,20 @@ func (m *Message) encode() ([]byte, error) {
 }
 
 // view points an empty c at m, ready to be encoded. A nil Message is an empty one.
-func (m *Message) view(c *codec.Brief) (err error) {
+func (m *Message) view(c *codec.Content) (err error) {
 	if m == nil {
 		return nil
 	}
 	c.Type, c.Body, c.Kind = m.Type, m.Body, wire.BodyKind(m.Kind)
 	if len(m.Properties) > 0 || m.CorrelationID != "" || m.ReplyTo != "" || m.Priority != nil || m.TTL != 0 || m.Delay != 0 || m.Transient {
-		if c.More, err = m.encodeHeaders(); err != nil {
+		if c.Extra, err = m.encodeHeaders(); err != nil {
 			return err
 		}
 	}
 	if !utf8.ValidString(m.Type) {
 		return errNotUTF8
 	}
-	if headers := len(c.Type) + len(c.More) + 24; headers > wire.MaxHeaders { // with room for tags and lengths
+	if headers := len(c.Type) + len(c.Extra) + 24; headers > wire.MaxHeaders { // with room for tags and lengths
 		return fmt.Errorf("%w: %d bytes of headers and properties, limit %d; move some into the body", ErrTooLarge, headers, wire.MaxHeaders)
 	}
 	return nil
@@ -129,7 +129,7 @@ func decode(e *wire.Envelope) (*Message, error) {
 // A decoder reads the contents that one sender has for one destination.
 type decoder struct {
 	from, to string
-	last     codec.Brief
+	last     codec.Content
 	spare    *Message // if set, it serves for each, with a Body that points into the content
 }
 

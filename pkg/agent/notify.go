@@ -36,7 +36,7 @@ func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	if err := a.checkReplyTo(m); err != nil {
 		return err
 	}
-	var content codec.Brief
+	var content codec.Content
 	if err := m.view(&content); err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	size := content.Size()
 	f.spent += wire.LiveCost(size)
 	if f.head == nil || size != f.size {
-		f.head, f.size = (&codec.Live{To: []byte(to)}).AppendHead(f.head[:0], wire.KindNotify, size), size
+		f.head, f.size = (&codec.Envelope{To: []byte(to)}).AppendHead(f.head[:0], wire.KindNotify, size), size
 	}
 	a.link.out.Send(size, func(b []byte) []byte { return content.Append(append(b, f.head...)) })
 	return nil

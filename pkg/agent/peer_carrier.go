@@ -58,7 +58,7 @@ func (p *peers) onDatagram(b []byte, from netip.AddrPort) {
 }
 
 func (p *peers) onRelay(payload []byte) error {
-	var m codec.Live
+	var m codec.Envelope
 	err := m.Parse(payload)
 	if host := p.host.Load(); host != nil && err == nil {
 		(*host).Relayed(string(m.From), m.Content)
@@ -107,7 +107,7 @@ func (c carrier) Relay(to string, content []byte) {
 	l := c.link
 	c.mu.Unlock()
 	if l != nil && l.out.Queued() < maxRelayQueue {
-		l.sendLive(wire.KindRelay, &codec.Live{To: []byte(to), Content: content})
+		l.sendLive(wire.KindRelay, &codec.Envelope{To: []byte(to), Content: content})
 	}
 }
 

@@ -45,16 +45,16 @@ func (a *Agent) react(l *link, kind wire.Kind, payload []byte) error {
 }
 
 func (a *Agent) onEnvelope(l *link, kind wire.Kind, payload []byte) error {
-	var in codec.Live
+	var in codec.Envelope
 	if err := in.Parse(payload); err != nil {
 		return err
 	}
-	if kind == wire.KindNotify && !in.Kept {
+	if kind == wire.KindNotify && !in.Persistent {
 		a.extendRun(l, &in)
 		return nil
 	}
 	a.endRun(l)
-	if !in.Kept && in.Failure == nil {
+	if !in.Persistent && in.Failure == nil {
 		a.onMessage(l, kind, &wire.Envelope{
 			To: string(in.To), From: string(in.From), Id: in.ID, Subscription: in.Subscription, Timeout: in.Timeout, Content: in.Content,
 		})

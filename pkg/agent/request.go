@@ -56,7 +56,7 @@ func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, e
 	}
 	id, result := a.nextID(), make(chan outcome, 1)
 	l.requests[id] = result
-	l.queueLive(wire.KindRequest, &codec.Live{To: []byte(to), ID: id, Timeout: millis(max(time.Until(deadline), 1)), Content: content})
+	l.queueLive(wire.KindRequest, &codec.Envelope{To: []byte(to), ID: id, Timeout: millis(max(time.Until(deadline), 1)), Content: content})
 	alone := len(l.requests) == 1
 	a.mu.Unlock()
 	l.flush(alone)

@@ -20,7 +20,7 @@ type run struct {
 	size         int
 }
 
-func (a *Agent) extendRun(l *link, in *codec.Live) {
+func (a *Agent) extendRun(l *link, in *codec.Envelope) {
 	r := &l.run
 	if len(r.contents) == 0 || in.Subscription != r.subscription || !bytes.Equal(in.From, r.from) || !bytes.Equal(in.To, r.to) {
 		a.endRun(l)
@@ -89,7 +89,7 @@ func (b *bundle) handleNext(ctx context.Context) (done bool) {
 		return false
 	}
 	stream.GiveBack(b.buf)
-	b.buf, b.last = nil, codec.Brief{}
+	b.buf, b.last = nil, codec.Content{}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	s.live.used -= b.owed

@@ -39,7 +39,7 @@ func (a *Agent) send(ctx context.Context, to string, m *Message) (*Receipt, erro
 		Receipt: Receipt{id: wire.MessageID(a.instance, id)},
 		chain:   to, cost: wire.LiveCost(len(content)), body: m.bodySize(),
 		encode: func(b []byte, previous uint64) []byte {
-			return (&codec.Live{To: []byte(to), ID: id, Previous: previous, Content: content}).Append(b, wire.KindKept)
+			return (&codec.Envelope{To: []byte(to), ID: id, Previous: previous, Content: content}).Append(b, wire.KindKept)
 		},
 	}), nil
 }

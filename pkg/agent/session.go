@@ -71,7 +71,7 @@ func (a *Agent) onSessionChange(session Session) {
 	case a.path.blocked && !before.blocked:
 		l.send(wire.KindBlocked, &wire.Blocked{})
 	case a.path.local != before.local && l.localAddr() == before.local:
-		l.ending.Ring() // this host has a new address, and the link would take three pings to notice
+		l.ending.Notify() // this host has a new address, and the link would take three pings to notice
 	case a.path.public != before.public:
 		l.send(wire.KindPing, &wire.Ping{}) // if the NAT has forgotten the link too, this draws a reset
 	}

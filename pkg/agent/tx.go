@@ -18,7 +18,7 @@ import (
 // If Send or Ack fails, so will Commit: half a transaction is never committed.
 type Tx struct {
 	agent      *Agent
-	sends      []codec.Live
+	sends      []codec.Envelope
 	acks       []*delivery
 	cost, body int
 	err        error // of the first step that failed
@@ -40,7 +40,7 @@ func (tx *Tx) Send(to string, m *Message) (err error) {
 	if err := tx.room(wire.LiveCost(len(content))); err != nil {
 		return err
 	}
-	tx.sends = append(tx.sends, codec.Live{To: []byte(to), Content: content})
+	tx.sends = append(tx.sends, codec.Envelope{To: []byte(to), Content: content})
 	tx.cost += wire.LiveCost(len(content))
 	tx.body = max(tx.body, m.bodySize())
 	return nil

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/mesh"
 	"github.com/mooring/mooring/internal/cluster/partition"
-	"github.com/mooring/mooring/internal/gateway"
 )
 
 // natsPatience is how long a gateway waits for NATS servers that start along with it.

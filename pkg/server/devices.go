@@ -3,8 +3,8 @@ package server
 import (
 	"errors"
 
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/frontend/tracker"
-	"github.com/mooring/mooring/internal/gateway"
 )
 
 // AllowDevices gives the running listeners new Allow and Networks lists, and closes

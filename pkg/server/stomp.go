@@ -4,8 +4,8 @@ import (
 	"crypto/tls"
 	"fmt"
 
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/frontend/stomp"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/transport/certificate"
 	"github.com/mooring/mooring/internal/transport/socket"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/broker/store"
-	"github.com/mooring/mooring/internal/gateway"
 )
 
 // A supervisedStore is the embedded store, or that of a cluster's working copies.

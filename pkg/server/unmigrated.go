@@ -49,7 +49,7 @@ func readRevocations(dir string) ([]*wire.Revocation, error) {
 		return nil, err
 	}
 	var list revocation.List
-	err = queue.Ledger{Store: embedded}.CatchUp(context.Background(), &list)
+	err = queue.RevocationStore{Store: embedded}.Load(context.Background(), &list)
 	var all []*wire.Revocation
 	for page := list.Page(nil); len(page.Revocations) > 0; page = list.Page(page.Next) {
 		all = append(all, page.Revocations...)
@@ -67,7 +67,7 @@ func (s *Server) importRevocations(ctx context.Context, node *cluster.Node, revo
 		return err
 	}
 	var known revocation.List
-	if err := ledger.CatchUp(ctx, &known); err != nil {
+	if err := ledger.Load(ctx, &known); err != nil {
 		return err
 	}
 	var missing []*wire.Revocation

@@ -12,9 +12,9 @@ import (
 
 	"github.com/mooring/mooring/internal/app/config"
 	"github.com/mooring/mooring/internal/app/endpoint"
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/edge/balancer"
 	"github.com/mooring/mooring/internal/edge/login"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 

@@ -124,7 +124,7 @@ func kindsInLogs(t *testing.T, r release) (kinds []string) {
 	node, scratch := natsrig.Join(t, s.settings.Cluster), s.scratch()
 	for number := range node.Partitions {
 		log := journal.Open(node, number, scratch.Section())
-		rig.Check(t, log.CatchUp(s.ctx))
+		rig.Check(t, log.Load(s.ctx))
 		rig.Check(t, log.Scan(nil, nil, func(key, _ []byte) bool {
 			kinds = append(kinds, string(key[:1]))
 			return true

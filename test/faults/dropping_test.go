@@ -16,7 +16,7 @@ func TestTheCheckerCatchesAGatewayThatDropsSends(t *testing.T) {
 		t.Skip("takes minutes, and shows only that the fault run can fail; set MOORING_DROPPING=1")
 	}
 	changes := newOverlay(t)
-	changes.replace("internal/gateway/kept.go", "l.g.metrics.busy.Inc()", "l.g.metrics.busy.Inc(); if true { return nil }")
+	changes.replace("internal/broker/kept.go", "l.g.metrics.busy.Inc()", "l.g.metrics.busy.Inc(); if true { return nil }")
 	changes.replace("internal/broker/queue/marks.go", "return false, errOvertaken", "return true, nil")
 	changes.replace("internal/broker/queue/marks.go", "return false, errGap", "return false, nil")
 	s := newSite(t, setup{changes: changes, settings: scaledLimits})

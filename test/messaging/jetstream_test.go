@@ -7,11 +7,11 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/mesh"
 	"github.com/mooring/mooring/internal/cluster/partition"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/testkit/lab"
 	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/internal/testkit/rig"

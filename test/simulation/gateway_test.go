@@ -12,12 +12,12 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/mesh"
 	"github.com/mooring/mooring/internal/cluster/partition"
 	"github.com/mooring/mooring/internal/common/await"
-	"github.com/mooring/mooring/internal/gateway"
 )
 
 // A gatewayMachine runs one gateway process after another, as a service manager would.

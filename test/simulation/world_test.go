@@ -12,10 +12,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/cluster"
-	"github.com/mooring/mooring/internal/gateway"
 )
 
 // queueLimit is how many messages a queue holds. A consumer that stops for a while fills it.

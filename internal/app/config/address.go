@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/edge/balancer"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 

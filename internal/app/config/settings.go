@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/app/console"
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/client/loginstate"
 	"github.com/mooring/mooring/internal/cluster"
@@ -19,7 +20,6 @@ import (
 	"github.com/mooring/mooring/internal/edge/login"
 	"github.com/mooring/mooring/internal/frontend/stomp"
 	"github.com/mooring/mooring/internal/frontend/tracker"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/transport/certificate"
 )
 

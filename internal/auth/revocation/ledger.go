@@ -6,19 +6,19 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Ledger is where revocations outlive a restart.
-type Ledger interface {
+// A Store is where revocations outlive a restart.
+type Store interface {
 	// Record returns nil only once they would survive a crash. It takes up to PageSize.
 	Record(ctx context.Context, revocations ...*wire.Revocation) error
-	// CatchUp returns nil only once list has all that was recorded before the call.
+	// Load returns nil only once list has all that was recorded before the call.
 	// It is always given the same list, and its calls do not overlap.
-	CatchUp(ctx context.Context, list *List) error
+	Load(ctx context.Context, list *List) error
 }
 
 // Copy records in one ledger all that another has.
-func Copy(ctx context.Context, to, from Ledger) error {
+func Copy(ctx context.Context, to, from Store) error {
 	var list List
-	err := from.CatchUp(ctx, &list)
+	err := from.Load(ctx, &list)
 	for page := list.Page(nil); err == nil && len(page.Revocations) > 0; page = list.Page(page.Next) {
 		err = to.Record(ctx, page.Revocations...)
 	}

@@ -13,11 +13,11 @@ import (
 func TestAMessagesWayThroughAQueueAllocatesLittle(t *testing.T) {
 	inYard(t, func(y *yard) {
 		const burst, most = 256, 13
-		content := (&codec.Brief{Body: make([]byte, 128)}).Append(nil)
+		content := (&codec.Content{Body: make([]byte, 128)}).Append(nil)
 		acks, acknowledged := &wire.Settle{Subscription: 1, Outcome: wire.Outcome_OUTCOME_ACK}, 0
 		y.Leave(self, false)
-		y.Join(Joining{Client: self, Sink: func(envelope []byte) {
-			var m codec.Live
+		y.Join(ClientOptions{Client: self, Sink: func(envelope []byte) {
+			var m codec.Envelope
 			_ = m.Parse(envelope) // or its tag is wrong, and it stays
 			acks.Tags = append(acks.Tags, m.ID)
 		}})
@@ -28,7 +28,7 @@ func TestAMessagesWayThroughAQueueAllocatesLittle(t *testing.T) {
 			for range burst {
 				y.lastID++
 				m, _ := NewMessage("a", "queue:q", "id", content, time.Now())
-				y.Keep(&Batch{Client: self, Chain: "queue:q", ID: y.lastID, Messages: []*Message{m}}, func(*wire.Failure) {})
+				y.Enqueue(&Batch{Client: self, Chain: "queue:q", ID: y.lastID, Messages: []*Message{m}}, func(*wire.Failure) {})
 			}
 			close(held)
 			synctest.Wait()
@@ -71,7 +71,7 @@ func TestATurnWaitsForTheSendersJustAnsweredButNotForLong(t *testing.T) {
 			for range sends {
 				m, _ := NewMessage("a", "queue:q", "id", nil, time.Now())
 				y.lastID++
-				y.Keep(&Batch{Client: self, ID: y.lastID, Messages: []*Message{m}}, func(*wire.Failure) { answers <- struct{}{} })
+				y.Enqueue(&Batch{Client: self, ID: y.lastID, Messages: []*Message{m}}, func(*wire.Failure) { answers <- struct{}{} })
 				time.Sleep(gap)
 			}
 			for range sends {

@@ -35,8 +35,8 @@ type grace struct {
 // MinWindow is the least Joining.Window that is not 0. A link must call Drained before it has half of that unreported.
 const MinWindow = 64 << 10
 
-// Joining describes a new link.
-type Joining struct {
+// ClientOptions describes a new link.
+type ClientOptions struct {
 	Client  string // the instance name
 	Mailbox bool   // the token's name is a lasting one
 	Sole    bool   // the token allows one link, so any earlier run is over
@@ -50,7 +50,7 @@ type Joining struct {
 }
 
 // Join tells of a new link. The client's last one must have left.
-func (e *Engine) Join(j Joining) {
+func (e *Engine) Join(j ClientOptions) {
 	e.do(func() {
 		base, c := name.Base(j.Client), e.client(j.Client)
 		c.sink, c.flush = j.Sink, j.Flush

@@ -82,8 +82,8 @@ func (e *Engine) repeat(c *consumer) {
 // congested reports whether the client's link has all the unwritten deliveries that it may.
 func (c *client) congested() bool { return c.window > 0 && c.unwritten >= c.window }
 
-// Drained tells that a client's link has room again for so many bytes of deliveries.
-func (e *Engine) Drained(client string, bytes int) {
+// DeliveriesWritten tells that a client's link has room again for so many bytes of deliveries.
+func (e *Engine) DeliveriesWritten(client string, bytes int) {
 	e.do(func() {
 		if c := e.clients[client]; c != nil {
 			c.unwritten = max(c.unwritten-bytes, 0)

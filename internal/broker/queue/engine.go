@@ -184,11 +184,11 @@ func (e *Engine) nextTurn() int64 {
 // do has Run make the call. It never waits, whatever the disk does.
 func (e *Engine) do(call func()) { e.calls.Put(call) }
 
-// Backlog returns how many calls are waiting for their turn.
-func (e *Engine) Backlog() int { return e.calls.Len() }
+// WaitingCalls returns how many calls are waiting for their turn.
+func (e *Engine) WaitingCalls() int { return e.calls.Len() }
 
-// Depth returns how many unanswered calls keep the Engine busy, which is one turn's budget.
-func (e *Engine) Depth() int { return e.turnBudget() }
+// CallCapacity returns how many unanswered calls keep the Engine busy, which is one turn's budget.
+func (e *Engine) CallCapacity() int { return e.turnBudget() }
 
 // Partitions returns over how many Engines the queues are spread.
 func (e *Engine) Partitions() int { return 1 }

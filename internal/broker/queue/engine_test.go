@@ -157,7 +157,7 @@ func TestATemporaryQueueEndsWithItsOwnerAlsoAcrossARestart(t *testing.T) {
 	inYard(t, func(y *yard) {
 		const other = "b/~2"
 		temporary := name.Temporary(name.Queue, other, 1)
-		y.Join(Joining{Client: other, Sink: func([]byte) {}})
+		y.Join(ClientOptions{Client: other, Sink: func([]byte) {}})
 		y.send(temporary, nil)
 		y.stop()
 		y.open()

@@ -22,7 +22,7 @@ func everyRecord(t *testing.T) *yard {
 	y.send("topic:t", colored("blue"))
 	y.grant("queue:q", 1, "", 1)
 	y.stop()
-	if err := (Ledger{y.store}).Record(t.Context(), &wire.Revocation{Name: "thief", Time: 1}); err != nil {
+	if err := (RevocationStore{y.store}).Record(t.Context(), &wire.Revocation{Name: "thief", Time: 1}); err != nil {
 		t.Fatal(err)
 	}
 	return y
@@ -50,7 +50,7 @@ func FuzzStoredRecords(f *testing.F) {
 			delete(store.data, key)
 			store.data[string(spoil([]byte(key), keyMask))] = value[:max(len(value)-int(cut), 0)]
 
-			_ = Ledger{store}.CatchUp(t.Context(), new(revocation.List))
+			_ = RevocationStore{store}.Load(t.Context(), new(revocation.List))
 			_, _ = Split(store, func(string) int { return 0 }, 1, func(int, Write) error { return nil })
 			e, err := Open(DefaultSettings(), store, func(*Message) {}, nil)
 			if err != nil {
@@ -61,7 +61,7 @@ func FuzzStoredRecords(f *testing.F) {
 			defer running.Wait()
 			defer stop()
 			running.Go(func() { _ = e.Run(ctx) })
-			e.Join(Joining{Client: self, Mailbox: true, Sink: func([]byte) {}})
+			e.Join(ClientOptions{Client: self, Mailbox: true, Sink: func([]byte) {}})
 			for id, dest := range []string{"queue:q", name.Subscription("a", "d"), name.DeadLetters} {
 				query := Query{Queue: dest, Cursor: cursor, Done: func(*wire.QueuePage, *wire.Failure) {}}
 				e.Browse(query)

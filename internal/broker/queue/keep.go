@@ -32,8 +32,8 @@ type Batch struct {
 var ErrTakenBack = wire.Fail(wire.Code_CODE_ROLLED_BACK,
 	"a message of this transaction was taken back, as after a cut longer than queues.grace; do the work when it comes again")
 
-// Keep calls done with nil once the batch is kept, or was before.
-func (e *Engine) Keep(b *Batch, done func(*wire.Failure)) {
+// Enqueue calls done with nil once the batch is kept, or was before.
+func (e *Engine) Enqueue(b *Batch, done func(*wire.Failure)) {
 	e.do(func() {
 		failure := e.keep(b)
 		if failure != nil {
@@ -47,10 +47,10 @@ func (e *Engine) Keep(b *Batch, done func(*wire.Failure)) {
 	})
 }
 
-// Note writes a caller's own record, whose key starts with NotePrefix. If m is not
+// WriteRecord writes a caller's own record, whose key starts with NotePrefix. If m is not
 // nil it is then sent to its topic, where no full subscription can refuse it.
 // It waits only while very many notes do, and not for a store that has stalled.
-func (e *Engine) Note(note *Write, m *Message) {
+func (e *Engine) WriteRecord(note *Write, m *Message) {
 	if !e.notes.Acquire(1, func() bool { return true }) {
 		e.metrics.dropped.WithLabelValues("stalled").Inc()
 		return

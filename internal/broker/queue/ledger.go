@@ -9,11 +9,11 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Ledger is a revocation.Ledger in an embedded store, beside the Engine's records.
-type Ledger struct{ Store Store }
+// A RevocationStore is a revocation.Ledger in an embedded store, beside the Engine's records.
+type RevocationStore struct{ Store Store }
 
 // Record implements revocation.Ledger.
-func (l Ledger) Record(_ context.Context, revocations ...*wire.Revocation) error {
+func (l RevocationStore) Record(_ context.Context, revocations ...*wire.Revocation) error {
 	var writes []Write
 	for _, r := range revocations {
 		writes = append(writes, Write{Key: append(numberKey(revokedPrefix, uint64(r.Time)), r.Name...)})
@@ -21,8 +21,8 @@ func (l Ledger) Record(_ context.Context, revocations ...*wire.Revocation) error
 	return l.Store.Commit(writes, true)
 }
 
-// CatchUp implements revocation.Ledger.
-func (l Ledger) CatchUp(_ context.Context, list *revocation.List) error {
+// Load implements revocation.Ledger.
+func (l RevocationStore) Load(_ context.Context, list *revocation.List) error {
 	err := ReadAll(l.Store, revokedPrefix, func(key, _ []byte) error {
 		if len(key) <= 8 {
 			return errDamaged

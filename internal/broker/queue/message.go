@@ -56,7 +56,7 @@ func NewMessage(from, to, id string, content []byte, now time.Time) (*Message, *
 
 // unmarshalContent may leave the body pointing into encoded.
 func unmarshalContent(encoded []byte, into *wire.Content) error {
-	var brief codec.Brief
+	var brief codec.Content
 	if !brief.Parse(encoded) {
 		return proto.Unmarshal(encoded, into)
 	}
@@ -73,9 +73,9 @@ func (e *Engine) decode(kept *entry) *Message {
 	return m
 }
 
-// Finish gives m a copy of content, as part of the envelope's stored form. It spares a
+// SetContent gives m a copy of content, as part of the envelope's stored form. It spares a
 // busy sender one more copy, and the Engine the encoding. No field may change afterwards.
-func (m *Message) Finish(content []byte) {
+func (m *Message) SetContent(content []byte) {
 	const fieldContent = 15 // of wire.Envelope
 	m.Content = nil
 	b := make([]byte, 0, proto.Size(m.Envelope)+1+protowire.SizeBytes(len(content)))

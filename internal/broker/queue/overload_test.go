@@ -153,7 +153,7 @@ func TestForgottenSubscriptionsTogetherLeaveRoomForOthers(t *testing.T) {
 		y := newYard(t, settings)
 		for n := range 4 {
 			owner := fmt.Sprintf("owner%d/~1", n)
-			y.Join(Joining{Client: owner, Sink: func([]byte) {}})
+			y.Join(ClientOptions{Client: owner, Sink: func([]byte) {}})
 			y.Subscribe(owner, &wire.Subscribe{Id: 1, To: name.Positions, Durable: "d"}, nil, func(*wire.Answer) {})
 		}
 		for range 1000 {
@@ -280,7 +280,7 @@ func TestRepeatsAndNewMessagesWaitForRoomOnTheLink(t *testing.T) {
 				y.Fatalf("%d deliveries in one window", len(delivered))
 			}
 			got = append(got, delivered[0].MessageId, delivered[1].MessageId)
-			y.Drained(self, 2*MinWindow)
+			y.DeliveriesWritten(self, 2*MinWindow)
 			synctest.Wait()
 		}
 		if !slices.Equal(got, ids) {
@@ -320,7 +320,7 @@ func TestABodyOutlivesAFirstCopyThatIsDroppedAtOnce(t *testing.T) {
 		y.declareSubscriptions(1, "topic:t")
 		content, _ := proto.Marshal(&wire.Content{Body: make([]byte, minSaving)})
 		m, _ := NewMessage("a", "topic:t", "id", content, time.Now())
-		y.Keep(&Batch{Messages: []*Message{m}, promised: true}, func(*wire.Failure) {})
+		y.Enqueue(&Batch{Messages: []*Message{m}, promised: true}, func(*wire.Failure) {})
 		y.stop()
 		y.open()
 		if got := y.grant("durable:a:0", 1, "", 10); len(got) != 1 {

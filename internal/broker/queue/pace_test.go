@@ -43,7 +43,7 @@ func TestASmallDeliveryDoesNotWaitBehindManyLargeOnes(t *testing.T) {
 		const subscriptions = 200
 		y.declareSubscriptions(subscriptions, "topic:t")
 		var order []string
-		y.Join(Joining{Client: "b/~2", Sink: func(encoded []byte) {
+		y.Join(ClientOptions{Client: "b/~2", Sink: func(encoded []byte) {
 			var e wire.Envelope
 			if err := proto.Unmarshal(encoded, &e); err != nil {
 				y.Error(err)
@@ -62,8 +62,8 @@ func TestASmallDeliveryDoesNotWaitBehindManyLargeOnes(t *testing.T) {
 		large, _ := proto.Marshal(&wire.Content{Body: make([]byte, 250<<10)})
 		first, _ := NewMessage("a", "topic:t", wire.MessageID(1, 1), large, time.Now())
 		second, _ := NewMessage("a", "queue:small", wire.MessageID(1, 2), nil, time.Now())
-		y.Keep(&Batch{Messages: []*Message{first}}, func(*wire.Failure) {
-			y.Keep(&Batch{Messages: []*Message{second}}, func(*wire.Failure) {})
+		y.Enqueue(&Batch{Messages: []*Message{first}}, func(*wire.Failure) {
+			y.Enqueue(&Batch{Messages: []*Message{second}}, func(*wire.Failure) {})
 		})
 		synctest.Wait()
 		if place := slices.Index(order, "queue:small"); len(order) != subscriptions+1 || place < 0 || place > subscriptions/4 {

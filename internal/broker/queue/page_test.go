@@ -106,7 +106,7 @@ func TestALinkIsFlushedOnceATurn(t *testing.T) {
 		var unflushed int
 		var flushed []int
 		y.Leave(self, false)
-		y.Join(Joining{Client: self, Sink: func([]byte) { unflushed++ }, Flush: func() { flushed, unflushed = append(flushed, unflushed), 0 }})
+		y.Join(ClientOptions{Client: self, Sink: func([]byte) { unflushed++ }, Flush: func() { flushed, unflushed = append(flushed, unflushed), 0 }})
 		y.grant("queue:q", 1, "", 100)
 		y.together("queue:q", bodies(10, 1)...)
 		y.send("queue:other", nil) // only an answer

@@ -144,8 +144,8 @@ func (e *Engine) walk(q *queue, query Query, visit func(*entry, *Message) bool) 
 	return append(numberKey(string(rune(from.priority)), from.number), numberKey("", last)...)
 }
 
-// Followers counts the durable subscriptions to the topic that the query names.
-func (e *Engine) Followers(query Query) {
+// CountDurable counts the durable subscriptions to the topic that the query names.
+func (e *Engine) CountDurable(query Query) {
 	e.answer(query, func(page *wire.QueuePage) *wire.Failure {
 		page.Count = uint64(len(e.topics[query.Queue]))
 		return nil

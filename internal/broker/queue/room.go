@@ -85,7 +85,7 @@ func (e *Engine) checkRoom(placements []placement, leaving ...*entry) *wire.Fail
 		return nil
 	}
 	if e.turn.room == nil {
-		e.turn.room = new(e.store.Room())
+		e.turn.room = new(e.store.CheckSpace())
 	}
 	if err := *e.turn.room; err != nil {
 		return wire.Fail(wire.Code_CODE_DISK_FULL, "%v", err)

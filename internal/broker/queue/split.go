@@ -77,7 +77,7 @@ func Split(store Store, of func(dest string) int, count int, give func(partition
 	for _, kind := range []struct {
 		prefix string
 		place  func(key string, value []byte) (dest string, err error)
-	}{{queuePrefix, placeQueue}, {entryPrefix, placePage}, {markPrefix, placeMark}, {NotePrefix, placeNote}} {
+	}{{queuePrefix, placeQueue}, {entryPrefix, placePage}, {markPrefix, placeMark}, {RecordPrefix, placeNote}} {
 		var failed error
 		err := store.Scan([]byte(kind.prefix), nil, func(key, value []byte) bool {
 			dest, err := kind.place(string(key[len(kind.prefix):]), value)

@@ -16,8 +16,8 @@ type Store interface {
 	// Commit makes all the writes or none, in order. With sync, it returns only
 	// once they and all earlier ones would survive a loss of power.
 	Commit(writes []Write, sync bool) error
-	// Room says why no new message should be stored, if so. Commits still succeed.
-	Room() error
+	// CheckSpace says why no new message should be stored, if so. Commits still succeed.
+	CheckSpace() error
 }
 
 // A Write sets a key or, with Delete, removes it.
@@ -38,8 +38,8 @@ const (
 	queuePrefix    = "q" // + name → record.QueueRecord
 	revokedPrefix  = "r" // + time, name → nothing; with the time in the key, no record can undo a later one
 	markPrefix     = "s" // + instance name, 0, destination → record.Mark
-	// NotePrefix starts the keys that the Engine leaves to its callers.
-	NotePrefix = "t"
+	// RecordPrefix starts the keys that the Engine leaves to its callers.
+	RecordPrefix = "t"
 )
 
 func numberKey(prefix string, number uint64) []byte {

@@ -6,10 +6,10 @@ type watch struct {
 	notice func(m *Message, expired bool) *Message
 }
 
-// Watch has the Engine send a notice for each message with a reply-to that expires
+// NotifyUndelivered has the Engine send a notice for each message with a reply-to that expires
 // in one of the covered queues, or becomes a dead letter there. The two share a
 // commit. A notice that is nil or is refused is left out. Call Watch before Run.
-func (e *Engine) Watch(covers func(queue string) bool, notice func(m *Message, expired bool) *Message) {
+func (e *Engine) NotifyUndelivered(covers func(queue string) bool, notice func(m *Message, expired bool) *Message) {
 	e.watch = &watch{covers, notice}
 }
 

@@ -17,7 +17,7 @@ func TestANoticeMayPushOutWhatItsConsumerStillHolds(t *testing.T) {
 		settings.Declare = []Declared{{Name: "a", MaxBytes: 100, Tries: 1, DropOldest: true}}
 		y := newYard(t, settings)
 		y.do(func() {
-			y.Watch(func(string) bool { return true }, func(m *Message, _ bool) *Message {
+			y.NotifyUndelivered(func(string) bool { return true }, func(m *Message, _ bool) *Message {
 				content, _ := proto.Marshal(&wire.Content{Body: make([]byte, 90)})
 				notice, _ := NewMessage(m.To, m.Decoded.ReplyTo, "notice", content, time.Now())
 				return notice

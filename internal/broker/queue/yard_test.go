@@ -23,7 +23,7 @@ type mapStore struct {
 	loadTakes time.Duration
 }
 
-func (s *mapStore) Room() error { return nil }
+func (s *mapStore) CheckSpace() error { return nil }
 
 func (s *mapStore) Get(key []byte) ([]byte, error) {
 	if strings.HasPrefix(string(key), messagePrefix) {
@@ -103,7 +103,7 @@ func (y *yard) open() {
 }
 
 func (y *yard) join() {
-	y.Join(Joining{Client: self, Mailbox: true, Window: y.window, Sink: func(envelope []byte) {
+	y.Join(ClientOptions{Client: self, Mailbox: true, Window: y.window, Sink: func(envelope []byte) {
 		e := new(wire.Envelope)
 		if err := proto.Unmarshal(envelope, e); err != nil {
 			y.Error(err)
@@ -123,7 +123,7 @@ func (y *yard) keep(to string, id, previous uint64, content *wire.Content) (fail
 	encoded, _ := proto.Marshal(content)
 	m, failure := NewMessage("a", to, wire.MessageID(1, id), encoded, time.Now())
 	if failure == nil {
-		y.Keep(&Batch{Client: self, Chain: to, ID: id, Previous: previous, Messages: []*Message{m}}, func(f *wire.Failure) { failure = f })
+		y.Enqueue(&Batch{Client: self, Chain: to, ID: id, Previous: previous, Messages: []*Message{m}}, func(f *wire.Failure) { failure = f })
 		synctest.Wait()
 	}
 	return failure
@@ -146,7 +146,7 @@ func (y *yard) together(to string, contents ...*wire.Content) (ids []string) {
 		m, _ := NewMessage("a", to, wire.MessageID(1, y.lastID), encoded, time.Now())
 		b.Messages, ids = append(b.Messages, m), append(ids, m.MessageId)
 	}
-	y.Keep(b, func(failure *wire.Failure) {
+	y.Enqueue(b, func(failure *wire.Failure) {
 		if failure != nil {
 			y.Error(failure)
 		}

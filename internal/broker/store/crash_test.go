@@ -80,7 +80,7 @@ func loseThePower(t *testing.T, rounds int, wrap func(*Store) queue.Store) error
 func (h *history) load(t *testing.T, e *queue.Engine, events int) error {
 	heard := make(chan func() error, 1<<12)
 	submit := func(b *queue.Batch) {
-		e.Keep(b, func(failure *wire.Failure) { heard <- func() error { return h.answered(b, failure) } })
+		e.Enqueue(b, func(failure *wire.Failure) { heard <- func() error { return h.answered(b, failure) } })
 	}
 	start := func(chain, id string, acks []*wire.Settle, dests ...string) {
 		h.lastID++
@@ -97,7 +97,7 @@ func (h *history) load(t *testing.T, e *queue.Engine, events int) error {
 		h.unanswered = append(h.unanswered, b)
 		submit(b)
 	}
-	e.Join(queue.Joining{Client: client, Sink: func(envelope []byte) {
+	e.Join(queue.ClientOptions{Client: client, Sink: func(envelope []byte) {
 		m := new(wire.Envelope)
 		if err := proto.Unmarshal(envelope, m); err != nil {
 			t.Error(err)

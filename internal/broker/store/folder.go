@@ -105,7 +105,7 @@ func syncDir(fs vfs.FS, dir string) error {
 // hard links, so it is quick.
 func (s *Store) Backup() (string, error) {
 	fs := s.options.FS
-	if err := s.Room(); err != nil {
+	if err := s.CheckSpace(); err != nil {
 		return "", err
 	}
 	backups := fs.PathJoin(fs.PathDir(s.options.Dir), "backups")

@@ -20,17 +20,17 @@ type Space struct {
 	Err           error // why it should get no new message, if so
 }
 
-// Room says no while the disk has less free space than the reserve, and while the store is
+// CheckSpace says no while the disk has less free space than the reserve, and while the store is
 // unhealthy. Acknowledgements and compaction write too, so new messages must stop well
 // before the disk is full. On a disk that does not answer promptly, Room goes by the last reading.
-func (s *Store) Room() error {
+func (s *Store) CheckSpace() error {
 	s.gauge.refresh()
 	return s.lastSpace().Err
 }
 
 // Space returns the last reading at once, and has a new one taken for the next call.
 func (s *Store) Space() Space {
-	s.gauge.wanted.Ring()
+	s.gauge.wanted.Notify()
 	return s.lastSpace()
 }
 
@@ -55,7 +55,7 @@ func (s *Store) readFreeSpace() (int64, error) {
 // call hangs along with the disk and cannot be interrupted.
 type spaceGauge struct {
 	read    func() (free int64, err error)
-	wanted  await.Bell
+	wanted  await.Signal
 	stopped chan struct{}
 
 	mu   sync.Mutex
@@ -66,7 +66,7 @@ type spaceGauge struct {
 }
 
 func newSpaceGauge(read func() (int64, error)) *spaceGauge {
-	return &spaceGauge{read: read, wanted: await.NewBell(), stopped: make(chan struct{})}
+	return &spaceGauge{read: read, wanted: await.NewSignal(), stopped: make(chan struct{})}
 }
 
 // run takes the readings that are asked for, until ctx ends.
@@ -108,7 +108,7 @@ func (g *spaceGauge) refresh() {
 	}
 	done, slow := g.next, g.slow
 	g.mu.Unlock()
-	g.wanted.Ring()
+	g.wanted.Notify()
 	if slow {
 		return
 	}

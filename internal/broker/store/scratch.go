@@ -36,8 +36,8 @@ func OpenScratch(options Options) (*Scratch, error) {
 // Close ends its work and unlocks its folder.
 func (s *Scratch) Close() error { return s.store.Close() }
 
-// Room is that of a Store.
-func (s *Scratch) Room() error { return s.store.Room() }
+// CheckSpace is that of a Store.
+func (s *Scratch) CheckSpace() error { return s.store.CheckSpace() }
 
 // Space is that of a Store.
 func (s *Scratch) Space() Space { return s.store.Space() }
@@ -100,8 +100,8 @@ func (s *Section) Commit(writes []queue.Write, _ bool) error {
 	return s.store.Commit(writes, false)
 }
 
-// Room is that of the Scratch.
-func (s *Section) Room() error { return s.store.Room() }
+// CheckSpace is that of the Scratch.
+func (s *Section) CheckSpace() error { return s.store.CheckSpace() }
 
 // Clear drops all its keys.
 func (s *Section) Clear() error {

@@ -52,7 +52,7 @@ func TestRoomFollowsTheRealDisk(t *testing.T) {
 	for reserve, wantRoom := range map[int64]bool{1: true, math.MaxInt64: false} {
 		s, err := Open(Options{Dir: t.TempDir(), Reserve: reserve})
 		rig.Check(t, err)
-		if err := s.Room(); (err == nil) != wantRoom {
+		if err := s.CheckSpace(); (err == nil) != wantRoom {
 			t.Errorf("with a reserve of %d: %v", reserve, err)
 		}
 		rig.Check(t, s.Close())

@@ -100,7 +100,7 @@ func TestAFlushThatKeepsFailingEndsTheStore(t *testing.T) {
 		disk.tablesFail.Store(true)
 		stuck := commitUntilStuck(t, s)
 		time.Sleep(defaultStallAfter)
-		expectWords(t, "Room", s.Room(), "input/output error", "repair or replace the disk")
+		expectWords(t, "Room", s.CheckSpace(), "input/output error", "repair or replace the disk")
 		rig.Check(t, s.Err())
 
 		expectWords(t, "the commit that waited", rig.Next(t, stuck), "input/output error", s.watchdog.remedy)
@@ -121,7 +121,7 @@ func TestAFlushThatFailsForAWhileIsForgotten(t *testing.T) {
 		disk.repair()
 		rig.Check(t, rig.Next(t, stuck))
 		time.Sleep(2 * defaultStallAfter)
-		rig.Check(t, errors.Join(s.Room(), s.Close()))
+		rig.Check(t, errors.Join(s.CheckSpace(), s.Close()))
 	})
 }
 
@@ -141,7 +141,7 @@ func TestDamageFreesACommitThatWaits(t *testing.T) {
 
 		_, err := s.Get([]byte("a"))
 		expectWords(t, "Get", err, "is damaged")
-		expectWords(t, "Room", s.Room(), "is damaged", s.watchdog.remedy)
+		expectWords(t, "Room", s.CheckSpace(), "is damaged", s.watchdog.remedy)
 		expectWords(t, "the commit that waited", rig.Next(t, stuck), "is damaged")
 		expectWords(t, "Close", s.Close(), "is damaged")
 	})
@@ -153,12 +153,12 @@ func TestAStalledDiskIsReportedUntilItAnswers(t *testing.T) {
 		stuck := commitUntilStuck(t, s)
 		time.Sleep(time.Hour)
 		expectWords(t, "Health", s.Health(), "disk has stalled", "a commit has waited", "check the disk")
-		expectWords(t, "Room", s.Room(), "disk has stalled")
+		expectWords(t, "Room", s.CheckSpace(), "disk has stalled")
 
 		disk.repair()
 		rig.Check(t, rig.Next(t, stuck))
 		time.Sleep(defaultStallAfter)
-		rig.Check(t, errors.Join(s.Room(), s.Close()))
+		rig.Check(t, errors.Join(s.CheckSpace(), s.Close()))
 	})
 }
 
@@ -181,13 +181,13 @@ func TestRoomDoesNotWaitForADiskThatHangs(t *testing.T) {
 		disk.stall()
 		began := time.Now()
 		for range 100 {
-			rig.Check(t, errors.Join(s.Room(), s.Space().Err))
+			rig.Check(t, errors.Join(s.CheckSpace(), s.Space().Err))
 		}
 		if waited := time.Since(began); waited > roomPatience {
 			t.Errorf("the calls took %v on the fake clock, more than one of them may", waited)
 		}
 		time.Sleep(2 * defaultStallAfter)
-		expectWords(t, "Room", s.Room(), "disk has stalled")
+		expectWords(t, "Room", s.CheckSpace(), "disk has stalled")
 		disk.repair()
 		rig.Check(t, s.Close())
 	})

@@ -52,8 +52,8 @@ type Uplink struct {
 
 	token   atomic.Pointer[token.Token]
 	offline atomic.Bool
-	wake    await.Bell // offline has changed
-	beat    await.Bell // Beat was called
+	wake    await.Signal // offline has changed
+	beat    await.Signal // Beat was called
 	status  atomic.Pointer[loginstate.Status]
 	shared  atomic.Pointer[socket.Conn]
 
@@ -88,8 +88,8 @@ func New(cfg Config) (*Uplink, error) {
 	}
 	u := &Uplink{
 		cfg:     cfg,
-		wake:    await.NewBell(),
-		beat:    await.NewBell(),
+		wake:    await.NewSignal(),
+		beat:    await.NewSignal(),
 		events:  make(chan func(time.Time)),
 		machine: machine,
 		sockets: make(map[loginstate.Socket]socket.Conn),
@@ -105,7 +105,7 @@ func (u *Uplink) Status() loginstate.Status { return *u.status.Load() }
 // SetOnline logs out and falls silent, or starts locating again. It does not wait for either.
 func (u *Uplink) SetOnline(online bool) {
 	u.offline.Store(!online)
-	u.wake.Ring()
+	u.wake.Notify()
 }
 
 // SetToken has later logins use a renewed token. The present session goes on.
@@ -113,7 +113,7 @@ func (u *Uplink) SetToken(t *token.Token) { u.token.Store(t) }
 
 // Beat asks for a heartbeat now, to learn of a new public address. It does not
 // wait, and causes at most one a second.
-func (u *Uplink) Beat() { u.beat.Ring() }
+func (u *Uplink) Beat() { u.beat.Notify() }
 
 // WriteTo sends a datagram from the socket whose addresses Status gives.
 func (u *Uplink) WriteTo(b []byte, to netip.AddrPort) error {

@@ -54,7 +54,7 @@ type Conn struct {
 	transport *quic.Transport
 	quic      *quic.Conn // set before anyone else has the Conn
 	probes    chan probe
-	moved     await.Bell // the Host's addresses may have changed
+	moved     await.Signal // the Host's addresses may have changed
 
 	ctx  context.Context // its cause says why the connection ended
 	end  context.CancelCauseFunc
@@ -68,10 +68,10 @@ type probe struct {
 
 func newConn(h *Host, name string, local, remote path.ID) *Conn {
 	c := &Conn{
-		host: h, name: name, probes: make(chan probe, probeBacklog), moved: await.NewBell(), done: make(chan struct{}),
+		host: h, name: name, probes: make(chan probe, probeBacklog), moved: await.NewSignal(), done: make(chan struct{}),
 		pipe: &pipe{
 			carrier: h.carrier, peer: Addr(name), local: local, remote: remote,
-			inbox: make(chan *[]byte, inboxSize), used: await.NewBell(), closed: make(chan struct{}),
+			inbox: make(chan *[]byte, inboxSize), used: await.NewSignal(), closed: make(chan struct{}),
 		},
 	}
 	c.transport = &quic.Transport{Conn: c.pipe, ConnectionIDGenerator: connectionIDs(local)}
@@ -115,7 +115,7 @@ func (c *Conn) run(caller bool, handshake func() (*quic.Conn, error), establishe
 func (c *Conn) steer(finder *path.Finder) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	c.moved.Ring()
+	c.moved.Notify()
 	for {
 		select {
 		case p := <-c.probes:

@@ -232,7 +232,7 @@ func (h *Host) AddressesChanged() {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for _, c := range h.conns {
-		c.moved.Ring()
+		c.moved.Notify()
 	}
 }
 

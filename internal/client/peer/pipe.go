@@ -38,7 +38,7 @@ type pipe struct {
 	peer          net.Addr
 	local, remote path.ID
 	inbox         chan *[]byte
-	used          await.Bell // rung by the first write since route
+	used          await.Signal // rung by the first write since route
 	closed        chan struct{}
 
 	mu     sync.Mutex
@@ -77,7 +77,7 @@ func (p *pipe) WriteTo(b []byte, _ net.Addr) (int, error) {
 	defer p.mu.Unlock()
 	if !p.busy {
 		p.busy = true
-		p.used.Ring()
+		p.used.Notify()
 	}
 	oldest := p.latest[0]
 	p.latest[copy(p.latest[:], p.latest[1:])] = append(oldest[:0], b...)

@@ -45,7 +45,7 @@ func (j *Journal) grow(bytes int64) {
 // commits, and then purges all that came before. A write means the same whatever
 // precedes it, so that needs no snapshot and no pause, and can be given up anywhere.
 func (j *Journal) Compact(ctx context.Context) error {
-	for j.grown.Ring(); ; { // the owner before may have left a long log
+	for j.grown.Notify(); ; { // the owner before may have left a long log
 		select {
 		case <-ctx.Done():
 			return nil

@@ -1,7 +1,7 @@
 // Package journal is the store of one partition of a cluster: a log of commits in a
 // JetStream stream, and a working copy of their outcome on this gateway's disk.
 //
-//	CatchUp → Claim → Commit, Commit… → Release
+//	Load → Claim → Commit, Commit… → Release
 //
 // Every record is appended on the condition that the stream ends where its writer
 // believes. That is the fence. A claim is a record too, so it is a compare-and-set on
@@ -49,7 +49,7 @@ type Journal struct {
 	Copy
 	node            *cluster.Node
 	stream, subject string
-	grown           await.Bell   // wakes Compact
+	grown           await.Signal // wakes Compact
 	size            atomic.Int64 // that of growth, for those who must not wait for an append
 
 	mu      chanMutex // held across an append, since only one can be on its way
@@ -75,7 +75,7 @@ func (m chanMutex) Unlock() { <-m }
 func Open(node *cluster.Node, partition int, working Copy) *Journal {
 	return &Journal{
 		Copy: working, node: node, stream: node.Stream(partition), subject: node.LogSubject(partition),
-		grown: await.NewBell(), mu: make(chanMutex, 1), broken: errUnclaimed, first: 1, base: 1,
+		grown: await.NewSignal(), mu: make(chanMutex, 1), broken: errUnclaimed, first: 1, base: 1,
 	}
 }
 
@@ -86,7 +86,7 @@ func (j *Journal) Owner() string {
 	return j.owner
 }
 
-// Claim takes the log, provided that it ends where CatchUp left it; otherwise it fails
+// Claim takes the log, provided that it ends where Load left it; otherwise it fails
 // with ErrFenced. Each claim's epoch is above all before. When ctx ends, so do all writes.
 func (j *Journal) Claim(ctx context.Context) (epoch uint64, err error) {
 	j.mu.Lock()
@@ -108,8 +108,8 @@ func (j *Journal) Release() error {
 	return err
 }
 
-// Room says why the Copy or JetStream should get no new message, if so.
-func (j *Journal) Room() error { return cmp.Or(j.Copy.Room(), j.node.Room()) }
+// CheckSpace says why the Copy or JetStream should get no new message, if so.
+func (j *Journal) CheckSpace() error { return cmp.Or(j.Copy.CheckSpace(), j.node.CheckSpace()) }
 
 // Commit returns once a majority of the log's replicas have the writes, whatever sync
 // says. After a failure they may have them or not, and every later Commit fails.
@@ -131,7 +131,7 @@ func (j *Journal) Commit(writes []queue.Write, _ bool) error {
 	}
 	j.growth.freed += int64(freed)
 	if j.growth.suspect() {
-		j.grown.Ring()
+		j.grown.Notify()
 	}
 	j.broken = j.Copy.Commit(writes, false)
 	return j.broken

@@ -48,7 +48,7 @@ func (y *yard) read(addresses ...string) *Journal {
 		settings.NATS = addresses
 	}
 	j := Open(natsrig.Join(y, settings), 0, y.scratch.Section())
-	rig.Eventually(y, "it has caught up", func() bool { return j.CatchUp(y.ctx) == nil })
+	rig.Eventually(y, "it has caught up", func() bool { return j.Load(y.ctx) == nil })
 	return j
 }
 
@@ -93,7 +93,7 @@ func TestAPausedOwnerIsFenced(t *testing.T) {
 	if _, err := late.Claim(y.ctx); !errors.Is(err, ErrFenced) {
 		t.Fatalf("a claim by one who has not read the last commit: %v", err)
 	}
-	rig.Check(t, late.CatchUp(y.ctx))
+	rig.Check(t, late.Load(y.ctx))
 	if late.Owner() != paused.node.ID {
 		t.Errorf("the owner is %q, want %q", late.Owner(), paused.node.ID)
 	}
@@ -136,7 +136,7 @@ func TestACommitWhoseAnswerIsLostCountsOnce(t *testing.T) {
 		line.Stall()
 		go func() { done <- set(j, key, "x") }()
 		rig.Eventually(t, "the record is in the log", func() bool {
-			_ = watcher.CatchUp(y.ctx) // it is asked again
+			_ = watcher.Load(y.ctx) // it is asked again
 			value, _ := watcher.Get([]byte(key))
 			return value != nil
 		})
@@ -201,7 +201,7 @@ func TestTheLogFollowsTheStateAndNotTheHistory(t *testing.T) {
 		stop()
 		rig.Check(t, <-done)
 	}
-	rig.Check(t, overtaken.CatchUp(y.ctx))
+	rig.Check(t, overtaken.Load(y.ctx))
 	y.expect(overtaken, want)
 	y.expect(y.read(), want)
 }
@@ -226,10 +226,10 @@ func TestThereIsNoRoomPastHalfOfTheStorage(t *testing.T) {
 	y := newYard(t)
 	y.settings.Storage, y.settings.Lease = 4<<20, time.Second
 	j := y.claim(y.read())
-	rig.Check(t, errors.Join(j.Room(), set(j, "a", strings.Repeat("x", 3<<20))))
-	rig.Eventually(t, "there is no room", func() bool { return j.Room() != nil })
+	rig.Check(t, errors.Join(j.CheckSpace(), set(j, "a", strings.Repeat("x", 3<<20))))
+	rig.Eventually(t, "there is no room", func() bool { return j.CheckSpace() != nil })
 	rig.Check(t, errors.Join(j.Commit([]queue.Write{{Key: []byte("a"), Delete: true}}, true), j.rewrite(y.ctx)))
-	rig.Eventually(t, "there is room again", func() bool { return j.Room() == nil })
+	rig.Eventually(t, "there is room again", func() bool { return j.CheckSpace() == nil })
 }
 
 func TestALogThatLacksItsStartIsRefused(t *testing.T) {
@@ -240,7 +240,7 @@ func TestALogThatLacksItsStartIsRefused(t *testing.T) {
 	for _, options := range [][]jetstream.StreamPurgeOpt{{jetstream.WithPurgeKeep(1)}, nil} {
 		rig.Check(t, y.stream(j).Purge(y.ctx, options...))
 		rig.Eventually(t, "every replica is purged", func() bool {
-			return errors.Is(Open(j.node, 0, y.scratch.Section()).CatchUp(y.ctx), errDamaged)
+			return errors.Is(Open(j.node, 0, y.scratch.Section()).Load(y.ctx), errDamaged)
 		})
 	}
 }

@@ -22,16 +22,16 @@ const (
 	maxAnswer = cluster.MinPayload
 )
 
-// CatchUp brings the Copy up to where the log ends now. It takes nothing from the
+// Load brings the Copy up to where the log ends now. It takes nothing from the
 // owner, so a successor can be ready before the owner lets go. After a failure it
 // can be called again, and goes on from where it was.
-func (j *Journal) CatchUp(ctx context.Context) error {
+func (j *Journal) Load(ctx context.Context) error {
 	return j.CatchUpWhile(ctx, always)
 }
 
 func always() error { return nil }
 
-// CatchUpWhile is CatchUp that calls allowed before each batch of records, and stops with its error.
+// CatchUpWhile is Load that calls allowed before each batch of records, and stops with its error.
 func (j *Journal) CatchUpWhile(ctx context.Context, allowed func() error) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -78,7 +78,7 @@ func TestReadingManyLogsAtOnceStaysWithinMaxPending(t *testing.T) {
 	line.Cut()
 	ctx = rig.Context(t)
 	for _, j := range logs {
-		rig.Eventually(t, "the log is read", func() bool { return j.CatchUp(ctx) == nil })
+		rig.Eventually(t, "the log is read", func() bool { return j.Load(ctx) == nil })
 		got, err := j.Get([]byte("k"))
 		if err != nil || string(got) != value {
 			t.Fatalf("%s gives %d of %d bytes: %v", j.stream, len(got), len(value), err)
@@ -107,7 +107,7 @@ func TestShortLogsAreReadAllAtOnce(t *testing.T) {
 			return nil
 		}})
 		readers.Go(func() {
-			for j.CatchUp(ctx) != nil && ctx.Err() == nil {
+			for j.Load(ctx) != nil && ctx.Err() == nil {
 				t.Log("a look-up has timed out, and is tried again")
 			}
 		})
@@ -139,10 +139,10 @@ func TestALargeCommitIsReadAgainAfterTheCopyRefusedIt(t *testing.T) {
 
 	refusal := errors.New("not now")
 	j := Open(node, 0, hookedCopy{scratch.Section(), func() error { return refusal }})
-	rig.Eventually(t, "the copy refuses", func() bool { return errors.Is(j.CatchUp(t.Context()), refusal) })
+	rig.Eventually(t, "the copy refuses", func() bool { return errors.Is(j.Load(t.Context()), refusal) })
 	refusal = nil
 	rig.Eventually(t, "the log is read", func() bool {
-		err := j.CatchUp(t.Context())
+		err := j.Load(t.Context())
 		if errors.Is(err, errDamaged) {
 			t.Fatal(err)
 		}

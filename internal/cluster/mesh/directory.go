@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/codec/meshpb"
 	"github.com/mooring/mooring/internal/fleet/presence"
-	"github.com/mooring/mooring/internal/gateway"
 )
 
 // A part is what this gateway knows of one partition's names.
@@ -20,7 +20,7 @@ type part struct {
 	newest  map[string]hold
 	older   map[string][]hold // until their gateways have heard, and let go
 	own     map[string]*link
-	fleet   *presence.Fleet // while this gateway keeps their presence
+	fleet   *presence.Table // while this gateway keeps their presence
 	keepers []*peer         // the others that say they do, the latest last; one that has just woken may be wrong
 }
 
@@ -46,8 +46,8 @@ func (l *link) hold(who string) *meshpb.Hold {
 
 func (m *Mesh) partOf(who string) *part { return &m.parts[m.node.PartitionOf(who)] }
 
-// Holder implements gateway.Mesh.
-func (m *Mesh) Holder(who string) (_ *gateway.Peer, linked bool) {
+// Locate implements broker.Mesh.
+func (m *Mesh) Locate(who string) (_ *broker.Remote, linked bool) {
 	part := m.partOf(who)
 	part.mu.RLock()
 	h, linked := part.newest[who]
@@ -58,8 +58,8 @@ func (m *Mesh) Holder(who string) (_ *gateway.Peer, linked bool) {
 	return h.peer.data, true
 }
 
-// Hold implements gateway.Mesh.
-func (m *Mesh) Hold(who, address string, instance uint64, displace func(uint64, string)) {
+// Register implements broker.Mesh.
+func (m *Mesh) Register(who, address string, instance uint64, displace func(uint64, string)) {
 	part := m.partOf(who)
 	part.mu.Lock()
 	defer part.mu.Unlock()
@@ -94,7 +94,7 @@ func (part *part) note(from *peer, news *meshpb.Hold) bool {
 		part.older[who] = append(part.older[who], rival)
 	}
 	if part.fleet != nil {
-		part.fleet.LinkUp(time.UnixMicro(h.since), who, news.Address, news.KeyId)
+		part.fleet.Connected(time.UnixMicro(h.since), who, news.Address, news.KeyId)
 	}
 	return true
 }
@@ -135,12 +135,12 @@ func (part *part) drop(who string, from *peer) (last bool) {
 
 func (part *part) release(now time.Time, who string, from *peer, why string, silence time.Duration) {
 	if part.drop(who, from) && part.fleet != nil {
-		part.fleet.LinkDown(now, who, why, silence)
+		part.fleet.Disconnected(now, who, why, silence)
 	}
 }
 
-// LinkDown implements gateway.Mesh.
-func (m *Mesh) LinkDown(now time.Time, who, why string, silence time.Duration) {
+// Disconnected implements broker.Mesh.
+func (m *Mesh) Disconnected(now time.Time, who, why string, silence time.Duration) {
 	part := m.partOf(who)
 	part.mu.Lock()
 	defer part.mu.Unlock()

@@ -8,11 +8,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/codec/meshpb"
 	"github.com/mooring/mooring/internal/fleet/presence"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/testkit/seeded"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -24,7 +24,7 @@ func unplugged(keeps bool, nodes ...string) (m *Mesh, peers []*peer) {
 		m.parts[i].fleet = presence.New(time.Now(), nil, func(*wire.Terminal) {})
 	}
 	for _, node := range nodes {
-		peers = append(peers, &peer{mesh: m, trunk: &trunk.Trunk{Node: node}, data: new(gateway.Peer)})
+		peers = append(peers, &peer{mesh: m, trunk: &trunk.Trunk{Node: node}, data: new(broker.Remote)})
 	}
 	return m, peers
 }
@@ -62,14 +62,14 @@ func TestTheHolderIsTheNewestWhateverOrderTheNewsComesIn(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
-				want, newest := (*gateway.Peer)(nil), int64(1)
+				want, newest := (*broker.Remote)(nil), int64(1)
 				for _, p := range peers {
 					if holds[p] >= newest {
 						want, newest = p.data, holds[p]
 					}
 				}
 				online, _ := m.Online()
-				if got, _ := m.Holder("cam"); got != want || online != min(len(holds), 1) || len(m.partOf("cam").older["cam"]) != max(len(holds)-1, 0) {
+				if got, _ := m.Locate("cam"); got != want || online != min(len(holds), 1) || len(m.partOf("cam").older["cam"]) != max(len(holds)-1, 0) {
 					t.Fatalf("with holds %v, the holder is %p, want %p; %d are online", holds, got, want, online)
 				}
 			},

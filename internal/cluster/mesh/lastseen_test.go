@@ -12,8 +12,8 @@ func TestALinksSilenceReachesTheGatewayThatKeepsItsPresence(t *testing.T) {
 	s := newSite(t)
 	admin := s.connect(0, "mooring/admin", nil, server)
 	for i, m := range s.members { // one of which is the keeper
-		m.Hold("cam", "192.0.2.1:1", 1, func(uint64, string) {})
-		m.LinkDown(time.Now(), "cam", "idle", 24*time.Hour)
+		m.Register("cam", "192.0.2.1:1", 1, func(uint64, string) {})
+		m.Disconnected(time.Now(), "cam", "idle", 24*time.Hour)
 		s.expectEvents(fmt.Sprint("cam ", 2*i+1, " true"), fmt.Sprint("cam ", 2*i+2, " false"))
 		who, err := admin.Who(s.ctx, "cam")
 		rig.Check(t, err)

@@ -20,10 +20,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/codec/meshpb"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -31,13 +31,13 @@ import (
 // joinPatience is how long a starting gateway waits for others, which may be dead.
 const joinPatience = 2 * time.Second
 
-// A Mesh implements gateway.Mesh.
+// A Mesh implements broker.Mesh.
 type Mesh struct {
 	node    *cluster.Node
 	log     *slog.Logger
 	trunks  *trunk.Set
 	metrics *metrics
-	gateway *gateway.Gateway // set by Run
+	gateway *broker.Broker // set by Run
 	parts   []part
 	stopped chan struct{} // closed as Run ends
 
@@ -53,7 +53,7 @@ type Mesh struct {
 type peer struct {
 	mesh  *Mesh
 	trunk *trunk.Trunk
-	data  *gateway.Peer
+	data  *broker.Remote
 	met   atomic.Bool // it has told all that it had when the trunk opened
 
 	// Owned by the trunk's goroutine.
@@ -83,10 +83,10 @@ func New(node *cluster.Node, registry prometheus.Registerer) *Mesh {
 	return m
 }
 
-// Attach implements gateway.Mesh.
-func (m *Mesh) Attach(g *gateway.Gateway) { m.gateway = g }
+// Attach implements broker.Mesh.
+func (m *Mesh) Attach(g *broker.Broker) { m.gateway = g }
 
-// Run implements gateway.Mesh.
+// Run implements broker.Mesh.
 func (m *Mesh) Run(ctx context.Context, joined func()) error {
 	var joining sync.WaitGroup
 	defer joining.Wait()
@@ -126,7 +126,7 @@ func (m *Mesh) allPeers() []*peer { return *m.peers.Load() }
 
 // open tells a new peer all that it must know. News that comes meanwhile may reach it twice, which is harmless.
 func (m *Mesh) open(t *trunk.Trunk) trunk.Handler {
-	p := &peer{mesh: m, trunk: t, data: m.gateway.AddPeer(t.Out), inTouch: time.Now(), questions: make(map[uint64]chan<- *meshpb.Result)}
+	p := &peer{mesh: m, trunk: t, data: m.gateway.AddRemote(t.Out), inTouch: time.Now(), questions: make(map[uint64]chan<- *meshpb.Result)}
 	m.mu.Lock()
 	p.passed = m.lastBarrier
 	m.peers.Store(new(append(slices.Clip(m.allPeers()), p)))
@@ -213,8 +213,8 @@ func (p *peer) Close(cause error) {
 	}
 }
 
-// Settle implements gateway.Mesh.
-func (m *Mesh) Settle(done func()) {
+// Barrier implements broker.Mesh.
+func (m *Mesh) Barrier(done func()) {
 	m.release(func() {
 		m.lastBarrier++
 		m.waiters = append(m.waiters, waiter{m.lastBarrier, done})

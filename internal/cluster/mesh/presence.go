@@ -7,8 +7,8 @@ import (
 
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec/meshpb"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/internal/fleet/presence"
-	"github.com/mooring/mooring/internal/gateway"
 )
 
 // Keep has this gateway keep the presence of a partition that it has taken over, until
@@ -16,18 +16,18 @@ import (
 // event to note, which may block for as long as that store is behind.
 func (m *Mesh) Keep(partition int, store queue.Store, note func(*queue.Write, *queue.Message)) (lost func(), err error) {
 	events := new(errands)
-	fleet, err := gateway.LoadFleet(store, m.log, func(w *queue.Write, event *queue.Message) { events.add(func() { note(w, event) }) })
+	fleet, err := fleet.LoadPresence(store, m.log, func(w *queue.Write, event *queue.Message) { events.add(func() { note(w, event) }) })
 	if err != nil {
 		return nil, err
 	}
 	part := &m.parts[partition]
-	keep := func(fleet *presence.Fleet) {
+	keep := func(fleet *presence.Table) {
 		part.mu.Lock()
 		defer part.mu.Unlock()
 		part.fleet = fleet
 		for who, l := range part.own {
 			if fleet != nil && part.newest[who].peer == nil {
-				fleet.LinkUp(time.UnixMicro(l.since), who, l.address, l.key)
+				fleet.Connected(time.UnixMicro(l.since), who, l.address, l.key)
 			}
 		}
 		m.tellAll(meshpb.KindKeeping, &meshpb.Keeping{Partition: part.number, Keeps: fleet != nil})
@@ -59,7 +59,7 @@ func (part *part) dropKeeper(p *peer) {
 }
 
 // keptBy returns the part's Fleet if that is here, and otherwise its keeper, if any.
-func (part *part) keptBy() (*presence.Fleet, *peer) {
+func (part *part) keptBy() (*presence.Table, *peer) {
 	part.mu.RLock()
 	defer part.mu.RUnlock()
 	if part.fleet != nil || len(part.keepers) == 0 {
@@ -69,8 +69,8 @@ func (part *part) keptBy() (*presence.Fleet, *peer) {
 }
 
 // fleets yields those that are here, by partition.
-func (m *Mesh) fleets() iter.Seq2[uint32, *presence.Fleet] {
-	return func(yield func(uint32, *presence.Fleet) bool) {
+func (m *Mesh) fleets() iter.Seq2[uint32, *presence.Table] {
+	return func(yield func(uint32, *presence.Table) bool) {
 		for i := range m.parts {
 			if fleet, _ := m.parts[i].keptBy(); fleet != nil && !yield(uint32(i), fleet) {
 				return
@@ -79,16 +79,16 @@ func (m *Mesh) fleets() iter.Seq2[uint32, *presence.Fleet] {
 	}
 }
 
-// Blocked implements gateway.Mesh.
-func (m *Mesh) Blocked(_ time.Time, who string) { m.remark(&meshpb.Remark{Name: who}) }
+// UDPBlocked implements broker.Mesh.
+func (m *Mesh) UDPBlocked(_ time.Time, who string) { m.remark(&meshpb.Remark{Name: who}) }
 
-// Refused implements gateway.Mesh.
+// Refused implements broker.Mesh.
 func (m *Mesh) Refused(_ time.Time, who, why string) {
 	m.remark(&meshpb.Remark{Name: who, Refusal: why})
 }
 
-// Holds implements gateway.Mesh. The link remembers the key, for a keeper that comes later.
-func (m *Mesh) Holds(_ time.Time, who string, key uint32) {
+// KeySaved implements broker.Mesh. The link remembers the key, for a keeper that comes later.
+func (m *Mesh) KeySaved(_ time.Time, who string, key uint32) {
 	if key == 0 {
 		return
 	}
@@ -113,9 +113,9 @@ func (m *Mesh) onRemark(r *meshpb.Remark) {
 	switch fleet, _ := m.partOf(r.Name).keptBy(); {
 	case fleet == nil:
 	case r.KeyId != 0:
-		fleet.Holds(time.Now(), r.Name, r.KeyId)
+		fleet.KeySaved(time.Now(), r.Name, r.KeyId)
 	case r.Refusal == "":
-		fleet.Blocked(time.Now(), r.Name)
+		fleet.UDPBlocked(time.Now(), r.Name)
 	default:
 		fleet.Refused(time.Now(), r.Name, r.Refusal)
 	}
@@ -130,7 +130,7 @@ func (m *Mesh) Online() (all, blocked int) {
 	return all, blocked
 }
 
-// Tick implements gateway.Mesh.
+// Tick implements broker.Mesh.
 func (m *Mesh) Tick(now time.Time) {
 	for _, fleet := range m.fleets() {
 		fleet.Tick(now)

@@ -9,10 +9,11 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/app/gateway"
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec/serverpb"
 	"github.com/mooring/mooring/internal/common/name"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
@@ -132,7 +133,7 @@ func TestRefusalsAndDisconnectionsReachOtherGateways(t *testing.T) {
 func TestAServiceIsAskedOnEveryGatewayThatHasIt(t *testing.T) {
 	s := newSite(t, func(i int, g *gateway.Gateway) {
 		if i > 0 {
-			g.AddService("mooring/kv", gateway.Service{Serve: func(caller *wire.Claims, request *wire.Content) (*wire.Content, *wire.Failure) {
+			g.AddService("mooring/kv", broker.Service{Serve: func(caller *wire.Claims, request *wire.Content) (*wire.Content, *wire.Failure) {
 				if string(request.Body) != fmt.Sprint("key", i) {
 					return nil, wire.Fail(wire.Code_CODE_HANDLER, "not found")
 				}
@@ -159,9 +160,9 @@ func TestAPartitionThatIsLostGetsNoMoreNotes(t *testing.T) {
 		lost, err := m.Keep(0, new(notes), func(*queue.Write, *queue.Message) { noted++ })
 		rig.Check(t, err)
 		fleet, _ := m.parts[0].keptBy() // as a report that is under way has it
-		fleet.LinkUp(time.Now(), "early", "address", 0)
+		fleet.Connected(time.Now(), "early", "address", 0)
 		lost()
-		fleet.LinkUp(time.Now(), "late", "address", 0)
+		fleet.Connected(time.Now(), "late", "address", 0)
 		synctest.Wait()
 		if noted != 1 {
 			t.Errorf("%d events were noted, want the early one", noted)

@@ -77,7 +77,7 @@ func (m *Mesh) answer(q *meshpb.Question) *meshpb.Result {
 		sessions := m.byPartition(asked.Sessions.Sessions)
 		for partition, fleet := range m.fleets() {
 			if slices.Contains(q.Partitions, partition) {
-				result.Receipt.Resend = fleet.Report(now, with(asked.Sessions, sessions[partition])).Resend || result.Receipt.Resend
+				result.Receipt.Resend = fleet.ReportSessions(now, with(asked.Sessions, sessions[partition])).Resend || result.Receipt.Resend
 				result.Partitions = append(result.Partitions, partition)
 			}
 		}
@@ -86,7 +86,7 @@ func (m *Mesh) answer(q *meshpb.Question) *meshpb.Result {
 	case *meshpb.Question_Disconnect:
 		result.Disconnected = m.gateway.Disconnect(asked.Disconnect)
 	default:
-		result.Status = &wire.ServerList{Servers: []*wire.Server{m.gateway.Server()}}
+		result.Status = &wire.ServerList{Servers: []*wire.Server{m.gateway.ServerInfo()}}
 		for _, fleet := range m.fleets() {
 			known, online := fleet.Census()
 			add(result.Status, &wire.ServerList{Servers: fleet.LoginServers(), Known: known, Online: online})
@@ -106,7 +106,7 @@ func covered(results []*meshpb.Result) int {
 	return len(spoken)
 }
 
-// Who implements gateway.Mesh.
+// Who implements broker.Mesh.
 func (m *Mesh) Who(query *wire.WhoQuery) (page *wire.WhoPage, _ *wire.Failure) {
 	if !m.patiently(keeperPatience, func() bool {
 		results := m.askAll(&meshpb.Question{Asked: &meshpb.Question_Who{Who: query}})
@@ -122,9 +122,9 @@ func (m *Mesh) Who(query *wire.WhoQuery) (page *wire.WhoPage, _ *wire.Failure) {
 	return page, nil
 }
 
-// Report implements gateway.Mesh. Each keeper gets its share, also if that is
+// ReportSessions implements broker.Mesh. Each keeper gets its share, also if that is
 // empty, since a report shows that its login server lives.
-func (m *Mesh) Report(report *serverpb.SessionReport) (*serverpb.SessionReceipt, *wire.Failure) {
+func (m *Mesh) ReportSessions(report *serverpb.SessionReport) (*serverpb.SessionReceipt, *wire.Failure) {
 	sessions := m.byPartition(report.Sessions)
 	results := m.ask(func(p *peer) *meshpb.Question {
 		share := with(report, nil)
@@ -156,7 +156,7 @@ func with(r *serverpb.SessionReport, sessions []*wire.SessionState) *serverpb.Se
 	return &serverpb.SessionReport{Server: r.Server, Run: r.Run, Total: r.Total, Counts: r.Counts, Restart: r.Restart, Complete: r.Complete, Sessions: sessions}
 }
 
-// Status implements gateway.Mesh. It leaves out the gateways that are out of reach.
+// Status implements broker.Mesh. It leaves out the gateways that are out of reach.
 func (m *Mesh) Status() *wire.ServerList {
 	status := new(wire.ServerList)
 	for _, result := range m.askAll(new(meshpb.Question)) {
@@ -182,12 +182,12 @@ func add(sum, more *wire.ServerList) {
 	}
 }
 
-// Disconnect implements gateway.Mesh.
+// Disconnect implements broker.Mesh.
 func (m *Mesh) Disconnect(who string) bool {
 	return slices.ContainsFunc(m.askAll(&meshpb.Question{Asked: &meshpb.Question_Disconnect{Disconnect: who}}), (*meshpb.Result).GetDisconnected)
 }
 
-// Call implements gateway.Mesh.
+// Call implements broker.Mesh.
 func (m *Mesh) Call(service string, caller *wire.Claims, request *wire.Content) (replies []*wire.Content, failure *wire.Failure) {
 	call := &meshpb.ServiceCall{Name: service, Caller: caller, Request: request}
 	for _, result := range m.askAll(&meshpb.Question{Asked: &meshpb.Question_Service{Service: call}}) {

@@ -11,10 +11,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/broker/store"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
@@ -111,7 +111,7 @@ func (s *site) assign(partition, to int) {
 	})
 	rig.Check(s, err)
 	settled := make(chan bool, 1)
-	s.members[to].Settle(func() { settled <- true })
+	s.members[to].Barrier(func() { settled <- true })
 	rig.Next(s, settled)
 }
 

@@ -19,18 +19,18 @@ type couriers struct {
 	queues *Queues
 	source int
 	store  queue.Store
-	woken  []await.Bell // by target
+	woken  []await.Signal // by target
 }
 
 func newCouriers(q *Queues, source int, store queue.Store) *couriers {
 	c := &couriers{queues: q, source: source, store: store}
 	for range q.routes {
-		c.woken = append(c.woken, await.NewBell())
+		c.woken = append(c.woken, await.NewSignal())
 	}
 	return c
 }
 
-func (c *couriers) wake(target int) { c.woken[target].Ring() }
+func (c *couriers) wake(target int) { c.woken[target].Notify() }
 
 // run works until ctx ends, or the store fails.
 func (c *couriers) run(ctx context.Context, engine *queue.Engine) error {
@@ -42,7 +42,7 @@ func (c *couriers) run(ctx context.Context, engine *queue.Engine) error {
 }
 
 func (c *couriers) carry(ctx context.Context, engine *queue.Engine, target int) error {
-	q, received := c.queues, await.NewBell()
+	q, received := c.queues, await.NewSignal()
 	for after := uint64(0); ; {
 		numbers, letters, err := queue.Letters(c.store, target, after, mailBytes)
 		if err != nil {
@@ -51,7 +51,7 @@ func (c *couriers) carry(ctx context.Context, engine *queue.Engine, target int) 
 		next := c.woken[target]
 		if len(numbers) > 0 {
 			mail := &partitionpb.Call{Verb: &partitionpb.Call_Mail{Mail: &partitionpb.Mail{Source: uint32(c.source), Numbers: numbers, Letters: letters}}}
-			q.do(func() { q.routes[target].ask(mail, 0, func(*partitionpb.Result) { received.Ring() }) })
+			q.do(func() { q.routes[target].ask(mail, 0, func(*partitionpb.Result) { received.Notify() }) })
 			next = received
 		}
 		select {

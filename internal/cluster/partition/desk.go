@@ -23,7 +23,7 @@ type desk struct {
 	log    *journal.Journal
 	engine *queue.Engine
 	epoch  uint64
-	woken  await.Bell
+	woken  await.Signal
 
 	mu        sync.Mutex
 	visits    []visit
@@ -54,7 +54,7 @@ type sitter struct {
 
 func newDesk(t *tenure, log *journal.Journal, engine *queue.Engine, epoch uint64) *desk {
 	return &desk{
-		tenure: t, log: log, engine: engine, epoch: epoch, woken: await.NewBell(),
+		tenure: t, log: log, engine: engine, epoch: epoch, woken: await.NewSignal(),
 		sitters: make(map[seatID]*sitter), holders: make(map[string]*sitter),
 	}
 }
@@ -67,7 +67,7 @@ func (d *desk) change(change func()) {
 	d.mu.Lock()
 	change()
 	d.mu.Unlock()
-	d.woken.Ring()
+	d.woken.Notify()
 }
 
 func (d *desk) run(ctx context.Context) {
@@ -121,7 +121,7 @@ func (d *desk) serve(from *peer, c *partitionpb.Call) {
 		switch {
 		case d.sitters[id] == nil:
 		case c.Drained > 0:
-			e.Drained(c.Client, int(c.Drained))
+			e.DeliveriesWritten(c.Client, int(c.Drained))
 		default:
 			e.Credit(c.Client, verb.Credit.Subscription, verb.Credit.Kept, func() {})
 		}
@@ -130,7 +130,7 @@ func (d *desk) serve(from *peer, c *partitionpb.Call) {
 	case *partitionpb.Call_Cancel:
 		e.Cancel(c.Client, verb.Cancel, done)
 	case *partitionpb.Call_Keep:
-		e.Keep(batchOf(c.Client, verb.Keep), finish)
+		e.Enqueue(batchOf(c.Client, verb.Keep), finish)
 	case *partitionpb.Call_Prepare:
 		e.Prepare(batchOf(c.Client, verb.Prepare), func(pinned int, failure *wire.Failure) {
 			d.reply(from, &partitionpb.Result{Number: number, Failure: failure, Pinned: uint64(pinned)})
@@ -184,7 +184,7 @@ func (d *desk) join(id seatID, client string, arrival *partitionpb.Arrival) {
 		d.engine.After(func() { d.reply(rival.from, &partitionpb.Result{Seat: rival.id, Unseated: true}) })
 	}
 	d.sitters[id], d.holders[s.key] = s, s
-	d.engine.Join(queue.Joining{Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Window: int(arrival.Window), Sink: func(envelope []byte) {
+	d.engine.Join(queue.ClientOptions{Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Window: int(arrival.Window), Sink: func(envelope []byte) {
 		d.reply(id.from, &partitionpb.Result{Seat: id.id, Delivery: slices.Clone(envelope)})
 	}})
 }
@@ -233,7 +233,7 @@ func (d *desk) order(o *partitionpb.Order, done func(*wire.QueuePage, *wire.Fail
 	case partitionpb.Order_KIND_DELETE:
 		e.Delete(query)
 	case partitionpb.Order_KIND_FOLLOWERS:
-		e.Followers(query)
+		e.CountDurable(query)
 	case partitionpb.Order_KIND_YIELD:
 		e.Yield(query, int(o.Heir))
 	case partitionpb.Order_KIND_FLUSH:

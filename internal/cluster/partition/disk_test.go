@@ -170,7 +170,7 @@ func TestAGatewayWithTooSmallADiskStaysOutUntilItHasRoom(t *testing.T) {
 	smallDisk := newSizedDisk(testReserve + 6<<20)
 	small, log := startOnDisk(t, settings, store.Options{FS: smallDisk, Reserve: testReserve})
 	rig.Eventually(t, "its share has filled its disk", func() bool { return small.inRun(func() bool { return small.cramped }) })
-	rig.Eventually(t, "it has dropped its share, and has the space back", func() bool { return !small.readsOrServes() && small.Room() == nil })
+	rig.Eventually(t, "it has dropped its share, and has the space back", func() bool { return !small.readsOrServes() && small.CheckSpace() == nil })
 	small.staysOut()
 	rig.Eventually(t, "it has said why", func() bool { return log.count("too small for its share") == 1 })
 	small.kept(small.keep(small.queueIn(0), "through the small one", nil), small.keep(small.queueIn(1), "through the small one", nil))
@@ -242,7 +242,7 @@ func TestAGatewayWhoseDiskStallsLosesItsPartitionsUntilItAnswers(t *testing.T) {
 	}
 	rig.Eventually(t, "the other serves both", func() bool { return healthy.served() == 2 })
 	stalled.kept(stalled.keep(stalled.queueIn(partition), "through the stalled one", nil))
-	if err := stalled.Room(); !strings.Contains(fmt.Sprint(err), "disk has stalled") {
+	if err := stalled.CheckSpace(); !strings.Contains(fmt.Sprint(err), "disk has stalled") {
 		t.Errorf("its readiness: %v", err)
 	}
 

@@ -19,12 +19,12 @@ type chain struct {
 	refusal      *wire.Failure // of those up to doomed
 }
 
-// Keep calls done with nil once the batch is kept, or was before. A batch that is on its
+// Enqueue calls done with nil once the batch is kept, or was before. A batch that is on its
 // way when NATS or an owner is lost waits for their return, since it may have been kept.
 //
 // The answers for one series come in the order of its batches. A client relies on that: after
 // a refusal it starts its series anew, and must have no earlier batch left unanswered.
-func (q *Queues) Keep(b *queue.Batch, done func(*wire.Failure)) {
+func (q *Queues) Enqueue(b *queue.Batch, done func(*wire.Failure)) {
 	q.do(func() {
 		if b.Client == "" {
 			q.keepOwn(b.Messages, done)

@@ -129,7 +129,7 @@ func survey(ctx context.Context, node *cluster.Node, scratch *store.Scratch, mov
 // catchUp allows for a new stream that has yet to elect its leader.
 func catchUp(ctx context.Context, log *journal.Journal) (err error) {
 	for range 20 {
-		err = log.CatchUp(ctx)
+		err = log.Load(ctx)
 		if err == nil || !await.Sleep(ctx, 200*time.Millisecond) {
 			break
 		}
@@ -174,7 +174,7 @@ func moveRevocations(ctx context.Context, from *store.Store, node *cluster.Node)
 	if err != nil {
 		return err
 	}
-	return revocation.Copy(ctx, ledger, queue.Ledger{Store: from})
+	return revocation.Copy(ctx, ledger, queue.RevocationStore{Store: from})
 }
 
 func (d *destination) add(w queue.Write) error {

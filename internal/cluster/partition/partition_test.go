@@ -51,7 +51,7 @@ func (m *member) keep(to, id string, body []byte) <-chan *wire.Failure {
 	content, _ := proto.Marshal(&wire.Content{Body: body})
 	message, _ := queue.NewMessage("device", to, id, content, time.Now())
 	answer := make(chan *wire.Failure, 1)
-	m.Keep(&queue.Batch{Messages: []*queue.Message{message}}, func(failure *wire.Failure) { answer <- failure })
+	m.Enqueue(&queue.Batch{Messages: []*queue.Message{message}}, func(failure *wire.Failure) { answer <- failure })
 	return answer
 }
 
@@ -75,7 +75,7 @@ func (m *member) browse(dest string) (ids []string) {
 // consume links the client "a/~1", subscribes it to a queue, and returns its deliveries.
 func (m *member) consume(dest string) <-chan *wire.Envelope {
 	deliveries := make(chan *wire.Envelope, 99)
-	m.Join(queue.Joining{Client: "a/~1", Sole: true, Sink: func(envelope []byte) {
+	m.Join(queue.ClientOptions{Client: "a/~1", Sole: true, Sink: func(envelope []byte) {
 		delivery := new(wire.Envelope)
 		_ = proto.Unmarshal(envelope, delivery) // the test finds it empty
 		deliveries <- delivery
@@ -141,7 +141,7 @@ func TestAClientThatWaitsForNothingHasItsCallsInOrder(t *testing.T) {
 		message, _ := queue.NewMessage("a", "queue:out", strconv.Itoa(i), nil, time.Now())
 		answer := make(chan *wire.Failure, 1)
 		b.Client, b.ID, b.Messages, answers = "a/~1", uint64(i+1), []*queue.Message{message}, append(answers, answer)
-		m.Keep(b, func(failure *wire.Failure) { answer <- failure })
+		m.Enqueue(b, func(failure *wire.Failure) { answer <- failure })
 	}
 	m.Cancel("a/~1", &wire.Cancel{Subscription: 1, After: ack.Tags[0]}, func() {})
 	m.Leave("a/~1", true)

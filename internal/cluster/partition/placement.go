@@ -129,7 +129,7 @@ func (q *Queues) place() {
 		case !able, q.routes[partition].epoch > t.epoch && t.epoch > 0, q.leaving && q.beats > q.leftAt+heirBeats+releaseBeats:
 			t.abort()
 		case mine:
-			t.nudged.Ring()
+			t.nudged.Notify()
 		case t.epoch == 0, q.heirs[partition] == "", q.heirWaits(partition), q.leaving && q.beats > q.leftAt+heirBeats:
 			t.retire()
 		}

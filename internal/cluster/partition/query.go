@@ -65,8 +65,8 @@ func (q *Queues) List(query queue.Query) {
 	})
 }
 
-// Followers counts a topic's durable subscriptions, once its partition has an owner.
-func (q *Queues) Followers(query queue.Query) {
+// CountDurable counts a topic's durable subscriptions, once its partition has an owner.
+func (q *Queues) CountDurable(query queue.Query) {
 	q.do(func() {
 		q.routeOf(query.Queue).ask(order(partitionpb.Order_KIND_FOLLOWERS, query), 0, func(result *partitionpb.Result) { query.Done(result.Page, result.Failure) })
 	})

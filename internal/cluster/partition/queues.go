@@ -50,7 +50,7 @@ type Config struct {
 	Clock    func() time.Time // this machine's wall clock; nil for time.Now
 }
 
-// Queues implement gateway.Cluster. As with an Engine, their methods return at once,
+// Queues implement broker.Cluster. As with an Engine, their methods return at once,
 // callbacks must not block, and the caller limits how many calls it has unanswered.
 type Queues struct {
 	config  Config
@@ -108,13 +108,15 @@ func New(config Config) *Queues {
 // Publish names who gives kept topic messages to live subscribers. The topic's owner calls it.
 func (q *Queues) Publish(publish func(*queue.Message)) { q.publish = publish }
 
-// Watch applies to each partition that this gateway comes to own. Call it before Run.
-func (q *Queues) Watch(covers func(queue string) bool, notice func(m *queue.Message, expired bool) *queue.Message) {
+// NotifyUndelivered applies to each partition that this gateway comes to own. Call it before Run.
+func (q *Queues) NotifyUndelivered(covers func(queue string) bool, notice func(m *queue.Message, expired bool) *queue.Message) {
 	q.covers, q.notice = covers, notice
 }
 
-// Room says why this gateway's disk or JetStream should get no new message, if so.
-func (q *Queues) Room() error { return cmp.Or(q.config.Scratch.Room(), q.node.Room()) }
+// CheckSpace says why this gateway's disk or JetStream should get no new message, if so.
+func (q *Queues) CheckSpace() error {
+	return cmp.Or(q.config.Scratch.CheckSpace(), q.node.CheckSpace())
+}
 
 // Backup fails, since a gateway of a cluster has nothing of its own.
 func (q *Queues) Backup() (string, error) {
@@ -166,19 +168,19 @@ func (q *Queues) makeCalls() {
 		q.calls.Take()()
 	}
 	if q.calls.Len() > 0 {
-		q.calls.Ready.Ring()
+		q.calls.Ready.Notify()
 	}
 }
 
 // do has Run make the call.
 func (q *Queues) do(call func()) { q.calls.Put(call) }
 
-// Backlog returns how many calls are waiting for Run or for an owner.
-func (q *Queues) Backlog() int { return q.calls.Len() + int(q.unanswered.Load()) }
+// WaitingCalls returns how many calls are waiting for Run or for an owner.
+func (q *Queues) WaitingCalls() int { return q.calls.Len() + int(q.unanswered.Load()) }
 
-// Depth returns how many unanswered calls the cluster should be left with before clients
+// CallCapacity returns how many unanswered calls the cluster should be left with before clients
 // are slowed. It is large, so that a partition that is changing hands holds up no other.
-func (q *Queues) Depth() int { return 256 << 10 }
+func (q *Queues) CallCapacity() int { return 256 << 10 }
 
 // Partitions returns over how many Engines the queues are spread.
 func (q *Queues) Partitions() int { return len(q.routes) }
@@ -201,5 +203,7 @@ func (q *Queues) nextNumber() uint64 {
 
 func (q *Queues) routeOf(dest string) *route { return q.routes[q.node.PartitionOf(dest)] }
 
-// Ledger implements gateway.Cluster.
-func (q *Queues) Ledger(ctx context.Context) (revocation.Ledger, error) { return q.node.Ledger(ctx) }
+// Revocations implements broker.Cluster.
+func (q *Queues) Revocations(ctx context.Context) (revocation.Store, error) {
+	return q.node.Ledger(ctx)
+}

@@ -17,7 +17,7 @@ import (
 // A seat is one link of this gateway, as the partitions know it: its client's own
 // partition from the start, and any other from its first subscription there.
 type seat struct {
-	queue.Joining
+	queue.ClientOptions
 	id        uint64
 	since     int64
 	routes    []*route             // the first is its own
@@ -46,10 +46,10 @@ type exile struct {
 
 // Join waits until the client's partition has it, so that an Agent that is connected
 // has a mailbox. If that partition is out of reach, live messages must not wait for it.
-func (q *Queues) Join(j queue.Joining) {
+func (q *Queues) Join(j queue.ClientOptions) {
 	since := q.config.Clock().UnixMicro()
 	q.await(func(done func()) {
-		s, home := &seat{Joining: j, id: q.nextNumber(), since: since}, q.routeOf(j.Client)
+		s, home := &seat{ClientOptions: j, id: q.nextNumber(), since: since}, q.routeOf(j.Client)
 		q.clients[j.Client], q.seats[s.id] = s, s
 		s.routes, home.seats[s] = append(s.routes, home), true
 		if home.shut {
@@ -180,7 +180,7 @@ func (s *seat) onAnswer(answer *wire.Answer) {
 }
 
 func (q *Queues) onNews(s *seat, r *route, news *partitionpb.Result) {
-	var m codec.Live
+	var m codec.Envelope
 	switch {
 	case news.Unseated:
 		q.exiles[exile{s, r}] = true

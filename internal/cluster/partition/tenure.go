@@ -18,7 +18,7 @@ type tenure struct {
 	partition int
 	retire    context.CancelFunc // finish what has been asked, and release the log
 	abort     context.CancelFunc // write no more
-	nudged    await.Bell         // has one that waits look again
+	nudged    await.Signal       // has one that waits look again
 
 	// These belong to Run.
 	waiting bool
@@ -27,7 +27,7 @@ type tenure struct {
 }
 
 func (q *Queues) begin(partition int) *tenure {
-	t := &tenure{queues: q, partition: partition, nudged: await.NewBell()}
+	t := &tenure{queues: q, partition: partition, nudged: await.NewSignal()}
 	var writing, serving context.Context
 	writing, t.abort = context.WithCancel(q.life)
 	serving, t.retire = context.WithCancel(writing)
@@ -128,7 +128,7 @@ func (t *tenure) serve(ctx context.Context, log *journal.Journal, epoch uint64) 
 	}
 	engine.UseClock(q.config.Clock)
 	if q.covers != nil {
-		engine.Watch(q.covers, q.notice)
+		engine.NotifyUndelivered(q.covers, q.notice)
 	}
 
 	// The Engine outlives all that call it.
@@ -140,7 +140,7 @@ func (t *tenure) serve(ctx context.Context, log *journal.Journal, epoch uint64) 
 		failed = engine.Run(running)
 		stop()
 	})
-	lost, err := q.config.Keeper(t.partition, log, engine.Note)
+	lost, err := q.config.Keeper(t.partition, log, engine.WriteRecord)
 	if err == nil {
 		callers.Go(func() {
 			compaction = log.Compact(ctx)

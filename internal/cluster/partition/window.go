@@ -35,8 +35,8 @@ func (s *seat) noteDelivery(r *route, bytes int) {
 	s.undrained = append(s.undrained, delivered{r, bytes})
 }
 
-// Drained passes the room that a link has again to the partitions whose deliveries it has written.
-func (q *Queues) Drained(client string, bytes int) {
+// DeliveriesWritten passes the room that a link has again to the partitions whose deliveries it has written.
+func (q *Queues) DeliveriesWritten(client string, bytes int) {
 	q.do(func() {
 		s := q.clients[client]
 		if s == nil {

@@ -20,7 +20,7 @@ type line struct {
 	set     *Set
 	node    string
 	subject string
-	woken   await.Bell
+	woken   await.Signal
 	silent  atomic.Int32 // beats since the other side was heard
 
 	// The rest belongs to run.
@@ -131,7 +131,7 @@ func (l *line) receive(message []byte) error {
 	l.silent.Store(0)
 	if l.trunk == nil {
 		l.tell() // the first word may have come before the other side listened
-		l.trunk = &Trunk{Node: l.node, Out: stream.NewHandover(l.woken.Ring), line: l}
+		l.trunk = &Trunk{Node: l.node, Out: stream.NewHandover(l.woken.Notify), line: l}
 		l.handler = l.set.config.Open(l.trunk)
 	}
 	l.out.confirm(h.wanted)

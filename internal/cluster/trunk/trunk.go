@@ -85,7 +85,7 @@ func (t *Trunk) Late() bool { return t.line.silent.Load() >= lateBeats }
 // Reset ends the trunk soon. If the other side lives, a new one follows.
 func (t *Trunk) Reset(cause error) {
 	t.cause.CompareAndSwap(nil, &cause)
-	t.line.woken.Ring()
+	t.line.woken.Notify()
 }
 
 // A Set is one gateway's trunks.
@@ -168,7 +168,7 @@ func (s *Set) add(node string) *line {
 	if s.lines[node] != nil || node == s.config.Node || !validNode.MatchString(node) {
 		return nil
 	}
-	s.lines[node] = &line{set: s, node: node, subject: s.subject(node, s.config.Node), woken: await.NewBell()}
+	s.lines[node] = &line{set: s, node: node, subject: s.subject(node, s.config.Node), woken: await.NewSignal()}
 	return s.lines[node]
 }
 

@@ -31,13 +31,13 @@ type Run struct {
 	Follow   uint64 // the number under which they were asked for, or 0 for a name's link
 	Loan     []byte // names the sender's credit that they tie up; empty from a topic
 	To, From []byte
-	More     []byte // as in fastwire.Live
+	Extra    []byte // as in fastwire.Live
 	Contents [][]byte
 }
 
 // Append appends r as a whole frame: Follow as a varint, then all else, each after its length.
 func (r *Run) Append(b []byte) []byte {
-	heads := [...][]byte{r.Loan, r.To, r.From, r.More}
+	heads := [...][]byte{r.Loan, r.To, r.From, r.Extra}
 	size := protowire.SizeVarint(r.Follow)
 	for _, fields := range [][][]byte{heads[:], r.Contents} {
 		for _, field := range fields {
@@ -62,7 +62,7 @@ func (r *Run) Parse(b []byte) error {
 	if n < 0 {
 		return errRun
 	}
-	for _, head := range [...]*[]byte{&r.Loan, &r.To, &r.From, &r.More} {
+	for _, head := range [...]*[]byte{&r.Loan, &r.To, &r.From, &r.Extra} {
 		b = b[n:]
 		*head, n = protowire.ConsumeBytes(b)
 		if n < 0 {

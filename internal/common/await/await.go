@@ -16,14 +16,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// A Bell tells the one goroutine that receives from it to look for work.
-type Bell chan struct{}
+// A Signal tells the one goroutine that receives from it to look for work.
+type Signal chan struct{}
 
-// NewBell returns one that has not rung.
-func NewBell() Bell { return make(Bell, 1) }
+// NewSignal returns one that has not rung.
+func NewSignal() Signal { return make(Signal, 1) }
 
-// Ring never waits. Rings that come before the goroutine has looked count as one.
-func (b Bell) Ring() {
+// Notify never waits. Rings that come before the goroutine has looked count as one.
+func (b Signal) Notify() {
 	select {
 	case b <- struct{}{}:
 	default:

@@ -9,7 +9,7 @@ import (
 // the sender wait, so the senders must limit how much they put in.
 type Inbox struct {
 	// Ready rings when a call has been put in.
-	Ready Bell
+	Ready Signal
 
 	length atomic.Int64
 
@@ -26,7 +26,7 @@ type Inbox struct {
 const maxSpareCalls = 8192
 
 // NewInbox returns an empty Inbox.
-func NewInbox() *Inbox { return &Inbox{Ready: NewBell()} }
+func NewInbox() *Inbox { return &Inbox{Ready: NewSignal()} }
 
 // Put adds a call. After Close it does nothing.
 func (in *Inbox) Put(call func()) {
@@ -38,7 +38,7 @@ func (in *Inbox) Put(call func()) {
 	in.arrived = append(in.arrived, call)
 	in.length.Add(1)
 	if len(in.arrived) == 1 {
-		in.Ready.Ring()
+		in.Ready.Notify()
 	}
 }
 

@@ -19,7 +19,7 @@ const (
 
 // news is what the gateway has yet to hear.
 type news struct {
-	wake await.Bell
+	wake await.Signal
 
 	mu       sync.Mutex
 	changes  []change
@@ -34,7 +34,7 @@ type change struct {
 }
 
 func newNews() *news {
-	return &news{wake: await.NewBell(), gap: true, refusals: make(map[string]string)}
+	return &news{wake: await.NewSignal(), gap: true, refusals: make(map[string]string)}
 }
 
 func (n *news) add(c change) {
@@ -46,7 +46,7 @@ func (n *news) add(c change) {
 		return
 	}
 	n.changes = append(n.changes, c)
-	n.wake.Ring()
+	n.wake.Notify()
 }
 
 // refused wakes nobody: strangers can cause refusals, and must not set the pace of reports.
@@ -77,7 +77,7 @@ func (n *news) take() (states []*wire.SessionState, ok bool) {
 	}
 	n.changes = n.changes[page:]
 	if len(n.changes) > 0 {
-		n.wake.Ring()
+		n.wake.Notify()
 	} else {
 		n.changes = nil
 	}

@@ -16,7 +16,7 @@ func (s *Server) learn(page *wire.Revocations) {
 	f := &s.following
 	f.next, f.unswept = page.GetNext(), s.sessions.revoked.Merge(page.GetRevocations()...) || f.unswept
 	if page.GetMore() {
-		s.sessions.news.wake.Ring()
+		s.sessions.news.wake.Notify()
 	} else if f.unswept {
 		f.unswept = false
 		for _, l := range s.sessions.endRevoked() {

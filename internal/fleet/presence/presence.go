@@ -23,8 +23,8 @@ const (
 	pageSize     = 500
 )
 
-// A Fleet is what one gateway knows of all names. It is safe for concurrent use.
-type Fleet struct {
+// A Table is what one gateway knows of all names. It is safe for concurrent use.
+type Table struct {
 	// Rekeyed, if set before all else, is called as changed is, with a terminal whose key is new. That is no event.
 	Rekeyed func(*wire.Terminal)
 	// SharedChanged is like Rekeyed, for the record of a shared token's name; see shared.go.
@@ -45,8 +45,8 @@ type Fleet struct {
 // New returns a Fleet that remembers the given terminals. It calls changed, in
 // order and with a lock held, with each presence event: a terminal whose state,
 // address or NAT is new.
-func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *Fleet {
-	f := &Fleet{
+func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *Table {
+	f := &Table{
 		changed: changed, settleAt: now.Add(settle),
 		terminals: btree.NewG(32, func(a, b *terminal) bool { return a.name < b.name }),
 		shared:    make(map[string]*sharedName),
@@ -62,8 +62,8 @@ func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *
 	return f
 }
 
-// LinkUp notes a name's new link, which supersedes any other, and its key as Holds does.
-func (f *Fleet) LinkUp(now time.Time, who, address string, key uint32) {
+// Connected notes a name's new link, which supersedes any other, and its key as Holds does.
+func (f *Table) Connected(now time.Time, who, address string, key uint32) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	t := f.findOrMake(who)
@@ -81,8 +81,8 @@ func (f *Fleet) LinkUp(now time.Time, who, address string, key uint32) {
 	f.rekey(now, t, key)
 }
 
-// LinkDown notes that a name's link has ended without a successor, and for how long it had been silent.
-func (f *Fleet) LinkDown(now time.Time, who, why string, silence time.Duration) {
+// Disconnected notes that a name's link has ended without a successor, and for how long it had been silent.
+func (f *Table) Disconnected(now time.Time, who, why string, silence time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if t := f.find(who); t != nil {
@@ -95,8 +95,8 @@ func (f *Fleet) LinkDown(now time.Time, who, why string, silence time.Duration) 
 	}
 }
 
-// Blocked notes that a linked terminal has found its UDP blocked. That stands until it has a session.
-func (f *Fleet) Blocked(now time.Time, who string) {
+// UDPBlocked notes that a linked terminal has found its UDP blocked. That stands until it has a session.
+func (f *Table) UDPBlocked(now time.Time, who string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if t := f.find(who); t != nil && t.session == nil {
@@ -105,8 +105,8 @@ func (f *Fleet) Blocked(now time.Time, who string) {
 	}
 }
 
-// Holds notes the key of the token that a terminal has saved. Key 0 is no news.
-func (f *Fleet) Holds(now time.Time, who string, key uint32) {
+// KeySaved notes the key of the token that a terminal has saved. Key 0 is no news.
+func (f *Table) KeySaved(now time.Time, who string, key uint32) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if t := f.find(who); t != nil {
@@ -114,7 +114,7 @@ func (f *Fleet) Holds(now time.Time, who string, key uint32) {
 	}
 }
 
-func (f *Fleet) rekey(now time.Time, t *terminal, key uint32) {
+func (f *Table) rekey(now time.Time, t *terminal, key uint32) {
 	if key != 0 && t.key != key {
 		t.key = key
 		if f.Rekeyed != nil {
@@ -124,13 +124,13 @@ func (f *Fleet) rekey(now time.Time, t *terminal, key uint32) {
 }
 
 // Refused notes why someone who gave this name was turned away.
-func (f *Fleet) Refused(now time.Time, who, why string) {
+func (f *Table) Refused(now time.Time, who, why string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.refused(now, who, why)
 }
 
-func (f *Fleet) refused(now time.Time, who, why string) {
+func (f *Table) refused(now time.Time, who, why string) {
 	t := f.find(who)
 	if shared := f.shared[who]; t == nil && shared != nil {
 		t = &shared.terminal
@@ -145,14 +145,14 @@ func (f *Fleet) refused(now time.Time, who, why string) {
 	t.refusal = &refusal{why, now.UnixMilli()}
 }
 
-func (f *Fleet) find(who string) *terminal {
+func (f *Table) find(who string) *terminal {
 	f.probe.name = who
 	t, _ := f.terminals.Get(&f.probe)
 	return t
 }
 
 // findOrMake returns nil for Mooring's own servers and tools, which are no part of the fleet.
-func (f *Fleet) findOrMake(who string) *terminal {
+func (f *Table) findOrMake(who string) *terminal {
 	t := f.find(who)
 	if t == nil && !strings.HasPrefix(who, name.ServerPrefix) {
 		t = &terminal{name: who, kind: nat.Unknown.String()}
@@ -162,7 +162,7 @@ func (f *Fleet) findOrMake(who string) *terminal {
 }
 
 // update works out whether t is online, and tells of any change.
-func (f *Fleet) update(now time.Time, t *terminal, why string) {
+func (f *Table) update(now time.Time, t *terminal, why string) {
 	online := t.session != nil || t.link != ""
 	if online && !t.online {
 		t.cameOnline()
@@ -187,21 +187,21 @@ func (f *Fleet) update(now time.Time, t *terminal, why string) {
 }
 
 // place notes where t is, for the next update.
-func (f *Fleet) place(t *terminal, public, kind string) {
+func (f *Table) place(t *terminal, public, kind string) {
 	t.moved = t.moved || public != t.public || kind != t.kind
 	f.count(t, -1)
 	t.public, t.kind = public, kind
 	f.count(t, +1)
 }
 
-func (f *Fleet) count(t *terminal, n int) {
+func (f *Table) count(t *terminal, n int) {
 	if t.online {
 		f.online[t.kind] += n
 	}
 }
 
 // Online returns how many names are, and how many of those have their UDP blocked.
-func (f *Fleet) Online() (all, blocked int) {
+func (f *Table) Online() (all, blocked int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, n := range f.online {
@@ -212,12 +212,12 @@ func (f *Fleet) Online() (all, blocked int) {
 
 // Who answers a query. For a shared token's name it gives the instances or, if
 // none is online, the name's own record.
-func (f *Fleet) Who(now time.Time, query *wire.WhoQuery) *wire.WhoPage {
+func (f *Table) Who(now time.Time, query *wire.WhoQuery) *wire.WhoPage {
 	return f.Page(now, query, pageSize)
 }
 
 // Page is Who with pages of the given size, unless the query has a filter.
-func (f *Fleet) Page(now time.Time, query *wire.WhoQuery, size int) *wire.WhoPage {
+func (f *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.WhoPage {
 	if query.Name == "" && query.Filter != nil {
 		return f.search(now, query.After, query.Filter)
 	}

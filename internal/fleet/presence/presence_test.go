@@ -12,21 +12,21 @@ import (
 
 type scene struct {
 	*testing.T
-	*Fleet
+	*Table
 	now    time.Time
 	events []string
 }
 
 func newScene(t *testing.T, stored ...*wire.Terminal) *scene {
 	s := &scene{T: t, now: time.Unix(1000, 0)}
-	s.Fleet = New(s.now, stored, func(t *wire.Terminal) {
+	s.Table = New(s.now, stored, func(t *wire.Terminal) {
 		s.events = append(s.events, fmt.Sprint(t.Name, " ", t.Sequence, " ", t.Online))
 	})
 	return s
 }
 
 func (s *scene) report(run uint64, sessions ...*wire.SessionState) {
-	s.Report(s.now, &serverpb.SessionReport{Run: run, Server: fmt.Sprint("login", run), Sessions: sessions})
+	s.ReportSessions(s.now, &serverpb.SessionReport{Run: run, Server: fmt.Sprint("login", run), Sessions: sessions})
 }
 
 func (s *scene) pass(d time.Duration) {
@@ -57,9 +57,9 @@ func TestAnOldOfflineAfterTheNewOnlineIsIgnored(t *testing.T) {
 
 func TestASessionOrALinkIsEnough(t *testing.T) {
 	s := newScene(t)
-	s.LinkUp(s.now, "cam", "192.0.2.1:1", 0)
+	s.Connected(s.now, "cam", "192.0.2.1:1", 0)
 	s.report(1, &wire.SessionState{Name: "cam", Public: "192.0.2.1:2"})
-	s.LinkDown(s.now, "cam", "cut", 0)
+	s.Disconnected(s.now, "cam", "cut", 0)
 	s.pass(silence)
 	s.expect("cam 1 true", "cam 2 true")
 	s.pass(time.Second)
@@ -71,11 +71,11 @@ func TestASessionOrALinkIsEnough(t *testing.T) {
 
 func TestAFullListEndsWhatItDoesNotName(t *testing.T) {
 	s := newScene(t)
-	if !s.Report(s.now, &serverpb.SessionReport{Run: 1, Sessions: []*wire.SessionState{{Name: "a"}, {Name: "b"}}}).Resend {
+	if !s.ReportSessions(s.now, &serverpb.SessionReport{Run: 1, Sessions: []*wire.SessionState{{Name: "a"}, {Name: "b"}}}).Resend {
 		t.Error("no full list was asked of an unknown server")
 	}
-	s.Report(s.now, &serverpb.SessionReport{Run: 1, Restart: true})
-	if s.Report(s.now, &serverpb.SessionReport{Run: 1, Complete: true, Sessions: []*wire.SessionState{{Name: "b"}}}).Resend {
+	s.ReportSessions(s.now, &serverpb.SessionReport{Run: 1, Restart: true})
+	if s.ReportSessions(s.now, &serverpb.SessionReport{Run: 1, Complete: true, Sessions: []*wire.SessionState{{Name: "b"}}}).Resend {
 		t.Error("the list was asked for again")
 	}
 	s.expect("a 1 true", "b 1 true", "a 2 false")
@@ -83,7 +83,7 @@ func TestAFullListEndsWhatItDoesNotName(t *testing.T) {
 
 func TestARestartAnnouncesOnlyThoseThatStayAway(t *testing.T) {
 	s := newScene(t, &wire.Terminal{Name: "back", Online: true, Sequence: 5}, &wire.Terminal{Name: "gone", Online: true, Sequence: 9})
-	s.LinkUp(s.now, "back", "192.0.2.1:1", 0)
+	s.Connected(s.now, "back", "192.0.2.1:1", 0)
 	s.pass(settle + time.Second)
 	s.expect("gone 10 false")
 }
@@ -91,12 +91,12 @@ func TestARestartAnnouncesOnlyThoseThatStayAway(t *testing.T) {
 func TestWhoPagesThroughTheFleetAndForgetsInstances(t *testing.T) {
 	s := newScene(t)
 	for i := range pageSize {
-		s.LinkUp(s.now, fmt.Sprintf("cam%04d", i), "x", 0)
+		s.Connected(s.now, fmt.Sprintf("cam%04d", i), "x", 0)
 	}
 	for _, who := range []string{"pool/~1", "pool/~2", "mooring/cli/~3"} {
-		s.LinkUp(s.now, who, "x", 0)
+		s.Connected(s.now, who, "x", 0)
 	}
-	s.LinkDown(s.now, "pool/~1", "bye", 0)
+	s.Disconnected(s.now, "pool/~1", "bye", 0)
 	first := s.Who(s.now, &wire.WhoQuery{})
 	second := s.Who(s.now, &wire.WhoQuery{After: first.Terminals[pageSize-1].Name})
 	pool := s.Who(s.now, &wire.WhoQuery{Name: "pool"})
@@ -107,12 +107,12 @@ func TestWhoPagesThroughTheFleetAndForgetsInstances(t *testing.T) {
 
 func TestBlockedUDPShowsUntilThereIsASession(t *testing.T) {
 	s := newScene(t)
-	s.LinkUp(s.now, "cam", "192.0.2.1:1", 0)
+	s.Connected(s.now, "cam", "192.0.2.1:1", 0)
 	state := func() string {
 		all, blocked := s.Online()
 		return fmt.Sprint(s.Who(s.now, &wire.WhoQuery{Name: "cam"}).Terminals[0].Kind, " ", all, blocked)
 	}
-	s.Blocked(s.now, "cam")
+	s.UDPBlocked(s.now, "cam")
 	if state() != "udp-blocked 1 1" {
 		t.Error(state())
 	}
@@ -131,9 +131,9 @@ func TestALinksKeyIsStoredOnce(t *testing.T) {
 	now := time.Unix(1000, 0)
 	f := New(now, nil, store("event"))
 	f.Rekeyed = store("alone")
-	f.LinkUp(now, "cam", "192.0.2.1:1", 7)
-	f.LinkUp(now, "cam", "192.0.2.1:2", 7)
-	f.LinkUp(now, "cam", "192.0.2.1:3", 8)
+	f.Connected(now, "cam", "192.0.2.1:1", 7)
+	f.Connected(now, "cam", "192.0.2.1:2", 7)
+	f.Connected(now, "cam", "192.0.2.1:3", 8)
 	if want := []string{"event 7", "alone 8"}; !slices.Equal(stored, want) {
 		t.Errorf("stored %q, want %q", stored, want)
 	}

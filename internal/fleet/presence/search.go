@@ -12,7 +12,7 @@ import (
 const stretch = 2048
 
 // search returns a page of the terminals that pass, and counts all that do.
-func (f *Fleet) search(now time.Time, after string, filter *wire.WhoFilter) *wire.WhoPage {
+func (f *Table) search(now time.Time, after string, filter *wire.WhoFilter) *wire.WhoPage {
 	page, part := new(wire.WhoPage), strings.ToLower(filter.Search)
 	limit := int(min(cmp.Or(filter.Limit, pageSize), pageSize))
 	passes := func(t *terminal) bool {
@@ -44,7 +44,7 @@ func (f *Fleet) search(now time.Time, after string, filter *wire.WhoFilter) *wir
 }
 
 // Census returns how many terminals are known, and how many are online behind each kind of NAT.
-func (f *Fleet) Census() (known uint64, online map[string]uint64) {
+func (f *Table) Census() (known uint64, online map[string]uint64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	online = make(map[string]uint64)

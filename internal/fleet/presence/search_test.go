@@ -10,18 +10,18 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func crowd(n int) *Fleet {
+func crowd(n int) *Table {
 	f := New(time.Time{}, nil, func(*wire.Terminal) {})
 	for i := range n {
-		f.LinkUp(time.UnixMilli(1), fmt.Sprintf("Door-%05d", i), fmt.Sprintf("192.0.2.%d:9", i%200), 0)
+		f.Connected(time.UnixMilli(1), fmt.Sprintf("Door-%05d", i), fmt.Sprintf("192.0.2.%d:9", i%200), 0)
 	}
 	return f
 }
 
 func TestSearchPagesThroughWhatPasses(t *testing.T) {
 	f := crowd(3 * stretch)
-	f.LinkDown(time.Time{}, "Door-02048", "gone", 0)
-	f.Blocked(time.Time{}, "Door-04096")
+	f.Disconnected(time.Time{}, "Door-02048", "gone", 0)
+	f.UDPBlocked(time.Time{}, "Door-04096")
 	for _, c := range []struct {
 		filter *wire.WhoFilter
 		want   int
@@ -57,12 +57,12 @@ func TestEventsTellALifeBackwards(t *testing.T) {
 	f, at := crowd(0), time.UnixMilli
 	report := func(now int64, s *wire.SessionState) {
 		s.Name = "van"
-		f.Report(at(now), &serverpb.SessionReport{Server: "login", Sessions: []*wire.SessionState{s}})
+		f.ReportSessions(at(now), &serverpb.SessionReport{Server: "login", Sessions: []*wire.SessionState{s}})
 	}
 	report(1, &wire.SessionState{Id: 1, Since: 1, Public: "a"})
-	f.LinkUp(at(2), "van", "x", 0)
+	f.Connected(at(2), "van", "x", 0)
 	report(3, &wire.SessionState{Id: 1, Since: 1, Public: "b"})
-	f.LinkUp(at(4), "van", "y", 0)
+	f.Connected(at(4), "van", "y", 0)
 	report(5, &wire.SessionState{Id: 1, Ended: "silence"})
 	f.Refused(at(6), "van", "expired")
 	var got []string
@@ -84,7 +84,7 @@ func TestHistoryIsBoundedAndFreeForThoseWhoStay(t *testing.T) {
 		t.Errorf("%d events are held for links that have only begun", len(f.history.ring))
 	}
 	for i := range int64(maxHistory) {
-		f.LinkUp(time.UnixMilli(2+i), "Door-00000", "x", 0)
+		f.Connected(time.UnixMilli(2+i), "Door-00000", "x", 0)
 	}
 	events := f.Who(time.Time{}, &wire.WhoQuery{Name: "Door-00000"}).Events
 	if len(f.history.ring) != maxHistory || len(events) != maxEvents || events[1].Time != 1+maxHistory {

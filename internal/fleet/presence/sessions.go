@@ -24,8 +24,8 @@ type loginServer struct {
 	sessions map[*terminal]bool // false while a full list has yet to name it
 }
 
-// Report takes in a login server's news.
-func (f *Fleet) Report(now time.Time, report *serverpb.SessionReport) *serverpb.SessionReceipt {
+// ReportSessions takes in a login server's news.
+func (f *Table) ReportSessions(now time.Time, report *serverpb.SessionReport) *serverpb.SessionReceipt {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	server := f.servers[report.Run]
@@ -53,7 +53,7 @@ func (f *Fleet) Report(now time.Time, report *serverpb.SessionReport) *serverpb.
 	return &serverpb.SessionReceipt{Resend: !server.listed}
 }
 
-func (f *Fleet) session(now time.Time, server *loginServer, s *wire.SessionState) {
+func (f *Table) session(now time.Time, server *loginServer, s *wire.SessionState) {
 	switch {
 	case s.Refusal != "":
 		f.refused(now, s.Name, s.Refusal)
@@ -87,7 +87,7 @@ func began(s *wire.SessionState, now time.Time) int64 {
 	return s.GetSince()
 }
 
-func (f *Fleet) endSession(now time.Time, t *terminal, why string, silentFor time.Duration) {
+func (f *Table) endSession(now time.Time, t *terminal, why string, silentFor time.Duration) {
 	f.history.loggedOut(now, t, why)
 	t.heardUntil(now, silentFor)
 	left := "its session ended: " + why
@@ -100,7 +100,7 @@ func (f *Fleet) endSession(now time.Time, t *terminal, why string, silentFor tim
 }
 
 // Tick gives up on silent login servers, and on terminals that a restart left unaccounted for.
-func (f *Fleet) Tick(now time.Time) {
+func (f *Table) Tick(now time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for run, server := range f.servers {
@@ -123,7 +123,7 @@ func (f *Fleet) Tick(now time.Time) {
 }
 
 // LoginServers returns those that report, by address. Of two runs at one address it gives the later.
-func (f *Fleet) LoginServers() []*wire.Server {
+func (f *Table) LoginServers() []*wire.Server {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	latest := make(map[string]*loginServer)

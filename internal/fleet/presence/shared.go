@@ -17,7 +17,7 @@ type sharedName struct {
 }
 
 // countInstance notes that an instance has come online or gone offline.
-func (f *Fleet) countInstance(now time.Time, instance *terminal, online bool) {
+func (f *Table) countInstance(now time.Time, instance *terminal, online bool) {
 	base := name.Base(instance.name)
 	shared := f.shared[base]
 	if shared == nil {

@@ -27,9 +27,9 @@ func TestOnlyATerminalThatStaysAwayIsSaidNotToHaveComeBack(t *testing.T) {
 	if accused("prompt") {
 		t.Error("a terminal is given up before it has had time to return")
 	}
-	s.LinkUp(s.now, "prompt", "192.0.2.1:1", 0)
+	s.Connected(s.now, "prompt", "192.0.2.1:1", 0)
 	s.pass(settle + time.Second)
-	s.LinkUp(s.now, "late", "192.0.2.1:2", 0)
+	s.Connected(s.now, "late", "192.0.2.1:2", 0)
 	if accused("prompt") || accused("late") || !accused("gone") {
 		t.Errorf("%v\n%v\n%v", s.who("prompt"), s.who("late"), s.who("gone"))
 	}
@@ -39,13 +39,13 @@ func TestLastSeenIsTheLatestThatAnyServerHeard(t *testing.T) {
 	s := newScene(t)
 	began := s.now
 	for _, name := range []string{"link-later", "session-later", "orphan"} {
-		s.LinkUp(s.now, name, "192.0.2.1:1", 0)
+		s.Connected(s.now, name, "192.0.2.1:1", 0)
 		s.report(1, &wire.SessionState{Name: name})
 	}
 	s.now = began.Add(100 * time.Second)
-	s.LinkDown(s.now, "link-later", "idle", 45*time.Second)
-	s.LinkDown(s.now, "session-later", "idle", 45*time.Second)
-	s.LinkDown(s.now, "orphan", "idle", 45*time.Second)
+	s.Disconnected(s.now, "link-later", "idle", 45*time.Second)
+	s.Disconnected(s.now, "session-later", "idle", 45*time.Second)
+	s.Disconnected(s.now, "orphan", "idle", 45*time.Second)
 	s.report(1, &wire.SessionState{Name: "link-later", Ended: "silence", SilentMillis: 60_000})
 	s.report(1, &wire.SessionState{Name: "session-later", Ended: "silence", SilentMillis: 30_000})
 	s.pass(time.Minute)
@@ -60,12 +60,12 @@ func TestASharedNameIsRememberedWithoutItsInstances(t *testing.T) {
 	s := newScene(t)
 	var stored *wire.Terminal
 	s.SharedChanged = func(record *wire.Terminal) { stored = record }
-	s.LinkUp(s.now, "pool/~1", "192.0.2.1:1", 0)
+	s.Connected(s.now, "pool/~1", "192.0.2.1:1", 0)
 	if crashed := newScene(t, stored); crashed.who("pool").Online {
 		t.Error("the name is online after a restart")
 	}
 	s.pass(time.Minute)
-	s.LinkDown(s.now, "pool/~1", "bye", 0)
+	s.Disconnected(s.now, "pool/~1", "bye", 0)
 	for _, s := range []*scene{s, newScene(t, stored)} {
 		if pool := s.who("pool"); pool.Online || pool.LastSeen != 1060_000 || pool.Left != "its link closed: bye" {
 			t.Errorf("who pool = %v", pool)
@@ -78,10 +78,10 @@ func TestASharedNameIsRememberedWithoutItsInstances(t *testing.T) {
 
 func TestALogoutDoesNotHideTheRefusalThatCausedIt(t *testing.T) {
 	s := newScene(t)
-	s.LinkUp(s.now, "cam", "192.0.2.1:1", 0)
+	s.Connected(s.now, "cam", "192.0.2.1:1", 0)
 	s.report(1, &wire.SessionState{Name: "cam", Since: s.now.UnixMilli()})
 	s.Refused(s.now, "cam", "revoked")
-	s.LinkDown(s.now, "cam", "revoked", 0)
+	s.Disconnected(s.now, "cam", "revoked", 0)
 	s.report(1, &wire.SessionState{Name: "cam", Ended: "logged out"})
 	if left := s.who("cam").Left; left != "its link closed: revoked" {
 		t.Errorf("it left because %q", left)

@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/frontend/stomp/frame"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -26,7 +26,7 @@ const (
 // A session is one client. All its methods run on the guest's Receiver.
 type session struct {
 	door   *door
-	guest  *gateway.Guest
+	guest  *broker.Guest
 	line   *line
 	parser frame.Parser
 	now    time.Time // of this call
@@ -47,7 +47,7 @@ type session struct {
 	farewell string // the receipt header of the frame that failed
 }
 
-func (d *door) open(guest *gateway.Guest) gateway.Adapter {
+func (d *door) open(guest *broker.Guest) broker.Adapter {
 	s := &session{door: d, guest: guest, line: guest.Conn().(*line), parser: frame.Parser{MaxHead: maxConnectHead}}
 	s.line.progress = func(err error) {
 		switch {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/broker/queue"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -49,12 +49,12 @@ func (p pipes) say(text string) string {
 }
 
 // noStore leaves messages to the queues' cache.
-type noStore struct{ gateway.Store }
+type noStore struct{ broker.Store }
 
 func (noStore) Get([]byte) ([]byte, error)                           { return nil, nil }
 func (noStore) Scan([]byte, []byte, func([]byte, []byte) bool) error { return nil }
 func (noStore) Commit([]queue.Write, bool) error                     { return nil }
-func (noStore) Room() error                                          { return nil }
+func (noStore) CheckSpace() error                                    { return nil }
 
 // A client says anything at all, before or after its CONNECT, and the gateway goes on serving others.
 func FuzzSession(f *testing.F) {
@@ -74,9 +74,9 @@ func FuzzSession(f *testing.F) {
 	client, other := connect("client"), connect("other")
 	f.Fuzz(func(t *testing.T, connected bool, said string) {
 		synctest.Test(t, func(t *testing.T) {
-			settings, door := gateway.DefaultSettings(), pipes{conns: make(chan net.Conn), life: t.Context()}
+			settings, door := broker.DefaultSettings(), pipes{conns: make(chan net.Conn), life: t.Context()}
 			settings.TLS, settings.Park = false, false // a poller would stop the fake clock
-			g := rig.Must(gateway.New(gateway.Options{
+			g := rig.Must(broker.New(broker.Options{
 				Settings: settings, Queues: queue.DefaultSettings(), Key: key, Listener: pipes{life: t.Context()}, Store: noStore{},
 			}))
 			g.AddEntrance(Entrance(door, DefaultSettings(), nil, nil))

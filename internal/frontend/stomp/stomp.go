@@ -12,8 +12,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/common/meter"
-	"github.com/mooring/mooring/internal/gateway"
 )
 
 // A door holds what all connections of one listener share.
@@ -25,12 +25,12 @@ type door struct {
 }
 
 // Entrance returns what a gateway needs to serve STOMP on the listener, which must give TCP connections.
-func Entrance(listener net.Listener, settings Settings, secure *tls.Config, metrics prometheus.Registerer) gateway.Entrance {
+func Entrance(listener net.Listener, settings Settings, secure *tls.Config, metrics prometheus.Registerer) broker.Entrance {
 	set := meter.NewSet(metrics, "mooring_stomp_")
 	d := &door{
 		settings: settings, tls: secure,
 		connections: set.Gauges("connections", "STOMP clients that are connected.", "transport", plain{}.label(), new(webSocket).label()),
 		expired:     set.Counter("expired_total", "Messages that were dropped because they had expired when their SEND took effect."),
 	}
-	return gateway.Entrance{Listener: listener, Handshake: d.handshake, Open: d.open}
+	return broker.Entrance{Listener: listener, Handshake: d.handshake, Open: d.open}
 }

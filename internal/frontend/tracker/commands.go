@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/gateway"
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -112,7 +112,7 @@ func (s *session) endMail(e *wire.Envelope, request, reply *wire.Content, err er
 	m := &s.mailbox
 	m.commit, m.tag, m.cost = m.commit+1, e.Id, uint64(wire.KeptCost(len(e.Content)))
 	if request.ReplyTo != "" {
-		outcome := gateway.Outcome(s.name, e.MessageId, request, outcomeOf(err), reply)
+		outcome := broker.Outcome(s.name, e.MessageId, request, outcomeOf(err), reply)
 		s.send(wire.KindStaged, &wire.Envelope{Id: m.commit, To: request.ReplyTo, Content: encode(outcome)})
 	}
 	s.send(wire.KindCommit, &wire.Commit{Id: m.commit, Acks: []*wire.Settle{m.ack()}})

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/common/name"
-	"github.com/mooring/mooring/internal/gateway"
 	"github.com/mooring/mooring/internal/transport/socket"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/wire"
@@ -32,7 +32,7 @@ const kvProtocol = "kv"
 type Options struct {
 	Listeners []Listener
 	Protocols []*device.Protocol
-	Gateway   *gateway.Gateway // not yet running
+	Gateway   *broker.Broker // not yet running
 	Key       *token.Key
 	Logger    *slog.Logger
 	Metrics   prometheus.Registerer
@@ -65,7 +65,7 @@ func New(options Options) (*Host, error) {
 	}
 	h := &Host{options: options, log: options.Logger, secret: options.Key.DeviceSecret(), warn: rate.Sometimes{Interval: time.Minute}}
 	g, metrics := options.Gateway, newMetrics(options.Metrics)
-	g.AddService(ServiceName, gateway.Service{Serve: h.refusals.serve, Merge: mergeRefusals})
+	g.AddService(ServiceName, broker.Service{Serve: h.refusals.serve, Merge: mergeRefusals})
 	counters := make(map[*device.Protocol]*protocolMetrics)
 	for _, p := range options.Protocols {
 		g.ReserveForDevices(p.Name + "/")
@@ -82,9 +82,9 @@ func New(options Options) (*Host, error) {
 		l := &listener{host: h, socket: bound, metrics: counters[p], sessions: make(map[*session]string)}
 		l.plan.Store(plan)
 		h.listeners = append(h.listeners, l)
-		g.AddEntrance(gateway.Entrance{Listener: bound, Idle: cmp.Or(plan.idle, p.Idle, 10*time.Minute), Open: l.open})
+		g.AddEntrance(broker.Entrance{Listener: bound, Idle: cmp.Or(plan.idle, p.Idle, 10*time.Minute), Open: l.open})
 		if p.Service != nil {
-			g.AddService(name.ServerPrefix+p.Name, gateway.Service{Serve: h.service(p)})
+			g.AddService(name.ServerPrefix+p.Name, broker.Service{Serve: h.service(p)})
 		}
 		trackers = trackers || !p.Shared
 		h.log.Info("listening for devices", "protocol", p.Name, "address", bound.Addr().String())
@@ -163,7 +163,7 @@ func (l *listener) forget(s *session) {
 	delete(l.sessions, s)
 }
 
-func (l *listener) open(guest *gateway.Guest) gateway.Adapter {
+func (l *listener) open(guest *broker.Guest) broker.Adapter {
 	p := l.plan.Load()
 	s := &session{listener: l, guest: guest, protocol: p.protocol}
 	if !p.admits(s.Addr().Addr()) {

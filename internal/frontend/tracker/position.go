@@ -51,7 +51,7 @@ func positionMessages(reports []device.Report) ([]*queue.Message, error) {
 				return nil
 			},
 		}
-		messages[i].Finish(content)
+		messages[i].SetContent(content)
 	}
 	return messages, nil
 }

@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/mooring/mooring/internal/gateway"
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -18,7 +18,7 @@ import (
 // device.Host towards its protocol.
 type session struct {
 	listener *listener
-	guest    *gateway.Guest
+	guest    *broker.Guest
 	protocol *device.Protocol
 	driver   *device.Driver
 	name     string // once it has logged in

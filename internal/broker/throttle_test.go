@@ -1,0 +1,126 @@
+package broker
+
+import (
+	"net"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/transport/stream"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A stalledStore takes the commit of its opening, and then none until the test ends.
+type stalledStore struct {
+	forgetfulStore
+	opened bool
+	ended  <-chan struct{}
+}
+
+func (s *stalledStore) Commit([]queue.Write, bool) error {
+	if s.opened {
+		<-s.ended
+	}
+	s.opened = true
+	return nil
+}
+
+func withStalledStore(b *bench, o *Options) { o.Store = &stalledStore{ended: b.Context().Done()} }
+
+// pour writes a frame again and again, until the connection is closed or has taken a million.
+func pour(conn net.Conn, kind wire.Kind, payload proto.Message) {
+	frame := wire.AppendFrame(nil, kind, payload)
+	for range 1_000_000 {
+		if _, err := conn.Write(frame); err != nil {
+			return
+		}
+	}
+}
+
+func TestALinkThatFloodsAStalledStoreIsNotReadAndOthersAre(t *testing.T) {
+	browse, _ := proto.Marshal(&wire.QueueQuery{Queue: "queue:q"})
+	query, _ := proto.Marshal(&wire.Content{Type: "browse", Body: browse})
+	for kind, payload := range map[wire.Kind]proto.Message{
+		wire.KindKept:    &wire.Envelope{To: "queue:q", Id: 1},
+		wire.KindCommit:  &wire.Commit{Id: 1},
+		wire.KindSettle:  &wire.Settle{Id: 1},
+		wire.KindCancel:  &wire.Cancel{Id: 1, Subscription: 9},
+		wire.KindCredit:  &wire.Credit{Subscription: 9, Kept: 1},
+		wire.KindRequest: &wire.Envelope{To: "mooring/gateway", Content: query},
+	} {
+		onBench(t, func(b *bench) {
+			greedy := b.register(&wire.Claims{Name: "greedy"})
+			synctest.Wait()
+			go pour(greedy, kind, payload)
+			time.Sleep(time.Second)
+			if waiting, most := b.gateway.queues.WaitingCalls(), b.gateway.queues.CallCapacity()+callAllowance; waiting < callAllowance || waiting > most {
+				b.Errorf("frames of kind %d have left %d calls waiting, want up to %d", kind, waiting, most)
+			}
+			modest := b.register(&wire.Claims{Name: "modest"})
+			b.write(modest, wire.KindKept, &wire.Envelope{To: "queue:q", Id: 1})
+			b.expectAlive(modest)
+			b.expectAlive(b.register(&wire.Claims{Name: "greedy"})) // Its next link does not wait for the last one's calls.
+		}, withStalledStore)
+	}
+}
+
+func TestALiveMessageWithAReplyToBeyondTheGrantsGoesNowhere(t *testing.T) {
+	onBench(t, func(b *bench) {
+		guest := b.register(&wire.Claims{Name: "guest", Send: []string{"guest"}})
+		forbidden, _ := proto.Marshal(&wire.Content{ReplyTo: "acme/door"})
+		allowed, _ := proto.Marshal(&wire.Content{ReplyTo: "guest"})
+		var got wire.Envelope
+		var answer wire.Answer
+
+		b.write(guest, wire.KindCredit, &wire.Credit{Live: 1 << 20})
+		frames := wire.AppendFrame(nil, wire.KindNotify, &wire.Envelope{To: "guest", Content: forbidden})
+		_, err := guest.Write(wire.AppendFrame(frames, wire.KindNotify, &wire.Envelope{To: "guest", Content: allowed}))
+		b.check(err)
+		b.check(stream.Expect(guest, wire.KindNotify, &got))
+		if string(got.Content) != string(allowed) {
+			b.Errorf("the notification %q has arrived", got.Content)
+		}
+
+		b.check(stream.Exchange(guest, wire.KindRequest, &wire.Envelope{To: "guest", Id: 1, Content: forbidden}, wire.KindReply, &got))
+		b.check(stream.Exchange(guest, wire.KindKept, &wire.Envelope{To: "guest", Id: 2, Content: forbidden}, wire.KindAnswer, &answer))
+		if got.Failure.GetCode() != wire.Code_CODE_FORBIDDEN || answer.Failure.GetCode() != wire.Code_CODE_FORBIDDEN {
+			b.Errorf("a request is answered with %v, and a send with %v", got.Failure, answer.Failure)
+		}
+
+		b.check(stream.Exchange(guest, wire.KindRequest, &wire.Envelope{To: "guest", Id: 3}, wire.KindRequest, &got))
+		b.check(stream.Exchange(guest, wire.KindReply, &wire.Envelope{Id: got.Id, Content: forbidden}, wire.KindReply, &got))
+		if got.Failure.GetCode() != wire.Code_CODE_HANDLER || got.Content != nil {
+			b.Errorf("a reply has arrived as %v", &got)
+		}
+	})
+}
+
+// sixteenPartitions are queues that have a cluster's depth and partitions.
+type sixteenPartitions struct{ Queues }
+
+func (sixteenPartitions) Depth() int      { return 256 << 10 }
+func (sixteenPartitions) Partitions() int { return 16 }
+
+func TestOneLinkCannotFillAClusterWithCallsThatGoToEveryPartition(t *testing.T) {
+	for kind, payload := range map[wire.Kind]proto.Message{
+		wire.KindSettle: &wire.Settle{Id: 1, Subscription: 9},
+		wire.KindCancel: &wire.Cancel{Id: 1, Subscription: 9},
+		wire.KindCommit: &wire.Commit{Id: 1, Acks: []*wire.Settle{{Subscription: 9}}},
+	} {
+		onBench(t, func(b *bench) {
+			synctest.Wait()
+			b.gateway.queues = sixteenPartitions{b.gateway.queues}
+			greedy := b.register(&wire.Claims{Name: "greedy"})
+			synctest.Wait()
+			before := b.gateway.queues.WaitingCalls() // The link's arrival may have missed the turn that stalled.
+			go pour(greedy, kind, payload)
+			time.Sleep(time.Second)
+			if waiting := b.gateway.queues.WaitingCalls() - before; waiting < callAllowance || waiting > maxOtherCalls/16 {
+				b.Errorf("frames of kind %d have left %d calls waiting", kind, waiting)
+			}
+		}, withStalledStore)
+	}
+}
