@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/pprof"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -61,25 +63,72 @@ func withAndWithoutTLS(t *testing.T, test func(*site)) {
 	t.Run("tls", func(t *testing.T) { test(newSite(t, true, true)) })
 }
 
-func receivers() int {
-	stacks := make([]byte, 8<<20)
-	return strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "gateway.(*link).receive(")
+// serverLabel marks the server's goroutines in profiles. A goroutine inherits its creator's labels.
+const serverLabel = "server"
+
+// serverGoroutines counts the goroutines that the server of this test has started. It goes by
+// their profiler label, so it does not depend on the name of any function.
+func serverGoroutines(t *testing.T) (total int) {
+	var profile strings.Builder
+	rig.Check(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
+	_, stacks, _ := strings.Cut(profile.String(), "\n") // after the heading
+	for stack := range strings.SplitSeq(stacks, "\n\n") {
+		if strings.Contains(stack, fmt.Sprintf("%q:%q", serverLabel, t.Name())) {
+			count, _, _ := strings.Cut(stack, " ")
+			total += rig.Must(strconv.Atoi(count))
+		}
+	}
+	if total == 0 {
+		t.Fatalf("no goroutine has the server's label:\n%s", &profile)
+	}
+	return total
 }
 
-func TestAnIdleLinkHasNoGoroutineUnlessParkingIsOff(t *testing.T) {
+// restingGoroutines returns the server's count of goroutines once that has stopped changing.
+func restingGoroutines(t *testing.T) (count int) {
+	const samples = 40
+	unchanged := 0
+	rig.Eventually(t, "the server is at rest", func() bool {
+		unchanged++
+		if now := serverGoroutines(t); now != count {
+			count = now
+			unchanged = 0
+		}
+		return unchanged == samples
+	})
+	return count
+}
+
+// The case without parking is the control: it shows that the count does see a connection's goroutine.
+func TestAnIdleConnectionHasNoGoroutineUnlessParkingIsOff(t *testing.T) {
+	const connections = 8
 	for _, c := range []struct{ secure, park bool }{{false, true}, {true, true}, {true, false}} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
-			s := newSite(t, c.secure, c.park)
-			a, b := s.connect("a", echo), s.connect("b", echo)
+			var s *site
+			pprof.Do(t.Context(), pprof.Labels(serverLabel, t.Name()), func(context.Context) { s = newSite(t, c.secure, c.park) })
+			// The baseline includes the server's own clients, and what it starts on first use.
+			first := s.connect("first", echo)
+			rig.Eventually(t, "the login server has joined", func() bool {
+				servers, _ := first.Servers(s.ctx)
+				return len(servers) == 2
+			})
+			baseline := restingGoroutines(t)
+
+			var agents []*agent.Agent
+			for i := range connections {
+				agents = append(agents, s.connect(fmt.Sprint("cam", i), echo))
+			}
 			for range 2 {
-				for range 100 { // which makes both busy
-					_, err := a.Request(s.ctx, b.Name(), agent.Text("hello"))
-					rig.Check(t, err)
+				for i := 0; i < connections; i += 2 {
+					for range 100 { // which makes both connections busy
+						_, err := agents[i].Request(s.ctx, agents[i+1].Name(), agent.Text("hello"))
+						rig.Check(t, err)
+					}
 				}
 				if c.park && runtime.GOOS == "linux" {
-					rig.Eventually(t, "the links to be parked", func() bool { return receivers() == 0 })
-				} else if n := receivers(); n < 2 {
-					t.Errorf("%d Receivers for two links", n)
+					rig.Eventually(t, "the connections are parked", func() bool { return serverGoroutines(t) <= baseline })
+				} else if added := restingGoroutines(t) - baseline; added < connections {
+					t.Errorf("%d goroutines for %d connections", added, connections)
 				}
 			}
 		})
