@@ -110,7 +110,7 @@ func TestAnAgentLeavesAnIsolatedGatewayForAHealthyOne(t *testing.T) {
 		late := s.connect("late")
 		time.Sleep(10 * time.Second)
 		for _, a := range []*agent.Agent{early, late} {
-			if at := a.Status().Broker; at != "c" {
+			if at := a.Status().Gateway; at != "c" {
 				s.Errorf("%s is on gateway %q, want c", a.Name(), at)
 			}
 			if events := s.history("b", a.Name()); len(events) > 0 {

@@ -22,13 +22,13 @@ type hungMesh struct {
 	test context.Context
 }
 
-func (hungMesh) Attach(*Broker)                                    {}
-func (hungMesh) Hold(string, string, uint64, func(uint64, string)) {}
-func (hungMesh) Holds(time.Time, string, uint32)                   {}
-func (hungMesh) Holder(string) (*Remote, bool)                     { return nil, false }
-func (hungMesh) LinkDown(time.Time, string, string, time.Duration) {}
-func (hungMesh) Tick(time.Time)                                    {}
-func (hungMesh) Settle(done func())                                { done() }
+func (hungMesh) Attach(*Broker)                                        {}
+func (hungMesh) Register(string, string, uint64, func(uint64, string)) {}
+func (hungMesh) KeySaved(time.Time, string, uint32)                    {}
+func (hungMesh) Locate(string) (*Remote, bool)                         { return nil, false }
+func (hungMesh) Disconnected(time.Time, string, string, time.Duration) {}
+func (hungMesh) Tick(time.Time)                                        {}
+func (hungMesh) Barrier(done func())                                   { done() }
 
 func (hungMesh) Run(ctx context.Context, joined func()) error {
 	joined()
@@ -41,7 +41,7 @@ func (m hungMesh) Status() *wire.ServerList {
 	return new(wire.ServerList)
 }
 
-func (hungMesh) Report(*serverpb.SessionReport) (*serverpb.SessionReceipt, *wire.Failure) {
+func (hungMesh) ReportSessions(*serverpb.SessionReport) (*serverpb.SessionReceipt, *wire.Failure) {
 	return new(serverpb.SessionReceipt), nil
 }
 

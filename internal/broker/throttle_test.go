@@ -101,8 +101,8 @@ func TestALiveMessageWithAReplyToBeyondTheGrantsGoesNowhere(t *testing.T) {
 // sixteenPartitions are queues that have a cluster's depth and partitions.
 type sixteenPartitions struct{ Queues }
 
-func (sixteenPartitions) Depth() int      { return 256 << 10 }
-func (sixteenPartitions) Partitions() int { return 16 }
+func (sixteenPartitions) CallCapacity() int { return 256 << 10 }
+func (sixteenPartitions) Partitions() int   { return 16 }
 
 func TestOneLinkCannotFillAClusterWithCallsThatGoToEveryPartition(t *testing.T) {
 	for kind, payload := range map[wire.Kind]proto.Message{
