@@ -11,35 +11,35 @@ import (
 )
 
 func TestAMessagesWayThroughAQueueAllocatesLittle(t *testing.T) {
-	inYard(t, func(y *yard) {
+	withFixture(t, func(fx *fixture) {
 		const burst, most = 256, 13
 		content := (&codec.Content{Body: make([]byte, 128)}).Append(nil)
 		acks, acknowledged := &wire.Settle{Subscription: 1, Outcome: wire.Outcome_OUTCOME_ACK}, 0
-		y.Leave(self, false)
-		y.Join(ClientOptions{Client: self, Sink: func(envelope []byte) {
+		fx.Leave(self, false)
+		fx.Join(ClientOptions{Client: self, Sink: func(envelope []byte) {
 			var m codec.Envelope
 			_ = m.Parse(envelope) // or its tag is wrong, and it stays
 			acks.Tags = append(acks.Tags, m.ID)
 		}})
-		y.grant("queue:q", 1, "", burst)
+		fx.grant("queue:q", 1, "", burst)
 		each := testing.AllocsPerRun(20, func() {
 			held := make(chan struct{})
-			y.do(func() { <-held }) // so that the burst is one turn
+			fx.submit(func() { <-held }) // so that the burst is one turn
 			for range burst {
-				y.lastID++
+				fx.lastID++
 				m, _ := NewMessage("a", "queue:q", "id", content, time.Now())
-				y.Enqueue(&Batch{Client: self, Chain: "queue:q", ID: y.lastID, Messages: []*Message{m}}, func(*wire.Failure) {})
+				fx.Enqueue(&Batch{Client: self, Chain: "queue:q", ID: fx.lastID, Messages: []*Message{m}}, func(*wire.Failure) {})
 			}
 			close(held)
 			synctest.Wait()
-			y.Settle(self, acks, func() {})
-			y.Credit(self, 1, burst, func() {})
+			fx.Settle(self, acks, func() {})
+			fx.Credit(self, 1, burst, func() {})
 			synctest.Wait()
 			acknowledged, acks.Tags = acknowledged+len(acks.Tags), acks.Tags[:0]
 		}) / burst
-		y.Log(each)
-		if each > most || acknowledged != int(y.lastID) || y.total.messages != 0 {
-			y.Errorf("%.1f allocations a message, want at most %d; %d of %d consumed", each, most, acknowledged, y.lastID)
+		fx.Log(each)
+		if each > most || acknowledged != int(fx.lastID) || fx.total.messages != 0 {
+			fx.Errorf("%.1f allocations a message, want at most %d; %d of %d consumed", each, most, acknowledged, fx.lastID)
 		}
 	})
 }
@@ -63,15 +63,15 @@ func (s *slowStore) Commit(writes []Write, sync bool) error {
 }
 
 func TestATurnWaitsForTheSendersJustAnsweredButNotForLong(t *testing.T) {
-	inYard(t, func(y *yard) {
-		store, answers := &slowStore{mapStore: y.store}, make(chan struct{}, 10)
-		y.do(func() { y.Engine.store = store })
+	withFixture(t, func(fx *fixture) {
+		store, answers := &slowStore{mapStore: fx.store}, make(chan struct{}, 10)
+		fx.submit(func() { fx.Engine.store = store })
 		window := func(sends int, gap time.Duration) (commits int, took time.Duration) {
 			before, began := store.commits, time.Now()
 			for range sends {
 				m, _ := NewMessage("a", "queue:q", "id", nil, time.Now())
-				y.lastID++
-				y.Enqueue(&Batch{Client: self, ID: y.lastID, Messages: []*Message{m}}, func(*wire.Failure) { answers <- struct{}{} })
+				fx.lastID++
+				fx.Enqueue(&Batch{Client: self, ID: fx.lastID, Messages: []*Message{m}}, func(*wire.Failure) { answers <- struct{}{} })
 				time.Sleep(gap)
 			}
 			for range sends {
@@ -79,16 +79,16 @@ func TestATurnWaitsForTheSendersJustAnsweredButNotForLong(t *testing.T) {
 			}
 			return store.commits - before, time.Since(began)
 		}
-		y.do(func() { time.Sleep(time.Millisecond) })
+		fx.submit(func() { time.Sleep(time.Millisecond) })
 		window(10, 0)
 		if commits, took := window(10, 10*time.Microsecond); commits != 1 || took > 1100*time.Microsecond {
-			y.Errorf("a full window took %d commits and %v", commits, took)
+			fx.Errorf("a full window took %d commits and %v", commits, took)
 		}
 		if _, took := window(1, 0); took != 2*time.Millisecond {
-			y.Errorf("the first lone send took %v, want the time of two commits", took)
+			fx.Errorf("the first lone send took %v, want the time of two commits", took)
 		}
 		if _, took := window(1, 0); took != time.Millisecond {
-			y.Errorf("the next took %v, want the time of one", took)
+			fx.Errorf("the next took %v, want the time of one", took)
 		}
 	})
 }

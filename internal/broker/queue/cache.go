@@ -1,11 +1,23 @@
 package queue
 
-// cacheBytes is the size of one of the cache's two generations.
-const cacheBytes = 1 << 20
+import (
+	"fmt"
 
-// A cache holds the envelopes that were last written or read, by number, so that a
-// consumer who keeps up costs no read, and one with a backlog a read for each page.
-// It forgets only between turns, so it has all that the store does not have yet.
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+const (
+	// cacheBytes is the size of each of the cache's two generations.
+	cacheBytes = 1 << 20
+	// cacheOverhead is about how much memory an envelope takes in the cache beside its own bytes.
+	cacheOverhead = 64
+)
+
+// A cache holds the envelopes that were last written or read, by number. So a consumer that keeps
+// up costs no read of the store, and a consumer with a backlog costs one read for each page.
+// The cache evicts only between turns, so it has every envelope that is not committed yet.
 type cache struct {
 	young, old   map[uint64][]byte
 	bytes, limit int // of young
@@ -17,7 +29,7 @@ func newCache(limit int) cache {
 
 func (c *cache) put(number uint64, envelope []byte) {
 	c.young[number] = envelope
-	c.bytes += len(envelope) + 64
+	c.bytes += len(envelope) + cacheOverhead
 }
 
 func (c *cache) get(number uint64) ([]byte, bool) {
@@ -28,30 +40,50 @@ func (c *cache) get(number uint64) ([]byte, bool) {
 	return envelope, ok
 }
 
-// age drops the old generation once the young one is full, and both after an outsize turn.
-func (c *cache) age() {
+// evict drops the old generation once the young one is full. After an unusually large turn it drops both.
+func (c *cache) evict() {
 	switch {
 	case c.bytes > 4*c.limit:
 		*c = newCache(c.limit)
 	case c.bytes > c.limit:
 		clear(c.old)
-		c.young, c.old, c.bytes = c.old, c.young, 0
+		c.young, c.old = c.old, c.young
+		c.bytes = 0
 	}
 }
 
-// read returns an entry's encoded wire.Envelope.
-func (e *Engine) read(m *entry) []byte {
+// readEnvelope returns an entry's encoded wire.Envelope, from the cache or else from the store.
+func (e *Engine) readEnvelope(m *entry) []byte {
+	number := m.number
 	if m.body != nil {
-		return e.readBody(m)
+		number = m.body.number
 	}
-	envelope, ok := e.cache.get(m.number)
-	if ok {
+	if envelope, ok := e.cache.get(number); ok {
 		return envelope
 	}
-	e.readEnvelopes(m.page)
-	envelope, ok = e.cache.get(m.number)
+	if m.body != nil {
+		e.cacheSharedBody(m.body)
+	} else {
+		e.cachePage(m.page)
+	}
+	envelope, ok := e.cache.get(number)
 	if !ok {
-		e.fail(errMissing(m))
+		e.failTurn(fmt.Errorf("message %d of %q is missing; restore the store from a back-up", m.number, m.queue.name))
 	}
 	return envelope
+}
+
+// readMessage returns an entry's message, decoded.
+func (e *Engine) readMessage(m *entry) *Message {
+	message := &Message{Envelope: new(wire.Envelope), Decoded: new(wire.Content)}
+	e.failTurn(proto.Unmarshal(e.readEnvelope(m), message.Envelope))
+	e.failTurn(unmarshalContent(message.Content, message.Decoded))
+	message.Deliveries = m.deliveries
+	return message
+}
+
+// examine is readMessage that also charges the turn's budget.
+func (e *Engine) examine(m *entry) *Message {
+	e.turn.work += m.cost()
+	return e.readMessage(m)
 }

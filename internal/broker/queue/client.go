@@ -7,96 +7,107 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Sink takes a client's deliveries, each an encoded wire.Envelope. It must not
-// block, nor keep the bytes.
+// A Sink receives a client's deliveries, each as an encoded wire.Envelope. It must not
+// block, and must not retain the bytes.
 type Sink func(envelope []byte)
 
-// A client is one run of an Agent. It outlives a cut link by the grace.
+// A client is one run of a program that connects to the gateway. After it has lost its
+// connection, the Engine remembers it for the grace period, so that it can resume.
 type client struct {
-	name      string // the instance name
-	sink      Sink   // nil while cut off
-	flush     func() // likewise, or if its link needs none
-	told      bool   // in this turn
-	cutAt     int64
-	consumers []*consumer // by id
-	temporary []*queue
+	name           string // the instance name
+	sink           Sink   // nil while it is disconnected
+	flush          func() // nil while it is disconnected, or if its connection needs no flush
+	flushPending   bool   // it is in turn.toFlush
+	disconnectedAt int64
+	consumers      []*consumer // sorted by id
+	temporary      []*queue    // its temporary queues
 
-	window    int                // as Joining gave it
-	unwritten int                // bytes of deliveries that its link has not reported as drained
-	blocked   rotation[consumer] // those that wait for that
+	window    int            // ClientOptions.Window
+	unwritten int            // bytes of deliveries that DeliveriesWritten has not reported yet
+	blocked   ring[consumer] // its consumers that wait for unwritten to fall below window
 }
 
-// A grace is the time that a client has to come back and resume its consumers.
-type grace struct {
+// A gracePeriod is the time that a disconnected client has to come back and resume its consumers.
+type gracePeriod struct {
 	client *client
 	ends   int64
 }
 
-// MinWindow is the least Joining.Window that is not 0. A link must call Drained before it has half of that unreported.
+// MinWindow is the least ClientOptions.Window other than 0. A connection must call
+// DeliveriesWritten before it has written half of that without reporting it.
 const MinWindow = 64 << 10
 
-// ClientOptions describes a new link.
+// ClientOptions describes a client's new connection.
 type ClientOptions struct {
 	Client  string // the instance name
-	Mailbox bool   // the token's name is a lasting one
-	Sole    bool   // the token allows one link, so any earlier run is over
+	Mailbox bool   // create a mailbox for the token name, which is a permanent one
+	Sole    bool   // the token allows one connection, so any earlier instance has ended
 	Sink    Sink
-	// Window, unless 0, holds deliveries back while so many bytes of them have gone to
-	// Sink and have not been given to Drained.
+	// Window, unless it is 0, holds deliveries back while that many bytes of them have
+	// gone to Sink and have not been reported to DeliveriesWritten.
 	Window int
-	// Flush, unless nil, is called once after all that a turn has for the client: its
-	// deliveries, and the answers to its calls of Keep and Settle. It must not block.
+	// Flush, unless it is nil, is called once after all that a turn has for the client: its
+	// deliveries, and the answers to its calls of Enqueue and Settle. It must not block.
 	Flush func()
 }
 
-// Join tells of a new link. The client's last one must have left.
-func (e *Engine) Join(j ClientOptions) {
-	e.do(func() {
-		base, c := name.Base(j.Client), e.client(j.Client)
-		c.sink, c.flush = j.Sink, j.Flush
-		c.window, c.unwritten = j.Window, 0
-		e.review(&c.blocked)
-		if j.Mailbox {
-			e.create(base, "")
+// Join registers a client's new connection. Leave must have been called for its previous one.
+func (e *Engine) Join(options ClientOptions) {
+	e.submit(func() {
+		c := e.ensureClient(options.Client)
+		c.sink = options.Sink
+		c.flush = options.Flush
+		c.window = options.Window
+		c.unwritten = 0
+		e.recheck(&c.blocked)
+
+		tokenName := name.Base(options.Client)
+		if options.Mailbox {
+			e.ensureQueue(tokenName, "")
 		}
-		if earlier := e.sole[base]; j.Sole && earlier != nil && earlier != c {
-			e.forget(earlier)
-		}
-		if j.Sole {
-			e.sole[base] = c
-		} else if e.sole[base] == c {
-			delete(e.sole, base)
+		earlier := e.soleClients[tokenName]
+		if options.Sole {
+			if earlier != nil && earlier != c {
+				e.removeClient(earlier)
+			}
+			e.soleClients[tokenName] = c
+		} else if earlier == c {
+			delete(e.soleClients, tokenName)
 		}
 	})
 }
 
-// Leave tells that a client's link has ended, and whether it said that it will not be back.
-// Written names, for any of its subscriptions, the last delivery that reached the link's
-// socket. The client cannot have seen later ones, so they do not use up a message's tries.
+// Leave reports that a client's connection has ended. With forGood the client has said that it
+// will not come back, so it gets no grace period.
+//
+// Each of written names a subscription, and the last of its deliveries that reached the socket.
+// The client cannot have seen the later ones, so those do not use up a message's tries.
 func (e *Engine) Leave(client string, forGood bool, written ...*wire.Cancel) {
-	e.do(func() {
+	e.submit(func() {
 		c := e.clients[client]
 		if c == nil {
 			return
 		}
 		for _, w := range written {
-			switch consumer := c.find(w.Subscription); {
+			consumer := c.findConsumer(w.Subscription)
+			switch {
 			case consumer == nil:
 			case forGood:
-				e.releaseAfter(consumer, w.After)
+				e.releaseUnreceived(consumer, w.After)
 			default:
-				consumer.written = w.After
+				consumer.lastWritten = w.After
 			}
 		}
 		if forGood {
-			e.forget(c)
+			e.removeClient(c)
 		} else {
-			e.cut(c)
+			e.disconnect(c)
 		}
 	})
 }
 
-func (e *Engine) client(instance string) *client {
+// ensureClient returns the client with an instance name, and creates it if necessary.
+func (e *Engine) ensureClient(instance string) *client {
 	c := e.clients[instance]
 	if c == nil {
 		c = &client{name: instance}
@@ -105,49 +116,54 @@ func (e *Engine) client(instance string) *client {
 	return c
 }
 
-func (e *Engine) cut(c *client) {
-	c.sink, c.flush, c.cutAt = nil, nil, e.now
+// disconnect stops a client's deliveries and starts its grace period. Its consumers keep their leases.
+func (e *Engine) disconnect(c *client) {
+	c.sink = nil
+	c.flush = nil
+	c.disconnectedAt = e.now
 	for _, consumer := range c.consumers {
-		if consumer.cutAt == 0 {
-			consumer.cutAt = e.now
+		if consumer.connected() {
+			consumer.disconnectedAt = e.now
 			consumer.stop()
 		}
 	}
-	e.graces = append(e.graces, grace{c, e.now + e.settings.Grace.Milliseconds()})
+	e.gracePeriods = append(e.gracePeriods, gracePeriod{client: c, ends: e.now + e.settings.Grace.Milliseconds()})
 }
 
-func (e *Engine) endGraces() {
-	longAgo := e.now - e.settings.Grace.Milliseconds()
-	for len(e.graces) > 0 && e.graces[0].ends <= e.now {
-		c := e.graces[0].client
-		e.graces[0], e.graces = grace{}, e.graces[1:]
-		if e.inquire(c) {
+// endGracePeriods removes the clients that have not come back in time, and the consumers
+// that a client which did come back has not resumed.
+func (e *Engine) endGracePeriods() {
+	cutoff := e.now - e.settings.Grace.Milliseconds()
+	for len(e.gracePeriods) > 0 && e.gracePeriods[0].ends <= e.now {
+		c := popFront(&e.gracePeriods).client
+		if isPreparedTx(c.name) {
+			e.requestVerdict(c)
 			continue
 		}
-		if c.sink == nil && c.cutAt <= longAgo {
-			e.forget(c)
+		if c.sink == nil && c.disconnectedAt <= cutoff {
+			e.removeClient(c)
 		}
 		for _, consumer := range slices.Clone(c.consumers) {
-			if consumer.cutAt != 0 && consumer.cutAt <= longAgo {
-				e.dismiss(consumer)
+			if !consumer.connected() && consumer.disconnectedAt <= cutoff {
+				e.removeConsumer(consumer)
 			}
 		}
 	}
 }
 
-// forget ends a client: what it held is delivered again, and its temporary queues go.
-func (e *Engine) forget(c *client) {
+// removeClient requeues the messages that a client holds, and deletes its temporary queues.
+func (e *Engine) removeClient(c *client) {
 	if e.clients[c.name] != c {
 		return
 	}
 	for len(c.consumers) > 0 {
-		e.dismiss(c.consumers[0])
+		e.removeConsumer(c.consumers[0])
 	}
 	for _, q := range slices.Clone(c.temporary) {
-		e.destroy(q)
+		e.destroyQueue(q)
 	}
 	delete(e.clients, c.name)
-	if base := name.Base(c.name); e.sole[base] == c {
-		delete(e.sole, base)
+	if tokenName := name.Base(c.name); e.soleClients[tokenName] == c {
+		delete(e.soleClients, tokenName)
 	}
 }

@@ -11,80 +11,68 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// allWritten is a consumer's last written tag when no link has told of one.
+// allWritten is the value of consumer.lastWritten unless Leave has reported another.
 const allWritten = math.MaxUint64
+
+// maxSelectorBytes bounds the text of all durable subscriptions' selectors together. They stay
+// in memory, compiled, whether or not a consumer is connected.
+const maxSelectorBytes = 16 << 20
 
 // A consumer is one subscription of a client to a queue.
 type consumer struct {
 	client *client
-	id     uint64
+	id     uint64 // chosen by the client
 	queue  *queue
-	group  *group           // nil until it subscribes to this Engine
-	turn   member[consumer] // in its group while it has credit, unless something blocks it
-	credit int
+	group  *group // nil if it was loaded from the store and has not subscribed again
+	credit int    // how much more it may be sent, in units of wire.KeptCost
+	// While the consumer has credit, node is in its group's ring, or in the ring of whatever blocks it.
+	node ringNode[consumer]
 
-	held    map[uint64]*entry // by tag; nil while empty
-	account *account          // that counts those; nil while there are none
-	repeats []uint64          // the tags of those that a cut swallowed, and that have yet to be sent again
+	held        map[uint64]*entry // the messages that are leased to it, by tag; nil while there are none
+	account     *account          // that counts the held messages; nil while there are none
+	retransmits []uint64          // tags of deliveries that were lost with a connection, and must be sent again
 
-	cutAt   int64  // 0 while it has a link
-	written uint64 // after a cut, the last tag that reached the socket
+	disconnectedAt int64  // 0 while it is connected
+	lastWritten    uint64 // after a disconnection, the last tag that reached the socket
 }
 
-func (e *Engine) hold(c *consumer, m *entry) {
-	if c.held == nil {
-		c.held = make(map[uint64]*entry)
-		c.account = e.account(name.Base(c.client.name))
-	}
-	c.held[m.lease.tag] = m
-	c.account.Unacknowledged++
-	if c.account.Unacknowledged == e.settings.Quota.Unacknowledged {
-		e.metrics.quotas.WithLabelValues("unacknowledged").Inc()
-	}
-}
+func (c *consumer) connected() bool { return c.disconnectedAt == 0 }
 
-func (e *Engine) letGo(c *consumer, m *entry) {
-	delete(c.held, m.lease.tag)
-	c.account.Unacknowledged--
-	e.review(&c.account.blocked)
-	if len(c.held) == 0 {
-		e.closeIfUnused(c.account)
-		c.held, c.account = nil, nil
-	}
-}
-
-// stop has the consumer sent nothing more until it subscribes again.
+// stop ends the deliveries to a consumer until it subscribes again.
 func (c *consumer) stop() {
-	c.credit, c.repeats = 0, nil
-	c.turn.leave()
+	c.credit = 0
+	c.retransmits = nil
+	c.node.unlink()
 }
 
-// consumer finds or makes one of the client's consumers.
-func (c *client) consumer(id uint64, q *queue) *consumer {
-	i, found := c.place(id)
+// ensureConsumer returns the client's consumer with an id. If there is none, it creates one for q.
+func (c *client) ensureConsumer(id uint64, q *queue) *consumer {
+	i, found := c.consumerIndex(id)
 	if !found {
-		made := &consumer{client: c, id: id, queue: q, written: allWritten}
-		made.turn.value = made
-		c.consumers = slices.Insert(c.consumers, i, made)
-		q.consumers = append(q.consumers, made)
+		created := &consumer{client: c, id: id, queue: q, lastWritten: allWritten}
+		created.node.value = created
+		c.consumers = slices.Insert(c.consumers, i, created)
+		q.consumers = append(q.consumers, created)
 	}
 	return c.consumers[i]
 }
 
-func (c *client) find(id uint64) *consumer {
-	if i, found := c.place(id); found {
+// findConsumer returns the client's consumer with an id, or nil.
+func (c *client) findConsumer(id uint64) *consumer {
+	if i, found := c.consumerIndex(id); found {
 		return c.consumers[i]
 	}
 	return nil
 }
 
-func (c *client) place(id uint64) (index int, found bool) {
+func (c *client) consumerIndex(id uint64) (index int, found bool) {
 	return slices.BinarySearchFunc(c.consumers, id, func(other *consumer, id uint64) int { return cmp.Compare(other.id, id) })
 }
 
-func (e *Engine) consumer(client string, id uint64) *consumer {
+// findConsumer returns a consumer, or nil if it or its client does not exist.
+func (e *Engine) findConsumer(client string, id uint64) *consumer {
 	if c := e.clients[client]; c != nil {
-		return c.find(id)
+		return c.findConsumer(id)
 	}
 	return nil
 }
@@ -92,186 +80,144 @@ func (e *Engine) consumer(client string, id uint64) *consumer {
 // Subscribe starts or resumes a consumer of a queue, a mailbox or a durable subscription.
 // filter is the request's selector, compiled.
 func (e *Engine) Subscribe(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Answer)) {
-	e.do(func() {
+	e.submit(func() {
 		answer := &wire.Answer{Id: request.Id}
 		answer.Resumed, answer.Failure = e.subscribe(e.clients[client], request, filter)
-		e.then(func() { done(answer) })
+		e.afterCommit(func() { done(answer) })
 		if answer.Resumed {
-			e.repeatAfter(e.consumer(client, request.Id), request.After)
+			e.startRetransmits(e.findConsumer(client, request.Id), request.After)
 		}
 	})
 }
 
-func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *selector.Selector) (resumed bool, failure *wire.Failure) {
+func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *selector.Selector) (resumed bool, _ *wire.Failure) {
 	if client == nil || client.sink == nil {
 		return false, wire.Fail(wire.Code_CODE_REPLACED, "another Agent has taken this name")
 	}
 	var q *queue
+	var failure *wire.Failure
 	if request.Durable == "" {
-		q, failure = e.findOrMake(request.To, client.name)
+		q, failure = e.findOrCreateQueue(request.To, client.name)
 	} else {
-		q, failure = e.subscription(name.Base(client.name), request, filter)
-		filter = nil // it applies as messages are published
+		q, failure = e.bindDurable(name.Base(client.name), request, filter)
+		filter = nil // A durable subscription applies its selector when a message is published.
 	}
 	if failure != nil {
 		return false, failure
 	}
-	resumed = client.find(request.Id) != nil
-	c := client.consumer(request.Id, q)
+	resumed = client.findConsumer(request.Id) != nil
+	c := client.ensureConsumer(request.Id, q)
 	if c.queue != q {
 		return false, wire.Fail(wire.Code_CODE_INVALID, "subscription %d is one to %q; give each its own id", c.id, c.queue.name)
 	}
 	switch {
 	case c.group != nil:
 	case filter == nil:
-		c.group = &q.plain
+		c.group = &q.unfiltered
 	default:
 		c.group = &e.joinSearch(q, filter).group
 	}
 	c.stop()
-	c.cutAt, c.written = 0, allWritten
+	c.disconnectedAt = 0
+	c.lastWritten = allWritten
 	c.credit = int(min(request.Kept, wire.MaxPrefetch))
-	e.schedule(c)
+	e.awaitMessages(c)
 	return resumed, nil
 }
 
-// subscription finds or makes a durable subscription. With a new topic or selector
-// it keeps the messages that it has.
-func (e *Engine) subscription(owner string, request *wire.Subscribe, filter *selector.Selector) (*queue, *wire.Failure) {
+// bindDurable finds or creates a durable subscription, and gives it the request's topic and selector.
+// If those are new, the subscription keeps the messages that it has.
+func (e *Engine) bindDurable(owner string, request *wire.Subscribe, filter *selector.Selector) (*queue, *wire.Failure) {
 	dest := name.Subscription(owner, request.Durable)
-	if growth := len(filter.String()) - e.queues[dest].selectorSize(); growth > 0 && e.selectors+growth > maxFeedSelectors {
+	growth := len(filter.String()) - e.queues[dest].selectorSize()
+	if growth > 0 && e.selectorBytes+growth > maxSelectorBytes {
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE,
-			"the selectors of all durable subscriptions take at most %d MiB; shorten this one, or delete some", maxFeedSelectors>>20)
+			"the selectors of all durable subscriptions take at most %d MiB; shorten this one, or delete some", maxSelectorBytes>>20)
 	}
-	q, failure := e.findOrMake(dest, owner)
+	q, failure := e.findOrCreateQueue(dest, owner)
 	if failure != nil {
 		return nil, failure
 	}
-	f := &feed{topic: request.To, selector: filter, dropOldest: request.DropOldest}
+	wanted := &binding{topic: request.To, selector: filter, dropOldest: request.DropOldest}
 	if request.NoLocal {
-		f.notFrom = owner
+		wanted.notFrom = owner
 	}
-	switch {
-	case q.feed != nil && q.policy.Topic != "" && f.topic == q.feed.topic && (filter == nil || f.equal(q.feed)):
-		return q, nil
-	case q.policy.Topic != "":
-		return nil, q.declaredOtherwise()
-	case q.feed != nil && !f.equal(q.feed) && q.inUse():
-		return nil, q.usedOtherwise()
+	current := q.binding
+	if q.policy.Topic != "" { // The settings declare its binding, which a client cannot change.
+		if current != nil && wanted.topic == current.topic && (filter == nil || wanted.sameMessages(current)) {
+			return q, nil
+		}
+		return nil, q.errDeclaredOtherwise()
 	}
-	e.follow(q, f)
-	e.save(q)
+	if current != nil && !wanted.sameMessages(current) && q.inUse() {
+		return nil, q.errUsedOtherwise()
+	}
+	e.setBinding(q, wanted)
+	e.syncQueue(q)
 	return q, nil
 }
 
-func (q *queue) declaredOtherwise() *wire.Failure {
+func (q *queue) errDeclaredOtherwise() *wire.Failure {
 	return wire.Fail(wire.Code_CODE_INVALID, "%q is declared with %s and selector %q; use those, or change queues.declare",
 		q.name, q.policy.Topic, q.policy.Selector)
 }
 
-func (q *queue) usedOtherwise() *wire.Failure {
+func (q *queue) errUsedOtherwise() *wire.Failure {
 	return wire.Fail(wire.Code_CODE_BUSY, "%q is in use with %s and selector %q; use those, or another name",
-		q.name, q.feed.topic, q.feed.selector.String())
+		q.name, q.binding.topic, q.binding.selector.String())
 }
 
-func (q *queue) inUse() bool {
-	return slices.ContainsFunc(q.consumers, func(c *consumer) bool { return c.cutAt == 0 })
-}
+// inUse reports whether q has a consumer that is connected.
+func (q *queue) inUse() bool { return slices.ContainsFunc(q.consumers, (*consumer).connected) }
 
-// Credit lets a consumer be sent more. It calls done when it has taken effect, which needs no commit.
+// Credit allows a consumer to be sent more. It calls done as soon as that has taken effect, which needs no commit.
 func (e *Engine) Credit(client string, id, credit uint64, done func()) {
-	e.do(func() {
-		if c := e.consumer(client, id); c != nil && c.cutAt == 0 {
+	e.submit(func() {
+		c := e.findConsumer(client, id)
+		if c != nil && c.connected() {
 			c.credit = min(c.credit+int(min(credit, 2*wire.MaxPrefetch)), wire.MaxPrefetch)
-			e.schedule(c)
+			e.awaitMessages(c)
 		}
 		done()
 	})
 }
 
-// Settle applies an outcome to those of the tags that the consumer still holds.
-func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
-	e.do(func() {
-		if c := e.consumer(client, request.Subscription); c != nil {
-			for _, tag := range request.Tags {
-				if m := c.held[tag]; m != nil {
-					e.settle(m, request.Outcome)
-				}
-			}
-			e.turn.spent += len(request.Tags) / 4
-		}
-		e.confirmOwnership()
-		e.then(done)
-		e.flush(e.clients[client])
-	})
-}
-
-func (e *Engine) settle(m *entry, outcome wire.Outcome) {
-	switch waits := e.settings.Redelivery; {
-	case outcome == wire.Outcome_OUTCOME_ACK:
-		e.acknowledge(m)
-	case outcome == wire.Outcome_OUTCOME_RELEASE:
-		m.deliveries--
-		e.giveBack(m, 0)
-	case m.expired(e.now) || m.spent():
-		e.giveUp(m)
-	case outcome == wire.Outcome_OUTCOME_REJECT:
-		e.giveBack(m, waits[min(int(m.deliveries), len(waits))-1].Milliseconds())
-	default:
-		e.giveBack(m, 0)
-	}
-}
-
-func (e *Engine) acknowledge(m *entry) {
-	e.remove(m)
-	e.metrics.acknowledged.Inc()
-}
-
-// Cancel ends a consumer.
+// Cancel ends a consumer. request.After is the last tag that the client has received.
 func (e *Engine) Cancel(client string, request *wire.Cancel, done func()) {
-	e.do(func() {
-		if c := e.consumer(client, request.Subscription); c != nil {
-			e.releaseAfter(c, request.After)
-			e.dismiss(c)
+	e.submit(func() {
+		if c := e.findConsumer(client, request.Subscription); c != nil {
+			e.releaseUnreceived(c, request.After)
+			e.removeConsumer(c)
 		}
-		e.then(done)
+		e.afterCommit(done)
 	})
 }
 
-// releaseAfter takes back the deliveries that never reached the Agent. Tags rise,
-// so one number tells which those are, and no repeat need cross the network.
-func (e *Engine) releaseAfter(c *consumer, received uint64) {
-	for tag, m := range c.held {
-		if tag > received {
-			e.settle(m, wire.Outcome_OUTCOME_RELEASE)
-		}
-	}
-}
-
-// dismiss ends a consumer and has what it held delivered again. Only the first of
-// those can become a dead letter: if a message crashes its consumers, the ones
-// that were prefetched behind it are not to blame, and keep half their tries.
-func (e *Engine) dismiss(c *consumer) {
+// removeConsumer ends a consumer and requeues the messages that it holds. Only the first of
+// those can become a dead letter. If a message crashes its consumers, the messages that were
+// prefetched behind it are not to blame, so they keep at least half of their tries.
+func (e *Engine) removeConsumer(c *consumer) {
 	c.stop()
+	q := c.queue
 	for i, tag := range slices.Sorted(maps.Keys(c.held)) {
-		switch m := c.held[tag]; {
-		case m == nil: // The notice of the first has pushed it out of a full queue.
-		case tag > c.written:
-			// It stays marked as delivered, since the client may have got it through another gateway.
+		m := c.held[tag]
+		switch {
+		case m == nil: // The notice that the first is undelivered has pushed this one out of a full queue.
+		case tag > c.lastWritten:
+			// It stays marked as delivered, because the client may have got it through another gateway.
 			m.deliveries = max(m.deliveries-1, 1)
-			e.giveBack(m, 0)
+			e.requeue(m, 0)
 		case i == 0:
 			e.settle(m, wire.Outcome_OUTCOME_RECOVER)
 		default:
-			m.deliveries = min(m.deliveries, uint32(max(c.queue.policy.Tries/2, 1)))
-			e.giveBack(m, 0)
+			m.deliveries = min(m.deliveries, uint32(max(q.policy.Tries/2, 1)))
+			e.requeue(m, 0)
 		}
 	}
-	q := c.queue
 	c.client.consumers = without(c.client.consumers, c)
 	q.consumers = without(q.consumers, c)
 	if c.group != nil && c.group.search != nil {
 		q.leaveSearch(c.group.search)
 	}
-	e.stir(q)
+	e.markDirty(q)
 }

@@ -9,23 +9,23 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A delivery is the room in which each is put together in turn.
-type delivery struct {
-	fields   wire.Envelope
+// A deliveryBuffer is reused to encode each delivery, so that none allocates.
+type deliveryBuffer struct {
+	fields   wire.Envelope // those that differ between deliveries of one message
 	envelope []byte
 }
 
-// deliver leases a ready message to a consumer, and sends it.
+// deliver leases a ready message to a consumer, and sends it after the commit.
 func (e *Engine) deliver(c *consumer, m *entry) {
-	e.lift(m)
-	if m.course == plain {
-		m.course = new(course)
+	e.detach(m)
+	if m.deliveryState == defaultState {
+		m.deliveryState = new(deliveryState)
 	}
-	m.lease = lease{c, e.nextNumber()}
+	m.lease = lease{holder: c, tag: e.nextNumber()}
 	m.deliveries++
 	e.reportMissed(m)
-	e.change(m)
-	e.place(m)
+	e.markChanged(m)
+	e.attach(m)
 	e.transmit(c, m)
 	e.metrics.delivered.Inc()
 	if m.deliveries > 1 {
@@ -33,96 +33,108 @@ func (e *Engine) deliver(c *consumer, m *entry) {
 	}
 }
 
-// transmit sends a consumer a message that it holds.
+// transmit sends a leased message to its consumer after the commit, and charges the consumer's credit now.
 func (e *Engine) transmit(c *consumer, m *entry) {
-	sink, stored := c.client.sink, e.read(m)
-	tag, deliveries, missed := m.lease.tag, m.deliveries, m.missed
+	stored := e.readEnvelope(m)
 	c.credit -= wire.KeptCost(int(m.size))
 	c.client.unwritten += len(stored)
-	e.turn.spent += m.work()
-	e.then(func() {
-		d := &e.delivery
-		d.fields.Id, d.fields.Subscription = tag, c.id
-		d.fields.Deliveries, d.fields.Missed = deliveries, uint64(missed)
-		d.envelope, _ = proto.MarshalOptions{}.MarshalAppend(append(d.envelope[:0], stored...), &d.fields) // Numbers always encode.
-		c.client.unwritten += len(d.envelope) - len(stored)                                                // Drained will count the whole envelope.
-		sink(d.envelope)
+	e.turn.work += m.cost()
+
+	// The rest of the turn may change the client and the entry, so the callback uses copies.
+	sink := c.client.sink
+	tag, deliveries, missed := m.lease.tag, m.deliveries, m.missed
+	e.afterCommit(func() {
+		b := &e.deliveryBuffer
+		b.fields.Id = tag
+		b.fields.Subscription = c.id
+		b.fields.Deliveries = deliveries
+		b.fields.Missed = uint64(missed)
+		b.envelope = append(b.envelope[:0], stored...)
+		b.envelope, _ = proto.MarshalOptions{}.MarshalAppend(b.envelope, &b.fields) // Numbers always encode.
+		// DeliveriesWritten will report the whole envelope.
+		c.client.unwritten += len(b.envelope) - len(stored)
+		sink(b.envelope)
 	})
-	e.flush(c.client)
+	e.flushAfterCommit(c.client)
 }
 
-// repeatAfter sends again the deliveries that a cut has swallowed. They stay with their
-// consumer, since another may have gone past them, and would get them out of order.
-func (e *Engine) repeatAfter(c *consumer, received uint64) {
+// startRetransmits sends a resumed consumer the deliveries that were lost with its last connection. They
+// stay with this consumer, because another may have had later messages, and would get these out of order.
+func (e *Engine) startRetransmits(c *consumer, lastReceived uint64) {
 	tags := slices.Sorted(maps.Keys(c.held))
-	first, found := slices.BinarySearch(tags, received)
+	first, found := slices.BinarySearch(tags, lastReceived)
 	if found {
 		first++
 	}
-	c.repeats = tags[first:]
-	e.repeat(c)
+	c.retransmits = tags[first:]
+	e.retransmit(c)
 }
 
-// repeat sends as many of a consumer's repeats as its link has room for. If some are left,
-// the consumer waits for room, and gets no new message before them.
-func (e *Engine) repeat(c *consumer) {
-	for len(c.repeats) > 0 {
-		if c.client.congested() {
-			c.client.blocked.add(&c.turn)
+// retransmit sends as many of a consumer's retransmits as its client's window allows. If some are left,
+// the consumer is blocked, and gets no new message before them.
+func (e *Engine) retransmit(c *consumer) {
+	for len(c.retransmits) > 0 {
+		if c.client.windowFull() {
+			c.client.blocked.pushBack(&c.node)
 			return
 		}
-		if m := c.held[c.repeats[0]]; m != nil {
+		tag := popFront(&c.retransmits)
+		if m := c.held[tag]; m != nil {
 			e.transmit(c, m)
 		}
-		c.repeats = c.repeats[1:]
 	}
-	c.repeats = nil
+	c.retransmits = nil
 }
 
-// congested reports whether the client's link has all the unwritten deliveries that it may.
-func (c *client) congested() bool { return c.window > 0 && c.unwritten >= c.window }
+// windowFull reports whether the client's connection has as many unwritten deliveries as it may.
+func (c *client) windowFull() bool { return c.window > 0 && c.unwritten >= c.window }
 
-// DeliveriesWritten tells that a client's link has room again for so many bytes of deliveries.
+// DeliveriesWritten reports that a client's connection has written some bytes of deliveries, which opens its window again.
 func (e *Engine) DeliveriesWritten(client string, bytes int) {
-	e.do(func() {
+	e.submit(func() {
 		if c := e.clients[client]; c != nil {
 			c.unwritten = max(c.unwritten-bytes, 0)
-			e.review(&c.blocked)
+			e.recheck(&c.blocked)
 		}
 	})
 }
 
-// obstacle returns the rotation in which a consumer with credit must wait, or nil if it can be sent a message.
-func (e *Engine) obstacle(c *consumer) *rotation[consumer] {
-	if c.client.congested() {
+// blockedOn returns the ring in which a consumer with credit must wait, or nil if it can be sent a message.
+// It waits either for its client's window, or for its token name's quota of unacknowledged messages.
+func (e *Engine) blockedOn(c *consumer) *ring[consumer] {
+	if c.client.windowFull() {
 		return &c.client.blocked
 	}
-	if a := e.accountAtHeldQuota(c); a != nil {
+	if a := e.accountAtUnacknowledgedQuota(c); a != nil {
 		return &a.blocked
 	}
 	return nil
 }
 
-// review has the next dispatch look whether some blocked consumers can go on.
-func (e *Engine) review(blocked *rotation[consumer]) {
+// recheck makes the next dispatch look whether some blocked consumers can go on.
+func (e *Engine) recheck(blocked *ring[consumer]) {
 	if blocked.front() != nil {
-		e.reviews[blocked] = true
+		e.rechecks[blocked] = true
 	}
 }
 
-// resumeBlocked serves the consumers whose obstacle has gone. Each gets one message at once,
+// resumeBlocked serves the consumers that are no longer blocked. Each gets one message at once,
 // in the order in which they were blocked. Otherwise the busiest of a client's queues
-// would take all the room each time, and its other subscriptions would starve.
+// would take the whole window each time, and its other subscriptions would starve.
 func (e *Engine) resumeBlocked() {
-	for blocked := range e.reviews {
-		delete(e.reviews, blocked)
-		for c := blocked.front(); c != nil && e.obstacle(c) != blocked; c = blocked.front() {
-			c.turn.leave()
-			e.repeat(c)
-			if c.credit > 0 && c.queue.ready > 0 && e.obstacle(c) == nil {
-				e.step(c)
+	for blocked := range e.rechecks {
+		delete(e.rechecks, blocked)
+		for {
+			c := blocked.front()
+			if c == nil || e.blockedOn(c) == blocked {
+				break
 			}
-			e.schedule(c)
+			c.node.unlink()
+			e.retransmit(c)
+			if c.credit > 0 && c.queue.ready > 0 && e.blockedOn(c) == nil {
+				e.serveConsumer(c)
+			}
+			e.awaitMessages(c)
 		}
 	}
 }

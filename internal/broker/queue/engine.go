@@ -1,13 +1,3 @@
-// Package queue keeps messages. One mechanism serves mailboxes, queues and
-// durable subscriptions.
-//
-// One goroutine owns all state and works in turns:
-//
-//	take the calls that wait → deliver what can be → commit → tell the callers
-//
-// Nothing is told before the commit that backs it, so a receipt, a delivery and
-// its count all survive a crash; and the calls that arrive during one fsync share
-// the next. Memory holds a small entry for each message; bodies stay in the store.
 package queue
 
 import (
@@ -21,86 +11,96 @@ import (
 	"github.com/mooring/mooring/internal/common/await"
 )
 
-// Past maxNotes that wait for the store, Note waits for room. If the store then does
-// nothing for notePatience, further notes are dropped, since their caller must go on.
-const (
-	maxNotes     = 100_000
-	notePatience = time.Second
-)
-
-// An Engine holds a gateway's queues. Its methods return at once, and take effect
-// in the order of their calls. Their callbacks run on the Engine's goroutine, after
-// the commit; they must not block. Calls pile up while the store is slow, so callers
-// must limit how many they have unanswered.
+// An Engine holds a gateway's queues, or those of one partition of a cluster.
+//
+// Its methods return at once, and take effect in the order in which they were called. Their
+// callbacks run on the Engine's goroutine after the commit, and must not block. Calls pile
+// up while the store is slow, so callers must limit how many they have unanswered.
 type Engine struct {
-	settings Settings
-	policies []Declared
-	store    Store
-	publish  func(*Message)
-	watch    *watch  // or nil
-	outbox   *outbox // nil outside a cluster
-	metrics  *metrics
-	clock    func() time.Time
-	calls    *await.Inbox
-	notes    *await.Budget
-	pace     pace
+	settings       Settings
+	policies       []Declared
+	store          Store
+	publish        func(*Message) // passes a topic's message to the non-durable subscribers
+	notifier       *notifier      // nil unless NotifyUndelivered was called
+	outbox         *outbox        // nil outside a cluster
+	metrics        *metrics
+	clock          func() time.Time
+	calls          *await.Inbox
+	pendingRecords *await.Budget // limits the calls of WriteRecord that are waiting
+	budget         budgetController
 
-	// The rest belongs to Run.
-	now       int64     // Unix milliseconds, fixed for a turn
-	reading   time.Time // that it was taken from
-	uptime    int64     // milliseconds for which Engines have run on this store, fixed for a turn
-	upSince   time.Time // when the uptime would have been 0
-	counter   uint64    // the last number given to a queue, a message or a delivery
-	turn      turn
-	linger    linger
-	total     size
-	elsewhere Totals   // in a cluster's other partitions
-	delivery  delivery // reused, as is draft
-	draft     draft
-	cache     cache
+	// Only Run's goroutine uses the fields below.
 
-	queues  map[string]*queue // all but the empty, unused mailboxes
-	counted int               // those that count against MaxQueues
-	topics  map[string][]*queue
+	now          int64     // Unix milliseconds, fixed for a turn
+	clockReading time.Time // the reading that now was taken from
+	uptime       int64     // milliseconds for which Engines have run on this store, fixed for a turn
+	upSince      time.Time // when the uptime would have been 0
+	counter      uint64    // the last number given to a queue, a message or a delivery
 
-	stirred    []*queue // those that may have something new to deliver
-	unfinished []*queue // those that had more than their share of a turn to do
+	turn           turn
+	groupCommit    groupCommit
+	cache          cache
+	deliveryBuffer deliveryBuffer
+	pageBuffer     pageBuffer
 
-	reviews         map[*rotation[consumer]]bool // blocked consumers whose obstacle may have gone
-	accounts        map[string]*account          // by token name
-	largestIsolated *queue                       // the largest isolated subscription among those that have lately been sent a message
+	queues        map[string]*queue   // by name; empty mailboxes without a consumer are only in the store
+	topics        map[string][]*queue // the durable subscriptions of each topic
+	sortedNames   []string            // of the queues, sorted once for all the pages of a List
+	countedQueues int                 // the queues that count against MaxQueues
+	selectorBytes int                 // the length of all durable subscriptions' selectors
 
-	selectors int      // bytes in those of the feeds
-	listing   []string // the queues' names, sorted once for all the pages of a list
+	total           size                // of the messages in all queues
+	otherPartitions Totals              // what the rest of a cluster holds
+	accounts        map[string]*account // by token name
+	largestIsolated *queue              // among the isolated subscriptions that have lately been sent a message
 
-	// Every entry is in ready or in aside; both are in the order of delivery.
-	ready  *line
-	aside  *line                 // delayed, or held by a consumer
-	alarms *btree.BTreeG[*entry] // those with a delay or an expiry to come
+	// Every entry is in exactly one of ready and unavailable.
+	ready       *entryTree
+	unavailable *entryTree            // the entries that are delayed, or leased to a consumer
+	timers      *btree.BTreeG[*entry] // the entries with a delay or an expiry to come, by deadline
 
-	clients map[string]*client // by instance name
-	sole    map[string]*client // by token name, where a token allows one link
-	graces  []grace            // in order of time
-	marks   marks
+	dirty      []*queue                 // queues that may have something new to deliver
+	unfinished []*queue                 // queues that had more to deliver than a turn's budget allowed
+	rechecks   map[*ring[consumer]]bool // blocked consumers that may be able to go on
+
+	clients      map[string]*client // by instance name
+	soleClients  map[string]*client // by token name, for tokens that allow one connection
+	gracePeriods []gracePeriod      // in the order in which they end
+	dedup        dedupState
 }
 
-// Open loads an Engine from its store. It calls publish, like a callback, with
-// each message sent to a topic, for the live subscribers.
+// Open loads an Engine from its store. The Engine calls publish, like a callback, with
+// each message that is sent to a topic, so that the non-durable subscribers get it too.
 func Open(settings Settings, store Store, publish func(*Message), registry prometheus.Registerer) (*Engine, error) {
 	return open(nil, settings, store, publish, NewMetrics(registry))
 }
 
-func open(outbox *outbox, settings Settings, store Store, publish func(*Message), sums *Metrics) (*Engine, error) {
+func open(outbox *outbox, settings Settings, store Store, publish func(*Message), shared *Metrics) (*Engine, error) {
 	e := &Engine{
-		settings: settings, policies: settings.policies(), store: store, publish: publish, metrics: &metrics{Metrics: sums},
-		clock: time.Now, outbox: outbox, calls: await.NewInbox(), notes: await.NewBudget(maxNotes, notePatience),
-		reviews: make(map[*rotation[consumer]]bool), accounts: make(map[string]*account),
-		now: time.Now().UnixMilli(), turn: newTurn(), cache: newCache(cacheBytes),
-		queues: make(map[string]*queue), topics: make(map[string][]*queue),
-		ready: newLine(), aside: newLine(), alarms: btree.NewG(32, ringsBefore),
-		clients: make(map[string]*client), sole: make(map[string]*client), marks: marks{cache: make(map[series]*mark)},
+		settings:       settings,
+		policies:       settings.policies(),
+		store:          store,
+		publish:        publish,
+		outbox:         outbox,
+		metrics:        &metrics{Metrics: shared},
+		clock:          time.Now,
+		calls:          await.NewInbox(),
+		pendingRecords: await.NewBudget(maxPendingRecords, recordStallTimeout),
+		now:            time.Now().UnixMilli(),
+		turn:           newTurn(),
+		cache:          newCache(cacheBytes),
+		queues:         make(map[string]*queue),
+		topics:         make(map[string][]*queue),
+		accounts:       make(map[string]*account),
+		ready:          newEntryTree(),
+		unavailable:    newEntryTree(),
+		timers:         btree.NewG(treeDegree, deadlineBefore),
+		rechecks:       make(map[*ring[consumer]]bool),
+		clients:        make(map[string]*client),
+		soleClients:    make(map[string]*client),
+		dedup:          dedupState{cache: make(map[chainID]*dedupRecord)},
 	}
-	e.pace.budget.Store(maxBudget)
+	e.budget.units.Store(maxBudget)
 	if err := e.load(); err != nil {
 		return nil, fmt.Errorf("the store cannot be read: %w; restore it from a back-up", err)
 	}
@@ -108,56 +108,59 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 	return e, err
 }
 
-// Run works until ctx ends, or the store fails. Memory is then ahead of the
-// store, so the only way on is to open the Engine anew.
+// Run takes turns until ctx ends or the store fails. After a failure, memory holds changes
+// that the store does not, so the only way to continue is to open a new Engine.
 func (e *Engine) Run(ctx context.Context) error {
 	defer e.calls.Close()
-	defer e.metrics.show(gauges{})
-	// The uptime starts above 0, which stands for a mark that has none.
+	defer e.metrics.setGauges(gauges{})
+	// The uptime starts above 0, because 0 means that a deduplication record has no uptime.
 	e.upSince = time.Now().Add(-time.Duration(e.uptime+1) * time.Millisecond)
-	e.cutAll()
+	e.disconnectAll()
 	e.capRedeliveryWaits() // The clock may have been set back since the last run.
-	alarm := time.NewTimer(0)
-	defer alarm.Stop()
-	e.linger.timer = time.NewTimer(0)
-	for e.awaitWork(ctx, alarm.C) {
+	wakeUp := time.NewTimer(0)
+	defer wakeUp.Stop()
+	e.groupCommit.timer = time.NewTimer(0)
+	for e.awaitWork(ctx, wakeUp.C) {
 		if err := e.takeTurn(); err != nil {
 			return fmt.Errorf("the store failed: %w", err)
 		}
-		alarm.Reset(min(time.UnixMilli(e.nextTurn()).Sub(e.clock()), sweepEvery)) // the clock may be set meanwhile
+		// The sleep is bounded, because the wall clock may be set meanwhile.
+		wakeUp.Reset(min(time.UnixMilli(e.nextDeadline()).Sub(e.clock()), sweepInterval))
 	}
 	return nil
 }
 
-// takeTurn does the work that is due and makes the calls that wait, within the budget, and commits it all.
+// takeTurn does the work that is due and runs the waiting calls, within the budget, and commits it all.
 func (e *Engine) takeTurn() error {
 	began := time.Now()
-	e.linger.waited = 0
+	e.groupCommit.waited = 0
 	e.readClock()
-	e.sweepMarks()
-	e.endGraces()
-	e.ringAlarms()
+	e.sweepDedupRecords()
+	e.endGracePeriods()
+	e.fireTimers()
 	calls := 0
-	for ; calls == 0 || calls+e.turn.spent < e.turnBudget(); calls++ {
+	for calls == 0 || calls+e.turn.work < e.turnBudget() {
 		call := e.nextCall(calls)
 		if call == nil {
 			break
 		}
 		call()
+		calls++
 	}
 	e.dispatch()
-	done := calls + e.turn.spent
-	committing, err := e.commit()
-	e.pace.learn(done, time.Since(began)-e.linger.waited-committing, committing)
+	work := calls + e.turn.work
+	commitTime, err := e.commit()
+	workTime := time.Since(began) - e.groupCommit.waited - commitTime
+	e.budget.adjust(work, workTime, commitTime)
 	return err
 }
 
-// awaitWork returns false once ctx has ended and no call is left.
-func (e *Engine) awaitWork(ctx context.Context, alarm <-chan time.Time) bool {
+// awaitWork waits until a turn is needed. It returns false once ctx has ended and no call is left.
+func (e *Engine) awaitWork(ctx context.Context, wakeUp <-chan time.Time) bool {
 	for e.calls.Len() == 0 {
 		select {
 		case <-e.calls.Ready:
-		case <-alarm:
+		case <-wakeUp:
 			return true
 		case <-ctx.Done():
 			return e.calls.Len() > 0
@@ -166,33 +169,39 @@ func (e *Engine) awaitWork(ctx context.Context, alarm <-chan time.Time) bool {
 	return true
 }
 
-// nextTurn returns when there is work even without a call.
-func (e *Engine) nextTurn() int64 {
-	if len(e.stirred) > 0 || len(e.unfinished) > 0 || len(e.reviews) > 0 {
+// nextDeadline returns the Unix milliseconds at which a turn is needed even if no call arrives.
+func (e *Engine) nextDeadline() int64 {
+	if len(e.dirty) > 0 || len(e.unfinished) > 0 || len(e.rechecks) > 0 {
 		return 0
 	}
-	next := e.marks.sweepAt
-	if first, ok := e.alarms.Min(); ok {
-		next = min(next, first.alarm())
+	next := e.dedup.sweepAt
+	if first, ok := e.timers.Min(); ok {
+		next = min(next, first.deadline())
 	}
-	if len(e.graces) > 0 {
-		next = min(next, e.graces[0].ends)
+	if len(e.gracePeriods) > 0 {
+		next = min(next, e.gracePeriods[0].ends)
 	}
 	return next
 }
 
-// do has Run make the call. It never waits, whatever the disk does.
-func (e *Engine) do(call func()) { e.calls.Put(call) }
+// submit passes a call to Run's goroutine. It never waits, whatever the disk does.
+func (e *Engine) submit(call func()) { e.calls.Put(call) }
 
-// WaitingCalls returns how many calls are waiting for their turn.
+// After calls done once all earlier calls have taken effect.
+func (e *Engine) After(done func()) {
+	e.submit(func() { e.afterCommit(done) })
+}
+
+// WaitingCalls returns how many calls have been submitted and have not run yet.
 func (e *Engine) WaitingCalls() int { return e.calls.Len() }
 
 // CallCapacity returns how many unanswered calls keep the Engine busy, which is one turn's budget.
 func (e *Engine) CallCapacity() int { return e.turnBudget() }
 
-// Partitions returns over how many Engines the queues are spread.
+// Partitions returns the number of Engines that the queues are spread over.
 func (e *Engine) Partitions() int { return 1 }
 
+// nextNumber returns a number that this store has never used.
 func (e *Engine) nextNumber() uint64 {
 	e.counter++
 	return e.counter

@@ -1,54 +1,86 @@
 package queue
 
-import (
-	"github.com/google/btree"
+import "github.com/google/btree"
 
-	"github.com/mooring/mooring/internal/codec/storepb"
-	"github.com/mooring/mooring/internal/common/name"
-	"github.com/mooring/mooring/pkg/wire"
+const (
+	// priorities is the number of priorities. Higher ones are delivered first.
+	priorities = 10
+	// bytesPerUnit is how much of a message's content costs one more unit of a turn's budget.
+	bytesPerUnit = 1 << 10
+	treeDegree   = 32
 )
 
-const priorities = 10
-
-// An entry is all that memory holds of a kept message. To change one, lift it,
-// change it and place it again.
+// An entry is all that memory holds of one stored message in one queue. It is ready, delayed,
+// or leased to a consumer.
+//
+// The Engine's trees and counts depend on that state. So to change an entry, call detach,
+// change it, and call attach. Call markChanged too if the change must be stored.
 type entry struct {
-	queue   *queue // nil once it is gone
-	page    *page
-	earlier *entry // on that page
-	number  uint64 // its place in the order of arrival
-	*course
-	size      uint32
+	queue      *queue // nil once it has been removed
+	page       *page
+	prevOnPage *entry
+	number     uint64 // rises in the order of arrival
+	*deliveryState
+	size      uint32 // of its content
 	priority  uint8
 	transient bool
 }
 
-// A course is the part of an entry that most of a backlog has no use for.
-type course struct {
-	expires    int64 // or 0
-	due        int64 // or 0 if it is not delayed
+// deliveryState is the part of an entry that is all zero for most messages of a backlog.
+// Those share defaultState, which saves memory.
+type deliveryState struct {
+	expires    int64 // 0 if it never does
+	due        int64 // when its delay or its wait for redelivery ends, or 0
 	deliveries uint32
-	missed     uint32 // the messages that its queue dropped before it was delivered
-	lease      lease  // while it awaits an acknowledgement
-	body       *body  // nil if its envelope is on its page
+	missed     uint32      // the messages that its queue dropped before it was delivered
+	lease      lease       // set while it waits to be settled
+	body       *sharedBody // nil if its envelope is on its page
 }
 
-// plain is the course of all entries that have none of their own. It never changes.
-var plain = new(course)
+// defaultState is shared, and must never change.
+var defaultState = new(deliveryState)
 
-func newCourse(c course) *course {
-	if c == *plain {
-		return plain
+func newDeliveryState(state deliveryState) *deliveryState {
+	if state == *defaultState {
+		return defaultState
 	}
-	return new(c)
+	return new(state)
 }
 
-// A lease is one delivery of a message.
+// A lease is one delivery of a message that has not been settled yet.
 type lease struct {
 	holder *consumer
-	tag    uint64
+	tag    uint64 // by which the consumer names the delivery
 }
 
+func (m *entry) removed() bool          { return m.queue == nil }
+func (m *entry) leased() bool           { return m.lease.holder != nil }
+func (m *entry) isReady() bool          { return !m.leased() && m.due == 0 }
+func (m *entry) expired(now int64) bool { return m.expires != 0 && m.expires <= now }
+
+// cost returns how many units of a turn's budget it takes to write, read or send m.
+func (m *entry) cost() int { return 1 + int(m.size)/bytesPerUnit }
+
+// deadline returns when m next becomes ready or expires, or 0 for never. A leased message does not expire.
+func (m *entry) deadline() int64 {
+	switch {
+	case m.leased():
+		return 0
+	case m.due == 0 || m.expires == 0:
+		return max(m.due, m.expires)
+	}
+	return min(m.due, m.expires)
+}
+
+// deadlineBefore is the order of Engine.timers.
+func deadlineBefore(a, b *entry) bool {
+	if aTime, bTime := a.deadline(), b.deadline(); aTime != bTime {
+		return aTime < bTime
+	}
+	return a.number < b.number
+}
+
+// deliveredBefore is the order of an entryTree: by queue, then by falling priority, then by arrival.
 func deliveredBefore(a, b *entry) bool {
 	switch {
 	case a.queue != b.queue:
@@ -59,52 +91,7 @@ func deliveredBefore(a, b *entry) bool {
 	return a.number < b.number
 }
 
-func ringsBefore(a, b *entry) bool {
-	if at, bt := a.alarm(), b.alarm(); at != bt {
-		return at < bt
-	}
-	return a.number < b.number
-}
-
-// alarm returns when m next changes by itself, or 0 for never.
-func (m *entry) alarm() int64 {
-	switch {
-	case m.leased():
-		return 0
-	case m.due == 0 || m.expires == 0:
-		return max(m.due, m.expires)
-	}
-	return min(m.due, m.expires)
-}
-
-func (m *entry) leased() bool           { return m.lease.holder != nil }
-func (m *entry) isReady() bool          { return !m.leased() && m.due == 0 }
-func (m *entry) expired(now int64) bool { return m.expires != 0 && m.expires <= now }
-
-// work returns how much of a turn's budget it takes to write, read or send m.
-func (m *entry) work() int { return 1 + int(m.size)/(1<<10) }
-
-// A line holds entries in the order of delivery, queue by queue.
-type line struct {
-	*btree.BTreeG[*entry]
-	from entry // here, so that a search allocates nothing
-}
-
-func newLine() *line { return &line{BTreeG: btree.NewG(32, deliveredBefore)} }
-
-// first returns the first entry of from's queue, at or after from.
-func (l *line) first(from entry) (found *entry) {
-	l.from = from
-	l.AscendGreaterOrEqual(&l.from, func(m *entry) bool {
-		if m.queue == from.queue {
-			found = m
-		}
-		return false
-	})
-	return found
-}
-
-// earlier returns whichever of two entries, either of which may be nil, is delivered first.
+// earlier returns whichever of two entries is delivered first. Either may be nil.
 func earlier(a, b *entry) *entry {
 	if a == nil || b != nil && deliveredBefore(b, a) {
 		return b
@@ -112,81 +99,110 @@ func earlier(a, b *entry) *entry {
 	return a
 }
 
-// next returns the first of a queue's entries at or after from, whatever its state.
-func (e *Engine) next(from entry) *entry { return earlier(e.ready.first(from), e.aside.first(from)) }
+// An entryTree holds the entries of all queues, each queue's in the order of delivery.
+type entryTree struct {
+	*btree.BTreeG[*entry]
+	pivot entry // a field, so that a look-up allocates nothing
+}
 
-// add keeps a new message in q.
-func (e *Engine) add(q *queue, m *entry, stored []byte) {
+func newEntryTree() *entryTree { return &entryTree{BTreeG: btree.NewG(treeDegree, deliveredBefore)} }
+
+// start returns the position before all entries of q. A position is an entry with only a queue, a priority and a number.
+func (q *queue) start() entry { return entry{queue: q, priority: priorities} }
+
+// first returns the first entry at or after a position, or nil if the position's queue has none there.
+func (t *entryTree) first(position entry) (found *entry) {
+	t.pivot = position
+	t.AscendGreaterOrEqual(&t.pivot, func(m *entry) bool {
+		if m.queue == position.queue {
+			found = m
+		}
+		return false
+	})
+	return found
+}
+
+// firstInAnyState is entryTree.first among all entries, whether they are ready or not.
+func (e *Engine) firstInAnyState(position entry) *entry {
+	return earlier(e.ready.first(position), e.unavailable.first(position))
+}
+
+// addEntry stores a new message in q.
+func (e *Engine) addEntry(q *queue, m *entry, envelope []byte) {
 	m.number = e.nextNumber()
-	q.bind(m)
+	q.addToPage(m)
 	if m.body != nil {
-		e.storeBody(m, stored)
-		e.turn.spent++
+		e.writeSharedBody(m, envelope)
+		e.turn.work++
 	} else {
-		e.cache.put(m.number, stored)
-		e.turn.spent += m.work()
+		e.cache.put(m.number, envelope) // The commit takes it from there.
+		e.turn.work += m.cost()
 	}
-	e.change(m)
-	e.enter(q, m)
+	e.markChanged(m)
+	e.registerEntry(q, m)
 }
 
-func (e *Engine) enter(q *queue, m *entry) {
+// registerEntry makes a new or loaded entry part of q in memory.
+func (e *Engine) registerEntry(q *queue, m *entry) {
 	m.queue = q
-	e.count(m, +1)
-	e.place(m)
+	e.countEntry(m, +1)
+	e.attach(m)
 }
 
-// remove ends a message.
-func (e *Engine) remove(m *entry) {
-	e.lift(m)
-	e.change(m)
-	e.count(m, -1)
-	if m.body != nil && m.body.left == 0 {
-		e.dropBody(m.body, m.size)
+// removeEntry deletes a message from its queue. The commit takes it off its page.
+func (e *Engine) removeEntry(m *entry) {
+	e.detach(m)
+	e.markChanged(m)
+	e.countEntry(m, -1)
+	if m.body != nil && m.body.refs == 0 {
+		e.deleteSharedBody(m.body, m.size)
 	}
-	e.stir(m.queue) // a mailbox may now be forgotten
-	m.queue, m.course = nil, plain
+	e.markDirty(m.queue) // Dispatch unloads a mailbox that has become idle.
+	m.queue = nil
+	m.deliveryState = defaultState
 }
 
-// count adds a message to the sizes that limits apply to, or with -1 takes it off.
-func (e *Engine) count(m *entry, n int64) {
-	q, inTotal := m.queue, m.size
+// countEntry adds a message to the sizes that limits apply to if n is +1, and takes it off if n is -1.
+func (e *Engine) countEntry(m *entry, n int64) {
+	bytesInTotal := m.size
 	if b := m.body; b != nil {
-		before := b.left
-		b.left = uint32(int64(before) + n)
-		if before > 0 && b.left > 0 { // A shared body counts once.
-			inTotal = 0
+		before := b.refs
+		b.refs = uint32(int64(before) + n)
+		if before > 0 && b.refs > 0 { // A shared body counts once in the total.
+			bytesInTotal = 0
 		}
 	}
-	e.total.add(n, inTotal)
+	e.total.add(n, bytesInTotal)
+
+	q := m.queue
 	q.size.add(n, m.size)
-	charge := n * int64(m.body.share(m.size))
-	q.charge += charge
+	charge := n * int64(m.body.chargePerCopy(m.size))
+	q.chargedBytes += charge
 	q.countBacklog(n, charge)
-	e.noteFill(q)
+	e.updateHalfFull(q)
 }
 
+// discard removes a message that nobody has consumed. The reason is a label of the metric.
 func (e *Engine) discard(m *entry, reason string) {
 	e.metrics.dropped.WithLabelValues(reason).Inc()
-	e.keepMissed(m)
-	e.remove(m)
+	e.restoreMissed(m)
+	e.removeEntry(m)
 }
 
-func (e *Engine) place(m *entry) {
+// attach puts an entry into the trees and counts that its state calls for. It first ends a delay that is over.
+func (e *Engine) attach(m *entry) {
 	q := m.queue
 	if m.due != 0 && m.due <= e.now {
 		m.due = 0
 	}
-	if m.alarm() != 0 {
-		e.alarms.ReplaceOrInsert(m)
+	if m.deadline() != 0 {
+		e.timers.ReplaceOrInsert(m)
 	}
 	if m.leased() {
-		e.hold(m.lease.holder, m)
-		q.held++
-		e.metrics.held++
+		e.addLease(m)
 	}
 	if !m.isReady() {
-		e.aside.ReplaceOrInsert(m)
+		e.unavailable.ReplaceOrInsert(m)
 		return
 	}
 	e.ready.ReplaceOrInsert(m)
@@ -194,72 +210,42 @@ func (e *Engine) place(m *entry) {
 	if q.filters != nil {
 		q.filters.fresh.ReplaceOrInsert(m)
 	}
-	e.stir(q)
+	e.markDirty(q)
 }
 
-func (e *Engine) lift(m *entry) {
+// detach undoes attach.
+func (e *Engine) detach(m *entry) {
 	q := m.queue
-	if m.alarm() != 0 {
-		e.alarms.Delete(m)
+	if m.deadline() != 0 {
+		e.timers.Delete(m)
 	}
 	if m.leased() {
-		e.letGo(m.lease.holder, m)
-		q.held--
-		e.metrics.held--
+		e.removeLease(m)
 	}
 	if !m.isReady() {
-		e.aside.Delete(m)
+		e.unavailable.Delete(m)
 		return
 	}
 	e.ready.Delete(m)
 	q.ready--
 	if q.filters != nil {
-		q.filters.forget(m)
+		q.filters.removeEntry(m)
 	}
 }
 
-// ringAlarms ends the delays and the lives that are over.
-func (e *Engine) ringAlarms() {
+// fireTimers makes the messages whose delay is over ready, and removes those that have expired.
+// It handles a limited number in each turn.
+func (e *Engine) fireTimers() {
 	for range e.queueBudget() {
-		m, ok := e.alarms.Min()
+		m, ok := e.timers.Min()
 		switch {
-		case !ok || m.alarm() > e.now:
+		case !ok || m.deadline() > e.now:
 			return
 		case m.expired(e.now):
-			e.giveUp(m)
+			e.expireOrDeadLetter(m)
 		default:
-			e.lift(m)
-			e.place(m)
+			e.detach(m)
+			e.attach(m)
 		}
 	}
-}
-
-// giveBack returns a held message to its place in the queue, after a wait.
-func (e *Engine) giveBack(m *entry, wait int64) {
-	e.lift(m)
-	m.lease, m.due = lease{}, e.now+wait
-	e.change(m)
-	e.place(m)
-}
-
-// bury moves a message that has had its tries to the dead letters.
-func (e *Engine) bury(m *entry) {
-	envelope := appendFields(e.read(m), &wire.Envelope{Origin: m.queue.name})
-	if e.here(name.DeadLetters) {
-		e.lay(m, envelope)
-	} else {
-		e.forward(name.DeadLetters, storepb.Errand_ERRAND_BURY, envelope)
-	}
-	e.keepMissed(m)
-	e.remove(m)
-	e.metrics.buried.Inc()
-}
-
-// lay adds a dead letter, which does not expire.
-func (e *Engine) lay(like *entry, envelope []byte) {
-	e.add(e.queues[name.DeadLetters], &entry{course: plain, size: like.size, priority: like.priority, transient: like.transient}, envelope)
-}
-
-func (m *entry) spent() bool {
-	return int(m.deliveries) >= m.queue.policy.Tries && m.queue.name != name.DeadLetters
 }

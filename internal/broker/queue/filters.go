@@ -8,28 +8,28 @@ import (
 	"github.com/mooring/mooring/internal/broker/selector"
 )
 
-// filters are the selectors of one queue's consumers.
+// filters holds the searches of one queue: one for each distinct selector among its consumers.
 //
-// A message that becomes ready is first only noted as fresh. Dispatch later decodes it once,
-// and offers it to the searches that may want it. Those with an index are found by their
-// key, so a message costs nothing for the consumers that wait for other values.
+// A message that becomes ready is at first only added to fresh. Dispatch later decodes it once, and
+// offers it to the searches that may want it. A search that has an index is found by its key,
+// so a message costs nothing for the consumers that wait for other values.
 type filters struct {
 	searches  map[string]*search // by the selector's text
 	unindexed []*search
 	indexes   []*index
-	fresh     *btree.BTreeG[*entry]
+	fresh     *btree.BTreeG[*entry] // the ready messages that have not been offered to the searches
 }
 
 // joinSearch returns q's search for a selector, and counts one more consumer of it.
 func (e *Engine) joinSearch(q *queue, filter *selector.Selector) *search {
 	if q.filters == nil {
-		q.filters = &filters{searches: make(map[string]*search), fresh: btree.NewG(32, deliveredBefore)}
+		q.filters = &filters{searches: make(map[string]*search), fresh: btree.NewG(treeDegree, deliveredBefore)}
 	}
 	s := q.filters.searches[filter.String()]
 	if s == nil {
-		s = &search{selector: filter, unseen: spansUpTo(e.counter)}
+		s = &search{selector: filter, unexamined: rangesUpTo(e.counter)}
 		s.init(s)
-		q.filters.add(s, e.counter)
+		q.filters.addSearch(s, e.counter)
 	}
 	s.consumers++
 	return s
@@ -41,17 +41,18 @@ func (q *queue) leaveSearch(s *search) {
 	if s.consumers > 0 {
 		return
 	}
-	s.turn.leave()
-	q.filters.remove(s)
+	s.node.unlink()
+	q.filters.removeSearch(s)
 	if len(q.filters.searches) == 0 {
 		q.filters = nil
 	}
 }
 
-// add files a new search. The queue's messages so far have numbers up to last.
-func (f *filters) add(s *search, last uint64) {
+// addSearch registers a new search, with an index if its selector allows one. The queue's messages
+// so far have numbers up to last.
+func (f *filters) addSearch(s *search, last uint64) {
 	f.searches[s.selector.String()] = s
-	// The count of deliveries is the one value that changes while a message is kept.
+	// The count of deliveries is the only value that changes while a message is stored, so it cannot be indexed.
 	identifiers, key := s.selector.Key(func(identifier string) bool { return identifier == deliveryCount })
 	i := slices.IndexFunc(f.indexes, func(x *index) bool { return slices.Equal(x.identifiers, identifiers) })
 	switch {
@@ -68,7 +69,8 @@ func (f *filters) add(s *search, last uint64) {
 	s.index.searches[key] = append(s.index.searches[key], s)
 }
 
-func (f *filters) remove(s *search) {
+// removeSearch undoes addSearch, and drops an index that no other search uses.
+func (f *filters) removeSearch(s *search) {
 	delete(f.searches, s.selector.String())
 	x := s.index
 	if x == nil {
@@ -84,8 +86,8 @@ func (f *filters) remove(s *search) {
 	}
 }
 
-// forget is told of a message that is no longer ready. The searches find that out by themselves.
-func (f *filters) forget(m *entry) {
+// removeEntry is called when a message is no longer ready. The searches need not be told, because they check before use.
+func (f *filters) removeEntry(m *entry) {
 	f.fresh.Delete(m)
 	for _, x := range f.indexes {
 		x.remove(m)
@@ -102,61 +104,60 @@ func (f *filters) firstFresh() *entry {
 }
 
 // offerFresh offers a fresh message to the searches of its queue.
-func (e *Engine) offerFresh(kept *entry) {
-	f, m := kept.queue.filters, e.examine(kept)
-	f.fresh.Delete(kept)
+func (e *Engine) offerFresh(m *entry) {
+	f := m.queue.filters
+	message := e.examine(m)
+	f.fresh.Delete(m)
 	for _, x := range f.indexes {
-		e.addToIndex(x, kept, m)
+		e.addToIndex(x, m, message)
 	}
-	e.offerTo(f.unindexed, kept, m)
+	e.offerTo(f.unindexed, m, message)
 }
 
-func (e *Engine) addToIndex(x *index, kept *entry, m *Message) {
-	key, ok := selector.KeyOf(x.identifiers, m.field)
+// addToIndex files a message under its key, if it has one, and offers it to the searches for that key.
+func (e *Engine) addToIndex(x *index, m *entry, message *Message) {
+	key, ok := selector.KeyOf(x.identifiers, message.field)
 	if ok {
-		x.add(kept, key)
-		e.offerTo(x.searches[key], kept, m)
+		x.add(m, key)
+		e.offerTo(x.searches[key], m, message)
 	}
 }
 
-func (e *Engine) offerTo(searches []*search, kept *entry, m *Message) {
-	weight := 0
+// offerTo offers a message to some searches, and activates those that it may match.
+func (e *Engine) offerTo(searches []*search, m *entry, message *Message) {
+	cost := 0
 	for _, s := range searches {
-		weight += s.weight()
-		if s.offer(kept, m) {
-			kept.queue.activate(&s.group)
+		cost += s.cost()
+		if s.offer(m, message) {
+			m.queue.activate(&s.group)
 		}
 	}
-	e.turn.spent += weight / weightPerUnit
+	e.turn.work += cost / selectorBytesPerUnit
 }
 
-// examine decodes a message for a selector, and charges the turn for that.
-func (e *Engine) examine(kept *entry) *Message {
-	e.turn.spent += kept.work()
-	return e.decode(kept)
-}
-
-// advance takes one step of a search. It returns a message that matches, if that step found
-// one, and reports whether the search has anything left to do.
-func (e *Engine) advance(s *search, q *queue) (match *entry, more bool) {
+// stepSearch takes one step of a search, which decodes at most one message. It returns the message
+// if that matches, and reports whether the search has anything left to do.
+func (e *Engine) stepSearch(s *search, q *queue) (match *entry, more bool) {
 	m := s.candidate(e.ready, q)
-	// A message that the search has not heard of yet may be due before its candidate.
-	if fresh := q.filters.firstFresh(); m != nil && fresh != nil && !deliveredBefore(m, fresh) {
+	// A fresh message, or one that the index lacks, may have to be delivered before the candidate.
+	fresh := q.filters.firstFresh()
+	if m != nil && fresh != nil && !deliveredBefore(m, fresh) {
 		e.offerFresh(fresh)
 		return nil, true
 	}
 	if x := s.index; x != nil {
-		if unread := x.unread(e.ready, q); unread != nil && (m == nil || !deliveredBefore(m, unread)) {
-			x.unseen.pass(unread)
-			e.addToIndex(x, unread, e.examine(unread))
+		missing := x.firstUnexamined(e.ready, q)
+		if missing != nil && (m == nil || !deliveredBefore(m, missing)) {
+			x.unexamined.skipPast(missing)
+			e.addToIndex(x, missing, e.examine(missing))
 			return nil, true
 		}
 	}
 	if m == nil {
 		return nil, false
 	}
-	s.pass(m)
-	e.turn.spent += s.weight() / weightPerUnit
+	s.skipPast(m)
+	e.turn.work += s.cost() / selectorBytesPerUnit
 	if !e.examine(m).Matches(s.selector) {
 		return nil, true
 	}

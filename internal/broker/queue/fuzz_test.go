@@ -14,18 +14,18 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// everyRecord returns a stopped yard whose store has records of every kind.
-func everyRecord(t *testing.T) *yard {
-	y := newYard(t, DefaultSettings())
-	y.Subscribe(self, &wire.Subscribe{Id: 2, To: "topic:t", Durable: "d"}, nil, func(*wire.Answer) {})
-	y.together("queue:q", colored("red"), &wire.Content{Ttl: 9000, Delay: 10}, &wire.Content{Body: []byte("x"), Priority: new(uint32(9))})
-	y.send("topic:t", colored("blue"))
-	y.grant("queue:q", 1, "", 1)
-	y.stop()
-	if err := (RevocationStore{y.store}).Record(t.Context(), &wire.Revocation{Name: "thief", Time: 1}); err != nil {
+// everyRecord returns a stopped fixture whose store has records of every kind.
+func everyRecord(t *testing.T) *fixture {
+	fx := newFixture(t, DefaultSettings())
+	fx.Subscribe(self, &wire.Subscribe{Id: 2, To: "topic:t", Durable: "d"}, nil, func(*wire.Answer) {})
+	fx.together("queue:q", colored("red"), &wire.Content{Ttl: 9000, Delay: 10}, &wire.Content{Body: []byte("x"), Priority: new(uint32(9))})
+	fx.send("topic:t", colored("blue"))
+	fx.grant("queue:q", 1, "", 1)
+	fx.stop()
+	if err := (RevocationStore{fx.store}).Record(t.Context(), &wire.Revocation{Name: "thief", Time: 1}); err != nil {
 		t.Fatal(err)
 	}
-	return y
+	return fx
 }
 
 // A record that is not what was written makes the Engine fail or go on, but never panic or hang.

@@ -1,22 +1,20 @@
 package queue
 
-import (
-	"github.com/google/btree"
-)
+import "github.com/google/btree"
 
 // maxIndexes bounds the indexes of one queue, since each takes memory for every message.
 // A selector that would need one more walks the queue instead.
 const maxIndexes = 4
 
 // An index sorts a queue's ready messages by their values for some identifiers. It serves
-// all selectors that compare just those with constants, such as "dev = 1" and "dev = 2".
+// all selectors that compare just those identifiers with constants, such as "dev = 1" and "dev = 2".
 type index struct {
 	identifiers []string
 	searches    map[uint64][]*search // by key
 	items       *btree.BTreeG[indexItem]
-	keys        map[*entry]uint64 // of those among the items; nil while there are none
-	unseen      spans             // the messages from before it was made that it has yet to read
-	from        entry             // here, so that a look-up allocates nothing
+	keys        map[*entry]uint64 // the key of each entry in items; nil while there are none
+	unexamined  numberRanges      // the messages that are older than the index, and are not in it yet
+	pivot       entry             // a field, so that a look-up allocates nothing
 }
 
 type indexItem struct {
@@ -24,7 +22,7 @@ type indexItem struct {
 	entry *entry
 }
 
-// newIndex returns an index that has yet to read the messages with a number up to last.
+// newIndex returns an index that has yet to examine the messages with a number up to last.
 func newIndex(identifiers []string, last uint64) *index {
 	before := func(a, b indexItem) bool {
 		if a.key != b.key {
@@ -35,8 +33,8 @@ func newIndex(identifiers []string, last uint64) *index {
 	return &index{
 		identifiers: identifiers,
 		searches:    make(map[uint64][]*search),
-		items:       btree.NewG(32, before),
-		unseen:      spansUpTo(last),
+		items:       btree.NewG(treeDegree, before),
+		unexamined:  rangesUpTo(last),
 	}
 }
 
@@ -45,7 +43,7 @@ func (x *index) add(m *entry, key uint64) {
 		x.keys = make(map[*entry]uint64)
 	}
 	x.keys[m] = key
-	x.items.ReplaceOrInsert(indexItem{key, m})
+	x.items.ReplaceOrInsert(indexItem{key: key, entry: m})
 }
 
 func (x *index) remove(m *entry) {
@@ -53,17 +51,17 @@ func (x *index) remove(m *entry) {
 	if !found {
 		return
 	}
-	x.items.Delete(indexItem{key, m})
+	x.items.Delete(indexItem{key: key, entry: m})
 	delete(x.keys, m)
-	if len(x.keys) == 0 { // A map never shrinks.
+	if len(x.keys) == 0 { // A map never gives its memory back.
 		x.keys = nil
 	}
 }
 
-// first returns the first message with the key, at or after a place in the order of delivery.
+// first returns the first message with the key, at or after a position in the order of delivery.
 func (x *index) first(key uint64, priority uint8, from uint64) (found *entry) {
-	x.from = entry{priority: priority, number: from}
-	x.items.AscendGreaterOrEqual(indexItem{key, &x.from}, func(item indexItem) bool {
+	x.pivot = entry{priority: priority, number: from}
+	x.items.AscendGreaterOrEqual(indexItem{key: key, entry: &x.pivot}, func(item indexItem) bool {
 		if item.key == key {
 			found = item.entry
 		}
@@ -72,9 +70,9 @@ func (x *index) first(key uint64, priority uint8, from uint64) (found *entry) {
 	return found
 }
 
-// unread returns the first ready message of q that the index has yet to read, or nil.
-func (x *index) unread(ready *line, q *queue) *entry {
-	return x.unseen.first(func(priority uint8, from uint64) *entry {
+// firstUnexamined returns the first ready message of q that the index has yet to examine, or nil.
+func (x *index) firstUnexamined(ready *entryTree, q *queue) *entry {
+	return x.unexamined.first(func(priority uint8, from uint64) *entry {
 		return ready.first(entry{queue: q, priority: priority, number: from})
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -14,87 +13,89 @@ import (
 	"github.com/mooring/mooring/internal/common/name"
 )
 
-// load rebuilds memory from the store. It reads entries, not messages, so its
-// time follows their number and not their size.
+// load rebuilds the Engine's memory from the store. It reads entries but no envelopes, so its
+// time depends on the number of messages and not on their size.
 func (e *Engine) load() error {
 	counter, err := e.store.Get([]byte(counterKey))
 	if err != nil {
 		return err
 	}
-	// The clock keeps numbers from being used twice where the store cannot: after
-	// unsynced commits were lost, or a back-up was restored.
+	// The stored counter is too low after unsynced commits were lost, or a back-up was restored.
+	// Starting from the clock keeps numbers from being used twice then.
 	e.counter = uint64(max(time.Now().UnixNano(), 0))
-	if len(counter) == 8 {
+	if len(counter) == numberSize {
 		e.counter = max(e.counter, binary.BigEndian.Uint64(counter))
 	}
-	bodies := make(map[uint64]*body)
+	bodies := make(map[uint64]*sharedBody)
 	err = errors.Join(
 		ReadAll(e.store, queuePrefix, e.loadQueue),
 		ReadAll(e.store, entryPrefix, func(key, value []byte) error { return e.loadPage(key, value, bodies) }),
-		ReadAll(e.store, outboxPrefix, e.loadLetter),
-		ReadAll(e.store, markPrefix, e.loadMark),
+		ReadAll(e.store, outboxPrefix, e.loadOutboxEntry),
+		ReadAll(e.store, dedupPrefix, e.loadUptime),
 	)
 	if err != nil {
 		return err
 	}
 	for _, b := range bodies {
-		if b.left == 0 { // Its copies were transient.
-			e.dropBody(b, 0)
+		if b.refs == 0 { // Its copies were transient, and have been dropped.
+			e.deleteSharedBody(b, 0)
 		}
 	}
 	for client := range e.clients {
-		if e.outbox == nil && strings.HasPrefix(client, standInPrefix) { // only a partition has them
+		if e.outbox == nil && isPreparedTx(client) { // Only a partition has prepared transactions.
 			return errDamaged
 		}
 	}
-	return e.declare()
+	return e.createDeclaredQueues()
 }
 
-// cutAll treats a restart as a cut of every link. The grace starts when clients
-// can come back, however long the load took.
-func (e *Engine) cutAll() {
+// disconnectAll treats a restart as the loss of every client's connection. Run calls it, and not
+// load, so that the grace period starts when clients can come back, however long the load took.
+func (e *Engine) disconnectAll() {
 	e.readClock()
 	for _, c := range e.clients {
-		e.sole[name.Base(c.name)] = c
-		e.cut(c)
+		e.soleClients[name.Base(c.name)] = c
+		e.disconnect(c)
 	}
 }
 
+// loadQueue loads one queue's record. A mailbox is left until it is needed.
 func (e *Engine) loadQueue(key, value []byte) error {
 	dest := string(key)
 	if isMailbox(dest) {
 		return nil
 	}
-	var r storepb.QueueRecord
-	if err := proto.Unmarshal(value, &r); err != nil {
+	var record storepb.QueueRecord
+	if err := proto.Unmarshal(value, &record); err != nil {
 		return err
 	}
-	filter, err := selector.Compile(r.Selector)
+	filter, err := selector.Compile(record.Selector)
 	if err != nil {
 		return err
 	}
-	q := e.admit(dest, &r)
-	if r.Topic != "" {
-		e.follow(q, &feed{r.Topic, filter, r.NotFrom, r.DropOldest})
+	q := e.registerQueue(dest, &record)
+	if record.Topic != "" {
+		e.setBinding(q, &binding{topic: record.Topic, selector: filter, notFrom: record.NotFrom, dropOldest: record.DropOldest})
 	}
 	return nil
 }
 
-// declare makes the queues that the settings name.
-func (e *Engine) declare() error {
-	e.create(name.DeadLetters, "")
+// createDeclaredQueues creates the dead-letter queue, and those of this Engine's queues that the settings name.
+func (e *Engine) createDeclaredQueues() error {
+	e.ensureQueue(name.DeadLetters, "")
 	for _, d := range e.settings.Declare {
-		if d.pattern() || d.isTopic() || name.KindOf(d.Name) == name.Durable && d.Topic == "" || !e.here(cmp.Or(d.Topic, d.Name)) {
+		onlySetsLimits := d.isPattern() || d.isTopic() || name.KindOf(d.Name) == name.Durable && d.Topic == ""
+		if onlySetsLimits || !e.isLocal(cmp.Or(d.Topic, d.Name)) {
 			continue
 		}
-		q := e.create(d.Name, "")
+		q := e.ensureQueue(d.Name, "")
 		if d.Topic != "" {
 			filter, err := selector.Compile(d.Selector)
 			if err != nil {
 				return err
 			}
-			e.follow(q, &feed{topic: d.Topic, selector: filter})
-			e.save(q)
+			e.setBinding(q, &binding{topic: d.Topic, selector: filter})
+			e.syncQueue(q)
 		}
 	}
 	return nil

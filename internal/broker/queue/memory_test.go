@@ -23,50 +23,50 @@ func TestABacklogTakesNoMoreMemoryThanIsDocumented(t *testing.T) {
 		{"one by one, with a time to live", &wire.Content{Ttl: 1 << 30}, 1, "", 100 + 80},
 		{"in bursts, with an index", colored("red"), 100, "color = 'blue'", 70 + 80},
 	} {
-		measure := func(y *yard) {
-			y.grant("queue:q", 1, c.selector, 0)
+		measure := func(fx *fixture) {
+			fx.grant("queue:q", 1, c.selector, 0)
 			contents := make([]*wire.Content, c.together)
 			for i := range contents {
 				contents[i] = c.content
 			}
 			before := liveHeap()
 			for range messages / c.together {
-				y.together("queue:q", contents...)
+				fx.together("queue:q", contents...)
 			}
-			y.do(func() { y.store.data = make(map[string][]byte) }) // which stands for the disk
+			fx.submit(func() { fx.store.data = make(map[string][]byte) }) // which stands for the disk
 			synctest.Wait()
 			if each := (liveHeap() - before) / messages; each > c.most {
-				y.Errorf("%d bytes a message, want at most %d", each, c.most)
+				fx.Errorf("%d bytes a message, want at most %d", each, c.most)
 			}
 		}
-		t.Run(c.what, func(t *testing.T) { inYard(t, measure) })
+		t.Run(c.what, func(t *testing.T) { withFixture(t, measure) })
 	}
 }
 
 func TestQueuesAndSelectorsTakeNoMoreMemoryThanIsDocumented(t *testing.T) {
 	const count, most = 2000, 1280
-	for what, add := range map[string]func(y *yard, n int){
-		"a queue with a message": func(y *yard, n int) {
-			y.send(fmt.Sprintf("queue:q%d", n), nil)
+	for what, add := range map[string]func(fx *fixture, n int){
+		"a queue with a message": func(fx *fixture, n int) {
+			fx.send(fmt.Sprintf("queue:q%d", n), nil)
 		},
-		"a consumer with an indexed selector": func(y *yard, n int) {
-			y.grant("queue:q", uint64(n+1), fmt.Sprintf("dev = %d", n), 1)
+		"a consumer with an indexed selector": func(fx *fixture, n int) {
+			fx.grant("queue:q", uint64(n+1), fmt.Sprintf("dev = %d", n), 1)
 		},
-		"a consumer with another selector": func(y *yard, n int) {
-			y.grant("queue:q", uint64(n+1), fmt.Sprintf("dev > %d", n), 1)
+		"a consumer with another selector": func(fx *fixture, n int) {
+			fx.grant("queue:q", uint64(n+1), fmt.Sprintf("dev > %d", n), 1)
 		},
 	} {
-		measure := func(y *yard) {
+		measure := func(fx *fixture) {
 			before := liveHeap()
 			for n := range count {
-				add(y, n)
+				add(fx, n)
 			}
-			y.do(func() { y.store.data = make(map[string][]byte) }) // which stands for the disk
+			fx.submit(func() { fx.store.data = make(map[string][]byte) }) // which stands for the disk
 			synctest.Wait()
 			if each := (liveHeap() - before) / count; each > most {
-				y.Errorf("%d bytes each, want at most %d", each, most)
+				fx.Errorf("%d bytes each, want at most %d", each, most)
 			}
 		}
-		t.Run(what, func(t *testing.T) { inYard(t, measure) })
+		t.Run(what, func(t *testing.T) { withFixture(t, measure) })
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/broker/selector"
@@ -14,7 +13,7 @@ import (
 
 const (
 	defaultPriority = 4
-	deliveryCount   = "JMSXDeliveryCount" // as selectors name it
+	deliveryCount   = "JMSXDeliveryCount" // the identifier by which selectors refer to it
 	// maxWait bounds a time to live and a delay, so that adding them to the time cannot overflow.
 	maxWait = uint64(100 * 366 * 24 * time.Hour / time.Millisecond)
 )
@@ -22,26 +21,31 @@ const (
 // A Message is an envelope and its decoded content.
 type Message struct {
 	*wire.Envelope
-	stored  []byte
+	stored  []byte // the encoded Envelope, once encoded has been called
 	Decoded *wire.Content
-	// Property, if set, stands in for Decoded.Properties, so that a sender need not build them.
+	// Property, if set, gives selectors the properties in place of Decoded.Properties, so that
+	// a sender need not build that map.
 	Property func(name string) any
 }
 
-// NewMessage checks and stamps a message that is handed in at now. It copies content.
+// NewMessage checks a client's message, and stamps it with the time now. It copies content, which is an encoded wire.Content.
 func NewMessage(from, to, id string, content []byte, now time.Time) (*Message, *wire.Failure) {
-	parts := &struct { // in one allocation
+	// The three structs share one allocation.
+	parts := &struct {
 		message  Message
 		envelope wire.Envelope
 		content  wire.Content
 	}{envelope: wire.Envelope{From: from, To: to, MessageId: id, Time: now.UnixMilli(), Content: slices.Clone(content)}}
 	m, c := &parts.message, &parts.content
-	m.Envelope, m.Decoded = &parts.envelope, c
-	switch {
-	case unmarshalContent(m.Content, c) != nil:
+	m.Envelope = &parts.envelope
+	m.Decoded = c
+	if unmarshalContent(m.Content, c) != nil {
 		return nil, wire.Fail(wire.Code_CODE_INVALID, "the content is not a valid Content message")
+	}
+	switch {
 	case len(content)-len(c.Body) > wire.MaxHeaders:
-		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "headers and properties take over %d bytes; move some into the body", wire.MaxHeaders)
+		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE,
+			"headers and properties take over %d bytes; move some into the body", wire.MaxHeaders)
 	case c.GetPriority() >= priorities:
 		return nil, wire.Fail(wire.Code_CODE_INVALID, "priority %d; use 0 to 9", c.GetPriority())
 	case max(c.Ttl, c.Delay) > maxWait:
@@ -54,36 +58,34 @@ func NewMessage(from, to, id string, content []byte, now time.Time) (*Message, *
 	return m, nil
 }
 
-// unmarshalContent may leave the body pointing into encoded.
+// unmarshalContent decodes a wire.Content. The body may point into encoded.
 func unmarshalContent(encoded []byte, into *wire.Content) error {
 	var brief codec.Content
 	if !brief.Parse(encoded) {
 		return proto.Unmarshal(encoded, into)
 	}
-	into.Type, into.Body, into.BodyKind = brief.Type, brief.Body, brief.Kind
+	into.Type = brief.Type
+	into.Body = brief.Body
+	into.BodyKind = brief.Kind
 	return nil
 }
 
-// decode reads an entry's message.
-func (e *Engine) decode(kept *entry) *Message {
-	m := &Message{Envelope: new(wire.Envelope), Decoded: new(wire.Content)}
-	e.fail(proto.Unmarshal(e.read(kept), m.Envelope))
-	e.fail(unmarshalContent(m.Content, m.Decoded))
-	m.Deliveries = kept.deliveries
-	return m
+// Restore returns the Message for an envelope that NewMessage has checked before, such as on another gateway.
+func Restore(envelope *wire.Envelope) (*Message, error) {
+	m := &Message{Envelope: envelope, Decoded: new(wire.Content)}
+	return m, unmarshalContent(envelope.Content, m.Decoded)
 }
 
-// SetContent gives m a copy of content, as part of the envelope's stored form. It spares a
-// busy sender one more copy, and the Engine the encoding. No field may change afterwards.
+// SetContent copies content straight into the stored form of m's envelope. That saves a
+// busy sender one copy, and the Engine the encoding. No field of m may change afterwards.
 func (m *Message) SetContent(content []byte) {
-	const fieldContent = 15 // of wire.Envelope
 	m.Content = nil
-	b := make([]byte, 0, proto.Size(m.Envelope)+1+protowire.SizeBytes(len(content)))
-	b, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(b, m.Envelope)
+	stored := make([]byte, 0, proto.Size(m.Envelope)+codec.SizeEnvelopeContent(len(content)))
+	stored, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(stored, m.Envelope)
 	if err != nil {
-		panic(err) // as in appendFields
+		panic(err) // Every string in an Envelope was checked on its way in.
 	}
-	m.stored = protowire.AppendBytes(protowire.AppendTag(b, fieldContent, protowire.BytesType), content)
+	m.stored = codec.AppendEnvelopeContent(stored, content)
 	m.Content = m.stored[len(m.stored)-len(content):]
 }
 
@@ -95,13 +97,18 @@ func (m *Message) encoded() []byte {
 	return m.stored
 }
 
-// entry returns a new entry for m. Shared is nil, unless m is a copy that shares its body.
-func (m *Message) entry(shared *body) *entry {
-	c := course{expires: m.Expires, body: shared}
+// newEntry returns an entry for m that is in no queue yet. body is nil unless the entry shares its envelope.
+func (m *Message) newEntry(body *sharedBody) *entry {
+	state := deliveryState{expires: m.Expires, body: body}
 	if m.Decoded.Delay != 0 {
-		c.due = m.Time + int64(m.Decoded.Delay)
+		state.due = m.Time + int64(m.Decoded.Delay)
 	}
-	return &entry{course: newCourse(c), size: uint32(len(m.Content)), priority: m.priority(), transient: m.Decoded.Transient}
+	return &entry{
+		deliveryState: newDeliveryState(state),
+		size:          uint32(len(m.Content)),
+		priority:      m.priority(),
+		transient:     m.Decoded.Transient,
+	}
 }
 
 func (m *Message) priority() uint8 {
@@ -111,9 +118,10 @@ func (m *Message) priority() uint8 {
 	return uint8(*m.Decoded.Priority)
 }
 
-// Matches reports whether a selector, which may be nil, takes the message.
+// Matches reports whether a selector accepts the message. A nil selector accepts all.
 func (m *Message) Matches(s *selector.Selector) bool { return s == nil || s.Match(m.field) }
 
+// field returns the value of an identifier in a selector, or nil if the message has none.
 func (m *Message) field(identifier string) any {
 	switch identifier {
 	case "JMSType":
@@ -148,12 +156,12 @@ func unlessZero[T comparable](v T) any {
 	return v
 }
 
-// appendFields adds to an encoded envelope without decoding it: in protobuf, to
-// join two encodings is to merge them. It leaves the original as it is.
+// appendFields returns a copy of an encoded envelope with more fields set. It need not decode the
+// envelope, because in protobuf the concatenation of two encodings decodes as their merger.
 func appendFields(encoded []byte, fields *wire.Envelope) []byte {
 	merged, err := proto.MarshalOptions{}.MarshalAppend(slices.Clip(encoded), fields)
 	if err != nil {
-		panic(err) // every string in an Envelope was checked on its way in
+		panic(err) // Every string in an Envelope was checked on its way in.
 	}
 	return merged
 }

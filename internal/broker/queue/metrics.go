@@ -5,43 +5,46 @@ import (
 
 	"github.com/mooring/mooring/internal/common/meter"
 	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Metrics sum up the work of any number of Engines.
+// Metrics add up the work of any number of Engines.
 type Metrics struct {
-	kept, resent, delivered, redelivered, acknowledged, buried prometheus.Counter
-	refused, dropped, quotas                                   *prometheus.CounterVec
-	messages, bytes, unacknowledged, deadLetters, queues       prometheus.Gauge
-	halfFullQueues                                             prometheus.Gauge
-	commits                                                    prometheus.Histogram
+	enqueued, resent, delivered, redelivered, acknowledged, deadLettered prometheus.Counter
+	refused, dropped, quotas                                             *prometheus.CounterVec
+	messages, bytes, unacknowledged, deadLetters, queues, halfFullQueues prometheus.Gauge
+	commits                                                              prometheus.Histogram
 }
 
-// metrics are one Engine's part in them.
+// metrics are one Engine's part in the Metrics.
 type metrics struct {
 	*Metrics
-	held, halfFull int64
-	shown          gauges // what it has added to each
+	held, halfFull int64  // its unacknowledged messages, and its queues that are over half full
+	reported       gauges // what it has added to each gauge so far
 }
 
-// gauges are the values of the gauges, in the order that show takes them.
+// gauges are one Engine's values for the gauges, in the order of the fields in Metrics.
 type gauges [6]int64
 
-// NewMetrics registers them, unless registry is nil.
+// NewMetrics creates the metrics, and registers them unless registry is nil.
 func NewMetrics(registry prometheus.Registerer) *Metrics {
 	set := meter.NewSet(registry, "mooring_queue_")
 	return &Metrics{
-		kept:         set.Counter("kept_total", "Messages put into a queue."),
-		resent:       set.Counter("resends_total", "Sends and transactions that were recognised as kept before."),
+		enqueued:     set.Counter("kept_total", "Messages put into a queue."),
+		resent:       set.Counter("resends_total", "Sends and transactions that were recognised as stored before."),
 		delivered:    set.Counter("delivered_total", "Deliveries to consumers."),
 		redelivered:  set.Counter("redelivered_total", "Deliveries after a message's first."),
 		acknowledged: set.Counter("acknowledged_total", "Messages that a consumer acknowledged."),
-		buried:       set.Counter("dead_lettered_total", "Messages that ran out of tries."),
+		deadLettered: set.Counter("dead_lettered_total", "Messages that ran out of tries."),
 		refused: set.Counters("refused_total", "Sends and transactions that were refused.", "reason",
 			"nobody", "queue_full", "disk_full", "rolled_back", "gap", "forbidden", "invalid", "too_large", "busy", "timeout"),
-		dropped: set.Counters("dropped_total", "Kept messages that ended unconsumed.", "reason", "expired", "overflow", "purged", "stalled"),
+		dropped: set.Counters("dropped_total", "Persistent messages that were removed without being consumed.", "reason",
+			"expired", "overflow", "purged", "stalled"),
 		quotas: set.Counters("quota_reached_total", "Times that a token name has met one of its quotas.", "quota",
 			"queues", "subscriptions", "unacknowledged", "backlog"),
-		halfFullQueues: set.Gauge("half_full", "Queues, mailboxes and durable subscriptions that hold over half of what they may, unless they were told to drop their oldest."),
+		halfFullQueues: set.Gauge("half_full",
+			"Queues, mailboxes and durable subscriptions that hold over half of what they may, "+
+				"unless they were told to drop their oldest."),
 		messages:       set.Gauge("messages", "Messages in all queues: the backlog."),
 		bytes:          set.Gauge("bytes", "Bytes of content in all queues."),
 		unacknowledged: set.Gauge("unacknowledged", "Messages that consumers hold."),
@@ -51,13 +54,24 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	}
 }
 
-func (m *metrics) observe(e *Engine) {
-	m.show(gauges{e.total.messages, e.total.bytes, m.held, e.queues[name.DeadLetters].size.messages, int64(e.counted), m.halfFull})
+// countRefusal counts a refused batch. It does nothing if failure is nil.
+func (m *metrics) countRefusal(failure *wire.Failure) {
+	if failure != nil {
+		m.refused.WithLabelValues(failure.Code.Label()).Inc()
+	}
 }
 
-func (m *metrics) show(values gauges) {
+// updateGauges is called after each turn.
+func (e *Engine) updateGauges() {
+	m := e.metrics
+	deadLetters := e.queues[name.DeadLetters].size.messages
+	m.setGauges(gauges{e.total.messages, e.total.bytes, m.held, deadLetters, int64(e.countedQueues), m.halfFull})
+}
+
+// setGauges replaces this Engine's part of each gauge.
+func (m *metrics) setGauges(values gauges) {
 	for i, gauge := range [...]prometheus.Gauge{m.messages, m.bytes, m.unacknowledged, m.deadLetters, m.queues, m.halfFullQueues} {
-		gauge.Add(float64(values[i] - m.shown[i]))
+		gauge.Add(float64(values[i] - m.reported[i]))
 	}
-	m.shown = values
+	m.reported = values
 }

@@ -102,13 +102,13 @@ func compare(t *testing.T, random *rand.Rand) {
 	const q = "queue:q"
 	settings := DefaultSettings()
 	settings.Tries, settings.Redelivery = 3, []time.Duration{time.Second, 3 * time.Second}
-	y, r := newYard(t, settings), &reference{tries: settings.Tries, waits: settings.Redelivery}
+	fx, r := newFixture(t, settings), &reference{tries: settings.Tries, waits: settings.Redelivery}
 	colors := []string{1: "", 2: "red", 3: "blue"} // by consumer
 	grant := func(consumer, credit uint64) []*wire.Envelope {
 		if colors[consumer] == "" {
-			return y.grant(q, consumer, "", credit)
+			return fx.grant(q, consumer, "", credit)
 		}
-		return y.grant(q, consumer, "color = '"+colors[consumer]+"'", credit)
+		return fx.grant(q, consumer, "color = '"+colors[consumer]+"'", credit)
 	}
 
 	for step := range 400 {
@@ -119,7 +119,7 @@ func compare(t *testing.T, random *rand.Rand) {
 				m, content := invent(random)
 				r.messages, contents = append(r.messages, m), append(contents, content)
 			}
-			for i, id := range y.together(q, contents...) {
+			for i, id := range fx.together(q, contents...) {
 				r.messages[len(r.messages)-len(contents)+i].id = id
 			}
 		case action < 60:
@@ -135,21 +135,21 @@ func compare(t *testing.T, random *rand.Rand) {
 		case action < 90:
 			if held := slices.DeleteFunc(slices.Clone(r.messages), func(m *modelled) bool { return m.holder == 0 }); len(held) > 0 {
 				m, outcome := held[random.IntN(len(held))], wire.Outcome(1+random.IntN(4))
-				y.Settle(self, &wire.Settle{Subscription: m.holder, Outcome: outcome, Tags: []uint64{m.tag, m.tag}}, func() {})
+				fx.Settle(self, &wire.Settle{Subscription: m.holder, Outcome: outcome, Tags: []uint64{m.tag, m.tag}}, func() {})
 				synctest.Wait()
 				r.settle(m, outcome)
 			}
 		case action < 97:
-			y.sleep(seconds(random, 2))
+			fx.sleep(seconds(random, 2))
 		default:
-			y.stop()
-			y.cached = random.IntN(2000)
-			y.open()
+			fx.stop()
+			fx.cached = random.IntN(2000)
+			fx.open()
 			for consumer := range uint64(3) {
 				grant(consumer+1, 0)
 			}
 		}
-		if got, want := y.browse(q), r.visible(); !slices.Equal(got, want) {
+		if got, want := fx.browse(q), r.visible(); !slices.Equal(got, want) {
 			t.Fatalf("step %d: the queue shows\n%v, want\n%v", step, got, want)
 		}
 	}
@@ -157,7 +157,7 @@ func compare(t *testing.T, random *rand.Rand) {
 	for _, m := range byPriority(r.dead) {
 		dead = append(dead, m.id)
 	}
-	if got := y.browse(name.DeadLetters); !slices.Equal(got, dead) {
-		t.Errorf("dead letters are %v, want %v", got, dead)
+	if got := fx.browse(name.DeadLetters); !slices.Equal(got, dead) {
+		t.Errorf("dead entries are %v, want %v", got, dead)
 	}
 }

@@ -11,132 +11,163 @@ import (
 	"github.com/mooring/mooring/internal/codec/storepb"
 )
 
-// An outbox holds a partition's effects on the others. A letter is committed with its
-// cause, and stays until its target has committed it along with its number. So it
-// takes effect once and in order, however often either side changes hands.
+// An outbox holds what one partition has to do to the others, as in the transactional outbox pattern.
+// Each outbox entry is a storepb.Letter with a rising number. It travels in four steps:
+//
+//  1. post commits the entry together with its cause, and calls Share.Posted.
+//  2. The cluster reads the entry with Letters, and sends it to the target partition.
+//  3. The target's Receive commits the entry's effect together with its number.
+//  4. The cluster calls Delivered, which deletes the entry.
+//
+// So each entry takes effect once and in order, however often either partition changes its owner.
 type outbox struct {
 	Share
-	trays    map[int]*tray  // by target
-	received map[int]uint64 // by source: the last number taken
+	targets  map[int]*outboxTarget // by partition
+	received map[int]uint64        // the number of the last entry applied, by source partition
 }
 
-// A tray is what memory knows of the letters for one partition.
-type tray struct {
-	posted, delivered uint64 // the last number of each
-	waiters           []waiter
+// An outboxTarget is what memory holds about the outbox entries for one partition.
+type outboxTarget struct {
+	lastPosted, lastDelivered uint64
+	waiters                   []deliveryWaiter // in the order of their numbers
 }
 
-type waiter struct {
+// A deliveryWaiter is called once the outbox entry with its number has been delivered.
+type deliveryWaiter struct {
 	number uint64
 	done   func()
 }
 
-func trayKey(target int) string { return fmt.Sprintf("%s%03d", outboxPrefix, target) }
+const (
+	// partitionDigits is the length of a partition's number in a key.
+	partitionDigits = 3
+	// outboxEntryOverhead is about what an entry takes on its way beside its own bytes.
+	outboxEntryOverhead = 64
+)
 
-func (o *outbox) tray(target int) *tray {
-	if o.trays[target] == nil {
-		o.trays[target] = new(tray)
-	}
-	return o.trays[target]
+func partitionKey(prefix string, partition int) string {
+	return fmt.Sprintf("%s%0*d", prefix, partitionDigits, partition)
 }
 
-func (e *Engine) loadLetter(key, _ []byte) error {
+func (o *outbox) target(partition int) *outboxTarget {
+	if o.targets[partition] == nil {
+		o.targets[partition] = new(outboxTarget)
+	}
+	return o.targets[partition]
+}
+
+// loadOutboxEntry is called with the stored entries in order, and remembers the last number for each target.
+func (e *Engine) loadOutboxEntry(key, _ []byte) error {
 	var target int
-	if _, err := fmt.Sscanf(string(key), "%3d", &target); err != nil || len(key) != 3+8 || e.outbox == nil {
+	_, err := fmt.Sscanf(string(key), "%3d", &target)
+	if err != nil || len(key) != partitionDigits+numberSize || e.outbox == nil {
 		return errDamaged
 	}
-	e.outbox.tray(target).posted = binary.BigEndian.Uint64(key[3:])
+	e.outbox.target(target).lastPosted = binary.BigEndian.Uint64(key[partitionDigits:])
 	return nil
 }
 
-func (e *Engine) post(target int, letter *storepb.Letter) {
-	t := e.outbox.tray(target)
-	t.posted = e.nextNumber()
-	e.put(numberKey(trayKey(target), t.posted), letter)
+// post adds an outbox entry for the target partition to the turn's commit.
+func (e *Engine) post(target int, outboxEntry *storepb.Letter) {
+	t := e.outbox.target(target)
+	t.lastPosted = e.nextNumber()
+	e.putRecord(numberKey(partitionKey(outboxPrefix, target), t.lastPosted), outboxEntry)
 	e.turn.sync = true
-	e.turn.spent += len(letter.Parcels)
-	e.then(func() { e.outbox.Posted(target) })
+	e.turn.work += len(outboxEntry.Parcels)
+	e.afterCommit(func() { e.outbox.Posted(target) })
 }
 
-// afterDelivery runs an effect once the targets have all that has been posted to them.
-func (e *Engine) afterDelivery(effect func(), targets ...int) {
-	left := 1
+// forward posts one message to the partition of dest. The action says what that partition is to do with it.
+func (e *Engine) forward(dest string, action storepb.Errand, envelope []byte) {
+	e.post(e.outbox.Of(dest), &storepb.Letter{Parcels: []*storepb.Parcel{{Envelope: envelope, Errand: action}}})
+}
+
+// afterDelivery runs a callback once the turn is committed and the targets have applied all that was posted to them so far.
+func (e *Engine) afterDelivery(callback func(), targets ...int) {
+	remaining := 1 // for the commit
 	done := func() {
-		left--
-		if left == 0 {
-			effect()
+		remaining--
+		if remaining == 0 {
+			callback()
 		}
 	}
 	for _, target := range targets {
-		if t := e.outbox.tray(target); t.delivered < t.posted {
-			t.waiters, left = append(t.waiters, waiter{t.posted, done}), left+1
+		t := e.outbox.target(target)
+		if t.lastDelivered < t.lastPosted {
+			t.waiters = append(t.waiters, deliveryWaiter{number: t.lastPosted, done: done})
+			remaining++
 		}
 	}
-	e.then(done)
+	e.afterCommit(done)
 }
 
 // Flush calls done once all that is in the outbox has taken effect.
 func (e *Engine) Flush(done func()) {
-	e.do(func() { e.afterDelivery(done, slices.Collect(maps.Keys(e.outbox.trays))...) })
+	e.submit(func() { e.afterDelivery(done, slices.Collect(maps.Keys(e.outbox.targets))...) })
 }
 
-// Letters reads the next ones for a partition, up to about limit bytes, from an Engine's store.
-func Letters(store Store, target int, after uint64, limit int) (numbers []uint64, letters [][]byte, err error) {
-	prefix := trayKey(target)
+// Letters reads outbox entries for the target partition from an Engine's store. It returns those
+// whose numbers follow after, up to about limit bytes.
+func Letters(store Store, target int, after uint64, limit int) (numbers []uint64, entries [][]byte, err error) {
+	prefix := partitionKey(outboxPrefix, target)
 	err = store.Scan([]byte(prefix), numberKey(prefix, after+1), func(key, value []byte) bool {
-		numbers, letters = append(numbers, binary.BigEndian.Uint64(key[len(prefix):])), append(letters, slices.Clone(value))
-		limit -= len(value) + 64
+		numbers = append(numbers, binary.BigEndian.Uint64(key[len(prefix):]))
+		entries = append(entries, slices.Clone(value))
+		limit -= len(value) + outboxEntryOverhead
 		return limit > 0
 	})
-	return numbers, letters, err
+	return numbers, entries, err
 }
 
-// Receive applies those of another partition's letters that it has not applied before.
-func (e *Engine) Receive(source int, numbers []uint64, letters [][]byte, done func()) {
-	e.do(func() {
-		key := fmt.Appendf(nil, "%s%03d", receivedPrefix, source)
+// Receive applies those of the source partition's outbox entries that it has not applied before.
+func (e *Engine) Receive(source int, numbers []uint64, entries [][]byte, done func()) {
+	e.submit(func() {
+		key := []byte(partitionKey(receivedPrefix, source))
 		last, known := e.outbox.received[source]
 		if !known {
-			var r storepb.Mark
-			e.get(key, &r)
-			last = r.Id
+			var stored storepb.Mark
+			e.getRecord(key, &stored)
+			last = stored.Id
 		}
 		for i, number := range numbers {
 			if number > last {
 				last = number
-				e.apply(source, letters[i])
+				e.applyOutboxEntry(source, entries[i])
 			}
 		}
 		e.outbox.received[source] = last
-		e.put(key, &storepb.Mark{Id: last, Time: e.now})
+		e.putRecord(key, &storepb.Mark{Id: last, Time: e.now})
 		e.turn.sync = true
-		e.then(done)
+		e.afterCommit(done)
 	})
 }
 
-func (e *Engine) apply(source int, encoded []byte) {
-	var letter storepb.Letter
-	e.fail(proto.Unmarshal(encoded, &letter))
-	if letter.Verdict == storepb.Verdict_VERDICT_WANTED {
-		e.abandon(letter.Client, letter.Id, source)
-	} else if letter.Verdict != storepb.Verdict_VERDICT_UNSPECIFIED {
-		e.unpin(&letter)
+func (e *Engine) applyOutboxEntry(source int, encoded []byte) {
+	var outboxEntry storepb.Letter
+	e.failTurn(proto.Unmarshal(encoded, &outboxEntry))
+	switch outboxEntry.Verdict {
+	case storepb.Verdict_VERDICT_UNSPECIFIED:
+	case storepb.Verdict_VERDICT_WANTED:
+		e.answerVerdictRequest(outboxEntry.Client, outboxEntry.Id, source)
+	default:
+		e.applyVerdict(outboxEntry.Client, outboxEntry.Id, outboxEntry.Verdict)
 	}
-	for _, parcel := range letter.Parcels {
-		e.unpack(parcel)
+	for _, forwarded := range outboxEntry.Parcels {
+		e.applyForwarded(forwarded)
 	}
 }
 
-// Delivered drops the letters that their target has received.
+// Delivered deletes the outbox entries that the target partition has applied.
 func (e *Engine) Delivered(target int, numbers []uint64) {
-	e.do(func() {
-		t, prefix := e.outbox.tray(target), trayKey(target)
-		for _, t.delivered = range numbers {
-			e.drop(numberKey(prefix, t.delivered))
+	e.submit(func() {
+		t := e.outbox.target(target)
+		prefix := partitionKey(outboxPrefix, target)
+		for _, number := range numbers {
+			e.deleteRecord(numberKey(prefix, number))
+			t.lastDelivered = number
 		}
-		for len(t.waiters) > 0 && t.waiters[0].number <= t.delivered {
-			e.then(t.waiters[0].done)
-			t.waiters[0], t.waiters = waiter{}, t.waiters[1:]
+		for len(t.waiters) > 0 && t.waiters[0].number <= t.lastDelivered {
+			e.afterCommit(popFront(&t.waiters).done)
 		}
 	})
 }

@@ -30,30 +30,30 @@ func liveHeap() int {
 func TestMemoryFollowsMessagesPlusConsumersWhenDelaysEndTogether(t *testing.T) {
 	for _, format := range []string{"dev = %d", "dev BETWEEN %d AND %[1]d"} {
 		t.Run(format, func(t *testing.T) {
-			inYard(t, func(y *yard) {
+			withFixture(t, func(fx *fixture) {
 				const consumers, messages = 200, 10_000
-				y.stop()
-				y.cached = cacheBytes
-				y.open()
+				fx.stop()
+				fx.cached = cacheBytes
+				fx.open()
 				var contents []*wire.Content
 				for n := range messages {
 					contents = append(contents, forDevice(n%consumers, time.Minute))
 				}
-				y.together("queue:q", contents...)
+				fx.together("queue:q", contents...)
 				for n := range consumers {
-					y.grant("queue:q", uint64(n+1), fmt.Sprintf(format, n), 1)
+					fx.grant("queue:q", uint64(n+1), fmt.Sprintf(format, n), 1)
 				}
-				y.send("queue:q", forDevice(-1, 0)) // Every search now passes the delayed ones.
+				fx.send("queue:q", forDevice(-1, 0)) // Every search now passes the delayed ones.
 				for n := range consumers {
-					y.grant("queue:q", uint64(n+1), fmt.Sprintf(format, n), 0)
+					fx.grant("queue:q", uint64(n+1), fmt.Sprintf(format, n), 0)
 				}
 				before := liveHeap()
-				y.sleep(time.Minute)
+				fx.sleep(time.Minute)
 				if each := (liveHeap() - before) / messages; each > 500 {
-					y.Errorf("each message has taken %d bytes more", each)
+					fx.Errorf("each message has taken %d bytes more", each)
 				}
-				if got := y.grant("queue:q", 8, fmt.Sprintf(format, 7), 1000); len(got) != messages/consumers {
-					y.Errorf("one consumer got %d messages", len(got))
+				if got := fx.grant("queue:q", 8, fmt.Sprintf(format, 7), 1000); len(got) != messages/consumers {
+					fx.Errorf("one consumer got %d messages", len(got))
 				}
 			})
 		})
@@ -61,44 +61,44 @@ func TestMemoryFollowsMessagesPlusConsumersWhenDelaysEndTogether(t *testing.T) {
 }
 
 func TestConsumersThatWaitForDifferentValuesReadABacklogOnce(t *testing.T) {
-	inYard(t, func(y *yard) {
+	withFixture(t, func(fx *fixture) {
 		const consumers, messages = 100, 2000
 		for n := range messages {
-			y.send("queue:q", forDevice(n%(messages/2), 0))
+			fx.send("queue:q", forDevice(n%(messages/2), 0))
 		}
 		for n := range consumers {
-			if got := y.grant("queue:q", uint64(n+1), fmt.Sprintf("dev = %d AND JMSPriority > 0", n), 10); len(got) != 2 {
-				y.Fatalf("consumer %d got %d messages", n, len(got))
+			if got := fx.grant("queue:q", uint64(n+1), fmt.Sprintf("dev = %d AND JMSPriority > 0", n), 10); len(got) != 2 {
+				fx.Fatalf("consumer %d got %d messages", n, len(got))
 			}
 		}
-		if y.store.reads > messages+4*consumers {
-			y.Errorf("%d reads of a backlog of %d", y.store.reads, messages)
+		if fx.store.reads > messages+4*consumers {
+			fx.Errorf("%d reads of a backlog of %d", fx.store.reads, messages)
 		}
 	})
 }
 
 func TestASearchKeepsItsOrderWhenMoreComeBackThanItRemembers(t *testing.T) {
 	for _, filter := range []string{"color = 'red'", "color LIKE 'r%'"} {
-		inYard(t, func(y *yard) {
+		withFixture(t, func(fx *fixture) {
 			var contents []*wire.Content
 			for n := range 8 * maxMatches {
 				content := colored([]string{"red", "blue"}[n%2])
 				content.Priority = new(uint32(n % 3))
 				contents = append(contents, content)
 			}
-			y.together("queue:q", contents...)
-			first := y.grant("queue:q", 1, filter, 1000)
-			y.grant("queue:q", 1, filter, 0)
+			fx.together("queue:q", contents...)
+			first := fx.grant("queue:q", 1, filter, 1000)
+			fx.grant("queue:q", 1, filter, 0)
 			release := &wire.Settle{Subscription: 1, Outcome: wire.Outcome_OUTCOME_RELEASE}
 			for _, m := range slices.Backward(first) {
 				release.Tags = append(release.Tags, m.Id)
 			}
-			y.Settle(self, release, func() {})
+			fx.Settle(self, release, func() {})
 			synctest.Wait()
-			again := y.grant("queue:q", 1, filter, 1000)
+			again := fx.grant("queue:q", 1, filter, 1000)
 			sameMessage := func(a, b *wire.Envelope) bool { return a.MessageId == b.MessageId }
 			if len(first) != 4*maxMatches || !slices.EqualFunc(first, again, sameMessage) {
-				y.Errorf("%s: %d came at first, and %d again or in another order", filter, len(first), len(again))
+				fx.Errorf("%s: %d came at first, and %d again or in another order", filter, len(first), len(again))
 			}
 		})
 	}
@@ -111,112 +111,112 @@ func (s *mapStore) bytes() (n int) {
 	return n
 }
 
-func (y *yard) declareSubscriptions(count int, topic string) {
-	y.stop()
+func (fx *fixture) declareSubscriptions(count int, topic string) {
+	fx.stop()
 	for n := range count {
-		y.settings.Declare = append(y.settings.Declare, Declared{Name: fmt.Sprint("durable:a:", n), Topic: topic})
+		fx.settings.Declare = append(fx.settings.Declare, Declared{Name: fmt.Sprint("durable:a:", n), Topic: topic})
 	}
-	y.open()
+	fx.open()
 }
 
 func TestATopicsLargeMessageIsStoredOnceUntilItsLastCopyGoes(t *testing.T) {
-	inYard(t, func(y *yard) {
+	withFixture(t, func(fx *fixture) {
 		const subscriptions, size = 500, 250 << 10
-		y.declareSubscriptions(subscriptions, "topic:t")
-		y.send("topic:t", &wire.Content{Body: make([]byte, size)})
-		y.send("topic:t", &wire.Content{Body: make([]byte, size), Transient: true})
-		y.stop()
-		y.open()
-		if stored := y.store.bytes(); stored > 2*size || y.total.bytes > 2*size {
-			y.Fatalf("%d bytes are stored and %d counted, for one message of %d", stored, y.total.bytes, size)
+		fx.declareSubscriptions(subscriptions, "topic:t")
+		fx.send("topic:t", &wire.Content{Body: make([]byte, size)})
+		fx.send("topic:t", &wire.Content{Body: make([]byte, size), Transient: true})
+		fx.stop()
+		fx.open()
+		if stored := fx.store.bytes(); stored > 2*size || fx.total.bytes > 2*size {
+			fx.Fatalf("%d bytes are stored and %d counted, for one message of %d", stored, fx.total.bytes, size)
 		}
 		for n := range subscriptions - 1 {
-			y.Purge(Query{Queue: fmt.Sprint("durable:a:", n), Done: func(*wire.QueuePage, *wire.Failure) {}})
+			fx.Purge(Query{Queue: fmt.Sprint("durable:a:", n), Done: func(*wire.QueuePage, *wire.Failure) {}})
 		}
-		y.stop()
-		y.open()
-		last := y.grant(fmt.Sprint("durable:a:", subscriptions-1), 1, "", 100)
+		fx.stop()
+		fx.open()
+		last := fx.grant(fmt.Sprint("durable:a:", subscriptions-1), 1, "", 100)
 		if len(last) != 1 || len(last[0].Content) < size {
-			y.Fatalf("the last subscription got %d messages", len(last))
+			fx.Fatalf("the last subscription got %d messages", len(last))
 		}
-		y.acknowledge(last)
-		if stored := y.store.bytes(); stored > size/4 || y.total.bytes != 0 {
-			y.Errorf("%d bytes are left, and the totals are %v", stored, y.total)
+		fx.acknowledge(last)
+		if stored := fx.store.bytes(); stored > size/4 || fx.total.bytes != 0 {
+			fx.Errorf("%d bytes are left, and the totals are %v", stored, fx.total)
 		}
 	})
 }
 
-func TestForgottenSubscriptionsTogetherLeaveRoomForOthers(t *testing.T) {
+func TestForgottenSubscriptionsTogetherLeaveCapacityForOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := DefaultSettings()
 		settings.MaxMessages, settings.TotalMessages = 1000, 2000
-		y := newYard(t, settings)
+		fx := newFixture(t, settings)
 		for n := range 4 {
 			owner := fmt.Sprintf("owner%d/~1", n)
-			y.Join(ClientOptions{Client: owner, Sink: func([]byte) {}})
-			y.Subscribe(owner, &wire.Subscribe{Id: 1, To: name.Positions, Durable: "d"}, nil, func(*wire.Answer) {})
+			fx.Join(ClientOptions{Client: owner, Sink: func([]byte) {}})
+			fx.Subscribe(owner, &wire.Subscribe{Id: 1, To: name.Positions, Durable: "d"}, nil, func(*wire.Answer) {})
 		}
 		for range 1000 {
-			y.send(name.Positions, nil)
+			fx.send(name.Positions, nil)
 		}
-		y.together("queue:q", bodies(490, 1)...)
+		fx.together("queue:q", bodies(490, 1)...)
 		for n := range 4 {
-			if q := y.queues[fmt.Sprintf("durable:owner%d:d", n)]; q.size.messages+int64(q.missed) != 1000 || q.size.messages < 300 {
-				y.Errorf("%s holds %d and has missed %d", q.name, q.size.messages, q.missed)
+			if q := fx.queues[fmt.Sprintf("durable:owner%d:d", n)]; q.size.messages+int64(q.missed) != 1000 || q.size.messages < 300 {
+				fx.Errorf("%s holds %d and has missed %d", q.name, q.size.messages, q.missed)
 			}
 		}
 	})
 }
 
-func TestAResendGetsNoReceiptFromAMarkThatSkippedIt(t *testing.T) {
-	inYard(t, func(y *yard) {
+func TestAResendGetsNoReceiptFromADedupRecordThatSkippedIt(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
 		for _, id := range [][2]uint64{{1, 0}, {5, 0}, {6, 5}} { // Number 3 never arrived.
-			if failure := y.keep("queue:q", id[0], id[1], nil); failure != nil {
-				y.Fatal(failure)
+			if failure := fx.enqueue("queue:q", id[0], id[1], nil); failure != nil {
+				fx.Fatal(failure)
 			}
 		}
-		y.stop()
-		y.open()
-		if failure := y.keep("queue:q", 3, 0, nil); failure.GetCode() != wire.Code_CODE_TIMEOUT {
-			y.Errorf("the resend of one that was never kept is answered with %v", failure)
+		fx.stop()
+		fx.open()
+		if failure := fx.enqueue("queue:q", 3, 0, nil); failure.GetCode() != wire.Code_CODE_TIMEOUT {
+			fx.Errorf("the resend of one that was never kept is answered with %v", failure)
 		}
-		if failure := y.keep("queue:q", 7, 3, nil); failure.GetCode() != wire.Code_CODE_GAP {
-			y.Errorf("the one after it is answered with %v", failure)
+		if failure := fx.enqueue("queue:q", 7, 3, nil); failure.GetCode() != wire.Code_CODE_GAP {
+			fx.Errorf("the one after it is answered with %v", failure)
 		}
-		if failure := y.keep("queue:q", 5, 0, nil); failure != nil || len(y.browse("queue:q")) != 3 {
-			y.Errorf("after the resend of one that was kept: %v, and %q", failure, y.browse("queue:q"))
+		if failure := fx.enqueue("queue:q", 5, 0, nil); failure != nil || len(fx.browse("queue:q")) != 3 {
+			fx.Errorf("after the resend of one that was kept: %v, and %q", failure, fx.browse("queue:q"))
 		}
 	})
 }
 
 func TestAResendIsKnownAmongIDsThatFollowEachOther(t *testing.T) {
-	inYard(t, func(y *yard) {
+	withFixture(t, func(fx *fixture) {
 		// A client that never names a previous sends three, and then all of them again.
 		for _, id := range []uint64{7, 8, 9, 7, 8, 9} {
-			if failure := y.keep("queue:q", id, 0, nil); failure != nil {
-				y.Fatalf("number %d is answered with %v", id, failure)
+			if failure := fx.enqueue("queue:q", id, 0, nil); failure != nil {
+				fx.Fatalf("number %d is answered with %v", id, failure)
 			}
 		}
-		if held := y.browse("queue:q"); len(held) != 3 {
-			y.Errorf("the queue holds %q", held)
+		if held := fx.browse("queue:q"); len(held) != 3 {
+			fx.Errorf("the queue holds %q", held)
 		}
 	})
 }
 
 func TestAResendIsKnownAfterARestartWithTheClockSet(t *testing.T) {
 	for _, step := range []time.Duration{48 * time.Hour, -48 * time.Hour} {
-		inYard(t, func(y *yard) {
-			y.send("queue:q", nil)
-			y.stop()
-			y.wall = func() time.Time { return wallclock.Stepped(time.Now(), step) }
-			y.open()
-			y.sleep(y.settings.ResendWindow - time.Minute)
-			if failure := y.keep("queue:q", y.lastID, 0, nil); failure != nil || len(y.browse("queue:q")) != 1 {
-				y.Errorf("after a step of %v and a resend: %v, and the queue holds %q", step, failure, y.browse("queue:q"))
+		withFixture(t, func(fx *fixture) {
+			fx.send("queue:q", nil)
+			fx.stop()
+			fx.wall = func() time.Time { return wallclock.Stepped(time.Now(), step) }
+			fx.open()
+			fx.sleep(fx.settings.ResendWindow - time.Minute)
+			if failure := fx.enqueue("queue:q", fx.lastID, 0, nil); failure != nil || len(fx.browse("queue:q")) != 1 {
+				fx.Errorf("after a step of %v and a resend: %v, and the queue holds %q", step, failure, fx.browse("queue:q"))
 			}
-			y.sleep(time.Hour)
-			if y.store.count(markPrefix) != 0 {
-				y.Errorf("after a step of %v the mark has outlived the window", step)
+			fx.sleep(time.Hour)
+			if fx.store.count(dedupPrefix) != 0 {
+				fx.Errorf("after a step of %v the mark has outlived the window", step)
 			}
 		})
 	}
@@ -224,67 +224,67 @@ func TestAResendIsKnownAfterARestartWithTheClockSet(t *testing.T) {
 
 func TestARejectedMessageComesAgainInTimeThoughTheClockIsSetBack(t *testing.T) {
 	for _, restart := range []bool{false, true} {
-		inYard(t, func(y *yard) {
+		withFixture(t, func(fx *fixture) {
 			var ahead atomic.Int64
 			ahead.Store(int64(48 * time.Hour))
-			y.stop()
-			y.wall = func() time.Time { return wallclock.Stepped(time.Now(), time.Duration(ahead.Load())) }
-			y.open()
-			y.send("queue:q", nil)
-			y.send("queue:q", &wire.Content{Delay: uint64((72 * time.Hour).Milliseconds())})
-			tag := y.grant("queue:q", 1, "", 1)[0].Id
-			y.Settle(self, &wire.Settle{Subscription: 1, Outcome: wire.Outcome_OUTCOME_REJECT, Tags: []uint64{tag}}, func() {})
+			fx.stop()
+			fx.wall = func() time.Time { return wallclock.Stepped(time.Now(), time.Duration(ahead.Load())) }
+			fx.open()
+			fx.send("queue:q", nil)
+			fx.send("queue:q", &wire.Content{Delay: uint64((72 * time.Hour).Milliseconds())})
+			tag := fx.grant("queue:q", 1, "", 1)[0].Id
+			fx.Settle(self, &wire.Settle{Subscription: 1, Outcome: wire.Outcome_OUTCOME_REJECT, Tags: []uint64{tag}}, func() {})
 			synctest.Wait()
 			if restart {
-				y.stop()
+				fx.stop()
 				ahead.Store(0)
-				y.open()
+				fx.open()
 			}
 			ahead.Store(0)
-			y.sleep(2 * time.Hour)
+			fx.sleep(2 * time.Hour)
 			// The sender's delay is a date, and is still days away.
-			if got := y.grant("queue:q", 2, "", 10); len(got) != 1 || got[0].Deliveries != 2 {
-				y.Errorf("with restart %v, two hours later the consumer gets %v", restart, got)
+			if got := fx.grant("queue:q", 2, "", 10); len(got) != 1 || got[0].Deliveries != 2 {
+				fx.Errorf("with restart %v, two hours later the consumer gets %v", restart, got)
 			}
 		})
 	}
 }
 
-func TestACutUsesUpATryOnlyOfWhatWasWritten(t *testing.T) {
+func TestADisconnectionUsesUpATryOnlyOfWhatWasWritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := DefaultSettings()
 		settings.Tries = 1
-		y := newYard(t, settings)
-		written := y.send("queue:written", nil)
-		y.send("queue:unwritten", nil)
-		tag := y.grant("queue:written", 1, "", 1)[0].Id
-		y.grant("queue:unwritten", 2, "", 1)
-		y.Leave(self, false, &wire.Cancel{Subscription: 1, After: tag}, &wire.Cancel{Subscription: 2})
-		y.sleep(settings.Grace)
-		if dead := y.browse(name.DeadLetters); !slices.Equal(dead, []string{written}) {
-			y.Errorf("the dead letters are %q", dead)
+		fx := newFixture(t, settings)
+		written := fx.send("queue:written", nil)
+		fx.send("queue:unwritten", nil)
+		tag := fx.grant("queue:written", 1, "", 1)[0].Id
+		fx.grant("queue:unwritten", 2, "", 1)
+		fx.Leave(self, false, &wire.Cancel{Subscription: 1, After: tag}, &wire.Cancel{Subscription: 2})
+		fx.sleep(settings.Grace)
+		if dead := fx.browse(name.DeadLetters); !slices.Equal(dead, []string{written}) {
+			fx.Errorf("the dead entries are %q", dead)
 		}
 	})
 }
 
-func TestRepeatsAndNewMessagesWaitForRoomOnTheLink(t *testing.T) {
-	inYard(t, func(y *yard) {
-		ids := y.together("queue:q", bodies(10, MinWindow/2)...)
-		y.grant("queue:q", 1, "", 15) // It gets five, which a cut swallows.
-		y.Leave(self, false)
-		y.window, y.highest = MinWindow, 0
-		y.join()
+func TestRetransmitsAndNewMessagesWaitForTheWindow(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		ids := fx.together("queue:q", bodies(10, MinWindow/2)...)
+		fx.grant("queue:q", 1, "", 15) // It gets five, which a cut swallows.
+		fx.Leave(self, false)
+		fx.window, fx.highest = MinWindow, 0
+		fx.join()
 		var got []string
-		for delivered := y.grant("queue:q", 1, "", 1000); len(delivered) > 0; delivered, y.delivered = y.delivered, nil {
+		for delivered := fx.grant("queue:q", 1, "", 1000); len(delivered) > 0; delivered, fx.delivered = fx.delivered, nil {
 			if len(delivered) != 2 {
-				y.Fatalf("%d deliveries in one window", len(delivered))
+				fx.Fatalf("%d deliveries in one window", len(delivered))
 			}
 			got = append(got, delivered[0].MessageId, delivered[1].MessageId)
-			y.DeliveriesWritten(self, 2*MinWindow)
+			fx.DeliveriesWritten(self, 2*MinWindow)
 			synctest.Wait()
 		}
 		if !slices.Equal(got, ids) {
-			y.Errorf("got %q, want %q", got, ids)
+			fx.Errorf("got %q, want %q", got, ids)
 		}
 	})
 }
@@ -293,38 +293,38 @@ func TestAForgottenSubscriptionDoesNotFillItsOwnersOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := DefaultSettings()
 		settings.MaxMessages, settings.TotalMessages = 400, 2000
-		y := newYard(t, settings)
+		fx := newFixture(t, settings)
 		for n, topic := range []string{name.Positions, name.Positions, name.Positions, "topic:orders"} {
-			y.Subscribe(self, &wire.Subscribe{Id: uint64(n + 1), To: topic, Durable: fmt.Sprint(n)}, nil, func(*wire.Answer) {})
+			fx.Subscribe(self, &wire.Subscribe{Id: uint64(n + 1), To: topic, Durable: fmt.Sprint(n)}, nil, func(*wire.Answer) {})
 		}
-		y.together(name.Positions, bodies(400, 1)...)
-		y.send("topic:orders", nil)
+		fx.together(name.Positions, bodies(400, 1)...)
+		fx.send("topic:orders", nil)
 
 		// With an ordinary topic its backlog counts against its owner, and no longer once it is deleted.
-		y.Cancel(self, &wire.Cancel{Subscription: 1}, func() {})
-		y.Subscribe(self, &wire.Subscribe{Id: 9, To: "topic:orders", Durable: "0"}, nil, func(*wire.Answer) {})
-		y.Cancel(self, &wire.Cancel{Subscription: 9}, func() {})
+		fx.Cancel(self, &wire.Cancel{Subscription: 1}, func() {})
+		fx.Subscribe(self, &wire.Subscribe{Id: 9, To: "topic:orders", Durable: "0"}, nil, func(*wire.Answer) {})
+		fx.Cancel(self, &wire.Cancel{Subscription: 9}, func() {})
 		synctest.Wait()
-		with := y.accounts["a"].Messages
-		y.Delete(Query{Queue: "durable:a:0", Done: func(*wire.QueuePage, *wire.Failure) {}})
+		with := fx.accounts["a"].Messages
+		fx.Delete(Query{Queue: "durable:a:0", Done: func(*wire.QueuePage, *wire.Failure) {}})
 		synctest.Wait()
-		if without := y.accounts["a"].Messages; with != 401 || without != 1 {
-			y.Errorf("the account has %d messages with it, and %d without", with, without)
+		if without := fx.accounts["a"].Messages; with != 401 || without != 1 {
+			fx.Errorf("the account has %d messages with it, and %d without", with, without)
 		}
 	})
 }
 
 func TestABodyOutlivesAFirstCopyThatIsDroppedAtOnce(t *testing.T) {
-	inYard(t, func(y *yard) {
-		y.settings.Declare = []Declared{{Name: "durable:a:-small", Topic: "topic:t", MaxBytes: 1, DropOldest: true}}
-		y.declareSubscriptions(1, "topic:t")
-		content, _ := proto.Marshal(&wire.Content{Body: make([]byte, minSaving)})
+	withFixture(t, func(fx *fixture) {
+		fx.settings.Declare = []Declared{{Name: "durable:a:-small", Topic: "topic:t", MaxBytes: 1, DropOldest: true}}
+		fx.declareSubscriptions(1, "topic:t")
+		content, _ := proto.Marshal(&wire.Content{Body: make([]byte, minSharedSaving)})
 		m, _ := NewMessage("a", "topic:t", "id", content, time.Now())
-		y.Enqueue(&Batch{Messages: []*Message{m}, promised: true}, func(*wire.Failure) {})
-		y.stop()
-		y.open()
-		if got := y.grant("durable:a:0", 1, "", 10); len(got) != 1 {
-			y.Errorf("the other subscription got %d messages", len(got))
+		fx.Enqueue(&Batch{Messages: []*Message{m}, prechecked: true}, func(*wire.Failure) {})
+		fx.stop()
+		fx.open()
+		if got := fx.grant("durable:a:0", 1, "", 10); len(got) != 1 {
+			fx.Errorf("the other subscription got %d messages", len(got))
 		}
 	})
 }

@@ -9,19 +9,22 @@ import (
 // applyPolicy gives a queue the limits of the first declaration that covers it. A
 // declaration of a topic covers those of its subscriptions that are not declared by name.
 func (e *Engine) applyPolicy(q *queue) {
-	// A subscription that changes its topic may start or stop to count against its owner's share.
-	q.countBacklog(-q.size.messages, -q.charge)
-	defer func() { q.countBacklog(q.size.messages, q.charge) }()
+	// A subscription that changes its topic may start or stop counting against its owner's
+	// backlog quota. So its backlog is taken off the account here, and added again at the end.
+	q.countBacklog(-q.size.messages, -q.chargedBytes)
 
 	q.declared = slices.ContainsFunc(e.policies, func(d Declared) bool { return d.Name == q.name && !d.isTopic() })
-	follows := func(d Declared) bool {
-		return d.isTopic() && !q.declared && q.feed != nil && name.Match(d.Name, q.feed.topic)
+	undeclaredSubscription := !q.declared && q.binding != nil
+	coversByTopic := func(d Declared) bool {
+		return undeclaredSubscription && d.isTopic() && name.Match(d.Name, q.binding.topic)
 	}
-	// The last policy covers every name.
-	i := slices.IndexFunc(e.policies, func(d Declared) bool { return follows(d) || !d.isTopic() && name.Match(d.Name, q.name) })
-	q.policy = &e.policies[i]
+	covers := func(d Declared) bool { return coversByTopic(d) || !d.isTopic() && name.Match(d.Name, q.name) }
+	q.policy = &e.policies[slices.IndexFunc(e.policies, covers)] // The last policy covers every name.
 
-	onServerTopic := !q.declared && q.feed != nil && name.IsServerTopic(q.feed.topic)
-	q.isolated = onServerTopic || slices.ContainsFunc(e.policies, func(d Declared) bool { return follows(d) && d.DropOldest })
-	e.noteFill(q)
+	onServerTopic := undeclaredSubscription && name.IsServerTopic(q.binding.topic)
+	topicDropsOldest := slices.ContainsFunc(e.policies, func(d Declared) bool { return coversByTopic(d) && d.DropOldest })
+	q.isolated = onServerTopic || topicDropsOldest
+
+	e.updateHalfFull(q)
+	q.countBacklog(q.size.messages, q.chargedBytes)
 }

@@ -2,19 +2,26 @@ package queue
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/mooring/mooring/internal/broker/selector"
-	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// pageBytes ends a page, so that it fits a frame along with one more message of any size.
-const pageBytes = 32 << 10
+const (
+	// maxBrowseBytes ends a page of messages, so that it fits a frame along with one more message of any size.
+	maxBrowseBytes = 32 << 10
+	// maxListBytes ends a page of queues.
+	maxListBytes = 256 << 10
+	// These are about what a message and a queue take in a page, beside their strings and content.
+	browsedMessageOverhead = 100
+	listedQueueOverhead    = 32
+)
 
-// A Query is an operator's question or order. Each does one turn's work, and
-// returns a cursor if there is more.
+// A Query is an operator's request to inspect or change the queues. One call does at most one turn's
+// work. If there is more, the page that Done gets has a cursor, and the caller repeats the query with that.
 type Query struct {
 	Queue    string
 	Selector *selector.Selector
@@ -22,11 +29,15 @@ type Query struct {
 	Done     func(*wire.QueuePage, *wire.Failure)
 }
 
-func (e *Engine) answer(query Query, work func(*wire.QueuePage) *wire.Failure) {
-	e.do(func() {
+// repeatCursor returns the cursor of a query that needs no position, because each call removes what it has handled.
+func repeatCursor() []byte { return []byte{0} }
+
+// runQuery submits a call that fills a page, and passes that page to query.Done after the commit.
+func (e *Engine) runQuery(query Query, fill func(*wire.QueuePage) *wire.Failure) {
+	e.submit(func() {
 		page := new(wire.QueuePage)
-		failure := work(page)
-		e.then(func() { query.Done(page, failure) })
+		failure := fill(page)
+		e.afterCommit(func() { query.Done(page, failure) })
 	})
 }
 
@@ -36,23 +47,24 @@ func noSuchQueue(dest string) *wire.Failure {
 
 // List describes the queues, in the order of their names, or the one that the query names.
 func (e *Engine) List(query Query) {
-	e.answer(query, func(page *wire.QueuePage) *wire.Failure {
+	e.runQuery(query, func(page *wire.QueuePage) *wire.Failure {
 		if query.Queue != "" {
 			e.listAmong([]string{query.Queue}, query.Cursor, page)
 			return nil
 		}
-		if len(query.Cursor) == 0 || e.listing == nil {
-			e.listing = e.listedNames()
+		if len(query.Cursor) == 0 || e.sortedNames == nil {
+			e.sortedNames = e.listedNames()
 		}
-		e.listAmong(e.listing, query.Cursor, page)
+		e.listAmong(e.sortedNames, query.Cursor, page)
 		if page.Cursor == nil {
-			e.listing = nil
+			e.sortedNames = nil
 		}
 		return nil
 	})
 }
 
-func (q *queue) listed() bool { return q != nil && (counts(q.name) || q.size.messages > 0) }
+// listed reports whether List shows q, which may be nil. It leaves out mailboxes and the dead-letter queue while they are empty.
+func (q *queue) listed() bool { return q != nil && (isCounted(q.name) || q.size.messages > 0) }
 
 func (e *Engine) listedNames() (names []string) {
 	for dest, q := range e.queues {
@@ -75,8 +87,8 @@ func (e *Engine) listAmong(names []string, cursor []byte, page *wire.QueuePage) 
 		}
 		described := q.describe()
 		page.Queues = append(page.Queues, described)
-		bytes += len(dest) + len(described.Topic) + len(described.Selector) + 32
-		if bytes > 8*pageBytes {
+		bytes += len(dest) + len(described.Topic) + len(described.Selector) + listedQueueOverhead
+		if bytes > maxListBytes {
 			page.Cursor = []byte(dest)
 			return
 		}
@@ -85,145 +97,114 @@ func (e *Engine) listAmong(names []string, cursor []byte, page *wire.QueuePage) 
 
 func (q *queue) describe() *wire.Queue {
 	described := &wire.Queue{
-		Name: q.name, Messages: uint64(q.size.messages), Bytes: uint64(q.size.bytes), Unacknowledged: uint64(q.held),
+		Name:           q.name,
+		Messages:       uint64(q.size.messages),
+		Bytes:          uint64(q.size.bytes),
+		Unacknowledged: uint64(q.held),
 	}
 	for _, c := range q.consumers {
-		if c.cutAt == 0 {
+		if c.connected() {
 			described.Consumers++
 		}
 	}
-	if f := q.feed; f != nil {
-		described.Topic, described.Selector = f.topic, f.selector.String()
+	if q.binding != nil {
+		described.Topic = q.binding.topic
+		described.Selector = q.binding.selector.String()
 	}
 	return described
 }
 
 // Browse returns the matching messages whose delay is over, in the order of delivery.
-// A queue that has not been used yet is an empty one.
+// A named queue that has not been used yet counts as empty.
 func (e *Engine) Browse(query Query) {
-	e.answer(query, func(page *wire.QueuePage) *wire.Failure {
-		q, bytes := e.find(query.Queue), 0
-		if q == nil && name.KindOf(query.Queue) != name.Queue {
-			return noSuchQueue(query.Queue)
-		} else if q == nil {
-			return nil
-		}
-		page.Cursor = e.walk(q, query, func(kept *entry, m *Message) bool {
-			if (kept.due == 0 || kept.deliveries > 0) && !kept.expired(e.now) {
-				page.Messages = append(page.Messages, m.Envelope)
-				bytes += len(m.Content) + len(m.To) + len(m.From) + len(m.Origin) + 100
+	e.runQuery(query, func(page *wire.QueuePage) *wire.Failure {
+		q := e.findQueue(query.Queue)
+		if q == nil {
+			if name.KindOf(query.Queue) == name.Queue {
+				return nil
 			}
-			return bytes < pageBytes
+			return noSuchQueue(query.Queue)
+		}
+		bytes := 0
+		page.Cursor = e.walk(q, query, func(m *entry, message *Message) bool {
+			delayedBySender := m.due != 0 && m.deliveries == 0
+			if !delayedBySender && !m.expired(e.now) {
+				page.Messages = append(page.Messages, message.Envelope)
+				bytes += len(message.Content) + len(message.To) + len(message.From) + len(message.Origin) + browsedMessageOverhead
+			}
+			return bytes < maxBrowseBytes
 		})
 		return nil
 	})
 }
 
-// walk visits q's matching messages from the cursor on, for one turn or until
-// visit says no, and returns the cursor to go on from. It ends at what q held when
-// the walk began, so that a busy queue cannot keep it going for ever.
+// walk visits q's matching messages from the query's cursor on, for one turn or until visit returns
+// false. It returns the cursor to continue from, or nil at the end. It leaves out the messages that
+// arrive after the first call, so that a busy queue cannot keep a walk going for ever.
+//
+// The cursor is a priority in one byte, the entry number to continue from, and the last number to visit.
 func (e *Engine) walk(q *queue, query Query, visit func(*entry, *Message) bool) (cursor []byte) {
-	from, last := entry{queue: q, priority: priorities}, e.counter
-	if c := query.Cursor; len(c) == 17 {
-		from.priority, from.number, last = c[0], binary.BigEndian.Uint64(c[1:]), binary.BigEndian.Uint64(c[9:])
+	position := q.start()
+	last := e.counter
+	if len(query.Cursor) == 1+2*numberSize {
+		position.priority = query.Cursor[0]
+		position.number = binary.BigEndian.Uint64(query.Cursor[1:])
+		last = binary.BigEndian.Uint64(query.Cursor[1+numberSize:])
 	}
-	for limit, more := e.turn.spent+e.queueBudget(), true; more && e.turn.spent < limit; {
-		kept := e.next(from)
-		if kept == nil {
+	limit := e.turn.work + e.queueBudget()
+	for e.turn.work < limit {
+		m := e.firstInAnyState(position)
+		if m == nil {
 			return nil
 		}
-		from.priority, from.number = kept.priority, kept.number+1
-		if kept.number > last {
-			from.number = ^uint64(0) // on to the next priority
+		position.priority = m.priority
+		position.number = m.number + 1
+		if m.number > last {
+			position.number = math.MaxUint64 // Skip to the next priority.
 			continue
 		}
-		if m := e.examine(kept); m.Matches(query.Selector) {
-			more = visit(kept, m)
+		message := e.examine(m)
+		if message.Matches(query.Selector) && !visit(m, message) {
+			break
 		}
 	}
-	return append(numberKey(string(rune(from.priority)), from.number), numberKey("", last)...)
+	cursor = binary.BigEndian.AppendUint64([]byte{position.priority}, position.number)
+	return binary.BigEndian.AppendUint64(cursor, last)
 }
 
 // CountDurable counts the durable subscriptions to the topic that the query names.
 func (e *Engine) CountDurable(query Query) {
-	e.answer(query, func(page *wire.QueuePage) *wire.Failure {
+	e.runQuery(query, func(page *wire.QueuePage) *wire.Failure {
 		page.Count = uint64(len(e.topics[query.Queue]))
 		return nil
 	})
 }
 
 // Purge drops a queue's messages.
-func (e *Engine) Purge(query Query) { e.empty(query, false) }
+func (e *Engine) Purge(query Query) { e.purgeOrDelete(query, false) }
 
 // Delete drops a queue's messages and then the queue, unless it has a consumer.
-func (e *Engine) Delete(query Query) { e.empty(query, true) }
+func (e *Engine) Delete(query Query) { e.purgeOrDelete(query, true) }
 
-func (e *Engine) empty(query Query, destroy bool) {
-	e.answer(query, func(page *wire.QueuePage) *wire.Failure {
+func (e *Engine) purgeOrDelete(query Query, destroy bool) {
+	e.runQuery(query, func(page *wire.QueuePage) *wire.Failure {
 		e.confirmOwnership()
-		q := e.find(query.Queue)
+		q := e.findQueue(query.Queue)
 		switch {
 		case q == nil:
 			return noSuchQueue(query.Queue)
 		case destroy && q.policy.Topic != "":
-			return wire.Fail(wire.Code_CODE_INVALID, "%q is declared in the settings; take it out of queues.declare first, or purge instead", q.name)
+			return wire.Fail(wire.Code_CODE_INVALID,
+				"%q is declared in the settings; take it out of queues.declare first, or purge instead", q.name)
 		case destroy && q.inUse():
 			return wire.Fail(wire.Code_CODE_BUSY, "%q has a consumer; close that first, or purge instead", q.name)
 		}
 		page.Count = uint64(e.purge(q, int64(8*e.turnBudget())))
 		if q.size.messages > 0 {
-			page.Cursor = []byte{0}
+			page.Cursor = repeatCursor()
 		} else if destroy && q.name != name.DeadLetters {
-			e.destroy(q)
+			e.destroyQueue(q)
 		}
 		return nil
 	})
-}
-
-// Replay moves the matching dead letters to the end of the queues that they came
-// from, with their tries and their time to live restored.
-// If query.Queue is set, only its are moved.
-// Those whose origin has gone for good, or that a consumer holds, stay.
-func (e *Engine) Replay(query Query) {
-	e.answer(query, func(page *wire.QueuePage) (failure *wire.Failure) {
-		e.confirmOwnership()
-		all := query.Queue == "" || query.Queue == name.DeadLetters
-		page.Cursor = e.walk(e.queues[name.DeadLetters], query, func(dead *entry, m *Message) bool {
-			if dead.leased() || !all && m.Origin != query.Queue {
-				return true
-			}
-			moved := !e.here(m.origin())
-			if moved {
-				e.forward(m.origin(), storepb.Errand_ERRAND_REPLAY, e.read(dead))
-			} else {
-				moved, failure = e.revive(m, dead)
-			}
-			if moved {
-				e.remove(dead)
-				page.Count++
-			}
-			return failure == nil
-		})
-		return failure
-	})
-}
-
-// revive puts a dead letter's message into the queue that it came from, unless that has gone or is full.
-func (e *Engine) revive(m *Message, leaving ...*entry) (revived bool, failure *wire.Failure) {
-	home := e.find(m.Origin)
-	if home == nil && name.KindOf(m.Origin) == name.Queue {
-		home, _ = e.findOrMake(m.Origin, m.From)
-	}
-	if home == nil {
-		return false, nil
-	}
-	if failure := e.checkRoom([]placement{{message: m, queue: home}}, leaving...); failure != nil {
-		return false, failure
-	}
-	m.Origin, m.Deliveries = "", 0
-	if m.Decoded.Ttl != 0 {
-		m.Expires = e.now + int64(m.Decoded.Ttl)
-	}
-	e.insert(placement{message: m, queue: home})
-	return true, nil
 }

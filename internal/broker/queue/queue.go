@@ -9,209 +9,225 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A queue is a mailbox, a named or temporary queue, or a durable subscription.
-// One under a topic's own name holds that topic's delayed messages.
+// A queue is a mailbox, a named or temporary queue, or a durable subscription. A queue
+// that has a topic's name holds the delayed messages of that topic.
+//
+// Its entries are not in the struct, but in the Engine's trees, which all queues share.
 type queue struct {
-	name        string
-	number      uint64 // orders queues in the Engine's trees
-	policy      *Declared
-	feed        *feed    // of a durable subscription
-	account     *account // whose quota it counts against, or nil
-	size        size
-	charge      int64 // its bytes, counting only its share of each shared body
-	ready, held int
-	missed      uint64 // messages dropped for want of room, which no delivery has reported yet
-	page        *page  // the last that it began
+	name    string
+	number  uint64 // orders queues in the Engine's trees
+	policy  *Declared
+	binding *binding // nil unless it is a durable subscription
+	account *account // whose quota it counts against, or nil
 
-	consumers []*consumer     // also those in their grace
-	plain     group           // those without a selector
-	filters   *filters        // the selectors of the others, or nil
-	active    rotation[group] // the groups that may have something to get
+	size         size
+	chargedBytes int64  // its bytes, counting only its own part of each shared body
+	ready        int    // messages that can be delivered now
+	held         int    // messages that are leased to its consumers
+	missed       uint64 // messages that it dropped when full, which no delivery has reported yet
+	lastPage     *page
 
-	stirred    bool
-	unfinished bool // listed in Engine.unfinished
-	declared   bool // by its own name, in the settings
+	consumers  []*consumer // including those in their grace period
+	unfiltered group       // the consumers without a selector
+	filters    *filters    // the selectors of the other consumers, or nil
+	active     ring[group] // the groups that it may have a message for
+
+	dirty      bool // it is in Engine.dirty
+	unfinished bool // it is in Engine.unfinished
+	declared   bool // the settings declare it by its own name
 	isolated   bool // see overflow.go
-	halfFull   bool
+	halfFull   bool // it counts in the gauge of half-full queues
 }
 
-// maxTemporary keeps one Agent from using up MaxQueues.
-const maxTemporary = 256
+// maxTemporaryQueues keeps one client from using up MaxQueues.
+const maxTemporaryQueues = 256
 
-// maxFeedSelectors bounds the text of all feeds' selectors, which stay in memory, compiled, whoever is connected.
-const maxFeedSelectors = 16 << 20
-
-// A feed says which messages a durable subscription keeps.
-type feed struct {
+// A binding says which messages a durable subscription stores.
+type binding struct {
 	topic      string
 	selector   *selector.Selector
-	notFrom    string
+	notFrom    string // the token name whose own messages are left out, or ""
 	dropOldest bool
 }
 
-func (f *feed) equal(other *feed) bool {
-	return f.topic == other.topic && f.selector.String() == other.selector.String() && f.notFrom == other.notFrom
+// sameMessages reports whether two bindings select the same messages.
+func (b *binding) sameMessages(other *binding) bool {
+	return b.topic == other.topic && b.selector.String() == other.selector.String() && b.notFrom == other.notFrom
 }
 
+// A size is a number of messages and the bytes of their content.
 type size struct{ messages, bytes int64 }
 
-func (s *size) add(n int64, each uint32) {
-	s.messages += n
-	s.bytes += n * int64(each)
+func (s *size) add(messages int64, bytesEach uint32) {
+	s.messages += messages
+	s.bytes += messages * int64(bytesEach)
 }
 
-func (s size) plus(other size) size { return size{s.messages + other.messages, s.bytes + other.bytes} }
+func (s size) plus(other size) size {
+	return size{messages: s.messages + other.messages, bytes: s.bytes + other.bytes}
+}
 
 func (s size) exceeds(messages, bytes int64) bool { return s.messages > messages || s.bytes > bytes }
 
-// selectorSize returns the length of its feed's selector. q may be nil.
+// selectorSize returns the length of a durable subscription's selector. q may be nil.
 func (q *queue) selectorSize() int {
-	if q == nil || q.feed == nil {
+	if q == nil || q.binding == nil {
 		return 0
 	}
-	return len(q.feed.selector.String())
+	return len(q.binding.selector.String())
 }
 
-// isMailbox reports whether dest is a lasting name's mailbox, which stays out of memory while idle.
+// isMailbox reports whether dest is the mailbox of a permanent name. A mailbox stays out of memory while it is idle.
 func isMailbox(dest string) bool { return name.KindOf(dest) == name.Agent && !name.IsTemporary(dest) }
 
-// counts reports whether a queue counts against MaxQueues.
-func counts(dest string) bool { return name.KindOf(dest) != name.Agent && dest != name.DeadLetters }
+// isCounted reports whether a queue counts against MaxQueues.
+func isCounted(dest string) bool { return name.KindOf(dest) != name.Agent && dest != name.DeadLetters }
 
-// find returns the queue if it exists.
-func (e *Engine) find(dest string) *queue {
-	if q := e.queues[dest]; q != nil || !isMailbox(dest) || e.turn.destroyed[dest] {
+// findQueue returns a queue, or nil if it does not exist. It loads an idle mailbox from the store.
+func (e *Engine) findQueue(dest string) *queue {
+	q := e.queues[dest]
+	if q != nil || !isMailbox(dest) || e.turn.destroyed[dest] {
 		return q
 	}
-	var r storepb.QueueRecord
-	if e.get([]byte(queuePrefix+dest), &r) {
-		return e.admit(dest, &r)
+	var record storepb.QueueRecord
+	if e.getRecord([]byte(queuePrefix+dest), &record) {
+		return e.registerQueue(dest, &record)
 	}
 	return nil
 }
 
-// findOrMake also makes what is made on first use. The client is the one that uses it.
-func (e *Engine) findOrMake(dest, client string) (*queue, *wire.Failure) {
-	if q := e.find(dest); q != nil {
+// findOrCreateQueue returns the queue that a client sends or subscribes to. It creates the queue
+// if that kind is created on first use, and if the limits and the client's quota allow it.
+func (e *Engine) findOrCreateQueue(dest, client string) (*queue, *wire.Failure) {
+	if q := e.findQueue(dest); q != nil {
 		return q, nil
 	}
 	switch {
-	case name.IsTemporary(dest) && e.clients[name.Owner(dest)] == nil:
-		return nil, wire.Fail(wire.Code_CODE_NOBODY, "the Agent that %q belonged to has gone", dest)
-	case name.IsTemporary(dest) && len(e.clients[name.Owner(dest)].temporary) >= maxTemporary:
-		return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL, "an Agent has at most %d temporary queues; use one for many replies, or delete some", maxTemporary)
+	case name.IsTemporary(dest):
+		owner := e.clients[name.Owner(dest)]
+		if owner == nil {
+			return nil, wire.Fail(wire.Code_CODE_NOBODY, "the Agent that %q belonged to has gone", dest)
+		}
+		if len(owner.temporary) >= maxTemporaryQueues {
+			return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL,
+				"an Agent has at most %d temporary queues; use one for many replies, or delete some", maxTemporaryQueues)
+		}
 	case isMailbox(dest):
 		return nil, wire.Fail(wire.Code_CODE_NOBODY,
-			"%q has no mailbox: it has never connected to a gateway, or an admin has deleted that; check the name, which is case-sensitive, or send to queue:NAME", dest)
-	case counts(dest) && e.counted+int(e.elsewhere.Queues) >= e.settings.MaxQueues:
-		return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL, "%d queues exist, which is the limit; delete some or raise queues.max-queues", e.settings.MaxQueues)
+			"%q has no mailbox: it has never connected to a gateway, or an admin has deleted that; "+
+				"check the name, which is case-sensitive, or send to queue:NAME", dest)
 	}
-	if counts(dest) {
-		if failure := e.checkQuota(dest, payer(dest, name.Base(client))); failure != nil {
+	if isCounted(dest) {
+		if e.countedQueues+int(e.otherPartitions.Queues) >= e.settings.MaxQueues {
+			return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL,
+				"%d queues exist, which is the limit; delete some or raise queues.max-queues", e.settings.MaxQueues)
+		}
+		if failure := e.checkQueueQuota(dest, quotaOwner(dest, name.Base(client))); failure != nil {
 			return nil, failure
 		}
 	}
-	return e.create(dest, client), nil
+	return e.ensureQueue(dest, client), nil
 }
 
-// create makes a queue unless it exists. The client is the one that asked for it, or "".
-func (e *Engine) create(dest, client string) *queue {
-	q := e.find(dest)
+// ensureQueue returns a queue, and creates it if necessary without checking any limit.
+// The client is the one that asked for it, or "".
+func (e *Engine) ensureQueue(dest, client string) *queue {
+	q := e.findQueue(dest)
 	if q == nil {
-		q = e.admit(dest, &storepb.QueueRecord{Creator: name.Base(client)})
-		e.save(q)
+		q = e.registerQueue(dest, &storepb.QueueRecord{Creator: name.Base(client)})
+		e.syncQueue(q)
 	}
 	return q
 }
 
-// admit puts a queue into memory.
-func (e *Engine) admit(dest string, r *storepb.QueueRecord) *queue {
-	q := &queue{name: dest, number: e.nextNumber(), missed: r.Missed}
-	q.plain.init(nil)
+// registerQueue puts a new or loaded queue into memory.
+func (e *Engine) registerQueue(dest string, record *storepb.QueueRecord) *queue {
+	q := &queue{name: dest, number: e.nextNumber(), missed: record.Missed}
+	q.unfiltered.init(nil)
 	e.applyPolicy(q)
-	if tokenName := payer(dest, r.Creator); tokenName != "" {
-		q.account = e.account(tokenName)
+	if tokenName := quotaOwner(dest, record.Creator); tokenName != "" {
+		q.account = e.ensureAccount(tokenName)
 	}
 	e.countQueue(q, +1)
 	e.queues[dest] = q
-	if counts(dest) {
-		e.counted++
-	}
 	if name.IsTemporary(dest) {
-		owner := e.client(name.Owner(dest))
+		owner := e.ensureClient(name.Owner(dest))
 		owner.temporary = append(owner.temporary, q)
 	}
-	e.stir(q)
+	e.markDirty(q)
 	return q
 }
 
-func (e *Engine) save(q *queue) {
+// syncQueue is writeQueue for a change that must survive a loss of power.
+func (e *Engine) syncQueue(q *queue) {
 	e.writeQueue(q)
 	e.turn.sync = true
 }
 
+// writeQueue adds a queue's record to the turn's commit.
 func (e *Engine) writeQueue(q *queue) {
-	r := storepb.QueueRecord{Missed: q.missed}
-	if f := q.feed; f != nil {
-		r.Topic, r.Selector, r.NotFrom, r.DropOldest = f.topic, f.selector.String(), f.notFrom, f.dropOldest
+	record := storepb.QueueRecord{Missed: q.missed}
+	if b := q.binding; b != nil {
+		record.Topic = b.topic
+		record.Selector = b.selector.String()
+		record.NotFrom = b.notFrom
+		record.DropOldest = b.dropOldest
 	}
-	if q.account != nil && payer(q.name, "") == "" {
-		r.Creator = q.account.name
+	if q.account != nil && quotaOwner(q.name, "") == "" { // The queue's name does not tell its owner.
+		record.Creator = q.account.name
 	}
-	e.put([]byte(queuePrefix+q.name), &r)
+	e.putRecord([]byte(queuePrefix+q.name), &record)
 }
 
-// follow changes a durable subscription's feed; nil ends it.
-func (e *Engine) follow(q *queue, f *feed) {
-	if old := q.feed; old != nil {
-		e.selectors -= q.selectorSize()
+// setBinding changes which messages a durable subscription stores. With nil it stores no more.
+func (e *Engine) setBinding(q *queue, b *binding) {
+	if old := q.binding; old != nil {
+		e.selectorBytes -= q.selectorSize()
 		e.topics[old.topic] = without(e.topics[old.topic], q)
 		if len(e.topics[old.topic]) == 0 {
 			delete(e.topics, old.topic)
 		}
 	}
-	q.feed = f
-	if f != nil {
-		e.selectors += q.selectorSize()
-		e.topics[f.topic] = append(e.topics[f.topic], q)
+	q.binding = b
+	if b != nil {
+		e.selectorBytes += q.selectorSize()
+		e.topics[b.topic] = append(e.topics[b.topic], q)
 	}
 	e.applyPolicy(q)
 }
 
-// purge drops up to most messages of a queue, and returns how many.
-func (e *Engine) purge(q *queue, most int64) int64 {
-	n := min(most, q.size.messages)
-	e.turn.spent += int(n)
+// purge drops up to limit messages of a queue, and returns how many it dropped.
+func (e *Engine) purge(q *queue, limit int64) int64 {
+	n := min(limit, q.size.messages)
+	e.turn.work += int(n)
 	for range n {
-		e.discard(e.next(entry{queue: q, priority: priorities}), "purged")
+		e.discard(e.firstInAnyState(q.start()), "purged")
 	}
 	return n
 }
 
-// destroy ends a queue with all that it has.
-func (e *Engine) destroy(q *queue) {
+// destroyQueue deletes a queue with its messages and its consumers.
+func (e *Engine) destroyQueue(q *queue) {
 	if e.queues[q.name] != q {
 		return
 	}
 	e.purge(q, q.size.messages)
 	for len(q.consumers) > 0 {
-		e.dismiss(q.consumers[0])
+		e.removeConsumer(q.consumers[0])
 	}
-	e.follow(q, nil)
+	e.setBinding(q, nil)
 	if owner := e.clients[name.Owner(q.name)]; owner != nil {
 		owner.temporary = without(owner.temporary, q)
 	}
 	delete(e.queues, q.name)
-	if counts(q.name) {
-		e.counted--
-	}
 	e.countQueue(q, -1)
-	delete(e.turn.recounted, q)
-	e.drop([]byte(queuePrefix + q.name))
+	delete(e.turn.missedChanged, q)
+	e.deleteRecord([]byte(queuePrefix + q.name))
 	e.turn.sync = true
 	e.turn.destroyed[q.name] = true
 }
 
+// without removes the first occurrence of item from list, in place.
 func without[T comparable](list []T, item T) []T {
 	if i := slices.Index(list, item); i >= 0 {
 		return slices.Delete(list, i, i+1)

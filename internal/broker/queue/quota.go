@@ -5,16 +5,16 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Usage is what one token name takes of the things that all share.
+// Usage is what one token name uses of the resources that all clients share.
 type Usage struct {
-	Queues         int64 // that its sends and subscriptions have made
+	Queues         int64 // those that its sends and subscriptions have created
 	Subscriptions  int64 // durable ones
 	Unacknowledged int64 // messages that its consumers hold
-	// Messages and Bytes are the backlog of its durable subscriptions, but for the declared and the isolated.
+	// Messages and Bytes are the backlog of its durable subscriptions, except for the declared and the isolated ones.
 	Messages, Bytes int64
 }
 
-// Plus returns the sum of two.
+// Plus returns the sum of two usages.
 func (u Usage) Plus(other Usage) Usage {
 	return Usage{
 		Queues:         u.Queues + other.Queues,
@@ -29,10 +29,11 @@ func (u Usage) Plus(other Usage) Usage {
 type account struct {
 	name string
 	Usage
-	blocked rotation[consumer] // that wait because the name holds its quota of unacknowledged messages
+	blocked ring[consumer] // the consumers that wait because the name holds its quota of unacknowledged messages
 }
 
-func (e *Engine) account(tokenName string) *account {
+// ensureAccount returns a token name's account, and creates it if necessary.
+func (e *Engine) ensureAccount(tokenName string) *account {
 	a := e.accounts[tokenName]
 	if a == nil {
 		a = &account{name: tokenName}
@@ -41,8 +42,8 @@ func (e *Engine) account(tokenName string) *account {
 	return a
 }
 
-// closeIfUnused forgets an account that nothing refers to any more.
-func (e *Engine) closeIfUnused(a *account) {
+// deleteIfUnused deletes an account that nothing refers to any more.
+func (e *Engine) deleteIfUnused(a *account) {
 	if a.Usage == (Usage{}) {
 		delete(e.accounts, a.name)
 	}
@@ -50,18 +51,18 @@ func (e *Engine) closeIfUnused(a *account) {
 
 // usage returns what a token name uses here and in a cluster's other partitions.
 func (e *Engine) usage(tokenName string) Usage {
-	usage := e.elsewhere.Names[tokenName]
+	usage := e.otherPartitions.Names[tokenName]
 	if a := e.accounts[tokenName]; a != nil {
 		usage = usage.Plus(a.Usage)
 	}
 	return usage
 }
 
-// payer returns the token name whose quota a queue counts against, or "" for none. The
+// quotaOwner returns the token name whose quota a queue counts against, or "" for none. The
 // creator is the name whose call made the queue, if that is known.
-func payer(dest, creator string) string {
+func quotaOwner(dest, creator string) string {
 	switch {
-	case !counts(dest):
+	case !isCounted(dest):
 		return ""
 	case name.KindOf(dest) == name.Durable:
 		return name.SubscriptionOwner(dest)
@@ -71,9 +72,10 @@ func payer(dest, creator string) string {
 	return creator
 }
 
-// checkQuota says why a token name may not have one more queue like dest, if so.
-func (e *Engine) checkQuota(dest, tokenName string) *wire.Failure {
-	usage, quota := e.usage(tokenName), e.settings.Quota
+// checkQueueQuota refuses to create dest if the token name has reached its quota for that kind of queue.
+func (e *Engine) checkQueueQuota(dest, tokenName string) *wire.Failure {
+	usage := e.usage(tokenName)
+	quota := e.settings.Quota
 	durable := name.KindOf(dest) == name.Durable
 	switch {
 	case durable && usage.Subscriptions >= quota.Subscriptions:
@@ -90,8 +92,11 @@ func (e *Engine) checkQuota(dest, tokenName string) *wire.Failure {
 	return nil
 }
 
-// countQueue adds a queue to its account, or with -1 takes it off.
+// countQueue adds a queue to the Engine's count and to its account if n is +1, and takes it off if n is -1.
 func (e *Engine) countQueue(q *queue, n int64) {
+	if isCounted(q.name) {
+		e.countedQueues += int(n)
+	}
 	switch {
 	case q.account == nil:
 		return
@@ -100,46 +105,46 @@ func (e *Engine) countQueue(q *queue, n int64) {
 	default:
 		q.account.Queues += n
 	}
-	e.closeIfUnused(q.account)
+	e.deleteIfUnused(q.account)
 }
 
-// sharesBacklog reports whether q's messages count against its owner's share of the totals.
-// Those of an isolated subscription do not, or it would make its owner's others refuse publishers.
-func (q *queue) sharesBacklog() bool {
+// hasBacklogQuota reports whether q's messages count against its owner's backlog quota.
+// Those of an isolated subscription do not, or it would make its owner's other subscriptions refuse publishers.
+func (q *queue) hasBacklogQuota() bool {
 	return q.account != nil && !q.declared && !q.isolated && name.KindOf(q.name) == name.Durable
 }
 
-// countBacklog adds some of q's backlog to its owner's account, or takes it off.
+// countBacklog adds some of q's backlog to its owner's account. Negative amounts take it off.
 func (q *queue) countBacklog(messages, bytes int64) {
-	if q.sharesBacklog() {
+	if q.hasBacklogQuota() {
 		q.account.Messages += messages
 		q.account.Bytes += bytes
 	}
 }
 
-// backlogShare returns how much all durable subscriptions of q's owner may hold together.
+// backlogQuota returns how much all durable subscriptions of q's owner may hold together.
 // That is half of the totals, but never less than q may hold alone.
-func (e *Engine) backlogShare(q *queue) size {
+func (e *Engine) backlogQuota(q *queue) size {
 	return size{
 		messages: max(e.settings.TotalMessages/2, q.policy.MaxMessages),
 		bytes:    max(e.settings.TotalBytes/2, q.policy.MaxBytes),
 	}
 }
 
-// exceedsShare reports whether the backlog of q's owner is past its share, once it has grown by so much.
-func (e *Engine) exceedsShare(q *queue, growth size) bool {
-	if !q.sharesBacklog() {
+// exceedsBacklogQuota reports whether the backlog of q's owner would be past its quota after some growth.
+func (e *Engine) exceedsBacklogQuota(q *queue, growth size) bool {
+	if !q.hasBacklogQuota() {
 		return false
 	}
-	usage := q.account.Plus(e.elsewhere.Names[q.account.name])
-	share := e.backlogShare(q)
-	return size{usage.Messages, usage.Bytes}.plus(growth).exceeds(share.messages, share.bytes)
+	usage := q.account.Plus(e.otherPartitions.Names[q.account.name])
+	quota := e.backlogQuota(q)
+	return size{messages: usage.Messages, bytes: usage.Bytes}.plus(growth).exceeds(quota.messages, quota.bytes)
 }
 
-// accountAtHeldQuota returns the account of a consumer's token name if that may hold no
+// accountAtUnacknowledgedQuota returns the account of a consumer's token name if that may hold no
 // more messages, and otherwise nil. A name that holds none in this partition may always get
 // one, so that its messages in other partitions cannot shut a subscription out for good.
-func (e *Engine) accountAtHeldQuota(c *consumer) *account {
+func (e *Engine) accountAtUnacknowledgedQuota(c *consumer) *account {
 	a := c.account
 	if a == nil {
 		a = e.accounts[name.Base(c.client.name)]
@@ -147,16 +152,17 @@ func (e *Engine) accountAtHeldQuota(c *consumer) *account {
 	if a == nil || a.Unacknowledged == 0 {
 		return nil
 	}
-	if a.Unacknowledged+e.elsewhere.Names[a.name].Unacknowledged < e.settings.Quota.Unacknowledged {
+	if a.Unacknowledged+e.otherPartitions.Names[a.name].Unacknowledged < e.settings.Quota.Unacknowledged {
 		return nil
 	}
 	return a
 }
 
 // heavyUsers returns the names that use enough here for the other partitions to count it.
-// What they do not hear of is at most a quarter of a quota, over all partitions.
+// The usage that is left out is at most a quarter of a quota, over all partitions.
 func (e *Engine) heavyUsers(partitions int) map[string]Usage {
-	parts, quota := int64(4*partitions), e.settings.Quota
+	parts := int64(4 * partitions) // A name is heavy if it uses more than one such part of a quota.
+	quota := e.settings.Quota
 	heavy := make(map[string]Usage)
 	for _, a := range e.accounts {
 		if a.Queues*parts > quota.Queues ||

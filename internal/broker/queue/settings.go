@@ -12,7 +12,7 @@ import (
 	"github.com/mooring/mooring/internal/common/name"
 )
 
-// Settings are the section "queues".
+// Settings are the section "queues" of the gateway's settings.
 type Settings struct {
 	MaxMessages   int64           `mapstructure:"max-messages" help:"Messages that one queue or mailbox may hold."`
 	MaxBytes      int64           `mapstructure:"max-bytes" help:"Bytes that one queue or mailbox may hold."`
@@ -23,19 +23,19 @@ type Settings struct {
 	DiskReserve   int64           `mapstructure:"disk-reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`
 	Redelivery    []time.Duration `mapstructure:"redelivery" help:"Waits before a rejected message comes again; the last repeats."`
 	Tries         int             `mapstructure:"tries" help:"Deliveries after which a failing message becomes a dead letter."`
-	Grace         time.Duration   `mapstructure:"grace" help:"How long a consumer whose link was cut keeps its unacknowledged messages."`
+	Grace         time.Duration   `mapstructure:"grace" help:"How long a consumer that has lost its connection keeps its unacknowledged messages."`
 	ResendWindow  time.Duration   `mapstructure:"resend-window" help:"How long a resent message is recognised as such."`
 	Declare       []Declared      `mapstructure:"declare" help:"Queues made at start-up, or given their own limits. The first that matches a queue counts."`
 }
 
-// A Quota keeps one token name, with all its instances, from using up what all share.
+// A Quota keeps one token name, with all its instances, from using up the resources that all clients share.
 type Quota struct {
 	Queues         int64 `mapstructure:"queues" help:"Queues that its sends and subscriptions may make, temporary ones included."`
 	Subscriptions  int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have."`
 	Unacknowledged int64 `mapstructure:"unacknowledged" help:"Messages that its consumers may hold; it gets more as it settles them."`
 }
 
-// A Declared queue has its own limits and policy. Zero values mean the section's.
+// A Declared queue has its own limits and policy. A zero value means the one in Settings.
 type Declared struct {
 	Name        string `mapstructure:"name" help:"queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits. topic:NAME stands for that topic's durable subscriptions, unless they are declared by name."`
 	Topic       string `mapstructure:"topic" help:"For a durable subscription: the topic that it keeps."`
@@ -49,11 +49,17 @@ type Declared struct {
 // DefaultSettings returns the defaults.
 func DefaultSettings() Settings {
 	return Settings{
-		MaxMessages: 2_000_000, MaxBytes: 4 << 30, TotalMessages: 10_000_000, TotalBytes: 32 << 30,
-		MaxQueues: 100_000, DiskReserve: 256 << 20,
-		Quota:      Quota{Queues: 50_000, Subscriptions: 10_000, Unacknowledged: 250_000},
-		Redelivery: []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute},
-		Tries:      10, Grace: 15 * time.Second, ResendWindow: 24 * time.Hour,
+		MaxMessages:   2_000_000,
+		MaxBytes:      4 << 30,
+		TotalMessages: 10_000_000,
+		TotalBytes:    32 << 30,
+		MaxQueues:     100_000,
+		Quota:         Quota{Queues: 50_000, Subscriptions: 10_000, Unacknowledged: 250_000},
+		DiskReserve:   256 << 20,
+		Redelivery:    []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute},
+		Tries:         10,
+		Grace:         15 * time.Second,
+		ResendWindow:  24 * time.Hour,
 	}
 }
 
@@ -63,10 +69,18 @@ func (s Settings) Validate() error {
 		key   string
 		value int64
 	}{
-		{"max-messages", s.MaxMessages}, {"max-bytes", s.MaxBytes}, {"total-messages", s.TotalMessages},
-		{"total-bytes", s.TotalBytes}, {"max-queues", int64(s.MaxQueues)}, {"disk-reserve", s.DiskReserve},
-		{"tries", int64(s.Tries)}, {"grace", int64(s.Grace)}, {"resend-window", int64(s.ResendWindow)},
-		{"quota.queues", s.Quota.Queues}, {"quota.subscriptions", s.Quota.Subscriptions}, {"quota.unacknowledged", s.Quota.Unacknowledged},
+		{"max-messages", s.MaxMessages},
+		{"max-bytes", s.MaxBytes},
+		{"total-messages", s.TotalMessages},
+		{"total-bytes", s.TotalBytes},
+		{"max-queues", int64(s.MaxQueues)},
+		{"disk-reserve", s.DiskReserve},
+		{"tries", int64(s.Tries)},
+		{"grace", int64(s.Grace)},
+		{"resend-window", int64(s.ResendWindow)},
+		{"quota.queues", s.Quota.Queues},
+		{"quota.subscriptions", s.Quota.Subscriptions},
+		{"quota.unacknowledged", s.Quota.Unacknowledged},
 	} {
 		if c.value <= 0 {
 			return fmt.Errorf("queues.%s: must be above zero; raise it, or leave it out for the default", c.key)
@@ -87,16 +101,18 @@ func (d Declared) validate() error {
 	if err := name.CheckDestination(strings.ReplaceAll(d.Name, "*", "_")); err != nil {
 		return fmt.Errorf("name: %w", err)
 	}
-	subscription := name.KindOf(d.Name) == name.Durable && !d.pattern()
+	subscription := name.KindOf(d.Name) == name.Durable && !d.isPattern()
 	switch {
 	case d.isTopic() && d == (Declared{Name: d.Name}):
-		return errors.New("name: a topic holds nothing itself; give drop-oldest or limits for its subscriptions, or declare durable:OWNER:NAME with it as topic")
+		return errors.New("name: a topic holds nothing itself; give drop-oldest or limits for its subscriptions, " +
+			"or declare durable:OWNER:NAME with it as topic")
 	case min(d.MaxMessages, d.MaxBytes, int64(d.Tries)) < 0:
 		return errors.New("max-messages, max-bytes and tries cannot be negative; leave one out for the default")
 	case d.Topic == "" && d.Selector == "":
 		return nil
 	case !subscription || strings.Count(d.Name, ":") < 2:
-		return errors.New("name: topic and selector need a name of the form durable:OWNER:NAME, where OWNER is the consumer's token name")
+		return errors.New("name: topic and selector need a name of the form durable:OWNER:NAME, " +
+			"where OWNER is the consumer's token name")
 	case name.KindOf(d.Topic) != name.Topic || name.CheckDestination(d.Topic) != nil:
 		return fmt.Errorf("topic: %q is not a topic; write topic:NAME", d.Topic)
 	}
@@ -106,15 +122,16 @@ func (d Declared) validate() error {
 	return nil
 }
 
-func (d Declared) pattern() bool { return strings.Contains(d.Name, "*") }
-func (d Declared) isTopic() bool { return name.KindOf(d.Name) == name.Topic }
+func (d Declared) isPattern() bool { return strings.Contains(d.Name, "*") }
+func (d Declared) isTopic() bool   { return name.KindOf(d.Name) == name.Topic }
 
-// policies returns the declared policies and, last, the one for all other queues.
+// policies returns the declarations with their defaults filled in, followed by one that covers all other queues.
 func (s Settings) policies() []Declared {
 	policies := slices.Concat(s.Declare, []Declared{{Name: "*"}})
 	for i := range policies {
 		p := &policies[i]
-		p.MaxMessages, p.MaxBytes = cmp.Or(p.MaxMessages, s.MaxMessages), cmp.Or(p.MaxBytes, s.MaxBytes)
+		p.MaxMessages = cmp.Or(p.MaxMessages, s.MaxMessages)
+		p.MaxBytes = cmp.Or(p.MaxBytes, s.MaxBytes)
 		p.Tries = cmp.Or(p.Tries, s.Tries)
 	}
 	return policies

@@ -14,89 +14,121 @@ import (
 	"github.com/mooring/mooring/internal/common/name"
 )
 
-// Split gives each record of an embedded store to the partitions that are to have it,
-// and returns how much they hold. Of and count are as for a Share.
-func Split(store Store, of func(dest string) int, count int, give func(partition int, w Write) error) (Totals, error) {
-	var totals Totals
-	topics := make(map[string]string) // by durable subscription
-	placeQueue := func(dest string, value []byte) (string, error) {
-		var r storepb.QueueRecord
-		err := proto.Unmarshal(value, &r)
-		totals.Queues++
-		if dest == name.DeadLetters {
-			totals.Queues--
-		} else if r.Topic != "" {
-			topics[dest] = r.Topic
-		}
-		return cmp.Or(r.Topic, dest), err
+// Split passes each record of a single gateway's store to give, with the partition that is to have it,
+// and returns how much the store holds. `mooring migrate` uses it to move a store into a cluster.
+// The arguments partitionOf and partitions are as Share.Of and Share.Partitions.
+func Split(store Store, partitionOf func(dest string) int, partitions int, give func(partition int, w Write) error) (Totals, error) {
+	s := &splitter{
+		store:       store,
+		partitionOf: partitionOf,
+		give:        give,
+		topics:      make(map[string]string),
+		givenBodies: make(map[bodyInPartition]bool),
 	}
-	type bodyIn struct {
-		number    uint64
-		partition int
-	}
-	given := make(map[bodyIn]bool)
-	giveRecord := func(partition int, key []byte) error {
-		value, err := store.Get(key)
-		if err != nil || value == nil {
-			return cmp.Or(err, errDamaged)
-		}
-		return give(partition, Write{Key: key, Value: value})
-	}
-	placePage := func(number string, value []byte) (string, error) {
-		var r storepb.Page
-		if err := proto.Unmarshal(value, &r); err != nil {
-			return "", err
-		}
-		dest := cmp.Or(topics[r.Queue], r.Queue)
-		hasEnvelopes := false
-		for _, item := range r.Entries {
-			totals.Messages++
-			totals.Bytes += int64(item.Size)
-			hasEnvelopes = hasEnvelopes || item.Body == 0
-			if place := (bodyIn{item.Body, of(dest)}); item.Body != 0 && !given[place] {
-				given[place] = true
-				if err := giveRecord(place.partition, numberKey(bodyPrefix, item.Body)); err != nil {
-					return "", err
-				}
-			}
-		}
-		if !hasEnvelopes {
-			return dest, nil
-		}
-		return dest, giveRecord(of(dest), []byte(messagePrefix+number))
-	}
-	placeMark := func(series string, _ []byte) (string, error) {
-		client, chain, _ := strings.Cut(series, "\x00")
-		if chain == CommitChain {
-			return client, nil
-		}
-		return chain, nil
-	}
-	placeNote := func(terminal string, _ []byte) (string, error) { return terminal, nil }
-
+	// Each function returns the destination in whose partition a record belongs. The queues
+	// come first, because a page of a durable subscription follows that subscription's topic.
 	for _, kind := range []struct {
-		prefix string
-		place  func(key string, value []byte) (dest string, err error)
-	}{{queuePrefix, placeQueue}, {entryPrefix, placePage}, {markPrefix, placeMark}, {RecordPrefix, placeNote}} {
-		var failed error
+		prefix      string
+		destination func(key string, value []byte) (string, error)
+	}{
+		{queuePrefix, s.queueDestination},
+		{entryPrefix, s.pageDestination},
+		{dedupPrefix, dedupDestination},
+		{RecordPrefix, func(terminal string, _ []byte) (string, error) { return terminal, nil }},
+	} {
+		var visitErr error
 		err := store.Scan([]byte(kind.prefix), nil, func(key, value []byte) bool {
-			dest, err := kind.place(string(key[len(kind.prefix):]), value)
+			dest, err := kind.destination(string(key[len(kind.prefix):]), value)
 			if err != nil {
-				failed = fmt.Errorf("record %q: %w", key, err)
+				visitErr = fmt.Errorf("record %q: %w", key, err)
 			} else {
-				failed = give(of(dest), Write{Key: slices.Clone(key), Value: slices.Clone(value)})
+				visitErr = give(partitionOf(dest), Write{Key: slices.Clone(key), Value: slices.Clone(value)})
 			}
-			return failed == nil
+			return visitErr == nil
 		})
-		if err = errors.Join(err, failed); err != nil {
-			return totals, err
+		if err := errors.Join(err, visitErr); err != nil {
+			return s.totals, err
 		}
 	}
+	// Every partition continues from the store's counter.
 	counter, err := store.Get([]byte(counterKey))
-	for partition := 0; partition < count && err == nil && counter != nil; partition++ {
+	for partition := 0; partition < partitions && err == nil && counter != nil; partition++ {
 		err = give(partition, Write{Key: []byte(counterKey), Value: counter})
 	}
-	return totals, err
+	return s.totals, err
+}
+
+// A splitter is the state of one call of Split.
+type splitter struct {
+	store       Store
+	partitionOf func(dest string) int
+	give        func(partition int, w Write) error
+	totals      Totals
+	topics      map[string]string // by durable subscription
+	givenBodies map[bodyInPartition]bool
+}
+
+type bodyInPartition struct {
+	number    uint64
+	partition int
+}
+
+func (s *splitter) queueDestination(dest string, value []byte) (string, error) {
+	var record storepb.QueueRecord
+	err := proto.Unmarshal(value, &record)
+	if dest != name.DeadLetters {
+		s.totals.Queues++
+	}
+	if record.Topic != "" {
+		s.topics[dest] = record.Topic
+	}
+	return cmp.Or(record.Topic, dest), err
+}
+
+// pageDestination also gives the page's partition the envelopes and the shared bodies that the page refers to.
+func (s *splitter) pageDestination(number string, value []byte) (string, error) {
+	var record storepb.Page
+	if err := proto.Unmarshal(value, &record); err != nil {
+		return "", err
+	}
+	dest := cmp.Or(s.topics[record.Queue], record.Queue)
+	partition := s.partitionOf(dest)
+	hasEnvelopes := false
+	for _, item := range record.Entries {
+		s.totals.Messages++
+		s.totals.Bytes += int64(item.Size)
+		body := bodyInPartition{number: item.Body, partition: partition}
+		if item.Body == 0 {
+			hasEnvelopes = true
+		} else if !s.givenBodies[body] {
+			s.givenBodies[body] = true
+			if err := s.giveRecord(partition, numberKey(bodyPrefix, item.Body)); err != nil {
+				return "", err
+			}
+		}
+	}
+	if !hasEnvelopes {
+		return dest, nil
+	}
+	return dest, s.giveRecord(partition, []byte(messagePrefix+number))
+}
+
+// giveRecord reads a record that must exist, and gives it to a partition.
+func (s *splitter) giveRecord(partition int, key []byte) error {
+	value, err := s.store.Get(key)
+	if err != nil || value == nil {
+		return cmp.Or(err, errDamaged)
+	}
+	return s.give(partition, Write{Key: key, Value: value})
+}
+
+// dedupDestination puts the record of a client's transactions with the client, and that of its sends with their destination.
+func dedupDestination(key string, _ []byte) (string, error) {
+	client, chain, _ := strings.Cut(key, "\x00")
+	if chain == CommitChain {
+		return client, nil
+	}
+	return chain, nil
 }
 
 // Unused reports whether a store holds no more than an Engine writes by itself: no

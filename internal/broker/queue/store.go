@@ -10,13 +10,13 @@ import (
 type Store interface {
 	// Get returns nil for a key that is absent.
 	Get(key []byte) ([]byte, error)
-	// Scan visits the keys with the prefix, in order from start if that is not nil,
-	// until visit says no. Its arguments are valid only during the call.
+	// Scan visits the keys with the prefix in order, from start if that is not nil, until
+	// visit returns false. The key and the value are valid only during the call of visit.
 	Scan(prefix, start []byte, visit func(key, value []byte) (more bool)) error
-	// Commit makes all the writes or none, in order. With sync, it returns only
+	// Commit makes all the writes, in order, or none of them. With sync, it returns only
 	// once they and all earlier ones would survive a loss of power.
 	Commit(writes []Write, sync bool) error
-	// CheckSpace says why no new message should be stored, if so. Commits still succeed.
+	// CheckSpace returns an error if no new message should be stored. Commits still succeed then.
 	CheckSpace() error
 }
 
@@ -27,36 +27,41 @@ type Write struct {
 	Frees      int // about how many bytes it makes reclaimable
 }
 
-// The first byte of each key.
+// The first byte of a key tells the kind of record. Each comment gives the rest of the key, and the value.
 const (
 	bodyPrefix     = "b" // + number → an envelope that the copies of a topic's message share
-	entryPrefix    = "e" // + number → record.Page
-	receivedPrefix = "i" // + partition → record.Mark of its last letter
+	entryPrefix    = "e" // + number → storepb.Page
+	receivedPrefix = "i" // + partition → storepb.Mark with the last outbox entry received from there
 	messagePrefix  = "m" // + number → the page's envelopes, each after its offset and its length
-	counterKey     = "n" // → 8 bytes
-	outboxPrefix   = "o" // + partition, number → record.Letter
-	queuePrefix    = "q" // + name → record.QueueRecord
+	counterKey     = "n" // → Engine.counter, in 8 bytes
+	outboxPrefix   = "o" // + partition, number → storepb.Letter, an outbox entry
+	queuePrefix    = "q" // + name → storepb.QueueRecord
 	revokedPrefix  = "r" // + time, name → nothing; with the time in the key, no record can undo a later one
-	markPrefix     = "s" // + instance name, 0, destination → record.Mark
-	// RecordPrefix starts the keys that the Engine leaves to its callers.
+	dedupPrefix    = "s" // + instance name, 0, chain → storepb.Mark, a deduplication record
+	// RecordPrefix starts the keys that the Engine leaves to the callers of WriteRecord.
 	RecordPrefix = "t"
 )
 
+// numberSize is the length of a number in a key.
+const numberSize = 8
+
+// numberKey returns the prefix followed by the number, big-endian so that keys sort by number.
 func numberKey(prefix string, number uint64) []byte {
-	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 9), prefix...), number)
+	key := append(make([]byte, 0, 1+numberSize), prefix...)
+	return binary.BigEndian.AppendUint64(key, number)
 }
 
 var errDamaged = errors.New("it is damaged")
 
-// ReadAll calls read with each record of a kind, whose key it gives without the prefix, until that fails.
+// ReadAll calls read with each record that has the prefix, until read fails. It passes the key without the prefix.
 func ReadAll(store Store, prefix string, read func(key, value []byte) error) error {
-	var failed error
+	var readErr error
 	err := store.Scan([]byte(prefix), nil, func(key, value []byte) bool {
-		failed = read(key[len(prefix):], value)
-		if failed != nil {
-			failed = fmt.Errorf("record %q: %w", key, failed)
+		readErr = read(key[len(prefix):], value)
+		if readErr != nil {
+			readErr = fmt.Errorf("record %q: %w", key, readErr)
 		}
-		return failed == nil
+		return readErr == nil
 	})
-	return errors.Join(err, failed)
+	return errors.Join(err, readErr)
 }

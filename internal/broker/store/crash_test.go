@@ -54,7 +54,7 @@ func loseThePower(t *testing.T, rounds int, wrap func(*Store) queue.Store) error
 	random, fs := rand.New(rand.NewPCG(5, 6)), vfs.NewCrashableMem()
 	h := &history{seen: make(map[string]bool)}
 	for round := range rounds {
-		s, err := Open(Options{Dir: "/data/store", FS: roomy{fs}})
+		s, err := Open(Options{Dir: "/data/store", FS: spaciousFS{fs}})
 		rig.Check(t, err)
 		e, err := queue.Open(queue.DefaultSettings(), wrap(s), nil, nil)
 		rig.Check(t, err)
@@ -171,9 +171,9 @@ func (h *history) check(t *testing.T, e *queue.Engine) error {
 	return nil
 }
 
-// roomy gives a file system in memory the free space that it cannot tell.
-type roomy struct{ vfs.FS }
+// spaciousFS gives a file system in memory the free space that it cannot tell.
+type spaciousFS struct{ vfs.FS }
 
-func (roomy) GetDiskUsage(string) (vfs.DiskUsage, error) {
+func (spaciousFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{AvailBytes: 1 << 40}, nil
 }

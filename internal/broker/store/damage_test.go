@@ -44,7 +44,7 @@ func (f folder) mount(t *testing.T) vfs.FS {
 	for name, content := range f {
 		rig.Check(t, writeFile(fs, memDir, name, string(content)))
 	}
-	return roomy{fs}
+	return spaciousFS{fs}
 }
 
 func value(i int) []byte {
@@ -55,7 +55,7 @@ func value(i int) []byte {
 
 // usedFolders returns a store with records in two tables and in its log: as a kill leaves it, as a back-up, and closed.
 func usedFolders(t *testing.T) map[string]folder {
-	fs := roomy{vfs.NewMem()}
+	fs := spaciousFS{vfs.NewMem()}
 	s, err := Open(Options{Dir: memDir, FS: fs})
 	rig.Check(t, err)
 	for i := range records {
@@ -164,7 +164,7 @@ func TestWhatIsLeftCanBeHadAsTheRefusalSays(t *testing.T) {
 	if _, err := countRecords(t, fs); !strings.Contains(fmt.Sprint(err), "20 of its 60 commits are lost") || !strings.Contains(fmt.Sprint(err), "delete its file COMMITS") {
 		t.Errorf("without its log: %v", err)
 	}
-	rig.Check(t, fs.Remove(fs.PathJoin(memDir, tallyFile)))
+	rig.Check(t, fs.Remove(fs.PathJoin(memDir, commitCountFile)))
 	for range 2 {
 		if n, err := countRecords(t, fs); n != 40 || err != nil {
 			t.Errorf("%d records, %v; want the 40 in tables", n, err)

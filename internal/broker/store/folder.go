@@ -14,7 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Format is the version of the keys and records in a store. It stands in a file
+// Format is the version of the keys and records in a store. It is written in a file
 // beside Pebble's own, so that it can be read before anything is opened.
 //
 // Format 2 adds the bodies that several copies of a message share. A store of format 1 is a
@@ -31,19 +31,21 @@ func checkFormat(fs vfs.FS, dir string) (used bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	switch format, err := strconv.Atoi(strings.TrimSpace(text)); {
+	format, err := strconv.Atoi(strings.TrimSpace(text))
+	switch {
 	case err != nil || format < 1:
 		return false, fmt.Errorf("its %s file holds %q, not a version; restore a back-up", formatFile, text)
 	case format > Format:
-		return false, fmt.Errorf("it has format %d, and this release reads up to %d; run the newer release that wrote it", format, Format)
+		return false, fmt.Errorf("it has format %d, and this release reads up to %d; run the newer release that wrote it",
+			format, Format)
 	}
 	return true, nil
 }
 
 // holdsData reports whether dir has files that only a store in use makes.
 func holdsData(fs vfs.FS, dir string) bool {
-	names, _ := fs.List(dir) // Pebble lists it too, and reports a failure
-	return slices.ContainsFunc(names, func(name string) bool { return name == tallyFile || strings.HasSuffix(name, ".sst") })
+	names, _ := fs.List(dir) // Pebble lists the folder too, and reports any failure.
+	return slices.ContainsFunc(names, func(name string) bool { return name == commitCountFile || strings.HasSuffix(name, ".sst") })
 }
 
 func writeFormat(fs vfs.FS, dir string) error {
@@ -61,7 +63,7 @@ func readFile(fs vfs.FS, dir, name string) (string, error) {
 	return string(text), err
 }
 
-// writeFile makes a small file appear whole, and survive a crash.
+// writeFile writes a small file atomically, so that it survives a crash.
 func writeFile(fs vfs.FS, dir, name, text string) error {
 	path := fs.PathJoin(dir, name)
 	file, err := fs.Create(path+".new", vfs.WriteCategoryUnspecified)
@@ -75,7 +77,7 @@ func writeFile(fs vfs.FS, dir, name, text string) error {
 	return errors.Join(fs.Rename(path+".new", path), syncDir(fs, dir))
 }
 
-// makeDir makes a private folder whose own entry survives a crash too.
+// makeDir creates a private folder and its parents, so that they survive a crash.
 func makeDir(fs vfs.FS, dir string) error {
 	if _, err := fs.Stat(dir); err == nil {
 		return nil
@@ -100,9 +102,8 @@ func syncDir(fs vfs.FS, dir string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// Backup makes a whole copy of the store as it is now, while it runs, in a folder
-// "backups" beside it, and returns the copy's path. Large files are shared by
-// hard links, so it is quick.
+// Backup copies the running store into the folder "backups" beside it, and returns the
+// copy's path. It is quick, because the copy shares the large files by hard links.
 func (s *Store) Backup() (string, error) {
 	fs := s.options.FS
 	if err := s.CheckSpace(); err != nil {
@@ -113,9 +114,9 @@ func (s *Store) Backup() (string, error) {
 		return "", err
 	}
 	dir := fs.PathJoin(backups, time.Now().UTC().Format("20060102T150405.000Z"))
-	commits := s.tally.text()
+	commits := s.commits.syncedText()
 	if err := s.db.Checkpoint(dir, pebble.WithFlushedWAL()); err != nil {
 		return "", err
 	}
-	return dir, errors.Join(writeFile(fs, dir, tallyFile, commits), writeFormat(fs, dir))
+	return dir, errors.Join(writeFile(fs, dir, commitCountFile, commits), writeFormat(fs, dir))
 }

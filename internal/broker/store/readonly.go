@@ -13,12 +13,13 @@ func Exists(dir string) bool {
 	return used || err != nil || holdsData(vfs.Default, dir)
 }
 
-// OpenToRead opens a store that exists, also if a move has begun, and changes none of its files. Commits fail.
-// It takes no lock, so a gateway may be using the store. Opening or reading then fails if that one
+// OpenToRead opens a store that exists, even if a move has begun, and changes none of its files. Commits fail.
+// It takes no lock, so a gateway may be using the store. Opening or reading then fails if that gateway
 // deletes a file that is needed, and can be tried again.
 func OpenToRead(options Options) (*Store, error) {
-	options.moving, options.readOnly = true, true
-	options.FS = unlockedFS{cmp.Or(options.FS, vfs.Default)}
+	options.moving = true
+	options.readOnly = true
+	options.FS = unlockedFS{FS: cmp.Or(options.FS, vfs.Default)}
 	return Open(options)
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/mooring/mooring/internal/broker/queue"
 )
 
-// A Scratch holds working copies of data that is safe elsewhere, so that memory need
-// not. It starts empty, and nothing in it survives a restart.
+// A Scratch holds working copies of data that is safe elsewhere, so that they need not be
+// in memory. It starts empty, and nothing in it survives a restart.
 type Scratch struct {
 	store    *Store
 	sections atomic.Uint64
@@ -19,7 +19,7 @@ type Scratch struct {
 
 const scratchRemedy = "delete the folder, which holds only working copies"
 
-// OpenScratch opens one in options.Dir.
+// OpenScratch opens a Scratch in options.Dir.
 func OpenScratch(options Options) (*Scratch, error) {
 	options.scratch = true
 	s, err := Open(options)
@@ -33,37 +33,37 @@ func OpenScratch(options Options) (*Scratch, error) {
 	return &Scratch{store: s}, nil
 }
 
-// Close ends its work and unlocks its folder.
+// Close stops the Scratch and unlocks its folder.
 func (s *Scratch) Close() error { return s.store.Close() }
 
-// CheckSpace is that of a Store.
+// CheckSpace is the same as Store.CheckSpace.
 func (s *Scratch) CheckSpace() error { return s.store.CheckSpace() }
 
-// Space is that of a Store.
+// Space is the same as Store.Space.
 func (s *Scratch) Space() Space { return s.store.Space() }
 
-// Health is that of a Store.
+// Health is the same as Store.Health.
 func (s *Scratch) Health() error { return s.store.Health() }
 
-// Failed is that of a Store.
+// Failed is the same as Store.Failed.
 func (s *Scratch) Failed() <-chan struct{} { return s.store.Failed() }
 
-// Err is that of a Store.
+// Err is the same as Store.Err.
 func (s *Scratch) Err() error { return s.store.Err() }
 
-// FailIfUnhealthy is that of a Store.
+// FailIfUnhealthy is the same as Store.FailIfUnhealthy.
 func (s *Scratch) FailIfUnhealthy() { s.store.FailIfUnhealthy() }
 
-// clear drops a range of keys, and has its space reclaimed. Up to unflushed bytes of
-// it may be in no table yet, and can still reach one after the call.
+// clear drops a range of keys, and counts it as garbage. Up to unflushed bytes of the range
+// may be in no table yet, and can still reach one after the call.
 func (s *Store) clear(start, end []byte, unflushed int64) error {
 	return s.write(func() error {
 		held, err := s.db.EstimateDiskUsage(start, end)
 		if err != nil {
 			return err
 		}
-		s.waste.add(start, int(held)+int(unflushed)+1)
-		s.waste.add(end, 0)
+		s.garbage.add(start, int(held)+int(unflushed)+1)
+		s.garbage.add(end, 0)
 		return s.db.DeleteRange(start, end, pebble.NoSync)
 	})
 }
@@ -71,13 +71,14 @@ func (s *Store) clear(start, end []byte, unflushed int64) error {
 // A Section is a queue.Store with keys of its own inside a Scratch.
 type Section struct {
 	store   *Store
-	prefix  []byte       // ends in 0
+	prefix  []byte       // ends in 0, so that prefixEnd works for it
 	written atomic.Int64 // bytes since it was last cleared
 }
 
-// Section returns a new, empty one.
+// Section returns a new, empty Section.
 func (s *Scratch) Section() *Section {
-	return &Section{store: s.store, prefix: slices.Clip(append(binary.BigEndian.AppendUint64(nil, s.sections.Add(1))[2:], 0))}
+	number := binary.BigEndian.AppendUint64(nil, s.sections.Add(1))[2:] // Six bytes are enough.
+	return &Section{store: s.store, prefix: slices.Clip(append(number, 0))}
 }
 
 // Get returns a key's value, or nil if it has none.
@@ -100,12 +101,10 @@ func (s *Section) Commit(writes []queue.Write, _ bool) error {
 	return s.store.Commit(writes, false)
 }
 
-// CheckSpace is that of the Scratch.
+// CheckSpace is the same as Scratch.CheckSpace.
 func (s *Section) CheckSpace() error { return s.store.CheckSpace() }
 
 // Clear drops all its keys.
 func (s *Section) Clear() error {
-	end := slices.Clone(s.prefix)
-	end[len(end)-1]++
-	return s.store.clear(s.prefix, end, min(s.written.Swap(0), memTables*memTableSize))
+	return s.store.clear(s.prefix, prefixEnd(s.prefix), min(s.written.Swap(0), memTables*memTableSize))
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestSpaceComesBackFromASectionThatWasClearedDuringItsFlush(t *testing.T) {
-	disk := newFaultyDisk(roomy{vfs.NewMem()})
+	disk := newFaultyDisk(spaciousFS{vfs.NewMem()})
 	s, err := OpenScratch(Options{Dir: memDir, FS: disk})
 	rig.Check(t, err)
 	defer s.Close()

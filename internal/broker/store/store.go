@@ -1,4 +1,15 @@
-// Package store is the gateway's embedded store, on Pebble.
+// Package store is the gateway's embedded key-value store, which implements queue.Store on Pebble.
+//
+// It adds what Pebble lacks for a server that runs unattended:
+//
+//   - It waits out a full disk instead of ending the process (retryfs.go), and tells the
+//     queues to refuse new messages before the disk is full (freespace.go).
+//   - It notices a disk that has stalled, and files that are damaged (watchdog.go).
+//   - It refuses to open a store that has lost commits (commitcount.go).
+//   - It gives the space of consumed messages back while the gateway is idle (reclaim.go).
+//
+// A single gateway has a Store. A gateway in a cluster has a Scratch instead, which holds
+// only working copies of the partitions that it owns.
 package store
 
 import (
@@ -28,38 +39,40 @@ const (
 // Options say where a store lives.
 type Options struct {
 	Dir     string
-	Reserve int64 // free bytes below which Room says no
+	Reserve int64 // free bytes below which CheckSpace fails
 	Logger  *slog.Logger
 	FS      vfs.FS // nil for the operating system's
 	// StallAfter is how long an operation may wait for the disk before the store is unhealthy; 0 for 10 s.
 	StallAfter time.Duration
 
-	scratch, moving, readOnly bool
+	scratch  bool // set by OpenScratch
+	moving   bool // open the store even if a migration has begun
+	readOnly bool // set by OpenToRead
 }
 
 // A Store implements queue.Store in one folder, which it locks.
 type Store struct {
 	options  Options
-	files    *patientFS
+	files    *retryFS
 	db       *pebble.DB
 	lock     *pebble.Lock
-	waste    waste
-	tally    *tally // nil in a Scratch
+	garbage  garbage
+	commits  *commitCounter // nil in a Scratch
 	watchdog *watchdog
 	gauge    *spaceGauge
 
-	writes       sync.WaitGroup // those that are in Pebble, whether or not their callers still wait
-	stop         context.CancelFunc
-	workers      sync.WaitGroup // the reclaimer and the gauge
-	stopWatchdog func()         // returns once it has stopped
+	writes       sync.WaitGroup     // the writes that Pebble has not finished, whether or not their callers still wait
+	stop         context.CancelFunc // stops the workers
+	workers      sync.WaitGroup     // the goroutines of reclaim and of the gauge
+	stopWatchdog func()             // returns once the watchdog has stopped
 }
 
-// Open opens the store in options.Dir, or makes one there.
+// Open opens the store in options.Dir, or creates one there.
 func Open(options Options) (*Store, error) {
 	options.FS = cmp.Or(options.FS, vfs.Default)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.StallAfter = cmp.Or(options.StallAfter, defaultStallAfter)
-	files := newPatientFS(options.FS, options.Logger)
+	files := newRetryFS(options.FS, options.Logger)
 	options.FS = files
 	s := &Store{options: options, files: files, watchdog: newWatchdog(options, files)}
 	s.gauge = newSpaceGauge(s.readFreeSpace)
@@ -68,7 +81,7 @@ func Open(options Options) (*Store, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	files.life.Store(&ctx)
+	files.lifetime.Store(&ctx)
 	s.gauge.measure()
 	s.workers.Go(func() { s.reclaim(ctx) })
 	s.workers.Go(func() { s.gauge.run(ctx) })
@@ -86,6 +99,7 @@ func (s *Store) startWatchdog() {
 	}
 }
 
+// open locks and checks the folder, and opens Pebble in it.
 func (s *Store) open() (err error) {
 	fs, dir := s.options.FS, s.options.Dir
 	if err := makeDir(fs, dir); err != nil {
@@ -109,20 +123,8 @@ func (s *Store) open() (err error) {
 	if err := s.checkMove(); err != nil {
 		return err
 	}
-	options := &pebble.Options{
-		FS: fs, Lock: s.lock, Logger: logger{s.options.Logger, s.files},
-		ErrorIfNotExists:   used || holdsData(fs, dir), // lost files must not read as an empty store
-		EventListener:      &pebble.EventListener{DataCorruption: s.noteDamage, BackgroundError: s.watchdog.noteBackgroundError},
-		ReadOnly:           s.options.readOnly,
-		Merger:             summer,
-		DisableWAL:         s.options.scratch,
-		FormatMajorVersion: pebble.FormatWALSyncChunks,
-		CacheSize:          32 << 20, MemTableSize: memTableSize, MemTableStopWritesThreshold: memTables,
-		MaxOpenFiles: 128, // links must not be able to take the descriptors that it needs
-	}
-	options.Levels[0].BlockSize, options.Levels[0].FilterPolicy = 16<<10, bloom.FilterPolicy(10)
-	options.Experimental.SpanPolicyFunc = byKind
-	if err := checkTally(dir, options); err != nil {
+	options := s.pebbleOptions(used || holdsData(fs, dir))
+	if err := checkCommitCount(dir, options); err != nil {
 		return err
 	}
 	s.db, err = pebble.Open(dir, options)
@@ -134,11 +136,12 @@ func (s *Store) open() (err error) {
 	if s.options.readOnly {
 		return nil
 	}
-	if !used || !s.options.scratch && !s.options.moving {
+	upgradeFormat := !s.options.scratch && !s.options.moving
+	if !used || upgradeFormat {
 		err = writeFormat(fs, dir)
 	}
 	if err == nil && !s.options.scratch {
-		s.tally, err = openTally(fs, dir, s.db)
+		s.commits, err = openCommitCounter(fs, dir, s.db)
 	}
 	if err != nil {
 		s.db.Close()
@@ -146,10 +149,34 @@ func (s *Store) open() (err error) {
 	return err
 }
 
-// byKind gives each kind of record, which a key's first byte names, tables of its own.
+// pebbleOptions returns Pebble's configuration. With mustExist, Pebble does not take a folder
+// whose files were lost for a new, empty store.
+func (s *Store) pebbleOptions(mustExist bool) *pebble.Options {
+	options := &pebble.Options{
+		FS:                          s.options.FS,
+		Lock:                        s.lock,
+		Logger:                      pebbleLogger{Logger: s.options.Logger, files: s.files},
+		ErrorIfNotExists:            mustExist,
+		EventListener:               &pebble.EventListener{DataCorruption: s.onCorruption, BackgroundError: s.watchdog.onBackgroundError},
+		ReadOnly:                    s.options.readOnly,
+		Merger:                      sumMerger,
+		DisableWAL:                  s.options.scratch,
+		FormatMajorVersion:          pebble.FormatWALSyncChunks,
+		CacheSize:                   32 << 20,
+		MemTableSize:                memTableSize,
+		MemTableStopWritesThreshold: memTables,
+		MaxOpenFiles:                128, // Few, so that connections cannot take the descriptors that it needs.
+	}
+	options.Levels[0].BlockSize = 16 << 10
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	options.Experimental.SpanPolicyFunc = splitTablesByKind
+	return options
+}
+
+// splitTablesByKind gives each kind of record, which a key's first byte names, tables of its own.
 // New messages then lie beyond all older ones, and compaction moves their tables down
 // whole instead of rewriting a backlog again and again.
-func byKind(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+func splitTablesByKind(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
 	if len(start) > 0 && start[0] < 0xff {
 		end = []byte{start[0] + 1}
 	}
@@ -157,35 +184,35 @@ func byKind(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
 }
 
 // Close ends the store's work and unlocks its folder. If the disk holds that up, Close
-// returns the cause, and the rest happens if the disk ever answers. All that was
+// returns an error, and the closing continues in the background. All that was
 // committed with sync is safe either way.
 func (s *Store) Close() error {
 	s.stopWatchdog()
-	patience := closePatience * s.options.StallAfter
+	timeout := closeTimeoutFactor * s.options.StallAfter
 	if s.Health() != nil {
-		patience = s.options.StallAfter
+		timeout = s.options.StallAfter
 	}
 	closed := make(chan error, 1)
 	go func() { closed <- s.close() }()
 	select {
 	case err := <-closed:
 		return err
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		cause := cmp.Or(s.Health(), errors.New("its disk does not answer; check the disk and the kernel's log"))
 		return fmt.Errorf("store %s: it cannot be closed: %w", s.options.Dir, cause)
 	}
 }
 
-// closePatience is how many times StallAfter a healthy store has to close, since Pebble first finishes its compactions.
-const closePatience = 6
+// closeTimeoutFactor is how many times StallAfter a healthy store has to close, since Pebble first finishes its compactions.
+const closeTimeoutFactor = 6
 
 func (s *Store) close() error {
 	s.writes.Wait()
 	s.stop()
 	s.workers.Wait()
 	err := s.db.Close()
-	if s.tally != nil {
-		err = errors.Join(err, s.tally.close())
+	if s.commits != nil {
+		err = errors.Join(err, s.commits.close())
 	}
 	return errors.Join(err, s.lock.Close())
 }
@@ -197,7 +224,7 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
-		return nil, s.explain(err)
+		return nil, s.explainReadError(err)
 	}
 	defer closer.Close()
 	return append([]byte{}, value...), nil
@@ -207,27 +234,32 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 func (s *Store) Scan(prefix, start []byte, visit func(key, value []byte) bool) error {
 	scan := s.watchdog.begin("a read")
 	defer s.watchdog.end(scan)
-	end := slices.Clone(prefix)
-	end[len(end)-1]++
-	keys, err := s.db.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: end})
+	keys, err := s.db.NewIter(&pebble.IterOptions{LowerBound: prefix, UpperBound: prefixEnd(prefix)})
 	if err != nil {
 		return err
 	}
 	for more := keys.SeekGE(start); more; {
 		scan.progress()
-		value, err := keys.ValueAndErr() // Close returns that too
+		value, err := keys.ValueAndErr() // keys.Close returns this error too.
 		more = err == nil && visit(keys.Key(), value) && keys.Next()
 	}
-	return s.explain(keys.Close())
+	return s.explainReadError(keys.Close())
 }
 
-// Commit makes all the writes or none. After an error it may be either.
+// prefixEnd returns the first key after all those with a prefix, which must not end in 0xff.
+func prefixEnd(prefix []byte) []byte {
+	end := slices.Clone(prefix)
+	end[len(end)-1]++
+	return end
+}
+
+// Commit makes all the writes or none. After an error the caller cannot know which.
 func (s *Store) Commit(writes []queue.Write, sync bool) error {
 	batch := s.db.NewBatch()
 	for _, w := range writes {
 		var err error
 		if w.Frees > 0 {
-			s.waste.add(w.Key, w.Frees)
+			s.garbage.add(w.Key, w.Frees)
 		}
 		if w.Delete {
 			err = batch.Delete(w.Key, nil)
@@ -241,15 +273,15 @@ func (s *Store) Commit(writes []queue.Write, sync bool) error {
 	options := &pebble.WriteOptions{Sync: sync}
 	return s.write(func() error {
 		defer batch.Close()
-		if s.tally == nil {
+		if s.commits == nil {
 			return batch.Commit(options)
 		}
-		return s.tally.commit(batch, options)
+		return s.commits.commit(batch, options)
 	})
 }
 
-// write makes a call that Pebble may hold up for ever, and cannot cancel. It does
-// so on another goroutine, so that the caller is freed if the store fails meanwhile.
+// write runs a call that Pebble may hold up for ever and that cannot be cancelled. It runs
+// the call on another goroutine, so that it can return early if the store fails meanwhile.
 func (s *Store) write(call func() error) error {
 	if err := s.Err(); err != nil {
 		return err
@@ -265,27 +297,4 @@ func (s *Store) write(call func() error) error {
 	case <-s.Failed():
 		return s.Err()
 	}
-}
-
-// logger passes Pebble's words on. Pebble cannot go on after a failed commit.
-type logger struct {
-	*slog.Logger
-	files *patientFS
-}
-
-func (l logger) Infof(format string, args ...any) { l.Debug("store: " + fmt.Sprintf(format, args...)) }
-
-func (l logger) Errorf(format string, args ...any) {
-	for _, arg := range args {
-		if err, _ := arg.(error); isShortage(err) {
-			l.files.warnings.Do(func() { l.Error("the store cannot tidy its files; free some disk space", "cause", err) })
-			return
-		}
-	}
-	l.Error("store: " + fmt.Sprintf(format, args...))
-}
-
-func (l logger) Fatalf(format string, args ...any) {
-	l.Error("store: " + fmt.Sprintf(format, args...))
-	os.Exit(1)
 }

@@ -48,7 +48,7 @@ func TestAFolderIsRefusedIfLockedNewerOrEmptied(t *testing.T) {
 	expectRefusal(t, dir, "restore a back-up")
 }
 
-func TestRoomFollowsTheRealDisk(t *testing.T) {
+func TestCheckSpaceFollowsTheRealDisk(t *testing.T) {
 	for reserve, wantRoom := range map[int64]bool{1: true, math.MaxInt64: false} {
 		s, err := Open(Options{Dir: t.TempDir(), Reserve: reserve})
 		rig.Check(t, err)

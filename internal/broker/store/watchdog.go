@@ -19,8 +19,8 @@ const defaultStallAfter = 10 * time.Second
 const (
 	// stallTicks is Options.StallAfter, in ticks.
 	stallTicks = 10
-	// A background error in one tick may be a hiccup. In unhealthyTicks it is
-	// reported, and in fatalTicks the store fails.
+	// A background error in one tick may be harmless. Errors in unhealthyTicks ticks make
+	// the store unhealthy, and errors in fatalTicks ticks make it fail.
 	unhealthyTicks = 2
 	fatalTicks     = 3 * stallTicks
 )
@@ -36,9 +36,9 @@ const exitAfter = time.Minute
 // errors that go on, make it fail for good.
 type watchdog struct {
 	tick   time.Duration
-	remedy string // for a store that has failed
+	remedy string // the advice in the error of a store that has failed
 	log    *slog.Logger
-	files  *patientFS
+	files  *retryFS
 	exit   func(cause error) // ends the process
 
 	failed    chan struct{} // closed once failure is set
@@ -49,8 +49,8 @@ type watchdog struct {
 	mu         sync.Mutex
 	operations map[*operation]struct{}
 	lastError  error // of Pebble's background work, until it has been quiet for stallTicks
-	errorTicks int   // in which there has been one
-	quietTicks int   // since the last
+	errorTicks int   // the ticks in which there has been such an error
+	quietTicks int   // the ticks since the last such error
 }
 
 // An operation is a call that may wait for the disk.
@@ -61,16 +61,21 @@ type operation struct {
 
 func (o *operation) progress() { o.ticks.Store(0) }
 
-func newWatchdog(options Options, files *patientFS) *watchdog {
+func newWatchdog(options Options, files *retryFS) *watchdog {
 	w := &watchdog{
-		tick: options.StallAfter / stallTicks, remedy: "restore a back-up", log: options.Logger, files: files,
-		failed: make(chan struct{}), operations: make(map[*operation]struct{}), errorLogs: rate.Sometimes{Interval: time.Minute},
+		tick:       options.StallAfter / stallTicks,
+		remedy:     "restore a back-up",
+		log:        options.Logger,
+		files:      files,
+		failed:     make(chan struct{}),
+		operations: make(map[*operation]struct{}),
+		errorLogs:  rate.Sometimes{Interval: time.Minute},
 	}
 	if options.scratch {
 		w.remedy = scratchRemedy
 	}
 	w.exit = func(cause error) {
-		logger{w.log, files}.Fatalf("the gateway has not stopped since its store failed: %v", cause)
+		pebbleLogger{Logger: w.log, files: files}.Fatalf("the gateway has not stopped since its store failed: %v", cause)
 	}
 	return w
 }
@@ -90,11 +95,11 @@ func (w *watchdog) end(o *operation) {
 	delete(w.operations, o)
 }
 
-// noteBackgroundError is told of each flush or compaction that fails. Pebble holds its lock meanwhile.
-func (w *watchdog) noteBackgroundError(err error) {
+// onBackgroundError is called by Pebble for each flush or compaction that fails. Pebble holds its lock meanwhile.
+func (w *watchdog) onBackgroundError(err error) {
 	w.files.pauseNextTable()
-	if isShortage(err) { // it passes once somebody frees something
-		logger{w.log, w.files}.Errorf("%v", err)
+	if isShortage(err) { // A shortage ends once somebody frees space, so it does not count.
+		pebbleLogger{Logger: w.log, files: w.files}.Errorf("%v", err)
 		return
 	}
 	w.errorLogs.Do(func() { w.log.Error("the store cannot write its tables, and tries again", "cause", err) })
@@ -107,7 +112,7 @@ func (w *watchdog) noteBackgroundError(err error) {
 	w.quietTicks = 0
 }
 
-// fail ends the store's service. Only the first cause counts.
+// fail makes the store fail for good. Only the first cause counts.
 func (w *watchdog) fail(cause error) {
 	if w.failure.CompareAndSwap(nil, &cause) {
 		w.log.Error("store: " + cause.Error())
@@ -132,6 +137,7 @@ func (w *watchdog) run(ctx context.Context) {
 	}
 }
 
+// awaitClose ends the process unless the failed store is closed within exitAfter.
 func (w *watchdog) awaitClose(ctx context.Context) {
 	select {
 	case <-ctx.Done():
@@ -146,17 +152,19 @@ func (w *watchdog) check() {
 	case fatal:
 		w.fail(problem)
 	case problem != nil:
-		if w.unhealthy.Swap(&problem) == nil {
+		before := w.unhealthy.Swap(&problem)
+		if before == nil {
 			w.log.Error("kept messages are held up", "cause", problem)
 		}
 	default:
-		if w.unhealthy.Swap(nil) != nil {
+		before := w.unhealthy.Swap(nil)
+		if before != nil {
 			w.log.Info("the store works again")
 		}
 	}
 }
 
-// diagnose counts one tick, and says what is wrong, if anything.
+// diagnose counts one tick, and returns what is wrong, if anything.
 func (w *watchdog) diagnose() (fatal bool, problem error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -170,24 +178,27 @@ func (w *watchdog) diagnose() (fatal bool, problem error) {
 	}
 	w.quietTicks++
 	if w.quietTicks > stallTicks {
-		w.lastError, w.errorTicks = nil, 0
+		w.lastError = nil
+		w.errorTicks = 0
 	}
 
 	shortage := w.files.shortage()
 	switch {
 	case w.errorTicks >= unhealthyTicks:
-		problem = fmt.Errorf("the gateway's store keeps failing to write its tables (%w); repair or replace the disk, and if files are damaged, %s", w.lastError, w.remedy)
+		problem = fmt.Errorf("the gateway's store keeps failing to write its tables (%w); "+
+			"repair or replace the disk, and if files are damaged, %s", w.lastError, w.remedy)
 		return w.errorTicks >= fatalTicks, problem
 	case waited <= stallTicks:
 		return false, nil
 	case shortage != nil:
 		return false, shortage
 	}
-	return false, fmt.Errorf("the gateway's disk has stalled: %s has waited for %v; check the disk, its free space and the kernel's log, or move the data folder to another disk",
+	return false, fmt.Errorf("the gateway's disk has stalled: %s has waited for %v; "+
+		"check the disk, its free space and the kernel's log, or move the data folder to another disk",
 		slowest, time.Duration(waited-1)*w.tick)
 }
 
-// Health says why the store makes no progress, if so. It does not touch the disk.
+// Health returns an error if the store is making no progress. It does not touch the disk.
 func (s *Store) Health() error {
 	if err := s.Err(); err != nil {
 		return err
@@ -199,7 +210,7 @@ func (s *Store) Health() error {
 }
 
 // Failed is closed when the store has failed for good. Its commits then return Err,
-// also those that were waiting. The owner must close the store: after a minute without
+// including those that were waiting. The owner must close the store: after a minute without
 // that, the process ends.
 func (s *Store) Failed() <-chan struct{} { return s.watchdog.failed }
 
@@ -211,7 +222,7 @@ func (s *Store) Err() error {
 	return nil
 }
 
-// FailIfUnhealthy stops waiting for a store that makes no progress. It is for a shutdown, which would wait with it.
+// FailIfUnhealthy fails a store that is making no progress. A shutdown calls it, so as not to wait for that store.
 func (s *Store) FailIfUnhealthy() {
 	if err := s.Health(); err != nil {
 		s.watchdog.fail(err)

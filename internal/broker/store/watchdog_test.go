@@ -56,7 +56,7 @@ func onEachKind(t *testing.T, test func(t *testing.T, s *Store, disk *faultyDisk
 	for kind, scratch := range map[string]bool{"embedded": false, "scratch": true} {
 		t.Run(kind, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				disk := newFaultyDisk(roomy{vfs.NewMem()})
+				disk := newFaultyDisk(spaciousFS{vfs.NewMem()})
 				s, err := Open(Options{Dir: memDir, FS: disk, scratch: scratch})
 				rig.Check(t, err)
 				test(t, s, disk)
@@ -176,14 +176,14 @@ func TestAShutdownDoesNotWaitForAStalledDisk(t *testing.T) {
 	})
 }
 
-func TestRoomDoesNotWaitForADiskThatHangs(t *testing.T) {
+func TestCheckSpaceDoesNotWaitForADiskThatHangs(t *testing.T) {
 	onEachKind(t, func(t *testing.T, s *Store, disk *faultyDisk) {
 		disk.stall()
 		began := time.Now()
 		for range 100 {
 			rig.Check(t, errors.Join(s.CheckSpace(), s.Space().Err))
 		}
-		if waited := time.Since(began); waited > roomPatience {
+		if waited := time.Since(began); waited > spaceReadTimeout {
 			t.Errorf("the calls took %v on the fake clock, more than one of them may", waited)
 		}
 		time.Sleep(2 * defaultStallAfter)

@@ -86,10 +86,10 @@ func (x *Page) GetEntries() []*Entry {
 	return nil
 }
 
-// Entry is a kept message's place in its queue.
+// Entry is the state of one persistent message in its queue.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its number, less the page's.
+	// Its number minus the page's.
 	Offset   uint64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
 	Size     uint32 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	Priority uint32 `protobuf:"varint,3,opt,name=priority,proto3" json:"priority,omitempty"`
@@ -102,7 +102,7 @@ type Entry struct {
 	Holder       string `protobuf:"bytes,8,opt,name=holder,proto3" json:"holder,omitempty"`
 	Subscription uint64 `protobuf:"varint,9,opt,name=subscription,proto3" json:"subscription,omitempty"`
 	Tag          uint64 `protobuf:"fixed64,10,opt,name=tag,proto3" json:"tag,omitempty"`
-	// How many messages its queue dropped, for want of room, before it was delivered.
+	// How many messages its queue dropped because it was full, before this one was delivered.
 	Missed uint32 `protobuf:"varint,11,opt,name=missed,proto3" json:"missed,omitempty"`
 	// For a copy of a topic's message: the number of the record that holds its Envelope in
 	// place of the page, and how many copies shared that record at first.
@@ -244,7 +244,7 @@ type QueueRecord struct {
 	DropOldest bool   `protobuf:"varint,4,opt,name=drop_oldest,json=dropOldest,proto3" json:"drop_oldest,omitempty"`
 	// The token name whose quota it counts against, where its own name does not tell.
 	Creator string `protobuf:"bytes,5,opt,name=creator,proto3" json:"creator,omitempty"`
-	// How many messages it has dropped, for want of room, since its last delivery.
+	// How many messages it has dropped because it was full, since its last delivery.
 	Missed        uint64 `protobuf:"varint,6,opt,name=missed,proto3" json:"missed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -322,15 +322,16 @@ func (x *QueueRecord) GetMissed() uint64 {
 	return 0
 }
 
-// Mark is the last message kept of one Agent instance for one destination.
+// Mark is a deduplication record: it recognises the resent messages of one client instance to one destination.
 type Mark struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The id of the last message that was stored.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Unix milliseconds.
 	Time int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
-	// No message was skipped from this id to the last. Of earlier ones the mark knows nothing.
+	// Every message from this id to the last was stored. The record says nothing about earlier ones.
 	First uint64 `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
-	// For how many milliseconds the store had been in use. Marks age by this, and not by the wall clock.
+	// For how many milliseconds the store had been in use. Records age by this, and not by the wall clock.
 	Uptime        int64 `protobuf:"varint,4,opt,name=uptime,proto3" json:"uptime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

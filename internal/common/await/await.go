@@ -1,4 +1,5 @@
-// Package await has the ways in which goroutines wait: for a time, for work, and for room.
+// Package await has the small tools with which goroutines wait: for a time (Sleep), for
+// work (Signal and Inbox), and for capacity (Budget).
 package await
 
 import (
@@ -6,7 +7,7 @@ import (
 	"time"
 )
 
-// Sleep reports whether ctx has outlasted d.
+// Sleep waits for d and returns true, or returns false as soon as ctx ends.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
@@ -19,13 +20,13 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // A Signal tells the one goroutine that receives from it to look for work.
 type Signal chan struct{}
 
-// NewSignal returns one that has not rung.
+// NewSignal returns a Signal with no notification pending.
 func NewSignal() Signal { return make(Signal, 1) }
 
-// Notify never waits. Rings that come before the goroutine has looked count as one.
-func (b Signal) Notify() {
+// Notify wakes the receiver, and never blocks. Several notifications before the receiver looks count as one.
+func (s Signal) Notify() {
 	select {
-	case b <- struct{}{}:
+	case s <- struct{}{}:
 	default:
 	}
 }

@@ -9,29 +9,29 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// A Budget limits the work that waits for a store. While the store makes progress, a
-// caller waits for its turn. Once the store has stalled, callers are refused at once.
+// A Budget is a semaphore that limits the work that waits for a store. While the store makes
+// progress, callers wait in order of arrival. Once the store has stalled, callers are refused at once.
 type Budget struct {
-	size     int64
-	patience time.Duration
-	free     *semaphore.Weighted
-	releases atomic.Uint64
+	size         int64
+	stallTimeout time.Duration
+	free         *semaphore.Weighted
+	releases     atomic.Uint64
 	// stalledAt is one more than the number of releases at the time when a caller last
 	// gave up. The store still counts as stalled while that number has not changed.
 	stalledAt atomic.Uint64
 }
 
 // NewBudget returns a Budget of the given size. The store counts as stalled when nothing
-// has been released for as long as patience.
-func NewBudget(size int64, patience time.Duration) *Budget {
-	return &Budget{size: size, patience: patience, free: semaphore.NewWeighted(size)}
+// has been released for as long as stallTimeout.
+func NewBudget(size int64, stallTimeout time.Duration) *Budget {
+	return &Budget{size: size, stallTimeout: stallTimeout, free: semaphore.NewWeighted(size)}
 }
 
 // TryAcquire takes n from the Budget if that needs no waiting. An n larger than the whole Budget takes all of it.
 func (b *Budget) TryAcquire(n int64) bool { return b.free.TryAcquire(min(n, b.size)) }
 
-// Acquire is TryAcquire that waits for its turn. It gives up when the store has stalled, or when
-// wanted returns false. It calls wanted twenty times within the patience, from another goroutine.
+// Acquire is TryAcquire that waits if necessary. It gives up when the store has stalled, or when
+// wanted returns false. It calls wanted twenty times in each stallTimeout, from another goroutine.
 func (b *Budget) Acquire(n int64, wanted func() bool) bool {
 	if b.TryAcquire(n) {
 		return true
@@ -41,25 +41,26 @@ func (b *Budget) Acquire(n int64, wanted func() bool) bool {
 	}
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
-	ctx, giveUp := context.WithCancel(context.Background())
-	defer giveUp()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
 	watcher.Go(func() {
 		b.watch(ctx, wanted)
-		giveUp()
+		cancel()
 	})
 	return b.free.Acquire(ctx, min(n, b.size)) == nil
 }
 
 // watch returns when ctx ends, when wanted returns false, or when the store has stalled.
 func (b *Budget) watch(ctx context.Context, wanted func() bool) {
-	const looks = 20
+	const polls = 20
 	releases := b.releases.Load()
-	for idle := 0; Sleep(ctx, b.patience/looks) && wanted(); {
+	for idle := 0; Sleep(ctx, b.stallTimeout/polls) && wanted(); {
 		idle++
 		if now := b.releases.Load(); now != releases {
-			releases, idle = now, 0
+			releases = now
+			idle = 0
 		}
-		if idle == looks {
+		if idle == polls {
 			b.stalledAt.Store(releases + 1)
 			return
 		}

@@ -8,7 +8,7 @@ import (
 // An Inbox passes calls to one goroutine, in order. Unlike a channel it never makes
 // the sender wait, so the senders must limit how much they put in.
 type Inbox struct {
-	// Ready rings when a call has been put in.
+	// Ready is notified when a call has been put in.
 	Ready Signal
 
 	length atomic.Int64
@@ -58,6 +58,7 @@ func (in *Inbox) Take() func() {
 	return call
 }
 
+// refill swaps the used-up list for the one that the senders have filled.
 func (in *Inbox) refill() {
 	spare := in.taken[:0]
 	if cap(spare) > maxSpareCalls {
@@ -65,14 +66,15 @@ func (in *Inbox) refill() {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.taken, in.next = in.arrived, 0
+	in.taken = in.arrived
+	in.next = 0
 	in.arrived = spare
 }
 
 // Len returns how many calls are waiting.
 func (in *Inbox) Len() int { return int(in.length.Load()) }
 
-// Close has later calls of Put do nothing. The receiver calls it when it ends.
+// Close makes later calls of Put do nothing. The receiver calls it when it ends.
 func (in *Inbox) Close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -38,8 +38,8 @@ func TestAWriteWaitsForSpaceQuietlyUntilTheStoreCloses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var disk tightDisk
 		var log strings.Builder
-		fs := newPatientFS(disk.over(vfs.NewMem()), slog.New(slog.NewTextHandler(&log, nil)))
-		fs.life.Store(new(t.Context()))
+		fs := newRetryFS(disk.over(vfs.NewMem()), slog.New(slog.NewTextHandler(&log, nil)))
+		fs.lifetime.Store(new(t.Context()))
 		file, err := fs.Create("log", vfs.WriteCategoryUnspecified)
 		if err != nil {
 			t.Fatal(err)
@@ -51,7 +51,7 @@ func TestAWriteWaitsForSpaceQuietlyUntilTheStoreCloses(t *testing.T) {
 		}
 		disk.full.Store(new("log"))
 		go write()
-		time.Sleep(90*time.Second + retryEvery/2)
+		time.Sleep(90*time.Second + retryInterval/2)
 		if len(written) > 0 || !errors.Is(fs.shortage(), syscall.ENOSPC) || disk.refusals.Load() > 1000 {
 			t.Errorf("%d results after %d tries, and the shortage is %v", len(written), disk.refusals.Load(), fs.shortage())
 		}
@@ -70,21 +70,21 @@ func TestAWriteWaitsForSpaceQuietlyUntilTheStoreCloses(t *testing.T) {
 	})
 }
 
-// A crampedDisk has space for all but compactions.
-type crampedDisk struct {
+// A fullDisk has space for all but compactions.
+type fullDisk struct {
 	vfs.FS
 	tight tightDisk
 }
 
-func (d *crampedDisk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if category == compaction {
+func (d *fullDisk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == compactionCategory {
 		return d.tight.over(d.FS).Create(name, category)
 	}
 	return d.FS.Create(name, category)
 }
 
 func TestACompactionWithoutSpaceGivesUpAndTheNextOneWaits(t *testing.T) {
-	disk := &crampedDisk{FS: vfs.NewMem()}
+	disk := &fullDisk{FS: vfs.NewMem()}
 	s, err := Open(Options{Dir: "store", FS: disk})
 	rig.Check(t, err)
 	defer s.Close()
@@ -104,7 +104,7 @@ func TestACompactionWithoutSpaceGivesUpAndTheNextOneWaits(t *testing.T) {
 	rig.Check(t, errors.Join(commit(), s.files.shortage()))
 
 	disk.tight.full.Store(nil)
-	soon := time.Now().Add(2 * retryEvery)
+	soon := time.Now().Add(2 * retryInterval)
 	s.files.resumeAt.Store(&soon)
 	if err := compact(); err != nil || time.Now().Before(soon) {
 		t.Errorf("the next compaction: %v, %v before its time", err, time.Until(soon))

@@ -11,24 +11,24 @@ import (
 	"github.com/mooring/mooring/internal/common/await"
 )
 
-// roomPatience is how long Room waits for a new reading of the free space. A working disk needs microseconds.
-const roomPatience = 250 * time.Millisecond
+// spaceReadTimeout is how long CheckSpace waits for a new reading of the free space. A working disk needs microseconds.
+const spaceReadTimeout = 250 * time.Millisecond
 
-// Space is what is known of a store's disk.
+// Space is the last reading of a store's disk.
 type Space struct {
 	Free, Reserve int64 // bytes
-	Err           error // why it should get no new message, if so
+	Err           error // set if the store should get no new message
 }
 
-// CheckSpace says no while the disk has less free space than the reserve, and while the store is
+// CheckSpace returns an error while the disk has less free space than the reserve, and while the store is
 // unhealthy. Acknowledgements and compaction write too, so new messages must stop well
-// before the disk is full. On a disk that does not answer promptly, Room goes by the last reading.
+// before the disk is full. On a disk that does not answer promptly, CheckSpace uses the last reading.
 func (s *Store) CheckSpace() error {
 	s.gauge.refresh()
 	return s.lastSpace().Err
 }
 
-// Space returns the last reading at once, and has a new one taken for the next call.
+// Space returns the last reading at once, and requests a new one for the next call.
 func (s *Store) Space() Space {
 	s.gauge.wanted.Notify()
 	return s.lastSpace()
@@ -39,7 +39,8 @@ func (s *Store) lastSpace() Space {
 	if err != nil {
 		err = fmt.Errorf("the free space of the gateway's disk cannot be read: %w", err)
 	} else if free < s.options.Reserve {
-		err = fmt.Errorf("the gateway's disk has %d MiB free, under the reserve of %d MiB; consume messages, free some space, or lower queues.disk-reserve",
+		err = fmt.Errorf("the gateway's disk has %d MiB free, under the reserve of %d MiB; "+
+			"consume messages, free some space, or lower queues.disk-reserve",
 			free>>20, s.options.Reserve>>20)
 	}
 	return Space{Free: free, Reserve: s.options.Reserve, Err: cmp.Or(s.Err(), err, s.files.shortage(), s.Health())}
@@ -60,7 +61,7 @@ type spaceGauge struct {
 
 	mu   sync.Mutex
 	next chan struct{} // closed after the next reading to begin, or nil if nobody waits for one
-	slow bool          // a caller has given up, and no reading has been prompt since
+	slow bool          // a caller has timed out, and no reading has been prompt since
 	free int64
 	err  error
 }
@@ -82,6 +83,7 @@ func (g *spaceGauge) run(ctx context.Context) {
 	}
 }
 
+// measure takes one reading, and wakes the callers that were waiting when it began.
 func (g *spaceGauge) measure() {
 	g.mu.Lock()
 	done := g.next
@@ -93,8 +95,9 @@ func (g *spaceGauge) measure() {
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.free, g.err = free, err
-	g.slow = time.Since(began) >= roomPatience
+	g.free = free
+	g.err = err
+	g.slow = time.Since(began) >= spaceReadTimeout
 	if done != nil {
 		close(done)
 	}
@@ -112,18 +115,18 @@ func (g *spaceGauge) refresh() {
 	if slow {
 		return
 	}
-	patience := time.NewTimer(roomPatience)
-	defer patience.Stop()
+	timeout := time.NewTimer(spaceReadTimeout)
+	defer timeout.Stop()
 	select {
 	case <-done:
 	case <-g.stopped:
-	case <-patience.C:
-		g.giveUp(done)
+	case <-timeout.C:
+		g.markSlow(done)
 	}
 }
 
-// giveUp spares later callers the wait, unless the reading has come meanwhile.
-func (g *spaceGauge) giveUp(done <-chan struct{}) {
+// markSlow spares later callers the wait, unless the reading has come meanwhile.
+func (g *spaceGauge) markSlow(done <-chan struct{}) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	select {

@@ -61,94 +61,94 @@ func (s *mapStore) count(prefix string) (n int) {
 
 const self = "a/~1"
 
-// A yard is an Engine with one client, on the fake clock. Each of its methods
+// A fixture is an Engine with one client, on the fake clock. Each of its methods
 // returns once the Engine has nothing left to do.
-type yard struct {
+type fixture struct {
 	*testing.T
 	*Engine
 	settings  Settings
 	store     *mapStore
 	cached    int              // bytes; with none, each turn reads the store anew
 	wall      func() time.Time // nil for the fake clock as it is
-	window    int              // of its link
+	window    int              // of its connection
 	stop      func()
 	lastID    uint64
 	highest   uint64
 	delivered []*wire.Envelope
 }
 
-func newYard(t *testing.T, settings Settings) *yard {
-	y := &yard{T: t, settings: settings, store: &mapStore{data: make(map[string][]byte)}}
-	y.open()
-	t.Cleanup(func() { y.stop() })
-	return y
+func newFixture(t *testing.T, settings Settings) *fixture {
+	fx := &fixture{T: t, settings: settings, store: &mapStore{data: make(map[string][]byte)}}
+	fx.open()
+	t.Cleanup(func() { fx.stop() })
+	return fx
 }
 
-func (y *yard) open() {
-	e, err := Open(y.settings, y.store, func(*Message) {}, nil)
+func (fx *fixture) open() {
+	e, err := Open(fx.settings, fx.store, func(*Message) {}, nil)
 	if err != nil {
-		y.Fatal(err)
+		fx.Fatal(err)
 	}
-	e.cache = newCache(y.cached)
-	e.UseClock(y.wall)
+	e.cache = newCache(fx.cached)
+	e.UseClock(fx.wall)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
 		if err := e.Run(ctx); err != nil {
-			y.Error(err)
+			fx.Error(err)
 		}
 	})
-	y.Engine, y.stop = e, func() { cancel(); running.Wait() }
-	y.join()
+	fx.Engine, fx.stop = e, func() { cancel(); running.Wait() }
+	fx.join()
 }
 
-func (y *yard) join() {
-	y.Join(ClientOptions{Client: self, Mailbox: true, Window: y.window, Sink: func(envelope []byte) {
+func (fx *fixture) join() {
+	fx.Join(ClientOptions{Client: self, Mailbox: true, Window: fx.window, Sink: func(envelope []byte) {
 		e := new(wire.Envelope)
 		if err := proto.Unmarshal(envelope, e); err != nil {
-			y.Error(err)
+			fx.Error(err)
 		}
-		y.delivered, y.highest = append(y.delivered, e), e.Id
+		fx.delivered, fx.highest = append(fx.delivered, e), e.Id
 	}})
 	synctest.Wait()
 }
 
-func (y *yard) sleep(d time.Duration) {
-	y.do(func() {}) // orders what the test has written before what an alarm will read
+func (fx *fixture) sleep(d time.Duration) {
+	fx.submit(func() {}) // orders what the test has written before what a timer will read
 	time.Sleep(d)
 	synctest.Wait()
 }
 
-func (y *yard) keep(to string, id, previous uint64, content *wire.Content) (failure *wire.Failure) {
+func (fx *fixture) enqueue(to string, id, previous uint64, content *wire.Content) (failure *wire.Failure) {
 	encoded, _ := proto.Marshal(content)
 	m, failure := NewMessage("a", to, wire.MessageID(1, id), encoded, time.Now())
 	if failure == nil {
-		y.Enqueue(&Batch{Client: self, Chain: to, ID: id, Previous: previous, Messages: []*Message{m}}, func(f *wire.Failure) { failure = f })
+		fx.Enqueue(&Batch{Client: self, Chain: to, ID: id, Previous: previous, Messages: []*Message{m}}, func(f *wire.Failure) { failure = f })
 		synctest.Wait()
 	}
 	return failure
 }
 
-func (y *yard) send(to string, content *wire.Content) (id string) {
-	y.lastID++
-	if failure := y.keep(to, y.lastID, 0, content); failure != nil {
-		y.Fatal(failure)
+func (fx *fixture) send(to string, content *wire.Content) (id string) {
+	fx.lastID++
+	if failure := fx.enqueue(to, fx.lastID, 0, content); failure != nil {
+		fx.Fatal(failure)
 	}
-	return wire.MessageID(1, y.lastID)
+	return wire.MessageID(1, fx.lastID)
 }
 
 // together sends the messages in one turn.
-func (y *yard) together(to string, contents ...*wire.Content) (ids []string) {
+func (fx *fixture) together(to string, contents ...*wire.Content) (ids []string) {
 	b := new(Batch)
 	for _, content := range contents {
-		y.lastID++
+		fx.lastID++
 		encoded, _ := proto.Marshal(content)
-		m, _ := NewMessage("a", to, wire.MessageID(1, y.lastID), encoded, time.Now())
+		m, _ := NewMessage("a", to, wire.MessageID(1, fx.lastID), encoded, time.Now())
 		b.Messages, ids = append(b.Messages, m), append(ids, m.MessageId)
 	}
-	y.Enqueue(b, func(failure *wire.Failure) {
+	fx.Enqueue(b, func(failure *wire.Failure) {
 		if failure != nil {
-			y.Error(failure)
+			fx.Error(failure)
 		}
 	})
 	synctest.Wait()
@@ -156,22 +156,22 @@ func (y *yard) together(to string, contents ...*wire.Content) (ids []string) {
 }
 
 // grant sets a consumer's credit, and returns what has been delivered since the last call.
-func (y *yard) grant(to string, id uint64, filter string, credit uint64) (delivered []*wire.Envelope) {
+func (fx *fixture) grant(to string, id uint64, filter string, credit uint64) (delivered []*wire.Envelope) {
 	compiled, err := selector.Compile(filter)
 	if err != nil {
-		y.Fatal(err)
+		fx.Fatal(err)
 	}
-	y.Subscribe(self, &wire.Subscribe{Id: id, To: to, Kept: credit, After: y.highest}, compiled, func(answer *wire.Answer) {
+	fx.Subscribe(self, &wire.Subscribe{Id: id, To: to, Kept: credit, After: fx.highest}, compiled, func(answer *wire.Answer) {
 		if answer.Failure != nil {
-			y.Error(answer.Failure)
+			fx.Error(answer.Failure)
 		}
 	})
 	synctest.Wait()
-	delivered, y.delivered = y.delivered, nil
+	delivered, fx.delivered = fx.delivered, nil
 	return delivered
 }
 
-func (y *yard) browse(dest string) (ids []string) {
+func (fx *fixture) browse(dest string) (ids []string) {
 	for query, more := (Query{Queue: dest}), true; more; {
 		query.Done = func(page *wire.QueuePage, _ *wire.Failure) {
 			for _, m := range page.Messages {
@@ -179,7 +179,7 @@ func (y *yard) browse(dest string) (ids []string) {
 			}
 			query.Cursor, more = page.Cursor, len(page.Cursor) > 0
 		}
-		y.Browse(query)
+		fx.Browse(query)
 		synctest.Wait()
 	}
 	return ids

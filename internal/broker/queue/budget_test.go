@@ -19,19 +19,19 @@ func TestTheBudgetSettlesAtWhatATurnHasTimeFor(t *testing.T) {
 		least, most  int
 	}{
 		{"cheap work", 100 * time.Nanosecond, 0, maxBudget, maxBudget},
-		{"dear work", 4 * time.Microsecond, 0, 200, 300},
-		{"dear work on a slow disk", 4 * time.Microsecond, 10 * time.Millisecond, maxBudget, maxBudget},
+		{"costly work", 4 * time.Microsecond, 0, 200, 300},
+		{"costly work on a slow disk", 4 * time.Microsecond, 10 * time.Millisecond, maxBudget, maxBudget},
 		{"a machine that hardly runs", time.Second, 0, minBudget, minBudget},
 	} {
 		for _, start := range []int64{minBudget, maxBudget} {
-			var p pace
-			p.budget.Store(start)
+			var p budgetController
+			p.units.Store(start)
 			for range 100 {
-				full := p.budget.Load()
-				p.learn(int(full), time.Duration(full)*c.unit, c.commit)
-				p.learn(1, time.Second, 0) // A turn that did little says nothing of the budget.
+				full := p.units.Load()
+				p.adjust(int(full), time.Duration(full)*c.unit, c.commit)
+				p.adjust(1, time.Second, 0) // A turn that did little says nothing of the budget.
 			}
-			if budget := int(p.budget.Load()); budget < c.least || budget > c.most {
+			if budget := int(p.units.Load()); budget < c.least || budget > c.most {
 				t.Errorf("%s: from %d the budget went to %d, want %d to %d", c.what, start, budget, c.least, c.most)
 			}
 		}
@@ -39,19 +39,19 @@ func TestTheBudgetSettlesAtWhatATurnHasTimeFor(t *testing.T) {
 }
 
 func TestASmallDeliveryDoesNotWaitBehindManyLargeOnes(t *testing.T) {
-	inYard(t, func(y *yard) {
+	withFixture(t, func(fx *fixture) {
 		const subscriptions = 200
-		y.declareSubscriptions(subscriptions, "topic:t")
+		fx.declareSubscriptions(subscriptions, "topic:t")
 		var order []string
-		y.Join(ClientOptions{Client: "b/~2", Sink: func(encoded []byte) {
+		fx.Join(ClientOptions{Client: "b/~2", Sink: func(encoded []byte) {
 			var e wire.Envelope
 			if err := proto.Unmarshal(encoded, &e); err != nil {
-				y.Error(err)
+				fx.Error(err)
 			}
 			order = append(order, e.To)
 		}})
 		subscribe := func(id int, to string) {
-			y.Subscribe("b/~2", &wire.Subscribe{Id: uint64(id), To: to, Kept: wire.MaxPrefetch}, nil, func(*wire.Answer) {})
+			fx.Subscribe("b/~2", &wire.Subscribe{Id: uint64(id), To: to, Kept: wire.MaxPrefetch}, nil, func(*wire.Answer) {})
 		}
 		for n := range subscriptions {
 			subscribe(n+1, fmt.Sprint("durable:a:", n))
@@ -62,12 +62,12 @@ func TestASmallDeliveryDoesNotWaitBehindManyLargeOnes(t *testing.T) {
 		large, _ := proto.Marshal(&wire.Content{Body: make([]byte, 250<<10)})
 		first, _ := NewMessage("a", "topic:t", wire.MessageID(1, 1), large, time.Now())
 		second, _ := NewMessage("a", "queue:small", wire.MessageID(1, 2), nil, time.Now())
-		y.Enqueue(&Batch{Messages: []*Message{first}}, func(*wire.Failure) {
-			y.Enqueue(&Batch{Messages: []*Message{second}}, func(*wire.Failure) {})
+		fx.Enqueue(&Batch{Messages: []*Message{first}}, func(*wire.Failure) {
+			fx.Enqueue(&Batch{Messages: []*Message{second}}, func(*wire.Failure) {})
 		})
 		synctest.Wait()
 		if place := slices.Index(order, "queue:small"); len(order) != subscriptions+1 || place < 0 || place > subscriptions/4 {
-			y.Errorf("the small message is number %d of %d deliveries", place+1, len(order))
+			fx.Errorf("the small message is number %d of %d deliveries", place+1, len(order))
 		}
 	})
 }

@@ -15,20 +15,20 @@ func TestANoticeMayPushOutWhatItsConsumerStillHolds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		settings := DefaultSettings()
 		settings.Declare = []Declared{{Name: "a", MaxBytes: 100, Tries: 1, DropOldest: true}}
-		y := newYard(t, settings)
-		y.do(func() {
-			y.NotifyUndelivered(func(string) bool { return true }, func(m *Message, _ bool) *Message {
+		fx := newFixture(t, settings)
+		fx.submit(func() {
+			fx.NotifyUndelivered(func(string) bool { return true }, func(m *Message, _ bool) *Message {
 				content, _ := proto.Marshal(&wire.Content{Body: make([]byte, 90)})
 				notice, _ := NewMessage(m.To, m.Decoded.ReplyTo, "notice", content, time.Now())
 				return notice
 			})
 		})
-		y.together("a", &wire.Content{ReplyTo: "a"}, &wire.Content{Body: make([]byte, 50)})
-		if held := y.grant("a", 1, "", 2); len(held) != 2 {
+		fx.together("a", &wire.Content{ReplyTo: "a"}, &wire.Content{Body: make([]byte, 50)})
+		if held := fx.grant("a", 1, "", 2); len(held) != 2 {
 			t.Fatalf("%d messages were delivered", len(held))
 		}
-		y.Leave(self, true)
-		if left := y.browse("a"); !slices.Equal(left, []string{"notice"}) {
+		fx.Leave(self, true)
+		if left := fx.browse("a"); !slices.Equal(left, []string{"notice"}) {
 			t.Errorf("the mailbox holds %q", left)
 		}
 	})

@@ -1,0 +1,44 @@
+package queue
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// The budget bounds each kind of work in one turn, so that no call waits long. One unit is
+// about the work of storing or delivering one small message.
+const (
+	minBudget = 64
+	maxBudget = 2048
+)
+
+// targetWorkTime is how long a turn may work even if its commit is faster than that.
+const targetWorkTime = time.Millisecond
+
+// A budgetController fits the budget to the machine and to the current kind of work. Every call
+// waits for the turn before its own, so turns should be short. But each turn also costs a
+// commit, so on a slow disk a turn may work for as long as its commit takes.
+type budgetController struct {
+	units atomic.Int64 // CallCapacity reads it from other goroutines.
+}
+
+// adjust sets the next turn's budget. It is given the units of work that the last turn did,
+// the time that they took, and the time that its commit took.
+func (b *budgetController) adjust(work int, workTime, commitTime time.Duration) {
+	budget := b.units.Load()
+	allowed := max(targetWorkTime, commitTime)
+	switch {
+	case int64(work) < budget/2: // The budget did not limit this turn, so its length says nothing.
+	case workTime > allowed:
+		budget = max(budget*int64(allowed)/int64(workTime), budget/2, minBudget)
+	default:
+		budget = min(budget+budget/8, maxBudget)
+	}
+	b.units.Store(budget)
+}
+
+// turnBudget returns the budget of the current turn.
+func (e *Engine) turnBudget() int { return int(e.budget.units.Load()) }
+
+// queueBudget returns one queue's part of a turn, so that a long search holds up no other queue.
+func (e *Engine) queueBudget() int { return e.turnBudget() / 4 }

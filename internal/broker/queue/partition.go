@@ -1,0 +1,135 @@
+package queue
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/codec/storepb"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A Share makes an Engine one partition of a cluster. The Engine then has only that partition's
+// queues, and changes those of other partitions through its outbox.
+type Share struct {
+	Partition, Partitions int
+	// Of returns a destination's partition. A durable subscription is in the partition of its topic.
+	Of func(dest string) int
+	// Posted is called, like a callback, when the outbox has a new entry for the target partition.
+	Posted func(target int)
+	// MayShareBodies reports whether every gateway that may take the partition over can read
+	// shared bodies. If it is nil, none are written.
+	MayShareBodies func() bool
+}
+
+// OpenShare is Open for one partition. All partitions of a gateway count in the same Metrics.
+func OpenShare(share Share, settings Settings, store Store, publish func(*Message), metrics *Metrics) (*Engine, error) {
+	o := &outbox{Share: share, targets: make(map[int]*outboxTarget), received: make(map[int]uint64)}
+	return open(o, settings, store, publish, metrics)
+}
+
+// isLocal reports whether dest belongs to this Engine, and not to another partition.
+func (e *Engine) isLocal(dest string) bool {
+	return e.outbox == nil || e.outbox.Of(dest) == e.outbox.Partition
+}
+
+// Totals are the amounts that the limits on all queues together apply to.
+type Totals struct {
+	Messages, Bytes, Queues int64
+	// Names has the token names that use a notable part of a quota. It is never changed once it is passed on.
+	Names map[string]Usage
+}
+
+// Weigh tells the Engine the totals of the other partitions, and calls done with its own.
+func (e *Engine) Weigh(others Totals, done func(Totals)) {
+	e.submit(func() {
+		for tokenName := range e.otherPartitions.Names { // These names may have fallen below their quotas.
+			if a := e.accounts[tokenName]; a != nil {
+				e.recheck(&a.blocked)
+			}
+		}
+		e.otherPartitions = others
+		e.afterCommit(func() {
+			done(Totals{
+				Messages: e.total.messages,
+				Bytes:    e.total.bytes,
+				Queues:   int64(e.countedQueues),
+				Names:    e.heavyUsers(e.outbox.Partitions),
+			})
+		})
+	})
+}
+
+// Yield moves a durable subscription whose topic has changed to the target partition, which has the
+// new topic. Each call moves one turn's worth of messages, and the last deletes the subscription here.
+func (e *Engine) Yield(query Query, target int) {
+	e.submit(func() {
+		page := new(wire.QueuePage)
+		failure := e.moveSubscription(e.findQueue(query.Queue), target, page)
+		e.afterDelivery(func() { query.Done(page, failure) }, target)
+	})
+}
+
+func (e *Engine) moveSubscription(q *queue, target int, page *wire.QueuePage) *wire.Failure {
+	switch {
+	case q == nil:
+		return nil
+	case q.binding != nil && q.policy.Topic != "":
+		return q.errDeclaredOtherwise()
+	case q.binding != nil && q.inUse():
+		return q.errUsedOtherwise()
+	}
+	e.setBinding(q, nil)
+	e.syncQueue(q)
+	var moved []*storepb.Parcel
+	for work := 0; q.size.messages > 0 && work < e.queueBudget(); {
+		m := e.firstInAnyState(q.start())
+		envelope := appendFields(e.readEnvelope(m), &wire.Envelope{Deliveries: m.deliveries})
+		moved = append(moved, &storepb.Parcel{Envelope: envelope, Errand: storepb.Errand_ERRAND_MOVE, Queue: q.name})
+		work += m.cost()
+		e.removeEntry(m)
+	}
+	e.post(target, &storepb.Letter{Parcels: moved})
+	if q.size.messages > 0 {
+		page.Cursor = repeatCursor()
+	} else {
+		e.destroyQueue(q)
+	}
+	return nil
+}
+
+// applyForwarded stores one message of another partition's outbox entry.
+func (e *Engine) applyForwarded(forwarded *storepb.Parcel) {
+	envelope := new(wire.Envelope)
+	e.failTurn(proto.Unmarshal(forwarded.Envelope, envelope))
+	m, err := Restore(envelope)
+	e.failTurn(err)
+	if e.turn.err != nil {
+		return
+	}
+	switch forwarded.Errand {
+	case storepb.Errand_ERRAND_COMMIT:
+		kind := name.KindOf(m.To)
+		needsQueue := kind == name.Queue || kind == name.Topic && m.Decoded.Delay != 0
+		if needsQueue && !name.IsTemporary(m.To) {
+			e.ensureQueue(m.To, m.From) // The transaction is committed, so MaxQueues and the quota no longer apply.
+		}
+		failure := e.applyBatch(&Batch{Messages: []*Message{m}, prechecked: true})
+		if failure != nil { // Its queue has been deleted since the transaction was prepared.
+			e.metrics.dropped.WithLabelValues("purged").Inc()
+		}
+	case storepb.Errand_ERRAND_OFFER:
+		e.enqueueBestEffort(m)
+	case storepb.Errand_ERRAND_BURY:
+		e.addDeadLetter(m.newEntry(nil), forwarded.Envelope)
+	case storepb.Errand_ERRAND_REPLAY:
+		moved, _ := e.returnToOrigin(m)
+		if !moved {
+			e.addDeadLetter(m.newEntry(nil), forwarded.Envelope)
+		}
+	case storepb.Errand_ERRAND_MOVE:
+		moved := m.newEntry(nil)
+		moved.deliveryState = newDeliveryState(deliveryState{expires: moved.expires, due: moved.due, deliveries: m.Deliveries})
+		m.Deliveries = 0 // The count belongs in the entry, not in the stored envelope.
+		e.addEntry(e.ensureQueue(forwarded.Queue, ""), moved, m.encoded())
+	}
+}

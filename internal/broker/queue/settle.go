@@ -1,0 +1,101 @@
+package queue
+
+import (
+	"time"
+
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// tagsPerUnit is how many of a Settle's tags cost one unit of a turn's budget.
+const tagsPerUnit = 4
+
+// Settle applies an outcome to those of the request's tags that the consumer still holds.
+func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
+	e.submit(func() {
+		if c := e.findConsumer(client, request.Subscription); c != nil {
+			for _, tag := range request.Tags {
+				if m := c.held[tag]; m != nil {
+					e.settle(m, request.Outcome)
+				}
+			}
+			e.turn.work += len(request.Tags) / tagsPerUnit
+		}
+		e.confirmOwnership()
+		e.afterCommit(done)
+		e.flushAfterCommit(e.clients[client])
+	})
+}
+
+// settle ends the lease of a message.
+func (e *Engine) settle(m *entry, outcome wire.Outcome) {
+	switch {
+	case outcome == wire.Outcome_OUTCOME_ACK:
+		e.acknowledge(m)
+	case outcome == wire.Outcome_OUTCOME_RELEASE: // The consumer has not tried it.
+		m.deliveries--
+		e.requeue(m, 0)
+	case m.expired(e.now) || m.outOfTries():
+		e.expireOrDeadLetter(m)
+	case outcome == wire.Outcome_OUTCOME_REJECT:
+		waits := e.settings.Redelivery
+		e.requeue(m, waits[min(int(m.deliveries), len(waits))-1])
+	default:
+		e.requeue(m, 0)
+	}
+}
+
+func (e *Engine) acknowledge(m *entry) {
+	e.removeEntry(m)
+	e.metrics.acknowledged.Inc()
+}
+
+// requeue returns a leased message to its original position in the queue. It becomes ready after the wait.
+func (e *Engine) requeue(m *entry, wait time.Duration) {
+	e.detach(m)
+	m.lease = lease{}
+	m.due = e.now + wait.Milliseconds()
+	e.markChanged(m)
+	e.attach(m)
+}
+
+// releaseUnreceived requeues the deliveries that never reached the client, without using up a try. Tags
+// rise, so the last tag that the client received tells which those are, and none need be sent again first.
+func (e *Engine) releaseUnreceived(c *consumer, lastReceived uint64) {
+	for tag, m := range c.held {
+		if tag > lastReceived {
+			e.settle(m, wire.Outcome_OUTCOME_RELEASE)
+		}
+	}
+}
+
+// addLease is the part of attach that adds a leased entry to its consumer, and to the counts of unacknowledged messages.
+func (e *Engine) addLease(m *entry) {
+	c := m.lease.holder
+	if c.held == nil {
+		c.held = make(map[uint64]*entry)
+		c.account = e.ensureAccount(name.Base(c.client.name))
+	}
+	c.held[m.lease.tag] = m
+	m.queue.held++
+	e.metrics.held++
+	c.account.Unacknowledged++
+	if c.account.Unacknowledged == e.settings.Quota.Unacknowledged {
+		e.metrics.quotas.WithLabelValues("unacknowledged").Inc()
+	}
+}
+
+// removeLease undoes addLease.
+func (e *Engine) removeLease(m *entry) {
+	c := m.lease.holder
+	delete(c.held, m.lease.tag)
+	m.queue.held--
+	e.metrics.held--
+	c.account.Unacknowledged--
+	e.recheck(&c.account.blocked)
+	if len(c.held) == 0 {
+		e.deleteIfUnused(c.account)
+		c.held = nil
+		c.account = nil
+	}
+}

@@ -1,0 +1,192 @@
+package queue
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mooring/mooring/internal/codec/storepb"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// Within one Engine a transaction is a Batch for Enqueue. In a cluster a transaction may span
+// partitions, and then takes a two-phase commit that the client's own partition coordinates:
+//
+//  1. Prepare runs in each partition where the transaction sends or acknowledges. It checks the
+//     sends, and pins the acknowledged messages: their leases pass to a pseudo-client, the
+//     prepared transaction, so that no other consumer can get them while the outcome is open.
+//  2. Decide runs in the client's partition. It commits the client's deduplication record
+//     together with outbox entries that carry the verdict and the sends.
+//  3. Each partition receives its outbox entry, stores the sends and settles the pinned messages.
+//
+// If the gateway dies before Decide, the prepared transaction's grace period ends, and it asks
+// the coordinator for a verdict.
+
+// These chains cannot be a destination's name.
+const (
+	// CommitChain is the Chain of a client's transactions.
+	CommitChain = "*"
+	// abortedChain records the highest ID of a transaction that must never be committed.
+	abortedChain = "**"
+)
+
+// preparedTxPrefix starts no client's name.
+const preparedTxPrefix = "\x00"
+
+// preparedTxName returns the name of the pseudo-client that holds a transaction's pinned messages.
+// No client can have this name, or the same token name.
+func preparedTxName(client string, id uint64) string {
+	return preparedTxPrefix + strconv.FormatUint(id, 10) + " " + client
+}
+
+func isPreparedTx(client string) bool { return strings.HasPrefix(client, preparedTxPrefix) }
+
+// Prepare checks whether a transaction's messages for this partition can be stored. It pins the
+// acknowledged messages that the client holds here, and tells done how many those are.
+func (e *Engine) Prepare(b *Batch, done func(pinned int, failure *wire.Failure)) {
+	e.submit(func() {
+		pinned := e.pin(b)
+		failure := e.applyBatch(&Batch{Messages: b.Messages, checkOnly: true, pinned: pinned})
+		e.afterCommit(func() { done(len(pinned), failure) })
+	})
+}
+
+// pin returns the transaction's pinned messages, including those that an earlier try of Prepare pinned.
+func (e *Engine) pin(b *Batch) (pinned []*entry) {
+	txName := preparedTxName(b.Client, b.ID)
+	for _, ack := range b.Acks {
+		original := e.findConsumer(b.Client, ack.Subscription)
+		for _, tag := range ack.Tags {
+			if original != nil && original.held[tag] != nil {
+				holder := e.ensureClient(txName).ensureConsumer(ack.Subscription, original.queue)
+				e.transferLease(original.held[tag], holder)
+			}
+			holder := e.findConsumer(txName, ack.Subscription)
+			if holder != nil && holder.held[tag] != nil {
+				pinned = append(pinned, holder.held[tag])
+			}
+		}
+	}
+	if tx := e.clients[txName]; tx != nil {
+		e.disconnect(tx) // This starts the grace period.
+	}
+	return pinned
+}
+
+// transferLease gives a leased message to another consumer, under the same tag.
+func (e *Engine) transferLease(m *entry, to *consumer) {
+	e.detach(m)
+	m.lease.holder = to
+	e.markChanged(m)
+	e.attach(m)
+}
+
+// applyVerdict ends a prepared transaction. Its pinned messages are acknowledged, or returned to the
+// consumer that had them, or else requeued when the pseudo-client is removed.
+func (e *Engine) applyVerdict(client string, id uint64, verdict storepb.Verdict) {
+	tx := e.clients[preparedTxName(client, id)]
+	if tx == nil {
+		return
+	}
+	for _, holder := range tx.consumers {
+		original := e.findConsumer(client, holder.id)
+		canReturn := original != nil && original.queue == holder.queue
+		for _, m := range slices.Collect(maps.Values(holder.held)) {
+			if verdict == storepb.Verdict_VERDICT_ACKNOWLEDGE {
+				e.acknowledge(m)
+			} else if verdict == storepb.Verdict_VERDICT_RELEASE && canReturn {
+				e.transferLease(m, original)
+			}
+		}
+	}
+	e.removeClient(tx)
+}
+
+// Decide commits a transaction that every partition has prepared, or aborts it if b.Refusal
+// is set. It calls done once the outcome has taken effect everywhere. pinnedIn lists the
+// partitions that may hold pinned messages.
+func (e *Engine) Decide(b *Batch, pinnedIn []int, done func(*wire.Failure)) {
+	e.submit(func() {
+		committedNow, failure := e.decide(b)
+		// After a resend, this release follows the true verdict and finds nothing left to release.
+		verdict := storepb.Verdict_VERDICT_RELEASE
+		if committedNow {
+			verdict = storepb.Verdict_VERDICT_ACKNOWLEDGE
+		}
+		entries := make(map[int]*storepb.Letter) // by target
+		for _, target := range pinnedIn {
+			entries[target] = &storepb.Letter{Client: b.Client, Id: b.ID, Verdict: verdict}
+		}
+		// A resend posts no messages, but its answer still waits until the first try's have arrived.
+		targets := slices.Clone(pinnedIn)
+		for _, m := range b.Messages {
+			target := e.outbox.Of(m.To)
+			targets = append(targets, target)
+			if !committedNow {
+				continue
+			}
+			if entries[target] == nil {
+				entries[target] = new(storepb.Letter)
+			}
+			send := &storepb.Parcel{Envelope: m.encoded(), Errand: storepb.Errand_ERRAND_COMMIT}
+			entries[target].Parcels = append(entries[target].Parcels, send)
+		}
+		for target, outboxEntry := range entries {
+			e.post(target, outboxEntry)
+		}
+		slices.Sort(targets)
+		e.afterDelivery(func() { done(failure) }, slices.Compact(targets)...)
+	})
+}
+
+// decide records a transaction's outcome. It returns false and no failure if the transaction was committed before.
+func (e *Engine) decide(b *Batch) (committedNow bool, failure *wire.Failure) {
+	record := e.dedupRecord(b.Client, CommitChain)
+	duplicate, failure := record.check(b)
+	switch {
+	case duplicate:
+		e.metrics.resent.Inc()
+		return false, nil
+	case failure != nil:
+	case b.Refusal != nil:
+		failure = b.Refusal
+	case b.ID <= e.dedupRecord(b.Client, abortedChain).last:
+		failure = ErrTakenBack
+	default:
+		e.recordStored(record, b)
+		e.turn.sync = true
+		return true, nil
+	}
+	e.recordAborted(b.Client, b.ID) // Another gateway may be at work on the same transaction.
+	e.metrics.countRefusal(failure)
+	return false, failure
+}
+
+// recordAborted ensures that a transaction is not committed from now on.
+func (e *Engine) recordAborted(client string, id uint64) {
+	aborted := e.dedupRecord(client, abortedChain)
+	if id > aborted.last {
+		e.setLastID(aborted, id)
+		e.turn.sync = true
+	}
+}
+
+// requestVerdict is called when a prepared transaction's grace period ends. If the transaction
+// is still open, it asks the coordinator for the outcome.
+func (e *Engine) requestVerdict(tx *client) {
+	if e.clients[tx.name] != tx {
+		return
+	}
+	number, client, _ := strings.Cut(strings.TrimPrefix(tx.name, preparedTxPrefix), " ")
+	id, err := strconv.ParseUint(number, 10, 64)
+	e.failTurn(err)
+	e.post(e.outbox.Of(client), &storepb.Letter{Client: client, Id: id, Verdict: storepb.Verdict_VERDICT_WANTED})
+}
+
+// answerVerdictRequest aborts a transaction that the source partition has asked about. If the transaction
+// was committed already, that verdict is ahead of this one in the outbox, and this one has no effect.
+func (e *Engine) answerVerdictRequest(client string, id uint64, source int) {
+	e.recordAborted(client, id)
+	e.post(source, &storepb.Letter{Client: client, Id: id, Verdict: storepb.Verdict_VERDICT_RECOVER})
+}
