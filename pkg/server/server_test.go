@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -18,6 +17,7 @@ import (
 	"github.com/mooring/mooring/internal/app/config"
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
@@ -27,14 +27,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var key = token.NewKey()
 
-// settings returns the defaults, but with free ports and a folder of the test's own.
-func settings(t *testing.T) server.Settings {
-	s := server.DefaultSettings()
-	s.Data, s.Key, s.HTTP.Listen = t.TempDir(), key.Text(), "0"
-	s.Balancer.Port, s.Login.Port, s.Gateway.Port = 0, 0, 0
-	s.Queues.DiskReserve = 1 << 20
-	return s
-}
+func settings(t *testing.T) server.Settings { return testbed.Settings(t, key) }
 
 type running struct {
 	*server.Server
@@ -43,42 +36,13 @@ type running struct {
 
 func start(t *testing.T, s server.Settings, tiers server.Tiers) running {
 	t.Helper()
-	srv, err := server.New(s, tiers, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- srv.Run(ctx) }()
-	stop := sync.OnceFunc(func() {
-		cancel()
-		if err := <-ended; err != nil {
-			t.Errorf("Run = %v", err)
-		}
-	})
-	t.Cleanup(stop)
-	select {
-	case <-srv.Started():
-	case err := <-ended:
-		ended <- nil
-		t.Fatalf("Run = %v before it served", err)
-	}
+	srv, stop := testbed.Serve(t, s, tiers, nil)
 	return running{srv, stop}
 }
 
 func (r running) get(t *testing.T, path string) (int, string) {
 	t.Helper()
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get("http://" + r.Addresses().HTTP.String() + path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return response.StatusCode, string(body)
+	return rig.Get(t, "http://"+r.Addresses().HTTP.String()+path)
 }
 
 func tokenOf(t *testing.T, name string) string {

@@ -1,2 +1,2 @@
-// Package access tests who gets in: every door, revocation and renewal, on servers in this process.
+// Package access tests who gets in: every kind of listener, revocation and renewal, on servers in this process.
 package access

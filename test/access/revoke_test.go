@@ -5,80 +5,78 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/testkit/lab"
 	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// onEach runs a test with the admin at one site and the others at another, which is
+// onEach runs a test with the admin at one server and the others at another, which is
 // the same on the embedded store and a second gateway in a cluster.
-func onEach(t *testing.T, test func(here, there *site)) {
+func onEach(t *testing.T, test func(here, there *testbed.Deployment)) {
 	t.Parallel()
 	t.Run("embedded", func(t *testing.T) {
-		s := newSite(t)
-		test(s, s)
+		d := start(t)
+		test(d, d)
 	})
 	t.Run("cluster", func(t *testing.T) {
-		nats := natsrig.New(t, 1)
-		s := newSite(t, func(c *server.Settings) { c.Cluster = nats.Settings(2) })
-		test(s, s.beside())
+		d := start(t, testbed.Clustered(t, 2))
+		test(d, d.AddGateway())
 	})
 }
 
 func TestRevocationEndsAllThatANameHasAndOutlivesRestarts(t *testing.T) {
-	onEach(t, func(here, s *site) {
-		stolen := s.token(&wire.Claims{Name: "van", Shared: true, Admin: true})
-		bystander, first, second := s.connect(s.token(&wire.Claims{Name: "van-2"})), s.connect(stolen), here.connect(stolen)
-		stomp, err := s.dialSTOMP(stolen)
-		rig.Check(s, errors.Join(err, s.tryHTTP(stolen)))
-		session := s.logIn(s.ctx, stolen)
-		rig.Check(s, rig.Next(s, session))
+	onEach(t, func(here, d *testbed.Deployment) {
+		stolen := d.Token(&wire.Claims{Name: "van", Shared: true, Admin: true})
+		bystander, first, second := d.ConnectToken(d.Token(&wire.Claims{Name: "van-2"})), d.ConnectToken(stolen), here.ConnectToken(stolen)
+		stomp, err := dialSTOMP(d, stolen)
+		rig.Check(d, errors.Join(err, tryHTTP(d, stolen)))
+		session := logIn(d, d.Ctx, stolen)
+		rig.Check(d, rig.Next(d, session))
 
 		began := time.Now()
-		here.revoke("van")
-		fresh := s.token(&wire.Claims{Name: "van", Shared: true})
-		heir := s.connect(fresh)
-		s.expectEnd(first, "revoked")
-		s.expectEnd(second, "revoked")
-		s.expect(stomp.next(), "revoked")
-		s.expect(rig.Next(s, session), "revoked")
-		s.expect(s.tryHTTP(stolen), "revoked")
-		s.Logf("all ended after %v", time.Since(began))
-		for _, a := range []*agent.Agent{bystander, heir} {
-			_, err := a.Servers(s.ctx)
-			rig.Check(s, err)
+		revoke(here, "van")
+		fresh := d.Token(&wire.Claims{Name: "van", Shared: true})
+		successor := d.ConnectToken(fresh)
+		expectEnd(d, first, "revoked")
+		expectEnd(d, second, "revoked")
+		d.ExpectErrorText(stomp.next(), "revoked")
+		d.ExpectErrorText(rig.Next(d, session), "revoked")
+		d.ExpectErrorText(tryHTTP(d, stolen), "revoked")
+		d.Logf("all ended after %v", time.Since(began))
+		for _, a := range []*agent.Agent{bystander, successor} {
+			_, err := a.Servers(d.Ctx)
+			rig.Check(d, err)
 			a.Close()
 		}
 
-		if here != s {
-			here.admin.Close()
-			here.stop()
+		if here != d {
+			here.Stop()
 		}
-		s.restart()
-		s.expect(s.tryLink(stolen), "revoked")
-		rig.Eventually(s, "the login server knows", func() bool { return s.tryLogin(stolen) != nil })
-		rig.Check(s, errors.Join(s.tryLink(fresh), s.tryLogin(fresh)))
-		if all, err := s.admin.Revocations(s.ctx); err != nil || len(all) != 1 || all[0].Name != "van" || all[0].Time < began.UnixMilli() {
-			s.Errorf("Revocations = %v, %v", all, err)
+		d.Restart()
+		d.ExpectErrorText(tryAgent(d, stolen), "revoked")
+		rig.Eventually(d, "the login server knows", func() bool { return tryLogin(d, stolen) != nil })
+		rig.Check(d, errors.Join(tryAgent(d, fresh), tryLogin(d, fresh)))
+		if all, err := d.Admin.Revocations(d.Ctx); err != nil || len(all) != 1 || all[0].Name != "van" || all[0].Time < began.UnixMilli() {
+			d.Errorf("Revocations = %v, %v", all, err)
 		}
 	})
 }
 
 func TestARevocationSpreadsWhileANATSServerIsDown(t *testing.T) {
-	lab.Long(t) // it waits for elections
+	rig.Long(t) // it waits for elections
 	nats := natsrig.New(t, 3)
-	here := newSite(t, func(c *server.Settings) { c.Cluster = nats.Settings(2) })
-	there := here.beside()
-	thief := there.connect(there.token(&wire.Claims{Name: "van"}))
+	here := start(t, func(c *server.Settings) { c.Cluster = nats.Settings(2) })
+	there := here.AddGateway()
+	thief := there.ConnectToken(there.Token(&wire.Claims{Name: "van"}))
 	for i := range 3 {
-		if nats.Server(i).JetStreamIsStreamLeader("$G", here.settings.Cluster.Name+"_revoked") {
+		if nats.Server(i).JetStreamIsStreamLeader("$G", here.Settings.Cluster.Name+"_revoked") {
 			nats.Stop(i)
 			began := time.Now()
-			here.revoke("van")
-			there.expectEnd(thief, "revoked")
+			revoke(here, "van")
+			expectEnd(there, thief, "revoked")
 			t.Logf("it ended after %v", time.Since(began))
 			return
 		}
@@ -87,43 +85,43 @@ func TestARevocationSpreadsWhileANATSServerIsDown(t *testing.T) {
 }
 
 func TestAPeerHangsUpOnARevokedOneThatWouldStay(t *testing.T) {
-	s := newSite(t, func(c *server.Settings) { c.Gateway.MaxBody = 200 }) // too little to ask about two at once
-	victim := s.connect(s.token(&wire.Claims{Name: "victim"}))
+	d := start(t, func(c *server.Settings) { c.Gateway.MaxBody = 200 }) // too little to ask about two at once
+	victim := d.ConnectToken(d.Token(&wire.Claims{Name: "victim"}))
 	listener, err := victim.Listen(nil)
 	rig.Check(t, err)
 	call := func(a *agent.Agent) (near, far *agent.Peer) {
-		far, err := a.Dial(s.ctx, "victim")
+		far, err := a.Dial(d.Ctx, "victim")
 		rig.Check(t, err)
-		near, err = listener.Accept(s.ctx)
+		near, err = listener.Accept(d.Ctx)
 		rig.Check(t, err)
 		return near, far
 	}
-	line := rig.NewLine(t, s.bound.Gateway.String())
-	thief, _ := call(s.connect(s.token(&wire.Claims{Name: "van", Shared: true}), func(c *agent.Config) { c.Gateways = []string{line.Addr()} }))
-	line.Stall() // it never hears of its revocation
-	s.revoke("van")
-	heir, heirsEnd := call(s.connect(s.token(&wire.Claims{Name: "van", Shared: true})))
+	proxy := rig.NewProxy(t, d.Addr["gateway"])
+	thief, _ := call(d.ConnectToken(d.Token(&wire.Claims{Name: "van", Shared: true}), testbed.Via(proxy)))
+	proxy.Stall() // it never hears of its revocation
+	revoke(d, "van")
+	successor, successorsEnd := call(d.ConnectToken(d.Token(&wire.Claims{Name: "van", Shared: true})))
 
-	_, err = thief.ReceiveDatagram(s.ctx)
-	s.expect(err, "revoked")
-	_, err = heirsEnd.OpenStream(s.ctx)
+	_, err = thief.ReceiveDatagram(d.Ctx)
+	d.ExpectErrorText(err, "revoked")
+	_, err = successorsEnd.OpenStream(d.Ctx)
 	rig.Check(t, err)
-	_, err = heir.AcceptStream(s.ctx)
+	_, err = successor.AcceptStream(d.Ctx)
 	rig.Check(t, err)
-	s.revoke("van")
-	rig.Next(t, heir.Done())
+	revoke(d, "van")
+	rig.Next(t, successor.Done())
 }
 
 func TestWhatCannotBeRevoked(t *testing.T) {
-	s := newSite(t)
-	for name, remedy := range map[string]string{s.admin.Name(): `revoke "admin"`, "mooring/login": "replace the key", "queue:q": "prefix", "van*": "wildcard"} {
-		s.expect(s.admin.Revoke(s.ctx, name), remedy)
+	d := start(t)
+	for name, remedy := range map[string]string{d.Admin.Name(): `revoke "admin"`, "mooring/login": "replace the key", "queue:q": "prefix", "van*": "wildcard"} {
+		d.ExpectErrorText(d.Admin.Revoke(d.Ctx, name), remedy)
 	}
-	plain := s.connect(s.token(&wire.Claims{Name: "plain"}))
-	_, err := plain.Revocations(s.ctx)
-	s.expect(err, "admin token")
-	s.expect(plain.Revoke(s.ctx, "admin"), "admin token")
-	if all, err := s.admin.Revocations(s.ctx); len(all) > 0 || err != nil {
+	plain := d.ConnectToken(d.Token(&wire.Claims{Name: "plain"}))
+	_, err := plain.Revocations(d.Ctx)
+	d.ExpectErrorText(err, "admin token")
+	d.ExpectErrorText(plain.Revoke(d.Ctx, "admin"), "admin token")
+	if all, err := d.Admin.Revocations(d.Ctx); len(all) > 0 || err != nil {
 		t.Error(all, err)
 	}
 }

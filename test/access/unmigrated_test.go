@@ -12,57 +12,55 @@ import (
 )
 
 func TestRevocationsHoldWhenAGatewayJoinsAClusterWithoutMigrate(t *testing.T) {
-	s := newSite(t)
-	stolen := s.token(&wire.Claims{Name: "van"})
-	s.revoke("van")
-	s.settings.Cluster = natsrig.New(t, 1).Settings(1)
-	s.restart()
-	s.expect(s.tryLink(stolen), "revoked")
-	other := s.beside()
-	other.expect(other.tryLink(stolen), "revoked")
-	other.admin.Close()
-	other.stop()
+	d := start(t)
+	stolen := d.Token(&wire.Claims{Name: "van"})
+	revoke(d, "van")
+	d.Settings.Cluster = natsrig.New(t, 1).Settings(1)
+	d.Restart()
+	d.ExpectErrorText(tryAgent(d, stolen), "revoked")
+	other := d.AddGateway()
+	other.ExpectErrorText(tryAgent(other, stolen), "revoked")
+	other.Stop()
 
-	s.restart()
-	node := natsrig.Join(t, s.settings.Cluster)
-	ledger := rig.Must(node.JetStream.Stream(s.ctx, node.Name+"_revoked"))
+	d.Restart()
+	node := natsrig.Join(t, d.Settings.Cluster)
+	ledger := rig.Must(node.JetStream.Stream(d.Ctx, node.Name+"_revoked"))
 	if records := ledger.CachedInfo().State.Msgs; records != 1 {
 		t.Errorf("after two starts the cluster has %d records of revocations, want 1", records)
 	}
 
 	// The store is still whole, and can be used or moved in.
-	s.settings.Cluster.NATS = nil
-	s.restart()
-	s.expect(s.tryLink(stolen), "revoked")
+	d.Settings.Cluster.NATS = nil
+	d.Restart()
+	d.ExpectErrorText(tryAgent(d, stolen), "revoked")
 }
 
 func TestRevocationsAreCopiedFromAStoreThatIsStillInUse(t *testing.T) {
-	alone := newSite(t)
-	stolen := alone.token(&wire.Claims{Name: "van"})
-	alone.revoke("van")
+	alone := start(t)
+	stolen := alone.Token(&wire.Claims{Name: "van"})
+	revoke(alone, "van")
 	clustered := *alone
-	clustered.settings.Cluster = natsrig.New(t, 1).Settings(1)
-	clustered.start()
-	clustered.expect(clustered.tryLink(stolen), "revoked")
+	clustered.Settings.Cluster = natsrig.New(t, 1).Settings(1)
+	clustered.Start()
+	clustered.ExpectErrorText(tryAgent(&clustered, stolen), "revoked")
 }
 
 func TestAnUnreadableStoreStopsOnlyTheFirstStartInACluster(t *testing.T) {
-	s := newSite(t)
-	s.admin.Close()
-	s.stop()
-	for _, manifest := range rig.Must(filepath.Glob(filepath.Join(s.settings.Data, "store", "MANIFEST-*"))) {
+	d := start(t)
+	d.Stop()
+	for _, manifest := range rig.Must(filepath.Glob(filepath.Join(d.Settings.Data, "store", "MANIFEST-*"))) {
 		rig.Check(t, os.Remove(manifest))
 	}
-	s.settings.Cluster = natsrig.New(t, 1).Settings(1)
+	d.Settings.Cluster = natsrig.New(t, 1).Settings(1)
 	for range 2 {
-		started, err := server.New(s.settings, server.All, nil)
+		started, err := server.New(d.Settings, server.All, nil)
 		if err == nil {
 			rig.Check(t, started.Close())
 		}
-		s.expect(err, "revoked tokens would be accepted")
+		d.ExpectErrorText(err, "revoked tokens would be accepted")
 	}
 
 	// A gateway that has run in the cluster before has left its working copies' folder.
-	rig.Check(t, os.Mkdir(filepath.Join(s.settings.Data, "partitions"), 0o700))
-	s.start()
+	rig.Check(t, os.Mkdir(filepath.Join(d.Settings.Data, "partitions"), 0o700))
+	d.Start()
 }

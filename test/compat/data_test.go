@@ -47,49 +47,49 @@ var mirror = server.Queue{Name: "durable:admin:mirror", Topic: "topic:firmware",
 
 // freezeData restarts its gateway halfway, so that the store has both tables and a log.
 func freezeData(t *testing.T, r release) {
-	s := newSite(t, r)
-	s.settings.Gateway.TLS, s.settings.Queues.Declare = false, []server.Queue{{Name: "queue:poison", Tries: 1}, mirror}
+	s := newFixture(t, r)
+	s.Settings.Gateway.TLS, s.Settings.Queues.Declare = false, []server.Queue{{Name: "queue:poison", Tries: 1}, mirror}
 	s.start().freezeLink()
 	admin, door := s.connect("admin"), s.connect("door")
-	s.subscribe(door, "topic:news", archive)
-	rig.Check(t, door.Drain(s.ctx))
-	s.send(admin, "door", agent.Text("open"))
-	s.send(admin, "topic:firmware", agent.Text("missed"))
-	rig.Check(t, s.subscribe(admin, "topic:firmware", agent.SubscribeOptions{Durable: "depot"}).Close(s.ctx))
-	s.send(admin, "topic:firmware", agent.Text(firmware))
-	s.send(admin, "topic:news", news("then", true))
+	s.Subscribe(door, "topic:news", archive)
+	rig.Check(t, door.Drain(s.Ctx))
+	s.Send(admin, "door", agent.Text("open"))
+	s.Send(admin, "topic:firmware", agent.Text("missed"))
+	rig.Check(t, s.Subscribe(admin, "topic:firmware", agent.SubscribeOptions{Durable: "depot"}).Close(s.Ctx))
+	s.Send(admin, "topic:firmware", agent.Text(firmware))
+	s.Send(admin, "topic:news", news("then", true))
 	for _, m := range slices.Concat(orders()[1:], orders()[:1]) {
-		s.send(admin, "queue:orders", m)
+		s.Send(admin, "queue:orders", m)
 	}
-	rig.Check(t, admin.Drain(s.ctx))
-	s.stop()
+	rig.Check(t, admin.Drain(s.Ctx))
+	s.Stop()
 
 	admin = s.start().connect("admin")
-	s.send(admin, "queue:later", &agent.Message{Delay: century})
-	s.send(admin, "queue:fleeting", &agent.Message{Transient: true})
-	s.send(admin, "queue:poison", agent.Text("poison"))
-	s.receive(s.subscribe(admin, "queue:poison", agent.SubscribeOptions{Ack: agent.ClientAck}), "poison").Reject()
-	s.send(admin, "queue:held", agent.Text("held"))
-	s.receive(s.subscribe(admin, "queue:held", agent.SubscribeOptions{Ack: agent.ClientAck}), "held")
-	rig.Check(t, admin.Revoke(s.ctx, "revoked"))
-	s.stop()
-	rig.Check(t, os.CopyFS(r.path("data"), os.DirFS(s.settings.Data)))
+	s.Send(admin, "queue:later", &agent.Message{Delay: century})
+	s.Send(admin, "queue:fleeting", &agent.Message{Transient: true})
+	s.Send(admin, "queue:poison", agent.Text("poison"))
+	s.Expect(s.Subscribe(admin, "queue:poison", agent.SubscribeOptions{Ack: agent.ClientAck}), "poison").Reject()
+	s.Send(admin, "queue:held", agent.Text("held"))
+	s.Expect(s.Subscribe(admin, "queue:held", agent.SubscribeOptions{Ack: agent.ClientAck}), "held")
+	rig.Check(t, admin.Revoke(s.Ctx, "revoked"))
+	s.Stop()
+	rig.Check(t, os.CopyFS(r.path("data"), os.DirFS(s.Settings.Data)))
 }
 
-// expectData starts the site, and checks that it has all that freezeData left.
-func (s *site) expectData() (admin *agent.Agent) {
-	s.settings.Queues.Grace = time.Millisecond
+// expectData starts the fixture, and checks that it has all that freezeData left.
+func (s *fixture) expectData() (admin *agent.Agent) {
+	s.Settings.Queues.Grace = time.Millisecond
 	admin = s.start().connect("admin")
 
 	// The Agent sends again what it may not have had an answer for.
 	link := s.sheet("link.txt")
 	kept := slices.IndexFunc(link, func(l line) bool { return l.label == fromAgent+"kept" })
 	s.replayAgent(link[:kept+2])
-	if once := s.browse(admin, "queue:once"); len(once) != 1 {
+	if once := s.Browse(admin, "queue:once", ""); len(once) != 1 {
 		s.Errorf("a message that was sent again is there %d times", len(once))
 	}
 
-	got, want := s.browse(admin, "queue:orders"), orders()
+	got, want := s.Browse(admin, "queue:orders", ""), orders()
 	for i, m := range got {
 		if m.From != "admin" || m.To != "queue:orders" || m.ID == "" || m.Time.IsZero() || i == 0 && m.Expires.Sub(m.Time) != century {
 			s.Errorf("order %d has the headers %+v", i, m)
@@ -99,56 +99,46 @@ func (s *site) expectData() (admin *agent.Agent) {
 	if !reflect.DeepEqual(got, want) {
 		s.Errorf("the orders are %+v, want %+v", got, want)
 	}
-	if later := s.queue(admin, "queue:later"); later.GetMessages() != 1 || len(s.browse(admin, "queue:later")) != 0 {
+	if later := s.Queue(admin, "queue:later"); later.GetMessages() != 1 || len(s.Browse(admin, "queue:later", "")) != 0 {
 		s.Errorf("a delayed message is lost, or due: %v", later)
 	}
-	if dead := s.browse(admin, "queue:dead-letters"); len(dead) != 1 || dead[0].Text() != "poison" || dead[0].Origin != "queue:poison" {
+	if dead := s.Browse(admin, "queue:dead-letters", ""); len(dead) != 1 || dead[0].Text() != "poison" || dead[0].Origin != "queue:poison" {
 		s.Errorf("the dead letters are %+v", dead)
 	}
-	if held := s.receive(s.subscribe(admin, "queue:held", agent.SubscribeOptions{}), "held"); held.Deliveries != 2 {
+	if held := s.Expect(s.Subscribe(admin, "queue:held", agent.SubscribeOptions{}), "held!"); held.Deliveries != 2 {
 		s.Errorf("a message that a consumer held comes as delivery %d", held.Deliveries)
 	}
-	if revoked, err := admin.Revocations(s.ctx); err != nil || len(revoked) != 1 || revoked[0].Name != "revoked" || revoked[0].Time <= issued {
+	if revoked, err := admin.Revocations(s.Ctx); err != nil || len(revoked) != 1 || revoked[0].Name != "revoked" || revoked[0].Time <= issued {
 		s.Errorf("the revocations are %v, %v", revoked, err)
 	}
-	if who, err := admin.Who(s.ctx, "door"); err != nil || who.Online || who.Sequence != 2 || who.KeyId != s.key().ID() {
+	if who, err := admin.Who(s.Ctx, "door"); err != nil || who.Online || who.Sequence != 2 || who.KeyId != s.key().ID() {
 		s.Errorf("door is known as %v, %v", who, err)
 	}
 
 	if s.format() >= 2 {
 		for durable, missed := range map[string]int{"depot": 0, "mirror": 1} {
-			if m := s.receive(s.subscribe(admin, "topic:firmware", agent.SubscribeOptions{Durable: durable}), firmware); m.Missed != missed {
+			if m := s.Expect(s.Subscribe(admin, "topic:firmware", agent.SubscribeOptions{Durable: durable}), firmware); m.Missed != missed {
 				s.Errorf("%s has missed %d messages, want %d", durable, m.Missed, missed)
 			}
 		}
 	}
 
-	s.send(admin, "topic:news", news("dull", false))
-	s.send(admin, "topic:news", news("now", true))
-	durable := s.queue(admin, "durable:door:archive")
+	s.Send(admin, "topic:news", news("dull", false))
+	s.Send(admin, "topic:news", news("now", true))
+	durable := s.Queue(admin, "durable:door:archive")
 	if !holds(durable.ProtoReflect(), (&wire.Queue{Messages: 2, Topic: "topic:news", Selector: "urgent"}).ProtoReflect()) {
 		s.Errorf("the durable subscription is %v", durable)
 	}
 	door := s.connect("door")
-	s.receive(s.subscribe(door, "door", agent.SubscribeOptions{}), "open")
-	s.receive(s.subscribe(door, "topic:news", archive), "then")
+	s.Expect(s.Subscribe(door, "door", agent.SubscribeOptions{}), "open")
+	s.Expect(s.Subscribe(door, "topic:news", archive), "then")
 	return admin
-}
-
-func (s *site) queue(admin *agent.Agent, name string) *wire.Queue {
-	for q, err := range admin.Queues(s.ctx) {
-		rig.Check(s, err)
-		if q.Name == name {
-			return q
-		}
-	}
-	return nil
 }
 
 func TestAnEarlierDataFolderOpens(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		s := newSite(t, r).withData()
-		if fleeting := s.browse(s.expectData(), "queue:fleeting"); len(fleeting) != 0 {
+		s := newFixture(t, r).withData()
+		if fleeting := s.Browse(s.expectData(), "queue:fleeting", ""); len(fleeting) != 0 {
 			t.Errorf("a transient message has outlived a restart: %+v", fleeting)
 		}
 	})
@@ -157,8 +147,8 @@ func TestAnEarlierDataFolderOpens(t *testing.T) {
 // Otherwise an earlier release would open it, and lose the messages that share a body.
 func TestOpeningAnEarlierDataFolderRaisesItsFormat(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, releases(t)[0]).withData().start()
-	if got := rig.Must(os.ReadFile(filepath.Join(s.settings.Data, "store/FORMAT"))); string(got) != fmt.Sprintln(store.Format) {
+	s := newFixture(t, releases(t)[0]).withData().start()
+	if got := rig.Must(os.ReadFile(filepath.Join(s.Settings.Data, "store/FORMAT"))); string(got) != fmt.Sprintln(store.Format) {
 		t.Errorf("its format is %q", got)
 	}
 }
@@ -168,17 +158,17 @@ func TestALaterDataFolderIsRefused(t *testing.T) {
 		"store/FORMAT": func(string) string { return "99\n" },
 		"cluster.key":  func(text string) string { return strings.ReplaceAll(text, "mooring-key1.", "mooring-key99.") },
 	} {
-		s := newSite(t, releases(t)[0]).withData()
-		path := filepath.Join(s.settings.Data, file)
+		s := newFixture(t, releases(t)[0]).withData()
+		path := filepath.Join(s.Settings.Data, file)
 		rig.Check(t, os.WriteFile(path, []byte(later(string(rig.Must(os.ReadFile(path))))), 0o600))
-		if _, err := server.New(s.settings, server.All, nil); err == nil || !strings.Contains(err.Error(), "newer release") {
+		if _, err := server.New(s.Settings, server.All, nil); err == nil || !strings.Contains(err.Error(), "newer release") {
 			t.Errorf("with a later %s: %v", file, err)
 		}
 	}
 }
 
-func (s *site) openStore() *store.Store {
-	opened, err := store.OpenToMove(store.Options{Dir: filepath.Join(s.settings.Data, "store")})
+func (s *fixture) openStore() *store.Store {
+	opened, err := store.OpenToMove(store.Options{Dir: filepath.Join(s.Settings.Data, "store")})
 	rig.Check(s, err)
 	s.Cleanup(func() { rig.Check(s, opened.Close()) })
 	return opened
@@ -193,7 +183,7 @@ func TestEveryKindOfRecordIsFrozen(t *testing.T) {
 	}
 	var frozen []string
 	for _, r := range releases(t) {
-		embedded := newSite(t, r).withData().openStore()
+		embedded := newFixture(t, r).withData().openStore()
 		for _, kind := range kinds {
 			rig.Check(t, embedded.Scan([]byte(kind), nil, func(_, _ []byte) bool {
 				frozen = append(frozen, kind)

@@ -21,52 +21,54 @@ import (
 const fromAgent, fromGateway = "agent.", "gateway."
 
 // talk has an Agent use every kind of frame, and checks what it hears.
-func (s *site) talk(gateway string) {
+func (s *fixture) talk(gateway string) {
 	heard := make(chan *agent.Message, 1)
 	config := s.config("cam")
-	config.Gateways, config.NoTLS = []string{gateway}, true
+	config.Gateways = []string{gateway}
+	config.NoTLS = true
+	config.NoLogin = true
 	config.Handlers = map[string]agent.Handler{"*": func(_ context.Context, m *agent.Message) (*agent.Message, error) {
 		heard <- m
 		return agent.Text("pong"), nil
 	}}
-	a, err := agent.Connect(s.ctx, config)
+	a, err := agent.Connect(s.Ctx, config)
 	rig.Check(s, err)
 	defer a.Close()
-	s.send(a, "queue:once", agent.Text("once"))
+	s.Send(a, "queue:once", agent.Text("once"))
 
 	long := strings.Repeat("x", 600)
-	rig.Check(s, a.Notify(s.ctx, "cam", &agent.Message{Type: "motion", Body: []byte(long), Properties: map[string]any{"zone": 3}}))
+	rig.Check(s, a.Notify(s.Ctx, "cam", &agent.Message{Type: "motion", Body: []byte(long), Properties: map[string]any{"zone": 3}}))
 	if m := rig.Next(s, heard); m.From != "cam" || m.Type != "motion" || m.Text() != long || m.Properties["zone"] != int64(3) {
 		s.Errorf("notified of %+v", m)
 	}
-	reply, err := a.Request(s.ctx, "cam", agent.Text("ping"))
+	reply, err := a.Request(s.Ctx, "cam", agent.Text("ping"))
 	rig.Check(s, err)
 	if reply.Text() != "pong" || rig.Next(s, heard).Text() != "ping" {
 		s.Errorf("the reply is %+v", reply)
 	}
-	if _, err := a.Request(s.ctx, "nobody", nil); !errors.Is(err, agent.ErrNobody) {
+	if _, err := a.Request(s.Ctx, "nobody", nil); !errors.Is(err, agent.ErrNobody) {
 		s.Errorf("a request to nobody: %v", err)
 	}
-	if err := rig.Must(a.Send(s.ctx, "nobody", nil)).Wait(s.ctx); !errors.Is(err, agent.ErrNobody) {
+	if err := rig.Must(a.Send(s.Ctx, "nobody", nil)).Wait(s.Ctx); !errors.Is(err, agent.ErrNobody) {
 		s.Errorf("a send to nobody: %v", err)
 	}
 
-	work := s.subscribe(a, "queue:work", agent.SubscribeOptions{Ack: agent.ClientAck, Prefetch: 1, Selector: "zone IS NULL"})
-	s.send(a, "queue:work", agent.Text("first"))
-	first := s.receive(work, "first")
+	work := s.Subscribe(a, "queue:work", agent.SubscribeOptions{Ack: agent.ClientAck, Prefetch: 1, Selector: "zone IS NULL"})
+	s.Send(a, "queue:work", agent.Text("first"))
+	first := s.Expect(work, "first")
 	if first.From != "cam" || first.To != "queue:work" || first.Deliveries != 1 || first.ID == "" || first.Time.IsZero() {
 		s.Errorf("delivered %+v", first)
 	}
-	rig.Check(s, first.Ack(s.ctx))
-	s.send(a, "queue:work", agent.Text("second"))
+	rig.Check(s, first.Ack(s.Ctx))
+	s.Send(a, "queue:work", agent.Text("second"))
 	tx := a.Begin()
-	rig.Check(s, errors.Join(tx.Ack(s.receive(work, "second")), tx.Send("queue:done", agent.Text("done")), tx.Commit(s.ctx)))
-	rig.Check(s, work.Close(s.ctx))
-	rig.Check(s, a.Drain(s.ctx))
+	rig.Check(s, errors.Join(tx.Ack(s.Expect(work, "second")), tx.Send("queue:done", agent.Text("done")), tx.Commit(s.Ctx)))
+	rig.Check(s, work.Close(s.Ctx))
+	rig.Check(s, a.Drain(s.Ctx))
 }
 
 // talkThrough has a talk with whatever serve does on the far end of its link.
-func (s *site) talkThrough(serve func(link net.Conn)) {
+func (s *fixture) talkThrough(serve func(link net.Conn)) {
 	listener := rig.Must(net.Listen("tcp", "127.0.0.1:0"))
 	var serving sync.WaitGroup
 	defer serving.Wait()
@@ -80,8 +82,8 @@ func (s *site) talkThrough(serve func(link net.Conn)) {
 	s.talk(listener.Addr().String())
 }
 
-// freezeLink records a talk with the site's gateway. It adds the frames that an Agent sends only in time.
-func (s *site) freezeLink() {
+// freezeLink records a talk with the fixture's gateway. It adds the frames that an Agent sends only in time.
+func (s *fixture) freezeLink() {
 	var mu sync.Mutex
 	var capture sheet
 	pass := func(side string, frame []byte, to net.Conn) {
@@ -91,7 +93,7 @@ func (s *site) freezeLink() {
 		_, _ = to.Write(frame) // the talk fails without it
 	}
 	s.talkThrough(func(near net.Conn) {
-		far := rig.Must(net.Dial("tcp", s.gateway))
+		far := rig.Must(net.Dial("tcp", s.Addr["gateway"]))
 		var up sync.WaitGroup
 		defer up.Wait()
 		defer near.Close()
@@ -110,22 +112,22 @@ func (s *site) freezeLink() {
 			pass(fromGateway, frame, near)
 		}
 	})
-	s.save(s.T, "link.txt", capture)
+	s.save(s, "link.txt", capture)
 }
 
-// replayAgent plays the recorded Agent to the site's gateway.
-func (s *site) replayAgent(capture sheet) {
-	link := rig.Must(tls.Dial("tcp", s.gateway, s.token("cam").ClientTLS()))
+// replayAgent plays the recorded Agent to the fixture's gateway.
+func (s *fixture) replayAgent(capture sheet) {
+	link := rig.Must(tls.Dial("tcp", s.Addr["gateway"], s.token("cam").ClientTLS()))
 	defer link.Close()
 	rig.Check(s, replay(link, capture, fromAgent, s.token("cam")))
 }
 
 func TestTheGatewayServesAnEarlierAgent(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		s := newSite(t, r).start()
+		s := newFixture(t, r).start()
 		s.replayAgent(r.sheet("link.txt"))
 		admin := s.connect("admin")
-		if work, done := s.browse(admin, "queue:work"), s.browse(admin, "queue:done"); len(work) != 0 || len(done) != 1 || done[0].Text() != "done" {
+		if work, done := s.Browse(admin, "queue:work", ""), s.Browse(admin, "queue:done", ""); len(work) != 0 || len(done) != 1 || done[0].Text() != "done" {
 			t.Errorf("it left %v to do, and %v done", work, done)
 		}
 	})
@@ -133,9 +135,9 @@ func TestTheGatewayServesAnEarlierAgent(t *testing.T) {
 
 func TestAnAgentUsesAnEarlierGateway(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		s := newSite(t, r)
+		s := newFixture(t, r)
 		var giveUp context.CancelFunc
-		s.ctx, giveUp = context.WithCancel(s.ctx)
+		s.Ctx, giveUp = context.WithCancel(s.Ctx)
 		defer giveUp()
 		s.talkThrough(func(link net.Conn) {
 			if err := replay(link, r.sheet("link.txt"), fromGateway, r.token("cam")); err != nil {

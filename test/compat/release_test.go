@@ -88,7 +88,7 @@ func (r release) sheet(file string) (s sheet) {
 	return s
 }
 
-func (r release) save(t *testing.T, file string, s sheet) {
+func (r release) save(t testing.TB, file string, s sheet) {
 	var text []byte
 	for _, l := range s {
 		text = fmt.Appendln(text, l.label, l.text)

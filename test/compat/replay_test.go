@@ -27,7 +27,7 @@ var (
 // replay sends one side's frames of a capture, and expects the other's from the link.
 // It changes only what answers a random choice of the other side.
 func replay(link net.Conn, capture sheet, side string, tok *token.Token) error {
-	if err := link.SetDeadline(time.Now().Add(rig.Patience)); err != nil {
+	if err := link.SetDeadline(time.Now().Add(rig.Timeout)); err != nil {
 		return err
 	}
 	next, stop := iter.Pull(frames(link))

@@ -69,14 +69,14 @@ func maker(key *token.Key, name string) *token.Key {
 
 func TestTokensOpenTheGateway(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		s := newSite(t, r).withData().start()
+		s := newFixture(t, r).withData().start()
 		for _, l := range r.sheet("tokens.txt") {
 			want := proto.CloneOf(claims[l.label])
 			want.KeyId, want.Issued = maker(r.key(), l.label).ID(), issued
 			if got := r.token(l.label).Claims; !proto.Equal(got, want) {
 				t.Errorf("the token %s holds %v, want %v", l.label, got, want)
 			}
-			a, err := agent.Connect(s.ctx, s.config(l.label))
+			a, err := agent.Connect(s.Ctx, s.config(l.label))
 			if l.label == "expired" || l.label == "revoked" {
 				if !errors.Is(err, agent.ErrRefused) || !strings.Contains(err.Error(), l.label) {
 					t.Errorf("the %s token: %v", l.label, err)

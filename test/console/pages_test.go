@@ -19,13 +19,13 @@ import (
 
 	"github.com/mooring/mooring/internal/edge/nat"
 	"github.com/mooring/mooring/internal/testkit/browser"
-	"github.com/mooring/mooring/internal/testkit/lab"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// look checks that the page fits a narrow window, and takes its pictures if those are wanted.
-func look(t *testing.T, p *browser.Page, name string) {
+// checkLayout checks that the page fits a narrow window, and takes its pictures if those are wanted.
+func checkLayout(t *testing.T, p *browser.Page, name string) {
 	t.Helper()
 	p.Look(390, 844, "light")
 	p.Until(`document.documentElement.scrollWidth <= 390`)
@@ -54,27 +54,27 @@ func TestAnOperatorsRound(t *testing.T) {
 		}
 	}))
 	defer tileServer.Close()
-	s := up(t, "--demo", "--console.tiles", tileServer.URL+"/{z}/{x}/{y}.png")
+	o := up(t, "--demo", "--console.tiles", tileServer.URL+"/{z}/{x}/{y}.png")
 	p := browser.Open(t)
-	s.join(&wire.Claims{Name: who}, echo)
-	s.call(200, "POST send", fmt.Sprintf(`{"to": "queue:demo/invoices", "type": %[1]q, "body": "%[1]s\u202eturned", "properties": {%[1]q: %[1]q, "euros": 9007199254740993}}`, said))
+	o.ConnectAs(&wire.Claims{Name: who}, testbed.Echo)
+	o.call(200, "POST send", fmt.Sprintf(`{"to": "queue:demo/invoices", "type": %[1]q, "body": "%[1]s\u202eturned", "properties": {%[1]q: %[1]q, "euros": 9007199254740993}}`, said))
 	staysText := func() { p.Until(`!document.querySelector("main :is(img, b, script)")`) }
 
-	p.Go(s.local.Console)
-	p.Paste("#token", s.token(&wire.Claims{Name: "door"}))
+	p.Go(o.local.Console)
+	p.Paste("#token", o.Token(&wire.Claims{Name: "door"}))
 	p.Press("\r")
 	p.Sees(".notice", "not an admin's")
-	look(t, p, "sign-in")
-	p.Go(s.link)
+	checkLayout(t, p, "sign-in")
+	p.Go(o.link)
 	for _, tier := range []string{"Balancer", "Login server", "Gateway"} {
 		p.Sees("td", tier)
 	}
 	p.Until(`location.hash === "#/overview" && parseFloat(document.querySelector(".plot.messages strong").textContent) > 0`)
-	look(t, p, "overview")
+	checkLayout(t, p, "overview")
 
 	p.Click("nav a[href='#/fleet']")
 	p.Sees("td", "demo/camera-1")
-	look(t, p, "fleet")
+	checkLayout(t, p, "fleet")
 	p.Press("/")
 	p.Until(`document.activeElement.type === "search"`)
 	p.Type(":focus", "ONERROR")
@@ -90,16 +90,16 @@ func TestAnOperatorsRound(t *testing.T) {
 	staysText()
 	p.Press("\t\r")
 	p.Sees(".events", "an operator disconnected it")
-	look(t, p, "terminal-markup")
+	checkLayout(t, p, "terminal-markup")
 
 	p.Click("nav a[href='#/queues']")
 	p.Sees("td", "queue:demo/work-orders")
-	look(t, p, "queues")
+	checkLayout(t, p, "queues")
 	p.Click("a[href$='invoices']")
 	p.Type("[name=selector]", "euros > > 1000\r")
 	p.Sees(".fault", "column 9")
 	p.Until(`document.querySelector(".fault mark").previousSibling.data === "euros > " && document.activeElement.selectionStart === 8`)
-	look(t, p, "selector-error")
+	checkLayout(t, p, "selector-error")
 	p.Press(kb.Delete + "\r")
 	p.Until(`document.querySelectorAll("details").length === 1`)
 	p.Click("summary")
@@ -107,12 +107,12 @@ func TestAnOperatorsRound(t *testing.T) {
 	p.Sees("dd", said+" = '"+said+"'")
 	p.Sees("dd", "euros = 9007199254740993")
 	staysText()
-	look(t, p, "browse-markup")
+	checkLayout(t, p, "browse-markup")
 	p.Click(".heading .danger")
-	look(t, p, "purge")
+	checkLayout(t, p, "purge")
 	p.Press("\r") // the focus starts on Cancel
 	p.Until(`!document.querySelector("dialog")`)
-	s.holds(s.call(200, "GET browse?queue=queue:demo/invoices&selector=euros>1000", ""), "bold")
+	o.expectContains(o.call(200, "GET browse?queue=queue:demo/invoices&selector=euros>1000", ""), "bold")
 	p.Click(".heading .danger")
 	p.Click("dialog .primary")
 	p.Sees(".toasts", "Purged")
@@ -121,7 +121,7 @@ func TestAnOperatorsRound(t *testing.T) {
 	p.Click("nav a[href='#/queues']")
 	p.Click("a[href$='dead-letters']")
 	p.Until(`document.querySelectorAll("details").length === 5`)
-	look(t, p, "dead-letters")
+	checkLayout(t, p, "dead-letters")
 	p.Click("#replay")
 	p.Click("dialog .primary")
 	p.Sees(".toasts", "Replayed 5 messages")
@@ -132,43 +132,43 @@ func TestAnOperatorsRound(t *testing.T) {
 	rig.Eventually(t, "tiles are fetched, with no referrer", func() bool { return tiles.Load() > 0 })
 	p.Click("button[value='jt808/013800000001']")
 	p.Click("[aria-label='Show all vehicles']")
-	look(t, p, "map")
+	checkLayout(t, p, "map")
 	p.Click(".chosen a")
 	p.Click("form .primary")
 	p.Sees("output pre", `"lat"`)
 
-	p.Go(s.local.Console + "/#/terminal?name=" + url.QueryEscape("demo/camera-1"))
+	p.Go(o.local.Console + "/#/terminal?name=" + url.QueryEscape("demo/camera-1"))
 	p.Sees("h1", "demo/camera-1")
 	p.Type("textarea", "hello\t\r")
 	p.Sees("output pre", "you said")
-	look(t, p, "terminal")
-	p.Go(s.local.Console + "/#/terminal?name=nobody")
+	checkLayout(t, p, "terminal")
+	p.Go(o.local.Console + "/#/terminal?name=nobody")
 	p.Sees(".notice", "has never connected")
 
 	p.Click("[aria-label='Sign out']")
 	p.Sees("h1", "Sign in")
-	p.Go(s.link)
+	p.Go(o.link)
 	p.Sees(".notice", "has been used")
-	p.Paste("#token", " "+s.admin)
+	p.Paste("#token", " "+o.admin)
 	p.Press("\r")
 	p.Sees(".account", "ops")
 	p.Sees("td", "Gateway")
-	s.stop()
+	o.Up.Stop(os.Kill)
 	p.Sees(".notice", "does not answer")
-	look(t, p, "unreachable")
+	checkLayout(t, p, "unreachable")
 }
 
 func TestTwentyThousandTerminals(t *testing.T) {
-	lab.Long(t)
-	s := up(t)
+	rig.Long(t)
+	o := up(t)
 	p := browser.Open(t)
-	p.Go(s.link)
+	p.Go(o.link)
 	p.Sees(".empty", "Nobody is online")
 	p.Click("nav a[href='#/fleet']")
 	p.Sees(".empty", "No terminal has connected")
-	look(t, p, "fleet-empty")
+	checkLayout(t, p, "fleet-empty")
 
-	login := s.join(&wire.Claims{Name: "mooring/login", Server: true, Shared: true}, nil)
+	login := o.ConnectAs(&wire.Claims{Name: "mooring/login", Server: true, Shared: true}, nil)
 	for first := 0; first < 20_000; first += 1000 {
 		var sessions []*wire.SessionState
 		for i := first; i < first+1000; i++ {
@@ -177,7 +177,7 @@ func TestTwentyThousandTerminals(t *testing.T) {
 				Public: fmt.Sprintf("203.0.113.%d:%d", i%250, 20000+i), Kind: cmp.Or(nat.Kind(i%11%8), nat.PortRestricted).String(),
 			})
 		}
-		rig.Check(t, s.report(login, sessions))
+		rig.Check(t, o.report(login, sessions))
 	}
 	p.Sees(".pager", "1–50 of 20,000")
 	p.Click(".pager button:last-child")
@@ -185,7 +185,7 @@ func TestTwentyThousandTerminals(t *testing.T) {
 	p.Sees("tbody tr:first-child", "site-000/door-50")
 	p.Click(".pager button")
 	p.Sees(".pager", "1–50 of")
-	look(t, p, "fleet-20000")
+	checkLayout(t, p, "fleet-20000")
 
 	p.Type("[type=search]", "199/DOOR-9")
 	p.Sees(".pager", "1–10 of 10")

@@ -8,15 +8,15 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func TestATerminalWithoutALinkIsNotReachable(t *testing.T) {
-	s := up(t)
-	line := rig.NewLine(t, s.local.Gateway)
+func TestATerminalWithoutAConnectionIsNotReachable(t *testing.T) {
+	o := up(t)
+	proxy := rig.NewProxy(t, o.local.Gateway)
 	door, err := agent.Connect(rig.Context(t), agent.Config{
-		Server: s.local.Balancer, Gateways: []string{line.Addr()}, Token: s.token(&wire.Claims{Name: "door"}),
+		Server: o.local.Balancer, Gateways: []string{proxy.Addr()}, Token: o.Token(&wire.Claims{Name: "door"}),
 	})
 	rig.Check(t, err)
 	defer door.Close()
-	s.until("GET terminal?name=door", `"online":true,"reachable":true`)
-	line.SetDown(true)
-	s.until("GET fleet", `"online":true,"reachable":false`)
+	o.awaitResponse("GET terminal?name=door", `"online":true,"reachable":true`)
+	proxy.SetDown(true)
+	o.awaitResponse("GET fleet", `"online":true,"reachable":false`)
 }

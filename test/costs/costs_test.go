@@ -1,4 +1,4 @@
-// Package costs counts what a link and a message cost a gateway and its Agents
+// Package costs counts what a connection and a message cost a gateway and its Agents
 // together. The counts are the whole process's, so no test here is parallel.
 package costs
 
@@ -15,9 +15,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/testkit/rig"
-	"github.com/mooring/mooring/internal/testkit/serverrig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
@@ -25,42 +24,18 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-type site struct {
-	*testing.T
-	ctx      context.Context
-	key      *token.Key
-	settings server.Settings
-	address  string
+func start(t *testing.T, secure, park bool) *testbed.Deployment {
+	return testbed.Start(t, func(c *server.Settings) {
+		c.Gateway.TLS = secure
+		c.Gateway.Park = park
+	})
 }
 
-func newSite(t *testing.T, secure, park bool) *site {
-	s := &site{T: t, ctx: rig.Context(t), key: token.NewKey()}
-	s.settings = serverrig.Settings(t, s.key)
-	s.settings.Gateway.TLS, s.settings.Gateway.Park = secure, park
-	running, _ := serverrig.Start(t, s.settings, nil)
-	s.address = running.Addresses().Gateway.String()
-	return s
-}
+func reuseMessages(c *agent.Config) { c.ReuseMessages = true }
 
-func (s *site) config(name string, handler agent.Handler) agent.Config {
-	return agent.Config{
-		Token: serverrig.Token(s.key, &wire.Claims{Name: name}), Gateways: []string{s.address}, NoLogin: true, NoTLS: !s.settings.Gateway.TLS,
-		Handlers: map[string]agent.Handler{"*": handler}, ReuseMessages: true,
-	}
-}
-
-func (s *site) connect(name string, handler agent.Handler) *agent.Agent {
-	a, err := agent.Connect(s.ctx, s.config(name, handler))
-	rig.Check(s, err)
-	s.Cleanup(a.Close)
-	return a
-}
-
-func echo(_ context.Context, m *agent.Message) (*agent.Message, error) { return m, nil }
-
-func withAndWithoutTLS(t *testing.T, test func(*site)) {
-	t.Run("plain", func(t *testing.T) { test(newSite(t, false, true)) })
-	t.Run("tls", func(t *testing.T) { test(newSite(t, true, true)) })
+func withAndWithoutTLS(t *testing.T, test func(*testbed.Deployment)) {
+	t.Run("plain", func(t *testing.T) { test(start(t, false, true)) })
+	t.Run("tls", func(t *testing.T) { test(start(t, true, true)) })
 }
 
 // serverLabel marks the server's goroutines in profiles. A goroutine inherits its creator's labels.
@@ -104,24 +79,24 @@ func TestAnIdleConnectionHasNoGoroutineUnlessParkingIsOff(t *testing.T) {
 	const connections = 8
 	for _, c := range []struct{ secure, park bool }{{false, true}, {true, true}, {true, false}} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
-			var s *site
-			pprof.Do(t.Context(), pprof.Labels(serverLabel, t.Name()), func(context.Context) { s = newSite(t, c.secure, c.park) })
+			var d *testbed.Deployment
+			pprof.Do(t.Context(), pprof.Labels(serverLabel, t.Name()), func(context.Context) { d = start(t, c.secure, c.park) })
 			// The baseline includes the server's own clients, and what it starts on first use.
-			first := s.connect("first", echo)
+			first := d.Connect("first", testbed.Echo, reuseMessages)
 			rig.Eventually(t, "the login server has joined", func() bool {
-				servers, _ := first.Servers(s.ctx)
+				servers, _ := first.Servers(d.Ctx)
 				return len(servers) == 2
 			})
 			baseline := restingGoroutines(t)
 
 			var agents []*agent.Agent
 			for i := range connections {
-				agents = append(agents, s.connect(fmt.Sprint("cam", i), echo))
+				agents = append(agents, d.Connect(fmt.Sprint("cam", i), testbed.Echo, reuseMessages))
 			}
 			for range 2 {
 				for i := 0; i < connections; i += 2 {
 					for range 100 { // which makes both connections busy
-						_, err := agents[i].Request(s.ctx, agents[i+1].Name(), agent.Text("hello"))
+						_, err := agents[i].Request(d.Ctx, agents[i+1].Name(), agent.Text("hello"))
 						rig.Check(t, err)
 					}
 				}
@@ -135,30 +110,30 @@ func TestAnIdleConnectionHasNoGoroutineUnlessParkingIsOff(t *testing.T) {
 	}
 }
 
-// Each newcomer closes the link of its name while that is parked, woken by its own traffic, or busy.
-func TestLinksThatDisplaceEachOtherAllEnd(t *testing.T) {
-	withAndWithoutTLS(t, func(s *site) {
+// Each newcomer closes the connection of its name while that is parked, woken by its own traffic, or busy.
+func TestConnectionsThatDisplaceEachOtherAllEnd(t *testing.T) {
+	withAndWithoutTLS(t, func(d *testbed.Deployment) {
 		var all sync.WaitGroup
 		for n := range 4 {
 			all.Go(func() {
-				config := s.config(fmt.Sprint("cam", n), echo)
+				config := d.Config(&wire.Claims{Name: fmt.Sprint("cam", n)}, testbed.Handling(testbed.Echo), reuseMessages)
 				var last *agent.Agent
 				for round := range 25 {
-					a, err := agent.Connect(s.ctx, config)
+					a, err := agent.Connect(d.Ctx, config)
 					if err != nil {
-						s.Error(err)
+						d.Error(err)
 						return
 					}
-					s.Cleanup(a.Close)
+					d.Cleanup(a.Close)
 					all.Go(func() {
 						for range round % 3 * round {
-							_, _ = a.Request(s.ctx, a.Name(), nil) // it fails once a is displaced
+							_, _ = a.Request(d.Ctx, a.Name(), nil) // it fails once a is displaced
 						}
 					})
 					if last != nil {
 						<-last.Done()
 						if !errors.Is(last.Status().Err, agent.ErrReplaced) {
-							s.Errorf("a displaced Agent ended with %v", last.Status().Err)
+							d.Errorf("a displaced Agent ended with %v", last.Status().Err)
 						}
 					}
 					last = a

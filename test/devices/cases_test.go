@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
@@ -62,8 +63,8 @@ func runCases(t *testing.T, dir string) {
 		}
 		for _, mode := range []string{"whole", "bytewise", "glued"} {
 			t.Run(protocol+"/"+mode, func(t *testing.T) {
-				s := newSite(t, nil)
-				next := s.positions()
+				d := start(t, nil)
+				next := followPositions(d)
 				for i := range ups {
 					group := ups[i : i+1]
 					if mode == "glued" && protocol == "gt06" {
@@ -71,7 +72,7 @@ func runCases(t *testing.T, dir string) {
 					} else if mode == "glued" { // only those of one terminal can share a connection
 						group = slices.DeleteFunc(slices.Concat(group, ups, group), func(c sample) bool { return c.Terminal != ups[i].Terminal })
 					}
-					s.play(protocol, group, mode == "bytewise", next)
+					play(d, protocol, group, mode == "bytewise", next)
 				}
 			})
 		}
@@ -79,9 +80,9 @@ func runCases(t *testing.T, dir string) {
 }
 
 // play sends the samples on a new connection. A report of its own follows, to show that nothing else came of them.
-func (s *site) play(protocol string, samples []sample, bytewise bool, next func() *agent.Message) {
+func play(d *testbed.Deployment, protocol string, samples []sample, bytewise bool, next func() *agent.Message) {
 	id := cmp.Or(samples[0].Terminal, imei)
-	t := s.online(protocol, id)
+	t := logIn(d, protocol, id)
 	defer t.conn.Close()
 	var stream []byte
 	for _, c := range samples {
@@ -102,12 +103,12 @@ func (s *site) play(protocol string, samples []sample, bytewise bool, next func(
 		t.checkAnswer(c)
 		for n := range c.Positions {
 			if m := next(); m.From != protocol+"/"+id || n == 0 && !c.matches(m.Properties) {
-				s.Errorf("%s: %s reports %v, want %+v", c.Note, m.From, m.Properties, c)
+				d.Errorf("%s: %s reports %v, want %+v", c.Note, m.From, m.Properties, c)
 			}
 		}
 	}
 	if m := next(); m.Properties["lon"] != somewhere.Lon {
-		s.Fatalf("%s: one position too many: %s", samples[0].Note, m.Body)
+		d.Fatalf("%s: one position too many: %s", samples[0].Note, m.Body)
 	}
 }
 

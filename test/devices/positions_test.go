@@ -11,16 +11,17 @@ import (
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/testkit/protocoltest"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/kv"
 	"github.com/mooring/mooring/pkg/server"
 )
 
 func TestPositionsHaveTypedPropertiesThatSelectorsSee(t *testing.T) {
-	s := newSite(t, func(c *server.Settings) { c.Devices[1].Zone = "-03:00" })
-	kept := s.follow(name.Positions, agent.SubscribeOptions{Durable: "fast", Selector: "speed > 80 AND valid AND JMSType = 'position'"})
-	live := s.follow(name.Positions, agent.SubscribeOptions{Selector: "terminal LIKE 'gt06/%' AND speed > 80"})
-	tracker, slow := s.online("gt06", imei), somewhere
+	d := start(t, func(c *server.Settings) { c.Devices[1].Zone = "-03:00" })
+	kept := follow(d, name.Positions, agent.SubscribeOptions{Durable: "fast", Selector: "speed > 80 AND valid AND JMSType = 'position'"})
+	live := follow(d, name.Positions, agent.SubscribeOptions{Selector: "terminal LIKE 'gt06/%' AND speed > 80"})
+	tracker, slow := logIn(d, "gt06", imei), somewhere
 	slow.Speed = 80
 	began := time.Now().UnixMilli()
 	tracker.write(append(tracker.terminal.Report(slow), tracker.terminal.Report(somewhere)...))
@@ -31,7 +32,7 @@ func TestPositionsHaveTypedPropertiesThatSelectorsSee(t *testing.T) {
 			"valid": true, "alarm": int64(0), "time": somewhere.Time.Add(3 * time.Hour).UnixMilli(), "received": max(received, began),
 		}
 		var body struct{ Speed float64 }
-		s.check(json.Unmarshal(m.Body, &body))
+		d.Check(json.Unmarshal(m.Body, &body))
 		if !maps.Equal(m.Properties, want) || body.Speed != 90 || m.Kind != agent.TextBody {
 			t.Errorf("got %v and %s, want %v", m.Properties, m.Body, want)
 		}
@@ -40,10 +41,10 @@ func TestPositionsHaveTypedPropertiesThatSelectorsSee(t *testing.T) {
 
 func TestPositionIsAnsweredOnlyOnceKeptAndKeepsItsID(t *testing.T) {
 	const archive = "durable:office:all"
-	s := newSite(t, func(c *server.Settings) {
+	d := start(t, func(c *server.Settings) {
 		c.Queues.Declare = []queue.Declared{{Name: archive, Topic: name.Positions, MaxMessages: 1}}
 	})
-	tracker := s.online("jt808", phone)
+	tracker := logIn(d, "jt808", phone)
 	first := tracker.terminal.Report(somewhere)
 	tracker.write(first)
 	tracker.read()
@@ -51,62 +52,56 @@ func TestPositionIsAnsweredOnlyOnceKeptAndKeepsItsID(t *testing.T) {
 	if f, raw := tracker.read(); !bytes.Equal(f.Body, protocoltest.Hex("0007 0002 00")) {
 		t.Fatalf("with the subscription full, the answer is %x; want the heartbeat's alone", raw)
 	}
-	s.awaitMetric(`mooring_devices_positions_total{outcome="refused",protocol="jt808"} 1`)
+	d.AwaitMetric(`mooring_devices_positions_total{outcome="refused",protocol="jt808"}`, 1)
 
-	s.restart()
-	next := s.positions()
+	d.Restart()
+	next := followPositions(d)
 	before := next()
-	s.check(before.Ack(s.ctx))
-	s.until("room", func() bool {
-		for _, err := range s.Browse(s.ctx, archive, "") {
-			s.check(err)
-			return false
-		}
-		return true
-	})
-	again := s.dial("jt808")
+	d.Check(before.Ack(d.Ctx))
+	rig.Eventually(d, "the subscription is empty", func() bool { return len(d.Browse(d.Admin, archive, "")) == 0 })
+	again := dial(d, "jt808")
 	again.write(append(tracker.greeting, first...)) // with the code from before the restart
 	if after := next(); after.ID != before.ID {
 		t.Errorf("a retransmission has the id %s, want %s", after.ID, before.ID)
 	}
-	if n := s.logged("no durable subscription"); n != 0 {
+	if n := d.Logs.Count("no durable subscription"); n != 0 {
 		t.Errorf("warned %d times, though one is declared", n)
 	}
 }
 
 func TestWarnsWhileNothingWouldKeepPositions(t *testing.T) {
-	s := newSite(t, nil)
-	s.positions()
-	s.restart()
-	s.positions()
-	if s.logged("no durable subscription") != 1 { // by now the queues have answered
+	d := start(t, nil)
+	followPositions(d)
+	d.Restart()
+	followPositions(d)
+	if d.Logs.Count("no durable subscription") != 1 { // by now the queues have answered
 		t.Error("want a warning at the first start, and none once there is a subscription")
 	}
 }
 
 func TestKeyValue(t *testing.T) {
-	s := newSite(t, nil)
-	client, err := kv.Dial(s.ctx, s.server.Addresses().Devices[2].String())
-	s.check(err)
-	astray := s.dial("kv") // a second client from the same address
+	d := start(t, nil)
+	client, err := kv.Dial(d.Ctx, d.Addr["kv"])
+	d.Check(err)
+	astray := dial(d, "kv") // a second client from the same address
 	astray.write([]byte{9})
 	astray.awaitClose()
-	s.check(errors.Join(client.Add("door", []byte("shut"), time.Hour), client.Set("door", []byte("open")), client.Add("door", nil, 0),
+	d.Check(errors.Join(client.Add("door", []byte("shut"), time.Hour), client.Set("door", []byte("open")), client.Add("door", nil, 0),
 		client.Set("unknown", []byte("x")), client.Add("gone", nil, 0), client.Delete("gone")))
 	if client.Add("seventeen-bytes-x", nil, 0) == nil || client.Set("door", make([]byte, 257)) == nil {
 		t.Error("a key or a value that is too long must be refused")
 	}
-	s.check(client.Close())
+	d.Check(client.Close())
 
-	value, err := kv.Get(s.ctx, s.Agent, "door")
-	s.check(err)
+	value, err := kv.Get(d.Ctx, d.Admin, "door")
+	d.Check(err)
 	if len(value) != kv.ValueSize || string(bytes.TrimRight(value, "\x00")) != "open" {
 		t.Errorf("door = %q", value)
 	}
 	for _, absent := range []string{"unknown", "gone"} {
-		if _, err := kv.Get(s.ctx, s.Agent, absent); !errors.Is(err, agent.ErrNobody) {
+		if _, err := kv.Get(d.Ctx, d.Admin, absent); !errors.Is(err, agent.ErrNobody) {
 			t.Errorf("Get(%s) = %v", absent, err)
 		}
 	}
-	s.awaitMetric(`mooring_devices_faults_total{kind="malformed",protocol="kv"} 1`)
+	d.AwaitMetric(`mooring_devices_faults_total{kind="malformed",protocol="kv"}`, 1)
 }

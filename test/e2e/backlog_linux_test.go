@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 	"time"
 
@@ -17,8 +16,8 @@ import (
 func BenchmarkBacklog(b *testing.B) {
 	const depth, later = 1_000_000, 1000
 	for b.Loop() {
-		c, ctx := newCluster(b), b.Context()
-		a := c.connect("a", nil)
+		d, ctx := startTiers(b), b.Context()
+		a := d.Connect("a", nil)
 		send := func(wanted bool) *agent.Receipt {
 			m := &agent.Message{Body: make([]byte, 1<<10), Properties: map[string]any{"wanted": wanted}}
 			rand.Read(m.Body)
@@ -38,10 +37,10 @@ func BenchmarkBacklog(b *testing.B) {
 			}
 			rig.Check(b, send(true).Wait(ctx))
 		})
-		b.ReportMetric(peakMiB(c.gateway), "MiB-filling")
-		c.gateway.Stop(os.Kill)
-		timed("s-restart", func() { c.gateway.Start() })
-		if held := c.gateway.Metric("mooring_queue_messages"); held != depth+1 {
+		b.ReportMetric(d.Gateway.PeakMiB(), "MiB-filling")
+		d.Gateway.Stop(os.Kill)
+		timed("s-restart", func() { d.Gateway.Start() })
+		if held := d.Gateway.Metric("mooring_queue_messages"); held != depth+1 {
 			b.Fatalf("%v messages after the restart", held)
 		}
 
@@ -60,17 +59,6 @@ func BenchmarkBacklog(b *testing.B) {
 				receive()
 			}
 		})
-		b.ReportMetric(peakMiB(c.gateway), "MiB-searching")
+		b.ReportMetric(d.Gateway.PeakMiB(), "MiB-searching")
 	}
-}
-
-// peakMiB returns the most resident memory that the process has had.
-func peakMiB(p *rig.Process) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Cmd.Process.Pid))
-	rig.Check(p.T, err)
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var kib float64
-	_, err = fmt.Sscan(rest, &kib)
-	rig.Check(p.T, err)
-	return kib / 1024
 }

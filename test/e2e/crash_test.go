@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/testkit/lab"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 )
@@ -42,10 +41,10 @@ func (t *tally) distinct() int {
 func TestKillingTheGatewayLosesDoublesAndSplitsNothing(t *testing.T) {
 	t.Parallel()
 	rounds := 4
-	if lab.IsLong() {
+	if rig.IsLong() {
 		rounds = 100
 	}
-	c := newCluster(t, "--queues.grace", "5m")
+	d := startTiers(t, "--queues.grace", "5m")
 	ctx, stop := context.WithCancel(t.Context())
 	var load sync.WaitGroup
 	defer load.Wait()
@@ -53,13 +52,13 @@ func TestKillingTheGatewayLosesDoublesAndSplitsNothing(t *testing.T) {
 
 	var worked, left, right tally
 	for dest, sink := range map[string]*tally{"queue:left": &left, "queue:right": &right} {
-		_, err := c.connect("sink of "+dest, nil).Subscribe(ctx, dest, agent.SubscribeOptions{
+		_, err := d.Connect("sink of "+dest, nil).Subscribe(ctx, dest, agent.SubscribeOptions{
 			Handler: func(_ context.Context, m *agent.Message) (*agent.Message, error) { sink.add(m); return nil, nil },
 		})
 		rig.Check(t, err)
 	}
 	for _, name := range []string{"worker 1", "worker 2"} {
-		a := c.connect(name, nil)
+		a := d.Connect(name, nil)
 		sub, err := a.Subscribe(ctx, "queue:in", agent.SubscribeOptions{Ack: agent.ClientAck})
 		rig.Check(t, err)
 		load.Go(func() {
@@ -68,7 +67,7 @@ func TestKillingTheGatewayLosesDoublesAndSplitsNothing(t *testing.T) {
 			}
 		})
 	}
-	producer := c.connect("producer", nil)
+	producer := d.Connect("producer", nil)
 	var enough atomic.Bool
 	produced := make(chan int, 1)
 	load.Go(func() {
@@ -83,12 +82,12 @@ func TestKillingTheGatewayLosesDoublesAndSplitsNothing(t *testing.T) {
 	for range rounds {
 		goal := min(left.distinct(), right.distinct()) + 100 + random.IntN(500)
 		rig.Eventually(t, "messages flow from end to end", func() bool { return min(left.distinct(), right.distinct()) >= goal })
-		c.gateway.Stop(os.Kill)
-		c.gateway.Start()
+		d.Gateway.Stop(os.Kill)
+		d.Gateway.Start()
 	}
 	enough.Store(true)
 	total := rig.Next(t, produced)
-	rig.Eventually(t, "the queues are empty", func() bool { return c.gateway.Metric("mooring_queue_messages") == 0 })
+	rig.Eventually(t, "the queues are empty", func() bool { return d.Gateway.Metric("mooring_queue_messages") == 0 })
 	stop()
 	load.Wait()
 	for stage, tally := range map[string]*tally{"the workers": &worked, "queue:left": &left, "queue:right": &right} {

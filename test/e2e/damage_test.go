@@ -14,18 +14,16 @@ import (
 
 func TestAGatewayDoesNotStartOnAStoreWithoutItsLog(t *testing.T) {
 	t.Parallel()
-	c, ctx := newCluster(t), rig.Context(t)
-	receipt, err := c.connect("office", nil).Send(ctx, "queue:jobs", agent.Text("kept"))
-	rig.Check(t, err)
-	rig.Check(t, receipt.Wait(ctx))
-	c.gateway.Stop(os.Kill)
-	data := c.gateway.Args[slices.Index(c.gateway.Args, "--data")+1]
+	d, ctx := startTiers(t), rig.Context(t)
+	d.Send(d.Connect("office", nil), "queue:jobs", agent.Text("kept"))
+	d.Gateway.Stop(os.Kill)
+	data := d.Gateway.Args[slices.Index(d.Gateway.Args, "--data")+1]
 	for _, log := range rig.Must(filepath.Glob(filepath.Join(data, "store", "*.log"))) {
 		rig.Check(t, os.Remove(log))
 	}
 
-	again := exec.CommandContext(ctx, c.gateway.Cmd.Path, c.gateway.Args...)
-	again.Env = c.gateway.Cmd.Env
+	again := exec.CommandContext(ctx, d.Gateway.Cmd.Path, d.Gateway.Args...)
+	again.Env = d.Gateway.Cmd.Env
 	said, _ := again.CombinedOutput()
 	if status := again.ProcessState.ExitCode(); status != 1 || !strings.Contains(string(said), "commits are lost; restore a back-up") {
 		t.Errorf("status %d: %s", status, said)

@@ -11,15 +11,14 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
 	natsserver "github.com/nats-io/nats-server/v2/server"
 
-	"github.com/mooring/mooring/internal/testkit/lab"
 	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 )
 
 // attempt runs a command that may fail, and returns all that it printed and its exit status.
@@ -37,7 +36,7 @@ func contents(t *testing.T, path string) string {
 
 // TestARotationAsTheManualGivesIt follows docs/security.md.
 func TestARotationAsTheManualGivesIt(t *testing.T) {
-	if runtime.GOOS == "windows" || !lab.IsLong() {
+	if runtime.GOOS == "windows" || !rig.IsLong() {
 		t.Skip("this test restarts servers nine times, by Unix signals; set MOORING_LONG_TESTS=1")
 	}
 	t.Parallel()
@@ -46,9 +45,7 @@ func TestARotationAsTheManualGivesIt(t *testing.T) {
 	run(t, "keygen", "--out", keyFile)
 	common := []string{"--data", dir, "--host", rig.Loopback(), "--http.listen", "0"}
 	tier := func(program, role string) *rig.Process {
-		p := (&rig.Process{T: t, Program: program, Args: slices.Concat(common, []string{"--" + role + ".port", "0"})}).Start()
-		_, p.Args[len(p.Args)-1], _ = net.SplitHostPort(p.Ready[role])
-		return p
+		return testbed.StartOnFreePort(&rig.Process{T: t, Program: program, Args: common}, role)
 	}
 	balancer := tier("lbserver", "balancer")
 	server := balancer.Ready["balancer"]
@@ -107,19 +104,6 @@ func TestARotationAsTheManualGivesIt(t *testing.T) {
 	}
 }
 
-// A transcript keeps all that processes have printed.
-type transcript struct {
-	testing.TB
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (r *transcript) Logf(format string, args ...any) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	fmt.Fprintf(&r.text, format+"\n", args...)
-}
-
 func TestNoOutputHoldsASecret(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("this test sends Unix signals")
@@ -127,12 +111,12 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	t.Parallel()
 	const password = "open-sesame-5d41402abc"
 	nats := natsrig.New(t, 1, func(o *natsserver.Options) { o.Username, o.Password = "gateway", password })
-	dir, all := t.TempDir(), &transcript{TB: t}
+	dir, all := t.TempDir(), new(rig.Buffer)
 	keyFile, tokenFile := filepath.Join(dir, "cluster.key"), filepath.Join(dir, "token")
 	say := func(want int, args ...string) {
 		t.Helper()
 		out, status := attempt(t, "mooring", args...)
-		all.Logf("%s", out)
+		fmt.Fprintf(all, "%s\n", out)
 		if status != want {
 			t.Errorf("mooring %s exited %d, want %d: %s", args[0], status, want, out)
 		}
@@ -159,9 +143,9 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	say(2, "status", "--token-file", good)
 	say(5, "status", "--token", key)
 
-	server := (&rig.Process{T: all, Program: "mooring", Args: with("--cluster.password", password)}).Start()
+	server := (&rig.Process{T: t, Log: all, Program: "mooring", Args: with("--cluster.password", password)}).Start()
 	client := []string{"--server", server.Ready["balancer"], "--log.level", "debug"}
-	listener := (&rig.Process{T: all, Program: "mooring", Args: append([]string{"listen", "--token-file", tokenFile}, client...)}).Start()
+	listener := (&rig.Process{T: t, Log: all, Program: "mooring", Args: append([]string{"listen", "--token-file", tokenFile}, client...)}).Start()
 	rig.Eventually(t, "the token is renewed", func() bool { return contents(t, tokenFile) != good })
 	say(0, append([]string{"revoke", "thief", "--token", good}, client...)...)
 	get := func(path, bearer string) {
@@ -173,7 +157,7 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 		rig.Check(t, err)
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
-		all.Logf("%s %v", body, err)
+		fmt.Fprintf(all, "%s %v\n", body, err)
 	}
 	for text, status := range map[string]int{good: 0, wrong: 5, late: 5, stolen: 5, good[:len(good)-2]: 5} {
 		say(status, append([]string{"who", "--json", "--token", text}, client...)...)
@@ -182,13 +166,13 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 		rig.Check(t, err)
 		fmt.Fprintf(conn, "CONNECT\naccept-version:1.2\nhost:x\npasscode:%s\n\n\x00NONSENSE\n\n\x00", text)
 		answer, err := io.ReadAll(conn)
-		all.Logf("%s %v %v", answer, err, conn.Close())
+		fmt.Fprintf(all, "%s %v %v\n", answer, err, conn.Close())
 	}
 	get("/metrics", "")
 	listener.Stop(syscall.SIGTERM)
 	server.Stop(syscall.SIGTERM)
 
-	printed := all.text.String()
+	printed := all.String()
 	for _, part := range []string{"level=DEBUG", "mooring_login_refusals_total", "open to every user", "revoked", "(hidden)"} {
 		if !strings.Contains(printed, part) {
 			t.Errorf("%q was never printed", part)

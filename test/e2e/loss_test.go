@@ -14,6 +14,7 @@ import (
 	"github.com/mooring/mooring/internal/client/loginclient"
 	"github.com/mooring/mooring/internal/client/loginstate"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/internal/transport/socket"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
@@ -87,7 +88,7 @@ func TestAThousandTerminalsLogInThroughABadNetwork(t *testing.T) {
 		t.Skip("a thousand terminals take too long for -short")
 	}
 	t.Parallel()
-	c := newCluster(t)
+	d := startTiers(t)
 	schedule := loginstate.DefaultSchedule()
 	schedule.Heartbeat = 16 * time.Second
 	for _, step := range []*loginstate.Step{&schedule.Locating, &schedule.LoggingIn, &schedule.DetectingFirewall, &schedule.DetectingNAT} {
@@ -105,7 +106,7 @@ func TestAThousandTerminalsLogInThroughABadNetwork(t *testing.T) {
 	for i := range fleet {
 		arrive := sync.OnceFunc(func() { arrived <- true })
 		u, err := loginclient.New(loginclient.Config{
-			Server: c.server, Token: c.token(&wire.Claims{Name: fmt.Sprint("t", i)}), Schedule: schedule, Network: network,
+			Server: d.Addr["balancer"], Token: d.Issue(&wire.Claims{Name: fmt.Sprint("t", i)}), Schedule: schedule, Network: network,
 			OnChange: func(s loginstate.Status) {
 				if s.State == loginstate.Heartbeating {
 					arrive()
@@ -122,7 +123,7 @@ func TestAThousandTerminalsLogInThroughABadNetwork(t *testing.T) {
 	for range fleet {
 		rig.Next(t, arrived)
 	}
-	rig.Eventually(t, "the gateway has them all online", func() bool { return c.gateway.Metric("mooring_gateway_online") == fleet })
+	rig.Eventually(t, "the gateway has them all online", func() bool { return d.Gateway.Metric("mooring_gateway_online") == fleet })
 }
 
 func TestSendsArriveOnceAndInOrderAcrossCuts(t *testing.T) {
@@ -131,20 +132,17 @@ func TestSendsArriveOnceAndInOrderAcrossCuts(t *testing.T) {
 	if testing.Short() {
 		total = 10_000
 	}
-	c := newCluster(t, "--queues.grace", "1m")
-	lines := []*rig.Line{rig.NewLine(t, c.gateway.Ready["gateway"]), rig.NewLine(t, c.gateway.Ready["gateway"])}
-	via := func(line *rig.Line) func(*agent.Config) {
-		return func(c *agent.Config) { c.Gateways = []string{line.Addr()} }
-	}
+	d := startTiers(t, "--queues.grace", "1m")
+	proxies := []*rig.Proxy{rig.NewProxy(t, d.Gateway.Ready["gateway"]), rig.NewProxy(t, d.Gateway.Ready["gateway"])}
 	got := make(chan *agent.Message)
-	b := c.connect("b", func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
+	b := d.Connect("b", func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
 		select {
 		case got <- m:
 		case <-ctx.Done():
 		}
 		return nil, nil
-	}, via(lines[0]))
-	a := c.connect("a", nil, via(lines[1]))
+	}, testbed.Via(proxies[0]))
+	a := d.Connect("a", nil, testbed.Via(proxies[1]))
 
 	// The sender stays two stretches ahead, so that every cut meets messages in flight.
 	stretch, receipts := total/(cuts+1), make(chan *agent.Receipt, total+1)
@@ -162,7 +160,7 @@ func TestSendsArriveOnceAndInOrderAcrossCuts(t *testing.T) {
 		}
 		if i%stretch == 0 && made < cuts {
 			side := made % 2
-			rig.Eventually(t, "there is a link to cut", func() bool { return []*agent.Agent{b, a}[side].Status().Gateway != "" && lines[side].Cut() > 0 })
+			rig.Eventually(t, "there is a link to cut", func() bool { return []*agent.Agent{b, a}[side].Status().Gateway != "" && proxies[side].Cut() > 0 })
 			made++
 		}
 		if m := rig.Next(t, got); m.Text() != strconv.Itoa(i) || m.Redelivered {
@@ -172,5 +170,5 @@ func TestSendsArriveOnceAndInOrderAcrossCuts(t *testing.T) {
 	for range total + 1 {
 		rig.Check(t, (<-receipts).Wait(t.Context()))
 	}
-	t.Logf("%d cuts; %v resends were recognised", made, c.gateway.Metric("mooring_queue_resends_total"))
+	t.Logf("%d cuts; %v resends were recognised", made, d.Gateway.Metric("mooring_queue_resends_total"))
 }

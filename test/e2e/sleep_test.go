@@ -14,21 +14,21 @@ import (
 // for it. This one saves its battery, so its next heartbeat is not due within the test.
 func TestATerminalThatWakesIsWholeAgainBeforeItsNextHeartbeat(t *testing.T) {
 	t.Parallel()
-	c, ctx, got := newCluster(t), rig.Context(t), make(chan string, 2)
+	d, ctx, got := startTiers(t), rig.Context(t), make(chan string, 2)
 	forget := func() {
-		for _, login := range c.logins {
+		for _, login := range d.Logins {
 			login.Stop(os.Kill)
 			login.Args = append(login.Args, "--login.heartbeat", "10m")
 			login.Start()
 		}
 	}
 	forget()
-	line := rig.NewLine(t, c.gateway.Ready["gateway"])
-	sleeper := c.connect("sleeper", func(_ context.Context, m *agent.Message) (*agent.Message, error) {
+	proxy := rig.NewProxy(t, d.Gateway.Ready["gateway"])
+	sleeper := d.Connect("sleeper", func(_ context.Context, m *agent.Message) (*agent.Message, error) {
 		got <- m.Text()
 		return nil, nil
-	}, impatient, func(c *agent.Config) { c.Gateways, c.Schedule.Jitter = []string{line.Addr()}, -1 })
-	office := c.connect("office", nil, func(c *agent.Config) { c.NoLogin = true })
+	}, impatient, func(c *agent.Config) { c.Gateways, c.Schedule.Jitter = []string{proxy.Addr()}, -1 })
+	office := d.Connect("office", nil, func(c *agent.Config) { c.NoLogin = true })
 	// A heartbeat's verdict has reached the gateway, so the first one is over.
 	known := func(after time.Time) func() bool {
 		return func() bool {
@@ -38,13 +38,11 @@ func TestATerminalThatWakesIsWholeAgainBeforeItsNextHeartbeat(t *testing.T) {
 	}
 	rig.Eventually(t, "it has a session and a link", known(time.Time{}))
 
-	line.SetDown(true)
+	proxy.SetDown(true)
 	forget()
-	receipt, err := office.Send(ctx, "sleeper", agent.Text("while you slept"))
-	rig.Check(t, err)
-	rig.Check(t, receipt.Wait(ctx))
+	d.Send(office, "sleeper", agent.Text("while you slept"))
 	woke := time.Now()
-	line.SetDown(false)
+	proxy.SetDown(false)
 
 	if mail := rig.Next(t, got); mail != "while you slept" {
 		t.Errorf("its mail is %q", mail)

@@ -13,16 +13,15 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func echo(_ context.Context, m *agent.Message) (*agent.Message, error) { return m, nil }
-
 // impatient gives up on a silent login server in about two seconds rather than eleven.
-func impatient(c *agent.Config) {
-	c.Schedule.Heartbeating.Waits = []time.Duration{500 * time.Millisecond}
-	c.Schedule.LoggingIn.Waits, c.Schedule.LoggingIn.Tries = []time.Duration{0, 500 * time.Millisecond}, 3
+func impatient(d *agent.Config) {
+	d.Schedule.Heartbeating.Waits = []time.Duration{500 * time.Millisecond}
+	d.Schedule.LoggingIn.Waits, d.Schedule.LoggingIn.Tries = []time.Duration{0, 500 * time.Millisecond}, 3
 }
 
 func heartbeating(agents ...*agent.Agent) func() bool {
@@ -33,21 +32,19 @@ func heartbeating(agents ...*agent.Agent) func() bool {
 
 func TestTwoAgentsExchangeAllThreeKinds(t *testing.T) {
 	t.Parallel()
-	c, ctx, got := newCluster(t), rig.Context(t), make(chan string, 3)
-	b := c.connect("b", func(_ context.Context, m *agent.Message) (*agent.Message, error) {
+	d, ctx, got := startTiers(t), rig.Context(t), make(chan string, 3)
+	b := d.Connect("b", func(_ context.Context, m *agent.Message) (*agent.Message, error) {
 		got <- m.From + " " + m.Text()
 		return agent.Text("pong"), nil
 	})
-	a := c.connect("a", nil)
+	a := d.Connect("a", nil)
 	rig.Eventually(t, "both are heartbeating", heartbeating(a, b))
 
 	rig.Check(t, a.Notify(ctx, "b", agent.Text("live")))
 	first := rig.Next(t, got)
 	reply, err := a.Request(ctx, "b", agent.Text("ping"))
 	rig.Check(t, err)
-	receipt, err := a.Send(ctx, "b", agent.Text("kept"))
-	rig.Check(t, err)
-	rig.Check(t, receipt.Wait(ctx))
+	d.Send(a, "b", agent.Text("kept"))
 	if all := []string{first, rig.Next(t, got), rig.Next(t, got), reply.Text()}; !slices.Equal(all, []string{"a live", "a ping", "a kept", "pong"}) {
 		t.Errorf("got %q", all)
 	}
@@ -83,29 +80,29 @@ func TestTheCommandLineBesideUp(t *testing.T) {
 
 func TestTerminalsLeaveAKilledLoginServerAndKeepTheirLinks(t *testing.T) {
 	t.Parallel()
-	c, ctx := newCluster(t), rig.Context(t)
-	watcher := c.connect("watcher", nil, func(c *agent.Config) { c.NoLogin = true })
+	d, ctx := startTiers(t), rig.Context(t)
+	watcher := d.Connect("watcher", nil, func(c *agent.Config) { c.NoLogin = true })
 	offline, err := watcher.Subscribe(ctx, "topic:presence", agent.SubscribeOptions{Selector: "NOT online"})
 	rig.Check(t, err)
 	rig.Eventually(t, "both login servers have joined", func() bool { servers, _ := watcher.Servers(ctx); return len(servers) == 3 })
 	var agents []*agent.Agent
 	for i := range 20 {
-		agents = append(agents, c.connect(fmt.Sprint("t", i), nil, impatient))
+		agents = append(agents, d.Connect(fmt.Sprint("t", i), nil, impatient))
 	}
 	rig.Eventually(t, "all are heartbeating", heartbeating(agents...))
-	survivor := c.logins[1].Ready["login"]
+	survivor := d.Logins[1].Ready["login"]
 	stranded := func(a *agent.Agent) bool { return a.Status().LoginServer != survivor }
 	if !slices.ContainsFunc(agents, stranded) {
 		t.Fatal("the balancer sent all to one login server")
 	}
-	links := c.gateway.Metric("mooring_gateway_links_opened_total")
+	links := d.Gateway.Metric("mooring_gateway_links_opened_total")
 
-	c.logins[0].Stop(os.Kill)
+	d.Logins[0].Stop(os.Kill)
 	rig.Eventually(t, "all have moved", func() bool { return !slices.ContainsFunc(agents, stranded) && heartbeating(agents...)() })
 	rig.Eventually(t, "the gateway knows", func() bool {
 		return !slices.ContainsFunc(agents, func(a *agent.Agent) bool { who, _ := a.Who(ctx, a.Name()); return who.GetLoginServer() != survivor })
 	})
-	if now := c.gateway.Metric("mooring_gateway_links_opened_total"); now != links {
+	if now := d.Gateway.Metric("mooring_gateway_links_opened_total"); now != links {
 		t.Errorf("%v links were opened anew", now-links)
 	}
 	agents[7].Close()
@@ -116,8 +113,8 @@ func TestTerminalsLeaveAKilledLoginServerAndKeepTheirLinks(t *testing.T) {
 
 func TestAllRecoverFromARestartOfTheBalancerOrTheGateway(t *testing.T) {
 	t.Parallel()
-	c, ctx := newCluster(t), rig.Context(t)
-	a, b := c.connect("a", nil), c.connect("b", echo)
+	d, ctx := startTiers(t), rig.Context(t)
+	a, b := d.Connect("a", nil), d.Connect("b", testbed.Echo)
 	rig.Eventually(t, "both are heartbeating", heartbeating(a, b))
 	whole := func() bool {
 		who, _ := a.Who(ctx, "b")
@@ -126,30 +123,30 @@ func TestAllRecoverFromARestartOfTheBalancerOrTheGateway(t *testing.T) {
 		return err == nil && who.GetSession() != nil && len(servers) == 3
 	}
 
-	c.balancer.Stop(os.Kill)
-	c.gateway.Stop(os.Kill)
-	c.gateway.Start()
+	d.Balancer.Stop(os.Kill)
+	d.Gateway.Stop(os.Kill)
+	d.Gateway.Start()
 	rig.Eventually(t, "the gateway is whole again, even without a balancer", whole)
 
-	c.balancer.Start()
-	rig.Eventually(t, "a newcomer is heartbeating", heartbeating(c.connect("newcomer", nil)))
+	d.Balancer.Start()
+	rig.Eventually(t, "a newcomer is heartbeating", heartbeating(d.Connect("newcomer", nil)))
 
-	if status := c.gateway.Stop(syscall.SIGTERM); status != 0 {
+	if status := d.Gateway.Stop(syscall.SIGTERM); status != 0 {
 		t.Errorf("the gateway's exit status on SIGTERM is %d", status)
 	}
-	c.gateway.Start()
+	d.Gateway.Start()
 	rig.Eventually(t, "the gateway is whole again", whole)
 }
 
 func TestAFleetComesBackOutOfStep(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t)
+	d := startTiers(t)
 	const fleet = 200
 	var linked atomic.Int64
 	tried := make(chan time.Time, fleet)
 	for i := range fleet {
 		was, failures := false, 0
-		c.connect(fmt.Sprint("t", i), nil, func(config *agent.Config) {
+		d.Connect(fmt.Sprint("t", i), nil, func(config *agent.Config) {
 			config.NoLogin = true
 			config.OnChange = func(s agent.Status) {
 				if is := s.Gateway != ""; is && !was {
@@ -164,7 +161,7 @@ func TestAFleetComesBackOutOfStep(t *testing.T) {
 			}
 		})
 	}
-	c.gateway.Stop(os.Kill)
+	d.Gateway.Stop(os.Kill)
 	first, last := rig.Next(t, tried), time.Time{}
 	for range fleet - 1 {
 		last = rig.Next(t, tried)
@@ -173,19 +170,19 @@ func TestAFleetComesBackOutOfStep(t *testing.T) {
 	if spread := last.Sub(first); spread < 500*time.Millisecond {
 		t.Errorf("all tried within %v of each other", spread)
 	}
-	c.gateway.Start()
+	d.Gateway.Start()
 	rig.Eventually(t, "all are back", func() bool { return linked.Load() == 2*fleet })
 }
 
 func TestTenProcessesShareOneServiceToken(t *testing.T) {
 	t.Parallel()
-	c, ctx := newCluster(t), rig.Context(t)
-	shared := c.token(&wire.Claims{Name: "billing", Shared: true}).Text()
+	d, ctx := startTiers(t), rig.Context(t)
+	shared := d.Token(&wire.Claims{Name: "billing", Shared: true})
 	var pool []*rig.Process
 	for range 10 {
-		pool = append(pool, c.start("mooring", "listen", "--echo", "--server", c.server, "--token", shared))
+		pool = append(pool, d.Command("mooring", "listen", "--echo", "--server", d.Addr["balancer"], "--token", shared).Start())
 	}
-	a := c.connect("a", nil)
+	a := d.Connect("a", nil)
 	servers := func() int {
 		from := make(map[string]bool)
 		for range 50 {
@@ -208,10 +205,10 @@ func TestTenProcessesShareOneServiceToken(t *testing.T) {
 
 func TestHandlersCallBackThroughFullPools(t *testing.T) {
 	t.Parallel()
-	c, ctx := newCluster(t), rig.Context(t)
+	d, ctx := startTiers(t), rig.Context(t)
 	agents := make(map[string]*agent.Agent)
 	for _, name := range []string{"a", "b"} {
-		agents[name] = c.connect(name, func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
+		agents[name] = d.Connect(name, func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
 			if len(m.Body) == 0 {
 				return nil, nil
 			}

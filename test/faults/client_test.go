@@ -52,7 +52,7 @@ func (c *client) sendWith(properties map[string]any, to string, size int, places
 			return // The episode is over, and no gateway has answered.
 		case err != nil:
 			event.What = Refused
-			e.site.observe(err.Error())
+			e.cluster.observe(err.Error())
 		default:
 			event.What = Kept
 		}
@@ -83,7 +83,7 @@ func (c *client) trySubscribe(to string, options agent.SubscribeOptions) (*agent
 	defer cancel()
 	sub, err := c.Subscribe(ctx, to, options)
 	if err != nil {
-		c.episode.site.observe(err.Error())
+		c.episode.cluster.observe(err.Error())
 	}
 	return sub, err
 }
@@ -132,7 +132,7 @@ func (c *client) ask(to string, size int) {
 		ctx, cancel := context.WithTimeout(e.Context(), 10*time.Second)
 		defer cancel()
 		if _, err := c.Request(ctx, to, &agent.Message{Body: make([]byte, size)}); err != nil {
-			e.site.observe(err.Error())
+			e.cluster.observe(err.Error())
 		}
 		event.What = Answered
 		e.record(event)

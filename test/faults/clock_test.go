@@ -16,7 +16,7 @@ import (
 const clockStep = 3 * 24 * time.Hour
 
 // stepClock sets one gateway's clock forwards and backwards, both while it runs and while it is down.
-func (s *site) stepClock(gateway int) {
+func (s *labCluster) stepClock(gateway int) {
 	p := s.gateway(gateway)
 	for _, ahead := range []time.Duration{-clockStep, clockStep} {
 		s.logf("%s has its clock set to %v ahead, and restarts with %v", p.name, ahead, -ahead)
@@ -66,7 +66,7 @@ func resendAcrossStep(e *episode, p, other *process, ahead time.Duration) {
 	// The gateway does not become ready, because the balancers ignore a server whose clock is wrong.
 	e.await("the gateway has its share again", func() bool { return p.status() != 0 && e.metric(partitionsOwned, p) >= share })
 
-	recognised := e.watch(resends, e.site.gateways...)
+	recognised := e.watch(resends, e.cluster.gateways...)
 	sender.network.resume()
 	for _, receipt := range receipts {
 		rig.Check(e, e.outcome(receipt, patience))

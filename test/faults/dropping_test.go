@@ -19,7 +19,7 @@ func TestTheCheckerCatchesAGatewayThatDropsSends(t *testing.T) {
 	changes.replace("internal/broker/kept.go", "l.g.metrics.busy.Inc()", "l.g.metrics.busy.Inc(); if true { return nil }")
 	changes.replace("internal/broker/queue/marks.go", "return false, errOvertaken", "return true, nil")
 	changes.replace("internal/broker/queue/marks.go", "return false, errGap", "return false, nil")
-	s := newSite(t, setup{changes: changes, settings: scaledLimits})
+	s := startCluster(t, setup{changes: changes, settings: scaledLimits})
 	s.awaitService()
 	s.overload(0)
 	history, _ := s.finish() // The ordinary load may be left waiting too.

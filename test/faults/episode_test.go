@@ -23,9 +23,9 @@ import (
 // and receive joins the run's history, so the checker holds them to the same promises.
 type episode struct {
 	*testing.T
-	site   *site
-	suffix string // ends the names of all its clients and queues
-	admin  *client
+	cluster *labCluster
+	suffix  string // ends the names of all its clients and queues
+	admin   *client
 
 	background sync.WaitGroup // goroutines that end with the subtest's context
 
@@ -35,9 +35,9 @@ type episode struct {
 }
 
 // episode plays one, waits for what its clients are owed, and then removes its queues.
-func (s *site) episode(name string, play func(*episode)) {
+func (s *labCluster) episode(name string, play func(*episode)) {
 	s.Run(name, func(t *testing.T) {
-		e := &episode{T: t, site: s, suffix: fmt.Sprint(".", s.episodes.Add(1))}
+		e := &episode{T: t, cluster: s, suffix: fmt.Sprint(".", s.episodes.Add(1))}
 		t.Cleanup(e.background.Wait)
 		e.admin = e.connectAs(&wire.Claims{Name: e.name("admin"), Admin: true}, s.gateways[0], nil)
 		e.clients = nil // The admin outlives the others.
@@ -53,7 +53,7 @@ func (s *site) episode(name string, play func(*episode)) {
 }
 
 // together plays several episodes at the same time.
-func (s *site) together(plays map[string]func(*episode)) {
+func (s *labCluster) together(plays map[string]func(*episode)) {
 	var playing sync.WaitGroup
 	for name, play := range plays {
 		playing.Go(func() { s.episode(name, play) })
@@ -68,7 +68,7 @@ func (e *episode) name(format string, args ...any) string {
 
 func (e *episode) record(event Event) {
 	event.Time = time.Now()
-	e.site.note(event)
+	e.cluster.note(event)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.events = append(e.events, event)
@@ -111,7 +111,7 @@ func (e *episode) awaitClosed(who string) {
 			return false
 		}
 		e.Logf("%s was closed: %s", who, terminal.Left)
-		e.site.observe(terminal.Left)
+		e.cluster.observe(terminal.Left)
 		return true
 	})
 }
@@ -135,7 +135,7 @@ func (e *episode) deleteQueues() {
 }
 
 func (e *episode) issue(claims *wire.Claims) string {
-	tok, err := e.site.key.Issue(claims, time.Now())
+	tok, err := e.cluster.key.Issue(claims, time.Now())
 	rig.Check(e, err)
 	return tok.Text()
 }
@@ -156,7 +156,7 @@ func (e *episode) connectAs(claims *wire.Claims, gateway *process, handlers map[
 	e.Helper()
 	ctx, cancel := context.WithTimeout(e.Context(), patience)
 	defer cancel()
-	network := &faultyNetwork{host: e.site.server}
+	network := &faultyNetwork{host: e.cluster.server}
 	a, err := agent.Connect(ctx, agent.Config{
 		Gateways: []string{gateway.address(agentPort)}, Dial: network.dial, NoLogin: true,
 		Token: e.issue(claims), Handlers: handlers,

@@ -99,10 +99,10 @@ func (l *lossyTopic) awaitReader() {
 // overflow publishes messages, and takes a drop as proof of a branch.
 func (l *lossyTopic) overflow(count int, b branch) {
 	time.Sleep(totalsLag) // Which branch drops depends on what the topic's partition knows of the totals.
-	dropped := l.watch(overflowed, l.site.gateways...)
+	dropped := l.watch(overflowed, l.cluster.gateways...)
 	l.publish(count)
 	if dropped() {
-		l.site.reach(b)
+		l.cluster.reach(b)
 	}
 }
 

@@ -18,7 +18,7 @@ const totalsLag = time.Second
 
 // misbehave lets slow and greedy clients run into the limits. The ordinary load must not
 // notice: none of its sends may be refused, and none of its lanes may stall.
-func (s *site) misbehave(first int) {
+func (s *labCluster) misbehave(first int) {
 	s.logf("slow and greedy clients arrive")
 	on := func(gateway int, play func(*episode, *process)) func(*episode) {
 		return func(e *episode) { play(e, s.gateway(first+gateway)) }
@@ -73,13 +73,13 @@ func hoarder(e *episode, gateway *process) {
 	if hoarded.Load() != unacknowledgedQuota {
 		e.Fatalf("the hoarder got %d messages, and its quota is %d", hoarded.Load(), unacknowledgedQuota)
 	}
-	e.site.reach(deliveriesWithheld)
+	e.cluster.reach(deliveriesWithheld)
 	hoarder.close()
 }
 
 // unwantedMessages sends what nobody consumes: more than a queue takes, one that expires, and one that its consumer rejects.
 func unwantedMessages(e *episode, gateway *process) {
-	sender, all := e.connect("sender", gateway), e.site.gateways
+	sender, all := e.connect("sender", gateway), e.cluster.gateways
 
 	// The sends are all under way before the first is refused, so those after it would leave a gap.
 	short, gap := e.name("queue:short"), e.watch(refusedAsGap, all...)
@@ -87,14 +87,14 @@ func unwantedMessages(e *episode, gateway *process) {
 		sender.send(short, 0, short)
 	}
 	e.await("a send is refused after a gap", gap)
-	e.site.reach(gapRefused)
+	e.cluster.reach(gapRefused)
 	sender.consume(short)
 
 	hasExpired := e.watch(droppedExpired, all...)
 	_, err := sender.Send(e.Context(), e.name("queue:stale"), &agent.Message{TTL: time.Millisecond})
 	rig.Check(e, err)
 	e.await("a message expires", hasExpired)
-	e.site.reach(expired)
+	e.cluster.reach(expired)
 
 	poison, isDead := e.name("queue:poison"), e.watch(deadLetters, all...)
 	sender.subscribe(poison, agent.SubscribeOptions{Handler: func(context.Context, *agent.Message) (*agent.Message, error) {
@@ -102,7 +102,7 @@ func unwantedMessages(e *episode, gateway *process) {
 	}})
 	sender.send(poison, 0)
 	e.await("a message becomes a dead letter", isDead)
-	e.site.reach(deadLettered)
+	e.cluster.reach(deadLettered)
 }
 
 // endlessQueues has a token make durable subscriptions and queues until each is refused.

@@ -131,7 +131,7 @@ func (c *coverage) reach(b branch) {
 	c.reached[b] = true
 }
 
-// observe notes the branches that a gateway's words tell of.
+// observe notes the branches that a gateway's error text reveals.
 func (c *coverage) observe(text string) {
 	for b := range branches {
 		if b.toldBy(text) {

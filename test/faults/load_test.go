@@ -26,7 +26,7 @@ const (
 	plainQueues        = 8 // so that every gateway owns some
 	sendEvery          = 100 * time.Millisecond
 
-	// finished is the load's word that all its sends have receipts.
+	// finished is the load's report that all its sends have receipts.
 	finished What = "finished"
 )
 

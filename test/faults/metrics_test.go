@@ -4,7 +4,6 @@ package faults
 
 import (
 	"io"
-	"strconv"
 	"strings"
 
 	"github.com/mooring/mooring/internal/testkit/rig"
@@ -34,13 +33,10 @@ func (e *episode) metric(series string, gateways ...*process) (sum float64) {
 		page, err := io.ReadAll(response.Body)
 		response.Body.Close()
 		rig.Check(e, err)
-		_, rest, found := strings.Cut(string(page), "\n"+series+" ")
+		value, found := rig.FindMetric(string(page), series)
 		if !found {
 			e.Fatalf("%s has no metric %s", p.name, series)
 		}
-		text, _, _ := strings.Cut(rest, "\n")
-		value, err := strconv.ParseFloat(text, 64)
-		rig.Check(e, err)
 		sum += value
 	}
 	return sum
@@ -61,7 +57,7 @@ func (e *episode) provoke(b branch, series string, p *process, step func()) {
 	for range maxSteps {
 		step()
 		if risen() {
-			e.site.reach(b)
+			e.cluster.reach(b)
 			return
 		}
 	}

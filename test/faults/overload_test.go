@@ -16,7 +16,7 @@ import (
 const refusalLimit = 10 * time.Second
 
 // pauseNATS stops all its servers at once. It is safe to call resume more than once.
-func (s *site) pauseNATS() (resume func()) {
+func (s *labCluster) pauseNATS() (resume func()) {
 	for _, p := range s.nats {
 		p.signal(syscall.SIGSTOP)
 	}
@@ -29,7 +29,7 @@ func (s *site) pauseNATS() (resume func()) {
 
 // overload pauses NATS, and meanwhile sends two gateways more than they may hold for it.
 // The third has room, and so refuses sends only once it has noticed that NATS is gone.
-func (s *site) overload(first int) {
+func (s *labCluster) overload(first int) {
 	s.logf("NATS is paused under a burst of large sends")
 	s.episode("overload", func(e *episode) {
 		swamped := []*process{s.gateway(first), s.gateway(first + 1)}

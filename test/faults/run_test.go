@@ -34,7 +34,7 @@ func TestFaults(t *testing.T) {
 	}
 	changes := newOverlay(t)
 	changes.useSteppedClock()
-	s := newSite(t, setup{changes: changes, settings: scaledLimits})
+	s := startCluster(t, setup{changes: changes, settings: scaledLimits})
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	s.awaitService()
 	var deaths []time.Duration
@@ -75,7 +75,7 @@ func TestFaults(t *testing.T) {
 	}
 }
 
-func (s *site) awaitRecovery() {
+func (s *labCluster) awaitRecovery() {
 	s.Helper()
 	s.awaitHealth()
 	s.awaitService()
@@ -83,7 +83,7 @@ func (s *site) awaitRecovery() {
 }
 
 // finishAndCheck ends the load, and fails the test for each broken promise.
-func (s *site) finishAndCheck() {
+func (s *labCluster) finishAndCheck() {
 	history, answered := s.finish()
 	if !answered {
 		s.Errorf("some sends still have no receipt after %v", patience)
@@ -95,19 +95,19 @@ func (s *site) finishAndCheck() {
 
 func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
 
-func (s *site) logf(format string, args ...any) {
+func (s *labCluster) logf(format string, args ...any) {
 	s.Helper()
 	s.Log(time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
 }
 
 // others returns all the servers on other hosts than p's.
-func (s *site) others(p *process) []*process {
+func (s *labCluster) others(p *process) []*process {
 	return slices.DeleteFunc(s.processes(), func(other *process) bool { return other.host == p.host })
 }
 
 // death kills a gateway, and returns how long the others take to do without it. A silent
 // death is that of its machine, which closes no connection.
-func (s *site) death(p *process, silent bool) time.Duration {
+func (s *labCluster) death(p *process, silent bool) time.Duration {
 	heal, how := func() {}, "is killed"
 	if silent {
 		heal, how = p.cut(s.others(p)), "loses its machine"
@@ -123,7 +123,7 @@ func (s *site) death(p *process, silent bool) time.Duration {
 
 // trouble makes two faults that overlap, one of a gateway and one of a NATS server.
 // Some end before anything times out, and some after everything has.
-func (s *site) trouble(random *rand.Rand) {
+func (s *labCluster) trouble(random *rand.Rand) {
 	type step struct {
 		at time.Duration
 		do func()
@@ -154,8 +154,8 @@ type fault struct {
 var faults = []fault{
 	{"killed", func(p *process) func() { p.stop(syscall.SIGKILL); return p.start }},
 	{"paused", pause},
-	{"cut off from all", func(p *process) func() { return p.cut(p.site.others(p)) }},
-	{"cut off from NATS", func(p *process) func() { return p.cut(p.site.nats) }},
+	{"cut off from all", func(p *process) func() { return p.cut(p.cluster.others(p)) }},
+	{"cut off from NATS", func(p *process) func() { return p.cut(p.cluster.nats) }},
 }
 
 func pause(p *process) (resume func()) {
@@ -164,7 +164,7 @@ func pause(p *process) (resume func()) {
 }
 
 // roll restarts every server, one after another, as an upgrade would.
-func (s *site) roll() {
+func (s *labCluster) roll() {
 	for _, p := range s.processes() {
 		s.logf("%s restarts", p.name)
 		p.stop(syscall.SIGTERM)
@@ -175,7 +175,7 @@ func (s *site) roll() {
 }
 
 // check returns the first few violations of each promise.
-func (s *site) check(history []Event) (shown []Violation) {
+func (s *labCluster) check(history []Event) (shown []Violation) {
 	counts := make(map[string]int)
 	for _, e := range history {
 		counts[string(e.What)]++

@@ -15,7 +15,7 @@ import (
 
 // This file starts and stops the ordinary load, and watches the service that it gets.
 
-func (s *site) startLoad() {
+func (s *labCluster) startLoad() {
 	self, err := os.Executable()
 	rig.Check(s, err)
 	cmd := s.command(s.server, "load", self)
@@ -43,7 +43,7 @@ func (s *site) startLoad() {
 }
 
 // awaitService returns how long it takes until every lane has carried a message that is yet to be sent.
-func (s *site) awaitService() time.Duration {
+func (s *labCluster) awaitService() time.Duration {
 	s.Helper()
 	began := time.Now()
 	if stalled := await(func() []string { return s.stalled(began) }); len(stalled) > 0 {
@@ -52,7 +52,7 @@ func (s *site) awaitService() time.Duration {
 	return time.Since(began).Round(100 * time.Millisecond)
 }
 
-func (s *site) awaitServiceWithin(limit time.Duration) {
+func (s *labCluster) awaitServiceWithin(limit time.Duration) {
 	s.Helper()
 	if took := s.awaitService(); took > limit {
 		s.Errorf("service stalled for %v, and the limit is %v", took, limit)
@@ -61,7 +61,7 @@ func (s *site) awaitServiceWithin(limit time.Duration) {
 
 // awaitAnswers ends the run unless every call so far is answered. It must come before the
 // next fault, since an Agent that loses its link repeats its calls and so hides a dropped one.
-func (s *site) awaitAnswers() {
+func (s *labCluster) awaitAnswers() {
 	s.Helper()
 	began := time.Now()
 	if !eventually(patience, func() bool { return len(s.unanswered(began)) == 0 }) {
@@ -72,7 +72,7 @@ func (s *site) awaitAnswers() {
 
 // watchBystanders fails the test if a lane of the ordinary load stalls for longer than
 // serviceLimit, or one of its sends is refused, before stop is called.
-func (s *site) watchBystanders() (stop func()) {
+func (s *labCluster) watchBystanders() (stop func()) {
 	began, refusedBefore := time.Now(), s.refusalsOfLoad()
 	ctx, cancel := context.WithCancel(s.Context())
 	var longest time.Duration
@@ -93,7 +93,7 @@ func (s *site) watchBystanders() (stop func()) {
 
 // finish stops the senders, lets the queues drain, and returns the history. It reports
 // whether every send has had its receipt.
-func (s *site) finish() ([]Event, bool) {
+func (s *labCluster) finish() ([]Event, bool) {
 	rig.Check(s, s.stopSending())
 	eventually(patience, func() bool {
 		_, finished := s.snapshot()

@@ -62,7 +62,7 @@ func endlessTransaction(e *episode, gateway *process) {
 }
 
 func (e *episode) connectSTOMP(who string, gateway *process) net.Conn {
-	conn, err := dialSmall(e.Context(), e.site.server, gateway.address(stompPort))
+	conn, err := dialSmall(e.Context(), e.cluster.server, gateway.address(stompPort))
 	rig.Check(e, err)
 	e.Cleanup(func() { conn.Close() })
 	rig.Check(e, conn.SetDeadline(time.Now().Add(patience)))
@@ -131,11 +131,11 @@ func idleConnections(e *episode, gateway *process) {
 	timedOut := e.watch(refusedAsIdle, gateway)
 	e.provoke(linkRefused, refusedAsFull, gateway, func() {
 		for range maxLinks / 8 {
-			conn, err := e.site.server.DialTCP(e.Context(), gateway.address(agentPort))
+			conn, err := e.cluster.server.DialTCP(e.Context(), gateway.address(agentPort))
 			rig.Check(e, err)
 			e.Cleanup(func() { conn.Close() })
 		}
 	})
 	e.await("the idle connections are closed", timedOut)
-	e.site.reach(registrationTimedOut)
+	e.cluster.reach(registrationTimedOut)
 }

@@ -12,7 +12,7 @@ import (
 // exhaustStorage restarts a gateway with a cluster.storage that the logs already exceed, and
 // sends until one of its partitions refuses. Those drop presence events as well, so this
 // is for when the ordinary load has ended.
-func (s *site) exhaustStorage() {
+func (s *labCluster) exhaustStorage() {
 	p := s.gateways[1]
 	s.logf("%s finds JetStream full", p.name)
 	p.stop(syscall.SIGTERM)

@@ -12,8 +12,8 @@ import (
 
 // floodTrunk pauses NATS, and fills the trunk from one gateway to another with each kind of
 // live message, from the lowest of its limits to the highest. The pause is shorter than a
-// lease, so the trunk survives and carries the news of the dropped reply to its caller.
-func (s *site) floodTrunk(first int) {
+// lease, so the trunk survives and carries the report of the dropped reply to its caller.
+func (s *labCluster) floodTrunk(first int) {
 	s.logf("NATS is paused under a flood of live messages")
 	s.episode("trunk flood", func(e *episode) {
 		near, far := s.gateway(first), s.gateway(first+1)

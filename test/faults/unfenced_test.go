@@ -16,7 +16,7 @@ func TestTheCheckerCatchesAStoreWithoutFencing(t *testing.T) {
 	}
 	changes := newOverlay(t)
 	changes.replace("internal/cluster/journal/journal.go", ", jetstream.WithExpectLastSequence(j.last)", "")
-	s := newSite(t, setup{changes: changes})
+	s := startCluster(t, setup{changes: changes})
 	s.awaitService()
 	for round := range 6 {
 		p := s.gateways[round%len(s.gateways)]

@@ -17,7 +17,7 @@ func TestRollingUpgrade(t *testing.T) {
 	if earlier == "" {
 		t.Skip("needs the machine to itself; set MOORING_EARLIER_GATEWAY to the absolute path of an earlier release's gateway")
 	}
-	s := newSite(t, setup{program: earlier})
+	s := startCluster(t, setup{program: earlier})
 	s.awaitService()
 	for i, p := range s.gateways {
 		s.logf("%s is upgraded", p.name)

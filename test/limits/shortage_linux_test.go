@@ -12,174 +12,178 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-const heldUp = "kept messages are held up"
+const heldUp = "messages are held up"
 
 var listeners = []string{"gateway", "stomp", "gt06", "http", "balancer"}
 
 // limitFiles changes how many files the running server may open.
-func (s *site) limitFiles(most uint64) { s.limit(unix.RLIMIT_NOFILE, most, 512) }
+func limitFiles(d *testbed.Deployment, most uint64) {
+	setResourceLimit(d, unix.RLIMIT_NOFILE, most, 512)
+}
 
-// keepMuch starts a commit so large that the store needs new files for it.
-func (s *site) keepMuch() <-chan error {
+// startLargeCommit starts a commit so large that the store needs new files for it.
+func startLargeCommit(d *testbed.Deployment) <-chan error {
 	m, done := &agent.Message{Body: make([]byte, 1<<20)}, make(chan error, 1)
 	rand.Read(m.Body)
-	go func() { done <- s.commit(s.asker, "queue:much", 12, m) }()
+	go func() { done <- commit(d, d.Admin, "queue:much", 12, m) }()
 	return done
 }
 
-func (s *site) expectKept(want int) {
-	s.Helper()
+func expectStored(d *testbed.Deployment, want int) {
+	d.Helper()
 	got := 0
-	for _, err := range s.agent().Browse(s.ctx, "queue:much", "") {
-		s.check(err)
+	for _, err := range newAgent(d).Browse(d.Ctx, "queue:much", "") {
+		d.Check(err)
 		got++
 	}
 	if got != want {
-		s.Errorf("%d messages are kept, want %d", got, want)
+		d.Errorf("%d messages are kept, want %d", got, want)
 	}
 }
 
 func TestConnectionsCannotTakeTheStoresDescriptors(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.limitFiles(512)
+	d := start(t)
+	limitFiles(d, 512)
 	var hangUps []func()
 	for _, listener := range listeners {
 		if listener == "http" {
-			rig.Eventually(t, "links are turned away", func() bool { return s.log.has("raise the limit on open files") })
-			s.check(s.get("http", "Accept: */*"))
+			rig.Eventually(t, "links are turned away", func() bool { return d.Logs.Count("raise the limit on open files") > 0 })
+			d.Check(httpGet(d, "http", "Accept: */*"))
 		}
-		hangUps = append(hangUps, s.dialMany(listener, 300))
+		hangUps = append(hangUps, dialMany(d, listener, 300))
 	}
-	s.check(rig.Next(t, s.keepMuch()))
-	s.expectServing()
-	if s.log.has(heldUp) {
+	d.Check(rig.Next(t, startLargeCommit(d)))
+	expectServing(d)
+	if d.Logs.Count(heldUp) > 0 {
 		t.Error("the store ran out of descriptors")
 	}
-	s.expectCalm()
+	expectIdle(d)
 	for _, hangUp := range hangUps {
 		hangUp()
 	}
-	s.expectKept(12)
-	s.check(s.stomp().do(""))
+	expectStored(d, 12)
+	d.Check(connectSTOMP(d).do(""))
 }
 
 func TestAServerThatCanOpenNothingWaitsAndRecovers(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.limitFiles(3)
+	d := start(t)
+	limitFiles(d, 3)
 	for _, listener := range listeners {
-		s.dialMany(listener, 3)
+		dialMany(d, listener, 3)
 	}
-	kept := s.keepMuch()
-	rig.Eventually(t, "the store waits", func() bool { return s.log.has(heldUp) })
-	s.expectCalm()
-	s.expectServing()
+	kept := startLargeCommit(d)
+	rig.Eventually(t, "the store waits", func() bool { return d.Logs.Count(heldUp) > 0 })
+	expectIdle(d)
+	expectServing(d)
 
-	s.limitFiles(512)
-	s.check(rig.Next(t, kept))
-	s.expectKept(12)
-	s.check(errors.Join(s.stomp().do(""), s.get("http", "Accept: */*")))
+	limitFiles(d, 512)
+	d.Check(rig.Next(t, kept))
+	expectStored(d, 12)
+	d.Check(errors.Join(connectSTOMP(d).do(""), httpGet(d, "http", "Accept: */*")))
 }
 
 func TestAServerOnADiskThatOthersFillWaitsAndRecovers(t *testing.T) {
 	t.Parallel()
-	data := t.TempDir()
+	d := testbed.New(t)
+	data := d.Settings.Data
 	under := []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=96m,mode=700 none "$0" && exec "$@"`, data}
 	if out, err := exec.Command(under[0], append(under[1:], "true")...).CombinedOutput(); err != nil {
 		t.Skipf("needs the right to mount a small disk in a namespace: %v: %s", err, out)
 	}
-	s := startSite(t, data, under)
-	disk := fmt.Sprintf("/proc/%d/root%s", s.Cmd.Process.Pid, data)
+	startUnder(d, under)
+	disk := fmt.Sprintf("/proc/%d/root%s", d.Up.Cmd.Process.Pid, data)
 	filler, err := os.Create(disk + "/filler")
-	s.check(err)
+	d.Check(err)
 	defer filler.Close()
 	leave := func(free int64) {
 		var usage unix.Statfs_t
-		s.check(errors.Join(filler.Truncate(0), unix.Statfs(disk, &usage)))
-		s.check(unix.Fallocate(int(filler.Fd()), 0, 0, int64(usage.Bavail)*int64(usage.Bsize)-free)) //nolint:unconvert // Bsize differs by platform
+		d.Check(errors.Join(filler.Truncate(0), unix.Statfs(disk, &usage)))
+		d.Check(unix.Fallocate(int(filler.Fd()), 0, 0, int64(usage.Bavail)*int64(usage.Bsize)-free)) //nolint:unconvert // Bsize differs by platform
 	}
 
-	s.check(s.send(s.asker, "queue:early", nil))
+	d.Check(d.TrySend(d.Admin, "queue:early", nil))
 	leave(0)
 	for _, to := range []string{"queue:much", "queue:new"} {
-		if err := s.send(s.asker, to, nil); !errors.Is(err, agent.ErrDiskFull) || !strings.Contains(err.Error(), "free some space") {
+		if err := d.TrySend(d.Admin, to, nil); !errors.Is(err, agent.ErrDiskFull) || !strings.Contains(err.Error(), "free some space") {
 			t.Errorf("a send to %s on a full disk: %v", to, err)
 		}
 	}
-	early, err := s.agent().Subscribe(s.ctx, "queue:early", agent.SubscribeOptions{Ack: agent.ClientAck})
-	s.check(err)
-	m, err := early.Receive(s.ctx)
-	s.check(err)
-	s.check(m.Ack(s.ctx))
+	early, err := newAgent(d).Subscribe(d.Ctx, "queue:early", agent.SubscribeOptions{Ack: agent.ClientAck})
+	d.Check(err)
+	m, err := early.Receive(d.Ctx)
+	d.Check(err)
+	d.Check(m.Ack(d.Ctx))
 
 	leave(1 << 20) // above the reserve, so the disk fills up in the middle of the commit
-	kept := s.keepMuch()
-	rig.Eventually(t, "the store waits", func() bool { return s.log.has(heldUp) })
-	s.expectCalm()
-	s.expectServing()
+	kept := startLargeCommit(d)
+	rig.Eventually(t, "the store waits", func() bool { return d.Logs.Count(heldUp) > 0 })
+	expectIdle(d)
+	expectServing(d)
 
-	s.check(filler.Truncate(0))
-	s.check(rig.Next(t, kept))
-	s.expectKept(12)
-	rig.Eventually(t, "sends are taken again", func() bool { return s.send(s.asker, "queue:much", nil) == nil })
+	d.Check(filler.Truncate(0))
+	d.Check(rig.Next(t, kept))
+	expectStored(d, 12)
+	rig.Eventually(t, "sends are taken again", func() bool { return d.TrySend(d.Admin, "queue:much", nil) == nil })
 }
 
 // Each link stays within its own limits here, and together they ask for ten times what they may hold.
 func TestLinksTogetherHoldBoundedMemory(t *testing.T) {
 	const links, mibEach = 16, 10
-	publish := func(s *site) {
-		s.check(s.asker.Notify(s.ctx, "topic:wide", &agent.Message{Body: make([]byte, 1<<20)}))
+	publish := func(d *testbed.Deployment) {
+		d.Check(d.Admin.Notify(d.Ctx, "topic:wide", &agent.Message{Body: make([]byte, 1<<20)}))
 	}
-	for what, burden := range map[string]func(*site){
-		"open transactions": func(s *site) {
-			frames, first := staged(mibEach, 1<<20), s.link()
-			s.check(ping(first, staged(14, 1<<20))) // with a frame in the making, it just fits
+	for what, burden := range map[string]func(*testbed.Deployment){
+		"open transactions": func(d *testbed.Deployment) {
+			frames, first := staged(mibEach, 1<<20), rawConnection(d)
+			d.Check(ping(first, staged(14, 1<<20))) // with a frame in the making, it just fits
 			for range links {
-				_ = ping(s.link(), frames) // it may be the one to go
+				_ = ping(rawConnection(d), frames) // it may be the one to go
 			}
 			if err := fmt.Sprint(stream.Expect(first, 0, new(wire.Close))); !strings.Contains(err, "commit sooner, or raise gateway.total-buffers") {
-				s.Errorf("the largest was told: %s", err)
+				d.Errorf("the largest was told: %s", err)
 			}
 		},
-		"unfinished frames": func(s *site) {
+		"unfinished frames": func(d *testbed.Deployment) {
 			const size = mibEach << 20
 			most := append(wire.AppendHeader(nil, wire.KindKept, size), make([]byte, size-1)...)
 			for range links {
-				_, _ = s.link().Write(most) // it may be the one to go
+				_, _ = rawConnection(d).Write(most) // it may be the one to go
 			}
 		},
-		"unread by Agents": func(s *site) {
+		"unread by Agents": func(d *testbed.Deployment) {
 			for range links {
-				link := s.link()
+				link := rawConnection(d)
 				for id := range uint64(mibEach) {
-					s.check(stream.Exchange(link, wire.KindSubscribe, &wire.Subscribe{Id: id + 1, To: "topic:wide", Live: 1}, wire.KindAnswer, new(wire.Answer)))
+					d.Check(stream.Exchange(link, wire.KindSubscribe, &wire.Subscribe{Id: id + 1, To: "topic:wide", Live: 1}, wire.KindAnswer, new(wire.Answer)))
 				}
 			}
-			publish(s)
+			publish(d)
 		},
-		"unread by STOMP clients": func(s *site) {
+		"unread by STOMP clients": func(d *testbed.Deployment) {
 			for range links {
-				c := s.stomp()
+				c := connectSTOMP(d)
 				for id := range mibEach {
-					s.check(c.do(fmt.Sprintf("SUBSCRIBE|id:%d|destination:/topic/wide||^", id)))
+					d.Check(c.do(fmt.Sprintf("SUBSCRIBE|id:%d|destination:/topic/wide||^", id)))
 				}
 			}
-			publish(s)
+			publish(d)
 		},
 	} {
 		t.Run(what, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, "--gateway.total-buffers=16MiB", "--gateway.link-backlog=16MiB", "--gateway.max-body=16MiB")
-			burden(s)
-			rig.Eventually(t, "all but those that fit are closed", func() bool { return s.Metric(`mooring_gateway_links_closed_total{reason="slow"}`) >= links-4 })
-			s.expectServing()
-			s.expectPeakBelow(256)
+			d := start(t, "--gateway.total-buffers=16MiB", "--gateway.link-backlog=16MiB", "--gateway.max-body=16MiB")
+			burden(d)
+			rig.Eventually(t, "all but those that fit are closed", func() bool { return d.Metric(`mooring_gateway_links_closed_total{reason="slow"}`) >= links-4 })
+			expectServing(d)
+			expectPeakBelow(d, 256)
 		})
 	}
 }

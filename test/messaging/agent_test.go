@@ -11,11 +11,12 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func withoutTLS(s *site) { s.settings.TLS = false }
+func withoutTLS(d *fixture) { d.Settings.Gateway.TLS = false }
 
 // A haltingConn is a link whose Agent may write only so many subscriptions.
 type haltingConn struct {
@@ -39,13 +40,13 @@ func (c *haltingConn) Write(data []byte) (int, error) {
 
 // A shared token has two mailboxes. Mail comes from the first while Connect waits in vain for the second.
 func TestAConnectThatFailsRunsNoHandlerAndLosesNoMail(t *testing.T) {
-	s := embedded.newSite(t, withoutTLS)
-	admin := s.connect("admin", nil)
-	s.connect("shared", nil).Close()
-	s.send(admin, "shared", "mail")
+	d := embedded.start(t, withoutTLS)
+	admin := d.ConnectAs(testbed.Admin("admin"), nil)
+	d.ConnectAs(testbed.Shared("shared"), nil).Close()
+	d.SendText(admin, "shared", "mail")
 
 	var handled atomic.Int32
-	config := s.config(&wire.Claims{Name: "shared", Shared: true})
+	config := d.Config(&wire.Claims{Name: "shared", Shared: true})
 	config.Handlers = map[string]agent.Handler{"*": func(context.Context, *agent.Message) (*agent.Message, error) {
 		handled.Add(1)
 		return nil, nil
@@ -54,7 +55,7 @@ func TestAConnectThatFailsRunsNoHandlerAndLosesNoMail(t *testing.T) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
 		return &haltingConn{Conn: conn, allowed: 1}, err
 	}
-	connecting, giveUp := context.WithCancel(s.ctx)
+	connecting, giveUp := context.WithCancel(d.Ctx)
 	defer giveUp()
 	result := make(chan error, 1)
 	go func() {
@@ -62,7 +63,7 @@ func TestAConnectThatFailsRunsNoHandlerAndLosesNoMail(t *testing.T) {
 		result <- err
 	}()
 	rig.Eventually(t, "the mail is delivered", func() bool {
-		for q, err := range admin.Queues(s.ctx) {
+		for q, err := range admin.Queues(d.Ctx) {
 			rig.Check(t, err)
 			if q.Name == "shared" && q.Unacknowledged == 1 {
 				return true
@@ -71,75 +72,75 @@ func TestAConnectThatFailsRunsNoHandlerAndLosesNoMail(t *testing.T) {
 		return handled.Load() > 0
 	})
 	giveUp()
-	s.expectErr(rig.Next(t, result), context.Canceled)
+	d.ExpectError(rig.Next(t, result), context.Canceled)
 	if handled.Load() > 0 {
 		t.Fatal("a handler ran although Connect failed")
 	}
-	s.expect(s.subscribe(s.connect("shared", nil), "shared", byClient), "mail")
+	d.Expect(d.Subscribe(d.ConnectAs(testbed.Shared("shared"), nil), "shared", byClient), "mail")
 }
 
 func TestAHandlerFindsItsAgentInItsContext(t *testing.T) {
-	s := embedded.newSite(t)
-	s.connect("cam", nil).Close()
-	s.send(s.connect("admin", nil), "cam", "waiting")
+	d := embedded.start(t)
+	d.Connect("cam", nil).Close()
+	d.SendText(d.ConnectAs(testbed.Admin("admin"), nil), "cam", "waiting")
 	found := make(chan *agent.Agent, 1)
-	cam := s.connect("cam", func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
+	cam := d.Connect("cam", func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
 		found <- agent.FromContext(ctx)
 		return nil, nil
 	})
-	if rig.Next(t, found) != cam || agent.FromContext(s.ctx) != nil {
+	if rig.Next(t, found) != cam || agent.FromContext(d.Ctx) != nil {
 		t.Error("FromContext gives the wrong Agent")
 	}
 }
 
 func TestASubscriptionThatCannotResumeSaysSo(t *testing.T) {
-	s := embedded.newSite(t, withoutTLS)
-	spoiler := rig.NewSpoiler(t, s.address)
+	d := embedded.start(t, withoutTLS)
+	breaker := rig.NewSubscriptionBreaker(t, d.Gateways[0])
 	mailbox := make(chan error, 16)
-	cam := s.connect("cam", echo, via(spoiler.Line), func(c *agent.Config) {
+	cam := d.Connect("cam", testbed.Echo, testbed.Via(breaker.Proxy), func(c *agent.Config) {
 		c.OnChange = func(status agent.Status) {
 			if status.MailboxErr != nil {
 				mailbox <- status.MailboxErr
 			}
 		}
 	})
-	jobs := s.subscribe(cam, "queue:jobs", agent.SubscribeOptions{Handler: echo})
+	jobs := d.Subscribe(cam, "queue:jobs", agent.SubscribeOptions{Handler: testbed.Echo})
 	rig.Check(t, jobs.Err())
 
-	spoiler.RefuseResumptions()
+	breaker.RefuseResumptions()
 	rig.Next(t, jobs.Done())
 	if err := jobs.Err(); !errors.Is(err, agent.ErrSelector) || !strings.Contains(err.Error(), "queue:jobs") {
 		t.Errorf("the subscription ended with %v", err)
 	}
-	s.expectErr(rig.Next(t, mailbox), agent.ErrSelector)
-	_, err := s.connect("admin", nil).Request(s.ctx, "cam", nil)
+	d.ExpectError(rig.Next(t, mailbox), agent.ErrSelector)
+	_, err := d.ConnectAs(testbed.Admin("admin"), nil).Request(d.Ctx, "cam", nil)
 	rig.Check(t, err)
 }
 
 func TestASubscriptionIsDoneWhenClosedOrWhenItsAgentEnds(t *testing.T) {
-	s := embedded.newSite(t)
-	cam := s.connect("cam", nil)
-	closed, orphaned := s.subscribe(cam, "queue:a", byClient), s.subscribe(cam, "queue:b", byClient)
-	rig.Check(t, closed.Close(s.ctx))
+	d := embedded.start(t)
+	cam := d.Connect("cam", nil)
+	closed, orphaned := d.Subscribe(cam, "queue:a", byClient), d.Subscribe(cam, "queue:b", byClient)
+	rig.Check(t, closed.Close(d.Ctx))
 	rig.Next(t, closed.Done())
-	s.expectErr(closed.Err(), agent.ErrClosed)
-	s.connect("cam", nil)
+	d.ExpectError(closed.Err(), agent.ErrClosed)
+	d.Connect("cam", nil)
 	rig.Next(t, orphaned.Done())
-	s.expectErr(orphaned.Err(), agent.ErrReplaced)
+	d.ExpectError(orphaned.Err(), agent.ErrReplaced)
 }
 
 func TestACallWhoseContextHasEndedDoesNothing(t *testing.T) {
-	s := embedded.newSite(t)
-	admin, cam := s.connect("admin", nil), s.connect("cam", nil)
-	live := s.subscribe(cam, "queue:live", agent.SubscribeOptions{})
-	rig.Check(t, admin.Notify(s.ctx, "queue:live", agent.Text("first"))) // so that later ones take the fast path
-	s.send(admin, "queue:q", "kept")
-	rig.Check(t, s.trySend(admin, "queue:asked", &agent.Message{ReplyTo: "queue:q"}))
-	asked := s.expect(s.subscribe(admin, "queue:asked", byClient), "")
+	d := embedded.start(t)
+	admin, cam := d.ConnectAs(testbed.Admin("admin"), nil), d.Connect("cam", nil)
+	live := d.Subscribe(cam, "queue:live", agent.SubscribeOptions{})
+	rig.Check(t, admin.Notify(d.Ctx, "queue:live", agent.Text("first"))) // so that later ones take the fast path
+	d.SendText(admin, "queue:q", "kept")
+	rig.Check(t, d.TrySend(admin, "queue:asked", &agent.Message{ReplyTo: "queue:q"}))
+	asked := d.Expect(d.Subscribe(admin, "queue:asked", byClient), "")
 
-	cancelled, cancel := context.WithCancel(s.ctx)
+	cancelled, cancel := context.WithCancel(d.Ctx)
 	cancel()
-	expired, cancel := context.WithDeadline(s.ctx, time.Unix(0, 0))
+	expired, cancel := context.WithDeadline(d.Ctx, time.Unix(0, 0))
 	defer cancel()
 	for ctx, want := range map[context.Context]error{cancelled: context.Canceled, expired: agent.ErrTimeout} {
 		tx := admin.Begin()
@@ -154,7 +155,7 @@ func TestACallWhoseContextHasEndedDoesNothing(t *testing.T) {
 			"Revoke":    admin.Revoke(ctx, "nobody"),
 			"Subscribe": errorOf(admin.Subscribe(ctx, "topic:t", agent.SubscribeOptions{Durable: "unwanted"})),
 			"Dial":      errorOf(admin.Dial(ctx, "cam")),
-			"Connect":   errorOf(agent.Connect(ctx, s.config(&wire.Claims{Name: "cam"}))),
+			"Connect":   errorOf(agent.Connect(ctx, d.Config(&wire.Claims{Name: "cam"}))),
 		} {
 			if !errors.Is(err, want) {
 				t.Errorf("%s returned %v, want %v", call, err, want)
@@ -162,44 +163,44 @@ func TestACallWhoseContextHasEndedDoesNothing(t *testing.T) {
 		}
 	}
 
-	rig.Check(t, admin.Notify(s.ctx, "queue:live", agent.Text("last")))
-	s.send(admin, "queue:q", "last")
-	s.expectHolds(admin, "queue:q", "kept", "last")
-	s.expect(live, "first", "last")
-	for q, err := range admin.Queues(s.ctx) {
+	rig.Check(t, admin.Notify(d.Ctx, "queue:live", agent.Text("last")))
+	d.SendText(admin, "queue:q", "last")
+	d.ExpectStored(admin, "queue:q", "kept", "last")
+	d.Expect(live, "first", "last")
+	for q, err := range admin.Queues(d.Ctx) {
 		if err != nil || q.Topic != "" {
 			t.Errorf("the queues include %v (%v)", q, err)
 		}
 	}
-	if revoked, err := admin.Revocations(s.ctx); err != nil || len(revoked) > 0 {
+	if revoked, err := admin.Revocations(d.Ctx); err != nil || len(revoked) > 0 {
 		t.Errorf("the revocations are %v (%v)", revoked, err)
 	}
 
 	_ = asked.Ack(cancelled) // which only spares the wait
-	rig.Eventually(t, "the acknowledgement took effect", func() bool { return len(s.browse(admin, "queue:asked", "")) == 0 })
+	rig.Eventually(t, "the acknowledgement took effect", func() bool { return len(d.Bodies(admin, "queue:asked", "")) == 0 })
 }
 
 func errorOf[T any](_ T, err error) error { return err }
 
 func TestAHandlerThatFinishesDuringCloseStillHasItsReplySent(t *testing.T) {
-	s := embedded.newSite(t)
-	admin, began := s.connect("admin", nil), make(chan bool, 1)
-	cam := s.connect("cam", func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
+	d := embedded.start(t)
+	admin, began := d.ConnectAs(testbed.Admin("admin"), nil), make(chan bool, 1)
+	cam := d.Connect("cam", func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
 		began <- true
 		<-ctx.Done()
 		return agent.Text("done"), nil
 	})
-	rig.Check(t, s.trySend(admin, "cam", &agent.Message{ReplyTo: "queue:replies"}))
+	rig.Check(t, d.TrySend(admin, "cam", &agent.Message{ReplyTo: "queue:replies"}))
 	rig.Next(t, began)
 	cam.Close()
-	s.expect(s.subscribe(admin, "queue:replies", byClient), "done")
+	d.Expect(d.Subscribe(admin, "queue:replies", byClient), "done")
 }
 
 func TestStrictWorkersBoundHandlersThatWaitForTheNetwork(t *testing.T) {
-	s := embedded.newSite(t)
-	backend := s.subscribe(s.connect("backend", nil), "queue:backend", agent.SubscribeOptions{})
+	d := embedded.start(t)
+	backend := d.Subscribe(d.Connect("backend", nil), "queue:backend", agent.SubscribeOptions{})
 	var inside, crowded atomic.Int32
-	s.connect("cam", func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
+	d.Connect("cam", func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
 		if inside.Add(1) > 2 {
 			crowded.Add(1)
 		}
@@ -209,10 +210,10 @@ func TestStrictWorkersBoundHandlersThatWaitForTheNetwork(t *testing.T) {
 
 	const senders = 8
 	for i := range senders {
-		s.send(s.connect(fmt.Sprint("sender", i), nil), "cam", "work")
+		d.SendText(d.Connect(fmt.Sprint("sender", i), nil), "cam", "work")
 	}
 	for range senders {
-		rig.Check(t, s.expect(backend, "").Reply(s.ctx, nil))
+		rig.Check(t, d.Expect(backend, "").Reply(d.Ctx, nil))
 	}
 	if n := crowded.Load(); n > 0 {
 		t.Errorf("%d handlers began while two others had not returned", n)
@@ -220,19 +221,19 @@ func TestStrictWorkersBoundHandlersThatWaitForTheNetwork(t *testing.T) {
 }
 
 func TestWhoDoesNotDenyThatASharedNameHasConnected(t *testing.T) {
-	onEach(t, func(t *testing.T, on backing) {
-		s := on.newSite(t)
-		admin, instance := s.connect("admin", nil), s.connect("shared", nil)
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
+		admin, instance := d.ConnectAs(testbed.Admin("admin"), nil), d.ConnectAs(testbed.Shared("shared"), nil)
 		instance.Close()
 		left := func() bool {
-			who, err := admin.Who(s.ctx, "shared")
+			who, err := admin.Who(d.Ctx, "shared")
 			return err == nil && !who.Online && who.LastSeen > 0 && strings.Contains(who.Left, "closed by the application")
 		}
 		rig.Eventually(t, "the name has left", left)
-		s.restart()
+		d.restart()
 		rig.Eventually(t, "the name is remembered", left)
 		for _, who := range []string{instance.Name(), "mooring/console"} {
-			if _, err := admin.Who(s.ctx, who); !errors.Is(err, agent.ErrNobody) || strings.Contains(err.Error(), "never") {
+			if _, err := admin.Who(d.Ctx, who); !errors.Is(err, agent.ErrNobody) || strings.Contains(err.Error(), "never") {
 				t.Errorf("who %s: %v", who, err)
 			}
 		}

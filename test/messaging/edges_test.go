@@ -10,38 +10,39 @@ import (
 
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
 func TestDrainLetsAHandlerCommit(t *testing.T) {
-	onEach(t, func(t *testing.T, on backing) {
-		s := on.newSite(t)
-		a, b := s.connect("a", nil), s.connect("b", echo)
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
+		a, b := d.Connect("a", nil), d.Connect("b", testbed.Echo)
 		began, committed := make(chan bool), make(chan error, 1)
-		other := s.subscribe(b, "queue:other", byClient)
-		s.subscribe(b, "queue:in", agent.SubscribeOptions{Handler: func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
+		other := d.Subscribe(b, "queue:other", byClient)
+		d.Subscribe(b, "queue:in", agent.SubscribeOptions{Handler: func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
 			tx := b.Begin()
 			err := cmp.Or(tx.Ack(m), tx.Send("queue:out", m))
 			began <- true
-			rig.Eventually(t, "Drain has handed the prefetched one back", func() bool { return len(s.browse(a, "queue:other", "JMSXDeliveryCount = 1")) > 0 })
+			rig.Eventually(t, "Drain has handed the prefetched one back", func() bool { return len(d.Bodies(a, "queue:other", "JMSXDeliveryCount = 1")) > 0 })
 			committed <- cmp.Or(err, tx.Commit(ctx))
 			return nil, nil
 		}})
-		s.send(a, "queue:other", "seen", "prefetched")
-		s.send(a, "queue:in", "job")
-		s.expect(other, "seen")
+		d.SendText(a, "queue:other", "seen", "prefetched")
+		d.SendText(a, "queue:in", "job")
+		d.Expect(other, "seen")
 		<-began
-		rig.Check(t, errors.Join(b.Drain(s.ctx), <-committed))
-		s.expectHolds(a, "queue:out", "job")
+		rig.Check(t, errors.Join(b.Drain(d.Ctx), <-committed))
+		d.ExpectStored(a, "queue:out", "job")
 	})
 }
 
 func TestAHandlerThatFailsInsideATransactionGetsItsMessageAgain(t *testing.T) {
-	onEach(t, func(t *testing.T, on backing) {
-		s := on.newSite(t)
-		a, done := s.connect("a", nil), make(chan int, 1)
-		s.subscribe(a, "queue:in", agent.SubscribeOptions{Handler: func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
+		a, done := d.Connect("a", nil), make(chan int, 1)
+		d.Subscribe(a, "queue:in", agent.SubscribeOptions{Handler: func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
 			tx := a.Begin()
 			_ = tx.Ack(m)
 			switch m.Deliveries {
@@ -57,7 +58,7 @@ func TestAHandlerThatFailsInsideATransactionGetsItsMessageAgain(t *testing.T) {
 			}
 			return nil, nil
 		}})
-		s.send(a, "queue:in", "job")
+		d.SendText(a, "queue:in", "job")
 		if n := rig.Next(t, done); n != 3 {
 			t.Errorf("delivery %d", n)
 		}
@@ -65,11 +66,11 @@ func TestAHandlerThatFailsInsideATransactionGetsItsMessageAgain(t *testing.T) {
 }
 
 func TestHandlersThatNotifyEachOtherDoNotWaitForEver(t *testing.T) {
-	onEach(t, func(t *testing.T, on backing) {
-		s := on.newSite(t)
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
 		agents, flooded, finished := make(map[string]*agent.Agent), make(chan bool), make(chan error, 2)
 		for _, name := range []string{"a", "b"} {
-			agents[name] = s.connect(name, func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
+			agents[name] = d.Connect(name, func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
 				<-flooded
 				switch m.Type {
 				case "last":
@@ -82,79 +83,79 @@ func TestHandlersThatNotifyEachOtherDoNotWaitForEver(t *testing.T) {
 		}
 		var floods sync.WaitGroup
 		for from, to := range map[string]string{"a": "b", "b": "a"} {
-			floods.Go(func() { s.flood(agents[from], to) })
+			floods.Go(func() { d.flood(agents[from], to) })
 		}
 		floods.Wait()
 		close(flooded)
-		rig.Check(t, errors.Join(agents["a"].Notify(s.ctx, "b", &agent.Message{Type: "last"}), rig.Next(t, finished)))
+		rig.Check(t, errors.Join(agents["a"].Notify(d.Ctx, "b", &agent.Message{Type: "last"}), rig.Next(t, finished)))
 	})
 }
 
 func TestALateAcknowledgementSaysThatItIsTooLate(t *testing.T) {
-	onEach(t, func(t *testing.T, on backing) {
-		s := on.newSite(t)
-		a := s.connect("a", nil)
-		s.send(a, "queue:q", "1")
-		sub := s.subscribe(a, "queue:q", byClient)
-		m := s.expect(sub, "1")
-		rig.Check(t, sub.Close(s.ctx))
-		s.expectErr(m.Ack(s.ctx), agent.ErrClosed)
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
+		a := d.Connect("a", nil)
+		d.SendText(a, "queue:q", "1")
+		sub := d.Subscribe(a, "queue:q", byClient)
+		m := d.Expect(sub, "1")
+		rig.Check(t, sub.Close(d.Ctx))
+		d.ExpectError(m.Ack(d.Ctx), agent.ErrClosed)
 
-		m = s.expect(s.subscribe(a, "queue:q", byClient), "1!")
-		s.connect("a", nil)
+		m = d.Expect(d.Subscribe(a, "queue:q", byClient), "1!")
+		d.Connect("a", nil)
 		rig.Next(t, a.Done())
-		s.expectErr(m.Ack(s.ctx), agent.ErrReplaced)
+		d.ExpectError(m.Ack(d.Ctx), agent.ErrReplaced)
 	})
 }
 
 func TestRecoverDuringACutKeepsTheOrder(t *testing.T) {
-	onEach(t, func(t *testing.T, on backing) {
-		s := on.newSite(t)
-		a := s.connect("a", nil)
-		s.send(a, "queue:q", "1", "2")
-		sub := s.subscribe(a, "queue:q", byClient)
-		s.expect(sub, "1")
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
+		a := d.Connect("a", nil)
+		d.SendText(a, "queue:q", "1", "2")
+		sub := d.Subscribe(a, "queue:q", byClient)
+		d.Expect(sub, "1")
 		a.SetOnline(false)
 		rig.Eventually(t, "the link is down", func() bool { return a.Status().Gateway == "" })
 		sub.Recover()
 		a.SetOnline(true)
-		s.expect(sub, "1!", "2")
+		d.Expect(sub, "1!", "2")
 	})
 }
 
 func TestTemporaryQueuesAreLimitedAndTheirOwnerDeletesThem(t *testing.T) {
-	onEach(t, func(t *testing.T, on backing) {
-		s := on.newSite(t)
-		a, b := s.connect("a", nil), s.connect("b", nil)
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
+		a, b := d.Connect("a", nil), d.Connect("b", nil)
 		var last string
 		for range 256 {
 			last = a.TemporaryQueue()
-			_, err := a.Send(s.ctx, last, nil)
+			_, err := a.Send(d.Ctx, last, nil)
 			rig.Check(t, err)
 		}
-		s.expectErr(s.trySend(a, a.TemporaryQueue(), nil), agent.ErrQueueFull)
-		_, err := b.DeleteQueue(s.ctx, last)
-		s.expectErr(err, agent.ErrForbidden)
-		_, err = a.DeleteQueue(s.ctx, last)
-		rig.Check(t, errors.Join(err, s.trySend(a, a.TemporaryQueue(), nil)))
+		d.ExpectError(d.TrySend(a, a.TemporaryQueue(), nil), agent.ErrQueueFull)
+		_, err := b.DeleteQueue(d.Ctx, last)
+		d.ExpectError(err, agent.ErrForbidden)
+		_, err = a.DeleteQueue(d.Ctx, last)
+		rig.Check(t, errors.Join(err, d.TrySend(a, a.TemporaryQueue(), nil)))
 	})
 }
 
 func TestDeclaredSubscriptionsStayAndTheirCopiesAreBounded(t *testing.T) {
-	onEach(t, func(t *testing.T, on backing) {
-		s := on.newSite(t, func(s *site) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t, func(d *fixture) {
 			for i := range 130 {
-				s.queues.Declare = append(s.queues.Declare, queue.Declared{Name: fmt.Sprint("durable:a:", i), Topic: "topic:t"})
+				d.Settings.Queues.Declare = append(d.Settings.Queues.Declare, queue.Declared{Name: fmt.Sprint("durable:a:", i), Topic: "topic:t"})
 			}
 		})
-		a := s.connect("a", nil)
+		a := d.Connect("a", nil)
 		tx := a.Begin()
 		for range wire.MaxTransactionSteps {
 			rig.Check(t, tx.Send("topic:t", &agent.Message{Body: make([]byte, 50)}))
 		}
-		s.expectErr(tx.Commit(s.ctx), agent.ErrTooLarge)
-		s.expectErr(a.Unsubscribe(s.ctx, "7"), agent.ErrInvalid)
-		s.send(a, "topic:t", "small")
-		s.expect(s.subscribe(a, "topic:t", agent.SubscribeOptions{Durable: "7"}), "small")
+		d.ExpectError(tx.Commit(d.Ctx), agent.ErrTooLarge)
+		d.ExpectError(a.Unsubscribe(d.Ctx, "7"), agent.ErrInvalid)
+		d.SendText(a, "topic:t", "small")
+		d.Expect(d.Subscribe(a, "topic:t", agent.SubscribeOptions{Durable: "7"}), "small")
 	})
 }

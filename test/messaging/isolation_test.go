@@ -8,33 +8,33 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/testkit/rig"
-	"github.com/mooring/mooring/internal/testkit/serverrig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
 func TestAnAgentTakesItsWorkAwayFromAGatewayWithoutNATS(t *testing.T) {
-	var line *rig.Line
-	s := clustered.newSite(t, cuttable(&line))
-	lonely, healthy := s.nodes[2], s.nodes[0]
-	cam := s.connect("cam", echo, func(c *agent.Config) { c.Gateways = []string{lonely.address, healthy.address} })
-	admin := s.connect("admin", nil, at(healthy))
-	jobs := s.subscribe(cam, "queue:jobs", agent.SubscribeOptions{})
+	var proxy *rig.Proxy
+	d := clustered.start(t, cuttable(&proxy))
+	lonely, healthy := d.nodes[2], d.nodes[0]
+	cam := d.Connect("cam", testbed.Echo, func(c *agent.Config) { c.Gateways = []string{lonely.address, healthy.address} })
+	admin := d.ConnectAs(testbed.Admin("admin"), nil, at(healthy))
+	jobs := d.Subscribe(cam, "queue:jobs", agent.SubscribeOptions{})
 
-	line.SetDown(true)
-	inFlight, err := cam.Send(s.ctx, "queue:jobs", agent.Text("in flight"))
+	proxy.SetDown(true)
+	inFlight, err := cam.Send(d.Ctx, "queue:jobs", agent.Text("in flight"))
 	rig.Check(t, err)
 	rig.Eventually(t, "the Agent has moved", func() bool { return cam.Status().Gateway == healthy.address })
-	rig.Check(t, inFlight.Wait(s.ctx))
-	s.expect(jobs, "in flight")
+	rig.Check(t, inFlight.Wait(d.Ctx))
+	d.Expect(jobs, "in flight")
 
-	line.SetDown(false)
-	s.settle(s.nodes...)
-	s.send(admin, "queue:jobs", "after")
-	s.expect(jobs, "after")
-	who, err := admin.Who(s.ctx, "cam")
+	proxy.SetDown(false)
+	d.awaitBalance(d.nodes...)
+	d.SendText(admin, "queue:jobs", "after")
+	d.Expect(jobs, "after")
+	who, err := admin.Who(d.Ctx, "cam")
 	if err != nil || who.Link == "" || who.Refusal != "" {
 		t.Errorf("who cam = %v, %v", who, err)
 	}
@@ -42,21 +42,20 @@ func TestAnAgentTakesItsWorkAwayFromAGatewayWithoutNATS(t *testing.T) {
 
 func TestAnAgentLearnsOfAHealthyGatewayFromTheBalancer(t *testing.T) {
 	t.Parallel()
-	key, shared := token.NewKey(), newCluster(t)
+	shared := newCluster(t)
 	shared.Lease = 2 * time.Second
-	settings := serverrig.Settings(t, key)
-	settings.Cluster = shared
-	first, _ := serverrig.Start(t, settings, nil)
-	healthy, balancer := first.Addresses().Gateway.String(), first.Addresses().Balancer.String()
+	first := testbed.Start(t, func(c *server.Settings) { c.Cluster = shared })
+	healthy, balancer := first.Addr["gateway"], first.Addr["balancer"]
 
-	line := rig.NewLine(t, shared.NATS[0])
-	settings.Data, settings.Balancers, settings.Cluster.NATS = t.TempDir(), []string{balancer}, []string{line.Addr()}
-	lonely, _ := serverrig.Start(t, settings, nil)
-	rig.Next(t, lonely.Started())
+	proxy := rig.NewProxy(t, shared.NATS[0])
+	first.AddGateway(func(c *server.Settings) {
+		c.Balancers = []string{balancer}
+		c.Cluster.NATS = []string{proxy.Addr()}
+	})
 
 	var mayMove atomic.Bool
 	cam, err := agent.Connect(rig.Context(t), agent.Config{
-		Server: balancer, Token: serverrig.Token(key, &wire.Claims{Name: "cam"}), NoLogin: true,
+		Server: balancer, Token: first.Token(&wire.Claims{Name: "cam"}), NoLogin: true,
 		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
 			if address == healthy && !mayMove.Load() {
 				return nil, errors.New("the test wants the Agent on the other gateway first")
@@ -67,7 +66,7 @@ func TestAnAgentLearnsOfAHealthyGatewayFromTheBalancer(t *testing.T) {
 	rig.Check(t, err)
 	defer cam.Close()
 	mayMove.Store(true)
-	line.SetDown(true)
-	defer line.SetDown(false) // so that the gateway can hand over its partitions as it stops
+	proxy.SetDown(true)
+	defer proxy.SetDown(false) // so that the gateway can hand over its partitions as it stops
 	rig.Eventually(t, "the Agent has moved", func() bool { return cam.Status().Gateway == healthy })
 }

@@ -12,12 +12,11 @@ import (
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/mesh"
 	"github.com/mooring/mooring/internal/cluster/partition"
-	"github.com/mooring/mooring/internal/testkit/lab"
 	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
-// All sites share one JetStream, which starts with the first that needs it.
+// All fixtures share one JetStream, which starts with the first that needs it.
 var (
 	servers   *natsrig.Servers
 	jetStream = sync.OnceValue(func() (err error) {
@@ -42,26 +41,26 @@ func (m withJetStream) Run() int {
 func newCluster(t *testing.T) cluster.Settings {
 	rig.Check(t, jetStream())
 	settings := servers.Settings(3)
-	if !lab.IsLong() {
+	if !rig.IsLong() {
 		settings.Replicas = 1
 	}
 	return settings
 }
 
 // join completes the options of a gateway of the cluster, as pkg/server does.
-func (s *site) join(n *node, disk store.Options, options *gateway.Options) (release func() error) {
-	settings := s.cluster
+func (d *fixture) join(n *node, disk store.Options, options *gateway.Options) (release func() error) {
+	settings := d.Settings.Cluster
 	if n.nats != nil {
 		settings.NATS = n.nats
 	}
-	member, err := cluster.Connect(s.ctx, settings, nil)
-	rig.Check(s, err)
+	member, err := cluster.Connect(d.Ctx, settings, nil)
+	rig.Check(d, err)
 	disk.Dir += "-partitions"
 	scratch, err := store.OpenScratch(disk)
-	rig.Check(s, err)
+	rig.Check(d, err)
 	live := mesh.New(member, n.metrics)
 	options.Mesh = live
-	options.Cluster = partition.New(partition.Config{Node: member, Settings: s.queues, Scratch: scratch, Keeper: live.Keep, Metrics: n.metrics})
+	options.Cluster = partition.New(partition.Config{Node: member, Settings: d.Settings.Queues, Scratch: scratch, Keeper: live.Keep, Metrics: n.metrics})
 
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
@@ -73,21 +72,21 @@ func (s *site) join(n *node, disk store.Options, options *gateway.Options) (rele
 	}
 }
 
-// settle waits until these gateways of a cluster know each other and have shared out the partitions.
-func (s *site) settle(nodes ...*node) {
-	if !cluster.On(s.cluster) {
+// awaitBalance waits until these gateways of a cluster know each other and have shared out the partitions.
+func (d *fixture) awaitBalance(nodes ...*node) {
+	if !cluster.On(d.Settings.Cluster) {
 		return
 	}
-	rig.Eventually(s, "the cluster has settled", func() bool {
+	rig.Eventually(d, "the cluster has shared out its partitions", func() bool {
 		var owned []float64
 		var sum float64
 		for _, n := range nodes {
-			if s.metricOf(n, "mooring_partition_orphans", "") > 0 || s.metricOf(n, "mooring_mesh_peers", "") != float64(len(nodes)-1) {
+			if d.metricOf(n, "mooring_partition_orphans", "") > 0 || d.metricOf(n, "mooring_mesh_peers", "") != float64(len(nodes)-1) {
 				return false
 			}
-			owned = append(owned, s.metricOf(n, "mooring_partition_owned", ""))
+			owned = append(owned, d.metricOf(n, "mooring_partition_owned", ""))
 			sum += owned[len(owned)-1]
 		}
-		return sum == float64(s.cluster.Partitions) && slices.Max(owned)-slices.Min(owned) <= 1
+		return sum == float64(d.Settings.Cluster.Partitions) && slices.Max(owned)-slices.Min(owned) <= 1
 	})
 }

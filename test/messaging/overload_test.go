@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -75,11 +76,11 @@ func (f stallingFile) SyncData() error {
 	return f.File.SyncData()
 }
 
-func stallingAt(g *gate) func(*site) {
-	return func(s *site) { s.disk.FS = stallingFS{vfs.Default, g} }
+func stallingAt(g *gate) func(*fixture) {
+	return func(d *fixture) { d.disk.FS = stallingFS{vfs.Default, g} }
 }
 
-// within fails the test unless work ends. It gives up sooner than rig.Patience, since the store stays stalled meanwhile.
+// within fails the test unless work ends. It gives up sooner than rig.Timeout, since the store stays stalled meanwhile.
 func within(t *testing.T, what string, work func() error) {
 	t.Helper()
 	done := make(chan error, 1)
@@ -94,63 +95,63 @@ func within(t *testing.T, what string, work func() error) {
 
 func TestAStalledDiskHoldsUpOnlyKeptMessages(t *testing.T) {
 	var syncs gate
-	s := embedded.newSite(t, stallingAt(&syncs))
-	sender, admin := s.connect("sender", nil), s.connect("admin", nil)
-	s.send(sender, "queue:q", "before")
+	d := embedded.start(t, stallingAt(&syncs))
+	sender, admin := d.Connect("sender", nil), d.ConnectAs(testbed.Admin("admin"), nil)
+	d.SendText(sender, "queue:q", "before")
 	resume := syncs.shut(t)
 	const count = 10_000 // More calls than the queues take at once.
 	var last *agent.Receipt
 	for range count {
-		last = rig.Must(sender.Send(s.ctx, "queue:q", nil))
+		last = rig.Must(sender.Send(d.Ctx, "queue:q", nil))
 	}
-	rig.Eventually(t, "the gateway has taken many", func() bool { return s.metric("mooring_gateway_messages_total", "send") > 1024 })
+	rig.Eventually(t, "the gateway has taken many", func() bool { return d.metric("mooring_gateway_messages_total", "send") > 1024 })
 
-	config := s.config(&wire.Claims{Name: "newcomer"})
-	config.Handlers = map[string]agent.Handler{"*": echo}
+	config := d.Config(&wire.Claims{Name: "newcomer"})
+	config.Handlers = map[string]agent.Handler{"*": testbed.Echo}
 	within(t, "a new Agent with a handler", func() error {
-		newcomer, err := agent.Connect(s.ctx, config)
+		newcomer, err := agent.Connect(d.Ctx, config)
 		if err == nil {
 			t.Cleanup(newcomer.Close)
 		}
 		return err
 	})
 	within(t, "a request to it", func() error {
-		_, err := admin.Request(s.ctx, "newcomer", nil)
+		_, err := admin.Request(d.Ctx, "newcomer", nil)
 		return err
 	})
 	within(t, "who", func() error {
-		_, err := admin.Who(s.ctx, "newcomer")
+		_, err := admin.Who(d.Ctx, "newcomer")
 		return err
 	})
 	within(t, "the metrics", func() error {
-		_, err := s.nodes[0].metrics.Gather()
+		_, err := d.nodes[0].metrics.Gather()
 		return err
 	})
 	select {
 	case <-last.Done():
-		t.Fatalf("a send was answered while the disk was stalled: %v", last.Wait(s.ctx))
+		t.Fatalf("a send was answered while the disk was stalled: %v", last.Wait(d.Ctx))
 	default:
 	}
 
 	resume()
-	rig.Check(t, last.Wait(s.ctx))
-	s.send(sender, "newcomer", "its mailbox has been made")
-	if held := len(s.browse(admin, "queue:q", "")); held != count+1 {
+	rig.Check(t, last.Wait(d.Ctx))
+	d.SendText(sender, "newcomer", "its mailbox has been made")
+	if held := len(d.Bodies(admin, "queue:q", "")); held != count+1 {
 		t.Errorf("the queue holds %d messages", held)
 	}
 }
 
 // A flood is Agents that each send a window's worth to a queue of their own.
 type flood struct {
-	*site
+	*fixture
 	agents   []*agent.Agent
 	receipts [][]*agent.Receipt
 }
 
-func (s *site) newFlood(agents int, adjust ...func(*agent.Config)) *flood {
-	f := &flood{site: s, receipts: make([][]*agent.Receipt, agents)}
+func (d *fixture) newFlood(agents int, adjust ...func(*agent.Config)) *flood {
+	f := &flood{fixture: d, receipts: make([][]*agent.Receipt, agents)}
 	for i := range agents {
-		f.agents = append(f.agents, s.connect(fmt.Sprint("sender-", i), nil, adjust...))
+		f.agents = append(f.agents, d.Connect(fmt.Sprint("sender-", i), nil, adjust...))
 	}
 	return f
 }
@@ -160,7 +161,7 @@ func (f *flood) send(count, size int) {
 	for range count {
 		for i, a := range f.agents {
 			m := &agent.Message{Type: strconv.Itoa(len(f.receipts[i])), Body: body}
-			f.receipts[i] = append(f.receipts[i], rig.Must(a.Send(f.ctx, fmt.Sprint("queue:", i), m)))
+			f.receipts[i] = append(f.receipts[i], rig.Must(a.Send(f.Ctx, fmt.Sprint("queue:", i), m)))
 		}
 	}
 }
@@ -171,10 +172,10 @@ func (f *flood) check(reader *agent.Agent) (busy int) {
 	for i, receipts := range f.receipts {
 		results := make([]error, len(receipts))
 		for n, receipt := range receipts {
-			results[n] = receipt.Wait(f.ctx)
+			results[n] = receipt.Wait(f.Ctx)
 		}
 		stored := make(map[string]int)
-		for m, err := range reader.Browse(f.ctx, fmt.Sprint("queue:", i), "") {
+		for m, err := range reader.Browse(f.Ctx, fmt.Sprint("queue:", i), "") {
 			rig.Check(f, err)
 			stored[m.Type]++
 		}
@@ -193,35 +194,35 @@ func (f *flood) check(reader *agent.Agent) (busy int) {
 }
 
 func TestEverySendIsAnsweredTruthfullyWhenTheStoreIsSwamped(t *testing.T) {
-	onEach(t, func(t *testing.T, on backing) {
+	onEach(t, func(t *testing.T, on backend) {
 		var syncs gate
-		var line *rig.Line
-		s := on.newSite(t, stallingAt(&syncs), func(s *site) {
-			s.settings.TotalPending = 256 << 10
+		var proxy *rig.Proxy
+		d := on.start(t, stallingAt(&syncs), func(d *fixture) {
+			d.Settings.Gateway.TotalPending = 256 << 10
 			if on == clustered {
-				line = rig.NewLine(t, s.cluster.NATS[0])
-				s.nodes[0].nats = []string{line.Addr()}
+				proxy = rig.NewProxy(t, d.Settings.Cluster.NATS[0])
+				d.nodes[0].nats = []string{proxy.Addr()}
 			}
 		})
-		f, admin := s.newFlood(8, at(s.nodes[0])), s.connect("admin", nil, at(s.nodes[len(s.nodes)-1]))
+		f, admin := d.newFlood(8, at(d.nodes[0])), d.ConnectAs(testbed.Admin("admin"), nil, at(d.nodes[len(d.nodes)-1]))
 		var resume func()
 		if on == clustered {
-			line.Stall()
-			resume = func() { line.Cut() }
+			proxy.Stall()
+			resume = func() { proxy.Cut() }
 		} else {
 			resume = syncs.shut(t)
 		}
 		f.send(16, 16<<10)
-		rig.Eventually(t, "sends are being refused", func() bool { return s.metric("mooring_gateway_sends_busy_total", "") > 0 })
+		rig.Eventually(t, "sends are being refused", func() bool { return d.metric("mooring_gateway_sends_busy_total", "") > 0 })
 		resume()
 		if f.check(admin) == 0 {
 			t.Error("no send was refused")
 		}
-		s.settle(s.nodes...)
-		rig.Eventually(t, "the gateway is ready", func() bool { return s.nodes[0].gateway.Ready() == nil })
+		d.awaitBalance(d.nodes...)
+		rig.Eventually(t, "the gateway is ready", func() bool { return d.nodes[0].gateway.Ready() == nil })
 		f.send(1, 1)
 		for _, receipts := range f.receipts {
-			rig.Check(t, receipts[len(receipts)-1].Wait(s.ctx))
+			rig.Check(t, receipts[len(receipts)-1].Wait(d.Ctx))
 		}
 	})
 }

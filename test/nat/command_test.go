@@ -15,10 +15,10 @@ import (
 )
 
 func TestKernelCommandLine(t *testing.T) {
-	lab.Long(t)
+	rig.Long(t)
 	l := lab.New(t)
 	mooring, data := filepath.Join(rig.Build(t, "cmd/mooring"), "mooring"), t.TempDir()
-	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Timeout)
 	defer cancel()
 	serve := func(host *lab.Host, args ...string) {
 		cmd := host.Command(ctx, mooring, args...)

@@ -58,14 +58,14 @@ func TestKernelBlockedUDPCostsNoGateways(t *testing.T) {
 	c.Login(l.Server, serverIP)
 	fastest(t, c, l.Add("blocked", nat.UDPBlocked), nat.Verdict{Kind: nat.UDPBlocked}, 2*time.Second, func(r udprig.Record) time.Duration {
 		if r.Learned == 0 {
-			return rig.Patience
+			return rig.Timeout
 		}
 		return r.Learned
 	})
 }
 
 func TestKernelKindsAreNamedWithAPartner(t *testing.T) {
-	lab.Long(t)
+	rig.Long(t)
 	l, c := newLab(t)
 	a, b := c.Login(l.Server, serverIP), c.Login(l.Server, altIP)
 	rig.Eventually(t, "they are partners", func() bool {
@@ -77,7 +77,7 @@ func TestKernelKindsAreNamedWithAPartner(t *testing.T) {
 }
 
 func TestKernelKindsAreNamedDespiteLoss(t *testing.T) {
-	lab.Long(t)
+	rig.Long(t)
 	l, c := newLab(t)
 	c.Login(l.Server, serverIP, udprig.AltHost(altIP))
 	crowds := make([][]*udprig.Terminal, len(verdicts))
@@ -108,7 +108,7 @@ func TestKernelRebindMovesTheSession(t *testing.T) {
 }
 
 func TestKernelHeartbeatFitsAShortTimeout(t *testing.T) {
-	lab.Long(t)
+	rig.Long(t)
 	l, c := newLab(t)
 	// The server's socket is kept, to call the terminals as only an open mapping allows.
 	server := &keeper{Network: l.Server, addr: netip.MustParseAddrPort(serverIP + ":3478")}
@@ -173,8 +173,8 @@ func discover(t *testing.T, hosts []*lab.Host, port string) [][]string {
 }
 
 func TestKernelNatdiscoveryAgreesWithCoturn(t *testing.T) {
-	lab.Long(t)
-	lab.Need(t, "turnutils_natdiscovery", "turnutils_stunclient", "turnserver")
+	rig.Long(t)
+	rig.Need(t, "turnutils_natdiscovery", "turnutils_stunclient", "turnserver")
 	l, c := newLab(t)
 	dir := t.TempDir()
 	coturn := l.Server.Command(t.Context(), "turnserver", "-n", "--stun-only", "--no-cli", "--no-tcp", "--no-tls", "--no-dtls",

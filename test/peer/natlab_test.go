@@ -5,6 +5,7 @@ package peer
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -15,10 +16,7 @@ import (
 )
 
 func newLab(t *testing.T) (*lab.Lab, *cluster) {
-	if testing.Short() {
-		t.Skip("takes more than a few seconds")
-	}
-	lab.Long(t)
+	rig.Long(t)
 	l := lab.New(t)
 	return l, newCluster(t, l.Server, "--host", lab.ServerIP, "--alt-host", lab.AltIP)
 }
@@ -44,16 +42,39 @@ func TestEveryPairOfKindsConnects(t *testing.T) {
 					}
 					return
 				}
-				began := time.Now() // so the login counts too
-				caller.in(t).mooring("ping %v --count 300 --interval 10ms", b).stdout.await("(path=direct)")
-				took := time.Since(began)
-				t.Logf("direct after %v", took)
-				if took > 2*time.Second {
-					t.Error("want it within 2s")
-				}
+				expectDirectSoon(t, caller.in(t), b)
 			})
 		}
 	}
+}
+
+// expectDirectSoon checks that a new caller has a direct path within two seconds of its start, login included.
+//
+// Every attempt must get there within two seconds' worth of pings. That count does not grow on a busy
+// machine, which sends fewer pings. The time itself does, but a busy machine can only add to it, so
+// the fastest of a few attempts is the one that counts.
+func expectDirectSoon(t *testing.T, caller user, callee nat.Kind) {
+	const (
+		limit    = 2 * time.Second
+		interval = 10 * time.Millisecond
+		attempts = 10
+	)
+	for range attempts {
+		began := time.Now()
+		ping := caller.mooring("ping %v --count 300 --interval %v", callee, interval)
+		pings := rig.Must(strconv.Atoi(ping.stdout.await(`seq=(\d+) path=direct`)))
+		took := time.Since(began)
+		t.Logf("direct after %v, at ping %d", took, pings)
+		if pings > int(limit/interval) {
+			t.Fatalf("want it within %d pings", limit/interval)
+		}
+		if took <= limit {
+			return
+		}
+		_ = ping.cmd.Process.Kill() // It may have ended.
+		<-ping.ended
+	}
+	t.Errorf("none of %d attempts was direct within %v", attempts, limit)
 }
 
 func TestCopySurvivesARebind(t *testing.T) {

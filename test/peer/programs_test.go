@@ -3,7 +3,6 @@
 package peer
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -15,7 +14,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -152,22 +150,10 @@ func (p *process) results() (all []result) {
 	return all
 }
 
+// A transcript is what a process has printed on one of its outputs.
 type transcript struct {
-	of   *process
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (s *transcript) Write(b []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.Write(b)
-}
-
-func (s *transcript) String() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.text.String()
+	rig.Buffer
+	of *process
 }
 
 // await returns the pattern's group, once the program has printed it.

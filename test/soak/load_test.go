@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/app/vehicle"
-	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/client/loginclient"
 	"github.com/mooring/mooring/internal/client/loginstate"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/internal/transport/socket"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
@@ -35,11 +35,11 @@ const (
 	attemptWithin = 5 * time.Second
 )
 
-// A load is the clients. Servers restart and lines are cut, so any call may fail;
+// A load is the clients. Servers restart and connections are cut, so any call may fail;
 // but a kept message that has its receipt must arrive.
 type load struct {
 	t       *testing.T
-	site    *site
+	servers *testbed.Deployment
 	ctx     context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -49,22 +49,22 @@ type load struct {
 	owed map[string]bool // kept messages that are sent and not yet consumed
 }
 
-func startLoad(t *testing.T, s *site) *load {
-	l := &load{t: t, site: s, done: make(map[string]int), owed: make(map[string]bool)}
+func startLoad(t *testing.T, d *testbed.Deployment) *load {
+	l := &load{t: t, servers: d, done: make(map[string]int), owed: make(map[string]bool)}
 	l.ctx, l.stop = context.WithCancel(t.Context())
-	line := rig.NewLine(t, s.addresses["gateway"])
-	l.startServices(line.Addr())
+	proxy := rig.NewProxy(t, d.Addr["gateway"])
+	l.startServices(proxy.Addr())
 	t.Cleanup(l.workers.Wait)
-	l.every(7*time.Second, func(context.Context) { line.Cut() })
+	l.every(7*time.Second, func(context.Context) { proxy.Cut() })
 	for i := range agents {
-		l.live(func(ctx context.Context) { l.runAgent(ctx, i, line.Addr()) })
+		l.live(func(ctx context.Context) { l.runAgent(ctx, i, proxy.Addr()) })
 	}
 	for i := range lossy {
 		l.live(func(ctx context.Context) { l.runLossy(ctx, i) })
 	}
 	for _, protocol := range []string{"jt808", "gt06"} {
 		l.live(func(ctx context.Context) {
-			config := vehicle.Config{Protocol: protocol, Address: s.addresses[protocol], Count: 10, Every: time.Second}
+			config := vehicle.Config{Protocol: protocol, Address: d.Addr[protocol], Count: 10, Every: time.Second}
 			_ = rig.Must(vehicle.New(config)).Run(ctx)
 		})
 	}
@@ -125,14 +125,6 @@ func (l *load) finish() {
 	})
 }
 
-func (l *load) token(claims *wire.Claims) *token.Token {
-	return rig.Must(l.site.key.Issue(claims, time.Now()))
-}
-
-func (l *load) config(claims *wire.Claims) agent.Config {
-	return agent.Config{Server: l.site.addresses["balancer"], Token: l.token(claims).Text()}
-}
-
 // counting returns a handler that counts what it gets, and answers requests.
 func (l *load) counting(kind string) agent.Handler {
 	return func(_ context.Context, m *agent.Message) (*agent.Message, error) {
@@ -142,17 +134,11 @@ func (l *load) counting(kind string) agent.Handler {
 	}
 }
 
-// startServices starts the Agents that stay: a worker, whose line is cut, and an office that sends.
-func (l *load) startServices(line string) {
-	connect := func(config agent.Config) *agent.Agent {
-		a, err := agent.Connect(l.ctx, config)
-		rig.Check(l.t, err)
-		l.t.Cleanup(a.Close)
-		return a
-	}
-	config := l.config(&wire.Claims{Name: "worker"})
-	config.Gateways, config.Handlers = []string{line}, map[string]agent.Handler{"*": l.counting("notifications")}
-	worker, office := connect(config), connect(l.config(&wire.Claims{Name: "office"}))
+// startServices starts the Agents that stay: a worker, whose connection is cut, and an office that sends.
+func (l *load) startServices(proxy string) {
+	config := l.servers.Config(&wire.Claims{Name: "worker"})
+	config.Gateways, config.Handlers = []string{proxy}, map[string]agent.Handler{"*": l.counting("notifications")}
+	worker, office := l.servers.ConnectWith(config), l.servers.ConnectWith(l.servers.Config(&wire.Claims{Name: "office"}))
 	for dest, options := range map[string]agent.SubscribeOptions{
 		"queue:jobs":   {Handler: l.counting("jobs")},
 		"topic:news":   {Handler: l.counting("durable messages"), Durable: "archive"},
@@ -188,12 +174,12 @@ func (l *load) startServices(line string) {
 	l.every(500*time.Millisecond, l.visitBySTOMP)
 }
 
-// runAgent is one life of a terminal. Every other one has a new, temporary name each time, and every third a line that is cut.
-func (l *load) runAgent(ctx context.Context, i int, line string) {
-	config := l.config(&wire.Claims{Name: fmt.Sprint("terminal-", i), Shared: i%2 == 0})
-	config.Handlers = map[string]agent.Handler{"*": l.counting("mail"), "ask": func(_ context.Context, m *agent.Message) (*agent.Message, error) { return m, nil }}
+// runAgent is one life of a terminal. Every other one has a new, temporary name each time, and every third a connection that is cut.
+func (l *load) runAgent(ctx context.Context, i int, proxy string) {
+	config := l.servers.Config(&wire.Claims{Name: fmt.Sprint("terminal-", i), Shared: i%2 == 0})
+	config.Handlers = map[string]agent.Handler{"*": l.counting("mail"), "ask": testbed.Echo}
 	if i%3 == 0 {
-		config.Gateways = []string{line}
+		config.Gateways = []string{proxy}
 	}
 	a, err := agent.Connect(ctx, config)
 	if err != nil {
@@ -215,7 +201,7 @@ func (l *load) runAgent(ctx context.Context, i int, line string) {
 func (l *load) runLossy(ctx context.Context, i int) {
 	arrive := sync.OnceFunc(func() { l.count("lossy logins") })
 	_ = rig.Must(loginclient.New(loginclient.Config{
-		Server: l.site.addresses["balancer"], Token: l.token(&wire.Claims{Name: fmt.Sprint("lossy-", i), Shared: i%2 == 0}),
+		Server: l.servers.Addr["balancer"], Token: l.servers.Issue(&wire.Claims{Name: fmt.Sprint("lossy-", i), Shared: i%2 == 0}),
 		Instance: rand.Uint64(), Network: lossyNetwork{},
 		OnChange: func(s loginstate.Status) {
 			if s.State.LoggedIn() {
@@ -252,20 +238,20 @@ func (c lossyConn) Read(b []byte) (int, socket.Path, error) {
 
 // visitBySTOMP sends itself a message in a transaction, and hangs up with that unacknowledged and another transaction open.
 func (l *load) visitBySTOMP(ctx context.Context) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", l.site.addresses["stomp"])
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", l.servers.Addr["stomp"])
 	if err != nil {
 		return
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	_, err = fmt.Fprint(conn, strings.Join([]string{
-		"CONNECT\naccept-version:1.2\nheart-beat:0,1000\npasscode:" + l.token(&wire.Claims{Name: "stomp", Shared: true}).Text(),
+		"CONNECT\naccept-version:1.2\nheart-beat:0,1000\npasscode:" + l.servers.Token(&wire.Claims{Name: "stomp", Shared: true}),
 		"SUBSCRIBE\nid:1\ndestination:/temp-queue/own\nack:client",
 		"BEGIN\ntransaction:a", "SEND\ntransaction:a\ndestination:/temp-queue/own", "COMMIT\ntransaction:a",
 		"BEGIN\ntransaction:b", "SEND\ntransaction:b\ndestination:/queue/jobs", "",
 	}, "\n\n\x00"))
-	for lines := bufio.NewScanner(conn); err == nil && lines.Scan(); {
-		if strings.HasSuffix(lines.Text(), "MESSAGE") {
+	for proxies := bufio.NewScanner(conn); err == nil && proxies.Scan(); {
+		if strings.HasSuffix(proxies.Text(), "MESSAGE") {
 			l.count("STOMP visits")
 			return
 		}

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -21,34 +21,21 @@ func TestMain(m *testing.M) { rig.Main(m) }
 // shortestJudged is the run in which the store's logs and the fleet's history have time to fill.
 const shortestJudged = 15 * time.Minute
 
-// A site is the servers. Their ports are fixed, on an address of its own, so that they can restart.
-type site struct {
-	key                             *token.Key
-	host, data                      string
-	addresses                       map[string]string // for clients, which must not read a Process while it restarts
-	balancer, gateway, login, spare *rig.Process
-}
-
-func newSite(t *testing.T) *site {
-	s := &site{key: token.NewKey(), host: rig.Loopback(), data: t.TempDir()}
-	start := func(program string, args ...string) *rig.Process {
-		args = append(args, "--host", s.host, "--data", s.data, "--http.listen", "0", "--log.level", "error")
-		return (&rig.Process{T: t, Program: program, Args: args, Env: []string{"MOORING_KEY=" + s.key.Text()}}).Start()
-	}
-	s.balancer = start("lbserver", "--balancer.port", "17400")
-	join := "--balancers=" + s.balancer.Ready["balancer"]
-	s.gateway = start("gateway", join, "--gateway.port", "17402", "--stomp.listen", "17613", "--stomp.tls=false",
-		"--queues.resend-window", "1m", "--devices",
-		fmt.Sprintf(`[{protocol: jt808, listen: "%s:17611", allow: ["*"]}, {protocol: gt06, listen: "%[1]s:17612", allow: ["*"]}]`, s.host))
-	s.login = start("loginserver", join, "--login.port", "13478", "--login.heartbeat", "2s")
-	s.spare = start("loginserver", join, "--login.port", "13480", "--login.heartbeat", "2s")
-	s.addresses = maps.Clone(s.gateway.Ready)
-	s.addresses["balancer"] = s.balancer.Ready["balancer"]
-	return s
+// start runs the tiers as processes. The listeners for STOMP and trackers have fixed ports, on an
+// address of their own, so that clients find them again after a restart.
+func start(t *testing.T) *testbed.Deployment {
+	host := rig.Loopback()
+	trackers := fmt.Sprintf(`[{protocol: jt808, listen: "%s:17611", allow: ["*"]}, {protocol: gt06, listen: "%[1]s:17612", allow: ["*"]}]`, host)
+	return testbed.New(t).StartTiers(testbed.Tiers{
+		Host:    host,
+		All:     []string{"--log.level", "error"},
+		Gateway: []string{"--stomp.listen", "17613", "--stomp.tls=false", "--queues.resend-window", "1m", "--devices", trackers},
+		Login:   []string{"--login.heartbeat", "2s"},
+	})
 }
 
 // In the first quarter each tier is stopped once and killed once. A restart would hide a leak, so
-// from then on only the spare login server has any, and all the others are measured.
+// from then on only the second login server has any, and all the others are measured.
 func TestSoak(t *testing.T) {
 	given := os.Getenv("MOORING_SOAK")
 	if given == "" || runtime.GOOS != "linux" {
@@ -58,11 +45,11 @@ func TestSoak(t *testing.T) {
 	if err != nil || length < time.Minute {
 		t.Fatalf("MOORING_SOAK is %q; give a time of a minute or more, such as 20m", given)
 	}
-	s := newSite(t)
-	l := startLoad(t, s)
+	d := start(t)
+	l := startLoad(t, d)
 	signals := []os.Signal{syscall.SIGTERM, os.Kill}
 	for _, signal := range signals {
-		for _, p := range []*rig.Process{s.balancer, s.login, s.gateway} {
+		for _, p := range []*rig.Process{d.Balancer, d.Logins[0], d.Gateway} {
 			time.Sleep(length / 24)
 			p.Stop(signal)
 			p.Start()
@@ -74,10 +61,10 @@ func TestSoak(t *testing.T) {
 	var early map[string]int
 	for i := range samples {
 		time.Sleep(length * 3 / 4 / samples)
-		r.sample(t, s)
+		r.sample(t, d)
 		if i%30 == 15 {
-			s.spare.Stop(signals[i/30%2])
-			s.spare.Start()
+			d.Logins[1].Stop(signals[i/30%2])
+			d.Logins[1].Start()
 		}
 		if i == samples*2/3 {
 			early = l.counts()
@@ -113,15 +100,15 @@ func (r record) add(process string, g gauge, value float64) {
 	r[key] = series{g, append(r[key].samples, value)}
 }
 
-func (r record) sample(t *testing.T, s *site) {
-	for _, p := range []*rig.Process{s.balancer, s.login, s.gateway} {
+func (r record) sample(t *testing.T, d *testbed.Deployment) {
+	for _, p := range []*rig.Process{d.Balancer, d.Logins[0], d.Gateway} {
 		r.add(p.Program, heap, p.Metric("go_memstats_heap_alloc_bytes"))
 		r.add(p.Program, resident, p.Metric("process_resident_memory_bytes"))
 		r.add(p.Program, goroutines, p.Metric("go_goroutines"))
 		r.add(p.Program, descriptors, p.Metric("process_open_fds"))
 	}
 	var size int64
-	rig.Check(t, filepath.Walk(s.data, func(_ string, info fs.FileInfo, err error) error {
+	rig.Check(t, filepath.Walk(d.Settings.Data, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil { // or the store has just deleted it
 			size += info.Size()
 		}

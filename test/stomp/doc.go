@@ -1,3 +1,3 @@
-// Package stomp tests the STOMP door from outside: with Debian's python3-stomp, with
+// Package stomp tests the STOMP front end from outside: with Debian's python3-stomp, with
 // raw frames, and with the Python and browser examples.
 package stomp

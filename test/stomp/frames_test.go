@@ -21,37 +21,37 @@ import (
 )
 
 func TestABadConnectIsRefusedWithItsCause(t *testing.T) {
-	s := newSite(t, nil)
-	good := s.token(&wire.Claims{Name: "good"})
+	d := start(t)
+	good := d.Token(&wire.Claims{Name: "good"})
 	secret := good[strings.LastIndexByte(good, '.')+1:]
 	foreign, err := token.NewKey().Issue(&wire.Claims{Name: "foreign"}, time.Now())
-	s.check(err)
+	d.Check(err)
 	const connect = "CONNECT|accept-version:1.2|"
 	for said, cause := range map[string]string{
 		connect + "|":                "needs the header passcode",
 		connect + "passcode:guest||": "malformed token",
 		connect + "passcode:" + strings.TrimSuffix(good, secret) + strings.Repeat("A", len(secret)) + "||": "secret is wrong",
 		connect + "passcode:" + foreign.Text() + "||":                                                      "another cluster",
-		connect + "passcode:" + s.token(&wire.Claims{Name: "old", Expires: 1}) + "||":                      "has expired",
+		connect + "passcode:" + d.Token(&wire.Claims{Name: "old", Expires: 1}) + "||":                      "has expired",
 		connect + "passcode " + good + "||":                                                                "header 2 is not NAME:VALUE",
 		connect + "heart-beat:soon|passcode:" + good + "||":                                                "two numbers of milliseconds",
 		connect + "passcode:" + good + "||body":                                                            "has no body",
 		connect + "padding:" + strings.Repeat("x", 100_000):                                                "over 8192 bytes",
 		"SEND|destination:/queue/q||":                                                                      "must be CONNECT",
 	} {
-		c := s.dial()
-		c.say("%s", said)
-		if f := c.refused(cause); strings.Contains(fmt.Sprintf("%s", f), secret) {
+		c := dial(d)
+		c.write("%s", said)
+		if f := c.expectError(cause); strings.Contains(fmt.Sprintf("%s", f), secret) {
 			t.Errorf("the error gives the secret away: %s", f)
 		}
 	}
-	c := s.dial()
-	c.say("CONNECT|passcode:%s||", good)
-	c.refused("speaks STOMP 1.1 and 1.2", "version:1.1,1.2")
+	c := dial(d)
+	c.write("CONNECT|passcode:%s||", good)
+	c.expectError("speaks STOMP 1.1 and 1.2", "version:1.1,1.2")
 }
 
 func TestABadFrameIsRefusedAfterTheReceiptsBeforeIt(t *testing.T) {
-	s := newSite(t, func(c *server.Settings) { c.Gateway.MaxBody = 1000 })
+	d := start(t, func(c *server.Settings) { c.Gateway.MaxBody = 1000 })
 	const send, subscribe = "SEND|destination:/queue/ok|", "SUBSCRIBE|id:2|destination:/queue/ok-2|"
 	cases := map[string]string{
 		"send||":                                     "commands are in capitals",
@@ -91,19 +91,19 @@ func TestABadFrameIsRefusedAfterTheReceiptsBeforeIt(t *testing.T) {
 		"BEGIN|transaction:" + strings.Repeat("t", 257) + "||":    "over 256 bytes",
 	}
 	for said, cause := range cases {
-		c := s.connect(&wire.Claims{Name: "limited", Shared: true, Send: []string{"queue:ok*", "ok*"}, Receive: []string{"queue:ok*"}})
+		c := connect(d, &wire.Claims{Name: "limited", Shared: true, Send: []string{"queue:ok*", "ok*"}, Receive: []string{"queue:ok*"}})
 		c.do("SUBSCRIBE|id:1|destination:/queue/ok-1||")
-		c.say(send+"receipt:before||kept\x00%s", strings.Replace(said, "|", "|receipt:bad|", 1))
-		c.hear("RECEIPT", "receipt-id:before")
-		c.refused(cause, "receipt-id:bad")
+		c.write(send+"receipt:before||kept\x00%s", strings.Replace(said, "|", "|receipt:bad|", 1))
+		c.expect("RECEIPT", "receipt-id:before")
+		c.expectError(cause, "receipt-id:bad")
 	}
-	if kept := s.holds("queue:ok"); len(kept) != len(cases) {
+	if kept := d.Bodies(d.Admin, "queue:ok", ""); len(kept) != len(cases) {
 		t.Errorf("%d messages were kept, want %d", len(kept), len(cases))
 	}
 }
 
 func TestSubscriptionsAndTransactionsHaveLimits(t *testing.T) {
-	s := newSite(t, withoutTLS)
+	d := start(t, withoutTLS)
 	for _, limit := range []struct {
 		frame         string
 		most, padding int
@@ -114,43 +114,43 @@ func TestSubscriptionsAndTransactionsHaveLimits(t *testing.T) {
 		{"SEND|destination:/queue/q|transaction:t|n:%d||", 10_000, 0, "at most 10000 steps"},
 		{"SEND|destination:/queue/q|transaction:t|n:%d||", 31, 1<<20 - 1, "32 MiB"},
 	} {
-		c := s.anyone()
+		c := connectToPool(d)
 		c.do("BEGIN|transaction:t||")
-		s.check(<-c.pour(numbered(limit.most, limit.frame, limit.padding)))
+		d.Check(<-c.writeInBackground(numbered(limit.most, limit.frame, limit.padding)))
 		c.do("SEND|destination:/topic/within||")
-		c.say(limit.frame+"%s", -1, strings.Repeat("x", limit.padding))
-		c.refused(limit.cause, "mooring.error:too_large")
+		c.write(limit.frame+"%s", -1, strings.Repeat("x", limit.padding))
+		c.expectError(limit.cause, "mooring.error:too_large")
 	}
 }
 
 func TestAWholeSessionInOneWriteOrAByteAtATime(t *testing.T) {
-	s := newSite(t, nil)
+	d := start(t)
 	for _, size := range []int{1 << 20, 1} {
-		c := s.dial()
+		c := dial(d)
 		session := text("STOMP\r|accept-version:1.2\r|receipt:early\r|passcode:%s\r|\r|\x00\r||SEND|destination:/queue/q|content-length:3||a\x00b\x00|DISCONNECT|receipt:bye||",
-			s.token(&wire.Claims{Name: "hasty"}))
+			d.Token(&wire.Claims{Name: "hasty"}))
 		for ; len(session) > 0; session = session[min(size, len(session)):] {
 			_, err := c.conn.Write(session[:min(size, len(session))])
-			s.check(err)
+			d.Check(err)
 		}
-		c.hear("CONNECTED", "session:hasty")
-		c.hear("RECEIPT", "receipt-id:bye")
-		c.ended()
+		c.expect("CONNECTED", "session:hasty")
+		c.expect("RECEIPT", "receipt-id:bye")
+		c.expectClosed()
 	}
-	if got := s.holds("queue:q"); len(got) != 2 || got[1] != "a\x00b" {
+	if got := d.Bodies(d.Admin, "queue:q", ""); len(got) != 2 || got[1] != "a\x00b" {
 		t.Errorf("the queue holds %q", got)
 	}
 }
 
 func TestAClientAndAPortThatDisagreeOnTLS(t *testing.T) {
 	t.Run("the client lacks it", func(t *testing.T) {
-		c := newSite(t, nil).dialClear()
-		c.say("CONNECT|accept-version:1.2||")
-		c.refused("this port speaks TLS")
+		c := dialWithoutTLS(start(t))
+		c.write("CONNECT|accept-version:1.2||")
+		c.expectError("this port speaks TLS")
 	})
 	t.Run("the port lacks it", func(t *testing.T) {
-		s := newSite(t, func(c *server.Settings) { c.STOMP.TLS = false })
-		if err := tls.Client(s.dialClear().conn, s.trust()).HandshakeContext(s.ctx); err == nil || s.ctx.Err() != nil {
+		d := start(t, func(c *server.Settings) { c.STOMP.TLS = false })
+		if err := tls.Client(dialWithoutTLS(d).conn, d.ClientTLS()).HandshakeContext(d.Ctx); err == nil || d.Ctx.Err() != nil {
 			t.Errorf("got %v, want a quick failure", err)
 		}
 	})
@@ -158,28 +158,28 @@ func TestAClientAndAPortThatDisagreeOnTLS(t *testing.T) {
 
 func TestASilentConnectionIsClosed(t *testing.T) {
 	t.Run("before CONNECT", func(t *testing.T) {
-		s := newSite(t, func(c *server.Settings) { c.Gateway.RegisterTimeout, c.STOMP.TLS = time.Second, false })
-		mute, slow := s.dial(), s.dial()
+		d := start(t, func(c *server.Settings) { c.Gateway.RegisterTimeout, c.STOMP.TLS = time.Second, false })
+		mute, slow := dial(d), dial(d)
 		_, err := slow.conn.Write([]byte("CONN"))
-		s.check(err)
-		mute.ended()
+		d.Check(err)
+		mute.expectClosed()
 		_, err = io.ReadAll(slow.conn)
-		s.check(err)
+		d.Check(err)
 	})
 	t.Run("that promised heart-beats", func(t *testing.T) {
-		s := newSite(t, func(c *server.Settings) { c.Gateway.Ping = 100 * time.Millisecond })
-		unbound, beating, mute := s.anyone(), s.dial(), s.dial()
+		d := start(t, func(c *server.Settings) { c.Gateway.Ping = 100 * time.Millisecond })
+		unbound, beating, mute := connectToPool(d), dial(d), dial(d)
 		for _, c := range []*client{beating, mute} {
-			c.say("CONNECT|accept-version:1.2|heart-beat:1000,1|passcode:%s||", s.token(&wire.Claims{Name: "pool", Shared: true}))
-			c.hear("CONNECTED", "heart-beat:100,1000")
+			c.write("CONNECT|accept-version:1.2|heart-beat:1000,1|passcode:%s||", d.Token(&wire.Claims{Name: "pool", Shared: true}))
+			c.expect("CONNECTED", "heart-beat:100,1000")
 		}
 		echoed := make(chan error)
 		go func() { // each of the server's beats is answered with one
 			_, err := io.Copy(beating.conn, beating.conn)
 			echoed <- err
 		}()
-		mute.refused("promised a heart-beat every 1s")
-		s.check(beating.conn.SetReadDeadline(time.Now()))
+		mute.expectError("promised a heart-beat every 1s")
+		d.Check(beating.conn.SetReadDeadline(time.Now()))
 		if err := <-echoed; !os.IsTimeout(err) {
 			t.Errorf("the one that beats has ended: %v", err)
 		}
@@ -188,48 +188,46 @@ func TestASilentConnectionIsClosed(t *testing.T) {
 }
 
 func TestAClientIsToldWhyTheGatewayClosesIt(t *testing.T) {
-	s := newSite(t, nil)
-	first := s.connect(&wire.Claims{Name: "door"})
-	second := s.connect(&wire.Claims{Name: "door"})
-	first.refused("--shared", "mooring.error:replaced")
+	d := start(t)
+	first := connect(d, &wire.Claims{Name: "door"})
+	second := connect(d, &wire.Claims{Name: "door"})
+	first.expectError("--shared", "mooring.error:replaced")
 
-	brief := s.dial()
-	brief.say("CONNECT|accept-version:1.2|passcode:%s||", s.token(&wire.Claims{Name: "brief", Expires: time.Now().Add(time.Second).UnixMilli()}))
+	brief := dial(d)
+	brief.write("CONNECT|accept-version:1.2|passcode:%s||", d.Token(&wire.Claims{Name: "brief", Expires: time.Now().Add(time.Second).UnixMilli()}))
 	f, err := brief.next()
-	s.check(err)
+	d.Check(err)
 	if f.Command == "CONNECTED" { // unless the machine took over a second
-		f = brief.hear("ERROR")
+		f = brief.expect("ERROR")
 	}
-	brief.ended()
+	brief.expectClosed()
 	if !strings.Contains(f.Get("message"), "has expired") {
 		t.Errorf("got %s", f)
 	}
 
-	s.Close()
-	go s.stop()
-	second.refused("shutting down", "mooring.error:shutdown")
+	go d.Stop()
+	second.expectError("shutting down", "mooring.error:shutdown")
 }
 
 func TestWhatHasAReceiptSurvivesARestartUnlessItIsNotPersistent(t *testing.T) {
-	s := newSite(t, nil)
-	c := s.anyone()
+	d := start(t)
+	c := connectToPool(d)
 	c.do("SUBSCRIBE|id:1|destination:/topic/t|activemq.subscriptionName:d|selector:n > 9||")
 	c.do("SEND|destination:/queue/q||by default")
 	c.do("SEND|destination:/queue/q|persistent:false||transient")
 	c.do("DISCONNECT||")
-	c.ended()
-	s.Close()
-	s.stop()
-	s.start()
+	c.expectClosed()
+	d.Restart()
 	for _, n := range []string{"9", "10"} {
-		s.keep("topic:t", &agent.Message{Body: []byte(n), Properties: map[string]any{"n": n}})
+		d.Send(d.Admin, "topic:t", &agent.Message{Body: []byte(n), Properties: map[string]any{"n": n}})
 	}
-	if got := fmt.Sprint(s.holds("queue:q"), s.holds("durable:pool:d")); got != "[by default] [10]" {
+	if got := fmt.Sprint(d.Bodies(d.Admin, "queue:q", ""), d.Bodies(d.Admin, "durable:pool:d", "")); got != "[by default] [10]" {
 		t.Errorf("the queue and the subscription hold %s", got)
 	}
 }
 
 func TestTheOperatorsOwnCertificateIsShown(t *testing.T) {
+	key := token.NewKey()
 	own, err := key.Certify([]string{"mq.example.com"}, time.Now().Add(-time.Hour), time.Now().Add(time.Hour))
 	rig.Check(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(own.PrivateKey)
@@ -240,10 +238,11 @@ func TestTheOperatorsOwnCertificateIsShown(t *testing.T) {
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
 	), 0o600))
 
-	s := newSite(t, func(c *server.Settings) { c.Certificate.File, c.Certificate.KeyFile = both, both })
-	trust := s.trust()
+	d := start(t, func(c *server.Settings) { c.Certificate.File, c.Certificate.KeyFile = both, both })
+	trust := &tls.Config{RootCAs: x509.NewCertPool()}
+	trust.RootCAs.AddCert(rig.Must(key.Authority()))
 	trust.ServerName, trust.MaxVersion = "mq.example.com", tls.VersionTLS12
-	c := s.over(tls.Client(s.dialClear().conn, trust))
-	c.say("CONNECT|accept-version:1.1|passcode:%s||", s.token(&wire.Claims{Name: "old"}))
-	c.hear("CONNECTED", "version:1.1")
+	c := newClient(d, tls.Client(dialWithoutTLS(d).conn, trust))
+	c.write("CONNECT|accept-version:1.1|passcode:%s||", d.Token(&wire.Claims{Name: "old"}))
+	c.expect("CONNECTED", "version:1.1")
 }

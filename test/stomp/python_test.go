@@ -17,14 +17,14 @@ import (
 const debianPython = "/usr/bin/python3"
 
 // lacks skips a test for want of a Debian package. In CI none may skip.
-func lacks(t *testing.T, debianPackage string) {
+func lacks(t testing.TB, debianPackage string) {
 	if os.Getenv("CI") != "" {
 		t.Fatalf("needs Debian's %s, which .ci/run installs", debianPackage)
 	}
 	t.Skipf("needs Debian's %s", debianPackage)
 }
 
-func python(t *testing.T, script string, env ...string) *exec.Cmd {
+func python(t testing.TB, script string, env ...string) *exec.Cmd {
 	if exec.Command(debianPython, "-c", "import stomp").Run() != nil {
 		lacks(t, "python3-stomp")
 	}
@@ -49,11 +49,11 @@ func TestScenarios(t *testing.T) {
 	t.Parallel()
 	for class, secure := range map[string]bool{"Version12": true, "Version11": false} {
 		t.Run(class, func(t *testing.T) {
-			s, authority := newSite(t, func(c *server.Settings) { c.STOMP.TLS = secure }), ""
+			d, authority := start(t, func(c *server.Settings) { c.STOMP.TLS = secure }), ""
 			if secure {
-				authority = s.authorityFile()
+				authority = authorityFile(d)
 			}
-			runScenarios(t, class, "STOMP_ADDRESS="+s.address, "STOMP_CA="+authority, "STOMP_PASSCODE="+s.token(&wire.Claims{Name: "python", Shared: true}))
+			runScenarios(t, class, "STOMP_ADDRESS="+d.Addr["stomp"], "STOMP_CA="+authority, "STOMP_PASSCODE="+d.Token(&wire.Claims{Name: "python", Shared: true}))
 		})
 	}
 }

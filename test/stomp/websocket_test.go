@@ -8,44 +8,45 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func (s *site) httpClient() *http.Client {
-	return &http.Client{Transport: &http.Transport{TLSClientConfig: s.trust()}}
+func httpClient(d *testbed.Deployment) *http.Client {
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: d.ClientTLS()}}
 }
 
-func (s *site) dialWebSocket(origin string) (*websocket.Conn, error) {
-	options := &websocket.DialOptions{HTTPClient: s.httpClient(), Subprotocols: []string{"v10.stomp", "v11.stomp", "v12.stomp"}}
+func dialWebSocket(d *testbed.Deployment, origin string) (*websocket.Conn, error) {
+	options := &websocket.DialOptions{HTTPClient: httpClient(d), Subprotocols: []string{"v10.stomp", "v11.stomp", "v12.stomp"}}
 	if origin != "" {
 		options.HTTPHeader = http.Header{"Origin": {origin}}
 	}
-	ws, _, err := websocket.Dial(s.ctx, "wss://"+s.address+"/any/path", options) //nolint:bodyclose // Dial does
+	ws, _, err := websocket.Dial(d.Ctx, "wss://"+d.Addr["stomp"]+"/any/path", options) //nolint:bodyclose // Dial does
 	if err == nil {
 		ws.SetReadLimit(-1)
-		s.Cleanup(func() { _ = ws.CloseNow() })
+		d.Cleanup(func() { _ = ws.CloseNow() })
 	}
 	return ws, err
 }
 
 func TestAWebSocketTakesFramesCutAnyhowAndGivesOneAMessage(t *testing.T) {
-	s := newSite(t, nil)
-	ws, err := s.dialWebSocket("https://anywhere.example")
-	s.check(err)
+	d := start(t)
+	ws, err := dialWebSocket(d, "https://anywhere.example")
+	d.Check(err)
 	if ws.Subprotocol() != "v12.stomp" {
 		t.Errorf("the subprotocol is %q", ws.Subprotocol())
 	}
 	large := strings.Repeat("\xff", 200_000)
 	frames := text("CONNECT|accept-version:1.2|passcode:%s||\x00SUBSCRIBE|id:1|destination:/queue/q||\x00SEND|destination:/queue/q||é\x00SEND|destination:/queue/q||%s",
-		s.token(&wire.Claims{Name: "page"}), large)
-	s.check(ws.Write(s.ctx, websocket.MessageText, frames[:3]))
-	s.check(ws.Write(s.ctx, websocket.MessageText, nil))
-	s.check(ws.Write(s.ctx, websocket.MessageBinary, frames[3:]))
+		d.Token(&wire.Claims{Name: "page"}), large)
+	d.Check(ws.Write(d.Ctx, websocket.MessageText, frames[:3]))
+	d.Check(ws.Write(d.Ctx, websocket.MessageText, nil))
+	d.Check(ws.Write(d.Ctx, websocket.MessageBinary, frames[3:]))
 	expect := func(kind websocket.MessageType, command, body string) {
 		t.Helper()
-		got, message, err := ws.Read(s.ctx)
-		s.check(err)
+		got, message, err := ws.Read(d.Ctx)
+		d.Check(err)
 		if m := string(message); got != kind || !strings.HasPrefix(m, command+"\n") || !strings.HasSuffix(m, body+"\x00") || strings.Count(m, "\x00") != 1 {
 			t.Fatalf("got %v %.300q, want %v %s", got, m, kind, command)
 		}
@@ -53,29 +54,29 @@ func TestAWebSocketTakesFramesCutAnyhowAndGivesOneAMessage(t *testing.T) {
 	expect(websocket.MessageText, "CONNECTED", "")
 	expect(websocket.MessageText, "MESSAGE", "é")
 	expect(websocket.MessageBinary, "MESSAGE", large)
-	s.check(ws.Write(s.ctx, websocket.MessageText, text("NONSENSE||")))
+	d.Check(ws.Write(d.Ctx, websocket.MessageText, text("NONSENSE||")))
 	expect(websocket.MessageText, "ERROR", "capitals")
-	if _, _, err := ws.Read(s.ctx); websocket.CloseStatus(err) != websocket.StatusNormalClosure {
+	if _, _, err := ws.Read(d.Ctx); websocket.CloseStatus(err) != websocket.StatusNormalClosure {
 		t.Errorf("it ended with %v", err)
 	}
 }
 
 func TestOriginsCanBeRestricted(t *testing.T) {
-	s := newSite(t, func(c *server.Settings) { c.STOMP.Origins = []string{"https://*.example.com"} })
+	d := start(t, func(c *server.Settings) { c.STOMP.Origins = []string{"https://*.example.com"} })
 	for origin, allowed := range map[string]bool{
 		"https://app.example.com": true, "": true, "http://app.example.com": false, "https://example.com.evil.example": false, "null": false,
 	} {
-		if _, err := s.dialWebSocket(origin); allowed != (err == nil) || !allowed && !strings.Contains(err.Error(), "403") {
+		if _, err := dialWebSocket(d, origin); allowed != (err == nil) || !allowed && !strings.Contains(err.Error(), "403") {
 			t.Errorf("from %q: %v", origin, err)
 		}
 	}
 }
 
 func TestOtherHTTPIsToldWhatThePortIsFor(t *testing.T) {
-	s := newSite(t, nil)
+	d := start(t)
 	for scheme, want := range map[string]string{"https": "WebSocket", "http": "speaks TLS"} {
-		response, err := s.httpClient().Get(scheme + "://" + s.address)
-		s.check(err)
+		response, err := httpClient(d).Get(scheme + "://" + d.Addr["stomp"])
+		d.Check(err)
 		body, err := io.ReadAll(response.Body)
 		response.Body.Close()
 		if err != nil || response.StatusCode < 400 || !strings.Contains(string(body), want) {

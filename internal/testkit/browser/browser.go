@@ -39,7 +39,7 @@ func Open(t testing.TB, options ...chromedp.ExecAllocatorOption) *Page {
 		t.Skip("needs the program chromium")
 	}
 	options = slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 800), chromedp.StartTimeout(rig.Patience),
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1280, 800), chromedp.StartTimeout(rig.Timeout),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("no-proxy-server", true),
 		// The rule covers IP addresses as well as names.
@@ -68,7 +68,7 @@ func Open(t testing.TB, options ...chromedp.ExecAllocatorOption) *Page {
 // Run performs any action of chromedp's.
 func Run[T any](p *Page, action chromedp.Action[T]) T {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, rig.Patience)
+	ctx, cancel := context.WithTimeout(p.ctx, rig.Timeout)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
 	rig.Check(p.t, err)
@@ -137,7 +137,7 @@ func (p *Page) Sees(selector, text string) {
 func (p *Page) Until(expression string) {
 	p.t.Helper()
 	for began := time.Now(); !Eval[bool](p, "Boolean("+expression+")"); time.Sleep(25 * time.Millisecond) {
-		if time.Since(began) > rig.Patience/3 {
+		if time.Since(began) > rig.Timeout/3 {
 			p.t.Fatalf("never true: %s\nThe page shows:\n%s", expression, strings.TrimSpace(p.Text("body")))
 		}
 	}

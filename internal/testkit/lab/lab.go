@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/mooring/mooring/internal/edge/nat"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 
@@ -43,27 +44,10 @@ type Host struct {
 	name string
 }
 
-// IsLong reports whether tests run at full length: with MOORING_LONG_TESTS or CI set, and without -short.
-func IsLong() bool {
-	return !testing.Short() && (os.Getenv("MOORING_LONG_TESTS") != "" || os.Getenv("CI") != "")
-}
-
-// Long skips the test unless IsLong.
+// Long is another name for rig.Long.
 func Long(t testing.TB) {
 	t.Helper()
-	if !IsLong() {
-		t.Skip("takes more than a few seconds; set MOORING_LONG_TESTS=1 to run it")
-	}
-}
-
-// Need skips the test unless the programs are installed.
-func Need(t testing.TB, programs ...string) {
-	t.Helper()
-	for _, program := range programs {
-		if _, err := exec.LookPath(program); err != nil {
-			t.Skipf("needs the program %s", program)
-		}
-	}
+	rig.Long(t)
 }
 
 // New builds a lab that lasts until the test ends. It skips the test where that cannot be done.
@@ -72,7 +56,7 @@ func New(t testing.TB) *Lab {
 	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
 		t.Skip("needs root on Linux, for network namespaces")
 	}
-	Need(t, "ip", "nft", "conntrack", "sysctl", "unshare")
+	rig.Need(t, "ip", "nft", "conntrack", "sysctl", "unshare")
 	if out, err := exec.Command("unshare", "--net", "--mount", "nft", "add table ip probe").CombinedOutput(); err != nil {
 		t.Skipf("needs the right to make namespaces and use nftables: %s", out)
 	}

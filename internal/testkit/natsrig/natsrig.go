@@ -73,7 +73,7 @@ func Start(count int, adjust ...func(*server.Options)) (*Servers, error) {
 	}
 	led := func(one *server.Server) bool { return len(one.JetStreamClusterPeers()) == count }
 	for began := time.Now(); count > 1 && !slices.ContainsFunc(s.running, led); time.Sleep(10 * time.Millisecond) {
-		if time.Since(began) > rig.Patience {
+		if time.Since(began) > rig.Timeout {
 			return nil, errors.Join(errors.New("JetStream has elected no leader"), s.Close())
 		}
 	}
@@ -125,7 +125,7 @@ func (s *Servers) Restart(i int) (err error) {
 		return err
 	}
 	s.running[i].Start()
-	if !s.running[i].ReadyForConnections(rig.Patience) {
+	if !s.running[i].ReadyForConnections(rig.Timeout) {
 		return fmt.Errorf("NATS server %d has not started", i)
 	}
 	return nil

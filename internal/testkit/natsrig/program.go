@@ -35,7 +35,7 @@ func startProcess(program string, o *server.Options) (*exec.Cmd, error) {
 	if err := process.Start(); err != nil {
 		return nil, fmt.Errorf("%s: %w", ProgramVariable, err)
 	}
-	for began := time.Now(); time.Since(began) < rig.Patience; time.Sleep(10 * time.Millisecond) {
+	for began := time.Now(); time.Since(began) < rig.Timeout; time.Sleep(10 * time.Millisecond) {
 		conn, err := net.Dial("tcp", net.JoinHostPort(o.Host, strconv.Itoa(o.Port)))
 		if err == nil {
 			return process, conn.Close()

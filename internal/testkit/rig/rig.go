@@ -1,5 +1,6 @@
-// Package rig holds what tests that span packages share: the real programs, a TCP
-// line that can be cut, and waits that fail a test rather than hang it.
+// Package rig holds the helpers that any test may need: waits that fail a test instead of hanging it,
+// a TCP proxy that can be cut, a log buffer, and the means to build and run the real programs.
+// It imports no server code, so the tests of any package can use it.
 package rig
 
 import (
@@ -11,37 +12,38 @@ import (
 	"time"
 )
 
-// Patience is how long a test waits for what should happen at once. It is long
+// Timeout is how long a test waits for what should happen at once. It is long
 // because no test may depend on the machine's speed.
-const Patience = 3 * time.Minute
+const Timeout = 3 * time.Minute
 
-// Context returns one that ends with the test, or after Patience.
+// Context returns a context that ends with the test, or after Timeout.
 func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
 	t.Cleanup(cancel)
 	return ctx
 }
 
-// Eventually polls a condition in another process or behind a socket, and returns how long it took to hold.
+// Eventually polls until a condition holds, and returns how long that took. It is for state that is in another
+// process or behind a socket, where there is no event to wait for. The failure message quotes what.
 func Eventually(t testing.TB, what string, holds func() bool) time.Duration {
 	t.Helper()
 	began := time.Now()
 	for ; !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(began) > Patience {
-			t.Fatalf("still not so after %v: %s", Patience, what)
+		if time.Since(began) > Timeout {
+			t.Fatalf("still not so after %v: %s", Timeout, what)
 		}
 	}
 	return time.Since(began)
 }
 
-// Next receives from a channel.
+// Next receives from a channel, and fails the test if nothing comes within Timeout.
 func Next[T any](t testing.TB, c <-chan T) T {
 	t.Helper()
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(Patience):
-		t.Fatalf("nothing came in %v", Patience)
+	case <-time.After(Timeout):
+		t.Fatalf("nothing came in %v", Timeout)
 		panic("unreachable")
 	}
 }

@@ -95,7 +95,7 @@ func (t *Terminal) Record() Record {
 // Await waits for a status.
 func (t *Terminal) Await(what string, ok func(loginstate.Status) bool) loginstate.Status {
 	t.t.Helper()
-	timeout := time.After(rig.Patience)
+	timeout := time.After(rig.Timeout)
 	for {
 		if status := t.Status(); ok(status) {
 			return status
@@ -103,7 +103,7 @@ func (t *Terminal) Await(what string, ok func(loginstate.Status) bool) loginstat
 		select {
 		case <-t.changed:
 		case <-timeout:
-			t.t.Fatalf("after %v, the terminal is not %s: %+v", rig.Patience, what, t.Status())
+			t.t.Fatalf("after %v, the terminal is not %s: %+v", rig.Timeout, what, t.Status())
 		}
 	}
 }

@@ -35,15 +35,16 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// A site is a cluster in a lab: three NATS servers and three gateways, each on a host
-// of its own, and on the lab's server two balancers, a login server and the load.
-type site struct {
+// A labCluster is three NATS servers and three gateways, each in a network namespace of its own, and
+// on the lab's server two balancers, a login server and the load. It is not a testbed.Deployment,
+// because its programs are built from patched source and cannot be reached from the test's own namespace.
+type labCluster struct {
 	*testing.T
 	dir            string // of logs and the history
 	key            *token.Key
 	server         *lab.Host
 	nats, gateways []*process
-	fronts         []*process // the balancers and the login server
+	udpTiers       []*process // the balancers and the login server
 	programs       string     // the folder of those that were built
 	stopSending    func() error
 	episodes       atomic.Int64 // how many have begun
@@ -52,7 +53,7 @@ type site struct {
 	coverage
 }
 
-// A setup says how a site's gateways differ from those that are shipped.
+// A setup says how a labCluster's gateways differ from those that are shipped.
 type setup struct {
 	changes  *overlay // to their source, or nil
 	settings []string // further flags
@@ -61,12 +62,12 @@ type setup struct {
 
 // A process is a server that can be stopped and started again.
 type process struct {
-	site   *site
-	name   string
-	host   *lab.Host
-	args   []string
-	health string // a URL that answers 200 while it is fit
-	cmd    *exec.Cmd
+	cluster *labCluster
+	name    string
+	host    *lab.Host
+	args    []string
+	health  string // a URL that answers 200 while it is fit
+	cmd     *exec.Cmd
 
 	clock     steppedclock.Offset // heeded only by programs that were built with useSteppedClock
 	clockFile string
@@ -74,10 +75,10 @@ type process struct {
 
 const agentPort = "7402"
 
-// newSite builds the programs and starts all.
-func newSite(t *testing.T, gateways setup) *site {
+// startCluster builds the programs and starts all.
+func startCluster(t *testing.T, gateways setup) *labCluster {
 	l := lab.New(t)
-	s := &site{T: t, dir: t.ArtifactDir(), key: token.NewKey(), server: l.Server}
+	s := &labCluster{T: t, dir: t.ArtifactDir(), key: token.NewKey(), server: l.Server}
 	s.recording = newRecording(t, filepath.Join(s.dir, "history.jsonl"))
 	work := t.TempDir()
 	s.programs = work
@@ -91,7 +92,7 @@ func newSite(t *testing.T, gateways setup) *site {
 	}
 	var routes, servers []string
 	for i := range 3 {
-		p := &process{site: s, name: fmt.Sprint("nats", i)}
+		p := &process{cluster: s, name: fmt.Sprint("nats", i)}
 		p.host = l.Add(p.name, nat.Open)
 		p.health = fmt.Sprintf("http://%s:8222/healthz", p.host.Public)
 		s.nats, routes, servers = append(s.nats, p), append(routes, fmt.Sprintf("nats://%s:6222", p.host.Public)), append(servers, p.host.Public.String())
@@ -103,7 +104,7 @@ func newSite(t *testing.T, gateways setup) *site {
 		}
 	}
 	tier := func(program, name string, host *lab.Host, ip, port string, args ...string) *process {
-		return &process{site: s, name: name, host: host, health: "http://" + ip + ":" + port + "/readyz", args: append([]string{
+		return &process{cluster: s, name: name, host: host, health: "http://" + ip + ":" + port + "/readyz", args: append([]string{
 			filepath.Join(work, program), "--host", ip, "--http.listen", port, "--data", filepath.Join(work, name),
 		}, args...)}
 	}
@@ -123,7 +124,7 @@ func newSite(t *testing.T, gateways setup) *site {
 		p.configure("sysctl", "-qw", "net.ipv4.tcp_wmem=4096 16384 524288")
 		s.gateways = append(s.gateways, p)
 	}
-	s.fronts = []*process{
+	s.udpTiers = []*process{
 		tier("lbserver", "balancer0", l.Server, lab.ServerIP, "7481"), tier("lbserver", "balancer1", l.Server, lab.AltIP, "7481"),
 		tier("loginserver", "login", l.Server, lab.ServerIP, "7482", balancers),
 	}
@@ -136,22 +137,22 @@ func newSite(t *testing.T, gateways setup) *site {
 	return s
 }
 
-func (s *site) processes() []*process { return slices.Concat(s.nats, s.gateways, s.fronts) }
+func (s *labCluster) processes() []*process { return slices.Concat(s.nats, s.gateways, s.udpTiers) }
 
 // gateway counts round the gateways, so that any number names one.
-func (s *site) gateway(i int) *process { return s.gateways[i%len(s.gateways)] }
+func (s *labCluster) gateway(i int) *process { return s.gateways[i%len(s.gateways)] }
 
 func (p *process) address(port string) string { return net.JoinHostPort(p.host.Public.String(), port) }
 
 // configure runs a command on the process's host.
 func (p *process) configure(program string, args ...string) {
 	if out, err := p.host.Command(context.Background(), program, args...).CombinedOutput(); err != nil {
-		p.site.Fatalf("%v: %s", err, out)
+		p.cluster.Fatalf("%v: %s", err, out)
 	}
 }
 
-// command returns one whose complaints go to a log among the test's artifacts.
-func (s *site) command(host *lab.Host, name string, args ...string) *exec.Cmd {
+// command returns a command whose standard error goes to a log among the test's artifacts.
+func (s *labCluster) command(host *lab.Host, name string, args ...string) *exec.Cmd {
 	log, err := os.OpenFile(filepath.Join(s.dir, name+".log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	rig.Check(s, err)
 	s.Cleanup(func() { log.Close() })
@@ -161,12 +162,12 @@ func (s *site) command(host *lab.Host, name string, args ...string) *exec.Cmd {
 }
 
 func (p *process) start() {
-	p.cmd = p.site.command(p.host, p.name, p.args...)
+	p.cmd = p.cluster.command(p.host, p.name, p.args...)
 	p.cmd.Env = append(p.cmd.Env, steppedclock.Variable+"="+p.clockFile)
-	rig.Check(p.site, p.cmd.Start())
+	rig.Check(p.cluster, p.cmd.Start())
 }
 
-func (p *process) signal(signal syscall.Signal) { rig.Check(p.site, p.cmd.Process.Signal(signal)) }
+func (p *process) signal(signal syscall.Signal) { rig.Check(p.cluster, p.cmd.Process.Signal(signal)) }
 
 // stop fails the test if the process has ended by itself, or does not take SIGTERM well.
 func (p *process) stop(signal syscall.Signal) {
@@ -176,7 +177,7 @@ func (p *process) stop(signal syscall.Signal) {
 	p.signal(signal)
 	err := p.cmd.Wait()
 	if status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); signal == syscall.SIGKILL && !status.Signaled() || signal != syscall.SIGKILL && err != nil {
-		p.site.Errorf("%s ended with %v", p.name, p.cmd.ProcessState)
+		p.cluster.Errorf("%s ended with %v", p.name, p.cmd.ProcessState)
 	}
 }
 
@@ -193,7 +194,7 @@ func (p *process) cut(others []*process) (heal func()) {
 
 func (p *process) get(url string, limit time.Duration) (*http.Response, error) {
 	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
-		return p.site.server.DialTCP(ctx, address)
+		return p.cluster.server.DialTCP(ctx, address)
 	}
 	client := http.Client{Timeout: limit, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
 	return client.Get(url)
@@ -222,7 +223,7 @@ func await(wrong func() []string) []string {
 	return nil
 }
 
-func (s *site) awaitHealth() {
+func (s *labCluster) awaitHealth() {
 	s.Helper()
 	if unfit := await(func() (unfit []string) {
 		for _, p := range s.processes() {

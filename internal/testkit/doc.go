@@ -1,0 +1,28 @@
+// Package testkit has no code. The packages below it are what Mooring's tests share, and no
+// program imports them.
+//
+// To run servers:
+//
+//   - testbed starts a deployment, in the test's process or as real processes, with one gateway or
+//     a cluster. It issues tokens, connects Agents, sends and expects messages, and reads metrics.
+//     Most tests under test/ begin with it.
+//   - conformance is the suite that every front end runs: the broker's promises, checked through
+//     that protocol's own sockets.
+//   - natsrig runs the NATS servers of a cluster.
+//   - udprig runs only the balancer, the login servers and their terminals, on any network.
+//   - protocoltest runs a tracker protocol without a gateway, on a fake clock.
+//
+// To shape the network and the clock:
+//
+//   - simnet is an internet in memory, with NATs and lossy links.
+//   - lab puts hosts behind the kernel's own NATs, in network namespaces.
+//   - wallclock imitates a machine whose clock has been set.
+//
+// For any test:
+//
+//   - rig has waits that fail instead of hanging, a TCP proxy that can be cut, a log buffer, and
+//     the means to build and run the real programs.
+//   - golden compares a file with what the code generates.
+//   - seeded gives property tests a fixed seed.
+//   - browser drives a headless Chromium.
+package testkit
