@@ -5,46 +5,46 @@
 # Folder for the cluster key and the gateway's store.
 data: mooring-data
 
-# File that holds the cluster key, and during a rotation the others. Empty means cluster.key in the data folder.
+# File that holds the cluster key, or several keys during a rotation. Empty means cluster.key in the data folder.
 key-file: ""
 
-# The cluster key's text, in place of a file. Give it as MOORING_KEY: other users can see flags.
+# The cluster key itself, instead of a file. Pass it in MOORING_KEY, because other users can see flags.
 key: ""
 
 # The IP address to bind; 0.0.0.0 or :: for all.
 host: 127.0.0.1
 
-# The name or IP address that terminals are given. Empty means host.
+# The name or IP address that terminals are told to connect to. Empty means the value of host.
 advertise: ""
 
-# A second IP address of this machine, with which a login server tells all kinds of NAT apart.
+# A second IP address of this machine. A login server needs it to tell all kinds of NAT apart.
 alt-host: ""
 
-# The public IP address of alt-host, if a one-to-one NAT lies before it.
+# The public IP address of alt-host, if this machine is behind a one-to-one NAT.
 alt-advertise: ""
 
-# Every balancer, as HOST[:PORT], for login servers and gateways to report to. Empty means the one on host.
+# All balancers, as HOST[:PORT]. Login servers and gateways report to them. Empty means the balancer on host.
 balancers: []
 
-# Where login servers and commands reach the gateway, as HOST[:PORT], if its advertised address does not work from inside.
+# Where login servers and commands reach the gateway, as HOST[:PORT], if its advertised address does not work from the internal network.
 gateways: []
 
 # The balancer, as HOST[:PORT]. Empty means the cluster on this machine.
 server: ""
 
-# The token to connect with. Empty makes an admin token from the cluster key.
+# The token to connect with. If empty, an admin token is made from the cluster key.
 token: ""
 
-# File that holds the token, in place of token. A renewed token is saved there.
+# File that holds the token, instead of the setting token. A renewed token is saved there.
 token-file: ""
 
-# Without a token: the name to act under. Empty takes a temporary one, which leaves no mailbox.
+# The name to connect as when no token is given. Empty means a temporary name, which leaves no mailbox behind.
 as: ""
 
 # How long a client command tries to connect; 0 for no limit.
 connect-timeout: 10s
 
-# The gateway's listeners for vendor terminals; docs/devices.md describes them.
+# The gateway's listeners for trackers and other terminals with a vendor's protocol; docs/devices.md describes them.
 #   - protocol: ""  # jt808, gt06, kv, or one that this gateway was built with.
 #     listen: ""  # IP:PORT to bind.
 #     allow: []  # The ids that may connect, with * as a wildcard. For kv, an id is an IP address.
@@ -60,11 +60,11 @@ http:
   # IP:PORT, a port on host, or an IP address alone. Without a port it is 7480, but 7481 for lbserver and 7482 for loginserver.
   listen: ""
 
-# What goes to standard error.
+# Logging, which goes to standard error.
 log:
-  # The least level logged: debug, info, warn or error.
+  # The lowest level to log: debug, info, warn or error.
   level: info
-  # Form of log lines: text or json.
+  # The format of log lines: text or json.
   format: text
 
 # The first tier, which tells terminals where to log in.
@@ -166,7 +166,7 @@ queues:
   #     drop-oldest: false  # When full, drop the oldest message rather than refuse the new one.
   declare: []
 
-# Several gateways as one, on NATS JetStream; docs/cluster.md describes it.
+# Joins several gateways into a cluster on NATS JetStream; docs/cluster.md describes it.
 cluster:
   # The NATS servers, as HOST[:PORT] or tls://HOST[:PORT]. Empty means one gateway with its embedded store.
   nats: []
@@ -193,12 +193,12 @@ cluster:
   # That certificate's private key, in PEM.
   cert-key-file: ""
 
-# The table behind the listeners with protocol kv.
+# The key-value table that listeners with protocol kv serve.
 kv:
   # Keys that the table may hold; each costs about 1.5 KiB of memory.
   max-keys: 100000
 
-# The gateway's door for STOMP clients; docs/stomp.md describes it.
+# The gateway's listener for STOMP clients; docs/stomp.md describes it.
 stomp:
   # IP:PORT, or a port on host, for STOMP over TCP and WebSocket alike; 61613 is usual. Empty means no STOMP.
   listen: ""
@@ -209,20 +209,20 @@ stomp:
   # How long a client may leave a frame unread before it is closed.
   stall: 10m
 
-# The gateway's pages and JSON API for operators; docs/console.md describes them.
+# The gateway's web console and JSON API for operators; docs/console.md describes them.
 console:
   # Serve the console and its JSON API.
   enabled: true
-  # IP:PORT, or a port on host, at which to serve them over TLS, and no longer on http.listen.
+  # IP:PORT, or a port on host, at which to serve the console and its API over TLS, instead of on http.listen.
   https: ""
-  # Names by which browsers reach the console, beside advertise, certificate.names, localhost and any IP address.
+  # Names by which browsers reach the console, in addition to advertise, certificate.names, localhost and any IP address.
   hosts: []
-  # The address of map tiles, with {z}, {x} and {y}. Empty means a plain graticule.
+  # The URL of map tiles, with {z}, {x} and {y}. Empty means a plain grid of latitude and longitude.
   tiles: ""
-  # The text that the map shows in credit for its tiles.
+  # The attribution that the map shows for its tiles.
   tiles-credit: ""
 
-# What STOMP clients and browsers are shown over TLS. Agents always get the cluster's own.
+# The TLS certificate for STOMP clients and browsers. Agents always get the cluster's own certificate.
 certificate:
   # Your own certificate chain, in PEM; a renewal is noticed within a minute. Empty means one from the cluster's authority.
   file: ""
@@ -231,7 +231,7 @@ certificate:
   # Further names and IP addresses for the certificate from the cluster's authority, beside advertise, host and localhost.
   names: []
 
-# The login session of the client commands that keep one.
+# The timing of the login session, for client commands that log in.
 terminal:
   # Asking the balancer for a login server; it never gives up.
   locating:

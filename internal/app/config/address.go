@@ -19,10 +19,10 @@ const (
 	loginHTTPPort    = 7482
 )
 
-// Listeners that are off by default have these only as examples in errors.
+// These listeners are off by default, so their ports appear only as examples in errors.
 const (
-	usualSTOMPPort = 61613
-	usualHTTPSPort = 7443
+	exampleSTOMPPort = 61613
+	exampleHTTPSPort = 7443
 )
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -36,25 +36,25 @@ func (s Settings) AltHostIP() netip.Addr { return socket.ParseIP(s.AltHost) }
 // AltAdvertiseIP returns the second address as terminals see it, or the zero Addr.
 func (s Settings) AltAdvertiseIP() netip.Addr { return socket.ParseIP(s.AltAdvertise) }
 
-// Advertised returns the host that terminals are given.
+// Advertised returns the name or IP address that terminals are told to connect to.
 func (s Settings) Advertised() string {
 	return cmp.Or(strings.Trim(s.Advertise, "[]"), s.HostIP().String())
 }
 
-// Inside returns the address by which this machine reaches what it has bound.
+// Inside returns the address at which a program on this machine reaches a socket that is bound to the given address.
 func Inside(bound netip.AddrPort) string {
-	if bound.Addr().IsUnspecified() { // which covers both families
+	if bound.Addr().IsUnspecified() { // a wildcard socket accepts both IPv4 and IPv6
 		return netip.AddrPortFrom(loopback, bound.Port()).String()
 	}
 	return netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port()).String()
 }
 
-// OwnBalancer returns the address of a balancer that runs here with these settings.
+// OwnBalancer returns the address of a balancer that runs on this machine with these settings.
 func (s Settings) OwnBalancer() string {
 	return Inside(netip.AddrPortFrom(cmp.Or(s.HostIP(), loopback), uint16(s.Balancer.Port)))
 }
 
-// OwnHTTP returns the HTTP address of a `mooring up` or a gateway that runs here with these settings.
+// OwnHTTP returns the HTTP address of a `mooring up` or a gateway that runs on this machine with these settings.
 func (s Settings) OwnHTTP() (string, error) {
 	bound, err := s.HTTPAddress(All)
 	if local, ok := s.ReadLocal(); ok && (s.HTTP.Listen == "" || bound.Port() == 0) {
@@ -85,24 +85,24 @@ func defaultHTTPPort(tiers Tiers) uint16 {
 	return httpPort
 }
 
-// STOMPAddress returns the address on which a gateway serves STOMP, or the zero one.
+// STOMPAddress returns the address on which a gateway serves STOMP, or the zero AddrPort if that is off.
 func (s Settings) STOMPAddress() (netip.AddrPort, error) {
 	if s.STOMP.Listen == "" {
 		return netip.AddrPort{}, nil
 	}
-	return s.listenAddress("stomp.listen", s.STOMP.Listen, usualSTOMPPort)
+	return s.listenAddress("stomp.listen", s.STOMP.Listen, exampleSTOMPPort)
 }
 
-// HTTPSAddress returns the address on which a gateway serves the console over TLS, or the zero one.
+// HTTPSAddress returns the address on which a gateway serves the console over TLS, or the zero AddrPort if that is off.
 func (s Settings) HTTPSAddress() (netip.AddrPort, error) {
 	if s.Console.HTTPS == "" {
 		return netip.AddrPort{}, nil
 	}
-	return s.listenAddress("console.https", s.Console.HTTPS, usualHTTPSPort)
+	return s.listenAddress("console.https", s.Console.HTTPS, exampleHTTPSPort)
 }
 
-// ConsoleURL returns the address of a console that these settings have bound there.
-// Without TLS it stays on this machine if it can, so as not to lead a token across a network in clear.
+// ConsoleURL returns the URL of a console that is bound to the given address. Without TLS, the URL
+// uses a local address where it can, so that a browser does not send a token over the network in clear text.
 func (s Settings) ConsoleURL(bound netip.AddrPort) string {
 	switch {
 	case s.Console.HTTPS == "":
@@ -113,24 +113,25 @@ func (s Settings) ConsoleURL(bound netip.AddrPort) string {
 	return "https://" + socket.Join(s.Advertised(), bound.Port())
 }
 
-// listenAddress reads IP:PORT, or a port on host.
-func (s Settings) listenAddress(key, given string, usualPort int) (netip.AddrPort, error) {
+// listenAddress parses the value of the setting key, which is IP:PORT, or a port to bind on the setting host.
+func (s Settings) listenAddress(key, given string, examplePort int) (netip.AddrPort, error) {
 	if port, err := strconv.ParseUint(given, 10, 16); err == nil {
 		return netip.AddrPortFrom(s.HostIP(), uint16(port)), nil
 	}
 	address, ok := socket.ParseBind(given)
 	if !ok {
-		return address, fmt.Errorf("%s: %q is not an address to bind; write IP:PORT, such as 127.0.0.1:%d, or a port alone", key, given, usualPort)
+		return address, fmt.Errorf("%s: %q is not an address to bind; write IP:PORT, such as 127.0.0.1:%d, or a port alone",
+			key, given, examplePort)
 	}
 	return address, nil
 }
 
-// BalancerAddresses returns the setting balancers, with the usual port where none is given.
+// BalancerAddresses returns the setting balancers, with the default port where none is given.
 func (s Settings) BalancerAddresses() ([]string, error) {
 	return withPorts("balancers", s.Balancers, balancer.DefaultSettings().Port)
 }
 
-// GatewayAddresses does the same for the setting gateways.
+// GatewayAddresses returns the setting gateways, with the default port where none is given.
 func (s Settings) GatewayAddresses() ([]string, error) {
 	return withPorts("gateways", s.Gateways, gateway.DefaultSettings().Port)
 }

@@ -22,10 +22,10 @@ func TestEverySettingIsExplained(t *testing.T) {
 				t.Errorf("%s: its help tag is %q, want a sentence", f.key, f.help)
 			}
 		}
-		if other, taken := variables[variable(f.key)]; taken {
-			t.Errorf("%s and %s share the variable %s", f.key, other, variable(f.key))
+		if other, taken := variables[envName(f.key)]; taken {
+			t.Errorf("%s and %s share the variable %s", f.key, other, envName(f.key))
 		}
-		variables[variable(f.key)] = f.key
+		variables[envName(f.key)] = f.key
 	}
 }
 
@@ -43,7 +43,7 @@ func TestExampleFileHoldsEverySetting(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := tree(loaded.fields()), tree(settings.fields()); !reflect.DeepEqual(got, want) {
+	if got, want := nestBySection(loaded.fields()), nestBySection(settings.fields()); !reflect.DeepEqual(got, want) {
 		t.Errorf("the example loads as\n%v\nwant the defaults\n%v", got, want)
 	}
 }
@@ -55,7 +55,7 @@ func writeExample(t *testing.T, b *strings.Builder, section reflect.Value, inden
 			b.WriteString("\n")
 		}
 		fmt.Fprintf(b, "%s# %s\n", indent, f.help)
-		if value.Kind() == reflect.Struct && unmarshaler(value) == nil {
+		if value.Kind() == reflect.Struct {
 			fmt.Fprintf(b, "%s%s:\n", indent, f.key)
 			writeExample(t, b, value, indent+"  ")
 			continue

@@ -1,8 +1,8 @@
 package config
 
 import (
-	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,10 +27,12 @@ func fieldsOf(section reflect.Value, prefix string) []field {
 		case tag == "" || tag == "-":
 		case tag == ",squash":
 			fields = append(fields, fieldsOf(value, prefix)...)
-		case value.Kind() == reflect.Struct && unmarshaler(value) == nil:
+		case value.Kind() == reflect.Struct:
 			fields = append(fields, fieldsOf(value, prefix+tag+".")...)
 		default:
-			fields = append(fields, field{prefix + tag, member.Tag.Get("help"), member.Tag.Get("secret") == "true", value})
+			fields = append(fields, field{
+				key: prefix + tag, help: member.Tag.Get("help"), secret: member.Tag.Get("secret") == "true", value: value,
+			})
 		}
 	}
 	return fields
@@ -44,11 +46,18 @@ func keysOf(fields []field) []string {
 	return keys
 }
 
-// within reports whether key is the given setting, or lies in the given section.
-func within(key, section string) bool { return key == section || strings.HasPrefix(key, section+".") }
+// inSection reports whether key is the given setting, or lies in the given section.
+func inSection(key, section string) bool {
+	return key == section || strings.HasPrefix(key, section+".")
+}
 
-// variable returns the name of the environment variable that sets key.
-func variable(key string) string {
+// inAny reports whether the field is one of the given settings, or lies in one of the given sections.
+func (f field) inAny(sections []string) bool {
+	return slices.ContainsFunc(sections, func(section string) bool { return inSection(f.key, section) })
+}
+
+// envName returns the name of the environment variable that sets key.
+func envName(key string) string {
 	return variablePrefix + strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(key))
 }
 
@@ -57,57 +66,55 @@ func (f field) kind() string {
 	switch v := f.value; {
 	case v.Type() == durationType:
 		return "duration"
-	case unmarshaler(v) != nil:
-		return "string"
 	case v.Kind() == reflect.Slice:
 		return "list"
-	case v.CanInt() || v.CanUint() || v.CanFloat():
+	case v.CanInt() || v.CanFloat():
 		return "number"
 	}
 	return f.value.Kind().String()
 }
 
-// shown returns the field's value as a settings file would give it, unless it is a secret.
+// shown returns the field's value as it would be written in a settings file. A secret is replaced by "(hidden)".
 func (f field) shown() any {
 	if f.secret && !f.value.IsZero() {
 		return "(hidden)"
 	}
-	return plain(f.value)
+	return plainValue(f.value)
 }
 
-// plain reduces a value to strings, numbers, booleans, lists and maps.
-func plain(v reflect.Value) any {
+// plainValue reduces a value to strings, numbers, booleans, lists and maps.
+func plainValue(v reflect.Value) any {
 	switch {
 	case v.Type() == durationType:
 		return durationText(time.Duration(v.Int()))
-	case unmarshaler(v) != nil:
-		return fmt.Sprint(v.Interface())
 	case v.Kind() == reflect.Slice:
 		items := make([]any, v.Len())
 		for i := range items {
-			items[i] = plain(v.Index(i))
+			items[i] = plainValue(v.Index(i))
 		}
 		return items
 	case v.Kind() == reflect.Struct:
-		return tree(fieldsOf(v, ""))
+		return nestBySection(fieldsOf(v, ""))
 	case v.CanInt():
 		return sizeText(v.Int())
 	}
 	return v.Interface()
 }
 
-// tree nests the fields' values by section.
-func tree(fields []field) map[string]any {
+// nestBySection returns the fields' values as nested maps, with one level for each part of a key.
+func nestBySection(fields []field) map[string]any {
 	root := map[string]any{}
 	for _, f := range fields {
-		node, key := root, f.key
-		for section, rest, ok := strings.Cut(key, "."); ok; section, rest, ok = strings.Cut(key, ".") {
+		node := root
+		parts := strings.Split(f.key, ".")
+		last := len(parts) - 1
+		for _, section := range parts[:last] {
 			if node[section] == nil {
 				node[section] = map[string]any{}
 			}
-			node, key = node[section].(map[string]any), rest
+			node = node[section].(map[string]any)
 		}
-		node[key] = f.shown()
+		node[parts[last]] = f.shown()
 	}
 	return root
 }
@@ -123,7 +130,7 @@ func durationText(d time.Duration) string {
 	return s
 }
 
-// sizeText writes whole mebibytes with a unit, and leaves other numbers alone.
+// sizeText writes a size of 1 MiB or more with the largest unit that divides it, and returns other numbers unchanged.
 func sizeText(n int64) any {
 	for _, unit := range sizeUnits {
 		if n >= 1<<20 && n%unit.bytes == 0 {

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -38,7 +39,13 @@ func FuzzSettingsFile(f *testing.F) {
 	})
 }
 
-// One parser serves flags, variables and files. Most of a file's mutations end in YAML's, so this goes straight to it.
+func decodeValue(f field, given any) error {
+	v := viper.New()
+	v.Set(f.key, given)
+	return decode(v, f)
+}
+
+// One parser serves flags, variables and files. Most mutations of a file fail as YAML, so this test skips the file.
 func FuzzSettingValue(f *testing.F) {
 	for i, seed := range []string{"16s", "1 GiB", "yes", "-0.5", "a, b", "[1s, 2s]", "[{name: 'queue:q', tries: 03}]"} {
 		f.Add(uint8(11*i), seed)
@@ -48,11 +55,11 @@ func FuzzSettingValue(f *testing.F) {
 		fields := first.fields()
 		i := int(which) % len(fields)
 		one, other := fields[i], second.fields()[i]
-		if assign(one.key, one.value, given) != nil {
+		if decodeValue(one, given) != nil {
 			return
 		}
-		if err := assign(other.key, other.value, plain(one.value)); err != nil || !reflect.DeepEqual(plain(one.value), plain(other.value)) {
-			t.Errorf("%s: %v reads back as %v: %v", one.key, plain(one.value), plain(other.value), err)
+		if err := decodeValue(other, plainValue(one.value)); err != nil || !reflect.DeepEqual(plainValue(one.value), plainValue(other.value)) {
+			t.Errorf("%s: %v reads back as %v: %v", one.key, plainValue(one.value), plainValue(other.value), err)
 		}
 	})
 }

@@ -14,14 +14,14 @@ import (
 
 const maxKeyFileSize = 4 << 10
 
-// ErrNoKey means that the settings lead to no cluster key.
+// ErrNoKey means that the settings give no cluster key, and that the key file does not exist.
 var ErrNoKey = errors.New("there is no cluster key")
 
-// KeyPath returns the file that holds the cluster key, unless its text is given.
+// KeyPath returns the path of the cluster key's file. The file is not used if the setting key holds the key itself.
 func (s Settings) KeyPath() string { return cmp.Or(s.KeyFile, filepath.Join(s.Data, "cluster.key")) }
 
-// MakesKey reports whether a process with these tiers makes the key that it
-// lacks. One that was named and is missing is more likely a slip.
+// MakesKey reports whether a process with these tiers creates the cluster key when there is none.
+// It never does if the user named a key file, because a missing file is then more likely a typing mistake.
 func (s Settings) MakesKey(tiers Tiers) bool { return tiers == All && s.Key == "" && s.KeyFile == "" }
 
 // ClusterKey reads the key that the settings give or name.
@@ -31,14 +31,15 @@ func (s Settings) ClusterKey() (*token.Key, error) {
 		return nil, errors.New("key: both key and key-file are set; keep one")
 	}
 	if token.Redact(s.KeyFile) != s.KeyFile {
-		return nil, errors.New("key-file: is a secret, not a file's name; give a key's text as MOORING_KEY")
+		return nil, errors.New("key-file: is a secret, not a file's name; pass the key itself in MOORING_KEY")
 	}
 	if s.Key == "" {
 		var err error
 		source = "key-file: " + s.KeyPath()
 		line, err = text.ReadFile(s.KeyPath(), maxKeyFileSize)
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("key-file: %w at %s; point --data or --key-file at your cluster's, set MOORING_KEY, or start a new cluster with `mooring keygen --out %[2]s`", ErrNoKey, s.KeyPath())
+			return nil, fmt.Errorf("key-file: %w at %s; point --data or --key-file at your cluster's key, set MOORING_KEY, "+
+				"or start a new cluster with `mooring keygen --out %[2]s`", ErrNoKey, s.KeyPath())
 		} else if err != nil {
 			return nil, fmt.Errorf("key-file: %w; name a file that this user can read", err)
 		}
@@ -50,17 +51,17 @@ func (s Settings) ClusterKey() (*token.Key, error) {
 	return key, nil
 }
 
-// CreateKey writes a new key to a file that only its owner can read. The file
-// appears whole or not at all, and one that exists is kept: that is fs.ErrExist.
+// CreateKey writes a new key to a file that only its owner can read. The file appears atomically.
+// If the file exists already, CreateKey leaves it alone and returns fs.ErrExist.
 func CreateKey(path string) (*token.Key, error) {
-	if _, err := os.Lstat(path); err == nil { // its folder may be read-only
+	if _, err := os.Lstat(path); err == nil { // checked first, because the folder may be read-only
 		return nil, fs.ErrExist
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
 	key := token.NewKey()
-	if err := writeSecret(path, key.Text(), func(draft string) error { return os.Link(draft, path) }); err != nil {
+	if err := writeSecret(path, key.Text(), func(temp string) error { return os.Link(temp, path) }); err != nil {
 		return nil, err
 	}
 	return key, nil

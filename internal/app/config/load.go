@@ -23,8 +23,8 @@ const (
 	maxFileSize = 1 << 20
 )
 
-// serviceLink matches what Kubernetes sets for any service whose name starts with mooring.
-var serviceLink = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_\w+)=|_PORT=(tcp|udp)://`)
+// kubernetesVariable matches the variables that Kubernetes sets for any service whose name starts with mooring.
+var kubernetesVariable = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT_\d+_\w+)=|_PORT=(tcp|udp)://`)
 
 func (s *Settings) fields() []field { return fieldsOf(reflect.ValueOf(s).Elem(), "") }
 
@@ -35,7 +35,7 @@ func AddFlags(flags *pflag.FlagSet, sections ...string) {
 	}
 	defaults := Default()
 	for _, f := range defaults.fields() {
-		if flags.Lookup(f.key) != nil || !slices.ContainsFunc(sections, func(s string) bool { return within(f.key, s) }) {
+		if flags.Lookup(f.key) != nil || !f.inAny(sections) {
 			continue
 		}
 		flag := flags.VarPF(&flagText{kind: f.kind()}, f.key, "", f.help)
@@ -51,10 +51,10 @@ func AddFlags(flags *pflag.FlagSet, sections ...string) {
 	}
 }
 
-// flagText holds a flag as typed, so that one parser serves flags, variables and files.
+// flagText holds a flag's value as the user typed it, so that one parser serves flags, variables and files.
 type flagText struct {
 	kind  string
-	texts []string // one for each use
+	texts []string // one for each time that the flag was given
 }
 
 func (f *flagText) String() string { return strings.Join(f.texts, ",") }
@@ -65,7 +65,7 @@ func (f *flagText) Set(s string) error {
 	return nil
 }
 
-// given returns every use of a list's flag, and the last of any other.
+// given returns all the values of a list flag, and the last value of any other flag.
 func (f *flagText) given() any {
 	if f.kind == "list" {
 		return f.texts
@@ -73,8 +73,8 @@ func (f *flagText) given() any {
 	return f.texts[len(f.texts)-1]
 }
 
-// Load takes each setting from its flag, else its variable, else the file
-// named by --config, else its default. It reports all mistakes at once.
+// Load returns the settings. Each comes from the first of these that has it: its flag, its environment variable,
+// the file named by --config, and its default. The error reports all mistakes at once, each setting with its source.
 func Load(flags *pflag.FlagSet) (Settings, error) {
 	settings := Default()
 	fields := settings.fields()
@@ -87,12 +87,12 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 			return settings, err
 		}
 	}
-	errs := append(strayKeys(v, keys, path), strayVariables(keys)...)
+	errs := append(unknownKeys(v, keys, path), unknownVariables(keys)...)
 	for _, f := range fields {
 		source := path
-		v.MustBindEnv(f.key, variable(f.key))
-		if os.Getenv(variable(f.key)) != "" {
-			source = variable(f.key)
+		v.MustBindEnv(f.key, envName(f.key))
+		if os.Getenv(envName(f.key)) != "" {
+			source = envName(f.key)
 		}
 		if flag := flags.Lookup(f.key); flag != nil && flag.Changed {
 			if typed, ok := flag.Value.(*flagText); ok { // a command's own flag may share a key's name
@@ -100,7 +100,7 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 				v.Set(f.key, typed.given())
 			}
 		}
-		if err := assign(f.key, f.value, v.Get(f.key)); err != nil {
+		if err := decode(v, f); err != nil {
 			errs = append(errs, fmt.Errorf("%w (from %s)", err, source))
 		}
 	}
@@ -110,11 +110,11 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 // File returns the path of the settings file, or "" if there is none.
 func File(flags *pflag.FlagSet) string {
 	path, _ := flags.GetString(fileFlag)
-	return cmp.Or(path, os.Getenv(variable(fileFlag)))
+	return cmp.Or(path, os.Getenv(envName(fileFlag)))
 }
 
-// falseSpace finds a no-break space in or around a key, where it looks right and changes the meaning.
-var falseSpace = regexp.MustCompile(`(?m)^[ \t\w.-]*[:=]?\x{a0}`)
+// noBreakSpace finds a no-break space in or around a key. There it looks like a plain space, but changes the meaning.
+var noBreakSpace = regexp.MustCompile(`(?m)^[ \t\w.-]*[:=]?\x{a0}`)
 
 func readFile(v *viper.Viper, path string) error {
 	content, err := text.ReadFile(path, maxFileSize)
@@ -122,12 +122,14 @@ func readFile(v *viper.Viper, path string) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("config: there is no file %s; correct the path, or start from a copy of mooring.example.yaml", path)
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("config: %w; let this user read it, which under the systemd unit means giving it to the group mooring-secrets with mode 640", err)
+		return fmt.Errorf("config: %w; let this user read it, which under the systemd unit means "+
+			"giving it to the group mooring-secrets with mode 640", err)
 	case err != nil:
 		return fmt.Errorf("config: %w", err)
 	}
-	if at := falseSpace.FindStringIndex(content); at != nil {
-		return fmt.Errorf("config: %s: line %d has a no-break space, as pasted text often does; type a plain one", path, 1+strings.Count(content[:at[0]], "\n"))
+	if at := noBreakSpace.FindStringIndex(content); at != nil {
+		line := 1 + strings.Count(content[:at[0]], "\n")
+		return fmt.Errorf("config: %s: line %d has a no-break space, as pasted text often does; type a plain one", path, line)
 	}
 	form := "`key: value` lines, indented with spaces, as in mooring.example.yaml"
 	if strings.EqualFold(filepath.Ext(path), ".toml") {
@@ -136,7 +138,8 @@ func readFile(v *viper.Viper, path string) error {
 		err = v.ReadConfig(strings.NewReader(content))
 	} else {
 		var given map[string]any
-		if err = decodeYAML(content, &given); err == nil { // which covers JSON
+		err = decodeYAML(content, &given) // JSON is YAML too
+		if err == nil {
 			err = v.MergeConfigMap(given)
 		}
 	}
@@ -148,14 +151,15 @@ func readFile(v *viper.Viper, path string) error {
 	return nil
 }
 
-// strayKeys finds what the file holds beside settings.
-func strayKeys(v *viper.Viper, keys []string, path string) (errs []error) {
+// unknownKeys returns an error for each key in the settings file that is not a setting.
+func unknownKeys(v *viper.Viper, keys []string, path string) (errs []error) {
 	for _, given := range slices.Sorted(slices.Values(v.AllKeys())) {
-		if slices.ContainsFunc(keys, func(key string) bool { return within(given, key) }) {
+		if slices.ContainsFunc(keys, func(key string) bool { return inSection(given, key) }) {
 			continue
 		}
-		if i := slices.IndexFunc(keys, func(key string) bool { return within(key, given) }); i < 0 {
-			errs = append(errs, fmt.Errorf("%s: no such setting; %s (from %s)", given, Suggest(given, keys, "mooring.example.yaml lists them all"), path))
+		if i := slices.IndexFunc(keys, func(key string) bool { return inSection(key, given) }); i < 0 {
+			remedy := Suggest(given, keys, "mooring.example.yaml lists them all")
+			errs = append(errs, fmt.Errorf("%s: no such setting; %s (from %s)", given, remedy, path))
 		} else if v.Get(given) != nil {
 			errs = append(errs, fmt.Errorf("%s: is a section; set a key in it, such as %s (from %s)", given, keys[i], path))
 		}
@@ -163,32 +167,31 @@ func strayKeys(v *viper.Viper, keys []string, path string) (errs []error) {
 	return errs
 }
 
-// strayVariables finds variables that were meant as settings: those that lie
-// in a section or are a slip away from a key. Others may be a script's own.
-func strayVariables(keys []string) (errs []error) {
-	known := []string{variable(fileFlag)}
+// unknownVariables returns an error for each MOORING_ variable that is no setting but was probably meant as one,
+// because it starts with a section's name or is close to a known variable. Any other may belong to the user's scripts.
+func unknownVariables(keys []string) (errs []error) {
+	known := []string{envName(fileFlag)}
 	for _, key := range keys {
-		known = append(known, variable(key))
+		known = append(known, envName(key))
 	}
 	for _, entry := range os.Environ() {
 		given, _, _ := strings.Cut(entry, "=")
-		if !strings.HasPrefix(given, variablePrefix) || slices.Contains(known, given) || serviceLink.MatchString(entry) {
+		if !strings.HasPrefix(given, variablePrefix) || slices.Contains(known, given) || kubernetesVariable.MatchString(entry) {
 			continue
 		}
-		inSection := slices.ContainsFunc(keys, func(key string) bool {
+		hasSectionPrefix := slices.ContainsFunc(keys, func(key string) bool {
 			section, _, ok := strings.Cut(key, ".")
-			return ok && strings.HasPrefix(given, variable(section+"."))
+			return ok && strings.HasPrefix(given, envName(section+"."))
 		})
-		if inSection || nearest(given, known) != "" {
-			errs = append(errs, fmt.Errorf("%s: no such setting; %s", given, Suggest(given, known, "unset it, or see mooring.example.yaml")))
+		if hasSectionPrefix || nearest(given, known) != "" {
+			remedy := Suggest(given, known, "unset it, or see mooring.example.yaml")
+			errs = append(errs, fmt.Errorf("%s: no such setting; %s", given, remedy))
 		}
 	}
 	return errs
 }
 
-// Shown returns the settings in the given keys and sections as a settings file nests them, with secrets hidden.
+// Shown returns the settings in the given keys and sections, nested as in a settings file, with secrets hidden.
 func (s Settings) Shown(sections ...string) map[string]any {
-	return tree(slices.DeleteFunc(s.fields(), func(f field) bool {
-		return !slices.ContainsFunc(sections, func(section string) bool { return within(f.key, section) })
-	}))
+	return nestBySection(slices.DeleteFunc(s.fields(), func(f field) bool { return !f.inAny(sections) }))
 }

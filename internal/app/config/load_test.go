@@ -82,7 +82,7 @@ func TestEveryKeyCanBeSetAloneInEveryWay(t *testing.T) {
 		value := other(f.value)
 		ways := map[string]func(*testing.T) []string{
 			"flag":     func(*testing.T) []string { return []string{"--" + f.key + "=" + value} },
-			"variable": func(t *testing.T) []string { t.Setenv(variable(f.key), value); return nil },
+			"variable": func(t *testing.T) []string { t.Setenv(envName(f.key), value); return nil },
 			"file": func(t *testing.T) []string {
 				return []string{"--config", file(t, "{"+strings.ReplaceAll(f.key, ".", ": {")+": "+value+strings.Repeat("}", 1+strings.Count(f.key, ".")))}
 			},
@@ -211,7 +211,29 @@ func TestAllMistakesAreReportedWithTheirSource(t *testing.T) {
 	}
 }
 
-func TestStrayVariables(t *testing.T) {
+func TestEveryMistakeInAListOfEntriesIsReported(t *testing.T) {
+	_, err := load(t, "--queues.declare", "[{namr: a, tries: x}, b, {Drop-Oldest: maybe}]")
+	for _, want := range []string{
+		"queues.declare[0].namr: no such setting; did you mean name?",
+		`queues.declare[0].tries: "x" is not a whole number`,
+		`queues.declare[1]: "b" is not an entry`,
+		`queues.declare[2].drop-oldest: "maybe" is not a truth value`,
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestAListReplacesItsDefault(t *testing.T) {
+	for list, want := range map[string][]time.Duration{"": {}, "[]": {}, "7s": {7 * time.Second}, "[null, 7s]": {0, 7 * time.Second}} {
+		if s, err := load(t, "--queues.redelivery="+list); err != nil || !slices.Equal(s.Queues.Redelivery, want) {
+			t.Errorf("%q gave %v, %v; want %v", list, s.Queues.Redelivery, err, want)
+		}
+	}
+}
+
+func TestUnknownVariables(t *testing.T) {
 	for entry, want := range map[string]string{
 		"MOORING_LOGIN_HARTBEAT=1s":            "did you mean MOORING_LOGIN_HEARTBEAT?",
 		"MOORING_ADVERTIZE=a":                  "did you mean MOORING_ADVERTISE?",

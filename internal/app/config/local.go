@@ -6,31 +6,31 @@ import (
 	"path/filepath"
 )
 
-// Local says how this machine reaches a running `mooring up`. It lies in the
-// data folder, so that commands beside it need no flags, whatever it bound.
+// Local holds the addresses of a running `mooring up`. The server writes it to the data folder, so that
+// client commands which use the same folder need no flags, whichever ports the server has bound.
 type Local struct {
 	Balancer string `json:"balancer"`
 	Gateway  string `json:"gateway"`
 	HTTP     string `json:"http"`
 	Console  string `json:"console,omitempty"` // a URL
 	NoTLS    bool   `json:"no_tls,omitempty"`
-	// Devices holds the first listener of each protocol.
+	// Devices maps each tracker protocol to the address of its first listener.
 	Devices map[string]string `json:"devices,omitempty"`
 }
 
 func (s Settings) localPath() string { return filepath.Join(s.Data, "up.json") }
 
-// WriteLocal leaves l in the data folder until withdraw is called.
-func (s Settings) WriteLocal(l Local) (withdraw func() error, err error) {
+// WriteLocal saves l in the data folder. The server calls remove when it stops.
+func (s Settings) WriteLocal(l Local) (remove func() error, err error) {
 	content, err := json.Marshal(l)
 	if err != nil {
 		return nil, err
 	}
-	withdraw = func() error { return os.RemoveAll(s.localPath()) }
-	return withdraw, os.WriteFile(s.localPath(), append(content, '\n'), 0o600)
+	remove = func() error { return os.RemoveAll(s.localPath()) }
+	return remove, os.WriteFile(s.localPath(), append(content, '\n'), 0o600)
 }
 
-// ReadLocal returns what WriteLocal left, if it is there.
+// ReadLocal returns what WriteLocal saved, and whether there is such a file.
 func (s Settings) ReadLocal() (l Local, ok bool) {
 	content, err := os.ReadFile(s.localPath())
 	return l, err == nil && json.Unmarshal(content, &l) == nil

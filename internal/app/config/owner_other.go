@@ -4,4 +4,5 @@ package config
 
 import "io/fs"
 
-func keepOwner(string, fs.FileInfo) error { return nil }
+// copyOwner does nothing on systems whose files have no Unix owner.
+func copyOwner(string, fs.FileInfo) error { return nil }

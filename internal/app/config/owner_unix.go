@@ -8,7 +8,8 @@ import (
 	"syscall"
 )
 
-func keepOwner(path string, was fs.FileInfo) error {
-	owner := was.Sys().(*syscall.Stat_t)
+// copyOwner gives the file at path the owner and group of the original.
+func copyOwner(path string, original fs.FileInfo) error {
+	owner := original.Sys().(*syscall.Stat_t)
 	return os.Chown(path, int(owner.Uid), int(owner.Gid))
 }

@@ -1,5 +1,9 @@
-// Package config gathers the settings of every tier and of the client
-// commands, and loads them from flags, variables and a file.
+// Package config defines the settings of every server and client command. It loads them from flags,
+// environment variables and a file, and validates them.
+//
+// Each part of Mooring declares its own section as a struct with mapstructure and help tags. The flags, the variables,
+// mooring.example.yaml and docs/settings.md are all derived from those tags. A setting is a string, a bool, a signed
+// integer, a float, a duration, or a list of those or of structs.
 package config
 
 import (
@@ -24,39 +28,39 @@ import (
 )
 
 // Settings holds every setting. One file can serve all tiers and the client
-// commands: each takes what concerns it.
+// commands, because each program uses only the settings that concern it.
 type Settings struct {
 	Data    string `mapstructure:"data" help:"Folder for the cluster key and the gateway's store."`
-	KeyFile string `mapstructure:"key-file" help:"File that holds the cluster key, and during a rotation the others. Empty means cluster.key in the data folder."`
-	Key     string `mapstructure:"key" secret:"true" help:"The cluster key's text, in place of a file. Give it as MOORING_KEY: other users can see flags."`
+	KeyFile string `mapstructure:"key-file" help:"File that holds the cluster key, or several keys during a rotation. Empty means cluster.key in the data folder."`
+	Key     string `mapstructure:"key" secret:"true" help:"The cluster key itself, instead of a file. Pass it in MOORING_KEY, because other users can see flags."`
 
 	Host         string   `mapstructure:"host" help:"The IP address to bind; 0.0.0.0 or :: for all."`
-	Advertise    string   `mapstructure:"advertise" help:"The name or IP address that terminals are given. Empty means host."`
-	AltHost      string   `mapstructure:"alt-host" help:"A second IP address of this machine, with which a login server tells all kinds of NAT apart."`
-	AltAdvertise string   `mapstructure:"alt-advertise" help:"The public IP address of alt-host, if a one-to-one NAT lies before it."`
-	Balancers    []string `mapstructure:"balancers" help:"Every balancer, as HOST[:PORT], for login servers and gateways to report to. Empty means the one on host."`
-	Gateways     []string `mapstructure:"gateways" help:"Where login servers and commands reach the gateway, as HOST[:PORT], if its advertised address does not work from inside."`
+	Advertise    string   `mapstructure:"advertise" help:"The name or IP address that terminals are told to connect to. Empty means the value of host."`
+	AltHost      string   `mapstructure:"alt-host" help:"A second IP address of this machine. A login server needs it to tell all kinds of NAT apart."`
+	AltAdvertise string   `mapstructure:"alt-advertise" help:"The public IP address of alt-host, if this machine is behind a one-to-one NAT."`
+	Balancers    []string `mapstructure:"balancers" help:"All balancers, as HOST[:PORT]. Login servers and gateways report to them. Empty means the balancer on host."`
+	Gateways     []string `mapstructure:"gateways" help:"Where login servers and commands reach the gateway, as HOST[:PORT], if its advertised address does not work from the internal network."`
 
 	Server         string        `mapstructure:"server" help:"The balancer, as HOST[:PORT]. Empty means the cluster on this machine."`
-	Token          string        `mapstructure:"token" secret:"true" help:"The token to connect with. Empty makes an admin token from the cluster key."`
-	TokenFile      string        `mapstructure:"token-file" help:"File that holds the token, in place of token. A renewed token is saved there."`
-	As             string        `mapstructure:"as" help:"Without a token: the name to act under. Empty takes a temporary one, which leaves no mailbox."`
+	Token          string        `mapstructure:"token" secret:"true" help:"The token to connect with. If empty, an admin token is made from the cluster key."`
+	TokenFile      string        `mapstructure:"token-file" help:"File that holds the token, instead of the setting token. A renewed token is saved there."`
+	As             string        `mapstructure:"as" help:"The name to connect as when no token is given. Empty means a temporary name, which leaves no mailbox behind."`
 	ConnectTimeout time.Duration `mapstructure:"connect-timeout" help:"How long a client command tries to connect; 0 for no limit."`
 
-	Devices []tracker.Listener `mapstructure:"devices" help:"The gateway's listeners for vendor terminals; docs/devices.md describes them."`
+	Devices []tracker.Listener `mapstructure:"devices" help:"The gateway's listeners for trackers and other terminals with a vendor's protocol; docs/devices.md describes them."`
 
 	HTTP        HTTP                 `mapstructure:"http" help:"Where a server answers /metrics, /healthz and /readyz, and a gateway serves the console."`
-	Log         Log                  `mapstructure:"log" help:"What goes to standard error."`
+	Log         Log                  `mapstructure:"log" help:"Logging, which goes to standard error."`
 	Balancer    balancer.Settings    `mapstructure:"balancer" help:"The first tier, which tells terminals where to log in."`
 	Login       login.Settings       `mapstructure:"login" help:"The second tier: logins, heartbeats, NAT tests and STUN."`
 	Gateway     gateway.Settings     `mapstructure:"gateway" help:"The third tier, which routes messages."`
 	Queues      queue.Settings       `mapstructure:"queues" help:"The gateway's queues, mailboxes and durable subscriptions."`
-	Cluster     cluster.Settings     `mapstructure:"cluster" help:"Several gateways as one, on NATS JetStream; docs/cluster.md describes it."`
-	KV          tracker.KV           `mapstructure:"kv" help:"The table behind the listeners with protocol kv."`
-	STOMP       stomp.Settings       `mapstructure:"stomp" help:"The gateway's door for STOMP clients; docs/stomp.md describes it."`
-	Console     console.Settings     `mapstructure:"console" help:"The gateway's pages and JSON API for operators; docs/console.md describes them."`
-	Certificate certificate.Settings `mapstructure:"certificate" help:"What STOMP clients and browsers are shown over TLS. Agents always get the cluster's own."`
-	Terminal    loginstate.Schedule  `mapstructure:"terminal" help:"The login session of the client commands that keep one."`
+	Cluster     cluster.Settings     `mapstructure:"cluster" help:"Joins several gateways into a cluster on NATS JetStream; docs/cluster.md describes it."`
+	KV          tracker.KV           `mapstructure:"kv" help:"The key-value table that listeners with protocol kv serve."`
+	STOMP       stomp.Settings       `mapstructure:"stomp" help:"The gateway's listener for STOMP clients; docs/stomp.md describes it."`
+	Console     console.Settings     `mapstructure:"console" help:"The gateway's web console and JSON API for operators; docs/console.md describes them."`
+	Certificate certificate.Settings `mapstructure:"certificate" help:"The TLS certificate for STOMP clients and browsers. Agents always get the cluster's own certificate."`
+	Terminal    loginstate.Schedule  `mapstructure:"terminal" help:"The timing of the login session, for client commands that log in."`
 }
 
 // HTTP is the section "http".
@@ -66,11 +70,11 @@ type HTTP struct {
 
 // Log says how a process logs to standard error.
 type Log struct {
-	Level  string `mapstructure:"level" help:"The least level logged: debug, info, warn or error."`
-	Format string `mapstructure:"format" help:"Form of log lines: text or json."`
+	Level  string `mapstructure:"level" help:"The lowest level to log: debug, info, warn or error."`
+	Format string `mapstructure:"format" help:"The format of log lines: text or json."`
 }
 
-// Default returns the settings that hold where nothing else is given.
+// Default returns the default settings.
 func Default() Settings {
 	return Settings{
 		Data:           "mooring-data",

@@ -2,13 +2,13 @@ package config
 
 import "strings"
 
-// Suggest asks whether the nearest of the known words was meant or, if none
-// is near, returns otherwise.
+// Suggest returns the remedy for an unknown key or flag. That is "did you mean X?" if a known word X
+// is similar to word. If none is, it returns the argument otherwise.
 func Suggest(word string, known []string, otherwise string) string {
 	if meant := nearest(word, known); meant != "" {
 		return "did you mean " + meant + "?"
 	}
-	// The word may be right and its section wrong.
+	// The last part of the key may be right, and only its section wrong.
 	last := word[strings.LastIndexByte(word, '.')+1:]
 	for _, k := range known {
 		if k == last || strings.HasSuffix(k, "."+strings.TrimPrefix(last, "--")) {
@@ -18,19 +18,21 @@ func Suggest(word string, known []string, otherwise string) string {
 	return otherwise
 }
 
-// nearest returns the known word within a slip or two of word, if there is one.
+// nearest returns the known word that is closest to word, or "" if none is close. It allows
+// one typing mistake for every four characters, and two at most.
 func nearest(word string, known []string) string {
-	best, least := "", min(2, len(strings.TrimPrefix(word, variablePrefix))/4)+1
+	allowed := min(2, len(strings.TrimPrefix(word, variablePrefix))/4)
+	best, least := "", allowed+1
 	for _, k := range known {
-		if d := distance(word, k); d < least {
+		if d := editDistance(word, k); d < least {
 			best, least = k, d
 		}
 	}
 	return best
 }
 
-// distance counts the bytes to insert, delete, replace or swap to turn a into b.
-func distance(a, b string) int {
+// editDistance counts the bytes to insert, delete, replace or swap to turn a into b.
+func editDistance(a, b string) int {
 	d := make([][]int, len(a)+1)
 	for i := range d {
 		d[i] = make([]int, len(b)+1)

@@ -7,7 +7,7 @@ import (
 	"github.com/mooring/mooring/internal/common/text"
 )
 
-// GivenToken returns the text of the token that the settings give or name, if any.
+// GivenToken returns the token from the setting token or token-file, or "" if neither is set.
 func (s Settings) GivenToken() (string, error) {
 	if s.TokenFile == "" {
 		return s.Token, nil

@@ -33,14 +33,14 @@ func Sections(t Tiers) []string {
 		sections = append(sections, "advertise", "alt-host", "alt-advertise", "balancers", "gateways", "login", "gateway.tls")
 	}
 	if t&Gateway != 0 {
-		sections = append(sections, "advertise", "balancers", "gateway", "queues", "cluster", "devices", "kv", "stomp", "console", "certificate")
+		sections = append(sections,
+			"advertise", "balancers", "gateway", "queues", "cluster", "devices", "kv", "stomp", "console", "certificate")
 	}
 	return sections
 }
 
-// Validate reports every setting that a process with these tiers cannot run
-// with, as far as that shows without binding anything. It checks the sections of
-// other tiers too, since they are likely to share the file.
+// Validate reports every setting that would keep a process with these tiers from running, as far as it can tell
+// without binding a port. It checks the sections of other tiers too, because they are likely to share the file.
 func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 	_, logErr := s.Log.Logger(io.Discard)
 	_, httpErr := s.HTTPAddress(tiers)
@@ -49,15 +49,17 @@ func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 	_, balancersErr := s.BalancerAddresses()
 	_, gatewaysErr := s.GatewayAddresses()
 	errs := []error{
-		s.checkHost(), s.checkAdvertise(tiers), s.checkAltHost(), s.checkAltAdvertise(), logErr, httpErr, balancersErr, gatewaysErr,
-		s.Balancer.Validate(), s.Login.Validate(), s.Gateway.Validate(), s.Queues.Validate(), s.Cluster.Validate(), s.KV.Validate(), s.Terminal.Validate(),
+		s.checkHost(), s.checkAdvertise(tiers), s.checkAltHost(), s.checkAltAdvertise(),
+		logErr, httpErr, balancersErr, gatewaysErr,
+		s.Balancer.Validate(), s.Login.Validate(), s.Gateway.Validate(), s.Queues.Validate(),
+		s.Cluster.Validate(), s.KV.Validate(), s.Terminal.Validate(),
 		stompErr, s.STOMP.Validate(), consoleErr, s.Console.Validate(),
 	}
 	if tiers&Gateway != 0 { // only the gateway knows which protocols it was built with
 		errs = append(errs, tracker.Validate(s.Devices, tracker.Protocols(s.KV, protocols)), s.Certificate.Validate())
 	}
 	if s.Data == "" {
-		errs = append(errs, errors.New("data: is empty; name a folder, or . for this one"))
+		errs = append(errs, errors.New("data: is empty; name a folder, or . for the current folder"))
 	}
 	if tiers&Balancer == 0 && len(s.Balancers) == 0 && s.Balancer.Port == 0 {
 		errs = append(errs, errors.New("balancers: is empty, and balancer.port 0 does not say where the balancer is; give its address"))
@@ -65,7 +67,7 @@ func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 	return errors.Join(errs...)
 }
 
-// ValidateClient does the same for a client command.
+// ValidateClient reports every setting that would keep a client command from running.
 func (s Settings) ValidateClient() error {
 	_, logErr := s.Log.Logger(io.Discard)
 	_, gatewaysErr := s.GatewayAddresses()
@@ -87,7 +89,8 @@ func (s Settings) ValidateClient() error {
 
 func (s Settings) checkHost() error {
 	if !s.HostIP().IsValid() {
-		return fmt.Errorf("host: %q is not an IP address; give one of this machine's, or 0.0.0.0 for all, without a port, and put a name in advertise", s.Host)
+		return fmt.Errorf("host: %q is not an IP address; give an address of this machine without a port, or 0.0.0.0 for all; "+
+			"a host name belongs in advertise", s.Host)
 	}
 	return nil
 }
@@ -95,12 +98,14 @@ func (s Settings) checkHost() error {
 func (s Settings) checkAdvertise(tiers Tiers) error {
 	if s.Advertise == "" {
 		if s.HostIP().IsUnspecified() && tiers != Balancer {
-			return fmt.Errorf("advertise: is empty, but host %s binds every address; give the name or IP address by which terminals reach this machine", s.Host)
+			return fmt.Errorf("advertise: is empty, but host %s binds every address; "+
+				"give the name or IP address by which terminals reach this machine", s.Host)
 		}
 		return nil
 	}
 	if _, _, err := socket.Split(socket.Join(s.Advertised(), 1)); err != nil || socket.ParseIP(s.Advertise).IsUnspecified() {
-		return fmt.Errorf("advertise: terminals cannot be sent to %q; give this machine's name or IP address, without a port", s.Advertise)
+		return fmt.Errorf("advertise: terminals cannot be sent to %q; give this machine's name or IP address, without a port",
+			s.Advertise)
 	}
 	return nil
 }
@@ -116,7 +121,8 @@ func (s Settings) checkAltHost() error {
 	case !first.IsValid():
 		return errors.New("alt-host: needs the first address too; set host to one IP address of this machine")
 	case !alt.IsValid() || alt.IsUnspecified() || alt == first || alt.Is4() != first.Is4():
-		return fmt.Errorf("alt-host: %q is not a second address; give an IP address of this machine other than %v, of the same family", s.AltHost, first)
+		return fmt.Errorf("alt-host: %q is not a second address; give an IP address of this machine other than %v, of the same family",
+			s.AltHost, first)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 
 var errSecondDocument = errors.New("holds a second document, which would be ignored; remove the line ---")
 
-// decodeYAML reads all of a text, where yaml.Unmarshal would stop after the first value.
+// decodeYAML is like yaml.Unmarshal, but refuses a second document instead of ignoring it, and decodes all scalars as strings.
 func decodeYAML(text string, into any) error {
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	var root yaml.Node
@@ -29,8 +29,8 @@ func decodeYAML(text string, into any) error {
 	return root.Decode(into)
 }
 
-// keepAsWritten leaves it to each setting to read its text. YAML would take
-// many a device's id, name or password for a number or a date, and change it.
+// keepAsWritten marks every scalar as a string, so that each setting parses the text as the user wrote it.
+// Otherwise YAML would take many device ids, names and passwords for numbers or dates, and change them.
 func keepAsWritten(n *yaml.Node) {
 	switch n.Tag {
 	case "!!int", "!!float", "!!bool", "!!timestamp":
