@@ -1,14 +1,15 @@
-// Calls the JSON API, and keeps the session. Its token lies in localStorage, which unlike
-// a cookie is not shared with the host's other ports, and goes nowhere unasked.
+// Calls the JSON API, and holds the sign-in session. The token is stored in localStorage instead of a cookie,
+// because a cookie is shared with the host's other ports, and the browser sends it with every request.
 
 /** @typedef {import("./types").Answers} Answers */
 
-export class Refusal extends Error {
-  /** @param {{error: string, code: string, column?: number}} told */
-  constructor(told) {
-    super(told.error);
-    this.code = told.code;
-    this.column = told.column;
+/** An error that the API returned. For a bad selector, column is the position of the mistake. */
+export class ApiError extends Error {
+  /** @param {{error: string, code: string, column?: number}} body */
+  constructor(body) {
+    super(body.error);
+    this.code = body.code;
+    this.column = body.column;
   }
 }
 
@@ -24,20 +25,20 @@ export const session = {
     localStorage.setItem("token", granted.token);
   },
 
-  /** @param {string} why */
-  end(why) {
+  /** @param {string} reason */
+  end(reason) {
     localStorage.removeItem("token");
-    dispatchEvent(new CustomEvent("signedout", { detail: why }));
+    dispatchEvent(new CustomEvent("signedout", { detail: reason }));
   },
 };
 
 /**
- * Keeps the digits of an integer that a double would round, where the browser tells them.
+ * A JSON reviver that reads a large integer as a BigInt, so that it is not rounded. It needs a browser that passes the source text.
  * @param {string} _
  * @param {unknown} value
  * @param {{source?: string}} [context]
  */
-function exact(_, value, context) {
+function exactIntegers(_, value, context) {
   const source = typeof value === "number" && !Number.isSafeInteger(value) ? context?.source : undefined;
   return source && /^-?\d+$/.test(source) ? BigInt(source) : value;
 }
@@ -51,13 +52,13 @@ async function call(path, token, options) {
   let response, answer;
   try {
     response = await fetch(`api/${path}`, { ...options, headers: { Authorization: `Bearer ${token}` } });
-    answer = JSON.parse(await response.text(), /^(browse|request)/.test(path) ? exact : undefined);
+    answer = JSON.parse(await response.text(), /^(browse|request)/.test(path) ? exactIntegers : undefined);
   } catch {
-    throw new Refusal({ code: "unreachable", error: "the server does not answer; check that it runs, and the network" });
+    throw new ApiError({ code: "unreachable", error: "the server does not answer; check that it is running, and check the network" });
   }
   if (response.ok) return answer;
   if (response.status === 401 && path !== "session") session.end("Your session has ended. Sign in again.");
-  throw new Refusal(answer);
+  throw new ApiError(answer);
 }
 
 /**
@@ -69,7 +70,8 @@ async function call(path, token, options) {
  */
 export function get(path, query, signal) {
   const given = Object.entries(query).filter(([, value]) => value !== "");
-  return call(`${path}?${new URLSearchParams(given.map(([key, value]) => [key, String(value)]))}`, session.token(), { signal });
+  const params = new URLSearchParams(given.map(([key, value]) => [key, String(value)]));
+  return call(`${path}?${params}`, session.token(), { signal });
 }
 
 /**
@@ -82,7 +84,10 @@ export function post(path, body) {
   return call(path, session.token(), { method: "POST", body: JSON.stringify(body) });
 }
 
-/** @param {unknown} error */
+/**
+ * Returns an error's message as a sentence, with a capital letter and a full stop.
+ * @param {unknown} error
+ */
 export function sentence(error) {
   const text = error instanceof Error ? error.message : String(error);
   return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? "" : ".");

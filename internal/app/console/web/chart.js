@@ -1,5 +1,5 @@
-// A map on a canvas, in the Mercator projection of web tiles. Places are
-// fractions of the world: x from 0 in the west, y from 0 in the north.
+// Draws the vehicles' map on a canvas, in the Web Mercator projection that map tiles use. A coordinate is
+// a fraction of the world: x runs from 0 in the west to 1 in the east, and y from 0 in the north to 1 in the south.
 
 import { h, inert } from "./dom.js";
 
@@ -9,6 +9,7 @@ const TILE = 256;
 const MAX_ZOOM = 18;
 const MAX_TILES = 512;
 const MAX_LABELS = 60;
+/** The spacings, in degrees, that the grid of latitude and longitude may have. */
 const STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60];
 
 /** @type {(n: number, least: number, most: number) => number} */
@@ -42,7 +43,8 @@ export class Chart {
     let dragged = 0;
     /** @type {Record<string, () => void>} */
     const keys = {
-      ArrowLeft: () => this.pan(80, 0), ArrowRight: () => this.pan(-80, 0), ArrowUp: () => this.pan(0, 80), ArrowDown: () => this.pan(0, -80),
+      ArrowLeft: () => this.pan(80, 0), ArrowRight: () => this.pan(-80, 0),
+      ArrowUp: () => this.pan(0, 80), ArrowDown: () => this.pan(0, -80),
       "+": () => this.magnify(1), "=": () => this.magnify(1), "-": () => this.magnify(-1), 0: () => this.fit(),
     };
     this.canvas = h("canvas", {
@@ -54,7 +56,9 @@ export class Chart {
       },
       wheel: (/** @type {WheelEvent} */ event) => {
         event.preventDefault();
-        this.magnify(-clamp(event.deltaY / 200, -1, 1), event.offsetX - this.canvas.clientWidth / 2, event.offsetY - this.canvas.clientHeight / 2);
+        const dx = event.offsetX - this.canvas.clientWidth / 2;
+        const dy = event.offsetY - this.canvas.clientHeight / 2;
+        this.magnify(-clamp(event.deltaY / 200, -1, 1), dx, dy);
       },
       pointerdown: (/** @type {PointerEvent} */ event) => {
         dragged = 0;
@@ -93,7 +97,9 @@ export class Chart {
 
   /** @type {(dx: number, dy: number) => void} */
   pan(dx, dy) {
-    [this.x, this.y, this.following] = [clamp(this.x - dx / this.size, 0, 1), clamp(this.y - dy / this.size, 0, 1), false];
+    this.x = clamp(this.x - dx / this.size, 0, 1);
+    this.y = clamp(this.y - dy / this.size, 0, 1);
+    this.following = false;
     this.refresh();
   }
 
@@ -109,7 +115,9 @@ export class Chart {
 
   /** @param {Position} v */
   centre(v) {
-    [this.x, this.y, this.following] = [xOf(v.lon), yOf(v.lat), false];
+    this.x = xOf(v.lon);
+    this.y = yOf(v.lat);
+    this.following = false;
     this.refresh();
   }
 
@@ -123,6 +131,7 @@ export class Chart {
     this.frame = requestAnimationFrame(() => this.draw());
   }
 
+  /** Sets the centre and the zoom so that every vehicle is in view. */
   frameAll() {
     let [west, east, north, south] = [1, 0, 1, 0];
     for (const v of this.vehicles.values()) {
@@ -130,7 +139,9 @@ export class Chart {
       [west, east, north, south] = [Math.min(west, x), Math.max(east, x), Math.min(north, y), Math.max(south, y)];
     }
     const size = 0.78 * Math.min(this.canvas.clientWidth / (east - west), this.canvas.clientHeight / (south - north));
-    [this.x, this.y, this.zoom] = [(west + east) / 2, (north + south) / 2, clamp(Math.log2(size / TILE), 1, 14)];
+    this.x = (west + east) / 2;
+    this.y = (north + south) / 2;
+    this.zoom = clamp(Math.log2(size / TILE), 1, 14);
   }
 
   draw() {
@@ -148,7 +159,7 @@ export class Chart {
     this.drawVehicles(pen, colour);
   }
 
-  /** The west, north, east and south edges of what shows. */
+  /** The west, north, east and south edges of the visible area. */
   edges() {
     const [dx, dy] = [this.canvas.clientWidth / 2 / this.size, this.canvas.clientHeight / 2 / this.size];
     return [this.x - dx, this.y - dy, this.x + dx, this.y + dy].map((n) => clamp(n, 0, 1));
@@ -203,7 +214,7 @@ export class Chart {
     [pen.strokeStyle, pen.lineWidth, pen.lineJoin] = [surface, 3, "round"];
     for (const { v, x, y } of shown) {
       pen.fillStyle = v.alarm ? bad : v.valid ? accent : faint;
-      if (shown.length > 1000) { // arrows would only be a blot, and slow
+      if (shown.length > 1000) { // so many arrows would overlap, and be slow to draw
         pen.fillRect(x - 1, y - 1, 2.5, 2.5);
         continue;
       }
@@ -220,11 +231,12 @@ export class Chart {
     const chosen = shown.filter(({ v }) => v.terminal === this.chosen);
     pen.fillStyle = text;
     for (const { v, x, y } of [...chosen, ...labelled]) {
-      // A label goes to the right, else to the left, else nowhere.
+      // Put the label to the right of the vehicle, or else to the left. If both places are taken, leave it out.
       const label = inert(v.terminal);
       const length = pen.measureText(label).width;
       const free = (/** @type {number} */ from) =>
-        from > 0 && from + length < width && !taken.some((box) => Math.abs(box.y - y) < 14 && box.x < from + length && from < box.x + box.length);
+        from > 0 && from + length < width &&
+        !taken.some((box) => Math.abs(box.y - y) < 14 && box.x < from + length && from < box.x + box.length);
       const start = [x + 18, x - 18 - length].find(free);
       if (start === undefined) continue;
       taken.push({ x: start, y, length });

@@ -6,17 +6,20 @@ import { millis } from "./format.js";
 import { bodyText } from "./messages.js";
 import { choice } from "./parts.js";
 
-/** @type {Record<string, string[]>} The types that the built-in protocols take. */
-const known = { jt808: ["locate", "text", "parameters", "track", "status"], gt06: ["locate", "command", "status"] };
+/** @type {Record<string, string[]>} The message types that each built-in tracker protocol accepts. */
+const commandTypes = { jt808: ["locate", "text", "parameters", "track", "status"], gt06: ["locate", "command", "status"] };
 
 /**
  * @param {string} to
- * @param {() => void} sent
+ * @param {() => void} onSent
  */
-export function commandForm(to, sent) {
-  const types = Object.entries(known).find(([protocol]) => to.startsWith(`${protocol}/`))?.[1] ?? [];
+export function commandForm(to, onSent) {
+  const types = Object.entries(commandTypes).find(([protocol]) => to.startsWith(`${protocol}/`))?.[1] ?? [];
   const type = h("input", { name: "type", list: "types", placeholder: types[0] ?? "Optional", autocomplete: "off", spellcheck: "false" });
-  const way = choice("Delivery", [["request", "Ask for a reply"], ["send", "Keep in its mailbox"], ["notify", "Notify, only if online"]], "request", () => fill(outcome));
+  const modes = /** @type {[string, string][]} */ ([
+    ["request", "Request a reply"], ["send", "Store in its mailbox"], ["notify", "Notify, only if online"],
+  ]);
+  const mode = choice("Delivery", modes, "request", () => fill(outcome));
   const body = h("textarea", { name: "body", rows: 2, spellcheck: "false", keydown: (/** @type {KeyboardEvent} */ event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
   } });
@@ -24,14 +27,17 @@ export function commandForm(to, sent) {
   let busy = false;
 
   async function deliver() {
-    const draft = { to, type: type.value.trim() || types[0], body: body.value };
+    const message = { to, type: type.value.trim() || types[0], body: body.value };
     const began = performance.now();
-    if (way.value === "request") {
-      const reply = await post("request", draft);
+    if (mode.value === "request") {
+      const reply = await post("request", message);
       return [h("small", {}, `Reply in ${millis(performance.now() - began)}`), h("pre", {}, bodyText(reply) || "(no body)")];
     }
-    await post(way.value === "send" ? "send" : "notify", draft);
-    return [h("p", { class: "notice good" }, way.value === "send" ? "Kept. It stays in the mailbox until the terminal takes it." : "Notified. A notification has no receipt.")];
+    await post(mode.value === "send" ? "send" : "notify", message);
+    const confirmation = mode.value === "send"
+      ? "Stored. It stays in the mailbox until the terminal consumes it."
+      : "Notified. A notification has no receipt.";
+    return [h("p", { class: "notice good" }, confirmation)];
   }
 
   /** @param {Event} event */
@@ -41,11 +47,11 @@ export function commandForm(to, sent) {
     busy = true;
     fill(outcome, h("small", { class: "loading" }, "Waiting…"));
     fill(outcome, ...await deliver().catch((error) => [h("p", { class: "notice" }, sentence(error))]).finally(() => (busy = false)));
-    sent();
+    onSent();
   }
 
   const form = h("form", { class: "command", submit },
-    h("label", {}, "Type", type), h("label", {}, "Delivery", way), h("label", { class: "whole" }, "Body", body),
+    h("label", {}, "Type", type), h("label", {}, "Delivery", mode), h("label", { class: "whole" }, "Body", body),
     h("datalist", { id: "types" }, ...types.map((value) => h("option", { value }))),
     h("div", { class: "actions whole" }, h("button", { class: "primary" }, "Send"), h("small", {}, "or Ctrl+Enter")), outcome);
   return form;

@@ -1,4 +1,4 @@
-// Numbers, times and addresses as people read them.
+// Formats numbers, times and links for display.
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const fine = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
@@ -53,7 +53,7 @@ export const kinds = {
 };
 
 /**
- * Returns the address of one of the console's pages.
+ * Returns the URL of one of the console's pages.
  * @param {string} page
  * @param {Record<string, string>} query
  */

@@ -1,4 +1,4 @@
-// Chooses what to show: the sign-in form, or the page that the address names.
+// The entry point and router. It shows the sign-in form, or the page that the URL's fragment names.
 
 import { sentence, session } from "./api.js";
 import { fill, h } from "./dom.js";
@@ -25,24 +25,26 @@ const pages = new Map([
   ["map", [map, "map"]],
 ]);
 
-let visit = new AbortController();
+/** Aborted when the user leaves the current page, which stops that page's polling. */
+let currentPage = new AbortController();
 
 function switchTheme() {
   const theme = getComputedStyle(document.body).colorScheme === "dark" ? "light" : "dark";
-  const usual = matchMedia(`(prefers-color-scheme: ${theme})`).matches;
-  localStorage.setItem("theme", usual ? "" : theme);
+  const isSystemTheme = matchMedia(`(prefers-color-scheme: ${theme})`).matches;
+  localStorage.setItem("theme", isSystemTheme ? "" : theme);
   applyTheme();
 }
 
 function applyTheme() {
   const dark = matchMedia("(prefers-color-scheme: dark)").matches;
   document.documentElement.dataset.theme = localStorage.getItem("theme") || (dark ? "dark" : "light");
-  dispatchEvent(new Event("theme")); // for what is drawn, and not styled
+  dispatchEvent(new Event("theme")); // the map's canvas must redraw, because CSS does not style its content
 }
 
 /** @param {string} current */
 function navigation(current) {
-  const links = sections.map(([page, title]) => h("a", { href: href(page), "aria-current": page === current && "page" }, icon(page), title));
+  const links = sections.map(([page, title]) =>
+    h("a", { href: href(page), "aria-current": page === current && "page" }, icon(page), title));
   return h("aside", {},
     h("div", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "Mooring"),
     h("nav", { "aria-label": "Pages" }, ...links),
@@ -52,23 +54,23 @@ function navigation(current) {
       iconButton("leave", "Sign out", () => session.end(""))));
 }
 
-/** @param {string} why the reason for signing in, if that is needed */
-async function route(why = "") {
+/** @param {string} reason shown on the sign-in form, if the user has to sign in */
+async function route(reason = "") {
   const ticket = location.hash.match(/^#ticket=(.*)/)?.[1];
   if (ticket !== undefined) {
     history.replaceState(null, "", href("overview"));
-    why = await session.begin({ ticket }).then(() => "", sentence);
+    reason = await session.begin({ ticket }).then(() => "", sentence);
   }
-  visit.abort();
-  visit = new AbortController();
+  currentPage.abort();
+  currentPage = new AbortController();
   if (!session.token()) {
     document.title = "Sign in · Mooring";
-    fill(document.body, signIn(why, route)).querySelector("input")?.focus();
+    fill(document.body, signIn(reason, route)).querySelector("input")?.focus();
     return;
   }
   const [, name, query] = location.hash.match(/^#\/(\w+)\??(.*)/) ?? [];
   const [page, section] = pages.get(name) ?? [overview, "overview"];
-  const main = h("main", {}, page(new URLSearchParams(query), visit.signal));
+  const main = h("main", {}, page(new URLSearchParams(query), currentPage.signal));
   fill(document.body, navigation(section), main, h("div", { class: "toasts", role: "status" }));
   document.title = `${main.querySelector("h1")?.textContent} · Mooring`;
   scrollTo(0, 0);

@@ -1,4 +1,4 @@
-// Shows messages, each as a line that opens.
+// Shows a list of messages. Each is a one-line summary that expands to its details.
 
 import { h } from "./dom.js";
 import { ago, bytes, moment } from "./format.js";
@@ -6,7 +6,7 @@ import { badge, facts } from "./parts.js";
 
 /** @typedef {import("./types").Message} Message */
 
-const MOST = 20000; // characters of a body
+const MAX_BODY_LENGTH = 20000; // the most characters of a body that are shown
 
 /** @type {(_: string, value: unknown) => unknown} */
 const printable = (_, value) => (typeof value === "bigint" ? String(value) : value);
@@ -19,15 +19,16 @@ export function bodyText(m) {
     return `${bytes(data.length)} of binary: ${hex.join(" ")}${data.length > hex.length ? " …" : ""}`;
   }
   const text = m.body ?? JSON.stringify(m.value, printable, 2);
-  return text.length > MOST ? `${text.slice(0, MOST)}… (the API gives the rest)` : text;
+  return text.length > MAX_BODY_LENGTH ? `${text.slice(0, MAX_BODY_LENGTH)}… (the API gives the rest)` : text;
 }
 
 /**
- * Writes each as a selector would.
+ * Returns an element for each property, written in the syntax of a selector.
  * @param {Message} m
  */
 function properties(m) {
-  return Object.entries(m.properties).map(([key, value]) => h("code", {}, `${key} = ${typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : value}`));
+  return Object.entries(m.properties).map(([key, value]) =>
+    h("code", {}, `${key} = ${typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : value}`));
 }
 
 /** @param {Message} m */
@@ -38,24 +39,25 @@ function message(m) {
     h("summary", {},
       h("span", { class: "sender" }, m.from),
       h("span", { class: "gist" }, m.type && badge(m.type), body.slice(0, 200) || h("span", { class: "faint" }, "No body")),
-      h("span", { class: "chips" }, ...(m.origin ? [badge(`from ${m.origin}`, "warn")] : chips.slice(0, 3).map((chip) => chip.cloneNode(true)))),
+      h("span", { class: "chips" },
+        ...(m.origin ? [badge(`from ${m.origin}`, "warn")] : chips.slice(0, 3).map((chip) => chip.cloneNode(true)))),
       h("time", { title: moment(m.time) }, ago(m.time))),
     body && h("pre", {}, body),
     facts([
       ["Properties", chips.length > 0 && h("span", { class: "chips" }, ...chips)],
-      ["From", m.from], ["To", m.to], ["Dead letter of", m.origin], ["ID", m.id], ["Kept", moment(m.time)], ["Expires", moment(m.expires)],
-      ["Priority", String(m.priority)], ["Deliveries", m.deliveries], ["Correlation ID", m.correlation_id], ["Reply to", m.reply_to],
-      ["Transient", m.transient && "yes"],
+      ["From", m.from], ["To", m.to], ["Dead letter of", m.origin], ["ID", m.id],
+      ["Stored", moment(m.time)], ["Expires", moment(m.expires)], ["Priority", String(m.priority)], ["Deliveries", m.deliveries],
+      ["Correlation ID", m.correlation_id], ["Reply to", m.reply_to], ["Transient", m.transient && "yes"],
     ]));
 }
 
 /**
- * Those that are open in the place where the list will go stay open.
+ * Returns the list for container. Messages that are expanded in container now stay expanded.
  * @param {Message[]} messages
- * @param {Element} place
+ * @param {Element} container
  */
-export function messageList(messages, place) {
-  const open = new Set([...place.querySelectorAll("details[open]")].map((details) => details.getAttribute("data-id")));
+export function messageList(messages, container) {
+  const open = new Set([...container.querySelectorAll("details[open]")].map((details) => details.getAttribute("data-id")));
   const list = messages.map(message);
   for (const details of list) details.open = open.has(details.getAttribute("data-id"));
   return h("div", { class: "messages" }, ...list);

@@ -1,4 +1,4 @@
-// The pieces that the pages are built from.
+// The components that the pages are built from.
 
 import { sentence } from "./api.js";
 import { h, svg, update } from "./dom.js";
@@ -27,15 +27,17 @@ export const iconButton = (name, label, click) => h("button", { class: "square",
 
 /** @type {(title: Child, about: Child, ...actions: Child[]) => HTMLElement} */
 export const heading = (title, about, ...actions) =>
-  h("header", { class: "heading" }, h("div", {}, h("h1", { tabindex: -1 }, title), h("p", {}, about)), h("div", { class: "actions" }, ...actions));
+  h("header", { class: "heading" },
+    h("div", {}, h("h1", { tabindex: -1 }, title), h("p", {}, about)),
+    h("div", { class: "actions" }, ...actions));
 
 /** @type {(title: string, ...content: Child[]) => HTMLElement} */
 export const card = (title, ...content) => h("section", { class: "card" }, title && h("h2", {}, title), ...content);
 
-/** A notice shows only while it holds text. */
+/** A place for an error. It is visible only while it contains text. */
 export const notice = () => h("p", { class: "notice", role: "alert" });
 
-/** A place for what is yet to be loaded. */
+/** A placeholder for content that is still loading. */
 export const pending = () => h("div", {}, h("p", { class: "empty loading", role: "status" }, "Loading…"));
 
 /** @type {(title: string, ...advice: Child[]) => HTMLElement} */
@@ -48,13 +50,15 @@ export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, 
 export function state(t) {
   if (t.reachable) return h("span", { class: "state on" }, "Online");
   if (!t.online) return h("span", { class: "state" }, "Offline");
-  return h("span", { class: "state partly", title: "It has a login session but no gateway link, so requests find nobody." }, "Unreachable");
+  const title = "It has a login session but no gateway connection, so requests cannot reach it.";
+  return h("span", { class: "state partly", title }, "Unreachable");
 }
 
 /** @type {(label: string, value: Child, note?: Child) => HTMLElement} */
-export const figure = (label, value, note) => h("div", { class: "card figure" }, h("span", {}, label), h("strong", {}, value), note && h("small", {}, note));
+export const figure = (label, value, note) =>
+  h("div", { class: "card figure" }, h("span", {}, label), h("strong", {}, value), note && h("small", {}, note));
 
-/** @param {[string, Child][]} pairs Those without a value are left out. */
+/** @param {[string, Child][]} pairs Labels and values. A pair without a value is left out. */
 export const facts = (pairs) => h("dl", {}, ...pairs.flatMap(([term, value]) => (value ? [h("dt", {}, term), h("dd", {}, value)] : [])));
 
 /**
@@ -63,47 +67,52 @@ export const facts = (pairs) => h("dl", {}, ...pairs.flatMap(([term, value]) => 
  */
 export function table(columns, rows) {
   const head = h("tr", {}, ...columns.map(([title, kind]) => h("th", { class: kind, scope: "col" }, title)));
-  const body = rows.map((cells) => h("tr", {}, ...cells.map((cell, i) => h("td", { class: columns[i][1] }, cell === "" ? h("span", { class: "faint" }, "–") : cell))));
+  const body = rows.map((cells) => h("tr", {}, ...cells.map((cell, i) =>
+    h("td", { class: columns[i][1] }, cell === "" ? h("span", { class: "faint" }, "–") : cell))));
   return h("table", {}, h("thead", {}, head), h("tbody", {}, ...body));
 }
 
 /** @type {(label: string, value: string, input: () => void) => {box: HTMLElement, field: HTMLInputElement}} */
 export const search = (label, value, input) => {
-  const field = h("input", { type: "search", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/", maxlength: 200, spellcheck: "false", value, input });
+  const field = h("input", {
+    type: "search", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/",
+    maxlength: 200, spellcheck: "false", value, input,
+  });
   return { field, box: h("div", { class: "search" }, icon("search"), field, h("kbd", { "aria-hidden": "true" }, "/")) };
 };
 
 /** @type {(label: string, options: [string, string][], value: string, change: () => void) => HTMLSelectElement} */
 export const choice = (label, options, value, change) =>
-  h("select", { "aria-label": label, change }, ...options.map(([key, text]) => h("option", { value: key, selected: key === value }, text)));
+  h("select", { "aria-label": label, change },
+    ...options.map(([key, text]) => h("option", { value: key, selected: key === value }, text)));
 
-/** A Pager walks forth and back through a list whose pages are found by a cursor. */
+/** A Pager has the Previous and Next buttons of a list that the API pages with a cursor. */
 export class Pager {
-  /** @param {() => void} turned */
-  constructor(turned) {
+  /** @param {() => void} onPageChange */
+  constructor(onPageChange) {
     /** @type {{cursor: string, before: number}[]} */
-    this.trail = [];
+    this.visited = [];
     /** @type {{cursor: string, before: number} | undefined} */
-    this.following = undefined;
-    this.place = h("span", { role: "status" });
-    this.back = h("button", { click: () => this.trail.pop() && turned() }, "Previous");
-    this.forth = h("button", { click: () => this.advance() && turned() }, "Next");
-    this.element = h("footer", { class: "pager", hidden: true }, this.place, this.back, this.forth);
+    this.nextPage = undefined;
+    this.position = h("span", { role: "status" });
+    this.previousButton = h("button", { click: () => this.visited.pop() && onPageChange() }, "Previous");
+    this.nextButton = h("button", { click: () => this.advance() && onPageChange() }, "Next");
+    this.element = h("footer", { class: "pager", hidden: true }, this.position, this.previousButton, this.nextButton);
   }
 
   get cursor() {
-    return this.trail.at(-1)?.cursor ?? "";
+    return this.visited.at(-1)?.cursor ?? "";
   }
 
   advance() {
-    const next = this.following;
-    this.following = undefined;
-    return next && this.trail.push(next);
+    const next = this.nextPage;
+    this.nextPage = undefined;
+    return next && this.visited.push(next);
   }
 
   rewind() {
-    this.trail = [];
-    this.following = undefined;
+    this.visited = [];
+    this.nextPage = undefined;
   }
 
   /**
@@ -112,12 +121,13 @@ export class Pager {
    * @param {number} [total]
    */
   show(shown, next, total) {
-    const before = this.trail.at(-1)?.before ?? 0;
-    this.following = next ? { cursor: next, before: before + shown } : undefined;
-    update(this.place, shown > 0 && `${count(before + 1)}–${count(before + shown)}`, shown > 0 && total !== undefined && ` of ${count(total)}`);
-    // A button that was truly disabled would drop the keyboard's focus.
-    this.back.setAttribute("aria-disabled", String(before === 0));
-    this.forth.setAttribute("aria-disabled", String(!next));
+    const before = this.visited.at(-1)?.before ?? 0;
+    this.nextPage = next ? { cursor: next, before: before + shown } : undefined;
+    const range = `${count(before + 1)}–${count(before + shown)}`;
+    update(this.position, shown > 0 && range, shown > 0 && total !== undefined && ` of ${count(total)}`);
+    // These use aria-disabled, because a button with the disabled attribute loses the keyboard focus.
+    this.previousButton.setAttribute("aria-disabled", String(before === 0));
+    this.nextButton.setAttribute("aria-disabled", String(!next));
     this.element.hidden = before === 0 && shown === 0;
   }
 }
@@ -130,23 +140,24 @@ export function toast(text) {
 }
 
 /**
- * Asks before it acts, and then tells how that went.
+ * Shows a confirmation dialog. If the user agrees, it calls act, and shows the result or the error.
  * @param {{title: string, text: string, verb: string, danger?: boolean}} question
  * @param {() => Promise<string>} act
  */
 export function confirm({ title, text, verb, danger }, act) {
-  const trouble = notice();
+  const errorNotice = notice();
   const yes = h("button", { class: danger ? "primary danger" : "primary" }, verb);
   const no = h("button", { autofocus: true, click: () => dialog.close() }, "Cancel");
   /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() }, h("h2", {}, title), h("p", {}, text), trouble, h("div", { class: "actions" }, no, yes));
+  const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() },
+    h("h2", {}, title), h("p", {}, text), errorNotice, h("div", { class: "actions" }, no, yes));
   yes.addEventListener("click", () => {
     yes.disabled = true;
     act()
       .then((outcome) => {
         dialog.close();
         toast(outcome);
-      }, (error) => update(trouble, sentence(error)))
+      }, (error) => update(errorNotice, sentence(error)))
       .finally(() => (yes.disabled = false));
   });
   document.querySelector("main")?.append(dialog);

@@ -7,7 +7,7 @@ const WIDTH = 600;
 const HEIGHT = 100;
 
 /**
- * Returns the least round number that is not below n, and whose half is round too.
+ * Returns the top of the y axis: the smallest round number that is not below n, and whose half is round too.
  * @param {number} n
  */
 function ceiling(n) {
@@ -25,20 +25,21 @@ export class Plot {
     /** @type {import("./types").Sample[]} */
     this.samples = [];
     this.span = 1;
-    /** @type {number | undefined} Where the pointer is, from 0 at the left to 1. */
+    /** @type {number | undefined} The pointer's position, from 0 at the left to 1 at the right. */
     this.pointer = undefined;
     this.reading = h("p", {});
     this.scale = h("div", { class: "scale" });
     this.times = h("div", { class: "times" });
     this.drawing = svg("svg", {
-      viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": `${title} a second, over time`,
+      viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": `${title} per second, over time`,
       pointermove: (/** @type {PointerEvent} */ event) => {
         const box = this.drawing.getBoundingClientRect();
         this.point((event.clientX - box.left) / box.width);
       },
       pointerleave: () => this.point(undefined),
     });
-    this.element = h("section", { class: `card plot ${key}` }, h("header", {}, h("h2", {}, title), this.reading), this.scale, this.drawing, this.times);
+    this.element = h("section", { class: `card plot ${key}` },
+      h("header", {}, h("h2", {}, title), this.reading), this.scale, this.drawing, this.times);
   }
 
   /** @param {number | undefined} pointer */
@@ -54,7 +55,8 @@ export class Plot {
   show(samples, span) {
     const last = samples.at(-1);
     if (!last) return;
-    [this.samples, this.span] = [samples, span];
+    this.samples = samples;
+    this.span = span;
     const from = last.time - span;
     const shown = samples.filter((s) => s.time >= from);
     const top = ceiling(Math.max(...shown.map((s) => s[this.key])));
@@ -62,8 +64,10 @@ export class Plot {
     const line = shown.map((s) => `${x(s.time)},${(HEIGHT * (1 - s[this.key] / top)).toFixed(1)}`).join(" ");
     const { pointer } = this;
     const read = pointer === undefined ? last : shown.find((s) => s.time >= from + pointer * span - 1000) ?? last;
+    const grid = [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("");
+    const cursor = read === last ? "" : `M${x(read.time)} 0V${HEIGHT}`;
     this.drawing.replaceChildren(
-      svg("path", { class: "grid", d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("") + (read === last ? "" : `M${x(read.time)} 0V${HEIGHT}`) }),
+      svg("path", { class: "grid", d: grid + cursor }),
       svg("polygon", { points: `${x(shown[0].time)},${HEIGHT} ${line} ${WIDTH},${HEIGHT}` }),
       svg("polyline", { points: line }));
     update(this.reading, read !== last && `${clock(read.time)} · `, h("strong", {}, rate(read[this.key])), " /s");

@@ -1,17 +1,17 @@
-// Keeps a part of a page current.
+// Refreshes a part of a page at regular intervals.
 
 import { sentence } from "./api.js";
 import { update } from "./dom.js";
 
-const EVERY = 2000;
+const INTERVAL_MS = 2000;
 
 /**
- * Calls load now and every two seconds, while the tab shows and until the page is left.
- * What was loaded last stays up through a failure, which the notice tells of.
+ * Calls load now and then every two seconds, while the tab is visible and until signal is aborted.
+ * If a call fails, the page keeps its last content, and notice shows the error.
  * @param {AbortSignal} signal
  * @param {HTMLElement} notice
  * @param {(signal: AbortSignal) => Promise<void>} load
- * @returns {() => void} starts over at once, giving up a call in progress
+ * @returns {() => void} a function that refreshes at once, and aborts any call in progress
  */
 export function poll(signal, notice, load) {
   let round = new AbortController();
@@ -20,20 +20,21 @@ export function poll(signal, notice, load) {
     round.abort();
     clearTimeout(timer);
   };
-  const again = async () => {
+  const refresh = async () => {
     stop();
     if (signal.aborted) return;
-    const mine = (round = new AbortController());
+    const mine = new AbortController();
+    round = mine;
     const began = performance.now();
-    let trouble = "";
-    await load(mine.signal).catch((error) => (trouble = sentence(error)));
+    let failure = "";
+    await load(mine.signal).catch((error) => (failure = sentence(error)));
     if (mine.signal.aborted) return;
-    update(notice, trouble);
-    // A costly question, such as a selector over a deep queue, is asked less often.
-    timer = setTimeout(() => document.hidden || again(), Math.max(EVERY, 4 * (performance.now() - began)));
+    update(notice, failure);
+    // A slow call, such as a selector over a deep queue, is repeated less often.
+    timer = setTimeout(() => document.hidden || refresh(), Math.max(INTERVAL_MS, 4 * (performance.now() - began)));
   };
   signal.addEventListener("abort", stop);
-  document.addEventListener("visibilitychange", () => document.hidden || again(), { signal });
-  queueMicrotask(again);
-  return again;
+  document.addEventListener("visibilitychange", () => document.hidden || refresh(), { signal });
+  queueMicrotask(refresh);
+  return refresh;
 }

@@ -26,7 +26,7 @@ export interface Position {
   terminal: string; lat: number; lon: number; speed: number; course: number; valid: boolean; alarm: number; received: number;
 }
 
-/** What each path answers. */
+/** The response of each route of the API. */
 export interface Answers {
   session: { token: string; name: string };
   overview: { servers: Server[]; known: number; online: number; kinds: Record<string, number>; samples: Sample[] };
@@ -43,5 +43,5 @@ export interface Answers {
   positions: { positions: Position[]; cursor: number; full: boolean; tiles: string; tiles_credit: string };
 }
 
-/** A page makes its content, and stops its work when the signal says so. */
+/** A page returns its content, and stops refreshing it when the signal is aborted. */
 export type Page = (query: URLSearchParams, signal: AbortSignal) => Node;

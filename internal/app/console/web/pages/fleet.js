@@ -18,30 +18,32 @@ function row(t) {
 
 /** @type {import("../types").Page} */
 export function fleet(query, signal) {
-  const [trouble, list] = [notice(), pending()];
-  const filter = () => ({ search: words.field.value, online: online.value, kind: kind.value });
+  const [errorNotice, list] = [notice(), pending()];
+  const filter = () => ({ search: searchBox.field.value, online: online.value, kind: kind.value });
   const changed = () => {
     history.replaceState(null, "", href("fleet", filter()));
     pager.rewind();
     refresh();
   };
-  const words = search("Search by name or address", query.get("search") ?? "", changed);
+  const searchBox = search("Search by name or address", query.get("search") ?? "", changed);
   const online = choice("State", [["", "Any state"], ["true", "Online"], ["false", "Offline"]], query.get("online") ?? "", changed);
   const kind = choice("Kind of NAT", [["", "Any NAT"], ...Object.entries(kinds)], query.get("kind") ?? "", changed);
   const pager = new Pager(() => refresh());
 
-  const refresh = poll(signal, trouble, async (round) => {
+  const refresh = poll(signal, errorNotice, async (round) => {
     const { terminals, matching, more } = await get("fleet", { ...filter(), after: pager.cursor }, round);
     pager.show(terminals.length, more && terminals.at(-1)?.name, matching);
     if (terminals.length > 0) {
-      update(list, table([["Name", "name"], ["State"], ["Address", "mono wide"], ["NAT"], ["Round trip", "number wide"], ["Last seen", "number wide"]], terminals.map(row)));
+      update(list, table(
+        [["Name", "name"], ["State"], ["Address", "mono wide"], ["NAT"], ["Round trip", "number wide"], ["Last seen", "number wide"]],
+        terminals.map(row)));
     } else if (Object.values(filter()).some(Boolean)) {
-      update(list, empty("No terminal matches", "Try fewer letters, or any state and NAT."));
+      update(list, empty("No terminal matches", "Try a shorter search, or clear the filters."));
     } else {
       update(list, empty("No terminal has connected yet", "Start one with ", h("code", {}, "mooring listen --as door-1")));
     }
   });
   return h("div", {},
-    heading("Fleet", "Every terminal that has connected."), trouble,
-    card("", h("div", { class: "toolbar" }, words.box, online, kind, pager.element), list));
+    heading("Fleet", "Every terminal that has connected."), errorNotice,
+    card("", h("div", { class: "toolbar" }, searchBox.box, online, kind, pager.element), list));
 }

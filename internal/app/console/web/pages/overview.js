@@ -12,11 +12,11 @@ const roles = ["balancer", "login", "gateway"];
 
 /** @param {import("../types").Server} server */
 function serverRow({ role, address, load, rates }) {
-  const [title, holding, doing] =
+  const [title, loadText, rateText] =
     role === "balancer" ? ["Balancer", "", `${rate(rates.requests)} requests/s`]
     : role === "login" ? ["Login server", plural(load, "session"), `${rate(rates.heartbeats)} heartbeats/s`]
-    : ["Gateway", plural(load, "link"), `${rate(rates.messages)} messages/s`];
-  return [h("span", { class: "state on" }, title), address, holding, doing];
+    : ["Gateway", plural(load, "client"), `${rate(rates.messages)} messages/s`];
+  return [h("span", { class: "state on" }, title), address, loadText, rateText];
 }
 
 /** @param {Overview} now */
@@ -28,7 +28,8 @@ function byKind(now) {
       h("progress", { value: now.kinds[kind], max: now.online, "aria-hidden": "true" }),
       h("strong", {}, count(now.kinds[kind])),
       h("small", {}, `${Math.round((100 * now.kinds[kind]) / now.online)}%`)));
-  return h("div", { class: "bars" }, ...rows, now.kinds.unknown && h("small", {}, "Unknown includes trackers and services, which run no NAT test."));
+  return h("div", { class: "bars" }, ...rows,
+    now.kinds.unknown && h("small", {}, "Unknown includes trackers and services, which run no NAT test."));
 }
 
 /** @param {Overview} now */
@@ -39,25 +40,27 @@ function figures(now) {
     figure("Terminals online", count(now.online), `of ${count(now.known)} known`),
     figure("Offline", count(now.known - now.online), h("a", { href: href("fleet", { online: "false" }) }, "See which")),
     figure("Login sessions", load("login"), `on ${plural(of("login").length, "login server")}`),
-    figure("Gateway links", load("gateway"), `on ${plural(of("gateway").length, "gateway")}`),
+    figure("Gateway connections", load("gateway"), `on ${plural(of("gateway").length, "gateway")}`),
   ];
 }
 
 /** @type {import("../types").Page} */
 export function overview(_, signal) {
-  const [trouble, servers, nats] = [notice(), pending(), pending()];
+  const [errorNotice, servers, nats] = [notice(), pending(), pending()];
   const totals = h("div", { class: "figures" });
-  const plots = [new Plot("Messages", "messages"), new Plot("Heartbeats", "heartbeats"), new Plot("Logins", "logins"), new Plot("Retries", "retries")];
+  const plots = [
+    new Plot("Messages", "messages"), new Plot("Heartbeats", "heartbeats"), new Plot("Logins", "logins"), new Plot("Retries", "retries"),
+  ];
   /** @type {import("../types").Sample[]} */
   let samples = [];
   const draw = () => {
-    // A server that has just started fills its plots rather than a corner of them.
+    // If the server has just started, shorten the time axis so that its few samples fill the plots.
     const known = (samples.at(-1)?.time ?? 0) - (samples[0]?.time ?? 0);
     for (const plot of plots) plot.show(samples, Math.min(Number(span.value) * MINUTE, Math.max(known, MINUTE / 2)));
   };
   const span = choice("Time shown", [["1", "Last minute"], ["5", "Last 5 minutes"], ["15", "Last 15 minutes"]], "5", draw);
 
-  poll(signal, trouble, async (round) => {
+  poll(signal, errorNotice, async (round) => {
     const now = await get("overview", { since: samples.at(-1)?.time ?? 0 }, round);
     samples = [...samples, ...now.samples].slice(-451);
     draw();
@@ -70,6 +73,6 @@ export function overview(_, signal) {
     update(nats, byKind(now));
   });
   return h("div", {},
-    heading("Overview", "The cluster and its traffic, live.", span), trouble, totals,
+    heading("Overview", "The cluster and its traffic, live.", span), errorNotice, totals,
     h("div", { class: "halves" }, ...plots.map((plot) => plot.element), card("Tiers", servers), card("Online by kind of NAT", nats)));
 }

@@ -1,4 +1,4 @@
-import { Refusal, get, post, sentence } from "../api.js";
+import { ApiError, get, post, sentence } from "../api.js";
 import { fill, h, update } from "../dom.js";
 import { bytes, count, href, plural } from "../format.js";
 import { messageList } from "../messages.js";
@@ -10,7 +10,7 @@ import { DEAD_LETTERS, kindOf } from "./queues.js";
  * Shows the selector with its faulty character marked, and puts the caret there.
  * @param {HTMLInputElement} field
  * @param {string} selector
- * @param {Refusal} error
+ * @param {ApiError} error
  */
 function fault(field, selector, error) {
   const characters = [...selector];
@@ -25,15 +25,16 @@ export function queue(query, signal) {
   const name = query.get("name") ?? "";
   let selector = query.get("selector") ?? "";
   let depth = 0;
-  const [trouble, list] = [notice(), pending()];
-  const kind = name === DEAD_LETTERS ? "Messages that their queues have given up on." : kindOf(name);
+  const [errorNotice, list] = [notice(), pending()];
+  const kind = name === DEAD_LETTERS ? "Messages that could not be delivered from their original queues." : kindOf(name);
   const about = h("span", {}, kind);
   const totals = h("div", { class: "figures" });
   const faults = h("div", { class: "fault", id: "fault", role: "alert" });
   const pager = new Pager(() => refresh());
   const field = h("input", {
     class: "mono", name: "selector", value: selector, maxlength: 1000, autocomplete: "off", spellcheck: "false",
-    placeholder: "Selector, such as site = 'north' AND JMSPriority > 4", "aria-label": "Selector", "aria-describedby": "fault", "aria-keyshortcuts": "/",
+    placeholder: "Selector, such as site = 'north' AND JMSPriority > 4",
+    "aria-label": "Selector", "aria-describedby": "fault", "aria-keyshortcuts": "/",
   });
 
   /** @param {Event} event */
@@ -48,7 +49,7 @@ export function queue(query, signal) {
   }
 
   /** @type {(done: Promise<{count: number}>, verb: string) => Promise<string>} */
-  const tell = async (done, verb) => {
+  const reportCount = async (done, verb) => {
     const n = (await done).count;
     pager.rewind();
     refresh();
@@ -56,12 +57,14 @@ export function queue(query, signal) {
   };
   const purge = () => confirm({
     title: `Purge ${name}?`, verb: "Purge", danger: true,
-    text: `This deletes all that it holds, now ${plural(depth, "message")}${selector && ", whatever the selector matches"}. It cannot be undone.`,
-  }, () => tell(post("purge", { queue: name }), "Purged"));
+    text: `This deletes all of its messages, now ${plural(depth, "message")}${selector && ", whether or not they match the selector"}. ` +
+      "It cannot be undone.",
+  }, () => reportCount(post("purge", { queue: name }), "Purged"));
   const replay = () => confirm({
     title: "Replay dead letters?", verb: "Replay",
-    text: `${name === DEAD_LETTERS ? "All dead letters" : `The dead letters of ${name}`}${selector && ` that match ${selector}`} go back to where they came from, with their tries restored.`,
-  }, () => tell(post("replay", { origin: name, selector }), "Replayed"));
+    text: `${name === DEAD_LETTERS ? "All dead letters" : `The dead letters of ${name}`}${selector && ` that match ${selector}`} ` +
+      "go back to their original queues, with their delivery attempts reset.",
+  }, () => reportCount(post("replay", { origin: name, selector }), "Replayed"));
 
   /** @param {AbortSignal} round */
   async function browse(round) {
@@ -70,17 +73,20 @@ export function queue(query, signal) {
     pager.show(messages.length, more && String(offset + messages.length));
     update(list, messages.length > 0 ? messageList(messages, list)
       : selector ? empty("No message matches", "A comparison with a property that a message lacks is never true.")
-      : empty("Nothing is waiting here", depth > 0 && "Delayed messages show once they are due."));
+      : empty("Nothing is waiting here", depth > 0 && "Delayed messages appear once they are due."));
   }
 
-  const refresh = poll(signal, trouble, async (round) => {
-    const [q = { messages: 0, bytes: 0, unacknowledged: 0, consumers: 0, topic: "", selector: "" }] = (await get("queues", { name }, round)).queues;
+  const refresh = poll(signal, errorNotice, async (round) => {
+    const absent = { messages: 0, bytes: 0, unacknowledged: 0, consumers: 0, topic: "", selector: "" };
+    const [q = absent] = (await get("queues", { name }, round)).queues;
     depth = q.messages;
     update(about, kind, q.topic && ` to ${q.topic}`, q.selector && `, where ${q.selector}`);
-    update(totals, figure("Depth", count(depth)), figure("Size", bytes(q.bytes)), figure("In progress", count(q.unacknowledged)), figure("Consumers", count(q.consumers)));
+    update(totals,
+      figure("Depth", count(depth)), figure("Size", bytes(q.bytes)),
+      figure("In progress", count(q.unacknowledged)), figure("Consumers", count(q.consumers)));
     if (faults.hasChildNodes()) return;
     await browse(round).catch((error) => {
-      if (!(error instanceof Refusal && error.column)) throw error;
+      if (!(error instanceof ApiError && error.column)) throw error;
       field.setAttribute("aria-invalid", "true");
       fill(faults, ...fault(field, selector, error));
       fill(list);
@@ -89,7 +95,11 @@ export function queue(query, signal) {
   });
   return h("div", {},
     h("a", { class: "back", href: href("queues") }, "Queues"),
-    heading(name, about, h("button", { id: "replay", click: replay }, name === DEAD_LETTERS ? "Replay" : "Replay its dead letters"), h("button", { class: "danger", click: purge }, "Purge")),
-    trouble, totals,
-    card("", h("div", { class: "toolbar" }, h("form", { submit }, field, h("button", { class: "primary" }, "Browse")), pager.element), faults, list));
+    heading(name, about,
+      h("button", { id: "replay", click: replay }, name === DEAD_LETTERS ? "Replay" : "Replay its dead letters"),
+      h("button", { class: "danger", click: purge }, "Purge")),
+    errorNotice, totals,
+    card("",
+      h("div", { class: "toolbar" }, h("form", { submit }, field, h("button", { class: "primary" }, "Browse")), pager.element),
+      faults, list));
 }

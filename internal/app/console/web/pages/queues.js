@@ -29,22 +29,30 @@ function row(q, deepest) {
 
 /** @type {import("../types").Page} */
 export function queues(query, signal) {
-  const [trouble, list] = [notice(), pending()];
+  const [errorNotice, list] = [notice(), pending()];
   const pager = new Pager(() => refresh());
-  const words = search("Search by name", query.get("search") ?? "", () => {
-    history.replaceState(null, "", href("queues", { search: words.field.value }));
+  const searchBox = search("Search by name", query.get("search") ?? "", () => {
+    history.replaceState(null, "", href("queues", { search: searchBox.field.value }));
     pager.rewind();
     refresh();
   });
-  const refresh = poll(signal, trouble, async (round) => {
-    const page = await get("queues", { search: words.field.value, after: pager.cursor }, round);
+  const refresh = poll(signal, errorNotice, async (round) => {
+    const page = await get("queues", { search: searchBox.field.value, after: pager.cursor }, round);
     const deepest = Math.max(1, ...page.queues.map((q) => q.messages));
     pager.show(page.queues.length, page.more && page.queues.at(-1)?.name, page.matching);
-    update(list, page.queues.length === 0 ? empty(words.field.value ? "No queue matches" : "No queue yet", "A queue is made by its first message. A mailbox is listed while it holds mail.") : table(
-      [["Name", "name"], ["Kind", "wide"], ["", "wide bar"], ["Depth", "number"], ["Size", "number wide"], ["In progress", "number wide"], ["Consumers", "number"]],
+    if (page.queues.length === 0) {
+      update(list, empty(searchBox.field.value ? "No queue matches" : "No queue yet",
+        "A queue is created by its first message. A mailbox is listed while it holds messages."));
+      return;
+    }
+    update(list, table(
+      [
+        ["Name", "name"], ["Kind", "wide"], ["", "wide bar"], ["Depth", "number"], ["Size", "number wide"],
+        ["In progress", "number wide"], ["Consumers", "number"],
+      ],
       page.queues.map((q) => row(q, deepest))));
   });
   return h("div", {},
-    heading("Queues", "Queues, durable subscriptions, and the mailboxes that hold mail."), trouble,
-    card("", h("div", { class: "toolbar" }, words.box, pager.element), list));
+    heading("Queues", "Queues, durable subscriptions, and the mailboxes that hold messages."), errorNotice,
+    card("", h("div", { class: "toolbar" }, searchBox.box, pager.element), list));
 }
