@@ -1,4 +1,4 @@
-// Gateway routes messages between Agents, and keeps those that must wait.
+// Gateway routes messages between Agents, and stores persistent messages until they are consumed.
 package main
 
 import (

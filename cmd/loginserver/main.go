@@ -1,4 +1,4 @@
-// Loginserver logs terminals in, tells their kind of NAT and answers their heartbeats.
+// Loginserver logs terminals in, detects their kind of NAT and answers their heartbeats.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Mooring runs all tiers in one process, and holds the user's tools.
+// Mooring runs all three tiers in one process (`mooring up`), and has the commands for operators and clients.
 package main
 
 import (

@@ -14,11 +14,13 @@ func authorityCommand() *cobra.Command {
 		Use:     "authority",
 		GroupID: groupServers,
 		Short:   "Print the certificate that STOMP clients and browsers trust",
-		Long: `Prints, in PEM, the certificate of the authority that the cluster key gives. It is
-no secret, and lasts as long as the key. It needs the key and no server. During a
-rotation it prints one for each key.`,
+		Long: `Prints the certificate of the cluster's certificate authority, in PEM format.
+The certificate is derived from the cluster key, is not secret, and stays valid
+as long as the key does. During a key rotation there is one for each key.
+
+It needs the cluster key, but no running server.`,
 		Example: "  mooring authority > mooring.pem",
-		Args:    arguments,
+		Args:    checkArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, key, err := loadKey(cmd)
 			if err != nil {
@@ -33,7 +35,8 @@ rotation it prints one for each key.`,
 				blocks = append(blocks, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Raw})...)
 			}
 			encoded := string(blocks)
-			return newOutput(cmd).result(map[string]string{"id": keyID(key), "certificate": encoded}, strings.Split(strings.TrimSpace(encoded), "\n")...)
+			lines := strings.Split(strings.TrimSpace(encoded), "\n")
+			return newOutput(cmd).result(map[string]string{"id": keyID(key), "certificate": encoded}, lines...)
 		},
 	}
 	config.AddFlags(cmd.Flags(), keySettings...)

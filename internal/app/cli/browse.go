@@ -15,17 +15,17 @@ func browseCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "browse DEST",
-		Short: "Look at a queue or a mailbox without consuming",
-		Long: `Prints the messages that wait in queue:NAME or in an Agent's mailbox, in the order
-of delivery, and leaves them there. It exits 0 also when nothing matches.`,
+		Short: "Show the messages in a queue or a mailbox without consuming them",
+		Long: `Prints the messages that are waiting in queue:NAME or in an Agent's mailbox, in
+the order of delivery, and leaves them there. It exits 0 even if nothing matches.`,
 		Example: `  mooring browse queue:billing --selector "amount > 100" --count 10
   mooring browse queue:dead-letters --json`,
-		Args: cobra.MatchAll(arguments, destinationArgument),
+		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
 	}
 	selectorFlag(cmd, &condition)
 	countFlag(cmd, &count, "Print at most this many messages.")
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		return c.visit(ctx, func(a *agent.Agent) error {
+		return c.withAgent(ctx, func(a *agent.Agent) error {
 			printed := 0
 			for m, err := range a.Browse(ctx, args[0], condition) {
 				if err != nil {
@@ -40,7 +40,7 @@ of delivery, and leaves them there. It exits 0 also when nothing matches.`,
 				}
 			}
 			if printed == 0 {
-				c.remark("no messages")
+				c.notice("no messages")
 			}
 			return nil
 		})

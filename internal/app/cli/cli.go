@@ -1,7 +1,8 @@
 // Package cli is the command line of mooring and of the single-tier programs.
 //
-// Each command has a file, and a line in commands. One that talks to a cluster
-// is built by clientCommand, which hands it a client to connect with.
+// Each command has its own file, and an entry in the function commands. A command that talks to a cluster is built
+// with clientCommand (client.go), and one that runs servers with tierCommand (tier.go). Commands print through
+// an output (output.go), and exit.go maps their errors to exit statuses.
 package cli
 
 import (
@@ -68,10 +69,17 @@ func Mooring() int {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use: "mooring",
-		Long: `Mooring keeps terminals and services reachable by name, through any NAT.
+		Long: `Mooring keeps terminals and services reachable by name, through any NAT. A
+terminal is a device in the field. An Agent is a program that connects with
+Mooring's Go library, as the client commands below do.
 
-Exit status: 0 done, 1 failed, 2 bad usage, setting or selector, 3 nobody there,
-4 timed out, 5 refused.`,
+Exit status:
+  0  success
+  1  failure
+  2  bad usage, setting or selector
+  3  nobody there: the destination is unknown or not connected
+  4  timed out
+  5  refused: the token is not valid, or does not allow the operation`,
 		Example: `  mooring up --demo
   mooring who
   mooring request demo/camera-1 hello`,
@@ -81,15 +89,17 @@ Exit status: 0 done, 1 failed, 2 bad usage, setting or selector, 3 nobody there,
 	return execute(root)
 }
 
-// execute runs a command until it ends or a signal asks it to. A second signal ends the process.
+// execute runs the program's root command, prints its error, and returns the exit status.
+// The first SIGINT or SIGTERM cancels the command's context, and a second one kills the process.
 func execute(root *cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 
 	root.Version = version()
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.PersistentFlags().Bool("json", false, "Print results as one JSON object a line.")
+	root.SilenceErrors = true
+	root.SilenceUsage = true
+	root.PersistentFlags().Bool("json", false, "Print results as JSON, one object per line.")
 	root.SetFlagErrorFunc(explainFlag)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 110 "))
 	started := false
@@ -99,20 +109,22 @@ func execute(root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	if !started { // cobra found fault with the command line
-		fmt.Fprintf(os.Stderr, "%s: %s\nRun `%[1]s --help` for usage and an example.\n", cmd.CommandPath(), inertLines(token.Redact(strings.TrimSpace(err.Error()))))
+	if !started { // cobra rejected the command line
+		message := inertLines(token.Redact(strings.TrimSpace(err.Error())))
+		fmt.Fprintf(os.Stderr, "%s: %s\nRun `%[1]s --help` for usage and an example.\n", cmd.CommandPath(), message)
 		return statusUsage
 	}
 	if closed, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(closed, syscall.EPIPE) {
-		return statusFailed // as after `| head`, which needs no comment
+		return statusFailed // the reader has gone, as with `| head`, which needs no message
 	}
-	for _, cause := range causes(err) {
+	for _, cause := range splitJoined(err) {
 		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), text.Inert(token.Redact(cause.Error())))
 	}
 	return statusOf(err)
 }
 
-// inertLines keeps the line breaks and indents with which cobra lays out its suggestions.
+// inertLines is text.Inert for cobra's errors. It escapes control characters, but keeps
+// the line breaks and tabs with which cobra lays out its suggestions.
 func inertLines(s string) string {
 	lines := strings.Split(s, "\n")
 	for i, line := range lines {
@@ -122,11 +134,11 @@ func inertLines(s string) string {
 	return strings.Join(lines, "\n")
 }
 
-// causes takes apart what errors.Join put on several lines. A line break in
-// any other error may be a stranger's, and stays an escape.
-func causes(err error) []error {
-	if exit, ok := err.(exitError); ok { //nolint:errorlint // only the outermost layer can be shed
-		return causes(exit.error)
+// splitJoined returns the errors that errors.Join combined into err, so that each is printed on its own line.
+// It splits nothing else: a line break in any other error may come from a remote party, and is printed escaped.
+func splitJoined(err error) []error {
+	if exit, ok := err.(exitError); ok { //nolint:errorlint // only an outermost exitError can be removed without losing text
+		return splitJoined(exit.error)
 	}
 	joined, ok := err.(interface{ Unwrap() []error })
 	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
@@ -134,11 +146,12 @@ func causes(err error) []error {
 	}
 	var all []error
 	for _, part := range joined.Unwrap() {
-		all = append(all, causes(part)...)
+		all = append(all, splitJoined(part)...)
 	}
 	return all
 }
 
+// explainFlag adds a remedy to the error for an unknown flag.
 func explainFlag(cmd *cobra.Command, err error) error {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
@@ -152,8 +165,8 @@ func explainFlag(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; %s", err, config.Suggest("--"+unknown.GetSpecifiedName(), known, "leave it out"))
 }
 
-// arguments checks their number against the command's Use line, where [brackets] mark the optional.
-func arguments(cmd *cobra.Command, args []string) error {
+// checkArgs checks the number of arguments against the command's Use line, in which optional ones are in [brackets].
+func checkArgs(cmd *cobra.Command, args []string) error {
 	names := strings.Fields(cmd.Use)[1:]
 	switch {
 	case len(args) > 0 && cmd.HasSubCommands():
@@ -176,12 +189,16 @@ func arguments(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// commandGroup completes cmd as one that only holds another.
-func commandGroup(cmd, member *cobra.Command) *cobra.Command {
-	cmd.GroupID, cmd.Example, member.GroupID = groupClients, member.Example, ""
-	cmd.Args = func(*cobra.Command, []string) error { return fmt.Errorf("use `%s %s`", cmd.CommandPath(), member.Use) }
-	cmd.Run = func(*cobra.Command, []string) {} // without which cobra would not look at Args
-	cmd.AddCommand(member)
+// commandGroup makes cmd the parent of a single subcommand, with no action of its own.
+func commandGroup(cmd, subcommand *cobra.Command) *cobra.Command {
+	cmd.GroupID = groupClients
+	cmd.Example = subcommand.Example
+	cmd.Args = func(*cobra.Command, []string) error {
+		return fmt.Errorf("use `%s %s`", cmd.CommandPath(), subcommand.Use)
+	}
+	cmd.Run = func(*cobra.Command, []string) {} // cobra checks Args only for a command that can run
+	subcommand.GroupID = ""
+	cmd.AddCommand(subcommand)
 	return cmd
 }
 

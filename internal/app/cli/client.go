@@ -20,33 +20,34 @@ import (
 )
 
 const (
-	// localName is the base of the temporary names that local commands take.
+	// localName is the prefix of the temporary name that a command uses when it has neither a token nor --as.
 	localName = name.ServerPrefix + "cli"
-	// answerTimeout is the default wait for one answer of the cluster.
+	// answerTimeout is how long a command waits by default for one answer from the cluster.
 	answerTimeout = 30 * time.Second
 )
 
-// Settings of every client command. The rare ones stay out of --help.
+// Every client command has flags for these settings. The rarely used ones are hidden from --help.
 var (
 	clientSettings     = []string{"server", "token", "token-file", "as", "data", "connect-timeout"}
 	rareClientSettings = []string{"key", "key-file", "gateways", "gateway.tls", "terminal", "log"}
 )
 
-// A client is what a command needs to talk to a cluster.
+// A client holds what a client command needs: its settings, its output, and the means to connect.
 type client struct {
 	*output
-	settings config.Settings
-	link     *linkWatch // set by connect
-	unsaved  sync.Once  // the remark on a renewed token
+	settings    config.Settings
+	watcher     *connWatcher // set by connect
+	warnUnsaved sync.Once    // warns that a renewed token could not be saved
 }
 
-// clientCommand completes cmd as a command that talks to a cluster.
+// clientCommand makes cmd a command that talks to a cluster. It adds the shared flags,
+// and calls run once the settings have been loaded and validated.
 func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
 	config.AddFlags(cmd.Flags(), clientSettings...)
 	addHiddenFlags(cmd.Flags(), rareClientSettings...)
 	cmd.GroupID = groupClients
 	if cmd.Args == nil {
-		cmd.Args = arguments
+		cmd.Args = checkArgs
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		settings, err := loadSettings(cmd)
@@ -63,7 +64,7 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, 
 	return cmd
 }
 
-// addHiddenFlags adds those of the settings that have no flag yet.
+// addHiddenFlags adds a hidden flag for each setting in the sections that has no flag yet.
 func addHiddenFlags(flags *pflag.FlagSet, sections ...string) {
 	more := pflag.NewFlagSet("", pflag.ContinueOnError)
 	config.AddFlags(more, sections...)
@@ -71,35 +72,40 @@ func addHiddenFlags(flags *pflag.FlagSet, sections ...string) {
 	flags.AddFlagSet(more)
 }
 
-// destinationArgument checks the first argument, if any, before anything connects.
-func destinationArgument(_ *cobra.Command, args []string) error {
+// checkDestinationArg checks that the first argument, if there is one, is a valid destination.
+func checkDestinationArg(_ *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
 	return name.CheckDestination(args[0])
 }
 
-// locate fills in where the cluster is: at --server, or else on this machine.
-func (c *client) locate(cfg agent.Config) agent.Config {
+// agentConfig completes cfg with the cluster's address, the login schedule and the logger.
+// The cluster is the one at --server, or else the one on this machine.
+func (c *client) agentConfig(cfg agent.Config) agent.Config {
 	s := c.settings
-	cfg.Server, cfg.Schedule, cfg.NoTLS = s.Server, s.Terminal, !s.Gateway.TLS
+	cfg.Server = s.Server
+	cfg.Schedule = s.Terminal
+	cfg.NoTLS = !s.Gateway.TLS
 	if s.Server == "" {
 		cfg.Server = s.OwnBalancer()
 		if local, ok := s.ReadLocal(); ok {
-			cfg.Server, cfg.Gateways, cfg.NoTLS = local.Balancer, []string{local.Gateway}, local.NoTLS
+			cfg.Server = local.Balancer
+			cfg.Gateways = []string{local.Gateway}
+			cfg.NoTLS = local.NoTLS
 		}
 	}
 	if inside, _ := s.GatewayAddresses(); len(inside) > 0 { // validated with the other settings
 		cfg.Gateways = inside
 	}
-	// The commands say what matters in their own words.
+	// The Agent logs only at the debug level, because the commands print their own messages about what matters.
 	if logger, err := s.Log.Logger(c.stderr); err == nil && logger.Enabled(context.Background(), slog.LevelDebug) {
 		cfg.Logger = logger
 	}
 	return cfg
 }
 
-// token returns the one given, or else makes an admin token from the cluster key.
+// token returns the token from the settings, or else makes an admin token from the cluster key.
 func (c *client) token() (string, error) {
 	s := c.settings
 	if given, err := s.GivenToken(); given != "" || err != nil {
@@ -119,7 +125,8 @@ func (c *client) token() (string, error) {
 	return t.Text(), nil
 }
 
-// saveToken keeps a renewed token for the next run. One made from the key needs no keeping.
+// saveToken writes a renewed token to the token file, for the next run. A token that was made
+// from the cluster key need not be saved, because the next run makes a new one.
 func (c *client) saveToken(renewed string) (err error) {
 	if path := c.settings.TokenFile; path != "" {
 		err = config.ReplaceSecret(path, renewed)
@@ -127,27 +134,29 @@ func (c *client) saveToken(renewed string) (err error) {
 		err = errors.New("it was given as text")
 	}
 	if err != nil {
-		c.unsaved.Do(func() {
-			c.remark("the token was renewed, but only for this run: %v; give it as --token-file, in a folder where this user can write", err)
+		c.warnUnsaved.Do(func() {
+			c.notice("the token was renewed, but only for this run: %v; "+
+				"give it as --token-file, in a folder where this user can write", err)
 		})
 	}
 	return err
 }
 
-// connect starts an Agent, filling in the server and the token. The caller ends it.
+// connect starts an Agent with cfg, after filling in the server and the token. The caller must close the Agent.
 func (c *client) connect(ctx context.Context, cfg agent.Config) (a *agent.Agent, err error) {
-	cfg = c.locate(cfg)
-	if cfg.Token, err = c.token(); err != nil {
+	cfg = c.agentConfig(cfg)
+	cfg.Token, err = c.token()
+	if err != nil {
 		return nil, err
 	}
 	cfg.SaveToken = c.saveToken
-	attempt, giveUp := within(ctx, c.settings.ConnectTimeout)
+	attempt, giveUp := withTimeout(ctx, c.settings.ConnectTimeout)
 	defer giveUp()
-	link := watchLink(c.output, giveUp)
-	c.link = link
+	watcher := &connWatcher{out: c.output, giveUp: giveUp, since: time.Now()}
+	c.watcher = watcher
 	onChange := cfg.OnChange
 	cfg.OnChange = func(status agent.Status) {
-		link.observe(status)
+		watcher.observe(status)
 		if onChange != nil {
 			onChange(status)
 		}
@@ -155,7 +164,7 @@ func (c *client) connect(ctx context.Context, cfg agent.Config) (a *agent.Agent,
 
 	a, err = agent.Connect(attempt, cfg)
 	if errors.Is(err, agent.ErrTimeout) {
-		remedy := "check --server, and that the cluster runs"
+		remedy := "check --server, and that the cluster is running"
 		if c.settings.Server == "" {
 			remedy = "start `mooring up` in this folder, or give --server"
 		}
@@ -163,15 +172,15 @@ func (c *client) connect(ctx context.Context, cfg agent.Config) (a *agent.Agent,
 		if !known {
 			cause = "no answer from " + cfg.Server
 		} else if strings.HasPrefix(cause, "gateway ") {
-			remedy = "check that the gateway runs, and that no firewall blocks its TCP port"
+			remedy = "check that the gateway is running, and that no firewall blocks its TCP port"
 		}
 		return nil, fmt.Errorf("no connection after %v: %s; %s", c.settings.ConnectTimeout, cause, remedy)
 	}
 	return a, err
 }
 
-// visit runs do on an Agent with no login session, which a short command has no use for.
-func (c *client) visit(ctx context.Context, do func(*agent.Agent) error) error {
+// withAgent connects an Agent, calls do, and closes the Agent. It skips the login session, which a short command does not need.
+func (c *client) withAgent(ctx context.Context, do func(*agent.Agent) error) error {
 	a, err := c.connect(ctx, agent.Config{NoLogin: true})
 	if err != nil {
 		return err
@@ -180,17 +189,17 @@ func (c *client) visit(ctx context.Context, do func(*agent.Agent) error) error {
 	return do(a)
 }
 
-// drain ends an Agent once the gateway has all that it sent, also after an interrupt.
+// drain closes an Agent once the gateway has received all that the Agent sent. It waits even if the user has interrupted ctx.
 func drain(ctx context.Context, a *agent.Agent, limit time.Duration) error {
-	ctx, cancel := within(context.WithoutCancel(ctx), limit)
+	ctx, cancel := withTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
 	return a.Drain(ctx)
 }
 
-// leave ends a consumer once its acknowledgements are on disk. Interrupted
-// while it has no link, it does not keep the user waiting for one.
-func (c *client) leave(ctx context.Context, a *agent.Agent) error {
-	if linked, _ := c.link.state(); !linked && ctx.Err() != nil {
+// closeConsumer closes a consuming Agent once the gateway has stored its acknowledgements.
+// If the user interrupted the command while the Agent was disconnected, it does not wait for a connection.
+func (c *client) closeConsumer(ctx context.Context, a *agent.Agent) error {
+	if connected, _ := c.watcher.state(); !connected && ctx.Err() != nil {
 		a.Close()
 		return nil
 	}

@@ -59,7 +59,7 @@ func TestCountAcknowledgesOnlyWhatItPrinted(t *testing.T) {
 	}
 }
 
-func TestWhatCannotBePrintedIsHandedBack(t *testing.T) {
+func TestWhatCannotBePrintedIsReleased(t *testing.T) {
 	sh, _ := up(t)
 	sh.run(0, "send", "bob", "x", "--as", "bob")
 	for _, consume := range [][]string{{"mooring", "receive", "bob"}, {"mooring", "listen", "--as", "bob"}} {
@@ -109,7 +109,7 @@ func TestDurableSubscription(t *testing.T) {
 	}
 }
 
-func TestSendSaysWhichLinesWereKept(t *testing.T) {
+func TestSendSaysWhichLinesWereStored(t *testing.T) {
 	sh, _ := up(t, "--queues.max-messages", "3", "--gateway.max-body", "8")
 	lines, _ := numbers(1, 20000)
 	sh.pipe(lines, statusFailed, "send", "queue:a", "--lines", "--json").has("line", "1 2 3").says(`line 4: queue full.*\(3 messages kept\)`)
@@ -133,7 +133,7 @@ func TestInterruptedSendDoesNotWaitForInput(t *testing.T) {
 // join connects an Agent of the test's own.
 func (sh *shell) join(server *process, name string, handler agent.Handler) *agent.Agent {
 	sh.Helper()
-	ctx, cancel := context.WithTimeout(sh.Context(), patience)
+	ctx, cancel := context.WithTimeout(sh.Context(), waitLimit)
 	defer cancel()
 	a, err := agent.Connect(ctx, agent.Config{
 		Server: server.address("balancer"), Token: sh.token(name), NoLogin: true, Handlers: map[string]agent.Handler{"*": handler},
@@ -221,7 +221,7 @@ func TestIdleIsNotAnOutage(t *testing.T) {
 	p.exits(statusFailed).says("messages may be waiting")
 }
 
-func TestNoMessageActsOnATerminalOrIsUnprintable(t *testing.T) {
+func TestNoMessageActsOnATTYOrIsUnprintable(t *testing.T) {
 	const hostile = "\x1b]0;x\a\u009b\x7f\u202e\r\n"
 	entries, err := agent.Map(map[string]any{hostile: math.Inf(1)})
 	if err != nil {

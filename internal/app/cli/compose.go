@@ -20,24 +20,25 @@ import (
 )
 
 const composeHelp = `DEST is an Agent's NAME, queue:NAME or topic:NAME. Without BODY, the body is
-standard input, byte for byte; with --lines, each of its lines is a message.`
+read from standard input, byte for byte. With --lines, each line is a message.`
 
-// A composer makes messages from the flags and input that notify, request and send share.
+// A composer builds the messages of notify, request and send from the flags that they share and from their input.
 type composer struct {
-	headers agent.Message
+	headers agent.Message // every message is a copy of this one, with its own body
 	lines   bool
 	timeout time.Duration
 }
 
 func (c *composer) addFlags(cmd *cobra.Command, timeoutHelp string) {
 	c.headers.Properties = map[string]any{}
-	cmd.Flags().BoolVar(&c.lines, "lines", false, "Make each line of standard input a message.")
-	cmd.Flags().StringVar(&c.headers.Type, "type", "", "The message's type, which chooses the receiver's handler.")
-	cmd.Flags().Var(properties(c.headers.Properties), "prop", "A property: `KEY=TEXT`, or KEY:long=5, KEY:double=0.5, KEY:bool=true. Repeat it for more.")
-	cmd.Flags().StringVar(&c.headers.CorrelationID, "correlation-id", "", "Text that ties the message to another.")
-	cmd.Flags().StringVar(&c.headers.ReplyTo, "reply-to", "", "The destination to which an answer should be sent.")
+	cmd.Flags().BoolVar(&c.lines, "lines", false, "Send each line of standard input as a separate message.")
+	cmd.Flags().StringVar(&c.headers.Type, "type", "", "The message's type, which selects the receiver's handler.")
+	cmd.Flags().Var(properties(c.headers.Properties), "prop",
+		"A property: `KEY=TEXT`, or KEY:long=5, KEY:double=0.5, KEY:bool=true. May be repeated.")
+	cmd.Flags().StringVar(&c.headers.CorrelationID, "correlation-id", "", "An id that relates this message to another.")
+	cmd.Flags().StringVar(&c.headers.ReplyTo, "reply-to", "", "The destination to which a reply should be sent.")
 	durationFlag(cmd, &c.timeout, "timeout", timeoutHelp)
-	cmd.Args = cobra.MatchAll(arguments, destinationArgument, func(_ *cobra.Command, args []string) error {
+	cmd.Args = cobra.MatchAll(checkArgs, checkDestinationArg, func(_ *cobra.Command, args []string) error {
 		if c.lines && len(args) > 1 {
 			return usageError("--lines reads standard input; leave out BODY")
 		}
@@ -45,62 +46,63 @@ func (c *composer) addFlags(cmd *cobra.Command, timeoutHelp string) {
 	})
 }
 
-// each calls do with every message, within --timeout each, until one fails.
-func (c *composer) each(ctx context.Context, cmd *cobra.Command, args []string, do func(context.Context, draft) error) error {
-	for d, err := range c.drafts(ctx, cmd, args) {
+// each calls do for every message, and stops at the first error. Each call has --timeout to finish.
+func (c *composer) each(ctx context.Context, cmd *cobra.Command, args []string, do func(context.Context, inputMessage) error) error {
+	for d, err := range c.messages(ctx, cmd, args) {
 		if err != nil {
 			return err
 		}
-		bounded, cancel := within(ctx, c.timeout)
+		bounded, cancel := withTimeout(ctx, c.timeout)
 		err = do(bounded, d)
 		cancel()
 		if err != nil {
-			return c.blame(d.line, err)
+			return c.withLineNumber(d.line, err)
 		}
 	}
 	return nil
 }
 
-// within is context.WithTimeout, except that 0 means no limit.
-func within(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+// withTimeout is context.WithTimeout, except that 0 means no limit.
+func withTimeout(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	if limit == 0 {
 		return context.WithCancel(ctx)
 	}
 	return context.WithTimeout(ctx, limit)
 }
 
-// A draft is a message and the line of input that it came from.
-type draft struct {
+// An inputMessage is a message, with the number of the line of input that it came from.
+type inputMessage struct {
 	line    int
 	message *agent.Message
 }
 
-// blame names the line in an error, where there are lines.
-func (c *composer) blame(line int, err error) error {
+// withLineNumber adds the line number to an error, if --lines was given.
+func (c *composer) withLineNumber(line int, err error) error {
 	if err == nil || !c.lines {
 		return err
 	}
 	return fmt.Errorf("line %d: %w", line, err)
 }
 
-// drafts yields the messages to send: the one in args, or those on standard input.
-func (c *composer) drafts(ctx context.Context, cmd *cobra.Command, args []string) iter.Seq2[draft, error] {
-	return func(yield func(draft, error) bool) {
+// messages yields the messages to send: the one in args, or those on standard input.
+func (c *composer) messages(ctx context.Context, cmd *cobra.Command, args []string) iter.Seq2[inputMessage, error] {
+	return func(yield func(inputMessage, error) bool) {
 		if len(args) > 1 {
-			yield(c.draft(1, []byte(args[1])), nil)
+			yield(c.build(1, []byte(args[1])), nil)
 			return
 		}
-		if isTerminal(cmd.InOrStdin()) && c.headers.Type != "" && !c.lines { // such as a command to a device
-			yield(c.draft(1, nil), nil)
-			return
-		} else if isTerminal(cmd.InOrStdin()) {
-			newOutput(cmd).remark("reading standard input; end it with Ctrl-D")
+		if isTTY(cmd.InOrStdin()) {
+			if c.headers.Type != "" && !c.lines { // a type with no body, such as a command to a tracker
+				yield(c.build(1, nil), nil)
+				return
+			}
+			newOutput(cmd).notice("reading standard input; end it with Ctrl-D")
 		}
 		input, release := interruptible(ctx, cmd.InOrStdin())
 		defer release()
 		if c.lines {
 			for line, err := range text.Lines(input, wire.MaxBody) {
-				if !yield(c.draft(line.Number, []byte(line.Text)), err) {
+				if !yield(c.build(line.Number, []byte(line.Text)), err) {
 					return
 				}
 			}
@@ -108,23 +110,23 @@ func (c *composer) drafts(ctx context.Context, cmd *cobra.Command, args []string
 		}
 		body, err := io.ReadAll(io.LimitReader(input, wire.MaxBody+1))
 		if len(body) > wire.MaxBody {
-			err = fmt.Errorf("standard input is over %d bytes, more than any gateway takes; split it, or use --lines", wire.MaxBody)
+			err = fmt.Errorf("standard input is over %d bytes, more than any gateway accepts; split it, or use --lines", wire.MaxBody)
 		}
-		yield(c.draft(1, body), err)
+		yield(c.build(1, body), err)
 	}
 }
 
-func (c *composer) draft(line int, body []byte) draft {
+func (c *composer) build(line int, body []byte) inputMessage {
 	m := c.headers
 	m.Body = body
 	if utf8.Valid(body) {
 		m.Kind = agent.TextBody
 	}
-	return draft{line, &m}
+	return inputMessage{line: line, message: &m}
 }
 
 // interruptible returns a reader of r that fails once ctx ends. A read of
-// standard input cannot be cancelled, so the copier may last until the process ends.
+// standard input cannot be cancelled, so its goroutine may last until the process ends.
 func interruptible(ctx context.Context, r io.Reader) (_ io.Reader, release func()) {
 	out, in := io.Pipe()
 	go func() {
@@ -138,7 +140,7 @@ func interruptible(ctx context.Context, r io.Reader) (_ io.Reader, release func(
 	}
 }
 
-// properties is the value of --prop.
+// properties is the value of --prop. Each use of the flag adds one entry.
 type properties map[string]any
 
 func (properties) Type() string   { return "property" }
@@ -162,7 +164,8 @@ func (p properties) Set(s string) error {
 	case "string":
 		p[key] = given
 	case "long":
-		if p[key], err = strconv.ParseInt(trimmed, 10, 64); err != nil {
+		p[key], err = strconv.ParseInt(trimmed, 10, 64)
+		if err != nil {
 			return fmt.Errorf("%q is not a long; give a whole number that fits 64 bits", given)
 		}
 	case "double":
@@ -172,7 +175,8 @@ func (p properties) Set(s string) error {
 			return fmt.Errorf("%q is not a double; give a finite number such as 0.5", given)
 		}
 	case "bool":
-		if p[key], err = strconv.ParseBool(trimmed); err != nil {
+		p[key], err = strconv.ParseBool(trimmed)
+		if err != nil {
 			return fmt.Errorf("%q is not a bool; give true or false", given)
 		}
 	default:

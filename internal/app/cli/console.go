@@ -16,12 +16,12 @@ func consoleCommand() *cobra.Command {
 		Use:     "console [URL]",
 		GroupID: groupServers,
 		Short:   "Print a link that signs in to the console",
-		Long: `Prints a link that signs a browser in as an admin, once, within 15 minutes. It
-needs the cluster key. Without URL, the link leads to the "mooring up" that runs
-on the data folder.`,
+		Long: `Prints a link that signs a browser in to the web console as an admin. The link
+works once, within 15 minutes. Without URL, it leads to the "mooring up" that
+uses the data folder. It needs the cluster key.`,
 		Example: `  mooring console
   mooring console https://mooring.example.com:7443 --key-file cluster.key`,
-		Args: arguments,
+		Args: checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			settings, err := loadSettings(cmd)
 			if err != nil {
@@ -31,12 +31,13 @@ on the data folder.`,
 			base := local.Console
 			if len(args) > 0 {
 				u, err := url.Parse(args[0])
-				if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+				if err != nil || !isWebURL(u) {
 					return usageError("%q is not the address of a console; write it as https://HOST:PORT or http://HOST:PORT", args[0])
 				}
 				base = u.Scheme + "://" + u.Host
 			} else if base == "" {
-				return usageError("no `mooring up` serves a console from %s; start one, or give the address of a gateway's console", settings.Data)
+				return usageError("no `mooring up` serves a console from %s; start one, or give the address of a gateway's console",
+					settings.Data)
 			}
 			key, err := settings.ClusterKey()
 			if err != nil {
@@ -50,8 +51,8 @@ on the data folder.`,
 	return cmd
 }
 
-// invite prints a link to the console of a server that has just started.
-func invite(out *output, settings config.Settings, bound server.Addresses) error {
+// printConsoleLink prints a link to the console of a server that has just started.
+func printConsoleLink(out *output, settings config.Settings, bound server.Addresses) error {
 	if !bound.Console.IsValid() {
 		return nil
 	}
@@ -59,7 +60,8 @@ func invite(out *output, settings config.Settings, bound server.Addresses) error
 	if err != nil {
 		return err
 	}
-	out.remark("Open the console: %s", console.Link(key, settings.ConsoleURL(bound.Console), time.Now()))
-	out.remark("The link signs in once, within %.0f minutes. `%s console` prints another.", console.LinkLife.Minutes(), invocation())
+	out.notice("Open the console: %s", console.Link(key, settings.ConsoleURL(bound.Console), time.Now()))
+	out.notice("The link signs in once, within %.0f minutes. `%s console` prints another.",
+		console.LinkLife.Minutes(), invocation())
 	return nil
 }

@@ -21,18 +21,20 @@ func cpCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cp SOURCE TARGET",
 		Short: "Copy a file to or from another Agent",
-		Long: `One of the two is a local path, and the other NAME:FOLDER/PATH, in a folder that
-NAME offers with serve. TARGET may be a folder. The file takes its name there,
-replacing any other, only once its SHA-256 has been checked. If a copy is cut,
-the same command goes on where it stopped.
+		Long: `Copies one file. One of SOURCE and TARGET is a local path. The other is
+NAME:FOLDER/PATH, in a folder that the Agent NAME offers with "mooring serve".
+TARGET may be a folder.
 
-Start a local path that holds a colon with ./, and put a name that holds one in
-[brackets].`,
+The copy gets its final name, replacing any existing file, only after its SHA-256
+has been checked. If a copy is interrupted, run the same command to resume it.
+
+Start a local path that contains a colon with ./, and put an Agent's name that
+contains one in [brackets].`,
 		Example: `  mooring cp camera-1:log/syslog . --as ops-1
   mooring cp firmware.bin camera-1:inbox/ --as ops-1`,
 	}
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		source, target := parsePlace(args[0]), parsePlace(args[1])
+		source, target := parseLocation(args[0]), parseLocation(args[1])
 		if (source.agent == "") == (target.agent == "") {
 			return usageError("one of SOURCE and TARGET must be local, and the other NAME:FOLDER/PATH")
 		}
@@ -46,44 +48,46 @@ Start a local path that holds a colon with ./, and put a name that holds one in
 	})
 }
 
-// A place is a local path, or one at an Agent.
-type place struct{ agent, path string }
+// A location is a path at the named Agent, or a local path if agent is empty.
+type location struct{ agent, path string }
 
-func parsePlace(arg string) place {
+func parseLocation(arg string) location {
 	if agent, rest, ok := strings.Cut(arg, "]:"); ok && strings.HasPrefix(agent, "[") {
-		return place{agent[1:], rest}
+		return location{agent: agent[1:], path: rest}
 	}
 	agent, rest, ok := strings.Cut(arg, ":")
 	if !ok || agent == "" || filepath.IsAbs(arg) || strings.HasPrefix(arg, ".") {
-		return place{path: arg}
+		return location{path: arg}
 	}
-	return place{agent, rest}
+	return location{agent: agent, path: rest}
 }
 
-func (p place) String() string {
+func (p location) String() string {
 	if p.agent == "" {
 		return p.path
 	}
 	return p.agent + ":" + p.path
 }
 
-func (c *client) upload(ctx context.Context, source, target place) error {
+func (c *client) upload(ctx context.Context, source, target location) error {
 	file, err := transfer.Open(os.OpenFile, source.path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return c.copy(ctx, source, &target, func(to *callee, progress transfer.Progress) (result transfer.Result, err error) {
+	return c.copy(ctx, source, &target, func(to *peerConn, progress transfer.Progress) (result transfer.Result, err error) {
 		target.path, result, err = share.Put(ctx, to, file, target.path, progress)
 		return result, err
 	})
 }
 
-func (c *client) download(ctx context.Context, source, target place) error {
+func (c *client) download(ctx context.Context, source, target location) error {
 	if target.path == "" {
 		return usageError("TARGET is empty; write . for this folder")
 	}
-	if info, err := os.Stat(target.path); err == nil && info.IsDir() || os.IsPathSeparator(target.path[len(target.path)-1]) {
+	info, err := os.Stat(target.path)
+	isFolder := err == nil && info.IsDir()
+	if isFolder || os.IsPathSeparator(target.path[len(target.path)-1]) {
 		target.path = filepath.Join(target.path, path.Base(source.path))
 	}
 	resolved, err := filepath.EvalSymlinks(target.path)
@@ -95,14 +99,18 @@ func (c *client) download(ctx context.Context, source, target place) error {
 		return err
 	}
 	defer dir.Close()
-	return c.copy(ctx, source, &target, func(from *callee, progress transfer.Progress) (transfer.Result, error) {
+	return c.copy(ctx, source, &target, func(from *peerConn, progress transfer.Progress) (transfer.Result, error) {
 		return share.Get(ctx, from, source.path, transfer.Target{Dir: dir, Name: filepath.Base(resolved)}, progress)
 	})
 }
 
-// copy runs a transfer, which may complete target, under a progress bar, and prints its result.
-func (c *client) copy(ctx context.Context, source place, target *place, run func(*callee, transfer.Progress) (transfer.Result, error)) error {
-	return c.call(ctx, source.agent+target.agent, func(peer *callee) error {
+// A transferFunc moves one file over a peer connection, and reports its progress.
+type transferFunc func(*peerConn, transfer.Progress) (transfer.Result, error)
+
+// copy connects to the other Agent, calls run under a progress bar, and prints the result.
+// target is a pointer because an upload learns its final path only while it runs.
+func (c *client) copy(ctx context.Context, source location, target *location, run transferFunc) error {
+	return c.withPeer(ctx, source.agent+target.agent, func(peer *peerConn) error {
 		bar := &copyProgress{out: c.output, peer: peer, stopped: make(chan struct{})}
 		result, err := run(peer, bar.set)
 		bar.stop()

@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// A copyProgress draws its bar by the clock, so that a stall or a change of path shows.
+// A copyProgress is the progress bar of cp. It redraws on a timer, so that a stall or a change of path is visible.
 type copyProgress struct {
 	out  *output
-	peer *callee
+	peer *peerConn
 
 	done, size atomic.Int64
 	start      sync.Once
@@ -18,14 +18,15 @@ type copyProgress struct {
 	stopped    chan struct{}
 }
 
-// set moves the bar, which appears with the first call.
+// set records the progress. The first call starts the drawing.
 func (p *copyProgress) set(done, size int64) {
 	p.done.Store(done)
 	p.size.Store(size)
-	p.start.Do(func() { p.drawing.Go(func() { p.keepDrawing(done) }) })
+	p.start.Do(func() { p.drawing.Go(func() { p.drawLoop(done) }) })
 }
 
-func (p *copyProgress) keepDrawing(resumed int64) {
+// drawLoop draws the bar until stop is called. The rate leaves out the bytes that an earlier run had copied.
+func (p *copyProgress) drawLoop(resumed int64) {
 	began := time.Now()
 	bar := progressBar{out: p.out, drawn: began}
 	defer bar.end()
@@ -35,14 +36,16 @@ func (p *copyProgress) keepDrawing(resumed int64) {
 		case <-p.stopped:
 			last = true
 		}
-		done, size, percent := p.done.Load(), p.size.Load(), 100
+		done, size := p.done.Load(), p.size.Load()
+		percent := 100
 		if done < size {
 			percent = int(100 * float64(done) / float64(size))
 		} else if !last {
-			percent = 99 // it is still to be checked and synced
+			percent = 99 // the file has yet to be checked and synced
 		}
 		rate := float64(done-resumed) / max(time.Since(began), time.Millisecond).Seconds()
-		bar.draw(percent, 100, fmt.Sprintf("%3d%% of %s, %s/s, %v", percent, byteSize(size), byteSize(int64(rate)), p.peer.path()))
+		label := fmt.Sprintf("%3d%% of %s, %s/s, %v", percent, byteSize(size), byteSize(int64(rate)), p.peer.path())
+		bar.draw(percent, 100, label)
 	}
 }
 

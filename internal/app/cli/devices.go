@@ -12,16 +12,17 @@ import (
 )
 
 func devicesCommand() *cobra.Command {
-	return commandGroup(&cobra.Command{Use: "devices", Short: "List the devices that were refused"}, clientCommand(&cobra.Command{
+	refused := clientCommand(&cobra.Command{
 		Use:     "refused",
-		Short:   "List the ids and addresses that the allow lists turned away",
-		Long:    "Lists the last 1,000 devices that the gateway turned away, the latest first. It\nneeds an admin token.",
+		Short:   "List the ids and addresses that the allow lists refused",
+		Long:    "Lists the last 1,000 devices that the gateway refused, the latest first. It\nneeds an admin token.",
 		Example: "  mooring devices refused --json",
-	}, listRefused))
+	}, listRefused)
+	return commandGroup(&cobra.Command{Use: "devices", Short: "List the devices that were refused"}, refused)
 }
 
 func listRefused(ctx context.Context, c *client, _ []string) error {
-	return c.visit(ctx, func(a *agent.Agent) error {
+	return c.withAgent(ctx, func(a *agent.Agent) error {
 		reply, err := a.Request(ctx, tracker.ServiceName, &agent.Message{Type: "refused"})
 		if err != nil {
 			return err

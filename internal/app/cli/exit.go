@@ -30,7 +30,7 @@ var statuses = []struct {
 	{context.DeadlineExceeded, statusTimeout},
 }
 
-// An exitError is an error that chooses its own exit status.
+// An exitError is an error with an explicit exit status.
 type exitError struct {
 	error
 	status int
@@ -38,11 +38,12 @@ type exitError struct {
 
 func (e exitError) Unwrap() error { return e.error }
 
+// withStatus gives err an exit status. It returns nil if err is nil.
 func withStatus(status int, err error) error {
 	if err == nil {
 		return nil
 	}
-	return exitError{err, status}
+	return exitError{error: err, status: status}
 }
 
 func usageError(format string, args ...any) error {

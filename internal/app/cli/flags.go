@@ -10,7 +10,7 @@ import (
 	"github.com/mooring/mooring/internal/app/config"
 )
 
-// durationFlag adds a flag that reads durations as the settings do, and takes no negative one.
+// durationFlag adds a flag that parses a duration in the same way as a setting, and refuses a negative one.
 func durationFlag(cmd *cobra.Command, value *time.Duration, name, help string) {
 	cmd.Flags().Var((*durationValue)(value), name, help)
 }
@@ -35,7 +35,7 @@ func (d *durationValue) Set(s string) error {
 	return err
 }
 
-// countFlag adds --count. Left out, it stays 0, which means no end.
+// countFlag adds --count. If the flag is not given, value is unchanged; 0 means no limit.
 func countFlag(cmd *cobra.Command, value *int, help string) {
 	cmd.Flags().Var((*countValue)(value), "count", help)
 }

@@ -17,15 +17,15 @@ func forwardCommand() *cobra.Command {
 	var listen string
 	cmd := &cobra.Command{
 		Use:   "forward NAME PORT",
-		Short: "Carry a TCP port of another Agent's host to this one",
-		Long: `Listens here, and joins each connection to a port that NAME offers with serve.
-It prints the address on which it listens. Whoever can reach that address acts
-with this Agent's rights, so it is on loopback unless given another host.`,
+		Short: "Forward a local TCP port to a port on another Agent's host",
+		Long: `Listens on this host, prints the address, and forwards each connection to a PORT
+that the Agent NAME offers with "mooring serve". Anyone who can reach the address
+acts with this Agent's rights, so it is on loopback unless --listen names a host.`,
 		Example: `  mooring forward camera-1 22 --listen 2222 --as ops-1
   ssh -p 2222 localhost`,
-		Args: cobra.MatchAll(arguments, destinationArgument),
+		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
 	}
-	cmd.Flags().StringVar(&listen, "listen", "0", "Where to listen, as `[HOST:]PORT`. Port 0 is any free one.")
+	cmd.Flags().StringVar(&listen, "listen", "0", "Where to listen, as `[HOST:]PORT`. Port 0 means any free port.")
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		port, err := parsePort(args[1])
 		if err != nil {
@@ -43,11 +43,12 @@ with this Agent's rights, so it is on loopback unless given another host.`,
 			return fmt.Errorf("%w; choose another --listen", err)
 		}
 		defer listener.Close()
-		return c.call(ctx, args[0], func(to *callee) error { return c.forward(ctx, listener, to, port) })
+		return c.withPeer(ctx, args[0], func(to *peerConn) error { return c.forward(ctx, listener, to, port) })
 	})
 }
 
-func (c *client) forward(ctx context.Context, listener net.Listener, to *callee, port uint16) error {
+// forward accepts connections and forwards each to the peer's port, until ctx or the Agent ends.
+func (c *client) forward(ctx context.Context, listener net.Listener, to *peerConn, port uint16) error {
 	if err := share.CheckPort(ctx, to, port); err != nil {
 		return err
 	}
@@ -55,20 +56,20 @@ func (c *client) forward(ctx context.Context, listener net.Listener, to *callee,
 	if err := c.result(map[string]any{"listen": here, "name": to.name, "port": port}, here); err != nil {
 		return err
 	}
-	c.remark("ready: %s leads to port %d of %s", here, port, to.name)
+	c.notice("ready: %s leads to port %d of %s", here, port, to.name)
 
-	var carrying sync.WaitGroup
-	defer carrying.Wait()
+	var forwarders sync.WaitGroup
+	defer forwarders.Wait()
 	running, stop := context.WithCancelCause(ctx)
 	context.AfterFunc(running, func() { listener.Close() })
-	carrying.Go(func() {
+	forwarders.Go(func() {
 		select {
 		case <-to.agent.Done():
 			stop(to.agent.Status().Err)
 		case <-running.Done():
 		}
 	})
-	room := make(chan struct{}, peer.MaxStreams)
+	slots := make(chan struct{}, peer.MaxStreams)
 	for running.Err() == nil {
 		local, err := listener.Accept()
 		if err != nil {
@@ -76,16 +77,16 @@ func (c *client) forward(ctx context.Context, listener net.Listener, to *callee,
 			break
 		}
 		select {
-		case room <- struct{}{}:
+		case slots <- struct{}{}:
 		default:
-			c.remark("turned away %v: %d connections are open, which is the limit", local.RemoteAddr(), cap(room))
+			c.notice("turned away %v: %d connections are open, which is the limit", local.RemoteAddr(), cap(slots))
 			local.Close()
 			continue
 		}
-		carrying.Go(func() {
-			defer func() { <-room }()
+		forwarders.Go(func() {
+			defer func() { <-slots }()
 			if err := share.Forward(running, to, port, local); err != nil && running.Err() == nil {
-				c.remark("turned away %v: %v", local.RemoteAddr(), err)
+				c.notice("turned away %v: %v", local.RemoteAddr(), err)
 			}
 		})
 	}

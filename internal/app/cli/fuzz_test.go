@@ -26,7 +26,7 @@ func FuzzArguments(f *testing.F) {
 				}
 			}
 		}
-		if p := parsePlace(given); !strings.HasSuffix(given, p.path) || !strings.Contains(given, p.agent) {
+		if p := parseLocation(given); !strings.HasSuffix(given, p.path) || !strings.Contains(given, p.agent) {
 			t.Errorf("cp: %+v is not what was given", p)
 		}
 

@@ -1,21 +1,21 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
-// patience bounds every wait. It matters only when a test fails.
-const patience = time.Minute
+// waitLimit bounds every wait. It matters only when a test fails.
+const waitLimit = time.Minute
 
 // TestMain lets the tests run this binary as any of the four programs, so that
 // exit statuses, signals and pipes are real.
@@ -54,7 +54,7 @@ func (sh *shell) elsewhere() *shell { return &shell{sh.T, sh.TempDir(), sh.env} 
 type process struct {
 	*testing.T
 	cmd            *exec.Cmd
-	stdout, stderr lockedBuffer
+	stdout, stderr rig.Buffer
 	ended          chan struct{}
 }
 
@@ -114,7 +114,7 @@ func (sh *shell) token(args ...string) string {
 // until repeats a command until its output matches.
 func (sh *shell) until(pattern string, args ...string) *process {
 	sh.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(20 * time.Millisecond) {
 		p := sh.run(0, args...)
 		if regexp.MustCompile(pattern).MatchString(p.stdout.String()) {
 			return p
@@ -132,7 +132,7 @@ func (p *process) exits(status int) *process {
 	p.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		p.Fatalf("still running: %v", p)
 	}
 	if got := p.cmd.ProcessState.ExitCode(); got != status {
@@ -153,9 +153,9 @@ func (p *process) terminate() *process {
 func (p *process) says(pattern string) *process  { p.Helper(); return p.await(&p.stderr, pattern) }
 func (p *process) shows(pattern string) *process { p.Helper(); return p.await(&p.stdout, pattern) }
 
-func (p *process) await(stream *lockedBuffer, pattern string) *process {
+func (p *process) await(stream *rig.Buffer, pattern string) *process {
 	p.Helper()
-	re, deadline := regexp.MustCompile(pattern), time.After(patience)
+	re, deadline := regexp.MustCompile(pattern), time.After(waitLimit)
 	for over := false; !re.MatchString(stream.String()); {
 		if over {
 			p.Fatalf("never printed %s: %v", pattern, p)
@@ -209,21 +209,4 @@ func (p *process) members(member string) string {
 		values = append(values, string(object[member]))
 	}
 	return strings.Join(values, " ")
-}
-
-type lockedBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.Write(p)
-}
-
-func (b *lockedBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.String()
 }

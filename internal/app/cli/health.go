@@ -22,14 +22,16 @@ func healthCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "health [URL]",
 		GroupID: groupServers,
-		Short:   "Ask a server whether it can serve",
-		Long: `Exits 0 if the server's /readyz says so, and otherwise 1, with the reason. It
-needs no shell and no token, so it suits a container's health check. URL may be
-just HOST:PORT. Without it, the server is the one that the settings describe.`,
+		Short:   "Check whether a server is ready",
+		Long: `Requests a server's /readyz. It exits 0 if the server is ready, and otherwise
+prints the reason and exits 1. It needs no shell and no token, so it suits a
+container's health check.
+
+URL may be just HOST:PORT. Without URL, the address comes from the settings.`,
 		Example: `  mooring health
   mooring health 127.0.0.1:7481
   mooring health http://127.0.0.1:7480/healthz`,
-		Args: arguments,
+		Args: checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				settings, err := loadSettings(cmd)
@@ -46,12 +48,13 @@ just HOST:PORT. Without it, the server is the one that the settings describe.`,
 			if err != nil {
 				return err
 			}
-			ctx, cancel := within(cmd.Context(), timeout)
+			ctx, cancel := withTimeout(cmd.Context(), timeout)
 			defer cancel()
 			out := newOutput(cmd)
 			if err := checkHealth(ctx, target); err != nil {
 				// Docker allows a health check no status but 0 and 1.
-				return withStatus(statusFailed, errors.Join(err, out.result(map[string]any{"url": target, "ok": false, "reason": err.Error()})))
+				printErr := out.result(map[string]any{"url": target, "ok": false, "reason": err.Error()})
+				return withStatus(statusFailed, errors.Join(err, printErr))
 			}
 			return out.result(map[string]any{"url": target, "ok": true}, "ok")
 		},
@@ -61,12 +64,15 @@ just HOST:PORT. Without it, the server is the one that the settings describe.`,
 	return cmd
 }
 
+func isWebURL(u *url.URL) bool { return u.Host != "" && (u.Scheme == "http" || u.Scheme == "https") }
+
+// healthURL completes the user's URL with the default scheme and path.
 func healthURL(given string) (string, error) {
 	if !strings.Contains(given, "://") {
 		given = "http://" + given
 	}
 	target, err := url.Parse(given)
-	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
+	if err != nil || !isWebURL(target) {
 		return "", usageError("%q is not a web address; write one such as http://127.0.0.1:7480/readyz", given)
 	}
 	if target.Path == "" || target.Path == "/" {
@@ -80,10 +86,10 @@ func checkHealth(ctx context.Context, target string) error {
 	if err != nil {
 		return err
 	}
-	// The answer must be the server's own, so there is no proxy and no redirect.
+	// The answer must come from the server itself, so this uses no proxy and follows no redirect.
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
-		return fmt.Errorf("no answer from %s: %w; check that the server runs, and its http setting", target, err)
+		return fmt.Errorf("no answer from %s: %w; check that the server is running, and its setting http.listen", target, err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {

@@ -20,11 +20,11 @@ func keygenCommand() *cobra.Command {
 		Use:     "keygen",
 		GroupID: groupServers,
 		Short:   "Make a cluster key",
-		Long: `Makes the secret that a cluster's servers share, and from which its tokens are
-issued. It never overwrites a key. "mooring up" makes its own.`,
+		Long: `Makes a cluster key: the secret that a cluster's servers share, and from which
+tokens are issued. It never overwrites a key. "mooring up" makes a key by itself.`,
 		Example: `  mooring keygen --out mooring-data/cluster.key
   export MOORING_KEY=$(mooring keygen)`,
-		Args: arguments,
+		Args: checkArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if path != "" {
 				return keygenFile(newOutput(cmd), path, ifAbsent)
@@ -37,7 +37,7 @@ issued. It never overwrites a key. "mooring up" makes its own.`,
 		},
 	}
 	cmd.Flags().StringVar(&path, "out", "", "Write the key to this new `file`, which only you can read.")
-	cmd.Flags().BoolVar(&ifAbsent, "if-absent", false, "Succeed also when that file holds a key already.")
+	cmd.Flags().BoolVar(&ifAbsent, "if-absent", false, "With --out: succeed, and keep the key, if the file already holds one.")
 	return cmd
 }
 
@@ -54,16 +54,17 @@ func keygenFile(out *output, path string, ifAbsent bool) error {
 	key, err := config.CreateKey(path)
 	switch {
 	case err == nil:
-		out.remark("wrote %v to %s", key, path)
+		out.notice("wrote %v to %s", key, path)
 		return out.result(keyResult{ID: keyID(key), File: path, Created: true})
 	case !errors.Is(err, fs.ErrExist):
 		return fmt.Errorf("cannot write the key: %w; choose a place where this user can write", err)
 	case !ifAbsent:
 		return fmt.Errorf("%s exists, and a new key would void every token; name another file, or add --if-absent to keep it", path)
 	}
-	if key, err = (config.Settings{KeyFile: path}).ClusterKey(); err != nil {
+	key, err = config.Settings{KeyFile: path}.ClusterKey()
+	if err != nil {
 		return err
 	}
-	out.remark("kept %v in %s", key, path)
+	out.notice("kept %v in %s", key, path)
 	return out.result(keyResult{ID: keyID(key), File: path})
 }

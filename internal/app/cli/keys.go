@@ -17,43 +17,47 @@ func keysCommand() *cobra.Command {
 	keys := keyFileCommand(&cobra.Command{
 		Use:     "keys",
 		GroupID: groupServers,
-		Short:   "List the cluster's keys, and replace the one in use",
-		Long: `Lists the keys in the key file. Its commands replace the key in three steps: add,
-promote and retire. After each, give the file to every server and restart them
-one at a time, in any order. Between the last two, Agents are handed new tokens,
-and "holders" shows who still has an old one.`,
+		Short:   "List and rotate the cluster's keys",
+		Long: `Lists the keys in the key file. The subcommands rotate the key in three steps:
+add, promote and retire. After each step, copy the file to every server and
+restart the servers one at a time, in any order.
+
+After "promote", Agents receive new tokens. Before "retire", run "holders" to
+see which terminals still have an old token.`,
 		Example: `  mooring keys
   mooring keys add --key-file cluster.key`,
 	}, nil, "")
 	holders := clientCommand(&cobra.Command{
 		Use:   "holders",
 		Short: "List the terminals that still hold a token of an old key",
-		Long: `Lists the terminals, online or not, that have not saved a token of the key in use.
-Retiring the old key shuts them out. It needs the grant to receive topic:presence.`,
+		Long: `Lists the terminals, online or not, that have not saved a token of the current
+key. They cannot connect once the old key is retired. It needs a token that may
+receive topic:presence.`,
 		Example: "  mooring keys holders",
 	}, func(ctx context.Context, c *client, _ []string) error {
-		return c.visit(ctx, func(a *agent.Agent) error { return listHolders(ctx, c.output, a) })
+		return c.withAgent(ctx, func(a *agent.Agent) error { return listHolders(ctx, c.output, a) })
 	})
 	holders.GroupID = ""
 	keys.AddCommand(
 		keyFileCommand(&cobra.Command{
-			Use: "add", Short: "First step: add a new key, for servers to accept", Example: "  mooring keys add",
+			Use: "add", Short: "First step: add a new key, which servers accept but do not use yet", Example: "  mooring keys add",
 		}, (*token.Key).Add, "run `mooring keys promote`"),
 		keyFileCommand(&cobra.Command{
 			Use: "promote", Short: "Second step: use the new key, and renew tokens with it", Example: "  mooring keys promote",
 		}, (*token.Key).Promote, "wait until `mooring keys holders` lists nobody who matters, and run `mooring keys retire`"),
 		holders,
 		keyFileCommand(&cobra.Command{
-			Use: "retire", Short: "Last step: drop the old keys, which voids their tokens", Example: "  mooring keys retire",
+			Use: "retire", Short: "Last step: remove the old keys, which invalidates their tokens", Example: "  mooring keys retire",
 		}, (*token.Key).Retire, "the old tokens are void"),
 	)
 	return keys
 }
 
-// keyFileCommand completes cmd as one that takes a step, unless that is nil, and lists the keys.
-func keyFileCommand(cmd *cobra.Command, step func(*token.Key) (*token.Key, error), then string) *cobra.Command {
+// keyFileCommand makes cmd a command that applies one step of a rotation to the key file, and then lists the keys.
+// If step is nil, it only lists them. nextStep tells the user what to do once the servers have restarted.
+func keyFileCommand(cmd *cobra.Command, step func(*token.Key) (*token.Key, error), nextStep string) *cobra.Command {
 	config.AddFlags(cmd.Flags(), keySettings...)
-	cmd.Args = arguments
+	cmd.Args = checkArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		settings, key, err := loadKey(cmd)
 		if err != nil {
@@ -64,13 +68,14 @@ func keyFileCommand(cmd *cobra.Command, step func(*token.Key) (*token.Key, error
 			if settings.Key != "" {
 				return usageError("the key is given as text, which cannot be edited; save it in a file, and name that with --key-file")
 			}
-			if key, err = step(key); err != nil {
+			key, err = step(key)
+			if err != nil {
 				return withStatus(statusUsage, err)
 			}
 			if err := config.ReplaceSecret(settings.KeyPath(), key.Text()); err != nil {
 				return fmt.Errorf("cannot write the key file: %w; run as its owner, or work on a copy", err)
 			}
-			out.remark("give %s to every server, and restart them one at a time; then %s", settings.KeyPath(), then)
+			out.notice("give %s to every server, and restart them one at a time; then %s", settings.KeyPath(), nextStep)
 		}
 		out.warnOfExposure(settings)
 		return listKeys(out, key)
@@ -78,9 +83,10 @@ func keyFileCommand(cmd *cobra.Command, step func(*token.Key) (*token.Key, error
 	return cmd
 }
 
+// warnOfExposure prints a warning for each file of secrets that every user of this machine can access.
 func (o *output) warnOfExposure(settings config.Settings) {
 	for _, warning := range settings.Exposed() {
-		o.remark("warning: %s", warning)
+		o.notice("warning: %s", warning)
 	}
 }
 
@@ -118,19 +124,23 @@ func listHolders(ctx context.Context, out *output, a *agent.Agent) error {
 			return err
 		}
 		r := newTerminalResult(t)
-		if t.KeyId == 0 && t.Public != "" { // it has had a session and no link, so it is no device
+		// A public address without a key id means an Agent that has logged in but never connected.
+		// A tracker has neither, and no token to renew.
+		if t.KeyId == 0 && t.Public != "" {
 			r.Key = "unknown"
 		}
 		if t.KeyId == current || r.Key == "" {
 			continue
 		}
-		if err := table.row(holderResult{r.Name, r.Key, r.Online, r.LastSeen}, r.Name, r.Key, yesNo(r.Online), r.seen()); err != nil {
+		holder := holderResult{Name: r.Name, Key: r.Key, Online: r.Online, LastSeen: r.LastSeen}
+		if err := table.row(holder, r.Name, r.Key, yesNo(r.Online), r.lastSeenText()); err != nil {
 			return err
 		}
 	}
 	return table.end(fmt.Sprintf("every known terminal has a token of key %08x", current))
 }
 
+// keyInUse returns the id of the key that all gateways issue tokens with.
 func keyInUse(ctx context.Context, a *agent.Agent) (id uint32, err error) {
 	servers, err := a.Servers(ctx)
 	for _, s := range servers {

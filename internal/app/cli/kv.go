@@ -13,16 +13,18 @@ import (
 )
 
 func kvCommand() *cobra.Command {
-	return commandGroup(&cobra.Command{Use: "kv", Short: "Read the key-value table"}, clientCommand(&cobra.Command{
-		Use:     "get KEY",
-		Short:   "Print a key's value",
-		Long:    "Prints a key's value without its padding. It exits 3 if there is no such key, or\nno listener with protocol kv.",
+	get := clientCommand(&cobra.Command{
+		Use:   "get KEY",
+		Short: "Print a key's value",
+		Long: `Prints a key's value without its padding of zero bytes. It exits 3 if there is
+no such key, or if the gateway has no listener with protocol kv.`,
 		Example: "  mooring kv get door-7",
-	}, getKey))
+	}, getKey)
+	return commandGroup(&cobra.Command{Use: "kv", Short: "Read the key-value table"}, get)
 }
 
 func getKey(ctx context.Context, c *client, args []string) error {
-	return c.visit(ctx, func(a *agent.Agent) error {
+	return c.withAgent(ctx, func(a *agent.Agent) error {
 		value, err := kv.Get(ctx, a, args[0])
 		if err != nil {
 			return err

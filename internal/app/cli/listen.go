@@ -14,17 +14,17 @@ import (
 	"github.com/mooring/mooring/pkg/agent"
 )
 
-var errEnough = errors.New("it has stopped listening")
+var errStoppedListening = errors.New("it has stopped listening")
 
 func listenCommand() *cobra.Command {
-	var l listener
+	var l messagePrinter
 	cmd := &cobra.Command{
 		Use:   "listen",
-		Short: "Be an Agent, and print what it is sent",
-		Long: `Logs in and prints each notification, request and kept message sent to this
-Agent's name, starting with its mailbox. A kept message is acknowledged once it
-is printed. A request gets an empty reply, or with --echo its own body.
-It also answers pings.`,
+		Short: "Run as an Agent, and print the messages that it receives",
+		Long: `Logs in and prints each notification, request and persistent message that is
+sent to this Agent's name, starting with those in its mailbox. A persistent
+message is acknowledged once it is printed. A request gets an empty reply, or
+its own body with --echo. It also answers pings.`,
 		Example: `  mooring listen --as bob --echo
   mooring listen --server example.com --token "$TOKEN" --count 1 --json`,
 	}
@@ -33,7 +33,8 @@ It also answers pings.`,
 	return clientCommand(cmd, l.run)
 }
 
-type listener struct {
+// A messagePrinter holds the flags and the state of listen.
+type messagePrinter struct {
 	echo  bool
 	count int
 
@@ -41,8 +42,8 @@ type listener struct {
 	printed int
 }
 
-func (l *listener) run(ctx context.Context, c *client, _ []string) error {
-	signal.Ignore(syscall.SIGPIPE) // so that what cannot be printed is handed back
+func (l *messagePrinter) run(ctx context.Context, c *client, _ []string) error {
+	signal.Ignore(syscall.SIGPIPE) // survive a closed pipe, to release the message that could not be printed
 	listening, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)
 	handler := func(_ context.Context, m *agent.Message) (*agent.Message, error) {
@@ -55,20 +56,20 @@ func (l *listener) run(ctx context.Context, c *client, _ []string) error {
 		}
 		if listening.Err() != nil {
 			m.Release()
-			return nil, errEnough
+			return nil, errStoppedListening
 		}
 		l.printed++
 		if l.printed == l.count {
-			stop(errEnough)
+			stop(errStoppedListening)
 		}
-		return replyTo(m, l.echo), nil
+		return echoReply(m, l.echo), nil
 	}
 	onChange := func(status agent.Status) {
 		if status.MailboxErr != nil {
 			stop(status.MailboxErr)
 		}
 	}
-	// One worker prints in the order of arrival.
+	// A single worker keeps the output in the order of arrival.
 	a, err := c.connect(ctx, agent.Config{Handlers: map[string]agent.Handler{"*": handler}, Workers: 1, OnChange: onChange})
 	if err != nil {
 		return err
@@ -78,22 +79,22 @@ func (l *listener) run(ctx context.Context, c *client, _ []string) error {
 		return err
 	}
 	defer stopPings()
-	c.remark("ready: listening as %s", a.Name())
+	c.notice("ready: listening as %s", a.Name())
 
 	select {
 	case <-a.Done():
 		return a.Status().Err
 	case <-ctx.Done():
 	case <-listening.Done():
-		if cause := context.Cause(listening); !errors.Is(cause, errEnough) {
+		if cause := context.Cause(listening); !errors.Is(cause, errStoppedListening) {
 			err = cause
 		}
 	}
-	return cmp.Or(err, c.leave(ctx, a))
+	return cmp.Or(err, c.closeConsumer(ctx, a))
 }
 
-// replyTo returns the reply that a printed message gets, if any.
-func replyTo(m *agent.Message, echo bool) *agent.Message {
+// echoReply returns a copy of the request m if echo is set. Otherwise it returns nil, which gives a request an empty reply.
+func echoReply(m *agent.Message, echo bool) *agent.Message {
 	if !echo || !m.IsRequest() {
 		return nil
 	}

@@ -6,16 +6,18 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mooring/mooring/internal/app/view"
+	"github.com/mooring/mooring/internal/app/console"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
 // A messageResult is a message as --json prints it.
-type messageResult view.Message
+type messageResult console.MessageView
 
-func newMessageResult(m *agent.Message) messageResult { return messageResult(view.NewMessage(m)) }
+func newMessageResult(m *agent.Message) messageResult {
+	return messageResult(console.NewMessageView(m))
+}
 
-// bodyText returns the body, or what can be said of it in words.
+// bodyText returns the body as text. For a binary body it gives only the size.
 func (r messageResult) bodyText() string {
 	switch {
 	case r.Value != nil:
@@ -39,7 +41,7 @@ func (r messageResult) String() string {
 	note(r.Origin != "", "dead letter of %s", r.Origin)
 	note(r.Type != "", "type %s", r.Type)
 	if r.Priority != nil {
-		note(*r.Priority != view.UsualPriority, "priority %d", *r.Priority)
+		note(*r.Priority != console.DefaultPriority, "priority %d", *r.Priority)
 	}
 	for _, key := range slices.Sorted(maps.Keys(r.Properties)) {
 		note(true, "%s=%#v", key, r.Properties[key])
@@ -51,13 +53,14 @@ func (r messageResult) String() string {
 	return head + ": " + r.bodyText()
 }
 
+// message prints a message that was received or browsed.
 func (o *output) message(m *agent.Message) error {
 	r := newMessageResult(m)
 	if o.json {
 		return o.object(r)
 	}
 	if m.Missed > 0 {
-		o.remark("missed %s of %s, dropped because the subscription was full", plural(m.Missed, "message"), m.To)
+		o.notice("missed %s of %s, dropped because the subscription was full", plural(m.Missed, "message"), m.To)
 	}
 	return o.result(nil, r.String())
 }

@@ -15,25 +15,25 @@ import (
 	"github.com/mooring/mooring/internal/cluster/partition"
 )
 
-// natsPatience is how long migrate waits for NATS to answer at all.
-const natsPatience = 15 * time.Second
+// natsConnectTimeout is how long migrate tries to connect to NATS.
+const natsConnectTimeout = 15 * time.Second
 
 func migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "migrate",
 		GroupID: groupServers,
 		Short:   "Move a gateway's embedded store into a cluster",
-		Long: `Copies all of the store in the data folder into a new cluster: messages, queues,
-mailboxes, durable subscriptions, resend marks, revocations and what is known of
-terminals.
+		Long: `Copies the whole store in the data folder into a new cluster: messages, queues,
+mailboxes, durable subscriptions, deduplication records, revocations and the
+records of terminals.
 
-Stop the gateway first, and start the cluster's gateways afterwards, with the
-same cluster key and cluster settings.
+Stop the gateway first. Start the cluster's gateways afterwards, with the same
+cluster key and cluster settings.
 
-If it is interrupted, run it again. The store is left as it was, with a file
-MOVED that keeps a gateway from using it by mistake.`,
+If it is interrupted, run it again. The old store is left unchanged, except for
+a file named MOVED that keeps a gateway from using it by mistake.`,
 		Example: `  mooring migrate --data mooring-data --cluster.nats nats-1,nats-2,nats-3`,
-		Args:    arguments,
+		Args:    checkArgs,
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		settings, err := loadSettings(cmd)
@@ -50,7 +50,8 @@ MOVED that keeps a gateway from using it by mistake.`,
 		if err != nil {
 			return err
 		}
-		return newOutput(cmd).result(map[string]int64{"messages": moved.Messages, "bytes": moved.Bytes, "queues": moved.Queues},
+		return newOutput(cmd).result(
+			map[string]int64{"messages": moved.Messages, "bytes": moved.Bytes, "queues": moved.Queues},
 			fmt.Sprintf("moved %s and %s into the cluster %s",
 				plural(int(moved.Messages), "message"), plural(int(moved.Queues), "queue"), settings.Cluster.Name))
 	}
@@ -70,7 +71,7 @@ func migrate(ctx context.Context, settings config.Settings) (moved queue.Totals,
 	}
 	defer func() { err = cmp.Or(err, scratch.Close()) }()
 
-	connecting, cancel := context.WithTimeout(ctx, natsPatience)
+	connecting, cancel := context.WithTimeout(ctx, natsConnectTimeout)
 	defer cancel()
 	node, err := cluster.Connect(connecting, settings.Cluster, nil)
 	if err != nil {

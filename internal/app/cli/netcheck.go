@@ -14,20 +14,20 @@ import (
 )
 
 func netcheckCommand() *cobra.Command {
-	timeout := 45 * time.Second // the longest that the default schedule takes, and a margin
+	timeout := 45 * time.Second // the longest that the default login schedule takes, plus a margin
 	cmd := &cobra.Command{
 		Use:   "netcheck",
 		Short: "Tell what kind of NAT or firewall this host is behind",
-		Long: `Logs in, tests the path to the login server, and explains what the result means
-for direct connections. What cannot be told is "unknown": the full test needs a
-server with a second address.
+		Long: `Logs in, tests the network path to the login server, and explains what the result
+means for direct connections. The full test needs a login server with a second
+address. Without one, some results are "unknown".
 
-It also connects to a gateway. If that fails, it still prints the verdict that it
+It also connects to a gateway. If that fails, it still prints the results that it
 has, and then exits with the cause.`,
 		Example: `  mooring netcheck --server example.com --token "$TOKEN"
   mooring netcheck --json`,
 	}
-	durationFlag(cmd, &timeout, "timeout", "How long to wait for the verdict.")
+	durationFlag(cmd, &timeout, "timeout", "How long to wait for the test's result.")
 	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
 		// The verdict needs only UDP, so it is printed even while the gateway cannot be reached.
 		printed := make(chan error, 1)
@@ -41,7 +41,7 @@ has, and then exits with the cause.`,
 			return err
 		}
 		defer a.Close()
-		ctx, cancel := within(ctx, timeout)
+		ctx, cancel := withTimeout(ctx, timeout)
 		defer cancel()
 		select {
 		case err := <-printed:
@@ -49,7 +49,8 @@ has, and then exits with the cause.`,
 		case <-a.Done():
 			return a.Status().Err
 		case <-ctx.Done():
-			return fmt.Errorf("no verdict while still %v: %w; check that a login server runs, and that its UDP ports are open", a.Status().State, ctx.Err())
+			return fmt.Errorf("no verdict while still %v: %w; check that a login server is running, and that its UDP ports are open",
+				a.Status().State, ctx.Err())
 		}
 	})
 }
@@ -68,7 +69,7 @@ func (c *client) netcheckResult(s agent.Session) error {
 			Public      netip.AddrPort `json:"public"`
 			Local       netip.AddrPort `json:"local"`
 			Explanation string         `json:"explanation"`
-		}{v, s.Public, s.Local, v.Explain()},
+		}{Verdict: v, Public: s.Public, Local: s.Local, Explanation: v.Explain()},
 		fmt.Sprint("kind       ", v.Kind),
 		fmt.Sprint("nat        ", v.NAT),
 		fmt.Sprint("firewall   ", v.Firewall),

@@ -13,9 +13,10 @@ func notifyCommand() *cobra.Command {
 	compose := composer{timeout: answerTimeout}
 	cmd := &cobra.Command{
 		Use:   "notify DEST [BODY]",
-		Short: "Send a live message: at most once, never stored",
-		Long: `Hands a message to whoever is at DEST now. If nobody is, it is dropped, and the
-exit status is still 0: use request or send where that matters.
+		Short: "Send a non-persistent message, which is delivered at most once",
+		Long: `Delivers a message to whoever is connected at DEST now, without storing it. If
+nobody is, the message is dropped and the exit status is still 0. Use request or
+send if you need to know that it arrived.
 
 ` + composeHelp,
 		Example: `  mooring notify door-7 ring
@@ -23,9 +24,9 @@ exit status is still 0: use request or send where that matters.
 	}
 	compose.addFlags(cmd, "How long one message may wait for a slow destination; 0 for no limit.")
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		return c.visit(ctx, func(a *agent.Agent) error {
+		return c.withAgent(ctx, func(a *agent.Agent) error {
 			count := 0
-			err := compose.each(ctx, cmd, args, func(ctx context.Context, d draft) error {
+			err := compose.each(ctx, cmd, args, func(ctx context.Context, d inputMessage) error {
 				count++
 				return a.Notify(ctx, args[0], d.message)
 			})

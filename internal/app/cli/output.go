@@ -14,9 +14,9 @@ import (
 	"github.com/mooring/mooring/internal/common/text"
 )
 
-// An output prints results to standard output and remarks to standard error.
-// Whatever it is given, it prints nothing that acts on a terminal. It buffers
-// nothing: when a method returns nil, the line is out.
+// An output prints results to standard output, and notices to standard error. It escapes control characters,
+// so that no remote party can send commands to the user's tty. It has no buffer: when a method
+// returns nil, the line has been written, and the message that it shows may be acknowledged.
 type output struct {
 	json bool
 
@@ -49,8 +49,8 @@ func (o *output) object(v any) error {
 	return o.write(o.stdout, line)
 }
 
-// remark prints a line of progress or advice.
-func (o *output) remark(format string, args ...any) {
+// notice prints a line of progress or advice to standard error.
+func (o *output) notice(format string, args ...any) {
 	_ = o.write(o.stderr, fmt.Appendln(nil, text.Inert(fmt.Sprintf(format, args...))))
 }
 
@@ -64,7 +64,7 @@ func (o *output) write(w io.Writer, b []byte) error {
 // A table prints results as aligned columns, or as objects with --json.
 type table struct {
 	out     *output
-	heading []string // until it is printed, with the first row
+	heading []string // printed with the first row, and nil after that
 	columns *tabwriter.Writer
 	rows    int
 }
@@ -73,6 +73,7 @@ func (o *output) table(heading ...string) *table {
 	return &table{out: o, heading: heading, columns: tabwriter.NewWriter(o.stdout, 0, 0, 2, ' ', 0)}
 }
 
+// row adds one result: the object with --json, and otherwise the cells.
 func (t *table) row(object any, cells ...any) error {
 	t.rows++
 	if t.out.json {
@@ -93,15 +94,15 @@ func (t *table) row(object any, cells ...any) error {
 	return err
 }
 
-// end prints the table, or the given remark if it has no rows.
+// end prints the table, or the notice ifEmpty if the table has no rows.
 func (t *table) end(ifEmpty string) error {
 	if t.rows == 0 {
-		t.out.remark("%s", ifEmpty)
+		t.out.notice("%s", ifEmpty)
 	}
 	return t.columns.Flush()
 }
 
-func isTerminal(stream any) bool {
+func isTTY(stream any) bool {
 	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }

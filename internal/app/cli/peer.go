@@ -10,8 +10,8 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// call runs do on a connection to the named Agent.
-func (c *client) call(ctx context.Context, to string, do func(*callee) error) error {
+// withPeer connects an Agent, dials the Agent named to, and calls do with that peer connection.
+func (c *client) withPeer(ctx context.Context, to string, do func(*peerConn) error) error {
 	a, err := c.connect(ctx, agent.Config{})
 	if err != nil {
 		return err
@@ -21,8 +21,9 @@ func (c *client) call(ctx context.Context, to string, do func(*callee) error) er
 	if err != nil {
 		return err
 	}
-	err = do(&callee{agent: a, name: to, peer: peer})
-	switch failure, _ := errors.AsType[*wire.Failure](err); failure.GetCode() { // as a stream gives them
+	err = do(&peerConn{agent: a, name: to, peer: peer})
+	failure, _ := errors.AsType[*wire.Failure](err) // a stream reports these, not the errors that statusOf knows
+	switch failure.GetCode() {
 	case wire.Code_CODE_FORBIDDEN:
 		return withStatus(statusRefused, err)
 	case wire.Code_CODE_TIMEOUT:
@@ -32,32 +33,33 @@ func (c *client) call(ctx context.Context, to string, do func(*callee) error) er
 	}
 }
 
-// A callee is the other end of ping, cp or forward. It is dialled again if its connection has ended.
-type callee struct {
+// A peerConn is the connection of ping, cp or forward to the other Agent. It redials if the connection has ended.
+type peerConn struct {
 	agent *agent.Agent
 	name  string
 
-	dialling sync.Mutex
-	mu       sync.Mutex
+	dialling sync.Mutex // held during a dial, so that only one runs at a time
+	mu       sync.Mutex // guards peer
 	peer     *agent.Peer
 }
 
-func (c *callee) current() *agent.Peer {
+func (c *peerConn) current() *agent.Peer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.peer
 }
 
-func (c *callee) path() agent.Path { return c.current().Path() }
+func (c *peerConn) path() agent.Path { return c.current().Path() }
 
-func (c *callee) OpenStream(ctx context.Context) (net.Conn, error) {
+func (c *peerConn) OpenStream(ctx context.Context) (net.Conn, error) {
 	if err := c.redial(ctx); err != nil {
 		return nil, err
 	}
 	return c.current().OpenStream(ctx)
 }
 
-func (c *callee) redial(ctx context.Context) error {
+// redial replaces the peer connection if it has ended.
+func (c *peerConn) redial(ctx context.Context) error {
 	c.dialling.Lock()
 	defer c.dialling.Unlock()
 	select {

@@ -16,12 +16,12 @@ func pingCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ping NAME",
 		Short: "Connect to an Agent, and show the path and its round-trip time",
-		Long: `Pings an Agent that runs listen or serve, over a peer connection. That starts
-through the gateway (relay) and becomes direct if the two NATs allow it. The
-exit status is 0 if any ping was answered.`,
+		Long: `Pings an Agent that runs "mooring listen" or "mooring serve", over a peer
+connection. The connection starts as a relay through the gateway, and becomes
+direct if both NATs allow it. It exits 0 if any ping was answered.`,
 		Example: `  mooring ping camera-1
   mooring ping camera-1 --count 3 --json`,
-		Args: cobra.MatchAll(arguments, destinationArgument),
+		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
 	}
 	countFlag(cmd, &p.count, "Exit after this many pings.")
 	durationFlag(cmd, &p.interval, "interval", "The time between pings.")
@@ -30,7 +30,7 @@ exit status is 0 if any ping was answered.`,
 		if p.interval < 10*time.Millisecond || p.timeout == 0 {
 			return usageError("give an --interval of at least 10ms, and a --timeout above 0")
 		}
-		return c.call(ctx, args[0], func(to *callee) error { return p.run(ctx, c, to) })
+		return c.withPeer(ctx, args[0], func(to *peerConn) error { return p.run(ctx, c, to) })
 	})
 }
 
@@ -47,7 +47,7 @@ type pingResult struct {
 	RTT     float64        `json:"rtt_ms"`
 }
 
-func (p *pinger) run(ctx context.Context, c *client, to *callee) error {
+func (p *pinger) run(ctx context.Context, c *client, to *peerConn) error {
 	ticks := time.NewTicker(p.interval)
 	defer ticks.Stop()
 	var (
@@ -55,7 +55,8 @@ func (p *pinger) run(ctx context.Context, c *client, to *callee) error {
 		failure  error
 	)
 	for number := 1; ctx.Err() == nil; number++ {
-		switch r, err := p.ping(ctx, to, number); {
+		r, err := p.ping(ctx, to, number)
+		switch {
 		case err == nil:
 			answered = true
 			line := fmt.Sprintf("%s: seq=%d path=%s rtt_ms=%.2f", r.Name, r.Number, r.Path, r.RTT)
@@ -67,7 +68,7 @@ func (p *pinger) run(ctx context.Context, c *client, to *callee) error {
 			}
 		case ctx.Err() == nil:
 			failure = err
-			c.remark("%s: seq=%d no answer: %v", to.name, number, err)
+			c.notice("%s: seq=%d no answer: %v", to.name, number, err)
 		}
 		if number == p.count {
 			break
@@ -85,13 +86,15 @@ func (p *pinger) run(ctx context.Context, c *client, to *callee) error {
 	return fmt.Errorf("no ping was answered: %w", failure)
 }
 
-func (p *pinger) ping(ctx context.Context, to *callee, number int) (pingResult, error) {
+func (p *pinger) ping(ctx context.Context, to *peerConn, number int) (pingResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 	if err := to.redial(ctx); err != nil {
 		return pingResult{}, err
 	}
-	path, began := to.path(), time.Now()
+	path := to.path()
+	began := time.Now()
 	err := share.Ping(ctx, to)
-	return pingResult{to.current().Name(), number, path.String(), path.Addr, float64(time.Since(began).Microseconds()) / 1000}, err
+	rttMillis := float64(time.Since(began).Microseconds()) / 1000
+	return pingResult{Name: to.current().Name(), Number: number, Path: path.String(), Address: path.Addr, RTT: rttMillis}, err
 }

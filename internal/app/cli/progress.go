@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// A progressBar redraws one line on a terminal. Elsewhere it prints a line a second, if there is news.
+// A progressBar shows progress on standard error. On a tty it redraws one line. Elsewhere it prints
+// a new line when the text has changed, at most once a second, and always when the work is complete.
 type progressBar struct {
 	out   *output
 	drawn time.Time
@@ -18,16 +19,17 @@ func (b *progressBar) draw(done, total int, label string) {
 	full := width * done / total
 	line := "[" + strings.Repeat("#", full) + strings.Repeat("-", width-full) + "] " + label
 	switch {
-	case isTerminal(b.out.stderr):
+	case isTTY(b.out.stderr):
 		_ = b.out.write(b.out.stderr, fmt.Appendf(nil, "\r%-79s", line))
 	case done == total || line != b.last && time.Since(b.drawn) >= time.Second:
-		b.drawn, b.last = time.Now(), line
-		b.out.remark("%s", line)
+		b.drawn = time.Now()
+		b.last = line
+		b.out.notice("%s", line)
 	}
 }
 
 func (b *progressBar) end() {
-	if isTerminal(b.out.stderr) {
-		b.out.remark("")
+	if isTTY(b.out.stderr) {
+		b.out.notice("")
 	}
 }

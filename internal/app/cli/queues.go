@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mooring/mooring/internal/app/view"
+	"github.com/mooring/mooring/internal/app/console"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
@@ -21,12 +21,12 @@ func queuesCommand() *cobra.Command {
 	}, listQueues)
 
 	list := clientCommand(&cobra.Command{
-		Use: "list", Short: "List queues, as without a command", Long: listHelp, Example: "  mooring queues list --json",
+		Use: "list", Short: "List queues (the default)", Long: listHelp, Example: "  mooring queues list --json",
 	}, listQueues)
 
 	purge := queueAction(&cobra.Command{
 		Use:     "purge DEST",
-		Short:   "Drop all messages of a queue or a mailbox",
+		Short:   "Delete all messages in a queue or a mailbox",
 		Example: "  mooring queues purge queue:billing",
 	}, "purged", (*agent.Agent).Purge)
 
@@ -40,8 +40,9 @@ func queuesCommand() *cobra.Command {
 	var condition string
 	replay := queueAction(&cobra.Command{
 		Use:   "replay [DEST]",
-		Short: "Move dead letters back where they came from",
-		Long:  "Moves the messages in queue:dead-letters back where they came from. With DEST, it\nmoves only those that came from there.",
+		Short: "Move dead letters back to their original queues",
+		Long: `Moves the messages in queue:dead-letters back to the queues that they came from.
+With DEST, it moves only those that came from DEST.`,
 		Example: `  mooring queues replay
   mooring queues replay queue:billing --selector "region = 'eu'"`,
 	}, "replayed", func(a *agent.Agent, ctx context.Context, origin string) (int, error) {
@@ -52,10 +53,10 @@ func queuesCommand() *cobra.Command {
 	unsubscribe := clientCommand(&cobra.Command{
 		Use:     "unsubscribe NAME",
 		Short:   "Delete a durable subscription of your own, with its messages",
-		Long:    "Undoes \"receive --durable NAME\", under the same token or --as. It needs no admin token.",
+		Long:    "Undoes \"receive --durable NAME\". Give the same token or --as. It needs no admin token.",
 		Example: "  mooring queues unsubscribe audit --as auditor",
 	}, func(ctx context.Context, c *client, args []string) error {
-		return c.visit(ctx, func(a *agent.Agent) error {
+		return c.withAgent(ctx, func(a *agent.Agent) error {
 			if err := a.Unsubscribe(ctx, args[0]); err != nil {
 				return err
 			}
@@ -70,15 +71,16 @@ func queuesCommand() *cobra.Command {
 	return queues
 }
 
-// queueAction completes a command that does something to a queue's messages and counts them.
+// queueAction makes cmd a command that calls act on a queue, and prints how many messages that affected.
+// done is the past tense of the action, such as "purged". It is also the key of the count in JSON.
 func queueAction(cmd *cobra.Command, done string, act func(*agent.Agent, context.Context, string) (int, error)) *cobra.Command {
-	cmd.Args = cobra.MatchAll(arguments, destinationArgument)
+	cmd.Args = cobra.MatchAll(checkArgs, checkDestinationArg)
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		queue := ""
 		if len(args) > 0 {
 			queue = args[0]
 		}
-		return c.visit(ctx, func(a *agent.Agent) error {
+		return c.withAgent(ctx, func(a *agent.Agent) error {
 			n, err := act(a, ctx, queue)
 			summary := done + " " + plural(n, "message")
 			if err != nil && n > 0 {
@@ -92,7 +94,7 @@ func queueAction(cmd *cobra.Command, done string, act func(*agent.Agent, context
 }
 
 func listQueues(ctx context.Context, c *client, _ []string) error {
-	return c.visit(ctx, func(a *agent.Agent) error {
+	return c.withAgent(ctx, func(a *agent.Agent) error {
 		table := c.table("NAME", "MESSAGES", "BYTES", "UNACKNOWLEDGED", "CONSUMERS", "SUBSCRIBED TO")
 		for q, err := range a.Queues(ctx) {
 			if err != nil {
@@ -102,7 +104,8 @@ func listQueues(ctx context.Context, c *client, _ []string) error {
 			if q.Selector != "" {
 				source += " where " + q.Selector
 			}
-			if err := table.row(view.NewQueue(q), q.Name, q.Messages, q.Bytes, q.Unacknowledged, q.Consumers, source); err != nil {
+			err = table.row(console.NewQueueView(q), q.Name, q.Messages, q.Bytes, q.Unacknowledged, q.Consumers, source)
+			if err != nil {
 				return err
 			}
 		}

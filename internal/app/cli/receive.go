@@ -16,32 +16,35 @@ import (
 	"github.com/mooring/mooring/pkg/agent"
 )
 
-const usualPrefetch = 128
+// maxPrefetch is the most messages that receive asks for in advance when it has a --count.
+const maxPrefetch = 128
 
 func receiveCommand() *cobra.Command {
-	var r receiver
+	var r consumer
 	cmd := &cobra.Command{
 		Use:   "receive DEST",
 		Short: "Consume a queue, a topic or a mailbox",
 		Long: `Prints the messages of queue:NAME, topic:NAME or an Agent's mailbox, and
-acknowledges each once it is printed. What it does not print stays in the queue.
+acknowledges each once it is printed. Messages that are not printed stay queued.
 
-A topic's messages are missed while nobody receives, unless --durable has the
-gateway keep them. "mooring queues unsubscribe" ends that.`,
+A topic delivers only to those who are receiving at the time. With --durable, the
+gateway stores the topic's messages while you are away, until you run
+"mooring queues unsubscribe".`,
 		Example: `  mooring receive queue:billing --selector "region = 'eu'" --idle 2s --json
   mooring receive topic:presence
   mooring receive topic:alerts --durable audit --as auditor`,
-		Args: cobra.MatchAll(arguments, destinationArgument),
+		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
 	}
 	selectorFlag(cmd, &r.options.Selector)
 	countFlag(cmd, &r.count, "Exit after this many messages.")
 	durationFlag(cmd, &r.idle, "idle", "Exit, with status 0, after this long with no message.")
-	cmd.Flags().StringVar(&r.options.Durable, "durable", "", "Have the topic's messages kept under this `name`, also while you are away.")
+	cmd.Flags().StringVar(&r.options.Durable, "durable", "",
+		"Use the durable subscription of this `name`, which stores messages while you are away.")
 	cmd.Flags().BoolVar(&r.echo, "echo", false, "Answer each request to the queue with its body.")
 	return clientCommand(cmd, r.run)
 }
 
-// selectorFlag adds --selector, and has it compiled before anything connects.
+// selectorFlag adds --selector, and checks its syntax before the command connects.
 func selectorFlag(cmd *cobra.Command, text *string) {
 	cmd.Flags().StringVar(text, "selector", "", "Take only the messages that match this `condition`, such as \"speed > 80\".")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -52,41 +55,44 @@ func selectorFlag(cmd *cobra.Command, text *string) {
 	}
 }
 
-type receiver struct {
+// A consumer holds the flags of receive.
+type consumer struct {
 	options agent.SubscribeOptions
 	count   int
 	idle    time.Duration
 	echo    bool
 }
 
-func (r *receiver) run(ctx context.Context, c *client, args []string) error {
+func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	if r.options.Durable != "" && name.KindOf(args[0]) != name.Topic {
 		return usageError("--durable is for a topic:NAME; leave it out, as queues and mailboxes keep their messages anyway")
 	}
-	signal.Ignore(syscall.SIGPIPE) // so that what cannot be printed is handed back
+	signal.Ignore(syscall.SIGPIPE) // survive a closed pipe, to release the message that could not be printed
 	a, err := c.connect(ctx, agent.Config{})
 	if err != nil {
 		return err
 	}
 	defer a.Close()
 
-	r.options.Ack, r.options.Prefetch = agent.ClientAck, min(r.count, usualPrefetch)
-	bounded, cancel := within(ctx, answerTimeout)
+	r.options.Ack = agent.ClientAck
+	r.options.Prefetch = min(r.count, maxPrefetch)
+	bounded, cancel := withTimeout(ctx, answerTimeout)
 	defer cancel()
 	sub, err := a.Subscribe(bounded, args[0], r.options)
 	if err != nil {
 		return err
 	}
-	c.remark("ready: receiving %s", args[0])
+	c.notice("ready: receiving %s", args[0])
 	err = r.consume(ctx, c, a, sub)
-	if linked, _ := c.link.state(); err != nil && !linked {
+	if connected, _ := c.watcher.state(); err != nil && !connected {
 		return err
 	}
-	return cmp.Or(err, c.leave(ctx, a))
+	return cmp.Or(err, c.closeConsumer(ctx, a))
 }
 
-func (r *receiver) consume(ctx context.Context, c *client, a *agent.Agent, sub *agent.Subscription) error {
-	// An acknowledgement goes out at once. Only leave waits for the disk, for all together.
+func (r *consumer) consume(ctx context.Context, c *client, a *agent.Agent, sub *agent.Subscription) error {
+	// With a cancelled context, Ack sends the acknowledgement without waiting for the gateway to store it.
+	// closeConsumer then waits once for all of them.
 	noWait, cancel := context.WithCancel(ctx)
 	cancel()
 	for printed := 0; ctx.Err() == nil && (r.count == 0 || printed < r.count); printed++ {
@@ -99,7 +105,7 @@ func (r *receiver) consume(ctx context.Context, c *client, a *agent.Agent, sub *
 			return err
 		}
 		if m.IsRequest() {
-			_ = m.Reply(ctx, replyTo(m, r.echo)) // the caller is told if that fails
+			_ = m.Reply(ctx, echoReply(m, r.echo)) // if this fails, the requester gets an error
 		} else {
 			_ = m.Ack(noWait)
 		}
@@ -107,26 +113,27 @@ func (r *receiver) consume(ctx context.Context, c *client, a *agent.Agent, sub *
 	return nil
 }
 
-// next returns neither a message nor an error after --idle or an interrupt.
-// Time without a link is not idle time: it says nothing of the queue.
-func (r *receiver) next(ctx context.Context, c *client, a *agent.Agent, sub *agent.Subscription) (*agent.Message, error) {
+// next waits for a message. It returns nil, nil after --idle or an interrupt. Time without
+// a connection does not count as idle, because messages may be waiting in the queue.
+func (r *consumer) next(ctx context.Context, c *client, a *agent.Agent, sub *agent.Subscription) (*agent.Message, error) {
 	for {
-		bounded, cancel := within(ctx, r.idle)
+		bounded, cancel := withTimeout(ctx, r.idle)
 		m, err := sub.Receive(bounded)
 		cancel()
 		if err != nil && ctx.Err() != nil {
 			return nil, nil
 		}
-		if err != nil && sub.Err() != nil { // its cause may be a time-out too, which is not idleness
+		if err != nil && sub.Err() != nil { // the subscription has failed, perhaps with a timeout that is not --idle
 			return nil, sub.Err()
 		}
 		if !errors.Is(err, agent.ErrTimeout) {
 			return m, err
 		}
-		switch linked, lasted := c.link.state(); {
-		case linked && lasted >= r.idle:
+		connected, lasted := c.watcher.state()
+		switch {
+		case connected && lasted >= r.idle:
 			return nil, nil
-		case !linked && lasted > c.settings.ConnectTimeout && c.settings.ConnectTimeout > 0:
+		case !connected && lasted > c.settings.ConnectTimeout && c.settings.ConnectTimeout > 0:
 			return nil, fmt.Errorf("no connection for %v, so messages may be waiting: %w", c.settings.ConnectTimeout, a.Status().Err)
 		}
 	}

@@ -16,16 +16,18 @@ import (
 	"github.com/mooring/mooring/pkg/server"
 )
 
-// followAllowLists applies the settings anew on SIGHUP, and when their file has
-// changed and come to rest: one that is half written would cut devices off.
-func followAllowLists(ctx context.Context, cmd *cobra.Command, s *server.Server, log *slog.Logger, applied []server.Listener) {
+// reloadAllowLists applies changes to the tracker listeners' allow lists while a gateway runs, until ctx ends.
+// It reloads the settings on SIGHUP, and when the settings file has changed and then stayed the same
+// for one poll. A half-written file could otherwise disconnect trackers.
+func reloadAllowLists(ctx context.Context, cmd *cobra.Command, s *server.Server, log *slog.Logger, applied []server.Listener) {
 	hangUp := make(chan os.Signal, 1)
 	signal.Notify(hangUp, syscall.SIGHUP)
 	defer signal.Stop(hangUp)
 	poll := time.NewTicker(500 * time.Millisecond)
 	defer poll.Stop()
 	path := config.File(cmd.Flags())
-	for seen, read := "", ""; ; {
+	var seen, read string // the file's stamp at the last poll, and when it was last loaded
+	for {
 		select {
 		case <-ctx.Done():
 			return

@@ -14,25 +14,25 @@ func requestCommand() *cobra.Command {
 	var raw bool
 	cmd := &cobra.Command{
 		Use:   "request DEST [BODY]",
-		Short: "Ask an Agent or a queue's consumer, and print the reply",
-		Long: `Sends a live message and prints the reply's body. It exits 3 at once if nobody is
-at DEST, and 4 if no reply comes in time.
+		Short: "Send a request to an Agent or a queue's consumer, and print the reply",
+		Long: `Sends a request, which is not stored, and prints the body of the reply. It exits
+3 at once if nobody is connected at DEST, and 4 if no reply comes in time.
 
 ` + composeHelp,
 		Example: `  mooring request bob hello
   mooring request camera-1 '' --type snapshot --timeout 5s --raw > now.jpg`,
 	}
 	compose.addFlags(cmd, "How long to wait for each reply.")
-	cmd.Flags().BoolVar(&raw, "raw", false, "Write the reply's bytes as they are, to a file or a pipe.")
+	cmd.Flags().BoolVar(&raw, "raw", false, "Write the reply's bytes unchanged. The output must be a file or a pipe.")
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		switch {
 		case compose.timeout == 0:
 			return usageError("a request needs a --timeout above 0")
-		case raw && (c.json || isTerminal(c.stdout)):
-			return usageError("--raw writes bytes that could act on a terminal; redirect the output, and leave out --json")
+		case raw && (c.json || isTTY(c.stdout)):
+			return usageError("--raw writes bytes that a tty could take for commands; redirect the output, and leave out --json")
 		}
-		return c.visit(ctx, func(a *agent.Agent) error {
-			return compose.each(ctx, cmd, args, func(ctx context.Context, d draft) error {
+		return c.withAgent(ctx, func(a *agent.Agent) error {
+			return compose.each(ctx, cmd, args, func(ctx context.Context, d inputMessage) error {
 				reply, err := a.Request(ctx, args[0], d.message)
 				if err != nil {
 					return err
@@ -41,7 +41,7 @@ at DEST, and 4 if no reply comes in time.
 					return c.write(c.stdout, reply.Body)
 				}
 				r := newMessageResult(reply)
-				if compose.lines { // a line for a line
+				if compose.lines { // one line of output for each line of input
 					return c.result(r, r.bodyText())
 				}
 				return c.result(r, strings.Split(strings.TrimSuffix(r.bodyText(), "\n"), "\n")...)

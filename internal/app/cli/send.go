@@ -8,32 +8,34 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mooring/mooring/internal/app/view"
+	"github.com/mooring/mooring/internal/app/console"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
-// maxReceipts bounds the messages in flight; the Agent bounds their bytes.
-const maxReceipts = 4096
+// maxInFlight limits the number of messages that await a receipt. The Agent limits their total size.
+const maxInFlight = 4096
 
 func sendCommand() *cobra.Command {
-	s := sender{composer: composer{timeout: answerTimeout}}
-	s.headers.Priority = new(view.UsualPriority)
+	s := sendRun{composer: composer{timeout: answerTimeout}}
+	s.headers.Priority = new(console.DefaultPriority)
 	cmd := &cobra.Command{
 		Use:   "send DEST [BODY]",
-		Short: "Send a message that is kept until it is consumed",
-		Long: `Has the gateway keep a message in an Agent's mailbox, in a queue, or in a topic's
-durable subscriptions, and prints its id. It exits 0 only when all messages are
-kept. With --json it prints the id and the line of each as soon as it is.
+		Short: "Send a persistent message, which is stored until it is consumed",
+		Long: `Stores a message in an Agent's mailbox, in a queue, or in a topic's durable
+subscriptions, and prints its id. It exits 0 only when the gateway has stored
+every message. With --json it prints each message's id and line number as soon
+as that message is stored.
 
 ` + composeHelp,
 		Example: `  mooring send door-7 unlock --ttl 1m --priority 9
   mooring send queue:billing --lines --prop region=eu --json < records.txt`,
 	}
 	s.addFlags(cmd, "How long to wait for each receipt; 0 for no limit.")
-	cmd.Flags().IntVar(s.headers.Priority, "priority", view.UsualPriority, "From 0 to 9: the higher, the sooner it is delivered.")
+	cmd.Flags().IntVar(s.headers.Priority, "priority", console.DefaultPriority, "From 0 to 9. Higher priorities are delivered first.")
 	durationFlag(cmd, &s.headers.TTL, "ttl", "Drop the message if it is not consumed within this time.")
-	durationFlag(cmd, &s.headers.Delay, "delay", "Hold the message back for this long.")
-	cmd.Flags().BoolVar(&s.headers.Transient, "transient", false, "Do not sync it to disk: it is gone if the gateway restarts.")
+	durationFlag(cmd, &s.headers.Delay, "delay", "Do not deliver the message until this time has passed.")
+	cmd.Flags().BoolVar(&s.headers.Transient, "transient", false,
+		"Do not sync the message to disk. It is lost if the gateway restarts.")
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		switch priority := *s.headers.Priority; {
 		case priority < 0 || priority > 9:
@@ -41,35 +43,38 @@ kept. With --json it prints the id and the line of each as soon as it is.
 		case s.headers.TTL > 0 && s.headers.TTL <= s.headers.Delay:
 			return usageError("the message would expire before its --delay is over; give a longer --ttl")
 		}
-		return c.visit(ctx, func(a *agent.Agent) error { return s.run(ctx, cmd, c.output, a, args) })
+		return c.withAgent(ctx, func(a *agent.Agent) error { return s.run(ctx, cmd, c.output, a, args) })
 	})
 }
 
-type sender struct {
+// A sendRun holds the flags and the state of send.
+type sendRun struct {
 	composer
-	kept int
+	stored int
 }
 
-type sent struct {
+// A pendingSend is a message that awaits its receipt.
+type pendingSend struct {
 	line    int
 	receipt *agent.Receipt
 }
 
-// run sends ahead of the receipts, and stops at the first failure.
-func (s *sender) run(ctx context.Context, cmd *cobra.Command, out *output, a *agent.Agent, args []string) error {
+// run sends the messages without waiting for each receipt, and stops sending at the first failure.
+func (s *sendRun) run(ctx context.Context, cmd *cobra.Command, out *output, a *agent.Agent, args []string) error {
 	sending, stop := context.WithCancel(ctx)
 	defer stop()
-	inFlight := make(chan sent, maxReceipts)
+	inFlight := make(chan pendingSend, maxInFlight)
 	var sendErr error
 	go func() {
 		defer close(inFlight)
 		var last *agent.Receipt
-		sendErr = s.each(sending, cmd, args, func(ctx context.Context, d draft) (err error) {
+		sendErr = s.each(sending, cmd, args, func(ctx context.Context, d inputMessage) (err error) {
 			if err := cmp.Or(context.Cause(ctx), refusalOf(ctx, last)); err != nil {
 				return err
 			}
-			if last, err = a.Send(ctx, args[0], d.message); err == nil {
-				inFlight <- sent{d.line, last}
+			last, err = a.Send(ctx, args[0], d.message)
+			if err == nil {
+				inFlight <- pendingSend{line: d.line, receipt: last}
 			}
 			return err
 		})
@@ -80,15 +85,15 @@ func (s *sender) run(ctx context.Context, cmd *cobra.Command, out *output, a *ag
 	case !s.lines:
 		return err
 	case err != nil:
-		return fmt.Errorf("%w (%s kept)", err, plural(s.kept, "message"))
+		return fmt.Errorf("%w (%s kept)", err, plural(s.stored, "message"))
 	case out.json:
 		return nil
 	}
-	return out.result(nil, "kept "+plural(s.kept, "message"))
+	return out.result(nil, "kept "+plural(s.stored, "message"))
 }
 
-// refusalOf does not wait. The gateway fails what follows a refused message only
-// while that is in flight; after that, not sending on is the sender's job.
+// refusalOf returns the receipt's error if the receipt has arrived, and does not wait for it. When the gateway refuses
+// a message, it also refuses the later ones that are already in flight. To leave no gap, the sender must then stop.
 func refusalOf(ctx context.Context, receipt *agent.Receipt) error {
 	if receipt == nil {
 		return nil
@@ -101,30 +106,30 @@ func refusalOf(ctx context.Context, receipt *agent.Receipt) error {
 	}
 }
 
-// collect reports the fate of every message in flight, also after a failure
-// or an interrupt, so that the user knows just what to send again.
-func (s *sender) collect(ctx context.Context, out *output, inFlight <-chan sent, stopSending func()) (first error) {
-	patient, losePatience := context.WithCancel(context.WithoutCancel(ctx))
-	defer losePatience()
+// collect waits for the receipt of every message in flight, and returns the first error. It goes on after a failure
+// or an interrupt, so that the user knows exactly what to send again. After one timeout it waits no longer.
+func (s *sendRun) collect(ctx context.Context, out *output, inFlight <-chan pendingSend, stopSending func()) (first error) {
+	waiting, stopWaiting := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWaiting()
 	for m := range inFlight {
-		bounded, cancel := within(patient, s.timeout)
+		bounded, cancel := withTimeout(waiting, s.timeout)
 		err := m.receipt.Wait(bounded)
 		cancel()
 		if errors.Is(err, agent.ErrTimeout) {
-			losePatience()
+			stopWaiting()
 		}
 		if err == nil {
-			s.kept++
+			s.stored++
 			if out.json || !s.lines {
 				err = out.result(struct {
 					ID   string `json:"id"`
 					Line int    `json:"line"`
-				}{m.receipt.ID(), m.line}, m.receipt.ID())
+				}{ID: m.receipt.ID(), Line: m.line}, m.receipt.ID())
 			}
 		}
 		if err != nil {
 			stopSending()
-			first = cmp.Or(first, s.blame(m.line, err))
+			first = cmp.Or(first, s.withLineNumber(m.line, err))
 		}
 	}
 	return first

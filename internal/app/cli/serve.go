@@ -19,40 +19,42 @@ import (
 )
 
 func serveCommand() *cobra.Command {
-	var o offer
+	var o serveFlags
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Offer folders and local ports to other Agents",
-		Long: `Offers the given folders to cp, and the given TCP ports of this host's loopback
-to forward, for the callers that --allow names. It offers nothing else, but
-answers anyone's pings. A folder is known by its last name, or by the LABEL
-given. No path and no symbolic link leads out of it. Each use prints a line.`,
+		Long: `Offers folders to "mooring cp", and TCP ports on this host's loopback to
+"mooring forward". Only the callers that --allow names may use them. It offers
+nothing else, but answers pings from anyone. It prints a line for each use.
+
+Callers refer to a folder by its LABEL, which defaults to the last part of its
+path. They cannot leave the folder, even through a symbolic link.`,
 		Example: `  mooring serve --as camera-1 --allow 'ops-*' --read /var/log --write inbox=/srv/updates --port 22
   mooring cp --as ops-1 camera-1:log/syslog .`,
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&o.allow, "allow", nil, "A caller's `NAME`, in which * stands for anything. Repeat it for more.")
-	flags.StringArrayVar(&o.read, "read", nil, "A folder to offer for reading, as `[LABEL=]PATH`. Repeat it for more.")
-	flags.StringArrayVar(&o.write, "write", nil, "A folder to offer for reading and writing, as `[LABEL=]PATH`. Repeat it for more.")
-	flags.StringSliceVar(&o.ports, "port", nil, "A local TCP `PORT` to offer. Repeat it for more.")
-	flags.StringVar(&o.maxSize, "max-size", "16GiB", "The `SIZE` of the largest file to take.")
+	flags.StringArrayVar(&o.allow, "allow", nil, "The `NAME` of an allowed caller, in which * matches any text. May be repeated.")
+	flags.StringArrayVar(&o.read, "read", nil, "A folder to offer for reading, as `[LABEL=]PATH`. May be repeated.")
+	flags.StringArrayVar(&o.write, "write", nil, "A folder to offer for reading and writing, as `[LABEL=]PATH`. May be repeated.")
+	flags.StringSliceVar(&o.ports, "port", nil, "A local TCP `PORT` to offer. May be repeated.")
+	flags.StringVar(&o.maxSize, "max-size", "16GiB", "The `SIZE` of the largest file to accept.")
 	return clientCommand(cmd, o.run)
 }
 
-// An offer is the flags of serve.
-type offer struct {
+// serveFlags holds the flags of serve.
+type serveFlags struct {
 	allow, read, write, ports []string
 	maxSize                   string
 }
 
-func (o *offer) run(ctx context.Context, c *client, _ []string) error {
-	server := &share.Server{Folders: make(map[string]share.Folder), Report: c.served}
+func (o *serveFlags) run(ctx context.Context, c *client, _ []string) error {
+	server := &share.Server{Folders: make(map[string]share.Folder), Report: c.printServeEvent}
 	defer func() {
 		for _, folder := range server.Folders {
 			folder.Root.Close()
 		}
 	}()
-	if err := o.fill(server); err != nil {
+	if err := o.configure(server); err != nil {
 		return withStatus(statusUsage, err)
 	}
 	a, err := c.connect(ctx, agent.Config{})
@@ -65,7 +67,7 @@ func (o *offer) run(ctx context.Context, c *client, _ []string) error {
 		return err
 	}
 	defer stop()
-	c.remark("ready: serving as %s: %s", a.Name(), describeOffer(server))
+	c.notice("ready: serving as %s: %s", a.Name(), describeOffer(server))
 	select {
 	case <-a.Done():
 		return a.Status().Err
@@ -74,9 +76,11 @@ func (o *offer) run(ctx context.Context, c *client, _ []string) error {
 	}
 }
 
-func (o *offer) fill(server *share.Server) (err error) {
+// configure checks the flags and applies them to server. The caller closes the folders that it opens, also after an error.
+func (o *serveFlags) configure(server *share.Server) (err error) {
 	if len(o.allow) == 0 && len(o.read)+len(o.write)+len(o.ports) > 0 {
-		return usageError("nobody may use what is offered; add --allow NAME, or --allow '*' for every Agent that may send to this one")
+		return usageError("nobody may use what is offered; add --allow NAME, " +
+			"or --allow '*' for every Agent that may send to this one")
 	}
 	for _, pattern := range o.allow {
 		if err := name.CheckPattern(pattern); err != nil {
@@ -84,7 +88,8 @@ func (o *offer) fill(server *share.Server) (err error) {
 		}
 	}
 	server.Allow = o.allow
-	if server.MaxSize, err = config.ParseSize(o.maxSize); err != nil {
+	server.MaxSize, err = config.ParseSize(o.maxSize)
+	if err != nil {
 		return fmt.Errorf("--max-size: %w", err)
 	} else if server.MaxSize < 1 {
 		return usageError("--max-size %s would take no file; give a size such as 100MiB", o.maxSize)
@@ -104,6 +109,7 @@ func (o *offer) fill(server *share.Server) (err error) {
 	return nil
 }
 
+// addFolder opens the folder that a --read or --write flag gives as [LABEL=]PATH, and adds it to folders.
 func addFolder(folders map[string]share.Folder, given string, writable bool) error {
 	label, dir, labelled := strings.Cut(given, "=")
 	if !labelled || strings.ContainsAny(label, `/\`) { // the = is part of a path
@@ -153,8 +159,8 @@ func describeOffer(server *share.Server) string {
 	return strings.Join(parts, ", ") + ", to " + strings.Join(server.Allow, ", ")
 }
 
-// served prints what a caller did.
-func (c *client) served(e share.Event) {
+// printServeEvent prints one use of a folder or a port.
+func (c *client) printServeEvent(e share.Event) {
 	r := struct {
 		From   string `json:"from"`
 		Action string `json:"action"`
@@ -163,7 +169,8 @@ func (c *client) served(e share.Event) {
 	}{From: e.Caller, Action: e.Action, Target: e.Target}
 	outcome := "done"
 	if e.Err != nil {
-		r.Error, outcome = e.Err.Error(), e.Err.Error()
+		r.Error = e.Err.Error()
+		outcome = r.Error
 	}
 	_ = c.result(r, fmt.Sprintf("%s: %s %s: %s", r.From, r.Action, r.Target, outcome))
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-func TestDemoWorksAsItsTourSays(t *testing.T) {
+func TestDemoWorksAsItsInstructionsSay(t *testing.T) {
 	sh, server := up(t, "--demo", "--advertise", "127.0.0.2") // as behind a NAT that does not loop back
 	server.says("8 of 8 heartbeating").says("Ctrl-C")
 	word := regexp.MustCompile(`"[^"]*"|\S+`)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -15,44 +16,49 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// maxSimulated keeps one process within the ports that Linux hands out by default.
+// maxSimulated keeps one process within Linux's default range of ephemeral ports.
 const maxSimulated = 20_000
 
 func simulateCommand() *cobra.Command {
 	s := simulation{count: 100, every: 10 * time.Second}
 	cmd := &cobra.Command{
 		Use:   "simulate [N]",
-		Short: "Run many real Agents, to try a cluster out",
-		Long: `Runs N Agents, named sim-1 and so on, until it is interrupted. Each logs in,
-heartbeats, answers requests and publishes readings to ` + simulator.Topic + `.
-It issues their tokens from the cluster key. Given a shared --token instead, they
-all use that.
+		Short: "Run many simulated terminals, to try out a cluster",
+		Long: `Runs N Agents, named sim-1, sim-2 and so on, until it is interrupted. Each logs
+in, sends heartbeats, answers requests and publishes to ` + simulator.Topic + `.
+Their tokens are issued from the cluster key, unless --token gives a shared one.
 
-With --protocol it drives N vehicles instead, whose trackers report their
-positions and answer commands. That needs a listener in the setting devices.
+With --protocol it simulates N vehicles instead, whose trackers report their
+positions and answer commands. The gateway needs a listener for that protocol
+in the setting "devices".
 
-It prints "ready" once all are heartbeating, and its totals at the end.`,
+It prints "ready" once all are online, and the totals when it ends.`,
 		Example: `  mooring simulate 1000
   mooring simulate 200 --prefix van- --every 1s --for 1m --json
   mooring simulate 50 --protocol jt808 --every 1s`,
 	}
 	countFlag(cmd, &s.count, "The same as N.")
-	cmd.Flags().StringVar(&s.prefix, "prefix", "sim-", "The start of each Agent's name.")
+	cmd.Flags().StringVar(&s.prefix, "prefix", "sim-", "The prefix of each Agent's name.")
 	durationFlag(cmd, &s.every, "every", "Mean time between one Agent's readings; 0 for none.")
-	durationFlag(cmd, &s.length, "for", "Exit this long after all are heartbeating.")
-	s.add(cmd)
+	durationFlag(cmd, &s.duration, "for", "Exit this long after all are online.")
+	s.addFlags(cmd)
 	return clientCommand(cmd, s.run)
 }
 
+// A simulation holds the flags of simulate.
 type simulation struct {
 	vehicleFlags
-	count         int
-	prefix        string
-	every, length time.Duration
+	count           int
+	prefix          string
+	every, duration time.Duration
 }
 
 func (s *simulation) run(ctx context.Context, c *client, args []string) error {
-	if len(args) > 0 && (*countValue)(&s.count).Set(args[0]) != nil || s.count > maxSimulated {
+	var badCount error
+	if len(args) > 0 {
+		badCount = (*countValue)(&s.count).Set(args[0])
+	}
+	if badCount != nil || s.count > maxSimulated {
 		return usageError("N must be a whole number from 1 to %d; for more, run several with their own --prefix", maxSimulated)
 	}
 	if s.protocol != "" {
@@ -64,13 +70,13 @@ func (s *simulation) run(ctx context.Context, c *client, args []string) error {
 	if err != nil {
 		return err
 	}
-	// One Agent goes ahead, so that a wrong address or key is reported as by any command.
-	if err := c.visit(ctx, func(*agent.Agent) error { return nil }); err != nil {
+	// Connect one Agent first, so that a wrong address or key gives the same error as in any other command.
+	if err := c.withAgent(ctx, func(*agent.Agent) error { return nil }); err != nil {
 		return err
 	}
 
-	f := &simulator.Fleet{Config: c.locate(agent.Config{}), Tokens: tokens, Every: s.every}
-	// The fleet outlives an interrupt until it has been counted.
+	f := &simulator.AgentFleet{Config: c.agentConfig(agent.Config{}), Tokens: tokens, Every: s.every}
+	// An interrupt must not stop the fleet before its totals have been read, so the fleet has a context of its own.
 	online, stop := context.WithCancel(context.WithoutCancel(ctx))
 	running, fail := context.WithCancel(ctx)
 	ended := make(chan error, 1)
@@ -80,10 +86,8 @@ func (s *simulation) run(ctx context.Context, c *client, args []string) error {
 	}()
 	took, err := awaitFleet(running, c.output, f, c.settings.ConnectTimeout)
 	if err == nil && running.Err() == nil {
-		c.remark("ready: %s heartbeating after %v", plural(s.count, "Agent"), took.Round(time.Millisecond))
-		lasting, cancel := within(running, s.length)
-		<-lasting.Done()
-		cancel()
+		c.notice("ready: %s heartbeating after %v", plural(s.count, "Agent"), took.Round(time.Millisecond))
+		s.wait(running)
 	}
 	p := f.Progress()
 	stop()
@@ -91,29 +95,38 @@ func (s *simulation) run(ctx context.Context, c *client, args []string) error {
 		return err
 	}
 	return c.result(struct {
-		simulator.Progress
+		simulator.AgentProgress
 		LoginSeconds float64 `json:"login_seconds"`
-	}{p, took.Round(time.Millisecond).Seconds()},
-		fmt.Sprintf("%d of %d heartbeating, %d linked; published %d, received %d", p.Heartbeating, p.Agents, p.Linked, p.Published, p.Received))
+	}{AgentProgress: p, LoginSeconds: took.Round(time.Millisecond).Seconds()},
+		fmt.Sprintf("%d of %d heartbeating, %d linked; published %d, received %d",
+			p.Heartbeating, p.Agents, p.Linked, p.Published, p.Received))
 }
 
+// wait returns when the time given by --for has passed, or when ctx ends.
+func (s *simulation) wait(ctx context.Context) {
+	ctx, cancel := withTimeout(ctx, s.duration)
+	defer cancel()
+	<-ctx.Done()
+}
+
+// tokens returns a token for each Agent: the shared token from the settings, or else new ones from the cluster key.
 func (s *simulation) tokens(c *client) ([]string, error) {
-	names := make([]string, s.count)
-	if given, err := c.settings.GivenToken(); err != nil {
+	given, err := c.settings.GivenToken()
+	if err != nil {
 		return nil, withStatus(statusUsage, err)
-	} else if given != "" {
+	}
+	if given != "" {
 		if t, err := token.Parse(given); err == nil && !t.Claims.Shared {
-			return nil, usageError("the token of %q serves one Agent; give one made with --shared, or the cluster key in its place", t.Claims.Name)
+			return nil, usageError("the token of %q serves one Agent; give one made with --shared, or the cluster key instead",
+				t.Claims.Name)
 		}
-		for i := range names {
-			names[i] = given
-		}
-		return names, nil
+		return slices.Repeat([]string{given}, s.count), nil
 	}
 	key, err := c.settings.ClusterKey()
 	if err != nil {
 		return nil, withStatus(statusUsage, err)
 	}
+	names := make([]string, s.count)
 	for i := range names {
 		names[i] = s.prefix + strconv.Itoa(i+1)
 	}
@@ -134,16 +147,18 @@ func issueAll(key *token.Key, names []string) ([]string, error) {
 	return tokens, nil
 }
 
-// awaitFleet shows progress until the fleet is complete or ctx ends. It fails
-// if none is made for the longer of patience and a full run of login tries.
-func awaitFleet(ctx context.Context, out *output, f *simulator.Fleet, patience time.Duration) (time.Duration, error) {
-	if patience > 0 {
-		patience = max(patience, time.Minute)
+// awaitFleet shows progress until every Agent is online or ctx ends, and returns how long that took.
+// It fails if there is no progress for stallTimeout, or never if that is 0. A shorter timeout than
+// a minute is raised to that, to allow for a full series of login attempts.
+func awaitFleet(ctx context.Context, out *output, f *simulator.AgentFleet, stallTimeout time.Duration) (time.Duration, error) {
+	if stallTimeout > 0 {
+		stallTimeout = max(stallTimeout, time.Minute)
 	}
 	began := time.Now()
 	bar := progressBar{out: out, drawn: began}
 	defer bar.end()
-	best, advanced := 0, began
+	best := 0
+	advanced := began // when best last grew
 	ticks := time.NewTicker(50 * time.Millisecond)
 	defer ticks.Stop()
 	for {
@@ -154,10 +169,11 @@ func awaitFleet(ctx context.Context, out *output, f *simulator.Fleet, patience t
 		case p.Complete() || ctx.Err() != nil:
 			return time.Since(began), nil
 		case sum > best:
-			best, advanced = sum, time.Now()
-		case patience > 0 && time.Since(advanced) > patience:
+			best = sum
+			advanced = time.Now()
+		case stallTimeout > 0 && time.Since(advanced) > stallTimeout:
 			return 0, withStatus(statusTimeout, fmt.Errorf("stuck for %v at %s; check that UDP reaches the login servers, "+
-				"and that `ulimit -Hn` allows three descriptors an Agent", patience, counts))
+				"and that `ulimit -Hn` allows three file descriptors for each Agent", stallTimeout, counts))
 		}
 		<-ticks.C
 	}

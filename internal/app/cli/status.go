@@ -10,13 +10,14 @@ import (
 
 func statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "status",
-		Short:   "List the servers and their load",
-		Long:    "Lists the gateway with its links, and each login server that reports to it with its sessions.",
+		Use:   "status",
+		Short: "List the servers and their load",
+		Long: `Lists the gateway with its number of connections ("links"), and each login
+server that reports to it with its number of login sessions.`,
 		Example: "  mooring status --json",
 	}
 	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
-		return c.visit(ctx, func(a *agent.Agent) error {
+		return c.withAgent(ctx, func(a *agent.Agent) error {
 			servers, err := a.Servers(ctx)
 			if err != nil {
 				return err

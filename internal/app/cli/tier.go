@@ -21,9 +21,11 @@ import (
 	"github.com/mooring/mooring/pkg/server"
 )
 
-const settingsHelp = `Settings come from flags, then MOORING_* variables, then --config, then defaults:
---log.level is also MOORING_LOG_LEVEL. It prints "ready" with its addresses once
-it serves, and drains on SIGTERM.`
+const settingsHelp = `Each setting comes from its flag, or else its MOORING_* variable, the --config
+file, or its default. For example, --log.level is also MOORING_LOG_LEVEL.
+
+The server logs "ready" with its addresses once it is serving. On SIGTERM it
+shuts down gracefully.`
 
 // Balancer runs the lbserver program and returns its exit status.
 func Balancer() int {
@@ -36,16 +38,16 @@ func Balancer() int {
 
 // Login runs the loginserver program and returns its exit status.
 func Login() int {
-	return execute(tierCommand(server.Login, keepToBudget, &cobra.Command{
+	return execute(tierCommand(server.Login, setMemoryLimit, &cobra.Command{
 		Use:     "loginserver",
-		Long:    "Mooring's second tier: logs terminals in, tells their kind of NAT and answers\ntheir heartbeats.",
+		Long:    "Mooring's second tier: logs terminals in, detects their kind of NAT and answers\ntheir heartbeats.",
 		Example: "  loginserver --key-file cluster.key --host 0.0.0.0 --advertise login1.example.com --balancers lb.example.com",
 	}))
 }
 
-// keepToBudget has a login server that is nearly full collect garbage sooner. Its
-// heap is almost all sessions, and would otherwise grow to twice their size.
-func keepToBudget(_ context.Context, _ *output, settings config.Settings, _ server.Addresses) error {
+// setMemoryLimit makes a login server that is nearly full collect garbage sooner, unless the user has set a limit.
+// Its heap is almost all login sessions, and would otherwise grow to twice their size.
+func setMemoryLimit(_ context.Context, _ *output, settings config.Settings, _ server.Addresses) error {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(login.MemoryBudget(settings.Login))
 	}
@@ -56,20 +58,21 @@ func keepToBudget(_ context.Context, _ *output, settings config.Settings, _ serv
 func Gateway() int {
 	return execute(tierCommand(server.Gateway, nil, &cobra.Command{
 		Use:     "gateway",
-		Long:    "Mooring's third tier: routes messages between Agents, and keeps those that must\nwait.",
+		Long:    "Mooring's third tier: routes messages between Agents, and stores persistent\nmessages until they are consumed.",
 		Example: "  gateway --data /var/lib/mooring --host 0.0.0.0 --advertise gw.example.com --balancers lb.example.com",
 	}))
 }
 
-// A companion runs beside a server, from when it serves until before it stops.
-type companion func(ctx context.Context, out *output, settings config.Settings, bound server.Addresses) error
+// A startHook is called once the servers are serving. If it blocks, it must return when ctx ends.
+// The servers stop only after it has returned.
+type startHook func(ctx context.Context, out *output, settings config.Settings, bound server.Addresses) error
 
-// tierCommand completes cmd as a command that runs tiers.
-func tierCommand(tiers server.Tiers, beside companion, cmd *cobra.Command) *cobra.Command {
+// tierCommand makes cmd a command that runs the given tiers. onStart may be nil.
+func tierCommand(tiers server.Tiers, onStart startHook, cmd *cobra.Command) *cobra.Command {
 	cmd.Long += "\n\n" + settingsHelp
-	cmd.Args = arguments
+	cmd.Args = checkArgs
 	cmd.Flags().SortFlags = false
-	check := cmd.Flags().Bool("check", false, "Validate and print the settings, then exit. It binds and writes nothing.")
+	check := cmd.Flags().Bool("check", false, "Validate and print the settings, then exit. No port is bound and no file is written.")
 	config.AddFlags(cmd.Flags(), config.Sections(tiers)...)
 	addHiddenFlags(cmd.Flags(), config.Sections(server.All)...) // so that one command line suits every tier
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -88,12 +91,12 @@ func tierCommand(tiers server.Tiers, beside companion, cmd *cobra.Command) *cobr
 			newOutput(cmd).warnOfExposure(settings)
 			return printSettings(newOutput(cmd), settings.Shown(config.Sections(tiers)...))
 		}
-		return runTiers(cmd, settings, tiers, beside)
+		return runTiers(cmd, settings, tiers, onStart)
 	}
 	return cmd
 }
 
-// serverSettings reads the settings of a command that runs tiers.
+// serverSettings loads the settings of a command that runs tiers, and adds those that --demo needs.
 func serverSettings(cmd *cobra.Command) (config.Settings, error) {
 	settings, err := loadSettings(cmd)
 	if demo, _ := cmd.Flags().GetBool("demo"); demo {
@@ -112,7 +115,8 @@ func printSettings(out *output, shown map[string]any) error {
 	return errors.Join(encoder.Encode(shown), encoder.Close())
 }
 
-func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, beside companion) error {
+// runTiers runs the servers until the command's context ends or one of them fails.
+func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, onStart startHook) error {
 	ctx, out := cmd.Context(), newOutput(cmd)
 	log, err := settings.Log.Logger(out.stderr)
 	if err != nil {
@@ -121,12 +125,12 @@ func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, 
 	s, err := server.New(server.Settings(settings), tiers, log)
 	if bind, ok := errors.AsType[*net.OpError](err); ok && errors.Is(bind, syscall.EADDRNOTAVAIL) {
 		return usageError("this machine cannot bind %v; give its own addresses as host, alt-host and http.listen, "+
-			"and the public address of a NAT before it as advertise", bind.Addr)
+			"and, if it is behind a NAT, the public address as advertise", bind.Addr)
 	} else if err != nil {
 		return err
 	}
 
-	// The server outlives the signal until its companion has left.
+	// The servers have a context of their own, so that after a signal they run until onStart has returned.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.Run(serving) })
@@ -136,7 +140,7 @@ func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, 
 	})
 	if len(s.Addresses().Devices) > 0 {
 		group.Go(func() error {
-			followAllowLists(ctx, cmd, s, log, settings.Devices)
+			reloadAllowLists(ctx, cmd, s, log, settings.Devices)
 			return nil
 		})
 	}
@@ -147,11 +151,11 @@ func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, 
 			return nil
 		case <-s.Started():
 		}
-		if err := announce(ctx, out, log, s.Addresses(), settings.Devices); err != nil {
+		if err := logReady(ctx, out, log, s.Addresses(), settings.Devices); err != nil {
 			return err
 		}
-		if beside != nil {
-			if err := beside(ctx, out, settings, s.Addresses()); err != nil {
+		if onStart != nil {
+			if err := onStart(ctx, out, settings, s.Addresses()); err != nil {
 				return err
 			}
 		}
@@ -161,9 +165,10 @@ func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, 
 	return group.Wait()
 }
 
-// announce logs the ready line whatever log.level is, since scripts wait for it.
-func announce(ctx context.Context, out *output, log *slog.Logger, bound server.Addresses, listeners []server.Listener) error {
-	record, object := slog.NewRecord(time.Now(), slog.LevelInfo, "ready", 0), map[string]string{}
+// logReady logs the "ready" line with the bound addresses. It ignores log.level, because scripts wait for this line.
+func logReady(ctx context.Context, out *output, log *slog.Logger, bound server.Addresses, listeners []server.Listener) error {
+	record := slog.NewRecord(time.Now(), slog.LevelInfo, "ready", 0)
+	object := map[string]string{}
 	add := func(key string, address netip.AddrPort) {
 		if address.IsValid() {
 			object[key] = address.String()

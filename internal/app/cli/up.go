@@ -18,21 +18,23 @@ func upCommand() *cobra.Command {
 		Use:     "up",
 		GroupID: groupServers,
 		Short:   "Run all three tiers in this process",
-		Long: `Runs a balancer, a login server and a gateway, and makes the cluster key on first
-use. It binds 127.0.0.1 unless given a host, and hands out that host unless given
-another to advertise. Client commands in the same folder then need no flags.
-It prints a link that signs in to the console.`,
+		Long: `Runs a balancer, a login server and a gateway. On first use it makes the cluster
+key. It prints a link that signs in to the web console. Client commands that are
+run in the same folder need no flags.
+
+It binds 127.0.0.1 unless --host gives another address. Terminals are told to
+connect to that address unless --advertise gives another.`,
 		Example: `  mooring up --demo
   mooring up --data /var/lib/mooring --host 0.0.0.0 --advertise mooring.example.com`,
 	}
-	cmd.Flags().BoolVar(&demo, "demo", false, "Add a simulated fleet, and say what to try.")
+	cmd.Flags().BoolVar(&demo, "demo", false, "Add a simulated fleet, and print some commands to try.")
 	return tierCommand(server.All, func(ctx context.Context, out *output, settings config.Settings, bound server.Addresses) error {
 		if demo {
 			return runDemo(ctx, out, settings, bound)
-		} else if strings.EqualFold(settings.Log.Format, "json") { // a program is reading
+		} else if strings.EqualFold(settings.Log.Format, "json") { // a program reads the log, and expects only JSON
 			return nil
 		}
-		return invite(out, settings, bound)
+		return printConsoleLink(out, settings, bound)
 	}, cmd)
 }
 
@@ -44,7 +46,7 @@ func invocation() string {
 	return shellWord(os.Args[0])
 }
 
-// shellWord quotes s if a shell would take it apart.
+// shellWord quotes s if a shell would split or expand it.
 func shellWord(s string) string {
 	if !strings.ContainsAny(s, " \t\n'\"\\$`!&|;<>()[]{}*?#~") {
 		return s

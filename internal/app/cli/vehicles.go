@@ -14,17 +14,19 @@ import (
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 
-// vehicleFlags are what `simulate` needs for trackers in place of Agents.
+// vehicleFlags holds the flags with which simulate runs trackers instead of Agents.
 type vehicleFlags struct{ protocol, address, firstID string }
 
-func (v *vehicleFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&v.protocol, "protocol", "", "Drive vehicles that speak jt808 or gt06, in place of Agents.")
-	cmd.Flags().StringVar(&v.address, "address", "", "With --protocol: its listener, as HOST:PORT. Empty means that of the cluster on this machine.")
-	cmd.Flags().StringVar(&v.firstID, "first-id", "", "With --protocol: the id to count up from, in place of 013900000001 or 860000000000001.")
+func (v *vehicleFlags) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&v.protocol, "protocol", "", "Simulate vehicles whose trackers speak jt808 or gt06, instead of Agents.")
+	cmd.Flags().StringVar(&v.address, "address", "",
+		"With --protocol: the gateway's listener, as HOST:PORT. The default is that of the cluster on this machine.")
+	cmd.Flags().StringVar(&v.firstID, "first-id", "",
+		"With --protocol: the first tracker's id. The default is 013900000001 for jt808 and 860000000000001 for gt06.")
 }
 
-// listener returns --address, or else where a local cluster listens for the protocol.
-func (v *vehicleFlags) listener(settings config.Settings) string {
+// listenerAddress returns --address, or else where a local cluster listens for the protocol.
+func (v *vehicleFlags) listenerAddress(settings config.Settings) string {
 	local, _ := settings.ReadLocal()
 	address := cmp.Or(v.address, local.Devices[strings.ToLower(v.protocol)])
 	for _, l := range settings.Devices {
@@ -36,8 +38,10 @@ func (v *vehicleFlags) listener(settings config.Settings) string {
 }
 
 func (s *simulation) runVehicles(ctx context.Context, c *client) error {
-	address := s.listener(c.settings)
-	f, err := vehicle.New(vehicle.Config{Protocol: s.protocol, Address: address, FirstID: s.firstID, Count: s.count, Every: s.every})
+	address := s.listenerAddress(c.settings)
+	f, err := vehicle.New(vehicle.Config{
+		Protocol: s.protocol, Address: address, FirstID: s.firstID, Count: s.count, Every: s.every,
+	})
 	if err != nil {
 		return withStatus(statusUsage, err)
 	} else if address == "" {
@@ -52,10 +56,8 @@ func (s *simulation) runVehicles(ctx context.Context, c *client) error {
 		stop()
 	}()
 	if awaitVehicles(running, c.output, f) {
-		c.remark("ready: %s online, from %s on", plural(s.count, "vehicle"), f.Name(0))
-		lasting, cancel := within(running, s.length)
-		<-lasting.Done()
-		cancel()
+		c.notice("ready: %s online, from %s on", plural(s.count, "vehicle"), f.Name(0))
+		s.wait(running)
 	}
 	online := f.Progress().Online
 	stop()
@@ -64,7 +66,8 @@ func (s *simulation) runVehicles(ctx context.Context, c *client) error {
 	}
 	p := f.Progress()
 	p.Online = online
-	return c.result(p, fmt.Sprintf("%d of %d online; reported %d, answered %d, cut %d", p.Online, p.Vehicles, p.Reported, p.Answered, p.Cut))
+	return c.result(p, fmt.Sprintf("%d of %d online; reported %d, answered %d, cut %d",
+		p.Online, p.Vehicles, p.Reported, p.Answered, p.Cut))
 }
 
 // awaitVehicles shows progress, and reports whether all came online before ctx ended.

@@ -10,10 +10,10 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// release is set by the linker, for deploy/release and the Dockerfile.
+// release is the version that deploy/release and the Dockerfile set through the linker.
 var release string
 
-// version returns that, or else what the Go tool stamped on this build: a tag, or a commit.
+// version returns release, or else the tag or commit that the Go tool recorded in this build.
 func version() string {
 	if release != "" {
 		return release
@@ -29,7 +29,7 @@ func versionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version of this program and of its protocol",
 		Example: "  mooring version --json",
-		Args:    arguments,
+		Args:    checkArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
 			return newOutput(cmd).result(

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mooring/mooring/internal/app/view"
+	"github.com/mooring/mooring/internal/app/console"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -15,19 +15,20 @@ import (
 func whoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "who [NAME]",
-		Short: "List the fleet, or explain one terminal",
+		Short: "List the fleet, or show one terminal in detail",
 		Long: `Lists every terminal that has connected, with its public address and kind of NAT.
-Online means that it has a login session or a gateway link. Reachable means
-that it has the link, without which requests and notifications find nobody.
+A terminal is online if it has a login session or a gateway connection. It is
+reachable only if it has the connection, which requests and notifications need.
 
-With NAME, it shows the two apart, when the terminal was last seen, why it left
-and its last refusal. It exits 3 if it has no record of the name.`,
+With NAME, it shows the terminal's login session, its connection ("link"), when
+it was last seen, why it left, and when it was last refused. It exits 3 if the
+name is unknown.`,
 		Example: `  mooring who
   mooring who door-7 --json`,
-		Args: cobra.MatchAll(arguments, destinationArgument),
+		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
 	}
 	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		return c.visit(ctx, func(a *agent.Agent) error {
+		return c.withAgent(ctx, func(a *agent.Agent) error {
 			if len(args) == 0 {
 				return listFleet(ctx, c.output, a)
 			}
@@ -36,7 +37,7 @@ and its last refusal. It exits 3 if it has no record of the name.`,
 				return err
 			}
 			r := newTerminalResult(terminal)
-			return c.result(r, r.explain()...)
+			return c.result(r, r.details()...)
 		})
 	})
 }
@@ -48,32 +49,36 @@ func listFleet(ctx context.Context, out *output, a *agent.Agent) error {
 			return err
 		}
 		r := newTerminalResult(terminal)
-		if err := table.row(r, r.Name, yesNo(r.Online), yesNo(r.Reachable), r.Public, r.Kind, r.seen()); err != nil {
+		if err := table.row(r, r.Name, yesNo(r.Online), yesNo(r.Reachable), r.Public, r.Kind, r.lastSeenText()); err != nil {
 			return err
 		}
 	}
 	return table.end("no terminal has connected yet; try `mooring listen --as bob`")
 }
 
-type terminalResult view.Terminal
+// A terminalResult is a terminal as --json prints it.
+type terminalResult console.TerminalView
 
-func newTerminalResult(t *wire.Terminal) terminalResult { return terminalResult(view.NewTerminal(t)) }
+func newTerminalResult(t *wire.Terminal) terminalResult {
+	return terminalResult(console.NewTerminalView(t))
+}
 
-func (r terminalResult) seen() string {
+func (r terminalResult) lastSeenText() string {
 	if r.Online {
 		return "now"
 	}
 	return ago(r.LastSeen)
 }
 
-func (r terminalResult) reach() string {
+func (r terminalResult) reachability() string {
 	if r.Online && !r.Reachable {
 		return "no: it has no gateway link, so requests find nobody; check that it can reach a gateway's TCP port"
 	}
 	return yesNo(r.Reachable)
 }
 
-func (r terminalResult) explain() (lines []string) {
+// details returns the lines that `who NAME` prints.
+func (r terminalResult) details() (lines []string) {
 	add := func(label, value string) {
 		if value != "" {
 			lines = append(lines, fmt.Sprintf("%-13s %s", label, value))
@@ -91,13 +96,13 @@ func (r terminalResult) explain() (lines []string) {
 	}
 	add("name", r.Name)
 	add("online", yesNo(r.Online))
-	add("reachable", r.reach())
+	add("reachable", r.reachability())
 	add("session", session)
 	add("link", link)
 	add("public", r.Public)
 	add("kind", r.Kind)
 	add("key", r.Key)
-	add("last seen", r.seen())
+	add("last seen", r.lastSeenText())
 	add("last left", r.Left)
 	if r.Refusal != "" {
 		add("last refusal", ago(r.RefusedAt)+": "+r.Refusal)

@@ -1,7 +1,8 @@
-// Package console serves the operators' pages, and the JSON API under them.
+// Package console serves the web console for operators, and the JSON API that its pages use.
+// The pages are plain JavaScript modules in the folder web, which is embedded in the program.
 //
-// It reaches the cluster as one admin Agent, which is connected only while the
-// console is in use. Unopened, it does nothing but sample the servers' totals.
+// The console reaches the cluster through one admin Agent, which is connected only while the console
+// is in use. At other times it only samples the servers' counters, for the plots on the overview page.
 package console
 
 import (
@@ -21,64 +22,68 @@ import (
 //go:embed web
 var web embed.FS
 
-// Options are what a Console is made of. Logger may be nil.
+// Options configure a Console. Logger may be nil.
 type Options struct {
 	Settings Settings
 	Key      *token.Key
 	// Agent says how to reach a gateway. The Console adds the token.
 	Agent agent.Config
-	// CheckToken is the one check of a caller's token, apart from its being an admin's.
+	// CheckToken authenticates a caller's token. The Console itself checks only that it is an admin token.
 	CheckToken func(text string) (*token.Token, error)
-	// Status returns the servers and their totals. It is called every few seconds, so it needs no link.
+	// Status returns the servers and their counters. It is called every few seconds, also while the Agent is not connected.
 	Status func() *wire.ServerList
 	Logger *slog.Logger
 }
 
-// A Console is an http.Handler for every path that nothing else serves.
+// A Console is the http.Handler of the pages and the API. It expects every path that no other handler serves.
 type Console struct {
 	options Options
 	log     *slog.Logger
 	mux     *http.ServeMux
-	policy  string
-	calls   chan struct{} // one element for each in progress
-	tickets tickets
-	line    line
-	plots   plots
+	policy  string        // the Content-Security-Policy header
+	calls   chan struct{} // a semaphore that limits the API calls in progress
+	tickets ticketChecker
+	agent   lazyAgent
+	history rateHistory
 }
 
 // New returns a Console that is ready to Run.
 func New(options Options) *Console {
 	c := &Console{
-		options: options, log: cmp.Or(options.Logger, slog.New(slog.DiscardHandler)), mux: http.NewServeMux(),
-		policy: policy(options.Settings.Tiles), calls: make(chan struct{}, maxCalls),
-		tickets: tickets{key: options.Key, since: time.Now(), used: map[string]time.Time{}},
-		line:    line{key: options.Key, config: options.Agent, turn: make(chan struct{}, 1)},
+		options: options,
+		log:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		mux:     http.NewServeMux(),
+		policy:  contentSecurityPolicy(options.Settings.Tiles),
+		calls:   make(chan struct{}, maxCalls),
+		tickets: ticketChecker{key: options.Key, since: time.Now(), used: map[string]time.Time{}},
+		agent:   lazyAgent{key: options.Key, config: options.Agent, lock: make(chan struct{}, 1)},
 	}
-	pages, _ := fs.Sub(web, "web") // it is embedded
+	pages, _ := fs.Sub(web, "web") // cannot fail: the folder is embedded
 	c.mux.Handle("/", http.FileServerFS(pages))
-	c.mux.Handle("/api/", c.serve(func(r *call) (any, error) {
-		return nil, refuse(http.StatusNotFound, "no_route", "the API has no %s %.80s; docs/console.md lists what it has", r.Method, r.URL.Path)
+	c.mux.Handle("/api/", c.serve(func(r *apiRequest) (any, error) {
+		return nil, newAPIError(http.StatusNotFound, "no_route",
+			"the API has no %s %.80s; docs/console.md lists its routes", r.Method, r.URL.Path)
 	}))
 	c.mux.Handle("POST /api/session", c.serve(c.signIn))
-	for pattern, answer := range map[string]endpoint{
+	for pattern, handler := range map[string]apiHandler{
 		"GET /api/overview": c.overview, "GET /api/positions": c.positions,
 		"GET /api/fleet": c.fleet, "GET /api/terminal": c.terminal, "POST /api/disconnect": c.disconnect,
 		"GET /api/queues": c.queues, "GET /api/browse": c.browse, "POST /api/purge": c.purge, "POST /api/replay": c.replay,
 		"POST /api/send": c.send, "POST /api/notify": c.notify, "POST /api/request": c.request,
 	} {
-		c.mux.Handle(pattern, c.serve(c.forAdmins(answer)))
+		c.mux.Handle(pattern, c.serve(c.forAdmins(handler)))
 	}
 	return c
 }
 
-// Run keeps the plots, and hangs up when the console is not in use, until ctx ends.
+// Run samples the servers' counters, and disconnects the Agent when the console is idle, until ctx ends.
 func (c *Console) Run(ctx context.Context) error {
-	defer c.line.close()
+	defer c.agent.close()
 	tick := time.NewTicker(sampleEvery)
 	defer tick.Stop()
 	for now := time.Now(); ; {
-		c.plots.sample(now, c.options.Status())
-		c.line.rest(now)
+		c.history.sample(now, c.options.Status())
+		c.agent.releaseIdle(now)
 		select {
 		case now = <-tick.C:
 		case <-ctx.Done():

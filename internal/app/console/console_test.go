@@ -11,7 +11,7 @@ import (
 )
 
 func TestRatesGoByEachServersOwnClock(t *testing.T) {
-	var p plots
+	var p rateHistory
 	for i, step := range []struct {
 		at    int64
 		total uint64
@@ -39,7 +39,7 @@ func TestRatesGoByEachServersOwnClock(t *testing.T) {
 }
 
 func TestAVehicleStaysAtItsLatestFix(t *testing.T) {
-	tracks := &tracks{latest: map[string]position{}}
+	cache := &positionCache{latest: map[string]position{}}
 	for i, step := range []struct {
 		report position
 		lat    float64
@@ -50,9 +50,9 @@ func TestAVehicleStaysAtItsLatestFix(t *testing.T) {
 		{position{Time: 999, Received: 13, Lat: 3, Valid: true}, 3}, // its clock is wrong,
 		{position{Time: 14, Received: 14, Lat: 4, Valid: true}, 4},  // which must not pin it down
 	} {
-		tracks.take(step.report)
-		changed, cursor, _ := tracks.since(0)
-		if again, _, _ := tracks.since(cursor); len(changed) != 1 || changed[0].Lat != step.lat || len(again) != 0 {
+		cache.update(step.report)
+		changed, cursor, _ := cache.since(0)
+		if again, _, _ := cache.since(cursor); len(changed) != 1 || changed[0].Lat != step.lat || len(again) != 0 {
 			t.Errorf("step %d: %v and then %v, want latitude %v and then nothing", i, changed, again, step.lat)
 		}
 	}
@@ -74,17 +74,17 @@ func TestOnlyAPlainTileOriginEntersThePolicy(t *testing.T) {
 	}
 }
 
-func FuzzDraft(f *testing.F) {
+func FuzzMessageRequest(f *testing.F) {
 	f.Add(`{"to": "queue:q", "body": "x", "properties": {"n": 1, "x": 1e3, "s": "", "b": true}, "ttl": "1s", "timeout": "2s"}`)
 	f.Add(`{"to": "a", "body_base64": "/w==", "properties": {"n": 1e999}, "timeout": "-1s"}`)
 	f.Fuzz(func(t *testing.T, body string) {
-		var d draft
-		err := (&call{Request: httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))}).decode(&d, maxOrder)
-		timeout := usualTimeout
+		var d messageRequest
+		err := (&apiRequest{Request: httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body))}).decode(&d, maxRequestBody)
+		timeout := defaultTimeout
 		if err == nil {
 			_, timeout, err = d.message()
 		}
-		if err != nil && explain(err).status >= http.StatusInternalServerError || err == nil && (timeout <= 0 || timeout > callTime) {
+		if err != nil && toAPIError(err).status >= http.StatusInternalServerError || err == nil && (timeout <= 0 || timeout > callTimeout) {
 			t.Errorf("time-out %v, error %v", timeout, err)
 		}
 	})
@@ -94,7 +94,7 @@ func TestAWildcardHostCoversOneLabel(t *testing.T) {
 	c := new(Console)
 	c.options.Settings.Hosts = []string{"*.example.com"}
 	for host, want := range map[string]bool{"GW1.example.com.": true, "example.com": false, "a.b.example.com": false, "gw1.example.org": false} {
-		if c.isOwn(host) != want {
+		if c.isAllowedHost(host) != want {
 			t.Errorf("%s: want %v", host, want)
 		}
 	}

@@ -6,59 +6,62 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mooring/mooring/internal/app/view"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/edge/nat"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func (c *Console) fleet(r *call) (any, error) {
+// fleet returns one page of the terminals that match the request's filter.
+func (c *Console) fleet(r *apiRequest) (any, error) {
 	limit, err := r.limit()
 	if err != nil {
 		return nil, err
 	}
 	filter := &wire.WhoFilter{Search: strings.TrimSpace(r.param("search")), Kind: r.param("kind"), Limit: uint32(limit)}
 	if _, known := kindNamed(filter.Kind); !known && filter.Kind != "" {
-		return nil, invalid("kind: %.40q is no kind of NAT; docs/nat.md lists them", filter.Kind)
+		return nil, invalid("kind: %.40q is not a kind of NAT; docs/nat.md lists them", filter.Kind)
 	}
 	if given := r.param("online"); given != "" {
 		online, err := strconv.ParseBool(given)
 		filter.Online = &online
 		if err != nil {
-			return nil, invalid("online: %.40q will not do; give true or false", given)
+			return nil, invalid("online: %.40q is not valid; give true or false", given)
 		}
 	}
 	var page wire.WhoPage
-	if err := c.line.ask(r.Context(), "who", &wire.WhoQuery{After: r.param("after"), Filter: filter}, &page); err != nil {
+	if err := c.agent.callGateway(r.Context(), "who", &wire.WhoQuery{After: r.param("after"), Filter: filter}, &page); err != nil {
 		return nil, err
 	}
-	terminals := make([]view.Terminal, len(page.Terminals))
+	terminals := make([]TerminalView, len(page.Terminals))
 	for i, t := range page.Terminals {
-		terminals[i] = view.NewTerminal(t)
+		terminals[i] = NewTerminalView(t)
 	}
 	return object{"terminals": terminals, "matching": page.Matching, "more": page.More}, nil
 }
 
-func (c *Console) terminal(r *call) (any, error) {
-	who, page := r.param("name"), new(wire.WhoPage)
-	if err := checkName("name", who); err != nil {
+// terminal returns one terminal, with an explanation of its NAT and its recent events.
+func (c *Console) terminal(r *apiRequest) (any, error) {
+	terminalName := r.param("name")
+	page := new(wire.WhoPage)
+	if err := checkName("name", terminalName); err != nil {
 		return nil, err
 	}
-	if err := c.line.ask(r.Context(), "who", &wire.WhoQuery{Name: who}, page); err != nil {
+	if err := c.agent.callGateway(r.Context(), "who", &wire.WhoQuery{Name: terminalName}, page); err != nil {
 		return nil, err
 	}
 	if len(page.Terminals) == 0 {
-		return nil, refuse(http.StatusNotFound, "nobody", "%s", name.WhyUnknown(who))
+		return nil, newAPIError(http.StatusNotFound, "nobody", "%s", name.WhyUnknown(terminalName))
 	}
-	if page.Terminals[0].Name != who {
-		return nil, refuse(http.StatusNotFound, "nobody", "%q is a shared name; search the fleet for it to see its instances", who)
+	if page.Terminals[0].Name != terminalName {
+		return nil, newAPIError(http.StatusNotFound, "nobody",
+			"%q is a shared name; search the fleet for it to see its instances", terminalName)
 	}
-	t := view.NewTerminal(page.Terminals[0])
+	t := NewTerminalView(page.Terminals[0])
 	result := struct {
-		view.Terminal
+		TerminalView
 		Verdict string   `json:"verdict,omitempty"`
 		Events  []object `json:"events"`
-	}{Terminal: t, Events: []object{}}
+	}{TerminalView: t, Events: []object{}}
 	if kind, _ := kindNamed(t.Kind); kind != nat.Unknown {
 		result.Verdict = kind.Explain()
 	}
@@ -77,19 +80,20 @@ func kindNamed(text string) (nat.Kind, bool) {
 	return nat.Unknown, false
 }
 
-func (c *Console) disconnect(r *call) (any, error) {
-	var order struct {
+// disconnect closes a terminal's connection to its gateway.
+func (c *Console) disconnect(r *apiRequest) (any, error) {
+	var body struct {
 		Name string `json:"name"`
 	}
-	if err := r.decode(&order, maxOrder); err != nil {
+	if err := r.decode(&body, maxRequestBody); err != nil {
 		return nil, err
 	}
-	if err := checkName("name", order.Name); err != nil {
+	if err := checkName("name", body.Name); err != nil {
 		return nil, err
 	}
-	if err := c.line.ask(r.Context(), "disconnect", &wire.WhoQuery{Name: order.Name}, new(wire.WhoPage)); err != nil {
+	if err := c.agent.callGateway(r.Context(), "disconnect", &wire.WhoQuery{Name: body.Name}, new(wire.WhoPage)); err != nil {
 		return nil, err
 	}
-	c.log.Info("disconnected a terminal", "name", order.Name, "admin", r.admin)
+	c.log.Info("disconnected a terminal", "name", body.Name, "admin", r.admin)
 	return object{}, nil
 }

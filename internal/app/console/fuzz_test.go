@@ -20,9 +20,9 @@ func FuzzTicket(f *testing.F) {
 	f.Fuzz(func(t *testing.T, at, cut uint8, inserted string) {
 		from := min(int(at), len(good))
 		edited := string(slices.Replace([]byte(good), from, min(from+int(cut), len(good)), []byte(inserted)...))
-		door := &tickets{key: key, since: now, used: make(map[string]time.Time)}
-		_, first := door.redeem(now, edited)
-		if _, second := door.redeem(now, good); (first == nil) == (second == nil) {
+		checker := &ticketChecker{key: key, since: now, used: make(map[string]time.Time)}
+		_, first := checker.redeem(now, edited)
+		if _, second := checker.redeem(now, good); (first == nil) == (second == nil) {
 			t.Errorf("%q: %v, and then the ticket itself: %v", edited, first, second)
 		}
 	})

@@ -8,18 +8,19 @@ import (
 	"strings"
 )
 
-// policy lets the pages run only their own scripts, turn no string into markup, and
-// load nothing from elsewhere but the operator's tiles.
-func policy(tiles string) string {
+// contentSecurityPolicy returns a policy under which the pages run only their own scripts, cannot turn
+// a string into markup, and load nothing from other origins except the operator's map tiles.
+func contentSecurityPolicy(tiles string) string {
 	images := "'self'"
 	if origin := tileOrigin.FindStringSubmatch(tiles); origin != nil {
 		images += " " + origin[1]
 	}
 	return "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src " + images +
-		"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+		"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'" +
+		"; require-trusted-types-for 'script'; trusted-types 'none'"
 }
 
-// ServeHTTP turns away other sites before it serves anything.
+// ServeHTTP sets the security headers, refuses unknown host names and cross-origin API calls, and serves the rest.
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h.Set("Content-Security-Policy", c.policy)
@@ -29,17 +30,20 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cross-Origin-Resource-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 	switch host := (&url.URL{Host: r.Host}).Hostname(); {
-	case !c.isOwn(host):
-		fail(w, refuse(http.StatusForbidden, "host", "the console does not go by the name %.80q; add that to console.hosts, or use an IP address", host))
-	case strings.HasPrefix(r.URL.Path, "/api/") && isForeign(r):
-		fail(w, refuse(http.StatusForbidden, "origin", "pages from other origins may not call the API; call it from a server, or use STOMP"))
+	case !c.isAllowedHost(host):
+		writeError(w, newAPIError(http.StatusForbidden, "host",
+			"the console does not serve the host name %.80q; add it to console.hosts, or use an IP address", host))
+	case strings.HasPrefix(r.URL.Path, "/api/") && isCrossOrigin(r):
+		writeError(w, newAPIError(http.StatusForbidden, "origin",
+			"pages from other origins may not call the API; call it from a server, or use STOMP"))
 	default:
 		c.mux.ServeHTTP(w, r)
 	}
 }
 
-// isOwn keeps out a site that has pointed its own name at this address. No site can do so with an IP address.
-func (c *Console) isOwn(host string) bool {
+// isAllowedHost reports whether a request's host is one of the console's names. This defeats DNS rebinding, in which
+// another site points its own name at this address. That attack needs a name, so every IP address is allowed.
+func (c *Console) isAllowedHost(host string) bool {
 	_, err := netip.ParseAddr(host)
 	host = strings.TrimSuffix(host, ".")
 	_, parent, _ := strings.Cut(host, ".")
@@ -47,8 +51,8 @@ func (c *Console) isOwn(host string) bool {
 	return err == nil || same("localhost") || slices.ContainsFunc(c.options.Settings.Hosts, same)
 }
 
-// isForeign is the test of http.CrossOriginProtection, which would let any GET pass.
-func isForeign(r *http.Request) bool {
+// isCrossOrigin applies the same test as http.CrossOriginProtection, which cannot be used because it lets every GET pass.
+func isCrossOrigin(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
 		return site != "same-origin" && site != "none"
 	}

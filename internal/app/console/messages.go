@@ -7,18 +7,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mooring/mooring/internal/app/view"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
 const (
-	// maxDraft has room for a body of the gateway's usual limit, however it is escaped.
-	maxDraft     = 8 << 20
-	usualTimeout = 10 * time.Second
+	// maxMessageRequest is large enough for a message of the gateway's default size limit, however its JSON is escaped.
+	maxMessageRequest = 8 << 20
+	defaultTimeout    = 10 * time.Second
 )
 
-// A draft is the body of send, notify and request.
-type draft struct {
+// A messageRequest is the JSON body of the routes send, notify and request.
+type messageRequest struct {
 	To            string         `json:"to"`
 	Type          string         `json:"type"`
 	Body          string         `json:"body"`
@@ -33,31 +32,42 @@ type draft struct {
 	Timeout       string         `json:"timeout"`
 }
 
-func (d *draft) message() (m *agent.Message, timeout time.Duration, err error) {
+// message validates the request, and returns its message and the time allowed for delivering it.
+func (d *messageRequest) message() (m *agent.Message, timeout time.Duration, err error) {
 	m = agent.Text(d.Body)
 	if d.BodyBase64 != nil {
-		m = (&agent.Message{Body: d.BodyBase64})
+		m = &agent.Message{Body: d.BodyBase64}
 		if d.Body != "" {
 			return nil, 0, invalid("body and body_base64 are both given; keep one")
 		}
 	}
-	m.Type, m.CorrelationID, m.ReplyTo, m.Priority, m.Transient = d.Type, d.CorrelationID, d.ReplyTo, d.Priority, d.Transient
+	m.Type = d.Type
+	m.CorrelationID = d.CorrelationID
+	m.ReplyTo = d.ReplyTo
+	m.Priority = d.Priority
+	m.Transient = d.Transient
 	m.Properties = make(map[string]any, len(d.Properties))
 	for key, value := range d.Properties {
-		if m.Properties[key], err = property(key, value); err != nil {
+		m.Properties[key], err = parseProperty(key, value)
+		if err != nil {
 			return nil, 0, err
 		}
 	}
-	timeout = usualTimeout
-	err = cmp.Or(checkName("to", d.To), duration("ttl", d.TTL, &m.TTL), duration("delay", d.Delay, &m.Delay), duration("timeout", d.Timeout, &timeout))
-	if err == nil && (timeout == 0 || timeout > callTime) {
-		err = invalid("timeout: %v will not do; give a time above zero, up to %v", timeout, callTime)
+	timeout = defaultTimeout
+	err = cmp.Or(
+		checkName("to", d.To),
+		parseDuration("ttl", d.TTL, &m.TTL),
+		parseDuration("delay", d.Delay, &m.Delay),
+		parseDuration("timeout", d.Timeout, &timeout),
+	)
+	if err == nil && (timeout == 0 || timeout > callTimeout) {
+		err = invalid("timeout: %v is out of range; give a time above zero, up to %v", timeout, callTimeout)
 	}
 	return m, timeout, err
 }
 
-// property makes a number an integer unless it is written with a point or an exponent.
-func property(key string, value any) (result any, err error) {
+// parseProperty converts a JSON value to a message property. A number becomes an integer unless it has a point or an exponent.
+func parseProperty(key string, value any) (result any, err error) {
 	switch v := value.(type) {
 	case string, bool:
 		return v, nil
@@ -74,28 +84,32 @@ func property(key string, value any) (result any, err error) {
 	return nil, invalid("properties: %.60q must be a string, a boolean or a number that fits 64 bits", key)
 }
 
-func duration(field, text string, into *time.Duration) (err error) {
+// parseDuration stores the value of an optional field in into.
+func parseDuration(field, text string, into *time.Duration) (err error) {
 	if text == "" {
 		return nil
 	}
 	*into, err = time.ParseDuration(text)
 	if err != nil || *into < 0 {
-		return invalid("%s: %.40q is no length of time; write it as 500ms, 30s or 2h", field, text)
+		return invalid("%s: %.40q is not a duration; write it as 500ms, 30s or 2h", field, text)
 	}
 	return nil
 }
 
-// post reads a draft, and has it delivered within its time-out.
-func (c *Console) post(r *call, deliver func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error)) (any, error) {
-	var d draft
-	if err := r.decode(&d, maxDraft); err != nil {
+// A deliverFunc sends a message in one of the three ways, and returns the API's result.
+type deliverFunc func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error)
+
+// post decodes a messageRequest, and calls deliver with its message and its timeout.
+func (c *Console) post(r *apiRequest, deliver deliverFunc) (any, error) {
+	var d messageRequest
+	if err := r.decode(&d, maxMessageRequest); err != nil {
 		return nil, err
 	}
 	m, timeout, err := d.message()
 	if err != nil {
 		return nil, err
 	}
-	a, err := c.line.get(r.Context())
+	a, err := c.agent.get(r.Context())
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +119,7 @@ func (c *Console) post(r *call, deliver func(ctx context.Context, a *agent.Agent
 	return deliver(ctx, a, d.To, m)
 }
 
-func (c *Console) send(r *call) (any, error) {
+func (c *Console) send(r *apiRequest) (any, error) {
 	return c.post(r, func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error) {
 		receipt, err := a.Send(ctx, to, m)
 		if err != nil {
@@ -115,18 +129,18 @@ func (c *Console) send(r *call) (any, error) {
 	})
 }
 
-func (c *Console) notify(r *call) (any, error) {
+func (c *Console) notify(r *apiRequest) (any, error) {
 	return c.post(r, func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error) {
 		return object{}, a.Notify(ctx, to, m)
 	})
 }
 
-func (c *Console) request(r *call) (any, error) {
+func (c *Console) request(r *apiRequest) (any, error) {
 	return c.post(r, func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error) {
 		reply, err := a.Request(ctx, to, m)
 		if err != nil {
 			return nil, err
 		}
-		return view.NewMessage(reply), nil
+		return NewMessageView(reply), nil
 	})
 }

@@ -14,7 +14,7 @@ const (
 	maxSamples  = 450 // a quarter of an hour
 )
 
-// rates are events a second.
+// rates holds numbers of events per second.
 type rates struct {
 	Logins     float64 `json:"logins"`
 	Heartbeats float64 `json:"heartbeats"`
@@ -23,6 +23,30 @@ type rates struct {
 	Requests   float64 `json:"requests"`
 }
 
+func (r *rates) add(other rates) {
+	r.Logins += other.Logins
+	r.Heartbeats += other.Heartbeats
+	r.Retries += other.Retries
+	r.Messages += other.Messages
+	r.Requests += other.Requests
+}
+
+// ratesBetween returns the rates between two reports of one server's counters, rounded to hundredths.
+func ratesBetween(before, after *wire.Counts) rates {
+	rate := func(from, to uint64) float64 {
+		if to < from || after.Time < before.Time { // the server has restarted, or its clock was set back
+			return 0
+		}
+		return math.Round(float64(to-from)*1e5/float64(after.Time-before.Time)) / 100 // the times are in milliseconds
+	}
+	return rates{
+		Logins: rate(before.Logins, after.Logins), Heartbeats: rate(before.Heartbeats, after.Heartbeats),
+		Retries: rate(before.Retries, after.Retries), Messages: rate(before.Messages, after.Messages),
+		Requests: rate(before.Requests, after.Requests),
+	}
+}
+
+// A sample is the sum of all servers' rates at one time, in Unix milliseconds.
 type sample struct {
 	Time int64 `json:"time"`
 	rates
@@ -34,61 +58,58 @@ type server struct {
 	Load    uint64 `json:"load"`
 	Rates   rates  `json:"rates"`
 
-	counts *wire.Counts
+	counts *wire.Counts // from its last report
 }
 
-// plots turns the servers' totals into rates. Each server is measured by its own
-// clock, so reports that come out of step with the samples put no ripple in the sum.
-type plots struct {
+// A rateHistory turns the servers' counters into rates for the overview's plots. It measures each server by the
+// times in that server's own reports, so the sum stays smooth when reports and samples are out of step.
+type rateHistory struct {
 	mu      sync.Mutex
 	servers map[[2]string]server // by role and address
 	samples []sample
 }
 
-func (p *plots) sample(now time.Time, status *wire.ServerList) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	sum, servers := sample{Time: now.UnixMilli()}, make(map[[2]string]server)
+// sample adds a sample, and drops the oldest if there are more than maxSamples.
+func (h *rateHistory) sample(now time.Time, status *wire.ServerList) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	sum := sample{Time: now.UnixMilli()}
+	servers := make(map[[2]string]server)
 	for _, s := range status.Servers {
 		id := [2]string{s.Role, s.Address}
-		known := p.servers[id]
-		if before, after := known.counts, s.Counts; before != nil && after != nil && after.Time != before.Time {
-			rate := func(from, to uint64) float64 {
-				if to < from || after.Time < before.Time { // it has restarted, or its clock was set
-					return 0
-				}
-				return math.Round(float64(to-from)*1e5/float64(after.Time-before.Time)) / 100
-			}
-			known.Rates = rates{
-				rate(before.Logins, after.Logins), rate(before.Heartbeats, after.Heartbeats), rate(before.Retries, after.Retries),
-				rate(before.Messages, after.Messages), rate(before.Requests, after.Requests),
-			}
+		known := h.servers[id]
+		if known.counts != nil && s.Counts != nil && s.Counts.Time != known.counts.Time {
+			known.Rates = ratesBetween(known.counts, s.Counts)
 		}
 		known.counts = s.Counts
 		servers[id] = known
-		r := known.Rates
-		sum.rates = rates{sum.Logins + r.Logins, sum.Heartbeats + r.Heartbeats, sum.Retries + r.Retries, sum.Messages + r.Messages, sum.Requests + r.Requests}
+		sum.add(known.Rates)
 	}
-	p.servers, p.samples = servers, append(p.samples[max(len(p.samples)+1-maxSamples, 0):], sum)
+	h.servers = servers
+	excess := max(len(h.samples)+1-maxSamples, 0)
+	h.samples = append(h.samples[excess:], sum)
 }
 
-func (c *Console) overview(r *call) (any, error) {
+// overview returns the servers, the size of the fleet, and the samples after the time in the parameter since.
+func (c *Console) overview(r *apiRequest) (any, error) {
 	since, err := r.number("since", 0, 0, math.MaxInt64)
 	if err != nil {
 		return nil, err
 	}
-	status, p := c.options.Status(), &c.plots
-	p.mu.Lock()
-	defer p.mu.Unlock()
+	status := c.options.Status()
+	c.history.mu.Lock()
+	defer c.history.mu.Unlock()
 	servers := make([]server, len(status.Servers))
 	for i, s := range status.Servers {
-		servers[i] = server{Role: s.Role, Address: s.Address, Load: s.Load, Rates: p.servers[[2]string{s.Role, s.Address}].Rates}
+		known := c.history.servers[[2]string{s.Role, s.Address}]
+		servers[i] = server{Role: s.Role, Address: s.Address, Load: s.Load, Rates: known.Rates}
 	}
 	var online uint64
 	kinds := make(map[string]uint64)
 	for kind, n := range status.Online {
-		kinds[kind], online = n, online+n
+		kinds[kind] = n
+		online += n
 	}
-	samples := slices.DeleteFunc(append([]sample{}, p.samples...), func(s sample) bool { return s.Time <= since })
+	samples := slices.DeleteFunc(append([]sample{}, c.history.samples...), func(s sample) bool { return s.Time <= since })
 	return object{"servers": servers, "known": status.Known, "online": online, "kinds": kinds, "samples": samples}, nil
 }

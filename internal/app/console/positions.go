@@ -13,6 +13,7 @@ import (
 	"github.com/mooring/mooring/pkg/agent"
 )
 
+// maxVehicles limits the memory of the positionCache.
 const maxVehicles = 50_000
 
 type position struct {
@@ -29,34 +30,37 @@ type position struct {
 	version int64
 }
 
-// tracks holds each vehicle's latest position.
-type tracks struct {
+// A positionCache holds each vehicle's latest position. Changes are numbered, so that a page can ask for only the new ones.
+type positionCache struct {
 	subscription *agent.Subscription
 
 	mu      sync.Mutex
 	latest  map[string]position
 	version int64 // of the last change
-	full    bool
+	full    bool  // a vehicle was left out because of maxVehicles
 }
 
-func follow(ctx context.Context, a *agent.Agent) (_ *tracks, err error) {
-	// Versions start from the clock, so that a cursor from an earlier run misses nothing.
-	t := &tracks{latest: make(map[string]position), version: time.Now().UnixMicro()}
-	t.subscription, err = a.Subscribe(ctx, name.Positions, agent.SubscribeOptions{Handler: func(_ context.Context, m *agent.Message) (*agent.Message, error) {
+// subscribePositions returns a cache that a subscription to the topic of positions keeps up to date.
+func subscribePositions(ctx context.Context, a *agent.Agent) (_ *positionCache, err error) {
+	// Versions start from the clock, so that a page with a cursor from an earlier cache misses nothing.
+	t := &positionCache{latest: make(map[string]position), version: time.Now().UnixMicro()}
+	handler := func(_ context.Context, m *agent.Message) (*agent.Message, error) {
 		var p position
 		err := json.Unmarshal(m.Body, &p)
 		if err == nil {
-			t.take(p)
+			t.update(p)
 		}
 		return nil, err
-	}})
+	}
+	t.subscription, err = a.Subscribe(ctx, name.Positions, agent.SubscribeOptions{Handler: handler})
 	if err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
-func (t *tracks) take(p position) {
+// update records a vehicle's report, unless the cache holds a later one.
+func (t *positionCache) update(p position) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	last, known := t.latest[p.Terminal]
@@ -65,8 +69,10 @@ func (t *tracks) take(p position) {
 		t.full = true
 		return
 	case p.Time != 0 && p.Time < last.Time && last.Time <= p.Received:
-		return // from the backlog of a stretch without coverage
-	case !p.Valid && p.Lat == 0 && p.Lon == 0: // it has no idea where it is
+		// The tracker is sending reports that it saved while it had no coverage. The last condition
+		// keeps one report with a time in the future from blocking all that follow it.
+		return
+	case !p.Valid && p.Lat == 0 && p.Lon == 0: // the tracker has no fix, so keep its last known place
 		p.Lat, p.Lon = last.Lat, last.Lon
 		if !known {
 			return
@@ -77,7 +83,8 @@ func (t *tracks) take(p position) {
 	t.latest[p.Terminal] = p
 }
 
-func (t *tracks) since(version int64) (changed []position, cursor int64, full bool) {
+// since returns the positions that have changed after the given version, and the version to ask for next.
+func (t *positionCache) since(version int64) (changed []position, cursor int64, full bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	changed = []position{}
@@ -89,12 +96,12 @@ func (t *tracks) since(version int64) (changed []position, cursor int64, full bo
 	return changed, t.version, t.full
 }
 
-func (c *Console) positions(r *call) (any, error) {
+func (c *Console) positions(r *apiRequest) (any, error) {
 	since, err := r.number("since", 0, 0, math.MaxInt64)
 	if err != nil {
 		return nil, err
 	}
-	t, err := c.line.watch(r.Context())
+	t, err := c.agent.watchPositions(r.Context())
 	if err != nil {
 		return nil, err
 	}

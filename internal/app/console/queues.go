@@ -4,35 +4,40 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/mooring/mooring/internal/app/view"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
 const (
 	maxOffset = 100_000
-	// pageBytes of bodies and properties end a page of messages early.
-	pageBytes = 2 << 20
+	// maxPageBytes ends a page of messages early, once their bodies and properties reach this size.
+	maxPageBytes = 2 << 20
 )
 
-func (c *Console) queues(r *call) (any, error) {
+// queues returns one page of the queues whose names contain the parameter search. It reads
+// all of the gateway's pages, to count the matches.
+func (c *Console) queues(r *apiRequest) (any, error) {
 	limit, err := r.limit()
 	if err != nil {
 		return nil, err
 	}
-	part, after := strings.ToLower(strings.TrimSpace(r.param("search"))), r.param("after")
-	queues, matching, more := []view.Queue{}, 0, false
-	for query := (&wire.QueueQuery{Queue: r.param("name")}); ; {
+	search := strings.ToLower(strings.TrimSpace(r.param("search")))
+	after := r.param("after")
+	queues := []QueueView{}
+	matching := 0
+	more := false
+	query := &wire.QueueQuery{Queue: r.param("name")}
+	for {
 		var page wire.QueuePage
-		if err := c.line.ask(r.Context(), "queues", query, &page); err != nil {
+		if err := c.agent.callGateway(r.Context(), "queues", query, &page); err != nil {
 			return nil, err
 		}
 		for _, q := range page.Queues {
-			if !strings.Contains(strings.ToLower(q.Name), part) {
+			if !strings.Contains(strings.ToLower(q.Name), search) {
 				continue
 			}
 			matching++
 			if q.Name > after && len(queues) < limit {
-				queues = append(queues, view.NewQueue(q))
+				queues = append(queues, NewQueueView(q))
 			} else if q.Name > after {
 				more = true
 			}
@@ -45,28 +50,31 @@ func (c *Console) queues(r *call) (any, error) {
 	return object{"queues": queues, "matching": matching, "more": more}, nil
 }
 
-func (c *Console) browse(r *call) (any, error) {
+// browse returns one page of a queue's messages, without consuming them.
+func (c *Console) browse(r *apiRequest) (any, error) {
 	queue, selector := r.param("queue"), r.param("selector")
 	limit, limitErr := r.limit()
 	offset, offsetErr := r.number("offset", 0, 0, maxOffset)
 	if err := cmp.Or(checkName("queue", queue), checkSelector(selector), limitErr, offsetErr); err != nil {
 		return nil, err
 	}
-	a, err := c.line.get(r.Context())
+	a, err := c.agent.get(r.Context())
 	if err != nil {
 		return nil, err
 	}
-	messages, bytes := []view.Message{}, 0
+	messages := []MessageView{}
+	bytes := 0
 	for m, err := range a.Browse(r.Context(), queue, selector) {
 		switch {
 		case err != nil:
 			return nil, err
 		case offset > 0:
 			offset--
-		case len(messages) == limit || bytes >= pageBytes:
+		case len(messages) == limit || bytes >= maxPageBytes:
 			return object{"messages": messages, "more": true}, nil
 		default:
-			messages, bytes = append(messages, view.NewMessage(m)), bytes+len(m.Body)
+			messages = append(messages, NewMessageView(m))
+			bytes += len(m.Body)
 			for key, value := range m.Properties {
 				text, _ := value.(string)
 				bytes += len(key) + len(text)
@@ -76,39 +84,39 @@ func (c *Console) browse(r *call) (any, error) {
 	return object{"messages": messages, "more": false}, nil
 }
 
-func (c *Console) purge(r *call) (any, error) {
-	var order struct {
+func (c *Console) purge(r *apiRequest) (any, error) {
+	var body struct {
 		Queue string `json:"queue"`
 	}
-	if err := r.decode(&order, maxOrder); err != nil {
+	if err := r.decode(&body, maxRequestBody); err != nil {
 		return nil, err
 	}
-	a, err := c.line.get(r.Context())
-	if err := cmp.Or(checkName("queue", order.Queue), err); err != nil {
+	a, err := c.agent.get(r.Context())
+	if err := cmp.Or(checkName("queue", body.Queue), err); err != nil {
 		return nil, err
 	}
-	n, err := a.Purge(r.Context(), order.Queue)
+	n, err := a.Purge(r.Context(), body.Queue)
 	if n > 0 || err == nil {
-		c.log.Info("purged a queue", "queue", order.Queue, "messages", n, "admin", r.admin)
+		c.log.Info("purged a queue", "queue", body.Queue, "messages", n, "admin", r.admin)
 	}
 	return object{"count": n}, err
 }
 
-func (c *Console) replay(r *call) (any, error) {
-	var order struct {
+func (c *Console) replay(r *apiRequest) (any, error) {
+	var body struct {
 		Origin   string `json:"origin"`
 		Selector string `json:"selector"`
 	}
-	if err := r.decode(&order, maxOrder); err != nil {
+	if err := r.decode(&body, maxRequestBody); err != nil {
 		return nil, err
 	}
-	a, err := c.line.get(r.Context())
-	if err := cmp.Or(checkSelector(order.Selector), err); err != nil {
+	a, err := c.agent.get(r.Context())
+	if err := cmp.Or(checkSelector(body.Selector), err); err != nil {
 		return nil, err
 	}
-	n, err := a.Replay(r.Context(), order.Origin, order.Selector)
+	n, err := a.Replay(r.Context(), body.Origin, body.Selector)
 	if n > 0 || err == nil {
-		c.log.Info("replayed dead letters", "origin", order.Origin, "messages", n, "admin", r.admin)
+		c.log.Info("replayed dead letters", "origin", body.Origin, "messages", n, "admin", r.admin)
 	}
 	return object{"count": n}, err
 }

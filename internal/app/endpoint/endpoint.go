@@ -1,5 +1,5 @@
-// Package endpoint serves what operators and their tools ask of a process
-// over HTTP: /metrics, /healthz and /readyz.
+// Package endpoint is the HTTP server of every Mooring process. It serves /metrics, /healthz and /readyz,
+// and a gateway adds the console to it.
 package endpoint
 
 import (
@@ -18,16 +18,16 @@ import (
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 
-// Limits on callers, who need no token.
+// Callers need no token, so these limits bound what they can use.
 const (
 	maxConnections = 256
 	maxScrapes     = 8
 	maxHeaderBytes = 16 << 10
 	ioTimeout      = 10 * time.Second
-	idleTimeout    = 90 * time.Second // over a usual scrape interval
+	idleTimeout    = 90 * time.Second // longer than a typical scrape interval
 )
 
-// Handler answers /healthz while the process lives, and /readyz with the verdict of ready.
+// Handler serves /metrics, /healthz, which always succeeds, and /readyz, which fails with the error that ready returns.
 func Handler(metrics prometheus.Gatherer, ready func() error) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
@@ -41,9 +41,9 @@ func Index(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "Mooring serves /metrics, /healthz and /readyz here.")
 }
 
-func check(verdict func() error) http.HandlerFunc {
+func check(probe func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
-		if err := verdict(); err != nil {
+		if err := probe(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
@@ -51,7 +51,7 @@ func check(verdict func() error) http.HandlerFunc {
 	}
 }
 
-// Serve answers on the listener until ctx ends, and closes it.
+// Serve serves HTTP on the listener until ctx ends, and then closes the listener.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	return serve(ctx, limited(listener), handler)
 }
@@ -61,15 +61,17 @@ func ServeTLS(ctx context.Context, listener net.Listener, secure *tls.Config, ha
 	return serve(ctx, tls.NewListener(limited(listener), secure), handler)
 }
 
+// limited caps the number of open connections, and closes new ones when the store would run short of file descriptors.
 func limited(listener net.Listener) net.Listener {
 	return netutil.LimitListener(socket.Sparing(listener), maxConnections)
 }
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{
-		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ConnState: new(lobby).follow,
+		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ConnState: new(idleConns).track,
 		ReadTimeout: ioTimeout, WriteTimeout: ioTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug), // or any stranger could fill the log with failed handshakes
+		// The level is debug, because otherwise anyone could fill the log with failed handshakes.
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 	}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()

@@ -18,8 +18,8 @@ import (
 func TestClientThatFallsSilentIsClosed(t *testing.T) {
 	const request = "GET / HTTP/1.1\r\nHost: mooring\r\n\r\n"
 	for name, c := range map[string]struct {
-		sent     string
-		patience time.Duration
+		sent    string
+		timeout time.Duration
 	}{
 		"before a request": {"", ioTimeout},
 		"within a request": {request[:20], ioTimeout},
@@ -38,12 +38,12 @@ func TestClientThatFallsSilentIsClosed(t *testing.T) {
 
 				client := rig.Must(host.DialTCP(ctx, address))
 				defer client.Close()
-				rig.Check(t, client.SetDeadline(time.Now().Add(c.patience+time.Second)))
+				rig.Check(t, client.SetDeadline(time.Now().Add(c.timeout+time.Second)))
 				if c.sent != "" {
 					rig.Must(io.WriteString(client, c.sent))
 				}
 				if _, err := io.ReadAll(client); err != nil {
-					t.Errorf("the server has not closed the connection after %v: %v", c.patience, err)
+					t.Errorf("the server has not closed the connection after %v: %v", c.timeout, err)
 				}
 			})
 		})

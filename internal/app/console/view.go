@@ -1,0 +1,183 @@
+package console
+
+// This file defines the JSON form of messages, terminals and queues. The API answers with
+// these views and the command line prints them with --json, so the two cannot differ.
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+	"unicode/utf8"
+
+	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A MessageView is a message that was received or browsed.
+type MessageView struct {
+	ID          string         `json:"id"`
+	From        string         `json:"from"`
+	To          string         `json:"to"`
+	Body        *string        `json:"body,omitempty"`
+	BodyBase64  []byte         `json:"body_base64,omitempty"`
+	Properties  map[string]any `json:"properties"`
+	Redelivered bool           `json:"redelivered"`
+
+	Type          string    `json:"type,omitempty"`
+	BodyKind      string    `json:"body_kind,omitempty"`
+	Value         any       `json:"value,omitempty"` // a map or stream body, decoded
+	Request       bool      `json:"request,omitempty"`
+	CorrelationID string    `json:"correlation_id,omitempty"`
+	ReplyTo       string    `json:"reply_to,omitempty"`
+	Priority      *int      `json:"priority,omitempty"`
+	Time          time.Time `json:"time,omitzero"`
+	Expires       time.Time `json:"expires,omitzero"`
+	Deliveries    int       `json:"deliveries,omitempty"`
+	Transient     bool      `json:"transient,omitempty"`
+	Origin        string    `json:"origin,omitempty"`
+	Missed        int       `json:"missed,omitempty"`
+}
+
+// DefaultPriority is the priority of a persistent message whose sender gave none.
+const DefaultPriority = 4
+
+// NewMessageView returns the view of m. The view of any message can be encoded as JSON.
+func NewMessageView(m *agent.Message) MessageView {
+	r := MessageView{
+		ID: m.ID, From: m.From, To: m.To, Properties: finiteMap(m.Properties), Redelivered: m.Redelivered,
+		Type: m.Type, Request: m.IsRequest(), CorrelationID: m.CorrelationID, ReplyTo: m.ReplyTo, Priority: m.Priority,
+		Time: encodableTime(m.Time), Expires: encodableTime(m.Expires), Deliveries: m.Deliveries, Transient: m.Transient,
+		Origin: m.Origin, Missed: m.Missed,
+	}
+	if m.ID != "" && r.Priority == nil { // only a persistent message has an id
+		r.Priority = new(DefaultPriority)
+	}
+	switch m.Kind {
+	case agent.MapBody:
+		r.BodyKind = "map"
+		if entries, err := m.Map(); err == nil {
+			r.Value = finiteMap(entries)
+		}
+	case agent.StreamBody:
+		r.BodyKind = "stream"
+		if values, err := m.Stream(); err == nil {
+			for i := range values {
+				values[i] = finite(values[i])
+			}
+			r.Value = values
+		}
+	case agent.ProtoBody:
+		r.BodyKind = "protobuf"
+	}
+	if len(m.Body) == 0 || r.BodyKind == "" && utf8.Valid(m.Body) {
+		r.Body = new(m.Text())
+	} else {
+		r.BodyBase64 = m.Body
+	}
+	return r
+}
+
+// finite replaces NaN and the infinities, which JSON cannot encode, with strings.
+func finite(value any) any {
+	if x, ok := value.(float64); ok && (math.IsNaN(x) || math.IsInf(x, 0)) {
+		return fmt.Sprint(x)
+	}
+	return value
+}
+
+func finiteMap(entries map[string]any) map[string]any {
+	result := make(map[string]any, len(entries))
+	for key, value := range entries {
+		result[key] = finite(value)
+	}
+	return result
+}
+
+// encodableTime returns t in UTC, or the zero Time if t lies outside the years 0 to 9999 that JSON can encode.
+func encodableTime(t time.Time) time.Time {
+	t = t.UTC()
+	if t.Year() < 0 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}
+
+// A TerminalView is what the gateway knows of a name.
+type TerminalView struct {
+	Name      string          `json:"name"`
+	Online    bool            `json:"online"`
+	Reachable bool            `json:"reachable"` // has a gateway connection; Online needs only a login session
+	Public    string          `json:"public"`
+	Kind      string          `json:"kind"`
+	Key       string          `json:"key,omitempty"`
+	Session   *SessionView    `json:"session,omitempty"`
+	Link      *ConnectionView `json:"link,omitempty"`
+	LastSeen  time.Time       `json:"last_seen,omitzero"`
+	Left      string          `json:"left,omitempty"`
+	Refusal   string          `json:"refusal,omitempty"`
+	RefusedAt time.Time       `json:"refused_at,omitzero"`
+}
+
+// A SessionView is a terminal's current login session.
+type SessionView struct {
+	Server    string    `json:"server"`
+	Since     time.Time `json:"since,omitzero"`
+	RTT       float64   `json:"rtt_ms,omitempty"`
+	Mapping   string    `json:"mapping,omitempty"`
+	Filtering string    `json:"filtering,omitempty"`
+}
+
+// A ConnectionView is a terminal's current connection to a gateway.
+type ConnectionView struct {
+	From  string    `json:"from"`
+	Since time.Time `json:"since,omitzero"`
+}
+
+// NewTerminalView returns the view of t.
+func NewTerminalView(t *wire.Terminal) TerminalView {
+	r := TerminalView{
+		Name: t.Name, Online: t.Online, Reachable: t.Link != "", Public: t.Public, Kind: cmp.Or(t.Kind, "unknown"),
+		LastSeen: TimeView(t.LastSeen), Left: t.Left, Refusal: t.Refusal, RefusedAt: TimeView(t.RefusedAt),
+	}
+	if s := t.Session; s != nil {
+		r.Session = &SessionView{
+			Server: t.LoginServer, Since: TimeView(s.Since), RTT: float64(s.RttMicros) / 1000,
+			Mapping: s.Mapping, Filtering: s.Filtering,
+		}
+	}
+	if t.KeyId != 0 {
+		r.Key = fmt.Sprintf("%08x", t.KeyId)
+	}
+	if t.Link != "" {
+		r.Link = &ConnectionView{From: t.Link, Since: TimeView(t.LinkSince)}
+	}
+	return r
+}
+
+// TimeView converts the protocol's Unix milliseconds to a time that JSON can encode. 0 gives the zero Time.
+func TimeView(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return encodableTime(time.UnixMilli(ms))
+}
+
+// A QueueView is a queue, a mailbox or a durable subscription.
+type QueueView struct {
+	Name           string `json:"name"`
+	Messages       uint64 `json:"messages"`
+	Bytes          uint64 `json:"bytes"`
+	Unacknowledged uint64 `json:"unacknowledged"`
+	Consumers      uint64 `json:"consumers"`
+	Topic          string `json:"topic,omitempty"`
+	Selector       string `json:"selector,omitempty"`
+}
+
+// NewQueueView returns the view of q.
+func NewQueueView(q *wire.Queue) QueueView {
+	return QueueView{
+		Name: q.Name, Messages: q.Messages, Bytes: q.Bytes, Unacknowledged: q.Unacknowledged, Consumers: q.Consumers,
+		Topic: q.Topic, Selector: q.Selector,
+	}
+}

@@ -1,0 +1,9 @@
+// Package app holds no code. The packages below it turn Mooring's parts into programs that an operator can run.
+//
+//   - cli is the command line of mooring, lbserver, loginserver and gateway.
+//   - config loads and validates the settings of all those programs.
+//   - console serves the web console and its JSON API.
+//   - endpoint serves /metrics, /healthz and /readyz over HTTP.
+//   - gateway assembles a gateway from the broker and its front ends.
+//   - simulator and vehicle simulate Agents and trackers, for demos and load tests.
+package app
