@@ -1,3 +1,8 @@
+// Package fleet records which terminals exist and whether they are online.
+//
+// Its subpackage presence is the in-memory table, which does no I/O. This package connects that
+// table to the store: it loads the table at start-up, saves each change, and publishes presence
+// events to topic:presence.
 package fleet
 
 import (
@@ -15,9 +20,10 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// LoadPresence reads what was known of each terminal when its last presence event was
-// published. It gives later events to note, which is the Note of the store's Engine.
-func LoadPresence(store queue.Store, log *slog.Logger, note func(*queue.Write, *queue.Message)) (*presence.Table, error) {
+// LoadPresence builds the presence table from the store, which has each terminal as it was at its
+// last presence event. The table passes later changes to commit, which is the Note method of the
+// store's queue.Engine. Either argument of commit may be nil.
+func LoadPresence(store queue.Store, log *slog.Logger, commit func(*queue.Write, *queue.Message)) (*presence.Table, error) {
 	var stored []*wire.Terminal
 	err := queue.ReadAll(store, queue.RecordPrefix, func(_, value []byte) error {
 		t := new(wire.Terminal)
@@ -27,16 +33,18 @@ func LoadPresence(store queue.Store, log *slog.Logger, note func(*queue.Write, *
 	if err != nil {
 		return nil, fmt.Errorf("the store's terminals cannot be read: %w; restore it from a back-up", err)
 	}
-	fleet := presence.New(time.Now(), stored, func(t *wire.Terminal) { announce(t, log, note) })
+	table := presence.New(time.Now(), stored, func(t *wire.Terminal) { announce(t, log, commit) })
 	save := func(t *wire.Terminal) {
-		if record, err := proto.Marshal(t); err == nil { // or else announce has complained
-			note(noteOf(t.Name, record), nil)
+		if record, err := proto.Marshal(t); err == nil { // announce has already logged any encoding error
+			commit(recordWrite(t.Name, record), nil)
 		}
 	}
-	fleet.Rekeyed, fleet.SharedChanged = save, save
-	return fleet, nil
+	table.Rekeyed = save
+	table.SharedChanged = save
+	return table, nil
 }
 
+// A presenceEvent is the JSON body of a message on topic:presence.
 type presenceEvent struct {
 	Name     string  `json:"name"`
 	Online   bool    `json:"online"`
@@ -46,9 +54,9 @@ type presenceEvent struct {
 	Left     *string `json:"left,omitempty"`
 }
 
-// announce stores a terminal and publishes its presence in one commit, so that no
-// number is used twice.
-func announce(t *wire.Terminal, log *slog.Logger, note func(*queue.Write, *queue.Message)) {
+// announce stores a terminal's record and publishes its presence event. Both happen in one
+// commit, so that a crash cannot cause a sequence number to be used twice.
+func announce(t *wire.Terminal, log *slog.Logger, commit func(*queue.Write, *queue.Message)) {
 	e := presenceEvent{Name: t.Name, Online: t.Online, Sequence: t.Sequence, Public: t.Public, Kind: t.Kind}
 	if !t.Online {
 		e.Left = &t.Left
@@ -69,14 +77,15 @@ func announce(t *wire.Terminal, log *slog.Logger, note func(*queue.Write, *queue
 		return
 	}
 	id := fmt.Sprintf("%s#%d@%d", t.Name, t.Sequence, t.LastSeen)
-	event, _ := queue.NewMessage(name.Gateway, name.Presence, id, content, time.Now()) // well formed
-	note(noteOf(t.Name, record), event)
+	event, _ := queue.NewMessage(name.Gateway, name.Presence, id, content, time.Now()) // cannot fail: content was just encoded
+	commit(recordWrite(t.Name, record), event)
 }
 
-// noteOf returns nil for a name that is not worth storing.
-func noteOf(who string, record []byte) *queue.Write {
-	if name.IsTemporary(who) {
+// recordWrite returns the write that stores a terminal's record. It returns nil for an instance
+// name, which is never used again once the instance has gone.
+func recordWrite(terminal string, record []byte) *queue.Write {
+	if name.IsTemporary(terminal) {
 		return nil
 	}
-	return &queue.Write{Key: []byte(queue.RecordPrefix + who), Value: record}
+	return &queue.Write{Key: []byte(queue.RecordPrefix + terminal), Value: record}
 }

@@ -12,20 +12,21 @@ import (
 )
 
 const (
-	clearSize = wire.DatagramHeaderSize + 8 // header and counter: authenticated, not encrypted
-	tagSize   = 16
+	clearSize = wire.DatagramHeaderSize + 8 // the header and the counter, which are authenticated but not encrypted
+	tagSize   = chacha20poly1305.Overhead
 )
 
-// A Channel seals and opens the datagrams of one session. It is not safe for concurrent use.
+// A Channel encrypts and decrypts the datagrams of one login session. It is not safe for concurrent use.
 type Channel struct {
-	id      uint64
-	out, in cipher.AEAD
-	sent    uint64
-	seen    window
-	buf     [chacha20poly1305.NonceSize]byte
+	id       uint64 // the session's id
+	out, in  cipher.AEAD
+	sent     uint64 // the counter of the next datagram to be sealed
+	seen     replayWindow
+	nonceBuf [chacha20poly1305.NonceSize]byte
 }
 
-// newChannel takes a finished handshake's keys. Noise's own ciphers would allocate each nonce.
+// newChannel builds a Channel from the keys of a finished handshake. It makes its own ciphers,
+// because those of the Noise library allocate a nonce for each datagram.
 func newChannel(id uint64, out, in *noise.CipherState) *Channel {
 	aead := func(state *noise.CipherState) cipher.AEAD {
 		key := state.UnsafeKey()
@@ -38,16 +39,16 @@ func newChannel(id uint64, out, in *noise.CipherState) *Channel {
 	return &Channel{id: id, out: aead(out), in: aead(in)}
 }
 
-// nonce writes a counter as Noise does for ChaChaPoly.
+// nonce encodes a counter as Noise specifies for ChaChaPoly. The result is valid until the next call.
 func (c *Channel) nonce(counter uint64) []byte {
-	binary.LittleEndian.PutUint64(c.buf[4:], counter)
-	return c.buf[:]
+	binary.LittleEndian.PutUint64(c.nonceBuf[4:], counter)
+	return c.nonceBuf[:]
 }
 
 // Counter returns the counter that the next sealed datagram will carry.
 func (c *Channel) Counter() uint64 { return c.sent }
 
-// Seal returns m as a datagram of at least size bytes. It writes over buf, which may be nil.
+// Seal encrypts m into a datagram that is padded to at least size bytes. It overwrites buf, which may be nil.
 func (c *Channel) Seal(buf []byte, m proto.Message, size int) []byte {
 	b := wire.Datagram{Kind: wire.DatagramSealed, ID: c.id}.Append(buf[:0])
 	b = binary.BigEndian.AppendUint64(b, c.sent)
@@ -57,7 +58,7 @@ func (c *Channel) Seal(buf []byte, m proto.Message, size int) []byte {
 	return b
 }
 
-// Open decrypts a datagram in place, into m, and returns its counter.
+// Open decrypts the datagram b in place, decodes it into m, and returns the datagram's counter.
 func (c *Channel) Open(b []byte, m proto.Message) (counter uint64, err error) {
 	if len(b) < clearSize+tagSize {
 		return 0, ErrForged
@@ -74,20 +75,28 @@ func (c *Channel) Open(b []byte, m proto.Message) (counter uint64, err error) {
 	return counter, wire.UnmarshalPadded(plain, m)
 }
 
-// A window remembers which of the latest 64 counters have been seen.
-type window struct {
+// replayWindowSize is the number of bits in a replayWindow.
+const replayWindowSize = 64
+
+// A replayWindow remembers which of the latest counters have been seen.
+type replayWindow struct {
 	top  uint64 // the highest counter seen
-	bits uint64 // bit n stands for top-n
+	bits uint64 // bit n is set if the counter top-n has been seen
 }
 
-func (w *window) fresh(counter uint64) bool {
-	age := w.top - counter
-	return counter > w.top || age < 64 && w.bits>>age&1 == 0
-}
-
-func (w *window) add(counter uint64) {
+// fresh reports whether counter is known to be new. A counter older than the window counts as seen.
+func (w *replayWindow) fresh(counter uint64) bool {
 	if counter > w.top {
-		w.top, w.bits = counter, w.bits<<(counter-w.top)
+		return true
+	}
+	age := w.top - counter
+	return age < replayWindowSize && w.bits>>age&1 == 0
+}
+
+func (w *replayWindow) add(counter uint64) {
+	if counter > w.top {
+		w.bits <<= counter - w.top
+		w.top = counter
 	}
 	w.bits |= 1 << (w.top - counter)
 }

@@ -1,5 +1,6 @@
-// Package noise protects datagrams: the login handshake, the encrypted channel
-// that it leaves behind, and the MAC on what servers tell each other.
+// Package noise protects Mooring's UDP traffic. It has the Noise handshake by which a terminal
+// logs in ([Initiate], [Respond]), the encrypted [Channel] that results from the handshake, and
+// the [Signer] that authenticates datagrams between servers.
 package noise
 
 import (
@@ -12,13 +13,13 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Why a datagram is not believed.
+// The reasons for which a datagram is rejected.
 var (
 	ErrForged   = errors.New("seal: datagram fails authentication")
 	ErrReplayed = errors.New("seal: datagram was seen before, or is too old to tell")
 )
 
-// AnswerOverhead is what a login answer takes beside its payload: the header, a public key and a tag.
+// AnswerOverhead is the size of a login answer without its payload: the header, a public key and a tag.
 const AnswerOverhead = wire.DatagramHeaderSize + 32 + tagSize
 
 // An Ephemeral is a random private key, for one handshake.
@@ -27,7 +28,7 @@ type Ephemeral [32]byte
 // newHandshake starts Noise_NNpsk0_25519_ChaChaPoly_SHA256, bound to one session and one token.
 func newHandshake(id uint64, tok *token.Token, e Ephemeral, initiator bool) (*noise.HandshakeState, error) {
 	return noise.NewHandshakeState(noise.Config{
-		CipherSuite:  noise.NewCipherSuite(&exchange{DHFunc: noise.DH25519}, noise.CipherChaChaPoly, noise.HashSHA256),
+		CipherSuite:  noise.NewCipherSuite(&cachedKeyDH{DHFunc: noise.DH25519}, noise.CipherChaChaPoly, noise.HashSHA256),
 		Pattern:      noise.HandshakeNN,
 		Initiator:    initiator,
 		Random:       bytes.NewReader(e[:]),
@@ -38,14 +39,14 @@ func newHandshake(id uint64, tok *token.Token, e Ephemeral, initiator bool) (*no
 
 // An Initiator is a terminal's side of a handshake.
 type Initiator struct {
-	First []byte // the first message, the same in every try
+	First []byte // the first handshake message, which every retransmission repeats
 
 	id    uint64
-	start func() (*noise.HandshakeState, []byte, error)
+	start func() (*noise.HandshakeState, []byte, error) // builds the state and the first message, the same each time
 	state *noise.HandshakeState
 }
 
-// Initiate begins the handshake of session id.
+// Initiate begins the handshake of the login session with the given id.
 func Initiate(id uint64, tok *token.Token, e Ephemeral, payload []byte) (*Initiator, error) {
 	i := &Initiator{id: id, start: func() (*noise.HandshakeState, []byte, error) {
 		state, err := newHandshake(id, tok, e, true)
@@ -60,11 +61,12 @@ func Initiate(id uint64, tok *token.Token, e Ephemeral, payload []byte) (*Initia
 	return i, err
 }
 
-// Finish reads the second message. After a forged one, the true one is still accepted.
+// Finish reads the second handshake message. If that message is forged, Finish returns ErrForged
+// and may be called again with the genuine one.
 func (i *Initiator) Finish(second []byte) (payload []byte, c *Channel, err error) {
 	payload, out, in, err := i.state.ReadMessage(nil, second)
 	if err != nil {
-		// Noise does not undo every failed read, so the state is made again.
+		// The Noise library does not roll back every failed read, so rebuild the state.
 		i.state, _, err = i.start()
 		return nil, nil, errors.Join(ErrForged, err)
 	}
@@ -73,7 +75,7 @@ func (i *Initiator) Finish(second []byte) (payload []byte, c *Channel, err error
 
 // A Responder is a login server's side of a handshake.
 type Responder struct {
-	Payload []byte // of the first message
+	Payload []byte // the payload of the first handshake message
 
 	id    uint64
 	state *noise.HandshakeState
@@ -93,7 +95,7 @@ func Respond(id uint64, tok *token.Token, e Ephemeral, first []byte) (*Responder
 	return &Responder{Payload: payload, id: id, state: state}, nil
 }
 
-// Finish returns the whole login answer.
+// Finish performs the key exchange. It returns the login answer as a complete datagram, and the session's Channel.
 func (r *Responder) Finish(payload []byte) (answer []byte, c *Channel, err error) {
 	header := wire.Datagram{Kind: wire.DatagramLoginAnswer, ID: r.id}.Append(nil)
 	answer, in, out, err := r.state.WriteMessage(header, payload)

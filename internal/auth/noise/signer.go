@@ -12,17 +12,17 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// SignedOverhead is what a signed datagram takes beside its body.
+// SignedOverhead is the size of a signed datagram without its body.
 const SignedOverhead = wire.DatagramHeaderSize + sha256.Size
 
 // MaxSkew is how far the clocks of two servers may differ.
 const MaxSkew = time.Minute
 
-// A Signer authenticates datagrams between holders of the cluster key. It signs with the
-// key in use, and believes each that is accepted.
+// A Signer authenticates datagrams between servers that hold the cluster key. It signs with the
+// current key, and verifies with any key of the key ring.
 type Signer struct{ keys [][]byte }
 
-// NewSigner returns a Signer whose datagrams are good for one purpose alone.
+// NewSigner returns a Signer for one purpose. Its datagrams fail verification by a Signer for any other.
 func NewSigner(key *token.Key, purpose string) (s Signer) {
 	for _, one := range key.All() {
 		s.keys = append(s.keys, one.Derive(purpose))
@@ -30,7 +30,7 @@ func NewSigner(key *token.Key, purpose string) (s Signer) {
 	return s
 }
 
-// Sign returns m as a datagram of at least size bytes.
+// Sign encodes m into a signed datagram that is padded to at least size bytes.
 func (s Signer) Sign(kind wire.DatagramKind, id uint64, m proto.Message, size int) []byte {
 	b := wire.NewDatagram(kind, id, m, size-sha256.Size)
 	return append(b, mac(s.keys[0], b)...)
@@ -38,8 +38,12 @@ func (s Signer) Sign(kind wire.DatagramKind, id uint64, m proto.Message, size in
 
 // Verify checks a datagram that Sign made, and decodes it into m.
 func (s Signer) Verify(b []byte, m proto.Message) error {
+	if len(b) < SignedOverhead {
+		return ErrForged
+	}
 	end := len(b) - sha256.Size
-	if len(b) < SignedOverhead || !slices.ContainsFunc(s.keys, func(key []byte) bool { return hmac.Equal(b[end:], mac(key, b[:end])) }) {
+	signedWith := func(key []byte) bool { return hmac.Equal(b[end:], mac(key, b[:end])) }
+	if !slices.ContainsFunc(s.keys, signedWith) {
 		return ErrForged
 	}
 	return wire.UnmarshalPadded(b[wire.DatagramHeaderSize:end], m)

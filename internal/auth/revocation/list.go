@@ -1,7 +1,8 @@
-// Package revocation keeps the names whose earlier tokens are refused.
+// Package revocation holds the list of names whose tokens have been revoked.
 //
-// A name has one time, and of two the later counts. So copies of the list agree
-// whatever the order in which they hear of revocations, and however often.
+// A revocation is a name and a time: the name's tokens issued up to that time are refused. The list
+// holds only the latest time for each name. Copies of the list therefore agree, in whatever order and
+// however often they receive the same revocations.
 package revocation
 
 import (
@@ -22,30 +23,34 @@ const (
 	PageSize = 1000
 )
 
-// A List is safe for concurrent use. The zero value is empty.
+// A List is a set of revocations. It is safe for concurrent use, and the zero value is empty.
 type List struct {
 	mu      sync.RWMutex
-	id      uint64 // what cursors know it by
-	times   map[string]int64
-	changes []*wire.Revocation // only ever appended to
+	id      uint64             // random, so that Page recognises a cursor from another list
+	times   map[string]int64   // the latest revocation of each name, in Unix milliseconds
+	changes []*wire.Revocation // an append-only log, which cursors index
 }
 
-// Merge takes in revocations, which it keeps, and reports whether any was news.
+// Merge adds revocations and reports whether the list changed. The list retains the pointers.
 func (l *List) Merge(revocations ...*wire.Revocation) (changed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range revocations {
 		if l.times == nil {
-			l.id, l.times = rand.Uint64(), make(map[string]int64)
+			l.id = rand.Uint64()
+			l.times = make(map[string]int64)
 		}
 		if r.Time > l.times[r.Name] {
-			l.times[r.Name], l.changes, changed = r.Time, append(l.changes, r), true
+			l.times[r.Name] = r.Time
+			l.changes = append(l.changes, r)
+			changed = true
 		}
 	}
 	return changed
 }
 
-// Check returns token.ErrRevoked, with the date, if the name's token of this time of issue is refused.
+// Check returns token.ErrRevoked, with the date, if the token that was issued to name at the given
+// time, in Unix milliseconds, has been revoked.
 func (l *List) Check(name string, issued int64) error {
 	l.mu.RLock()
 	revoked, listed := l.times[name]
@@ -57,14 +62,15 @@ func (l *List) Check(name string, issued int64) error {
 		token.ErrRevoked, name, time.UnixMilli(revoked).UTC().Format(time.RFC3339))
 }
 
-// HasRoom reports whether the name is listed, or can be.
+// HasRoom reports whether name can be revoked without taking the list over MaxNames.
 func (l *List) HasRoom(name string) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return len(l.times) < MaxNames || l.times[name] != 0
 }
 
-// Page returns what has been merged since the cursor, which may be nil.
+// Page returns up to PageSize of the revocations merged after the cursor. It starts from the
+// beginning if the cursor is nil or belongs to another list.
 func (l *List) Page(after *wire.RevocationCursor) *wire.Revocations {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -74,6 +80,8 @@ func (l *List) Page(after *wire.RevocationCursor) *wire.Revocations {
 	}
 	to := min(from+PageSize, len(l.changes))
 	return &wire.Revocations{
-		Revocations: slices.Clip(l.changes[from:to]), Next: &wire.RevocationCursor{List: l.id, Position: uint64(to)}, More: to < len(l.changes),
+		Revocations: slices.Clip(l.changes[from:to]),
+		Next:        &wire.RevocationCursor{List: l.id, Position: uint64(to)},
+		More:        to < len(l.changes),
 	}
 }

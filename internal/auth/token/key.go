@@ -1,5 +1,8 @@
-// Package token derives all of Mooring's credentials from one cluster key:
-// tokens and their grants, proofs of possession, and the gateways' certificates.
+// Package token derives all of Mooring's credentials from one cluster key: tokens and their
+// grants, the proofs that a client holds a token, and the gateways' TLS certificates.
+//
+// Servers store no tokens. A token's secret is a MAC of its claims, so any server that has the
+// [Key] can derive the secret from the claims that a client presents.
 package token
 
 import (
@@ -20,12 +23,12 @@ const (
 
 var encoding = base64.RawURLEncoding.Strict()
 
-// A Key is the secret that the tiers of one cluster share. While one key is being
-// replaced by another, it also accepts the others of its ring.
+// A Key is the secret that all servers of one cluster share. During a key rotation it also
+// carries the other keys that are accepted; see ring.go.
 type Key struct {
-	id     uint32
-	root   []byte
-	tokens []byte
+	id       uint32
+	root     []byte // the secret from which all others are derived
+	tokenKey []byte // the MAC key that turns claims into a token's secret
 	ring
 }
 
@@ -39,17 +42,17 @@ func NewKey() *Key {
 func newKey(root []byte) *Key {
 	k := &Key{root: root}
 	k.id = binary.BigEndian.Uint32(k.Derive("key id"))
-	k.tokens = k.Derive("tokens")
+	k.tokenKey = k.Derive("tokens")
 	return k
 }
 
-// String names the key without giving it away.
+// String identifies the key without revealing it, so a Key is safe to log.
 func (k *Key) String() string { return fmt.Sprintf("key %08x", k.id) }
 
-// ID returns the public number by which tokens name their key.
+// ID returns the key's public identifier, which its tokens carry in their claims.
 func (k *Key) ID() uint32 { return k.id }
 
-// Derive returns 32 secret bytes that serve one purpose alone.
+// Derive returns 32 secret bytes for one purpose. The secrets of different purposes are independent.
 func (k *Key) Derive(purpose string) []byte {
 	derived, err := hkdf.Expand(sha256.New, k.root, "mooring "+purpose, keySize)
 	if err != nil {
@@ -66,5 +69,5 @@ func mac(key []byte, parts ...[]byte) []byte {
 	return h.Sum(nil)
 }
 
-// trim removes what editors and copying leave around a line.
+// trim removes the white space and byte-order marks that editors and pasting leave around a line.
 func trim(text string) string { return strings.Trim(text, " \t\r\n\ufeff\u00a0") }

@@ -13,14 +13,14 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// MinLease keeps a renewable token from being renewed without pause.
+// MinLease is the shortest lifetime of a renewable token. It prevents renewal in a tight loop.
 const MinLease = time.Second
 
 // RenewIn returns in how many milliseconds a token should be renewed, or nil for never:
 // at once if its key is old, and otherwise halfway through its lease.
 func (k *Key) RenewIn(claims *wire.Claims, now time.Time) *uint64 {
 	switch {
-	case claims.Server || claims.Temporary: // their holders have the key
+	case claims.Server || claims.Temporary: // the holders of these tokens have the cluster key
 		return nil
 	case k.IsOld(claims.KeyId):
 		return new(uint64)
@@ -30,20 +30,20 @@ func (k *Key) RenewIn(claims *wire.Claims, now time.Time) *uint64 {
 	return nil
 }
 
-// Renew returns the successor of a token that k accepts. It keeps the time of issue,
-// so whatever revokes the one revokes the other.
+// Renew returns the successor of a token that k accepts. The successor has the same time of
+// issue, so a revocation of the original also revokes the successor.
 func (k *Key) Renew(claims *wire.Claims, now time.Time) (*Token, error) {
 	claims = proto.CloneOf(claims)
 	if claims.Lease > 0 {
 		claims.Expires = now.UnixMilli() + claims.Lease
 	}
-	if k.next != nil && claims.KeyId == k.next.id { // a server that is a step ahead made it
+	if k.next != nil && claims.KeyId == k.next.id { // issued by a server that has already promoted the next key
 		k = k.next
 	}
 	return k.Issue(claims, time.UnixMilli(claims.Issued))
 }
 
-// Seal returns a successor in a form that only the holder of t can read.
+// Seal encrypts a successor of t so that only the holder of t can read it.
 func (t *Token) Seal(successor *Token) ([]byte, error) {
 	aead, err := t.renewalCipher()
 	if err != nil {
@@ -52,7 +52,7 @@ func (t *Token) Seal(successor *Token) ([]byte, error) {
 	return aead.Seal(nil, nil, []byte(successor.Text()), nil), nil
 }
 
-// Unseal undoes Seal.
+// Unseal decrypts and parses a successor that Seal encrypted.
 func (t *Token) Unseal(sealed []byte) (*Token, error) {
 	aead, err := t.renewalCipher()
 	if err != nil {

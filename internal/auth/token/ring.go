@@ -8,27 +8,27 @@ import (
 	"unicode"
 )
 
-// A key is replaced in three steps: Add, Promote and Retire. Servers that are one step
-// apart accept all that the other makes, so they can restart in any order.
+// A key rotation has three steps: Add, Promote and Retire. Servers that are one step apart accept
+// each other's tokens and signatures, so within a step they can be restarted in any order.
 
 // MaxKeys bounds the keys that are accepted at once.
 const MaxKeys = 8
 
-// Labels of the words in a key's text, beside the current key, which has none.
+// These labels precede the entries in a key's text. The current key has no label.
 const (
 	nextLabel    = "next:"
 	oldLabel     = "old:"
 	devicesLabel = "devices:"
 )
 
-// A ring is what a Key accepts beside itself.
+// A ring holds the keys that are accepted in addition to the current one.
 type ring struct {
-	next    *Key   // not yet in use here, or nil
-	old     []*Key // whose tokens are renewed
-	devices []byte // nil if it follows from the key
+	next    *Key   // added but not yet promoted on this server, or nil
+	old     []*Key // replaced keys, newest first; their tokens are accepted and renewed
+	devices []byte // the secret of DeviceSecret, or nil if that is derived from the oldest key
 }
 
-// ParseKey reads the text that Text wrote. Its words may be in any order, with spaces or commas between.
+// ParseKey reads the text that Text wrote. Its entries may be in any order, separated by spaces or commas.
 func ParseKey(text string) (*Key, error) {
 	var current *Key
 	var r ring
@@ -38,8 +38,8 @@ func ParseKey(text string) (*Key, error) {
 		encoded, ok := strings.CutPrefix(rest, keyPrefix)
 		root, err := encoding.DecodeString(encoded)
 		switch {
-		case later.MatchString(rest):
-			return nil, errLater
+		case newerVersion.MatchString(rest):
+			return nil, errNewerVersion
 		case !ok || err != nil || len(root) != keySize:
 			return nil, errNoKey
 		case label == "" && current == nil:
@@ -51,18 +51,21 @@ func ParseKey(text string) (*Key, error) {
 		case label == devicesLabel && r.devices == nil:
 			r.devices = root
 		default:
-			return nil, errors.New("it is unclear which key is in use: want one without a label, at most one with next:, and old: before the rest; `mooring keys` edits the file")
+			return nil, errors.New("it is unclear which key is in use: want one without a label, at most one with next:, " +
+				"and old: before the rest; `mooring keys` edits the file")
 		}
 	}
 	if current == nil {
 		return nil, errNoKey
 	}
-	return current.with(r)
+	return current.withRing(r)
 }
 
-var errNoKey = errors.New("not a cluster key: want the line starting " + keyPrefix + " that `mooring keygen` prints, or the lines that `mooring keys` writes")
+var errNoKey = errors.New("not a cluster key: want the line starting " + keyPrefix +
+	" that `mooring keygen` prints, or the lines that `mooring keys` writes")
 
-func (k *Key) with(r ring) (*Key, error) {
+// withRing returns a copy of k that has the ring r. It refuses too many keys, and a key that occurs twice.
+func (k *Key) withRing(r ring) (*Key, error) {
 	whole := newKey(k.root)
 	whole.ring = r
 	all := whole.All()
@@ -77,7 +80,7 @@ func (k *Key) with(r ring) (*Key, error) {
 	return whole, nil
 }
 
-// Text returns the key, and on further lines those that it accepts. It is the secret itself.
+// Text returns the current key and, on further lines, the rest of its ring. The result is secret.
 func (k *Key) Text() string {
 	lines := []string{keyPrefix + encoding.EncodeToString(k.root)}
 	if k.next != nil {
@@ -101,6 +104,7 @@ func (k *Key) All() []*Key {
 	return append(all, k.old...)
 }
 
+// find returns the accepted key with the given id, or nil.
 func (k *Key) find(id uint32) *Key {
 	if id == k.id {
 		return k
@@ -118,7 +122,8 @@ func (k *Key) IsOld(id uint32) bool {
 	return slices.ContainsFunc(k.old, func(old *Key) bool { return old.id == id })
 }
 
-// DeviceSecret returns what devices' codes follow from. They cannot be handed new ones, so it outlives its key.
+// DeviceSecret returns the secret from which trackers' authentication codes are derived.
+// A tracker cannot be given a new code, so this secret stays the same through key rotations.
 func (k *Key) DeviceSecret() []byte {
 	if k.devices != nil {
 		return k.devices
@@ -130,20 +135,20 @@ func (k *Key) DeviceSecret() []byte {
 	return oldest.Derive("device secrets")
 }
 
-// Add returns k with a new key, which is accepted and not yet used.
+// Add returns k with a new random key, which is accepted but not yet used to issue or sign.
 func (k *Key) Add() (*Key, error) {
 	if k.next != nil {
 		return nil, fmt.Errorf("%v has been added already; once every server has it, go on with `mooring keys promote`", k.next)
 	}
-	return k.with(ring{next: NewKey(), old: k.old, devices: k.DeviceSecret()})
+	return k.withRing(ring{next: NewKey(), old: k.old, devices: k.DeviceSecret()})
 }
 
-// Promote returns the added key in use, with k as an old one.
+// Promote makes the added key the current one, and k an old one.
 func (k *Key) Promote() (*Key, error) {
 	if k.next == nil {
 		return nil, errors.New("no key has been added; start with `mooring keys add`")
 	}
-	return k.next.with(ring{old: append([]*Key{newKey(k.root)}, k.old...), devices: k.DeviceSecret()})
+	return k.next.withRing(ring{old: append([]*Key{newKey(k.root)}, k.old...), devices: k.DeviceSecret()})
 }
 
 // Retire returns k without the old keys.
@@ -151,5 +156,5 @@ func (k *Key) Retire() (*Key, error) {
 	if len(k.old) == 0 {
 		return nil, errors.New("there is no old key; `mooring keys add` and `mooring keys promote` come first")
 	}
-	return k.with(ring{next: k.next, devices: k.DeviceSecret()})
+	return k.withRing(ring{next: k.next, devices: k.DeviceSecret()})
 }

@@ -16,18 +16,20 @@ import (
 	"time"
 )
 
-// authority derives the private key of the cluster's certificate authority.
+// caKey derives the private key of the cluster's certificate authority.
 // The curve is P-256 because every embedded TLS library has it.
-func (k *Key) authority() *ecdsa.PrivateKey {
+func (k *Key) caKey() *ecdsa.PrivateKey {
 	for try := 0; ; try++ { // one scalar in 2^32 is out of range
-		if key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), k.Derive("authority "+strconv.Itoa(try))); err == nil {
+		key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), k.Derive("authority "+strconv.Itoa(try)))
+		if err == nil {
 			return key
 		}
 	}
 }
 
+// pin returns the hash of the certificate authority's public key, which every token carries.
 func (k *Key) pin() []byte {
-	spki, err := x509.MarshalPKIXPublicKey(k.authority().Public())
+	spki, err := x509.MarshalPKIXPublicKey(k.caKey().Public())
 	if err != nil {
 		panic(err) // a P-256 key always encodes
 	}
@@ -35,27 +37,36 @@ func (k *Key) pin() []byte {
 	return sum[:]
 }
 
-// serverName lets a gateway choose its certificate by the client's key.
+// serverName returns the TLS server name that a client sends. It tells the gateway which key issued the client's token.
 func serverName(keyID uint32) string { return fmt.Sprintf("%08x.mooring", keyID) }
 
-// The certificates that Agents see never expire: many terminals do not know the date.
-var always, forever = time.Unix(0, 0), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
+// The certificates that Agents see are valid at all times, because many terminals do not know the date.
+var (
+	always  = time.Unix(0, 0)
+	forever = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
+)
 
-// Authority returns the certificate of the key's authority, which is the same each time.
+// Authority returns the certificate of the key's certificate authority. Every call returns the same bytes.
 func (k *Key) Authority() (*x509.Certificate, error) {
 	root := &x509.Certificate{
-		SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "Mooring " + k.String()}, NotBefore: always, NotAfter: forever,
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		SerialNumber:          big.NewInt(1),
+		Subject:               pkix.Name{CommonName: "Mooring " + k.String()},
+		NotBefore:             always,
+		NotAfter:              forever,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
 	}
-	private := k.authority()
-	der, err := x509.CreateCertificate(nil, root, root, private.Public(), private) // no randomness: RFC 6979
+	private := k.caKey()
+	// Without a source of randomness the signature is deterministic (RFC 6979).
+	der, err := x509.CreateCertificate(nil, root, root, private.Public(), private)
 	if err != nil {
 		return nil, err
 	}
 	return x509.ParseCertificate(der)
 }
 
-// Certify returns a fresh server certificate from the key's authority, for host names and IP addresses.
+// Certify returns a new server certificate for host names and IP addresses, signed by the key's certificate authority.
 func (k *Key) Certify(hosts []string, from, until time.Time) (tls.Certificate, error) {
 	root, err := k.Authority()
 	if err != nil {
@@ -66,8 +77,11 @@ func (k *Key) Certify(hosts []string, from, until time.Time) (tls.Certificate, e
 		return tls.Certificate{}, err
 	}
 	leaf := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "Mooring gateway"}, NotBefore: from, NotAfter: until,
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		Subject:     pkix.Name{CommonName: "Mooring gateway"},
+		NotBefore:   from,
+		NotAfter:    until,
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
@@ -76,12 +90,12 @@ func (k *Key) Certify(hosts []string, from, until time.Time) (tls.Certificate, e
 			leaf.DNSNames = append(leaf.DNSNames, host)
 		}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, leaf, root, private.Public(), k.authority())
+	der, err := x509.CreateCertificate(rand.Reader, leaf, root, private.Public(), k.caKey())
 	return tls.Certificate{Certificate: [][]byte{der, root.Raw}, PrivateKey: private}, err
 }
 
-// ServerTLS returns a gateway's TLS settings, with a fresh certificate from each key's
-// authority. The name that a client asks for chooses among them.
+// ServerTLS returns a gateway's TLS settings, with a new certificate for each accepted key.
+// The server name that a client sends selects one of them.
 func (k *Key) ServerTLS() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS13, SessionTicketsDisabled: true}
 	for _, one := range k.All() {
@@ -89,7 +103,9 @@ func (k *Key) ServerTLS() (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if certificate.Leaf, err = x509.ParseCertificate(certificate.Certificate[0]); err != nil { // or each handshake would
+		// Without a parsed Leaf, crypto/tls would parse the certificate in every handshake.
+		certificate.Leaf, err = x509.ParseCertificate(certificate.Certificate[0])
+		if err != nil {
 			return nil, err
 		}
 		config.Certificates = append(config.Certificates, certificate)
@@ -97,7 +113,7 @@ func (k *Key) ServerTLS() (*tls.Config, error) {
 	return config, nil
 }
 
-// ClientTLS returns TLS settings that trust only the authority pinned in the token.
+// ClientTLS returns TLS settings that trust only the certificate authority pinned in the token.
 func (t *Token) ClientTLS() *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS13,
@@ -110,7 +126,8 @@ func (t *Token) ClientTLS() *tls.Config {
 					return nil
 				}
 			}
-			return fmt.Errorf("%w: the gateway's certificate does not match its pin; check the server's address, or issue a token from this cluster's key", ErrForeign)
+			return fmt.Errorf("%w: the gateway's certificate does not match its pin; "+
+				"check the server's address, or issue a token from this cluster's key", ErrForeign)
 		},
 	}
 }

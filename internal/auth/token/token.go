@@ -19,7 +19,7 @@ const tokenPrefix = "mooring1"
 // MaxClaims bounds the encoded claims, so that a login fits one unfragmented datagram.
 const MaxClaims = 900
 
-// Why a token is not accepted.
+// The reasons for which a token is rejected.
 var (
 	ErrMalformed = errors.New("malformed token")
 	ErrForeign   = errors.New("the token is from another cluster")
@@ -30,26 +30,28 @@ var (
 // A Token lets its holder act under one name.
 type Token struct {
 	Claims *wire.Claims
-	Public []byte // the encoded claims, which servers are shown
-	Pin    []byte // the hash of the gateways' certificate authority
+	Public []byte // the encoded claims, which the client presents to servers
+	Pin    []byte // the hash of the public key of the gateways' certificate authority
 	Secret []byte // never sent; servers derive it from Public
 }
 
-// Issue makes a token with the given claims, stamped with the key and now.
+// Issue makes a token with the given claims, to which it adds the key's id and the time of issue.
 func (k *Key) Issue(claims *wire.Claims, now time.Time) (*Token, error) {
 	if err := checkClaims(claims); err != nil {
 		return nil, err
 	}
 	claims = proto.CloneOf(claims)
-	claims.KeyId, claims.Issued = k.id, now.UnixMilli()
+	claims.KeyId = k.id
+	claims.Issued = now.UnixMilli()
 	public, err := proto.Marshal(claims)
 	if err != nil {
 		return nil, err
 	}
 	if len(public) > MaxClaims {
-		return nil, fmt.Errorf("name and grants take %d bytes, limit %d; use * to cover several destinations", len(public), MaxClaims)
+		return nil, fmt.Errorf("name and grants take %d bytes, limit %d; use * to cover several destinations",
+			len(public), MaxClaims)
 	}
-	return &Token{Claims: claims, Public: public, Pin: k.pin(), Secret: mac(k.tokens, public)}, nil
+	return &Token{Claims: claims, Public: public, Pin: k.pin(), Secret: mac(k.tokenKey, public)}, nil
 }
 
 func checkClaims(claims *wire.Claims) error {
@@ -70,28 +72,31 @@ func checkClaims(claims *wire.Claims) error {
 	return nil
 }
 
-// Open decodes the claims that a client shows and derives the secret that goes
-// with them. The claims are mere assertions until the client proves that secret,
-// and only then is it worth telling it the result of CheckExpiry.
+// Open decodes the claims that a client presents, and derives their secret. It does not authenticate
+// the client: the caller must not trust the claims until the client has proved that it knows the
+// secret, and should report the result of CheckExpiry only after that.
 func (k *Key) Open(public []byte) (*Token, error) {
 	claims, err := decodeClaims(public)
 	if err != nil {
 		return nil, err
 	}
-	maker := k.find(claims.KeyId)
-	if maker == nil {
-		return nil, fmt.Errorf("%w: made with key %08x, but this server has %v; issue a token from this cluster's key", ErrForeign, claims.KeyId, k)
+	issuer := k.find(claims.KeyId)
+	if issuer == nil {
+		return nil, fmt.Errorf("%w: made with key %08x, but this server has %v; issue a token from this cluster's key",
+			ErrForeign, claims.KeyId, k)
 	}
-	if len(claims.ProtoReflect().GetUnknown()) > 0 { // a server that skipped a claim might grant what that forbids
-		return nil, fmt.Errorf("%w: it has a claim that this server does not know; if a newer release made it, upgrade the server, or else copy the line again", ErrMalformed)
+	// An unknown claim may be a restriction, so ignoring it could grant too much.
+	if len(claims.ProtoReflect().GetUnknown()) > 0 {
+		return nil, fmt.Errorf("%w: it has a claim that this server does not know; "+
+			"if a newer release made it, upgrade the server, or else copy the line again", ErrMalformed)
 	}
-	return &Token{Claims: claims, Public: public, Secret: mac(maker.tokens, public)}, nil
+	return &Token{Claims: claims, Public: public, Secret: mac(issuer.tokenKey, public)}, nil
 }
 
 // Parse reads the text that Text wrote. It ignores surrounding space.
 func Parse(text string) (*Token, error) {
-	if later.MatchString(trim(text)) {
-		return nil, fmt.Errorf("%w: %w", ErrMalformed, errLater)
+	if newerVersion.MatchString(trim(text)) {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, errNewerVersion)
 	}
 	parts := strings.Split(trim(text), ".")
 	if parts[0] != tokenPrefix || len(parts) != 4 {
@@ -125,13 +130,14 @@ func (t *Token) Text() string {
 	}, ".")
 }
 
-// String names the token without giving it away.
+// String identifies the token without revealing it, so a Token is safe to log.
 func (t *Token) String() string { return fmt.Sprintf("token of %q", t.Claims.Name) }
 
-// CheckExpiry returns ErrExpired, with the date, once the token's time is up.
+// CheckExpiry returns ErrExpired, with the date, if the token has expired.
 func (t *Token) CheckExpiry(now time.Time) error { return CheckExpiry(t.Claims.Expires, now) }
 
-// CheckExpiry is for a server that has kept only the time.
+// CheckExpiry is [Token.CheckExpiry] for a server that has retained only the expiry time,
+// in Unix milliseconds. Zero means never.
 func CheckExpiry(expires int64, now time.Time) error {
 	if expires != 0 && now.UnixMilli() >= expires {
 		return fmt.Errorf("%w: it was valid until %s; issue a new one with `mooring token`",
@@ -140,8 +146,8 @@ func CheckExpiry(expires int64, now time.Time) error {
 	return nil
 }
 
-// Name returns what one run of an Agent is called: the token's name, or an
-// instance name under it if the token serves many at once.
+// Name returns the name under which one Agent process connects. That is the token's name or,
+// if several processes may use the token at once, an instance name under it.
 func (t *Token) Name(instance uint64) string {
 	if t.Claims.Shared || t.Claims.Temporary {
 		return name.Instance(t.Claims.Name, instance)
@@ -149,7 +155,7 @@ func (t *Token) Name(instance uint64) string {
 	return t.Claims.Name
 }
 
-// Proofs returns what each side of a link shows to prove that it knows the secret.
+// Proofs returns the MACs by which the two sides of a connection prove that they know the token's secret.
 func (t *Token) Proofs(agentNonce, gatewayNonce []byte) (agent, gateway []byte) {
 	return mac(t.Secret, []byte("mooring agent"), agentNonce, gatewayNonce),
 		mac(t.Secret, []byte("mooring gateway"), agentNonce, gatewayNonce)

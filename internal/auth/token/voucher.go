@@ -6,12 +6,13 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Vouch ties a peer certificate to the token. The result gives nothing away.
+// Vouch returns a proof that the holder of t owns the peer certificate with this fingerprint.
+// The proof does not reveal the token's secret, so it can be shown to a peer.
 func (t *Token) Vouch(fingerprint []byte) *wire.Voucher {
 	return &wire.Voucher{Claims: t.Public, Proof: mac(t.Secret, []byte("mooring peer"), fingerprint)}
 }
 
-// Vouched returns the claims of the token that made the voucher for this certificate, or nil.
+// Vouched checks a result of Vouch against a certificate's fingerprint. It returns the token's claims, or nil if the check fails.
 func (k *Key) Vouched(v *wire.Voucher, fingerprint []byte) *wire.Claims {
 	if t, err := k.Open(v.GetClaims()); err == nil && hmac.Equal(v.Proof, t.Vouch(fingerprint).Proof) {
 		return t.Claims

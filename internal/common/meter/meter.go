@@ -1,5 +1,5 @@
-// Package meter makes a package's Prometheus metrics, and reads counters back, so that
-// a server can report its totals to another without counting anything twice.
+// Package meter creates Prometheus metrics with little boilerplate. It also reads counters back,
+// so that a server can report its totals to another server without keeping a second set of counts.
 package meter
 
 import (
@@ -7,7 +7,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 )
 
-// Sum adds up the counters. It passes over those that are nil.
+// Sum returns the total of the counters' values. It skips nil counters.
 func Sum(counters ...prometheus.Counter) (sum uint64) {
 	for _, c := range counters {
 		var m dto.Metric

@@ -1,5 +1,13 @@
-// Package name defines the names of Agents, queues and topics, and the
-// patterns that match them.
+// Package name defines the names of clients, queues and topics, and the patterns that match them.
+//
+// The form of a name says what it refers to:
+//
+//	door-7                        a client, and its mailbox
+//	queue:jobs                    a queue
+//	topic:news                    a topic
+//	worker/~00000000000000a1      one instance (process) under the shared name worker
+//	queue:app/~00000000000000a1/3 a temporary queue of an instance
+//	durable:door-7:news           the queue behind door-7's durable subscription news
 package name
 
 import (
@@ -27,11 +35,11 @@ const (
 	queuePrefix   = "queue:"
 	topicPrefix   = "topic:"
 	durablePrefix = "durable:"
-	// instanceMark cannot occur in a chosen name, so nobody can pose as an instance.
-	instanceMark = "/~"
+	// instanceSeparator cannot occur in a name that a user chooses, so nobody can pose as an instance.
+	instanceSeparator = "/~"
 )
 
-// reserved holds the prefixes of servers and of the built-in device protocols.
+// reserved holds the name prefixes of servers and of the built-in tracker protocols.
 var reserved = []string{ServerPrefix, "jt808/", "gt06/", "kv/"}
 
 // ErrInvalid is wrapped by every error of this package.
@@ -66,8 +74,8 @@ func Check(s string) error {
 	switch {
 	case KindOf(s) != Agent:
 		return invalid(s, "starts like a queue or a topic; drop the prefix")
-	case strings.Contains(s, instanceMark):
-		return invalid(s, "holds %q, which marks instance names; leave it out", instanceMark)
+	case strings.Contains(s, instanceSeparator):
+		return invalid(s, "holds %q, which marks instance names; leave it out", instanceSeparator)
 	}
 	return checkText(s, MaxLen)
 }
@@ -82,7 +90,7 @@ func CheckDestination(dest string) error {
 		}
 	}
 	if KindOf(dest) == Durable || IsTemporary(dest) {
-		return checkText(rest, 5*MaxLen) // made of several chosen names
+		return checkText(rest, 5*MaxLen) // such a name is composed of several user-chosen names
 	}
 	return checkText(rest, MaxLen)
 }
@@ -117,7 +125,7 @@ func invalid(s, format string, args ...any) error {
 // IsServerTopic reports whether dest is a topic to which only Mooring's servers publish.
 func IsServerTopic(dest string) bool { return dest == Presence || dest == Positions }
 
-// Reserved returns the prefix that reserves s for servers or devices, if one does.
+// Reserved reports whether s is reserved for servers or trackers, and returns the prefix that reserves it.
 func Reserved(s string) (prefix string, ok bool) {
 	for _, prefix := range reserved {
 		if strings.HasPrefix(s, prefix) {
@@ -127,22 +135,22 @@ func Reserved(s string) (prefix string, ok bool) {
 	return "", false
 }
 
-// Instance returns the temporary name of one run of an Agent under base.
+// Instance returns the temporary name of one Agent process under the name base.
 func Instance(base string, instance uint64) string {
 	return fmt.Sprintf("%s%016x", InstancePrefix(base), instance)
 }
 
 // InstancePrefix returns what all instance names under base start with.
-func InstancePrefix(base string) string { return base + instanceMark }
+func InstancePrefix(base string) string { return base + instanceSeparator }
 
-// Base strips an instance name, or a temporary destination, down to its lasting part.
+// Base returns the part of an instance name or a temporary destination before the instance's id. Other names are unchanged.
 func Base(s string) string {
-	base, _, _ := strings.Cut(s, instanceMark)
+	base, _, _ := strings.Cut(s, instanceSeparator)
 	return base
 }
 
-// IsTemporary reports whether dest lives only as long as one run of an Agent.
-func IsTemporary(dest string) bool { return strings.Contains(dest, instanceMark) }
+// IsTemporary reports whether dest exists only as long as one Agent process.
+func IsTemporary(dest string) bool { return strings.Contains(dest, instanceSeparator) }
 
 // Temporary returns the name of one of an instance's temporary queues or topics.
 func Temporary(kind Kind, instance string, n uint64) string {
@@ -153,17 +161,17 @@ func Temporary(kind Kind, instance string, n uint64) string {
 	return fmt.Sprintf("%s%s/%d", prefix, instance, n)
 }
 
-// Owner returns the instance whose mailbox or temporary destination dest is, or "".
+// Owner returns the instance that owns the mailbox or temporary destination dest, or "" if dest is not temporary.
 func Owner(dest string) string {
 	if kind := KindOf(dest); kind == Queue || kind == Topic {
 		_, dest, _ = strings.Cut(dest, ":")
 	}
-	base, rest, ok := strings.Cut(dest, instanceMark)
+	base, rest, ok := strings.Cut(dest, instanceSeparator)
 	if !ok {
 		return ""
 	}
-	run, _, _ := strings.Cut(rest, "/")
-	return base + instanceMark + run
+	id, _, _ := strings.Cut(rest, "/")
+	return base + instanceSeparator + id
 }
 
 // Subscription returns the name of the queue behind an owner's durable subscription.

@@ -5,16 +5,16 @@ import (
 	"strings"
 )
 
-// WhyUnknown explains why presence has no record of a name. Only for an ordinary
-// Agent's name does that mean that it has never connected.
-func WhyUnknown(who string) string {
+// WhyUnknown explains to a user why the presence table has no record of a name. Only for an
+// ordinary client's name does the absence mean that the client has never connected.
+func WhyUnknown(s string) string {
 	switch {
-	case KindOf(who) != Agent:
-		return fmt.Sprintf("%q is a queue or a topic; give a terminal's name", who)
-	case strings.HasPrefix(who, ServerPrefix):
-		return fmt.Sprintf("%q belongs to Mooring's own servers and tools, whose presence is not recorded", who)
-	case IsTemporary(who):
-		return fmt.Sprintf("%q is not online, and an instance is forgotten when it leaves; ask about %q", who, Base(who))
+	case KindOf(s) != Agent:
+		return fmt.Sprintf("%q is a queue or a topic; give a terminal's name", s)
+	case strings.HasPrefix(s, ServerPrefix):
+		return fmt.Sprintf("%q belongs to Mooring's own servers and tools, whose presence is not recorded", s)
+	case IsTemporary(s):
+		return fmt.Sprintf("%q is not online, and an instance is forgotten when it leaves; ask about %q", s, Base(s))
 	}
-	return fmt.Sprintf("%q has never connected; names are case-sensitive", who)
+	return fmt.Sprintf("%q has never connected; names are case-sensitive", s)
 }

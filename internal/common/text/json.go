@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 )
 
-// JSON encodes v as one line that cannot act on a terminal.
+// JSON encodes v as one line that is safe to print: characters that could control a tty are escaped.
 func JSON(v any) ([]byte, error) {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
@@ -20,7 +20,8 @@ func JSON(v any) ([]byte, error) {
 	return escape(encoded.Bytes()), nil
 }
 
-// JSONWriter makes the JSON that goes through it inert. Each Write must be of whole characters.
+// JSONWriter escapes, in the JSON written through it, the characters that could control a tty.
+// A Write must not split a UTF-8 sequence.
 type JSONWriter struct{ io.Writer }
 
 func (w JSONWriter) Write(encoded []byte) (int, error) {
@@ -30,7 +31,7 @@ func (w JSONWriter) Write(encoded []byte) (int, error) {
 	return len(encoded), nil
 }
 
-// escape does what encoders do only for the controls below space.
+// escape replaces each character that is not Visible with a \u escape. JSON encoders do so only for those below space.
 func escape(encoded []byte) []byte {
 	line := make([]byte, 0, len(encoded))
 	for _, r := range string(encoded) {

@@ -1,4 +1,5 @@
-// Package text reads text as people save it, and prints text that others wrote.
+// Package text handles text from outside the program. It reads files in the encodings and line
+// endings that editors produce, and escapes untrusted text so that it is safe to print.
 package text
 
 import (
@@ -17,7 +18,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// NewReader drops a byte-order mark from r, and turns UTF-16 that has one into UTF-8.
+// NewReader returns r without its byte-order mark. If the mark says UTF-16, the text is converted to UTF-8.
 func NewReader(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
@@ -42,9 +43,9 @@ type Line struct {
 	Text   string
 }
 
-var errOldMac = errors.New("the lines end in CR alone, so all would be one; save the text with LF or CRLF")
+var errCRLineEndings = errors.New("the lines end in CR alone, so all would be one; save the text with LF or CRLF")
 
-// Lines yields the lines of r. A line over limit bytes ends them with an error.
+// Lines yields the lines of r. If a line is longer than limit bytes, it yields an error and stops.
 func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		scanner := bufio.NewScanner(NewReader(r))
@@ -52,13 +53,15 @@ func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 		number := 1
 		scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 			size, line, err := bufio.ScanLines(data, atEOF)
-			if number == 1 && size > 0 && data[size-1] != '\n' && bytes.IndexByte(line, '\r') >= 0 {
-				return 0, nil, errOldMac
+			// If the first line is also the last and contains a CR, the file uses CR as its line ending.
+			onlyLine := number == 1 && size > 0 && data[size-1] != '\n'
+			if onlyLine && bytes.IndexByte(line, '\r') >= 0 {
+				return 0, nil, errCRLineEndings
 			}
 			return size, line, err
 		})
 		for ; scanner.Scan() && len(scanner.Bytes()) <= limit; number++ {
-			if !yield(Line{number, scanner.Text()}, nil) {
+			if !yield(Line{Number: number, Text: scanner.Text()}, nil) {
 				return
 			}
 		}
@@ -72,7 +75,7 @@ func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 	}
 }
 
-// Inert returns s as one line that cannot act on a terminal: control
+// Inert returns s as one line that cannot control a tty: control
 // characters, direction marks and invalid bytes appear as Go escapes.
 func Inert(s string) string {
 	var b strings.Builder
@@ -89,6 +92,6 @@ func Inert(s string) string {
 	return b.String()
 }
 
-// Visible reports whether a terminal merely shows r. The two joiners count,
-// because Persian and emoji are spelt with them.
+// Visible reports whether a tty displays r without acting on it. The zero-width joiner and
+// non-joiner count as visible, because Persian text and emoji need them.
 func Visible(r rune) bool { return strconv.IsGraphic(r) || r == '\u200c' || r == '\u200d' }

@@ -10,7 +10,7 @@ import (
 
 func TestTheLaterSessionCountsThoughTheClocksAreSet(t *testing.T) {
 	for _, step := range wallclock.Steps {
-		s := newScene(t)
+		s := newFixture(t)
 		s.now = wallclock.Stepped(time.Unix(1_700_000_000, 0), 0)
 		s.report(1, &wire.SessionState{Name: "cam", Id: 1, Since: s.now.UnixMilli()})
 		earlier := &wire.SessionState{Name: "cam", Id: 1, Since: s.now.UnixMilli()}

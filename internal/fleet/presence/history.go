@@ -9,74 +9,78 @@ import (
 )
 
 const (
-	maxHistory = 16384 // events of the whole fleet
-	maxEvents  = 50    // of one terminal, in one answer
+	maxHistory = 16384 // the most events remembered for the whole fleet
+	maxEvents  = 50    // the most events of one terminal in one answer
 )
 
-// A history holds the events that the terminals' present state no longer tells. The
-// start of a link or a session enters it only at their end, so a terminal that stays
-// connected costs nothing here.
+// A history holds the events that cannot be derived from the terminals' present state. The start
+// of a connection or a login session is added only when it ends, so a terminal that stays
+// connected takes no space here.
 type history struct {
-	ring []past
-	next int // where the oldest is, once the ring is full
+	ring []historyEntry
+	next int // the index of the oldest entry, once the ring is full
 }
 
-type past struct {
-	who, what, detail string
-	time              int64
+type historyEntry struct {
+	name, eventType, detail string
+	time                    int64 // in Unix milliseconds
 }
 
-func (h *history) add(who string, at int64, what, detail string) {
-	if p := (past{who, what, detail, at}); len(h.ring) < maxHistory {
-		h.ring = append(h.ring, p)
-	} else {
-		h.ring[h.next], h.next = p, (h.next+1)%maxHistory
+func (h *history) add(name string, at int64, eventType, detail string) {
+	entry := historyEntry{name: name, eventType: eventType, detail: detail, time: at}
+	if len(h.ring) < maxHistory {
+		h.ring = append(h.ring, entry)
+		return
+	}
+	h.ring[h.next] = entry
+	h.next = (h.next + 1) % maxHistory
+}
+
+// connectionEnded records the start and the end of t's connection, if it has one.
+// Call it before the connection is removed from t.
+func (h *history) connectionEnded(now time.Time, t *terminal, reason string) {
+	if t.connAddress != "" {
+		h.add(t.name, t.connSince, "linked", t.connAddress)
+		h.add(t.name, now.UnixMilli(), "unlinked", reason)
 	}
 }
 
-// unlinked is called while t still shows the link that ends, if it has one.
-func (h *history) unlinked(now time.Time, t *terminal, why string) {
-	if t.link != "" {
-		h.add(t.name, t.linkSince, "linked", t.link)
-		h.add(t.name, now.UnixMilli(), "unlinked", why)
-	}
-}
-
-// loggedOut is the same for a session.
-func (h *history) loggedOut(now time.Time, t *terminal, why string) {
+// sessionEnded records the start and the end of t's login session. Call it before the session is removed from t.
+func (h *history) sessionEnded(now time.Time, t *terminal, reason string) {
 	h.add(t.name, t.session.Since, "logged-in", t.server.address)
-	h.add(t.name, now.UnixMilli(), "logged-out", why)
+	h.add(t.name, now.UnixMilli(), "logged-out", reason)
 }
 
-// followed is called before next takes the place of t's session, if it has one.
-func (h *history) followed(now time.Time, t *terminal, next *wire.SessionState) {
+// sessionReported records how next differs from t's present login session, if it has one:
+// next is a newer session, or the same one at a new address. Call it before next is stored in t.
+func (h *history) sessionReported(now time.Time, t *terminal, next *wire.SessionState) {
 	switch s := t.session; {
 	case s == nil:
 	case s.Id != next.Id || s.Since != next.Since:
-		h.loggedOut(time.UnixMilli(next.Since), t, "a newer session took its place")
+		h.sessionEnded(time.UnixMilli(next.Since), t, "a newer session took its place")
 	case s.Public != next.Public:
 		h.add(t.name, now.UnixMilli(), "moved", s.Public+" to "+next.Public)
 	}
 }
 
-// of returns t's events, the latest first.
-func (h *history) of(t *terminal) (events []*wire.Event) {
-	add := func(at int64, what, detail string) {
-		events = append(events, &wire.Event{Time: at, Type: what, Detail: detail})
+// eventsOf returns t's events, the latest first.
+func (h *history) eventsOf(t *terminal) (events []*wire.Event) {
+	add := func(at int64, eventType, detail string) {
+		events = append(events, &wire.Event{Time: at, Type: eventType, Detail: detail})
 	}
 	for i := range h.ring {
-		if p := &h.ring[(h.next+i)%len(h.ring)]; p.who == t.name {
-			add(p.time, p.what, p.detail)
+		if entry := &h.ring[(h.next+i)%len(h.ring)]; entry.name == t.name {
+			add(entry.time, entry.eventType, entry.detail)
 		}
 	}
 	if t.refusal != nil {
-		add(t.refusal.at, "refused", t.refusal.why)
+		add(t.refusal.at, "refused", t.refusal.reason)
 	}
 	if t.session != nil {
 		add(t.session.Since, "logged-in", t.server.address)
 	}
-	if t.link != "" {
-		add(t.linkSince, "linked", t.link)
+	if t.connAddress != "" {
+		add(t.connSince, "linked", t.connAddress)
 	}
 	slices.SortStableFunc(events, func(a, b *wire.Event) int { return cmp.Compare(a.Time, b.Time) })
 	slices.Reverse(events)

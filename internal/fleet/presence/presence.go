@@ -1,6 +1,8 @@
-// Package presence merges login sessions and gateway links into one answer to
-// "who is there?". A name is online while it has either. The package does no I/O
-// and reads no clock.
+// Package presence tracks which names are online. A name is online while it has a login session
+// (UDP, with a login server), a connection (TCP, with a gateway), or both.
+//
+// The package does no I/O and reads no clock: callers pass the time in, and receive changes
+// through callbacks.
 package presence
 
 import (
@@ -16,226 +18,241 @@ import (
 )
 
 const (
-	// settle is how long after a start those that were online have to show up again.
-	settle = 20 * time.Second
-	// maxStrangers bounds the refusals noted for names never seen, which anyone can make up.
-	maxStrangers = 4096
-	pageSize     = 500
+	// restartGrace is how long after a restart the terminals that were online have to return,
+	// before they are announced as offline.
+	restartGrace = 20 * time.Second
+	// maxUnknown bounds the refusals recorded for names that have never connected, because anyone can invent such names.
+	maxUnknown = 4096
+	pageSize   = 500
 )
 
-// A Table is what one gateway knows of all names. It is safe for concurrent use.
+// A Table holds what one gateway knows about every name. It is safe for concurrent use.
+//
+// Set the exported callbacks, which are optional, before calling any method. They are called in order
+// with the Table's lock held, for changes that must be stored but are not presence events.
 type Table struct {
-	// Rekeyed, if set before all else, is called as changed is, with a terminal whose key is new. That is no event.
+	// Rekeyed receives a terminal that has saved a token from a different cluster key.
 	Rekeyed func(*wire.Terminal)
-	// SharedChanged is like Rekeyed, for the record of a shared token's name; see shared.go.
+	// SharedChanged receives the new record of a shared token's name; see shared.go.
 	SharedChanged func(*wire.Terminal)
-	changed       func(*wire.Terminal)
+	changed       func(*wire.Terminal) // receives presence events
 
 	mu        sync.Mutex
-	terminals *btree.BTreeG[*terminal]
+	terminals *btree.BTreeG[*terminal] // ordered by name
 	shared    map[string]*sharedName
-	strangers map[string]*terminal
-	servers   map[uint64]*loginServer // by run
-	online    map[string]int          // by kind of NAT
+	unknown   map[string]*terminal    // names that have been refused and have never connected
+	servers   map[uint64]*loginServer // by the id of the server's process
+	online    map[string]int          // the number of online terminals, by kind of NAT
 	history   history
-	probe     terminal  // the key of a look-up
-	settleAt  time.Time // zero once past
+	searchKey terminal  // reused by find, so that a look-up does not allocate
+	graceEnd  time.Time // the end of restartGrace, or zero once Tick has handled it
 }
 
-// New returns a Fleet that remembers the given terminals. It calls changed, in
-// order and with a lock held, with each presence event: a terminal whose state,
-// address or NAT is new.
+// New returns a Table that starts with the stored terminals. The Table calls changed with each
+// presence event, in order and with its lock held. An event is a terminal that has come online or
+// gone offline, or whose address or kind of NAT has changed.
 func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *Table {
-	f := &Table{
-		changed: changed, settleAt: now.Add(settle),
+	table := &Table{
+		changed:   changed,
 		terminals: btree.NewG(32, func(a, b *terminal) bool { return a.name < b.name }),
 		shared:    make(map[string]*sharedName),
-		strangers: make(map[string]*terminal), servers: make(map[uint64]*loginServer), online: make(map[string]int),
+		unknown:   make(map[string]*terminal),
+		servers:   make(map[uint64]*loginServer),
+		online:    make(map[string]int),
+		graceEnd:  now.Add(restartGrace),
 	}
 	for _, known := range stored {
 		if known.Shared {
-			f.shared[known.Name] = &sharedName{terminal: *restore(known)}
+			table.shared[known.Name] = &sharedName{terminal: *restore(known)}
 		} else {
-			f.terminals.ReplaceOrInsert(restore(known))
+			table.terminals.ReplaceOrInsert(restore(known))
 		}
 	}
-	return f
+	return table
 }
 
-// Connected notes a name's new link, which supersedes any other, and its key as Holds does.
-func (f *Table) Connected(now time.Time, who, address string, key uint32) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	t := f.findOrMake(who)
+// Connected records a client's new connection, which replaces any earlier one. It records key as KeySaved does.
+func (table *Table) Connected(now time.Time, client, address string, key uint32) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	t := table.findOrCreate(client)
 	if t == nil {
 		return
 	}
-	if key != 0 && !t.toldOnline {
-		t.key = key // the event below stores it, and spares a write of its own
+	if key != 0 && !t.announcedOnline {
+		t.key = key // the presence event below stores the key, which saves a separate write
 	}
-	if t.link != address || t.linkSince != now.UnixMilli() { // a cluster may tell it twice
-		f.history.unlinked(now, t, "a newer link took its place")
-		t.link, t.linkSince = address, now.UnixMilli()
-		f.update(now, t, "")
+	if t.connAddress != address || t.connSince != now.UnixMilli() { // a cluster may report one connection twice
+		table.history.connectionEnded(now, t, "a newer link took its place")
+		t.connAddress = address
+		t.connSince = now.UnixMilli()
+		table.update(now, t, "")
 	}
-	f.rekey(now, t, key)
+	table.rekey(now, t, key)
 }
 
-// Disconnected notes that a name's link has ended without a successor, and for how long it had been silent.
-func (f *Table) Disconnected(now time.Time, who, why string, silence time.Duration) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if t := f.find(who); t != nil {
-		f.history.unlinked(now, t, why)
-		if t.link != "" {
-			t.heardUntil(now, silence)
+// Disconnected records that a client's connection has ended and that no other has replaced it.
+// silence is how long nothing had been received on the connection.
+func (table *Table) Disconnected(now time.Time, client, reason string, silence time.Duration) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	if t := table.find(client); t != nil {
+		table.history.connectionEnded(now, t, reason)
+		if t.connAddress != "" {
+			t.updateLastSeen(now, silence)
 		}
-		t.link, t.linkSince = "", 0
-		f.update(now, t, "its link closed: "+why)
+		t.connAddress = ""
+		t.connSince = 0
+		table.update(now, t, "its link closed: "+reason)
 	}
 }
 
-// UDPBlocked notes that a linked terminal has found its UDP blocked. That stands until it has a session.
-func (f *Table) UDPBlocked(now time.Time, who string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if t := f.find(who); t != nil && t.session == nil {
-		f.place(t, "", nat.UDPBlocked.String())
-		f.update(now, t, "")
+// UDPBlocked records that a connected terminal cannot use UDP. That holds until the terminal has a login session.
+func (table *Table) UDPBlocked(now time.Time, client string) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	if t := table.find(client); t != nil && t.session == nil {
+		table.setLocation(t, "", nat.UDPBlocked.String())
+		table.update(now, t, "")
 	}
 }
 
-// KeySaved notes the key of the token that a terminal has saved. Key 0 is no news.
-func (f *Table) KeySaved(now time.Time, who string, key uint32) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if t := f.find(who); t != nil {
-		f.rekey(now, t, key)
+// KeySaved records which cluster key issued the token that a terminal has saved. It ignores key 0, which means unknown.
+func (table *Table) KeySaved(now time.Time, client string, key uint32) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	if t := table.find(client); t != nil {
+		table.rekey(now, t, key)
 	}
 }
 
-func (f *Table) rekey(now time.Time, t *terminal, key uint32) {
+func (table *Table) rekey(now time.Time, t *terminal, key uint32) {
 	if key != 0 && t.key != key {
 		t.key = key
-		if f.Rekeyed != nil {
-			f.Rekeyed(t.snapshot(now))
+		if table.Rekeyed != nil {
+			table.Rekeyed(t.snapshot(now))
 		}
 	}
 }
 
-// Refused notes why someone who gave this name was turned away.
-func (f *Table) Refused(now time.Time, who, why string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.refused(now, who, why)
+// Refused records why a client that presented this name was refused.
+func (table *Table) Refused(now time.Time, client, reason string) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	table.recordRefusal(now, client, reason)
 }
 
-func (f *Table) refused(now time.Time, who, why string) {
-	t := f.find(who)
-	if shared := f.shared[who]; t == nil && shared != nil {
+func (table *Table) recordRefusal(now time.Time, client, reason string) {
+	t := table.find(client)
+	if shared := table.shared[client]; t == nil && shared != nil {
 		t = &shared.terminal
 	}
 	if t == nil {
-		if len(f.strangers) >= maxStrangers {
-			clear(f.strangers)
+		if len(table.unknown) >= maxUnknown {
+			clear(table.unknown)
 		}
-		t = &terminal{name: who}
-		f.strangers[who] = t
+		t = &terminal{name: client}
+		table.unknown[client] = t
 	}
-	t.refusal = &refusal{why, now.UnixMilli()}
+	t.refusal = &refusal{reason: reason, at: now.UnixMilli()}
 }
 
-func (f *Table) find(who string) *terminal {
-	f.probe.name = who
-	t, _ := f.terminals.Get(&f.probe)
+func (table *Table) find(client string) *terminal {
+	table.searchKey.name = client
+	t, _ := table.terminals.Get(&table.searchKey)
 	return t
 }
 
-// findOrMake returns nil for Mooring's own servers and tools, which are no part of the fleet.
-func (f *Table) findOrMake(who string) *terminal {
-	t := f.find(who)
-	if t == nil && !strings.HasPrefix(who, name.ServerPrefix) {
-		t = &terminal{name: who, kind: nat.Unknown.String()}
-		f.terminals.ReplaceOrInsert(t)
+// findOrCreate returns nil for Mooring's own servers and tools, which are not part of the fleet.
+func (table *Table) findOrCreate(client string) *terminal {
+	t := table.find(client)
+	if t == nil && !strings.HasPrefix(client, name.ServerPrefix) {
+		t = &terminal{name: client, kind: nat.Unknown.String()}
+		table.terminals.ReplaceOrInsert(t)
 	}
 	return t
 }
 
-// update works out whether t is online, and tells of any change.
-func (f *Table) update(now time.Time, t *terminal, why string) {
-	online := t.session != nil || t.link != ""
+// update recomputes whether t is online, and announces a presence event if anything has changed.
+// A reason that is not empty becomes t's reason for leaving.
+func (table *Table) update(now time.Time, t *terminal, reason string) {
+	online := t.session != nil || t.connAddress != ""
 	if online && !t.online {
 		t.cameOnline()
 	}
-	if why != "" {
-		t.left = why
+	if reason != "" {
+		t.left = reason
 	}
 	if online != t.online && name.IsTemporary(t.name) {
-		f.countInstance(now, t, online)
+		table.countInstance(now, t, online)
 	}
-	f.count(t, -1)
+	table.countOnline(t, -1)
 	t.online = online
-	f.count(t, +1)
-	if t.moved || online != t.toldOnline {
-		t.moved, t.toldOnline = false, online
+	table.countOnline(t, +1)
+	if t.moved || online != t.announcedOnline {
+		t.moved = false
+		t.announcedOnline = online
 		t.sequence++
-		f.changed(t.snapshot(now))
+		table.changed(t.snapshot(now))
 	}
 	if !online && name.IsTemporary(t.name) {
-		f.terminals.Delete(t)
+		table.terminals.Delete(t)
 	}
 }
 
-// place notes where t is, for the next update.
-func (f *Table) place(t *terminal, public, kind string) {
+// setLocation records t's public address and kind of NAT. The next update announces any change.
+func (table *Table) setLocation(t *terminal, public, kind string) {
 	t.moved = t.moved || public != t.public || kind != t.kind
-	f.count(t, -1)
-	t.public, t.kind = public, kind
-	f.count(t, +1)
+	table.countOnline(t, -1)
+	t.public = public
+	t.kind = kind
+	table.countOnline(t, +1)
 }
 
-func (f *Table) count(t *terminal, n int) {
+// countOnline adds n to the count for t's kind of NAT, if t is online.
+func (table *Table) countOnline(t *terminal, n int) {
 	if t.online {
-		f.online[t.kind] += n
+		table.online[t.kind] += n
 	}
 }
 
-// Online returns how many names are, and how many of those have their UDP blocked.
-func (f *Table) Online() (all, blocked int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, n := range f.online {
+// Online returns how many names are online, and how many of those cannot use UDP.
+func (table *Table) Online() (all, blocked int) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	for _, n := range table.online {
 		all += n
 	}
-	return all, f.online[nat.UDPBlocked.String()]
+	return all, table.online[nat.UDPBlocked.String()]
 }
 
 // Who answers a query. For a shared token's name it gives the instances or, if
 // none is online, the name's own record.
-func (f *Table) Who(now time.Time, query *wire.WhoQuery) *wire.WhoPage {
-	return f.Page(now, query, pageSize)
+func (table *Table) Who(now time.Time, query *wire.WhoQuery) *wire.WhoPage {
+	return table.Page(now, query, pageSize)
 }
 
 // Page is Who with pages of the given size, unless the query has a filter.
-func (f *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.WhoPage {
+func (table *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.WhoPage {
 	if query.Name == "" && query.Filter != nil {
-		return f.search(now, query.After, query.Filter)
+		return table.search(now, query.After, query.Filter)
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	table.mu.Lock()
+	defer table.mu.Unlock()
 	page := new(wire.WhoPage)
 	add := func(t *terminal) { page.Terminals = append(page.Terminals, t.snapshot(now)) }
-	if t := f.find(query.Name); t != nil {
+	if t := table.find(query.Name); t != nil {
 		add(t)
-		page.Events = f.history.of(t)
+		page.Events = table.history.eventsOf(t)
 		return page
 	}
-	from, prefix := query.After+"\x00", ""
+	from := query.After + "\x00" // the first possible name after query.After
+	prefix := ""
 	if query.Name != "" {
 		prefix = name.InstancePrefix(query.Name)
 		from = max(from, prefix)
 	}
-	f.terminals.AscendGreaterOrEqual(&terminal{name: from}, func(t *terminal) bool {
+	table.terminals.AscendGreaterOrEqual(&terminal{name: from}, func(t *terminal) bool {
 		wanted := strings.HasPrefix(t.name, prefix)
 		page.More = wanted && len(page.Terminals) == size
 		if wanted && !page.More {
@@ -246,12 +263,12 @@ func (f *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.WhoPag
 	if len(page.Terminals) > 0 {
 		return page
 	}
-	if shared := f.shared[query.Name]; shared != nil && shared.instances == 0 {
+	if shared := table.shared[query.Name]; shared != nil && shared.instances == 0 {
 		page.Terminals = append(page.Terminals, shared.record(now))
-		page.Events = f.history.of(&shared.terminal)
-	} else if stranger := f.strangers[query.Name]; stranger != nil {
-		add(stranger)
-		page.Events = f.history.of(stranger)
+		page.Events = table.history.eventsOf(&shared.terminal)
+	} else if unknown := table.unknown[query.Name]; unknown != nil {
+		add(unknown)
+		page.Events = table.history.eventsOf(unknown)
 	}
 	return page
 }

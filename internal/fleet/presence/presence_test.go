@@ -10,31 +10,31 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-type scene struct {
+type fixture struct {
 	*testing.T
 	*Table
 	now    time.Time
 	events []string
 }
 
-func newScene(t *testing.T, stored ...*wire.Terminal) *scene {
-	s := &scene{T: t, now: time.Unix(1000, 0)}
+func newFixture(t *testing.T, stored ...*wire.Terminal) *fixture {
+	s := &fixture{T: t, now: time.Unix(1000, 0)}
 	s.Table = New(s.now, stored, func(t *wire.Terminal) {
 		s.events = append(s.events, fmt.Sprint(t.Name, " ", t.Sequence, " ", t.Online))
 	})
 	return s
 }
 
-func (s *scene) report(run uint64, sessions ...*wire.SessionState) {
+func (s *fixture) report(run uint64, sessions ...*wire.SessionState) {
 	s.ReportSessions(s.now, &serverpb.SessionReport{Run: run, Server: fmt.Sprint("login", run), Sessions: sessions})
 }
 
-func (s *scene) pass(d time.Duration) {
+func (s *fixture) pass(d time.Duration) {
 	s.now = s.now.Add(d)
 	s.Tick(s.now)
 }
 
-func (s *scene) expect(want ...string) {
+func (s *fixture) expect(want ...string) {
 	s.Helper()
 	if !slices.Equal(s.events, want) {
 		s.Fatalf("events %q, want %q", s.events, want)
@@ -43,7 +43,7 @@ func (s *scene) expect(want ...string) {
 }
 
 func TestAnOldOfflineAfterTheNewOnlineIsIgnored(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	s.report(1, &wire.SessionState{Name: "cam", Id: 7, Since: 100})
 	s.report(2, &wire.SessionState{Name: "cam", Id: 7, Since: 200})
 	s.report(1, &wire.SessionState{Name: "cam", Id: 7, Since: 100}) // late
@@ -55,12 +55,12 @@ func TestAnOldOfflineAfterTheNewOnlineIsIgnored(t *testing.T) {
 	s.expect("cam 2 false")
 }
 
-func TestASessionOrALinkIsEnough(t *testing.T) {
-	s := newScene(t)
+func TestASessionOrAConnectionIsEnough(t *testing.T) {
+	s := newFixture(t)
 	s.Connected(s.now, "cam", "192.0.2.1:1", 0)
 	s.report(1, &wire.SessionState{Name: "cam", Public: "192.0.2.1:2"})
 	s.Disconnected(s.now, "cam", "cut", 0)
-	s.pass(silence)
+	s.pass(reportTimeout)
 	s.expect("cam 1 true", "cam 2 true")
 	s.pass(time.Second)
 	s.expect("cam 3 false")
@@ -70,7 +70,7 @@ func TestASessionOrALinkIsEnough(t *testing.T) {
 }
 
 func TestAFullListEndsWhatItDoesNotName(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	if !s.ReportSessions(s.now, &serverpb.SessionReport{Run: 1, Sessions: []*wire.SessionState{{Name: "a"}, {Name: "b"}}}).Resend {
 		t.Error("no full list was asked of an unknown server")
 	}
@@ -82,14 +82,14 @@ func TestAFullListEndsWhatItDoesNotName(t *testing.T) {
 }
 
 func TestARestartAnnouncesOnlyThoseThatStayAway(t *testing.T) {
-	s := newScene(t, &wire.Terminal{Name: "back", Online: true, Sequence: 5}, &wire.Terminal{Name: "gone", Online: true, Sequence: 9})
+	s := newFixture(t, &wire.Terminal{Name: "back", Online: true, Sequence: 5}, &wire.Terminal{Name: "gone", Online: true, Sequence: 9})
 	s.Connected(s.now, "back", "192.0.2.1:1", 0)
-	s.pass(settle + time.Second)
+	s.pass(restartGrace + time.Second)
 	s.expect("gone 10 false")
 }
 
 func TestWhoPagesThroughTheFleetAndForgetsInstances(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	for i := range pageSize {
 		s.Connected(s.now, fmt.Sprintf("cam%04d", i), "x", 0)
 	}
@@ -106,7 +106,7 @@ func TestWhoPagesThroughTheFleetAndForgetsInstances(t *testing.T) {
 }
 
 func TestBlockedUDPShowsUntilThereIsASession(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	s.Connected(s.now, "cam", "192.0.2.1:1", 0)
 	state := func() string {
 		all, blocked := s.Online()
@@ -123,7 +123,7 @@ func TestBlockedUDPShowsUntilThereIsASession(t *testing.T) {
 	s.expect("cam 1 true", "cam 2 true", "cam 3 true")
 }
 
-func TestALinksKeyIsStoredOnce(t *testing.T) {
+func TestAConnectionsKeyIsStoredOnce(t *testing.T) {
 	var stored []string
 	store := func(how string) func(*wire.Terminal) {
 		return func(t *wire.Terminal) { stored = append(stored, fmt.Sprint(how, " ", t.KeyId)) }

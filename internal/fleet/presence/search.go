@@ -8,28 +8,36 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// stretch is how many terminals a search looks at before it lets others have the lock.
-const stretch = 2048
+// searchBatch is how many terminals a search examines before it releases the lock for other callers.
+const searchBatch = 2048
 
-// search returns a page of the terminals that pass, and counts all that do.
-func (f *Table) search(now time.Time, after string, filter *wire.WhoFilter) *wire.WhoPage {
-	page, part := new(wire.WhoPage), strings.ToLower(filter.Search)
+// search returns a page of the terminals that match the filter, and counts all that match.
+func (table *Table) search(now time.Time, after string, filter *wire.WhoFilter) *wire.WhoPage {
+	page := new(wire.WhoPage)
+	text := strings.ToLower(filter.Search)
 	limit := int(min(cmp.Or(filter.Limit, pageSize), pageSize))
-	passes := func(t *terminal) bool {
-		return (filter.Online == nil || t.online == *filter.Online) && (filter.Kind == "" || t.kind == filter.Kind) &&
-			(strings.Contains(t.public, part) || strings.Contains(t.link, part) || strings.Contains(strings.ToLower(t.name), part))
+	matches := func(t *terminal) bool {
+		if filter.Online != nil && t.online != *filter.Online {
+			return false
+		}
+		if filter.Kind != "" && t.kind != filter.Kind {
+			return false
+		}
+		return strings.Contains(t.public, text) || strings.Contains(t.connAddress, text) ||
+			strings.Contains(strings.ToLower(t.name), text)
 	}
-	for from := new(terminal); from != nil; {
-		start, left := from, stretch
-		from = nil
-		f.mu.Lock()
-		f.terminals.AscendGreaterOrEqual(start, func(t *terminal) bool {
-			left--
-			if left < 0 {
-				from = t
+	for next := new(terminal); next != nil; {
+		start := next
+		next = nil
+		remaining := searchBatch
+		table.mu.Lock()
+		table.terminals.AscendGreaterOrEqual(start, func(t *terminal) bool {
+			remaining--
+			if remaining < 0 {
+				next = t
 				return false
 			}
-			if passes(t) {
+			if matches(t) {
 				page.Matching++
 				page.More = t.name > after && len(page.Terminals) == limit
 				if t.name > after && !page.More {
@@ -38,20 +46,20 @@ func (f *Table) search(now time.Time, after string, filter *wire.WhoFilter) *wir
 			}
 			return true
 		})
-		f.mu.Unlock()
+		table.mu.Unlock()
 	}
 	return page
 }
 
 // Census returns how many terminals are known, and how many are online behind each kind of NAT.
-func (f *Table) Census() (known uint64, online map[string]uint64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+func (table *Table) Census() (known uint64, online map[string]uint64) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
 	online = make(map[string]uint64)
-	for kind, n := range f.online {
+	for kind, n := range table.online {
 		if n > 0 {
 			online[kind] = uint64(n)
 		}
 	}
-	return uint64(f.terminals.Len()), online
+	return uint64(table.terminals.Len()), online
 }

@@ -18,15 +18,15 @@ func crowd(n int) *Table {
 	return f
 }
 
-func TestSearchPagesThroughWhatPasses(t *testing.T) {
-	f := crowd(3 * stretch)
+func TestSearchPagesThroughWhatMatches(t *testing.T) {
+	f := crowd(3 * searchBatch)
 	f.Disconnected(time.Time{}, "Door-02048", "gone", 0)
 	f.UDPBlocked(time.Time{}, "Door-04096")
 	for _, c := range []struct {
 		filter *wire.WhoFilter
 		want   int
 	}{
-		{&wire.WhoFilter{}, 3 * stretch},
+		{&wire.WhoFilter{}, 3 * searchBatch},
 		{&wire.WhoFilter{Search: "dOOR-020", Limit: 50}, 100},
 		{&wire.WhoFilter{Search: "192.0.2.199:", Limit: 7}, 30},
 		{&wire.WhoFilter{Online: new(false)}, 1},
@@ -48,12 +48,12 @@ func TestSearchPagesThroughWhatPasses(t *testing.T) {
 			t.Errorf("%v: the pages held %d, want %d", c.filter, seen, c.want)
 		}
 	}
-	if known, online := f.Census(); known != 3*stretch || online["unknown"] != known-2 || online["udp-blocked"] != 1 {
+	if known, online := f.Census(); known != 3*searchBatch || online["unknown"] != known-2 || online["udp-blocked"] != 1 {
 		t.Errorf("Census = %d, %v", known, online)
 	}
 }
 
-func TestEventsTellALifeBackwards(t *testing.T) {
+func TestEventsAreListedLatestFirst(t *testing.T) {
 	f, at := crowd(0), time.UnixMilli
 	report := func(now int64, s *wire.SessionState) {
 		s.Name = "van"

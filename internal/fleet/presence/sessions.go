@@ -11,29 +11,33 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// silence is how long a login server may go without a report before its sessions count as over.
-const silence = 10 * time.Second
+// reportTimeout is how long a login server may go without reporting before its sessions count as ended.
+const reportTimeout = 10 * time.Second
 
-// A loginServer is one run of one.
+// A loginServer is one login server process. A restart creates a new one.
 type loginServer struct {
-	address  string
-	total    uint64
-	counts   *wire.Counts
-	heard    time.Time
-	listed   bool               // it has begun a full list
-	sessions map[*terminal]bool // false while a full list has yet to name it
+	address    string
+	total      uint64 // the number of sessions that it last reported
+	counts     *wire.Counts
+	lastReport time.Time
+	listed     bool               // it has begun to send a full list of its sessions
+	sessions   map[*terminal]bool // the value is false while a full list is arriving and has not yet named the terminal
 }
 
-// ReportSessions takes in a login server's news.
-func (f *Table) ReportSessions(now time.Time, report *serverpb.SessionReport) *serverpb.SessionReceipt {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	server := f.servers[report.Run]
+// ReportSessions applies a login server's report. The receipt asks for a full list of the
+// server's sessions if the Table has not had one.
+func (table *Table) ReportSessions(now time.Time, report *serverpb.SessionReport) *serverpb.SessionReceipt {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	server := table.servers[report.Run]
 	if server == nil {
 		server = &loginServer{sessions: make(map[*terminal]bool)}
-		f.servers[report.Run] = server
+		table.servers[report.Run] = server
 	}
-	server.address, server.total, server.counts, server.heard = report.Server, report.Total, report.Counts, now
+	server.address = report.Server
+	server.total = report.Total
+	server.counts = report.Counts
+	server.lastReport = now
 	if report.Restart {
 		server.listed = true
 		for t := range server.sessions {
@@ -41,94 +45,105 @@ func (f *Table) ReportSessions(now time.Time, report *serverpb.SessionReport) *s
 		}
 	}
 	for _, s := range report.Sessions {
-		f.session(now, server, s)
+		table.applySession(now, server, s)
 	}
 	if report.Complete {
 		for t, named := range server.sessions {
 			if !named {
-				f.endSession(now, t, "its login server no longer lists it", 0)
+				table.endSession(now, t, "its login server no longer lists it", 0)
 			}
 		}
 	}
 	return &serverpb.SessionReceipt{Resend: !server.listed}
 }
 
-func (f *Table) session(now time.Time, server *loginServer, s *wire.SessionState) {
+// applySession applies one entry of a report: a refused login, an ended session or a current session.
+func (table *Table) applySession(now time.Time, server *loginServer, s *wire.SessionState) {
 	switch {
 	case s.Refusal != "":
-		f.refused(now, s.Name, s.Refusal)
+		table.recordRefusal(now, s.Name, s.Refusal)
 	case s.Ended != "":
-		// News of a superseded session must not take the terminal offline.
-		if t := f.find(s.Name); t != nil && t.server == server && t.session.Id == s.Id {
-			f.endSession(now, t, s.Ended, time.Duration(s.SilentMillis)*time.Millisecond)
+		// The end of a session that has been replaced must not take the terminal offline.
+		if t := table.find(s.Name); t != nil && t.server == server && t.session.Id == s.Id {
+			table.endSession(now, t, s.Ended, time.Duration(s.SilentMillis)*time.Millisecond)
 		}
 	default:
-		t := f.findOrMake(s.Name)
-		if t == nil || t.server != server && began(s, now) < began(t.session, now) {
+		t := table.findOrCreate(s.Name)
+		if t == nil {
 			return
+		}
+		if t.server != server && startTime(s, now) < startTime(t.session, now) {
+			return // the terminal has a newer session with another login server
 		}
 		if t.server != nil {
 			delete(t.server.sessions, t)
 		}
 		s.Kind = cmp.Or(s.Kind, nat.Unknown.String())
-		f.history.followed(now, t, s)
-		t.server, server.sessions[t] = server, true
+		table.history.sessionReported(now, t, s)
+		server.sessions[t] = true
+		t.server = server
 		t.session = s
-		f.place(t, s.Public, s.Kind)
-		f.update(now, t, "")
+		table.setLocation(t, s.Public, s.Kind)
+		table.update(now, t, "")
 	}
 }
 
-// began orders sessions. One that is dated in the future began before the clocks were set back, and so before all others.
-func began(s *wire.SessionState, now time.Time) int64 {
+// startTime returns the time by which sessions are ordered. A session dated in the future must have
+// begun before the clocks were set back, so it sorts before all others.
+func startTime(s *wire.SessionState, now time.Time) int64 {
 	if s.GetSince() > now.Add(noise.MaxSkew).UnixMilli() {
 		return 0
 	}
 	return s.GetSince()
 }
 
-func (f *Table) endSession(now time.Time, t *terminal, why string, silentFor time.Duration) {
-	f.history.loggedOut(now, t, why)
-	t.heardUntil(now, silentFor)
-	left := "its session ended: " + why
-	if t.wasExpelled() {
-		left = t.left // an Agent logs out when its link is refused, which is only the consequence
+func (table *Table) endSession(now time.Time, t *terminal, reason string, silentFor time.Duration) {
+	table.history.sessionEnded(now, t, reason)
+	t.updateLastSeen(now, silentFor)
+	left := "its session ended: " + reason
+	if t.disconnectedByRefusal() {
+		left = t.left // an Agent logs out when its connection is refused, so the refusal is the real reason
 	}
 	delete(t.server.sessions, t)
-	t.server, t.session = nil, nil
-	f.update(now, t, left)
+	t.server = nil
+	t.session = nil
+	table.update(now, t, left)
 }
 
-// Tick gives up on silent login servers, and on terminals that a restart left unaccounted for.
-func (f *Table) Tick(now time.Time) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for run, server := range f.servers {
-		if now.Sub(server.heard) > silence {
-			delete(f.servers, run)
+// Tick ends the sessions of login servers that have stopped reporting. Once restartGrace has passed,
+// it also announces as offline the terminals that have not returned. Call it periodically.
+func (table *Table) Tick(now time.Time) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	for run, server := range table.servers {
+		if now.Sub(server.lastReport) > reportTimeout {
+			delete(table.servers, run)
 			for t := range server.sessions {
-				f.endSession(now, t, "its login server fell silent", now.Sub(server.heard))
+				table.endSession(now, t, "its login server fell silent", now.Sub(server.lastReport))
 			}
 		}
 	}
-	if !f.settleAt.IsZero() && now.After(f.settleAt) {
-		f.settleAt = time.Time{}
-		f.terminals.Ascend(func(t *terminal) bool {
-			if t.toldOnline && !t.online { // so not a temporary name, which update would delete
-				f.update(now, t, leftNotReturned)
+	if !table.graceEnd.IsZero() && now.After(table.graceEnd) {
+		table.graceEnd = time.Time{}
+		table.terminals.Ascend(func(t *terminal) bool {
+			// Only a stored terminal can be in this state. Temporary names are not stored,
+			// so update does not delete from the tree during the iteration.
+			if t.announcedOnline && !t.online {
+				table.update(now, t, leftNotReturned)
 			}
 			return true
 		})
 	}
 }
 
-// LoginServers returns those that report, by address. Of two runs at one address it gives the later.
-func (f *Table) LoginServers() []*wire.Server {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+// LoginServers returns the login servers that are reporting, sorted by address.
+// Of two processes at one address, it returns the one that reported last.
+func (table *Table) LoginServers() []*wire.Server {
+	table.mu.Lock()
+	defer table.mu.Unlock()
 	latest := make(map[string]*loginServer)
-	for _, server := range f.servers {
-		if other := latest[server.address]; other == nil || server.heard.After(other.heard) {
+	for _, server := range table.servers {
+		if other := latest[server.address]; other == nil || server.lastReport.After(other.lastReport) {
 			latest[server.address] = server
 		}
 	}

@@ -8,38 +8,42 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A sharedName is what is remembered of a shared token's name. Its instances are forgotten
-// as they leave, so without this record the name would seem never to have connected.
-// It answers a query for that name alone: it is not listed or counted, and has no events.
+// A sharedName is the record of a shared token's name. Instances are forgotten when they leave,
+// so without this record the name would seem never to have connected. The record only answers a
+// query for exactly that name: it is not listed or counted, and causes no presence events.
 type sharedName struct {
 	terminal      // never online
-	instances int // those that are online
+	instances int // the number of instances that are online
 }
 
-// countInstance notes that an instance has come online or gone offline.
-func (f *Table) countInstance(now time.Time, instance *terminal, online bool) {
+// countInstance records that an instance has come online or gone offline.
+func (table *Table) countInstance(now time.Time, instance *terminal, online bool) {
 	base := name.Base(instance.name)
-	shared := f.shared[base]
+	shared := table.shared[base]
 	if shared == nil {
 		shared = &sharedName{terminal: terminal{name: base, kind: nat.Unknown.String()}}
-		f.shared[base] = shared
+		table.shared[base] = shared
 	}
 	if online {
 		shared.instances++
 	} else {
 		shared.instances--
-		shared.heardUntil(now, now.Sub(time.UnixMilli(instance.lastSeen)))
-		shared.left, shared.public, shared.kind = instance.left, instance.public, instance.kind
+		shared.updateLastSeen(now, now.Sub(time.UnixMilli(instance.lastSeen)))
+		shared.left = instance.left
+		shared.public = instance.public
+		shared.kind = instance.kind
 	}
 
-	first, last := online && shared.instances == 1, shared.instances == 0
+	first := online && shared.instances == 1
+	last := shared.instances == 0
 	if first {
-		// Nobody is shown this unless the gateway stops before the last instance has left.
-		shared.lastSeen, shared.left = now.UnixMilli(), leftByRestart
+		// These values are seen only if the gateway stops before the last instance has left.
+		shared.lastSeen = now.UnixMilli()
+		shared.left = leftByRestart
 	}
-	// If an ordinary token has had the same name, its terminal owns the place in the store.
-	if (first || last) && f.SharedChanged != nil && f.find(base) == nil {
-		f.SharedChanged(shared.record(now))
+	// If an ordinary token has used the same name, the stored record belongs to that terminal and must not be overwritten.
+	if (first || last) && table.SharedChanged != nil && table.find(base) == nil {
+		table.SharedChanged(shared.record(now))
 	}
 }
 

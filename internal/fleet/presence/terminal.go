@@ -9,26 +9,28 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A terminal is a wire.Terminal in under half the memory.
+// A terminal holds the same facts as a wire.Terminal in less than half the memory.
+// Its times are in Unix milliseconds.
 type terminal struct {
-	name         string
-	link         string // its address, or empty
-	linkSince    int64
-	session      *wire.SessionState // or nil
-	server       *loginServer       // of its session
-	public, kind string
-	sequence     uint64
-	lastSeen     int64 // while it is online, only of a link or session of this visit that has ended
-	left         string
-	refusal      *refusal // the last, or nil
-	key          uint32   // of its saved token
+	name        string
+	connAddress string // the remote address of its connection, or "" if it has none
+	connSince   int64
+	session     *wire.SessionState // its login session, or nil
+	server      *loginServer       // the server of its login session, or nil
+	public      string             // its public UDP address
+	kind        string             // its kind of NAT
+	sequence    uint64             // the number of its latest presence event
+	lastSeen    int64              // while online, this covers only connections and sessions that ended since it came online
+	left        string             // why it last went offline
+	refusal     *refusal           // the latest refusal, or nil
+	key         uint32             // the id of the cluster key that issued its saved token
 
-	online     bool
-	toldOnline bool // as last announced, perhaps before a restart
-	moved      bool // its address or NAT has changed since
+	online          bool
+	announcedOnline bool // the state in its latest presence event, which may be from before a restart
+	moved           bool // its address or kind of NAT has changed since that event
 }
 
-// What stands as the reason for leaving of a terminal that was online when its gateway stopped.
+// The reasons for leaving that are shown for a terminal that was online when its gateway stopped.
 const (
 	leftAwaited     = "the gateway has just restarted, and is waiting for it to return"
 	leftNotReturned = "it did not come back after the gateway restarted"
@@ -36,26 +38,26 @@ const (
 )
 
 type refusal struct {
-	why string
-	at  int64
+	reason string
+	at     int64
 }
 
-// restore returns a stored terminal, which is offline until it shows up again.
+// restore converts a stored record into a terminal, which is offline until it returns.
 func restore(stored *wire.Terminal) *terminal {
 	t := &terminal{
 		name: stored.Name, public: stored.Public, kind: stored.Kind, sequence: stored.Sequence,
-		lastSeen: stored.LastSeen, left: stored.Left, key: stored.KeyId, toldOnline: stored.Online,
+		lastSeen: stored.LastSeen, left: stored.Left, key: stored.KeyId, announcedOnline: stored.Online,
 	}
 	if stored.Online {
 		t.left = leftAwaited
 	}
 	if stored.Refusal != "" {
-		t.refusal = &refusal{stored.Refusal, stored.RefusedAt}
+		t.refusal = &refusal{reason: stored.Refusal, at: stored.RefusedAt}
 	}
 	return t
 }
 
-// cameOnline starts a visit.
+// cameOnline resets the fields that described t's absence.
 func (t *terminal) cameOnline() {
 	t.lastSeen = 0
 	if t.left == leftAwaited || t.left == leftNotReturned {
@@ -63,31 +65,33 @@ func (t *terminal) cameOnline() {
 	}
 }
 
-// wasExpelled reports whether t has lost its link to a refusal of its token during its present session.
-func (t *terminal) wasExpelled() bool {
-	return t.link == "" && t.refusal != nil && t.refusal.at >= t.session.Since && strings.HasSuffix(t.left, t.refusal.why)
+// disconnectedByRefusal reports whether, during t's present login session, its connection was closed because its token was refused.
+func (t *terminal) disconnectedByRefusal() bool {
+	return t.connAddress == "" && t.refusal != nil && t.refusal.at >= t.session.Since && strings.HasSuffix(t.left, t.refusal.reason)
 }
 
-// heardUntil notes the silence that preceded the end of t's link or session. The two end in
-// any order, so the later time counts, unless the clock has been set back since.
-func (t *terminal) heardUntil(now time.Time, silence time.Duration) {
+// updateLastSeen is called when t's connection or login session ends, with the time for which that had been
+// silent. The two can end in either order, so the later time wins, unless the clock has been set back since.
+func (t *terminal) updateLastSeen(now time.Time, silence time.Duration) {
 	heard := now.Add(-silence).UnixMilli()
 	t.lastSeen = min(max(t.lastSeen, heard), now.UnixMilli())
 }
 
 func (t *terminal) snapshot(now time.Time) *wire.Terminal {
 	s := &wire.Terminal{
-		Name: t.name, Online: t.online, Sequence: t.sequence, Link: t.link, LinkSince: t.linkSince,
+		Name: t.name, Online: t.online, Sequence: t.sequence, Link: t.connAddress, LinkSince: t.connSince,
 		Public: t.public, Kind: t.kind, LastSeen: t.lastSeen, Left: t.left, KeyId: t.key,
 	}
 	if t.online {
 		s.LastSeen = now.UnixMilli()
 	}
 	if t.session != nil {
-		s.Session, s.LoginServer = proto.CloneOf(t.session), t.server.address
+		s.Session = proto.CloneOf(t.session)
+		s.LoginServer = t.server.address
 	}
 	if t.refusal != nil {
-		s.Refusal, s.RefusedAt = t.refusal.why, t.refusal.at
+		s.Refusal = t.refusal.reason
+		s.RefusedAt = t.refusal.at
 	}
 	return s
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func (s *scene) who(name string) *wire.Terminal {
+func (s *fixture) who(name string) *wire.Terminal {
 	s.Helper()
 	page := s.Who(s.now, &wire.WhoQuery{Name: name})
 	if len(page.Terminals) != 1 {
@@ -22,13 +22,13 @@ func TestOnlyATerminalThatStaysAwayIsSaidNotToHaveComeBack(t *testing.T) {
 	for _, name := range []string{"prompt", "late", "gone"} {
 		stored = append(stored, &wire.Terminal{Name: name, Online: true})
 	}
-	s := newScene(t, stored...)
+	s := newFixture(t, stored...)
 	accused := func(name string) bool { return strings.Contains(s.who(name).Left, "did not come back") }
 	if accused("prompt") {
 		t.Error("a terminal is given up before it has had time to return")
 	}
 	s.Connected(s.now, "prompt", "192.0.2.1:1", 0)
-	s.pass(settle + time.Second)
+	s.pass(restartGrace + time.Second)
 	s.Connected(s.now, "late", "192.0.2.1:2", 0)
 	if accused("prompt") || accused("late") || !accused("gone") {
 		t.Errorf("%v\n%v\n%v", s.who("prompt"), s.who("late"), s.who("gone"))
@@ -36,7 +36,7 @@ func TestOnlyATerminalThatStaysAwayIsSaidNotToHaveComeBack(t *testing.T) {
 }
 
 func TestLastSeenIsTheLatestThatAnyServerHeard(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	began := s.now
 	for _, name := range []string{"link-later", "session-later", "orphan"} {
 		s.Connected(s.now, name, "192.0.2.1:1", 0)
@@ -57,16 +57,16 @@ func TestLastSeenIsTheLatestThatAnyServerHeard(t *testing.T) {
 }
 
 func TestASharedNameIsRememberedWithoutItsInstances(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	var stored *wire.Terminal
 	s.SharedChanged = func(record *wire.Terminal) { stored = record }
 	s.Connected(s.now, "pool/~1", "192.0.2.1:1", 0)
-	if crashed := newScene(t, stored); crashed.who("pool").Online {
+	if crashed := newFixture(t, stored); crashed.who("pool").Online {
 		t.Error("the name is online after a restart")
 	}
 	s.pass(time.Minute)
 	s.Disconnected(s.now, "pool/~1", "bye", 0)
-	for _, s := range []*scene{s, newScene(t, stored)} {
+	for _, s := range []*fixture{s, newFixture(t, stored)} {
 		if pool := s.who("pool"); pool.Online || pool.LastSeen != 1060_000 || pool.Left != "its link closed: bye" {
 			t.Errorf("who pool = %v", pool)
 		}
@@ -77,7 +77,7 @@ func TestASharedNameIsRememberedWithoutItsInstances(t *testing.T) {
 }
 
 func TestALogoutDoesNotHideTheRefusalThatCausedIt(t *testing.T) {
-	s := newScene(t)
+	s := newFixture(t)
 	s.Connected(s.now, "cam", "192.0.2.1:1", 0)
 	s.report(1, &wire.SessionState{Name: "cam", Since: s.now.UnixMilli()})
 	s.Refused(s.now, "cam", "revoked")

@@ -19,8 +19,8 @@ func newToken() *token.Token {
 	return rig.Must(token.NewKey().Issue(&wire.Claims{Name: "cam"}, time.Now()))
 }
 
-// shake returns an Initiator, the second message for it, and the server's channel.
-func shake(t *testing.T) (*Initiator, []byte, *Channel) {
+// handshake returns an Initiator, the second message for it, and the server's channel.
+func handshake(t *testing.T) (*Initiator, []byte, *Channel) {
 	tok := newToken()
 	initiator := rig.Must(Initiate(7, tok, Ephemeral{1: 1}, nil))
 	answer, server, err := rig.Must(Respond(7, tok, Ephemeral{1: 2}, initiator.First)).Finish(nil)
@@ -43,8 +43,8 @@ func TestHandshakeIsBoundToSecretClaimsAndSession(t *testing.T) {
 	}
 }
 
-func TestForgedAnswersDoNotSpoilAHandshake(t *testing.T) {
-	initiator, second, _ := shake(t)
+func TestAHandshakeSurvivesForgedAnswers(t *testing.T) {
+	initiator, second, _ := handshake(t)
 	for _, forged := range [][]byte{nil, second[:40], make([]byte, len(second)), bytes.Repeat([]byte{9}, len(second))} {
 		if _, _, err := initiator.Finish(forged); !errors.Is(err, ErrForged) {
 			t.Errorf("Finish(%x) = %v", forged, err)
@@ -56,7 +56,7 @@ func TestForgedAnswersDoNotSpoilAHandshake(t *testing.T) {
 }
 
 func TestDatagramOpensOnceAndOnlyUnaltered(t *testing.T) {
-	initiator, second, server := shake(t)
+	initiator, second, server := handshake(t)
 	_, client, _ := initiator.Finish(second)
 	sealed := client.Seal(nil, &wire.Pulse{Try: 3}, wire.EchoSize)
 	var got wire.Pulse
@@ -80,7 +80,7 @@ func TestDatagramOpensOnceAndOnlyUnaltered(t *testing.T) {
 
 func TestWindowAgreesWithASet(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		var w window
+		var w replayWindow
 		seen, top := make(map[uint64]bool), uint64(0)
 		for _, counter := range rapid.SliceOfN(rapid.Uint64Range(0, 200), 20, 200).Draw(t, "counters") {
 			want := !seen[counter] && counter+64 > top

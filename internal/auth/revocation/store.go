@@ -6,16 +6,16 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Store is where revocations outlive a restart.
+// A Store saves revocations so that they survive a restart.
 type Store interface {
-	// Record returns nil only once they would survive a crash. It takes up to PageSize.
+	// Record saves up to PageSize revocations. It returns nil only once they would survive a crash.
 	Record(ctx context.Context, revocations ...*wire.Revocation) error
-	// Load returns nil only once list has all that was recorded before the call.
-	// It is always given the same list, and its calls do not overlap.
+	// Load merges the saved revocations into list. It returns nil only once list has all that
+	// were recorded before the call. The caller passes the same list each time, and its calls do not overlap.
 	Load(ctx context.Context, list *List) error
 }
 
-// Copy records in one ledger all that another has.
+// Copy records in one Store all the revocations of another.
 func Copy(ctx context.Context, to, from Store) error {
 	var list List
 	err := from.Load(ctx, &list)
