@@ -11,34 +11,40 @@ import (
 	"github.com/mooring/mooring/pkg/retry"
 )
 
-// maxCommands bounds one device's commands in progress, and so the depth of a chain.
-const maxCommands = 64
+const (
+	// maxCommands bounds the commands in progress on one device, and so the depth of a chain of Then calls.
+	maxCommands = 64
+	// defaultTimeout applies if neither the listener nor the Handler sets a timeout.
+	defaultTimeout = 10 * time.Second
+)
 
-// A Command is the context of one command, from its request to its answer.
+// A Command is one command to a device, from its request until its answer.
 type Command struct {
 	Message
 	Device *Device
-	// State is the protocol's own.
+	// State is for the protocol's own use.
 	State any
 
-	timeout time.Duration
-	expires time.Time // or zero
-	done    func(Message, error)
-	child   *Command // the one that it waits for
+	timeout time.Duration        // the first wait for an answer
+	expires time.Time            // zero for never
+	done    func(Message, error) // nil once the command has ended
+	child   *Command             // the command started by Then that this one is waiting for
 
+	// These fields are set by Send.
 	key   uint32
-	frame []byte // nil unless it awaits the device's answer
+	frame []byte // nil unless the command is waiting for the device's answer
 	timer retry.Timer
 }
 
-// Start runs a command of the protocol's own, and calls done once with its outcome.
+// Start runs a command that the protocol itself originates, and calls done once with the outcome.
 func (d *Device) Start(m Message, done func(answer Message, err error)) {
 	d.start(&Command{Message: m, done: done})
 }
 
 func (d *Device) start(c *Command) {
 	h := d.protocol.Handlers[c.Type]
-	c.Device, c.timeout = d, cmp.Or(d.options.Timeout, h.Timeout, 10*time.Second)
+	c.Device = d
+	c.timeout = cmp.Or(d.options.Timeout, h.Timeout, defaultTimeout)
 	switch {
 	case h.Down == nil:
 		c.Fail(fmt.Errorf("%s has no command of type %q; %s", d.protocol.Name, c.Type, d.protocol.commandTypes()))
@@ -48,12 +54,13 @@ func (d *Device) start(c *Command) {
 		c.Fail(ErrBusy)
 	default:
 		d.commands = append(d.commands, c)
-		c.step(h.Down(c))
+		c.checkProgress(h.Down(c))
 	}
 }
 
-// step follows a call of the protocol, which must have moved the command on.
-func (c *Command) step(err error) {
+// checkProgress is called with the result of Handler.Down or of a Then callback. It fails the command if that
+// returned an error, or left the command with nothing to wait for, in which case it would never end.
+func (c *Command) checkProgress(err error) {
 	if err != nil {
 		c.Fail(err)
 	} else if c.done != nil && c.frame == nil && c.child == nil {
@@ -61,6 +68,7 @@ func (c *Command) step(err error) {
 	}
 }
 
+// commandTypes lists the protocol's commands, as advice for an error message.
 func (p *Protocol) commandTypes() string {
 	types := slices.DeleteFunc(slices.Sorted(maps.Keys(p.Handlers)), func(t string) bool { return p.Handlers[t].Down == nil })
 	if len(types) == 0 {
@@ -69,8 +77,8 @@ func (p *Protocol) commandTypes() string {
 	return "use " + strings.Join(types, ", ")
 }
 
-// Send writes a frame, and repeats it until the command ends or its tries run
-// out. The key is what the answer will carry, such as a serial number.
+// Send writes a frame to the device, and repeats it until the command ends or its tries run out.
+// The key is a value that the answer will carry, such as a serial number; see [Device.Awaiting].
 func (c *Command) Send(key uint32, frame []byte) {
 	if c.done == nil {
 		return
@@ -80,7 +88,9 @@ func (c *Command) Send(key uint32, frame []byte) {
 	for n := 2; n <= d.options.Tries; n++ {
 		waits = append(waits, waits[n-1]*time.Duration(n))
 	}
-	c.key, c.frame, c.timer = key, frame, retry.Timer{Waits: waits}
+	c.key = key
+	c.frame = frame
+	c.timer = retry.Timer{Waits: waits}
 	c.timer.Reset(d.now, d.options.Tries)
 	c.tick()
 }
@@ -95,8 +105,8 @@ func (d *Device) Awaiting(key uint32) *Command {
 	return nil
 }
 
-// Then starts another command, and goes on with its answer as Handler.Down would.
-// If that command fails, so does this one.
+// Then starts another command and passes its answer to next, which must continue this command
+// as a Handler.Down would. If the other command fails, so does this one.
 func (c *Command) Then(m Message, next func(answer Message) error) {
 	if c.done == nil {
 		return
@@ -107,7 +117,7 @@ func (c *Command) Then(m Message, next func(answer Message) error) {
 		if err == nil {
 			err = next(answer)
 		}
-		c.step(err)
+		c.checkProgress(err)
 	}}
 	c.Device.start(c.child)
 }
@@ -115,7 +125,7 @@ func (c *Command) Then(m Message, next func(answer Message) error) {
 // Reply ends the command with its answer. Only the first Reply or Fail counts.
 func (c *Command) Reply(answer Message) { c.end(answer, nil) }
 
-// ReplyPosition is Reply with a position, in the form that topic:positions has.
+// ReplyPosition replies with a position, in the same form as the messages on topic:positions.
 func (c *Command) ReplyPosition(p Position) {
 	d := c.Device
 	c.end(Report{Position: p, Terminal: d.name, Protocol: d.protocol.Name, Received: d.now}.message())
@@ -129,7 +139,8 @@ func (c *Command) end(answer Message, err error) {
 	if done == nil {
 		return
 	}
-	c.done, c.frame = nil, nil
+	c.done = nil
+	c.frame = nil
 	d.commands = slices.DeleteFunc(d.commands, func(other *Command) bool { return other == c })
 	if c.child != nil {
 		c.child.Fail(ErrExpired)
@@ -139,6 +150,7 @@ func (c *Command) end(answer Message, err error) {
 
 func (c *Command) expired() bool { return !c.expires.IsZero() && !c.Device.now.Before(c.expires) }
 
+// tick fails the command if its time is up, or sends its frame if a try is due.
 func (c *Command) tick() {
 	switch now := c.Device.now; {
 	case c.expired():

@@ -5,24 +5,30 @@ import (
 	"time"
 )
 
-// A Device is one connection, as its protocol sees it. Use it only in that
-// protocol's calls for this connection.
+// A Device is one connection, as its protocol sees it. Use it only within the calls that the
+// protocol receives for this connection.
 type Device struct {
-	// State is the protocol's own.
+	// State is for the protocol's own use.
 	State any
 
 	protocol *Protocol
 	host     Host
 	options  *Options
 	now      time.Time
-	id, name string
+	id       string // empty before Login
+	name     string // PROTOCOL/ID
 
-	commands []*Command
-	later    []task
+	commands []*Command // in progress
+	tasks    []task     // scheduled by After
 
-	// What waits for the end of this event.
-	reports           []Report
-	ifKept, ifRefused []byte
+	pending output // passed to the host when the current event ends
+}
+
+// An output is what a protocol has produced during one event. It holds the arguments of Host.Send.
+type output struct {
+	reports   []Report
+	ifStored  []byte // all frames written, including the answers to the reports
+	ifRefused []byte // the same frames without those answers
 }
 
 type task struct {
@@ -33,25 +39,25 @@ type task struct {
 // Now returns the time of the event being handled.
 func (d *Device) Now() time.Time { return d.now }
 
-// Zone returns the zone in which to read the device's clock.
+// Zone returns the time zone of the device's clock.
 func (d *Device) Zone() *time.Location { return d.options.Zone }
 
-// Addr returns where the connection comes from.
+// Addr returns the connection's remote address.
 func (d *Device) Addr() netip.AddrPort { return d.host.Addr() }
 
 // ID returns the id that the device has logged in with, or "".
 func (d *Device) ID() string { return d.id }
 
-// Check returns ErrRefused if the listener does not allow id, which is then listed as refused.
+// Check returns ErrRefused if the listener does not allow id. The gateway then lists id among the refused devices.
 func (d *Device) Check(id string) error { return d.host.Check(id) }
 
-// Secret returns 32 bytes that belong to id and follow from the cluster key. They
-// make a password that outlives a restart without being stored.
+// Secret returns 32 bytes derived from id and the cluster key. A protocol can make a password
+// from them that survives a restart without being stored.
 func (d *Device) Secret(id string) []byte { return d.host.Secret(id) }
 
-// Login makes the device reachable as PROTOCOL/ID, in place of any older
-// connection with that id. It fails as Check does. To log in again with the same
-// id does nothing; with another, the first goes offline.
+// Login makes the device reachable as PROTOCOL/ID, replacing any older connection with that id.
+// It fails as Check does. A second Login with the same id does nothing. One with a different id
+// takes the first id offline.
 func (d *Device) Login(id string) error {
 	if id == d.id && id != "" {
 		return nil
@@ -61,20 +67,22 @@ func (d *Device) Login(id string) error {
 	}
 	d.failAll(ErrGone)
 	d.host.Login(id)
-	d.id, d.name = id, d.protocol.Name+"/"+id
+	d.id = id
+	d.name = d.protocol.Name + "/" + id
 	return nil
 }
 
-// Write sends a frame. Frames leave in the order of the calls of Write, Report and Send.
+// Write sends a frame. Frames are sent in the order of the calls to Write, Report and Command.Send.
 func (d *Device) Write(frame []byte) {
-	d.ifKept, d.ifRefused = append(d.ifKept, frame...), append(d.ifRefused, frame...)
+	d.pending.ifStored = append(d.pending.ifStored, frame...)
+	d.pending.ifRefused = append(d.pending.ifRefused, frame...)
 }
 
-// Report publishes the positions that f held. The answer, which may be nil, is sent
-// once every durable subscription has them on disk, and not at all if they are
-// refused, so that the device tries again.
+// Report publishes the positions that the frame f carried. The answer, which may be nil, is sent to
+// the device once every durable subscription has the positions on disk. If they are refused, the
+// answer is not sent, so that the device tries again.
 //
-// It returns Stranger before Login, and Malformed for a position that is not possible.
+// Report returns Stranger before Login, and Malformed for a position that is not [Position.Possible].
 func (d *Device) Report(f Frame, answer []byte, positions ...Position) error {
 	if d.id == "" {
 		return Stranger
@@ -85,23 +93,26 @@ func (d *Device) Report(f Frame, answer []byte, positions ...Position) error {
 		}
 	}
 	for n, p := range positions {
-		d.reports = append(d.reports, Report{p, reportID(d.name, f, n), d.name, d.protocol.Name, d.now})
+		d.pending.reports = append(d.pending.reports, Report{
+			Position: p, ID: reportID(d.name, f, n), Terminal: d.name, Protocol: d.protocol.Name, Received: d.now,
+		})
 	}
-	d.ifKept = append(d.ifKept, answer...)
+	d.pending.ifStored = append(d.pending.ifStored, answer...)
 	return nil
 }
 
 // After calls do once the wait is over, to within a second, unless the connection has closed.
 func (d *Device) After(wait time.Duration, do func()) {
-	d.later = append(d.later, task{d.now.Add(wait), do})
+	d.tasks = append(d.tasks, task{at: d.now.Add(wait), do: do})
 }
 
-// Count notes a fault that the protocol has dealt with.
+// Count adds to the metrics a fault that the protocol has handled itself.
 func (d *Device) Count(fault Fault) { d.host.Count(fault) }
 
+// flush passes the current event's output to the host.
 func (d *Device) flush() {
-	if len(d.reports) > 0 || len(d.ifKept) > 0 {
-		d.host.Send(d.reports, d.ifKept, d.ifRefused)
+	if out := &d.pending; len(out.reports) > 0 || len(out.ifStored) > 0 {
+		d.host.Send(out.reports, out.ifStored, out.ifRefused)
 	}
-	d.reports, d.ifKept, d.ifRefused = nil, nil, nil
+	d.pending = output{}
 }

@@ -121,7 +121,7 @@ func TestUnfinishedFrameIsBoundedInAge(t *testing.T) {
 	}
 }
 
-func TestOnlyKeptPositionsAreAnswered(t *testing.T) {
+func TestOnlyStoredPositionsAreAnswered(t *testing.T) {
 	c := protocoltest.Open(t, toy())
 	want(t, c.Read([]byte("<at 1><login 7><at 91><echo a><at 1><echo b>")), "akeptb")
 	c.WantFaults(device.Stranger, device.Malformed)

@@ -10,38 +10,42 @@ import (
 	"time"
 )
 
-// maxFrameAge is how long the rest of a frame may take to arrive.
-const maxFrameAge = 30 * time.Second
+const (
+	// maxFrameAge is how long the rest of a frame may take to arrive after its first byte.
+	maxFrameAge = 30 * time.Second
+	// defaultTries applies if Options.Tries is zero.
+	defaultTries = 3
+)
 
-// A Host is the world around one connection: the gateway, or a protocol's test.
-// Device has the meaning of Addr, Check, Secret, Login and Count.
+// A Host is what a [Driver] needs from its environment, which is the gateway or a protocol's test.
+// Addr, Check, Secret, Login and Count back the [Device] methods of the same names.
 type Host interface {
 	Addr() netip.AddrPort
 	Check(id string) error
 	Secret(id string) []byte
 	Login(id string)
 	Count(Fault)
-	// Send keeps the reports, if any, all or none. Once they would survive a crash
-	// it writes ifKept, and if they are refused ifRefused. Calls take effect in order.
+	// Send stores the reports, if there are any, atomically. Once they would survive a crash, it writes
+	// ifKept to the device. If they are refused, it writes ifRefused instead. Calls take effect in order.
 	Send(reports []Report, ifKept, ifRefused []byte)
 }
 
-// Options are a listener's changes to a Protocol. Zero values change nothing.
+// Options are a listener's overrides of a Protocol's defaults. A zero value overrides nothing.
 type Options struct {
-	Zone    *time.Location // in place of the Protocol's
-	Timeout time.Duration  // in place of each Handler's
-	Tries   int            // of a command; 3 by default
+	Zone    *time.Location // overrides Protocol.Zone
+	Timeout time.Duration  // overrides each Handler.Timeout
+	Tries   int            // how many times a command's frame is sent; 3 by default
 }
 
-// A Driver runs a Protocol for one connection. It has no goroutine and reads no
-// clock: its owner makes one call at a time, and calls Close after any error.
+// A Driver runs a Protocol for one connection. It has no goroutine and reads no clock.
+// Its owner makes one call at a time, and calls Close after any error.
 type Driver struct {
-	device  Device
-	partial []byte    // the start of a frame
-	since   time.Time // when that began to arrive
+	device       Device
+	partial      []byte    // the start of an unfinished frame
+	partialSince time.Time // when the first byte of partial arrived
 }
 
-// A PanicError is what a Driver returns for a protocol's panic.
+// A PanicError is the error that a Driver returns when its protocol panics.
 type PanicError struct {
 	Value any
 	Stack []byte
@@ -49,19 +53,20 @@ type PanicError struct {
 
 func (p *PanicError) Error() string { return fmt.Sprintf("its protocol panicked: %v", p.Value) }
 
-// NewDriver returns a Driver whose first call is to be Accept.
+// NewDriver returns a Driver for a new connection. Call Accept first.
 func NewDriver(p *Protocol, host Host, options Options) *Driver {
-	options.Zone, options.Tries = cmp.Or(options.Zone, p.Zone, time.UTC), cmp.Or(options.Tries, 3)
+	options.Zone = cmp.Or(options.Zone, p.Zone, time.UTC)
+	options.Tries = cmp.Or(options.Tries, defaultTries)
 	return &Driver{device: Device{protocol: p, host: host, options: &options}}
 }
 
-// event runs the protocol's code, and then does what that asked for.
+// event runs protocol code and then flushes its output. It turns a panic into an error.
 func (r *Driver) event(now time.Time, run func(*Device) error) (err error) {
 	d := &r.device
 	d.now = now
 	defer func() {
 		if value := recover(); value != nil {
-			err = &PanicError{value, debug.Stack()}
+			err = &PanicError{Value: value, Stack: debug.Stack()}
 		}
 	}()
 	err = run(d)
@@ -69,7 +74,7 @@ func (r *Driver) event(now time.Time, run func(*Device) error) (err error) {
 	return err
 }
 
-// Accept tells of the connection.
+// Accept tells the protocol about the new connection.
 func (r *Driver) Accept(now time.Time) error {
 	return r.event(now, func(d *Device) error {
 		if d.protocol.Accepted == nil {
@@ -79,21 +84,21 @@ func (r *Driver) Accept(now time.Time) error {
 	})
 }
 
-// Read takes the next bytes of the connection, cut anywhere.
+// Read handles the next bytes from the connection. They may begin and end in the middle of a frame.
 func (r *Driver) Read(now time.Time, data []byte) error {
 	return r.event(now, func(*Device) error { return r.split(data, false) })
 }
 
-// split handles the frames that data completes, and keeps the rest. With stale,
-// no more is expected of a frame that has begun.
+// split handles the frames that data completes, and saves the remainder in r.partial.
+// If stale is set, an unfinished frame has timed out and is treated as bad input.
 func (r *Driver) split(data []byte, stale bool) error {
 	d, p := &r.device, r.device.protocol
-	older := len(r.partial)
+	older := len(r.partial) // how many bytes of data arrived before this call
 	if older > 0 {
 		data = append(r.partial, data...)
 	}
 	r.partial = nil
-	var last error // so that a run of bad bytes counts once
+	var last error // the previous result of Split, so that a run of bad bytes counts as one fault
 	for len(data) > 0 {
 		f, n, err := p.Split(data)
 		if n == 0 && err == nil {
@@ -104,7 +109,7 @@ func (r *Driver) split(data []byte, stale bool) error {
 				d.Count(Unfinished)
 				return errors.New("it left a frame unfinished")
 			}
-			n, err = 1, Unfinished // a good frame may start anywhere in it
+			n, err = 1, Unfinished // skip only one byte, because a good frame may start at any later one
 		}
 		fault, skip := err.(Fault) //nolint:errorlint // a wrapped Fault is another error
 		switch {
@@ -119,10 +124,12 @@ func (r *Driver) split(data []byte, stale bool) error {
 			d.Count(fault)
 		}
 		n = max(n, 1)
-		data, older, last = data[n:], older-n, err
+		data = data[n:]
+		older -= n
+		last = err
 	}
 	if older <= 0 {
-		r.since = d.now
+		r.partialSince = d.now
 	}
 	if len(data) > 0 {
 		r.partial = slices.Clone(data)
@@ -130,30 +137,37 @@ func (r *Driver) split(data []byte, stale bool) error {
 	return nil
 }
 
-func (d *Device) handle(f Frame) (err error) {
-	p := d.protocol
-	if p.Read != nil {
-		err = p.Read(d, &f)
-	}
-	if up := p.Handlers[f.Type].Up; err == nil && up != nil {
-		err = up(d, f)
-	} else if err == nil {
-		err = UnknownType
-		if p.Unknown != nil {
-			p.Unknown(d, f)
-		}
-	}
+// handle passes a frame to the protocol. It returns only the errors that close the connection.
+func (d *Device) handle(f Frame) error {
+	err := d.dispatch(f)
 	if fault, ok := errors.AsType[Fault](err); ok {
 		d.Count(fault)
 		return nil
-	} else if errors.Is(err, ErrHandled) {
+	}
+	if errors.Is(err, ErrHandled) {
 		return nil
 	}
 	return err
 }
 
-// Command starts an Agent's command, and calls done once with its outcome. Unless
-// expires is zero, nothing of it is sent from then on.
+func (d *Device) dispatch(f Frame) error {
+	p := d.protocol
+	if p.Read != nil {
+		if err := p.Read(d, &f); err != nil {
+			return err
+		}
+	}
+	if up := p.Handlers[f.Type].Up; up != nil {
+		return up(d, f)
+	}
+	if p.Unknown != nil {
+		p.Unknown(d, f)
+	}
+	return UnknownType
+}
+
+// Command starts an Agent's command, and calls done once with the outcome. No frame of the
+// command is sent at or after expires, unless that is zero.
 func (r *Driver) Command(now time.Time, m Message, expires time.Time, done func(answer Message, err error)) error {
 	return r.event(now, func(d *Device) error {
 		d.start(&Command{Message: m, expires: expires, done: done})
@@ -161,7 +175,7 @@ func (r *Driver) Command(now time.Time, m Message, expires time.Time, done func(
 	})
 }
 
-// Next returns when Tick has work, or the zero time for never.
+// Next returns when Tick next has work to do, or the zero time if it has none.
 func (r *Driver) Next() (next time.Time) {
 	consider := func(t time.Time) {
 		if !t.IsZero() && (next.IsZero() || t.Before(next)) {
@@ -169,7 +183,7 @@ func (r *Driver) Next() (next time.Time) {
 		}
 	}
 	if r.partial != nil {
-		consider(r.since.Add(maxFrameAge))
+		consider(r.partialSince.Add(maxFrameAge))
 	}
 	for _, c := range r.device.commands {
 		consider(c.expires)
@@ -177,28 +191,28 @@ func (r *Driver) Next() (next time.Time) {
 			consider(c.timer.Next())
 		}
 	}
-	for _, t := range r.device.later {
+	for _, t := range r.device.tasks {
 		consider(t.at)
 	}
 	return next
 }
 
-// Tick does what is due. Calling it early is harmless.
+// Tick handles what is due: retries, expiries, calls scheduled by After, and a stale frame. Calling it early is harmless.
 func (r *Driver) Tick(now time.Time) error {
 	return r.event(now, func(d *Device) error {
 		for _, c := range slices.Clone(d.commands) {
 			c.tick()
 		}
-		tasks := d.later
-		d.later = nil
+		tasks := d.tasks
+		d.tasks = nil
 		for _, t := range tasks {
 			if now.Before(t.at) {
-				d.later = append(d.later, t)
+				d.tasks = append(d.tasks, t)
 			} else {
 				t.do()
 			}
 		}
-		if r.partial != nil && now.Sub(r.since) >= maxFrameAge {
+		if r.partial != nil && now.Sub(r.partialSince) >= maxFrameAge {
 			return r.split(nil, true)
 		}
 		return nil
@@ -212,7 +226,7 @@ func (r *Driver) Close(now time.Time, cause error) error {
 		if d.protocol.Closed != nil {
 			d.protocol.Closed(d, cause)
 		}
-		d.reports, d.ifKept, d.ifRefused = nil, nil, nil
+		d.pending = output{} // there is no connection to write to
 		return nil
 	})
 }

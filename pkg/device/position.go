@@ -20,28 +20,29 @@ type Position struct {
 	Course   int       // degrees, clockwise from north
 	Valid    bool      // the device says that it has a fix
 	Alarm    int64     // the protocol's own code or bits; 0 for none
-	Details  any       // anything more, which encoding/json can marshal
+	Details  any       // optional further data, which encoding/json must be able to marshal
 }
 
-// Possible reports whether the place is on Earth and the speed is a number.
+// Possible reports whether the coordinates are in range and the speed is finite.
 func (p Position) Possible() bool {
 	return math.Abs(p.Lat) <= 90 && math.Abs(p.Lon) <= 180 && math.Abs(p.Speed) < math.Inf(1)
 }
 
-// Date is like time.Date, but gives the zero time for an impossible date rather than rolling it over.
+// Date is like time.Date, but returns the zero time for an impossible date instead of normalising it.
 func Date(year, month, day, hour, minute, second int, zone *time.Location) time.Time {
 	t := time.Date(year, time.Month(month), day, hour, minute, second, 0, time.UTC)
 	y, m, d := t.Date()
-	if h, i, s := t.Clock(); [6]int{y, int(m), d, h, i, s} != [6]int{year, month, day, hour, minute, second} {
+	h, i, s := t.Clock()
+	if [6]int{y, int(m), d, h, i, s} != [6]int{year, month, day, hour, minute, second} {
 		return time.Time{}
 	}
 	return time.Date(year, m, day, hour, minute, second, 0, zone)
 }
 
-// A Report is a position on its way to topic:positions. A [Host] is given them.
+// A Report is a position as a [Host] receives it, to be published on topic:positions.
 type Report struct {
 	Position
-	ID       string // the same for a frame that is sent again
+	ID       string // the message id, which is the same if the device sends the frame again
 	Terminal string // PROTOCOL/ID
 	Protocol string
 	Received time.Time
@@ -75,16 +76,17 @@ func (r Report) AppendJSON(b []byte) ([]byte, error) {
 	return append(b, '}'), nil
 }
 
-// appendText leaves to encoding/json any text that might need an escape.
+// appendText appends text as a JSON string. It uses encoding/json only for text that might need escaping.
 func appendText(b []byte, text string) []byte {
-	if strings.ContainsFunc(text, func(c rune) bool { return c < '-' || c > 'z' || c == '\\' || c == '<' || c == '>' }) {
-		quoted, _ := json.Marshal(text) // any string can be
+	mayNeedEscape := func(c rune) bool { return c < '-' || c > 'z' || c == '\\' || c == '<' || c == '>' }
+	if strings.ContainsFunc(text, mayNeedEscape) {
+		quoted, _ := json.Marshal(text) // marshalling a string cannot fail
 		return append(b, quoted...)
 	}
 	return append(append(append(b, '"'), text...), '"')
 }
 
-// Properties yields the report's fields that selectors can look at.
+// Properties yields the report's fields that selectors can test.
 func (r Report) Properties(yield func(name string, value any) bool) {
 	_ = yield("terminal", r.Terminal) && yield("protocol", r.Protocol) &&
 		yield("lat", r.Lat) && yield("lon", r.Lon) && yield("speed", r.Speed) && yield("course", int64(r.Course)) &&
@@ -97,7 +99,8 @@ func (r Report) message() (Message, error) {
 	return Message{Type: "position", Body: body, Properties: maps.Collect(r.Properties)}, err
 }
 
-// reportID names the nth position of a frame by what a retransmission repeats.
+// reportID returns the message id of the nth position in a frame. It hashes only the parts that a
+// retransmission repeats, so that the broker recognises the duplicate.
 func reportID(terminal string, f Frame, n int) string {
 	b := append(append(make([]byte, 0, 160), terminal...), 0)
 	b = binary.AppendVarint(binary.AppendVarint(b, int64(f.Serial)), int64(n))

@@ -1,11 +1,12 @@
-// Package device is what a maker's TCP protocol implements, so that its terminals
-// appear in Mooring as Agents.
+// Package device is the interface for adding a vendor's TCP protocol to Mooring. The devices that
+// speak the protocol then appear as ordinary clients, which report positions and answer commands.
 //
-// A [Protocol] is a function that finds frames in bytes, and a table of handlers.
-// Sockets, goroutines, locks and timers belong to the gateway. All calls for one
-// device are serial, none may block, and a panic closes that device alone.
+// A [Protocol] is a function that finds frames in bytes, and a table of handlers. The gateway owns
+// the sockets, goroutines, locks and timers. Calls for one device never overlap, and must not block.
+// A panic closes only that device's connection.
 //
-// Give a Protocol to server.New. docs/devices.md builds one step by step.
+// Pass a Protocol to server.New to serve it, or to [NewDriver] to test it without a network.
+// docs/devices.md builds one step by step.
 package device
 
 import (
@@ -13,67 +14,67 @@ import (
 	"time"
 )
 
-// A Protocol describes one maker's devices. Name, MaxFrame and Split are required.
+// A Protocol describes one vendor's protocol. Name, MaxFrame and Split are required.
 type Protocol struct {
-	// Name is what the setting devices calls it. Its devices are reachable as NAME/ID.
+	// Name selects the protocol in the devices setting. Its devices are reachable as NAME/ID.
 	Name string
 
-	// Split looks at the bytes that no frame has used yet, and returns one of:
+	// Split examines the bytes that are not yet part of a frame, and returns one of:
 	//
 	//	a frame, its length, nil   the frame at the start of data
-	//	_, 0, nil                  the frame is unfinished: ask again with more
-	//	_, n, a Fault              skip n bytes, and count them
-	//	_, _, any other error      the stream is out of step: close the connection
+	//	_, 0, nil                  the frame is unfinished: call again with more data
+	//	_, n, a Fault              skip n bytes, and count the fault
+	//	_, _, any other error      the stream cannot be resynchronised: close the connection
 	//
-	// It keeps no state, so it gives the same frames wherever the reads were cut.
+	// Split must be stateless, so that it finds the same frames however the stream is divided into reads.
 	Split func(data []byte) (Frame, int, error)
-	// MaxFrame is the most bytes that a frame takes on the wire.
+	// MaxFrame is the largest size of a frame on the wire, in bytes.
 	MaxFrame int
-	// Unmarked says that frames have no mark to find the next one by. One that stays
-	// unfinished then closes the connection, where otherwise it is skipped.
+	// Unmarked says that frames have no start marker by which to find the next one. A frame that stays
+	// unfinished then closes the connection. Otherwise such a frame is skipped.
 	Unmarked bool
 
-	// Handlers are mounted by message type: that of a Frame, or of a command.
+	// Handlers holds the handler for each Frame.Type and for each command's Message.Type.
 	Handlers map[string]Handler
 
-	// Accepted, if set, is the first call for a connection. An error closes it.
+	// Accepted, if set, is the first call for a connection. An error closes the connection.
 	Accepted func(d *Device) error
-	// Read, if set, sees each frame before its handler. An error, taken as one of
-	// Handler.Up would be, keeps it from that handler.
+	// Read, if set, sees each frame before its handler does, and may change it. If Read returns an
+	// error, the handler is not called, and the error is treated like one from Handler.Up.
 	Read func(d *Device, f *Frame) error
-	// Unknown, if set, gets the frames that no handler takes. They are counted anyway.
+	// Unknown, if set, receives the frames that have no handler. They still count as UnknownType.
 	Unknown func(d *Device, f Frame)
 	// Closed, if set, is the last call for a connection.
 	Closed func(d *Device, cause error)
 
 	// Shared lets many connections log in with one id. Each gets a temporary name.
 	Shared bool
-	// Zone is that of the devices' clocks, unless the listener sets one. Nil means UTC.
+	// Zone is the time zone of the devices' clocks. A listener can override it. Nil means UTC.
 	Zone *time.Location
-	// Idle is how long a device may be silent, unless the listener says. Zero means ten minutes.
+	// Idle is how long a device may be silent. A listener can override it. Zero means ten minutes.
 	Idle time.Duration
-	// Service, if set, answers Agents' requests to mooring/NAME. Its calls may overlap.
+	// Service, if set, answers Agents' requests to mooring/NAME. It may be called concurrently.
 	Service func(now time.Time, request Message) (Message, error)
 }
 
-// A Frame is one message from a device. Its bytes are valid only during a call.
+// A Frame is one message from a device. Its byte slices are valid only during the call that receives it.
 type Frame struct {
 	Type   string // chooses the handler
-	Serial int    // the device's count of its frames, if it keeps one
+	Serial int    // the frame's serial number, if the protocol has one
 	Header []byte // for the protocol's own use
 	Body   []byte
 }
 
 // A Handler deals with one type of message, in either direction or both.
 type Handler struct {
-	// Up takes a frame from the device. A Fault is counted; any other error closes
-	// the connection, after what was written has gone out.
+	// Up handles a frame from the device. If it returns a Fault, the fault is counted. Any other
+	// error closes the connection, after the frames already written have been sent.
 	Up func(d *Device, f Frame) error
-	// Down starts a command. It calls one of Send, Then, Reply and Fail, or returns
-	// an error, which fails the command.
+	// Down starts a command to the device. It must call one of the Command's methods Send, Then,
+	// Reply and Fail, or return an error, which fails the command.
 	Down func(c *Command) error
-	// Timeout is how long Send first waits for an answer, unless the listener says.
-	// The second wait is twice as long, the third three times the second, and so on.
+	// Timeout is how long Command.Send first waits for an answer. A listener can override it.
+	// The second wait is twice as long, the third is three times the second, and so on.
 	// Zero means ten seconds.
 	Timeout time.Duration
 }
@@ -86,7 +87,7 @@ type Message struct {
 	Properties map[string]any
 }
 
-// A Fault is bad input that is counted and passed over.
+// A Fault is bad input that is counted and skipped. The connection stays open.
 type Fault string
 
 // The faults, as mooring_devices_faults_total labels them.
@@ -102,15 +103,15 @@ const (
 
 func (f Fault) Error() string { return "bad input from a device: " + string(f) }
 
-// Why a command, a login or a request to a Service fails.
+// The errors with which a command, a login or a request to a Service fails.
 var (
 	ErrNoAnswer = errors.New("the device did not answer")
 	ErrExpired  = errors.New("the command expired")
 	ErrGone     = errors.New("the device's connection closed")
 	ErrBusy     = errors.New("the device has too many commands in progress")
 	ErrRefused  = errors.New("the device is not allowed")
-	// ErrNotFound from a Service reaches the Agent as "nobody there".
+	// ErrNotFound, returned by a Service, reaches the Agent as "nobody there".
 	ErrNotFound = errors.New("not found")
-	// ErrHandled from Protocol.Read means that the frame needs nothing more.
+	// ErrHandled, returned by Protocol.Read, means that the frame needs no further handling.
 	ErrHandled = errors.New("the frame is dealt with")
 )

@@ -1,4 +1,5 @@
-// Package route is the route table: from a name to the live links behind it.
+// Package route implements the route table, which maps a name to the connections that serve it.
+// The API calls a table's values links. A link can be of any comparable type.
 package route
 
 import (
@@ -10,50 +11,55 @@ import (
 // A Table maps each name to one or more links. It is safe for concurrent use,
 // and its zero value is empty.
 //
-// Routes are removed by link, never by name, so a displaced link that closes
-// late cannot erase its successor.
+// Remove takes the link as well as the name. A connection that has been replaced and closes
+// late therefore cannot erase the route of its successor.
 type Table[L comparable] struct {
 	mu     sync.RWMutex
 	routes map[string]*route[L]
 }
 
+// A route holds the links of one name.
 type route[L comparable] struct {
-	links []L        // never changed in place, so readers may keep it
-	gone  map[L]bool // those of links that have been removed; nil once settled
-	turn  atomic.Uint32
+	links   []L        // elements are never changed in place, so readers may retain the slice
+	removed map[L]bool // the elements of links whose removal is deferred, or nil if there are none
+	turn    atomic.Uint32
 }
 
-// crowd is the size from which removals wait to be settled together. Copying
-// the rest for each would make a fleet's leaving a topic cost the square of its size.
-const crowd = 64
+// deferRemovalsFrom is the number of links from which removals are deferred and applied together.
+// Each immediate removal copies the slice, so a whole fleet leaving one topic would take quadratic time.
+const deferRemovalsFrom = 64
 
-func (r *route[L]) settle() {
-	if r.gone != nil {
-		r.links, r.gone = slices.DeleteFunc(slices.Clone(r.links), func(link L) bool { return r.gone[link] }), nil
+// compact applies the deferred removals. The caller holds the write lock.
+func (r *route[L]) compact() {
+	if r.removed != nil {
+		r.links = slices.DeleteFunc(slices.Clone(r.links), func(link L) bool { return r.removed[link] })
+		r.removed = nil
 	}
 }
 
-// Add puts link, which must not be there yet, behind name, beside any others.
+// Add adds link to the links of name. The name must not already have that link.
 func (t *Table[L]) Add(name string, link L) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.route(name)
-	if r.gone[link] {
-		r.settle()
+	if r.removed[link] {
+		r.compact()
 	}
-	r.links = append(r.links, link) // writes only past the end of what readers hold
+	r.links = append(r.links, link) // safe for readers, because it writes only past the end of their slices
 }
 
-// Replace makes link the only one behind name, and returns those that it displaced.
+// Replace makes link the only link of name, and returns the links that it displaced.
 func (t *Table[L]) Replace(name string, link L) (displaced []L) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.route(name)
-	r.settle()
-	displaced, r.links = r.links, []L{link}
+	r.compact()
+	displaced = r.links
+	r.links = []L{link}
 	return displaced
 }
 
+// route returns the route of name, and creates it if necessary. The caller holds the write lock.
 func (t *Table[L]) route(name string) *route[L] {
 	if t.routes == nil {
 		t.routes = make(map[string]*route[L])
@@ -64,7 +70,7 @@ func (t *Table[L]) route(name string) *route[L] {
 	return t.routes[name]
 }
 
-// Remove takes link from behind name, if it is there.
+// Remove removes link from the links of name, if it is among them.
 func (t *Table[L]) Remove(name string, link L) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -72,13 +78,13 @@ func (t *Table[L]) Remove(name string, link L) {
 	if r == nil {
 		return
 	}
-	if len(r.links) >= crowd {
-		if r.gone == nil {
-			r.gone = make(map[L]bool)
+	if len(r.links) >= deferRemovalsFrom {
+		if r.removed == nil {
+			r.removed = make(map[L]bool)
 		}
-		r.gone[link] = true
-		if 2*len(r.gone) >= len(r.links) {
-			r.settle()
+		r.removed[link] = true
+		if 2*len(r.removed) >= len(r.links) {
+			r.compact()
 		}
 	} else if i := slices.Index(r.links, link); i >= 0 {
 		r.links = slices.Concat(r.links[:i], r.links[i+1:])
@@ -88,8 +94,8 @@ func (t *Table[L]) Remove(name string, link L) {
 	}
 }
 
-// Links returns the links behind name, which the caller must not change, and a
-// number that rises with each call, for taking them in turn.
+// Links returns the links of name, which the caller must not change. It also returns a number
+// that rises with each call for that name, by which the caller can choose a link round-robin.
 func (t *Table[L]) Links(name string) (links []L, turn uint32) {
 	r, links := t.find(name)
 	if r == nil {
@@ -98,40 +104,41 @@ func (t *Table[L]) Links(name string) (links []L, turn uint32) {
 	return links, r.turn.Add(1)
 }
 
+// find returns the route of name and its links. It takes the write lock only to apply deferred removals.
 func (t *Table[L]) find(name string) (r *route[L], links []L) {
 	t.mu.RLock()
 	r = t.routes[name]
-	unsettled := r != nil && r.gone != nil
+	hasRemovals := r != nil && r.removed != nil
 	if r != nil {
 		links = r.links
 	}
 	t.mu.RUnlock()
-	if unsettled {
+	if hasRemovals {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		r.settle()
+		r.compact()
 		links = r.links
 	}
 	return r, slices.Clip(links)
 }
 
-// Peek is Links without taking a turn.
+// Peek is like Links, but does not advance the round-robin number.
 func (t *Table[L]) Peek(name string) []L {
 	_, links := t.find(name)
 	return links
 }
 
-// All returns every link, once for each name that it is behind.
+// All returns every link, once for each name that has it.
 func (t *Table[L]) All() []L { return t.AppendAll(nil) }
 
-// AppendAll is All for a caller that has a slice to reuse.
+// AppendAll appends the result of All to a slice, which lets the caller reuse its memory.
 func (t *Table[L]) AppendAll(all []L) []L {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	all = slices.Grow(all, len(t.routes))
 	for _, r := range t.routes {
 		for _, link := range r.links {
-			if !r.gone[link] {
+			if !r.removed[link] {
 				all = append(all, link)
 			}
 		}

@@ -36,12 +36,12 @@ func TestReadersKeepTheirLinksAndTakeTurns(t *testing.T) {
 	}
 }
 
-func TestACrowdedRouteBehavesLikeAList(t *testing.T) {
+func TestALargeRouteBehavesLikeAList(t *testing.T) {
 	var table Table[int]
 	var want []int
 	random := rand.New(rand.NewPCG(1, 2))
 	for step := range 20_000 {
-		link, filling := random.IntN(4*crowd), step/2000%2 == 0
+		link, filling := random.IntN(4*deferRemovalsFrom), step/2000%2 == 0
 		if i := slices.Index(want, link); i < 0 && filling {
 			table.Add("topic", link)
 			want = append(want, link)

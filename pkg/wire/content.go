@@ -23,7 +23,7 @@ func (v *Value) Any() any {
 	return nil
 }
 
-// MessageID returns the id of the kept message that an Agent instance handed in under the given number.
+// MessageID returns the id of the persistent message that an Agent instance sent with the given Envelope id.
 func MessageID(instance, id uint64) string {
 	text := hex.AppendEncode(make([]byte, 0, 40), binary.BigEndian.AppendUint64(make([]byte, 0, 8), instance))
 	return string(strconv.AppendUint(append(text, '-'), id, 10))

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// A DatagramKind is a datagram's first byte. Other protocols share the socket:
-// STUN has 0 to 3, hole punching 15, and QUIC 64 and up.
+// A DatagramKind is a datagram's first byte. The values avoid those of the other protocols that
+// share the socket: STUN has 0 to 3, hole punching has 15, and QUIC has 64 and up.
 type DatagramKind byte
 
 // The kinds of datagram, with their bodies.
@@ -27,8 +27,8 @@ const (
 	DatagramReceipt     DatagramKind = 13 // its answer, then a MAC
 )
 
-// Sizes of datagrams, in bytes. Requests are padded, because a server never
-// sends more bytes in answer than it received.
+// Sizes of datagrams, in bytes. A server never answers with more bytes than it received, so that
+// it cannot be used to amplify traffic. Requests are padded to leave space for their answers.
 const (
 	DatagramHeaderSize = 10
 	MaxDatagram        = 1200 // fits any IPv6 path unfragmented
@@ -36,29 +36,33 @@ const (
 	EchoSize           = 64   // of a reflect request, and of a Pulse for each Echo that it asks for
 )
 
-// Why a datagram cannot be read.
+// The reasons for which a datagram cannot be read.
 var (
 	ErrNotDatagram     = errors.New("wire: not a Mooring datagram")
 	ErrDatagramVersion = errors.New("wire: datagram of another protocol version")
 )
 
+// paddingField is the field number that every padded message reserves for padding.
 const paddingField = 15
 
 // A Datagram is the envelope of everything that Mooring sends over UDP.
 type Datagram struct {
 	Kind DatagramKind
-	ID   uint64 // chosen at random by the asker and repeated in the answer; a login's names its session
+	ID   uint64 // random in a request and repeated in its answer; the ID of a login becomes its session's id
 	Body []byte
 }
 
 // ParseDatagram splits b without copying it. With ErrDatagramVersion the
 // result is still valid, so that the request can be refused.
 func ParseDatagram(b []byte) (Datagram, error) {
-	if len(b) < DatagramHeaderSize || len(b) > MaxDatagram ||
-		DatagramKind(b[0]) < DatagramLocate || DatagramKind(b[0]) > DatagramReceipt {
+	if len(b) < DatagramHeaderSize || len(b) > MaxDatagram {
 		return Datagram{}, ErrNotDatagram
 	}
-	d := Datagram{Kind: DatagramKind(b[0]), ID: binary.BigEndian.Uint64(b[2:]), Body: b[DatagramHeaderSize:]}
+	kind := DatagramKind(b[0])
+	if kind < DatagramLocate || kind > DatagramReceipt {
+		return Datagram{}, ErrNotDatagram
+	}
+	d := Datagram{Kind: kind, ID: binary.BigEndian.Uint64(b[2:]), Body: b[DatagramHeaderSize:]}
 	if b[1] != Version {
 		return d, ErrDatagramVersion
 	}
@@ -84,8 +88,8 @@ func AppendPadded(b []byte, m proto.Message, size int) []byte {
 		panic(err)
 	}
 	for len(b) < size {
-		n := max(size-len(b)-2, 0)
-		n -= protowire.SizeVarint(uint64(n)) - 1
+		n := max(size-len(b)-2, 0)               // the tag takes one byte, and the length at least one
+		n -= protowire.SizeVarint(uint64(n)) - 1 // allow for a longer length
 		b = protowire.AppendTag(b, paddingField, protowire.BytesType)
 		b = append(protowire.AppendVarint(b, uint64(n)), make([]byte, n)...)
 	}
@@ -97,7 +101,7 @@ func UnmarshalPadded(b []byte, m proto.Message) error {
 	return proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(b, m)
 }
 
-// AppendAddress appends an address as datagrams carry it.
+// AppendAddress appends an address as datagrams carry it: 4 or 16 bytes of IP address, then a big-endian port.
 func AppendAddress(b []byte, a netip.AddrPort) []byte {
 	return binary.BigEndian.AppendUint16(append(b, a.Addr().AsSlice()...), a.Port())
 }
@@ -112,7 +116,7 @@ func ParseAddress(b []byte) netip.AddrPort {
 	return netip.AddrPortFrom(ip.Unmap(), binary.BigEndian.Uint16(b[n:]))
 }
 
-// Echoes returns the most answers that a Pulse with this purpose can get. Pad it to EchoSize for each.
+// Echoes returns the most answers that a Pulse with this purpose can get. Pad the Pulse to EchoSize bytes for each.
 func (p Purpose) Echoes() int {
 	switch p {
 	case Purpose_PURPOSE_FILTERING:

@@ -30,8 +30,9 @@ const (
 	RefusalReason_REFUSAL_REASON_UNSPECIFIED RefusalReason = 0
 	// The refusal's header holds the version that the server speaks.
 	RefusalReason_REFUSAL_REASON_VERSION RefusalReason = 1
+	// The token is from another cluster.
 	RefusalReason_REFUSAL_REASON_FOREIGN RefusalReason = 2
-	// Unreadable claims, or a secret that does not go with them.
+	// The claims are unreadable, or the secret does not match them.
 	RefusalReason_REFUSAL_REASON_ALTERED RefusalReason = 3
 	RefusalReason_REFUSAL_REASON_EXPIRED RefusalReason = 4
 	// Try another login server.
@@ -88,7 +89,8 @@ func (RefusalReason) EnumDescriptor() ([]byte, []int) {
 	return file_mooring_v1_datagram_proto_rawDescGZIP(), []int{0}
 }
 
-// Every purpose but logout gets a control: an Echo from the address asked.
+// Purpose says what a Pulse asks for. For every purpose but logout, the server sends a
+// control Echo, which comes from the address to which the Pulse was sent.
 type Purpose int32
 
 const (
@@ -98,9 +100,9 @@ const (
 	Purpose_PURPOSE_FILTERING Purpose = 2
 	// Accompanies a reflect request.
 	Purpose_PURPOSE_MAPPING Purpose = 3
-	// Comes from a side socket: remember its address, and do not move the session.
+	// Sent from a second socket of the terminal. The server remembers its address, and does not move the session there.
 	Purpose_PURPOSE_MARK Purpose = 4
-	// Also send an Echo to the marked address.
+	// Also send an Echo to the address remembered by PURPOSE_MARK.
 	Purpose_PURPOSE_KNOCK  Purpose = 5
 	Purpose_PURPOSE_LOGOUT Purpose = 6
 )
@@ -278,7 +280,7 @@ const (
 	EchoKind_ECHO_KIND_OTHER_PORT    EchoKind = 2
 	EchoKind_ECHO_KIND_OTHER_ADDRESS EchoKind = 3
 	EchoKind_ECHO_KIND_KNOCK         EchoKind = 4
-	// Unasked: the session is over.
+	// Sent without a Pulse: the session has ended.
 	EchoKind_ECHO_KIND_FAREWELL EchoKind = 5
 )
 
@@ -332,9 +334,9 @@ func (EchoKind) EnumDescriptor() ([]byte, []int) {
 // Locate asks a balancer where to log in.
 type Locate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Counts from 1.
+	// The number of this attempt, from 1.
 	Try uint32 `protobuf:"varint,1,opt,name=try,proto3" json:"try,omitempty"`
-	// The login server that last failed this terminal.
+	// The login server with which this terminal last failed.
 	Failed        string `protobuf:"bytes,2,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -384,12 +386,12 @@ func (x *Locate) GetFailed() string {
 	return ""
 }
 
-// Located is the balancer's hint. Servers are "host:port"; a host may be a name.
+// Located is the balancer's answer, which is only advice. Servers are "host:port"; a host may be a name.
 type Located struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty if no login server takes newcomers.
+	// Empty if no login server is accepting new terminals.
 	Login string `protobuf:"bytes,1,opt,name=login,proto3" json:"login,omitempty"`
-	// The best first.
+	// In order of preference.
 	Gateways      []string `protobuf:"bytes,2,rep,name=gateways,proto3" json:"gateways,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -502,9 +504,10 @@ func (x *Login) GetHandshake() []byte {
 	return nil
 }
 
+// LoginIntent is the payload of the handshake's first message.
 type LoginIntent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Random for each run of the terminal; it names the session of a shared token.
+	// Random for each process of the terminal. With a shared token, the session's instance name is made from it.
 	Instance      uint64 `protobuf:"fixed64,1,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -556,14 +559,15 @@ type LoginResult struct {
 	// The terminal's address as the server sees it.
 	Public          []byte `protobuf:"bytes,2,opt,name=public,proto3" json:"public,omitempty"`
 	HeartbeatMillis uint32 `protobuf:"varint,3,opt,name=heartbeat_millis,json=heartbeatMillis,proto3" json:"heartbeat_millis,omitempty"`
-	// The longest silence that a terminal may announce.
+	// The longest interval that a terminal may announce in Pulse.within_millis.
 	MaxHeartbeatMillis uint32   `protobuf:"varint,4,opt,name=max_heartbeat_millis,json=maxHeartbeatMillis,proto3" json:"max_heartbeat_millis,omitempty"`
 	Gateways           []string `protobuf:"bytes,5,rep,name=gateways,proto3" json:"gateways,omitempty"`
-	SecondPort         uint32   `protobuf:"varint,6,opt,name=second_port,json=secondPort,proto3" json:"second_port,omitempty"`
-	// The first port at a second IP address, if the server has one or a partner.
+	// The server's second UDP port, for NAT detection.
+	SecondPort uint32 `protobuf:"varint,6,opt,name=second_port,json=secondPort,proto3" json:"second_port,omitempty"`
+	// The first port at a second IP address, if the server has such an address or a partner server.
 	Other           []byte `protobuf:"bytes,7,opt,name=other,proto3" json:"other,omitempty"`
 	OtherSecondPort uint32 `protobuf:"varint,8,opt,name=other_second_port,json=otherSecondPort,proto3" json:"other_second_port,omitempty"`
-	// How much later than its control an Echo from the second address may leave.
+	// How much later than the control Echo an Echo from the second address may be sent.
 	OtherLagMillis uint32 `protobuf:"varint,9,opt,name=other_lag_millis,json=otherLagMillis,proto3" json:"other_lag_millis,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -662,7 +666,7 @@ func (x *LoginResult) GetOtherLagMillis() uint32 {
 	return 0
 }
 
-// Refusal turns down a request that could not be authenticated. Anyone could have sent it.
+// Refusal rejects a request that could not be authenticated. It is not authenticated either, so it may be forged.
 type Refusal struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Reason        RefusalReason          `protobuf:"varint,1,opt,name=reason,proto3,enum=mooring.v1.RefusalReason" json:"reason,omitempty"`
@@ -707,24 +711,25 @@ func (x *Refusal) GetReason() RefusalReason {
 	return RefusalReason_REFUSAL_REASON_UNSPECIFIED
 }
 
-// Pulse is all that a terminal ever says under seal.
+// Pulse is the only message that a terminal sends in an encrypted datagram.
+// It is a heartbeat, a probe for NAT detection or a logout.
 type Pulse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Purpose Purpose                `protobuf:"varint,1,opt,name=purpose,proto3,enum=mooring.v1.Purpose" json:"purpose,omitempty"`
 	Try     uint32                 `protobuf:"varint,2,opt,name=try,proto3" json:"try,omitempty"`
-	// The terminal will be heard from again within this time.
+	// The terminal promises to send again within this time.
 	WithinMillis uint32 `protobuf:"varint,3,opt,name=within_millis,json=withinMillis,proto3" json:"within_millis,omitempty"`
-	// The latest round trip.
+	// The latest round-trip time.
 	RttMicros uint32 `protobuf:"varint,4,opt,name=rtt_micros,json=rttMicros,proto3" json:"rtt_micros,omitempty"`
-	// The rest is in heartbeats only.
+	// The remaining fields are set in heartbeats only.
 	Kind      NatKind     `protobuf:"varint,5,opt,name=kind,proto3,enum=mooring.v1.NatKind" json:"kind,omitempty"`
 	Mapping   NatBehavior `protobuf:"varint,6,opt,name=mapping,proto3,enum=mooring.v1.NatBehavior" json:"mapping,omitempty"`
 	Filtering NatBehavior `protobuf:"varint,7,opt,name=filtering,proto3,enum=mooring.v1.NatBehavior" json:"filtering,omitempty"`
-	// Totals that no earlier session has acknowledged, one for each state from
-	// locating to heartbeating. Trailing zeros may be left out.
+	// Counts that no earlier session has acknowledged, one for each state of the terminal's login
+	// machine, from locating to heartbeating. Trailing zeros may be left out.
 	Retries  []uint32 `protobuf:"varint,8,rep,packed,name=retries,proto3" json:"retries,omitempty"`
 	Timeouts []uint32 `protobuf:"varint,9,rep,packed,name=timeouts,proto3" json:"timeouts,omitempty"`
-	// Likewise, answers that were late, repeated or meant for another state.
+	// The same kind of count, of answers that were late, repeated or meant for another state.
 	Ignored       uint32 `protobuf:"varint,10,opt,name=ignored,proto3" json:"ignored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -830,17 +835,17 @@ func (x *Pulse) GetIgnored() uint32 {
 	return 0
 }
 
-// Echo is all that a login server ever says under seal.
+// Echo is the only message that a login server sends in an encrypted datagram.
 type Echo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  EchoKind               `protobuf:"varint,1,opt,name=kind,proto3,enum=mooring.v1.EchoKind" json:"kind,omitempty"`
 	// The low 32 bits of the counter of the Pulse that it answers.
 	Pulse uint32 `protobuf:"fixed32,2,opt,name=pulse,proto3" json:"pulse,omitempty"`
-	// Where that Pulse came from.
+	// The source address of that Pulse.
 	Public []byte `protobuf:"bytes,3,opt,name=public,proto3" json:"public,omitempty"`
-	// In a farewell: locate again after a random part of this time.
+	// In a farewell: the terminal should locate a server again after a random delay of up to this time.
 	SpreadMillis uint32 `protobuf:"varint,4,opt,name=spread_millis,json=spreadMillis,proto3" json:"spread_millis,omitempty"`
-	// In the control of a filtering probe: no Echo was sent from a second address.
+	// In the control Echo of a filtering probe: no Echo was sent from a second address.
 	Alone         bool `protobuf:"varint,5,opt,name=alone,proto3" json:"alone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -911,7 +916,7 @@ func (x *Echo) GetAlone() bool {
 	return false
 }
 
-// Reflection answers a reflect request, whose body is padding alone.
+// Reflection answers a reflect request, whose body is only padding, with that request's source address.
 type Reflection struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Public        []byte                 `protobuf:"bytes,1,opt,name=public,proto3" json:"public,omitempty"`

@@ -85,13 +85,13 @@ type Outcome int32
 
 const (
 	Outcome_OUTCOME_UNSPECIFIED Outcome = 0
-	// Done with: forget it.
+	// The message has been processed: delete it.
 	Outcome_OUTCOME_ACK Outcome = 1
-	// Failed: deliver it again on the redelivery schedule.
+	// Processing failed: deliver the message again on the redelivery schedule.
 	Outcome_OUTCOME_REJECT Outcome = 2
-	// Seen, not done with: deliver it again at once.
+	// The application saw the message but did not finish with it: deliver it again at once.
 	Outcome_OUTCOME_RECOVER Outcome = 3
-	// Never seen by the application: this delivery does not count.
+	// The application never saw the message: deliver it again, and do not count this delivery.
 	Outcome_OUTCOME_RELEASE Outcome = 4
 )
 
@@ -159,14 +159,14 @@ const (
 	Code_CODE_SELECTOR    Code = 12
 	// An earlier message to the same destination was refused.
 	Code_CODE_GAP Code = 13
-	// Why a link closed. After these an Agent connects again.
+	// Why a connection closed. After these codes an Agent reconnects.
 	Code_CODE_SHUTDOWN Code = 32
 	Code_CODE_IDLE     Code = 33
 	Code_CODE_SLOW     Code = 34
 	Code_CODE_PROTOCOL Code = 35
 	Code_CODE_CUT      Code = 36
 	Code_CODE_BYE      Code = 37
-	// After these it does not, provided that the gateway has proved itself.
+	// After these codes an Agent does not reconnect, provided that the gateway has authenticated itself.
 	Code_CODE_REFUSED  Code = 64
 	Code_CODE_REPLACED Code = 65
 )
@@ -250,8 +250,10 @@ func (Code) EnumDescriptor() ([]byte, []int) {
 	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{2}
 }
 
-// Frame is the unit of a gateway link. Exactly one field is set, so its
+// Frame is the unit of a connection between an Agent and a gateway. Exactly one field is set, so its
 // encoding is a tag, a length and a payload, and needs no further delimiter.
+//
+// In the names below, "kept" means persistent and "live" means non-persistent.
 type Frame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -516,17 +518,17 @@ type Frame_Reply struct {
 }
 
 type Frame_Kept struct {
-	// A kept message: handed in by a sender, or delivered to a consumer.
+	// A persistent message, from its sender or to a consumer.
 	Kept *Envelope `protobuf:"bytes,4,opt,name=kept,proto3,oneof"`
 }
 
 type Frame_Staged struct {
-	// A kept message that takes effect with the next commit.
+	// A persistent message that takes effect with the next commit.
 	Staged *Envelope `protobuf:"bytes,5,opt,name=staged,proto3,oneof"`
 }
 
 type Frame_Relay struct {
-	// A datagram between peers. It spends no credit and is dropped at will.
+	// A datagram between peers. It costs no credit and may be dropped.
 	Relay *Envelope `protobuf:"bytes,6,opt,name=relay,proto3,oneof"`
 }
 
@@ -585,7 +587,7 @@ type Frame_Welcome struct {
 }
 
 type Frame_Blocked struct {
-	// From an Agent whose UDP is blocked: the one verdict that no login session can carry.
+	// From an Agent whose UDP is blocked, and which therefore has no login session to report that through.
 	Blocked *Blocked `protobuf:"bytes,20,opt,name=blocked,proto3,oneof"`
 }
 
@@ -629,37 +631,37 @@ func (*Frame_Welcome) isFrame_Kind() {}
 
 func (*Frame_Blocked) isFrame_Kind() {}
 
-// Envelope holds what the gateway routes by. The content stays bytes, so a
-// live message is forwarded without being unmarshalled.
+// Envelope holds the fields by which the gateway routes a message. The content is opaque bytes,
+// so that a non-persistent message can be forwarded without being unmarshalled.
 type Envelope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The destination. Towards an Agent, empty means the Agent's own name.
 	To string `protobuf:"bytes,1,opt,name=to,proto3" json:"to,omitempty"`
 	// Stamped by the gateway; ignored when an Agent sets it.
 	From string `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
-	// Pairs a reply with its request, and an answer with its kept message.
+	// Pairs a reply with its request, and an Answer with its persistent message.
 	// In a delivery it is the tag by which the consumer settles the message.
 	Id uint64 `protobuf:"varint,3,opt,name=id,proto3" json:"id,omitempty"`
 	// Towards an Agent: the subscription served, or 0 for the Agent's own name.
 	Subscription uint64 `protobuf:"varint,4,opt,name=subscription,proto3" json:"subscription,omitempty"`
-	// In a kept message handed in: the id of the sender's last unanswered one
-	// to this destination. If that one was refused, so is this.
+	// In a persistent message from its sender: the id of the sender's last unanswered message
+	// to this destination. If that message was refused, so is this one, which preserves their order.
 	Previous uint64 `protobuf:"varint,5,opt,name=previous,proto3" json:"previous,omitempty"`
 	// In a request: how long the caller will wait, in milliseconds.
 	Timeout uint64 `protobuf:"varint,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// In a reply, in place of content.
 	Failure *Failure `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
-	// The gateway sets these when it keeps or delivers a message.
+	// The gateway sets the following fields when it stores or delivers a message.
 	MessageId string `protobuf:"bytes,8,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
 	// Unix milliseconds.
 	Time int64 `protobuf:"varint,9,opt,name=time,proto3" json:"time,omitempty"`
 	// Unix milliseconds; 0 for never.
 	Expires int64 `protobuf:"varint,10,opt,name=expires,proto3" json:"expires,omitempty"`
-	// 1 the first time.
+	// How many times the message has been delivered, counting this time.
 	Deliveries uint32 `protobuf:"varint,11,opt,name=deliveries,proto3" json:"deliveries,omitempty"`
-	// In a dead letter: the queue that gave up on it.
+	// In a dead letter: the queue that it came from.
 	Origin string `protobuf:"bytes,12,opt,name=origin,proto3" json:"origin,omitempty"`
-	// In a delivery: how many messages its queue has dropped, for want of room, since the one before.
+	// In a delivery: how many messages the queue has dropped since the previous delivery, because it was full.
 	Missed uint64 `protobuf:"varint,13,opt,name=missed,proto3" json:"missed,omitempty"`
 	// An encoded Content.
 	Content       []byte `protobuf:"bytes,15,opt,name=content,proto3" json:"content,omitempty"`
@@ -806,11 +808,11 @@ type Content struct {
 	ReplyTo       string                 `protobuf:"bytes,6,opt,name=reply_to,json=replyTo,proto3" json:"reply_to,omitempty"`
 	// 0 to 9; absent means 4.
 	Priority *uint32 `protobuf:"varint,7,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
-	// Milliseconds from when the gateway keeps the message; 0 for no end.
+	// The lifetime in milliseconds, from when the gateway stores the message; 0 for unlimited.
 	Ttl uint64 `protobuf:"varint,8,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	// Milliseconds before the first delivery.
 	Delay uint64 `protobuf:"varint,9,opt,name=delay,proto3" json:"delay,omitempty"`
-	// Not worth an fsync: gone when the gateway restarts.
+	// The message is stored without an fsync, and is lost when the gateway restarts.
 	Transient     bool `protobuf:"varint,10,opt,name=transient,proto3" json:"transient,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1207,12 +1209,12 @@ func (x *Credit) GetKept() uint64 {
 	return 0
 }
 
-// Answer resolves the kept message, commit, settle, subscribe or cancel with this id.
+// Answer gives the result of the persistent message, commit, settle, subscribe or cancel with this id.
 type Answer struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Id      uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Failure *Failure               `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
-	// To a subscribe: the gateway still held this consumer's unsettled messages.
+	// In the answer to a subscribe: the gateway still held this consumer's unsettled messages.
 	Resumed       bool `protobuf:"varint,3,opt,name=resumed,proto3" json:"resumed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1269,7 +1271,7 @@ func (x *Answer) GetResumed() bool {
 	return false
 }
 
-// Settle tells the fate of delivered messages. Repeating it is harmless.
+// Settle gives the outcome of delivered messages. Repeating it is harmless.
 type Settle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1338,12 +1340,12 @@ func (x *Settle) GetTags() []uint64 {
 	return nil
 }
 
-// Commit keeps the messages staged since the last commit and acknowledges
-// the given ones: all of it, or none.
+// Commit stores the messages staged since the last commit and acknowledges
+// the given deliveries, atomically.
 type Commit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// As in Envelope, among commits.
+	// Like Envelope.previous, but among commits.
 	Previous      uint64    `protobuf:"varint,2,opt,name=previous,proto3" json:"previous,omitempty"`
 	Acks          []*Settle `protobuf:"bytes,3,rep,name=acks,proto3" json:"acks,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1401,7 +1403,7 @@ func (x *Commit) GetAcks() []*Settle {
 	return nil
 }
 
-// Subscribe opens a subscription, or resumes it on a new link.
+// Subscribe opens a subscription, or resumes it on a new connection.
 type Subscribe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the subscription for the life of the Agent instance.
@@ -1409,18 +1411,18 @@ type Subscribe struct {
 	// A queue, a topic or a mailbox.
 	To       string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
 	Selector string `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
-	// With a topic: the name under which the gateway keeps its messages.
+	// With a topic: the name of the durable subscription, in which the gateway stores the topic's messages.
 	Durable string `protobuf:"bytes,4,opt,name=durable,proto3" json:"durable,omitempty"`
 	// With a topic: subscribers of one token that give the same group share its messages.
 	Group string `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
 	// With a topic: leave out what this Agent's name published.
 	NoLocal bool `protobuf:"varint,6,opt,name=no_local,json=noLocal,proto3" json:"no_local,omitempty"`
-	// The first credit.
+	// The initial credit, as in Credit.
 	Live uint64 `protobuf:"varint,7,opt,name=live,proto3" json:"live,omitempty"`
 	Kept uint64 `protobuf:"varint,8,opt,name=kept,proto3" json:"kept,omitempty"`
 	// When resuming: the highest tag received.
 	After uint64 `protobuf:"varint,9,opt,name=after,proto3" json:"after,omitempty"`
-	// When creating a durable subscription: make room when full, rather than refuse publishers.
+	// When creating a durable subscription: if it is full, drop its oldest messages instead of refusing publishers.
 	DropOldest    bool `protobuf:"varint,10,opt,name=drop_oldest,json=dropOldest,proto3" json:"drop_oldest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1526,12 +1528,12 @@ func (x *Subscribe) GetDropOldest() bool {
 	return false
 }
 
-// Cancel ends a subscription. What it left unsettled is delivered again.
+// Cancel ends a subscription. Its unsettled messages are delivered again.
 type Cancel struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Id           uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Subscription uint64                 `protobuf:"varint,2,opt,name=subscription,proto3" json:"subscription,omitempty"`
-	// The highest tag received; later deliveries do not count.
+	// The highest tag received. Later deliveries are not counted as attempts.
 	After         uint64 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1624,7 +1626,7 @@ func (*Ping) Descriptor() ([]byte, []int) {
 	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{12}
 }
 
-// Pong answers a Ping or a probe. A gateway also sends one unasked when its isolation begins or ends.
+// Pong answers a Ping or a probe. A gateway also sends one on its own when it becomes isolated, and when that ends.
 type Pong struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If present: whether the gateway is cut off from the rest of its cluster, as in Welcome.
@@ -1706,7 +1708,7 @@ func (*Blocked) Descriptor() ([]byte, []int) {
 	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{14}
 }
 
-// Close is a link's last frame. An Agent that leaves for good sends it without a failure.
+// Close is a connection's last frame. An Agent that will not reconnect sends it without a failure.
 type Close struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Failure       *Failure               `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
@@ -1758,13 +1760,14 @@ type Hello struct {
 	Claims []byte `protobuf:"bytes,2,opt,name=claims,proto3" json:"claims,omitempty"`
 	// 16 random bytes.
 	Nonce []byte `protobuf:"bytes,3,opt,name=nonce,proto3" json:"nonce,omitempty"`
-	// Random, and the same on every link of one run of the Agent.
+	// Random, and the same on every connection of one Agent process.
 	Instance uint64 `protobuf:"fixed64,4,opt,name=instance,proto3" json:"instance,omitempty"`
-	// The first credit for notifications to the Agent's own name.
+	// The initial credit for notifications to the Agent's own name.
 	Live uint64 `protobuf:"varint,5,opt,name=live,proto3" json:"live,omitempty"`
-	// The key of the token that the Agent would start again with; 0 for that of the claims.
+	// The cluster key of the token that the Agent would use after a restart; 0 if it is the key of the claims.
 	SavedKeyId uint32 `protobuf:"fixed32,6,opt,name=saved_key_id,json=savedKeyId,proto3" json:"saved_key_id,omitempty"`
-	// Set alone with the version: only ask whether the gateway is isolated. It answers with a Pong and closes.
+	// Only asks whether the gateway is isolated, and is set with no other field but the version.
+	// The gateway answers with a Pong and closes the connection.
 	Probe         bool `protobuf:"varint,7,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1956,12 +1959,12 @@ type Welcome struct {
 	Window uint64 `protobuf:"varint,2,opt,name=window,proto3" json:"window,omitempty"`
 	// The largest message body, in bytes.
 	MaxBody uint64 `protobuf:"varint,3,opt,name=max_body,json=maxBody,proto3" json:"max_body,omitempty"`
-	// An Agent that has sent nothing for this many milliseconds pings.
+	// An Agent sends a Ping when it has sent nothing for this many milliseconds.
 	PingEvery uint64 `protobuf:"varint,4,opt,name=ping_every,json=pingEvery,proto3" json:"ping_every,omitempty"`
 	// If present: ask for a new token after this many milliseconds.
 	RenewIn *uint64 `protobuf:"varint,5,opt,name=renew_in,json=renewIn,proto3,oneof" json:"renew_in,omitempty"`
-	// The gateway is cut off from the rest of its cluster. It serves live messages among its own
-	// links and keeps nothing, so an Agent does better on a gateway that is not isolated.
+	// The gateway is cut off from the rest of its cluster. It forwards non-persistent messages among its
+	// own clients and stores nothing, so an Agent should prefer a gateway that is not isolated.
 	Isolated      bool `protobuf:"varint,6,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2039,12 +2042,12 @@ func (x *Welcome) GetIsolated() bool {
 	return false
 }
 
-// Failure is a code for programs and a cause and remedy for people.
+// Failure has a code for programs, and a text that tells people the cause and the remedy.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Code  Code                   `protobuf:"varint,1,opt,name=code,proto3,enum=mooring.v1.Code" json:"code,omitempty"`
 	Text  string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
-	// In a shutdown: the milliseconds that a successor needs to admit all links again.
+	// In a shutdown: how many milliseconds the next gateway process needs to admit all clients again.
 	Spread        uint32 `protobuf:"varint,3,opt,name=spread,proto3" json:"spread,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

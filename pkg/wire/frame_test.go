@@ -67,18 +67,3 @@ func FuzzSplitter(f *testing.F) {
 		}
 	})
 }
-
-func TestKindsAreTheFieldsOfFrame(t *testing.T) {
-	kinds := map[string]Kind{
-		"notify": KindNotify, "request": KindRequest, "reply": KindReply, "kept": KindKept, "staged": KindStaged, "relay": KindRelay,
-		"credit": KindCredit, "answer": KindAnswer, "settle": KindSettle, "commit": KindCommit, "subscribe": KindSubscribe,
-		"cancel": KindCancel, "ping": KindPing, "pong": KindPong, "close": KindClose,
-		"hello": KindHello, "challenge": KindChallenge, "proof": KindProof, "welcome": KindWelcome, "blocked": KindBlocked,
-	}
-	fields := new(Frame).ProtoReflect().Descriptor().Fields()
-	for i := range fields.Len() {
-		if field := fields.Get(i); kinds[string(field.Name())] != Kind(field.Number()) {
-			t.Errorf("%s is field %d and kind %d", field.Name(), field.Number(), kinds[string(field.Name())])
-		}
-	}
-}

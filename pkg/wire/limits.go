@@ -1,13 +1,13 @@
 package wire
 
-// Limits that both sides of a link rely on.
+// Limits that both sides of a connection rely on.
 const (
 	// MaxHeaders bounds a message's encoded content apart from its body.
 	MaxHeaders = 64 << 10
-	// MaxBody is the highest that a gateway's limit on bodies can be set.
+	// MaxBody is the highest value to which a gateway's limit on message bodies can be set.
 	MaxBody = 16 << 20
-	// KeptWindow bounds a link's unanswered kept messages, as LiveCost counts
-	// them. An Agent may start a message or a transaction while it is below.
+	// KeptWindow bounds the persistent messages that a connection has sent without a receipt, as
+	// LiveCost counts them. An Agent may start a message or a transaction while the total is below it.
 	KeptWindow = 4 << 20
 	// MaxTransaction bounds a transaction's messages, as LiveCost counts them.
 	MaxTransaction = 32 << 20
@@ -17,14 +17,14 @@ const (
 	MaxPrefetch = 1024
 )
 
-// FrameLimit returns the largest payload of a link with the given limit on bodies.
+// FrameLimit returns the largest frame payload on a connection with the given limit on message bodies.
 func FrameLimit(maxBody int) int {
 	const envelope = 4 << 10
-	return max(maxBody, 256<<10) + MaxHeaders + envelope // the floor leaves room for the largest Commit
+	return max(maxBody, 256<<10) + MaxHeaders + envelope // the largest Commit fits in 256 KiB
 }
 
-// LiveCost returns the credit that a notification with this much content costs.
+// LiveCost returns the credit that a notification costs, given the size of its encoded content.
 func LiveCost(size int) int { return size + 64 }
 
-// KeptCost returns the credit that a delivery with this much content costs.
+// KeptCost returns the credit that the delivery of a persistent message costs, given the size of its encoded content.
 func KeptCost(size int) int { return 1 + size/(16<<10) }

@@ -13,7 +13,7 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func TestTheLinkProtocolsExamples(t *testing.T) {
+func TestTheProtocolPagesExamples(t *testing.T) {
 	page, err := os.ReadFile("../../docs/protocol.md")
 	if err != nil {
 		t.Fatal(err)

@@ -112,20 +112,21 @@ func (x *Counts) GetRequests() uint64 {
 	return 0
 }
 
+// SessionState describes one login session.
 type SessionState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Unique among the sessions of one login server's run.
+	// Unique among the sessions of one login server process.
 	Id uint64 `protobuf:"fixed64,2,opt,name=id,proto3" json:"id,omitempty"`
 	// Unix milliseconds. Of two sessions of one name, the later counts.
 	Since int64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
-	// Why the session ended; empty while it lives.
+	// Why the session ended; empty while it is active.
 	Ended string `protobuf:"bytes,4,opt,name=ended,proto3" json:"ended,omitempty"`
 	// The terminal's address as the login server sees it.
 	Public string `protobuf:"bytes,5,opt,name=public,proto3" json:"public,omitempty"`
 	// The kind of NAT, or "unknown".
 	Kind string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
-	// Set alone with the name: a login was refused for this reason.
+	// A login was refused for this reason. If this is set, the only other field is the name.
 	Refusal   string `protobuf:"bytes,7,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	RttMicros uint32 `protobuf:"varint,8,opt,name=rtt_micros,json=rttMicros,proto3" json:"rtt_micros,omitempty"`
 	Mapping   string `protobuf:"bytes,9,opt,name=mapping,proto3" json:"mapping,omitempty"`
@@ -243,13 +244,14 @@ func (x *SessionState) GetSilentMillis() uint64 {
 	return 0
 }
 
-// WhoQuery pages through the fleet in name order: type "who", answered by WhoPage.
+// WhoQuery pages through the fleet in name order. It is the body of a "who" request, whose reply is WhoPage.
 type WhoQuery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only this terminal.
-	Name  string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Only the names that sort after this one.
 	After string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
-	// Without a name: only the terminals that pass.
+	// Without a name: only the terminals that match.
 	Filter        *WhoFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -306,14 +308,15 @@ func (x *WhoQuery) GetFilter() *WhoFilter {
 	return nil
 }
 
-// WhoFilter passes the terminals that meet all that it sets. Type "disconnect" takes a WhoQuery too.
+// WhoFilter matches the terminals that meet all the conditions that are set.
+// The body of a "disconnect" request is also a WhoQuery.
 type WhoFilter struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Part of the name or of an address, in any letter case.
 	Search string `protobuf:"bytes,1,opt,name=search,proto3" json:"search,omitempty"`
 	Kind   string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	Online *bool  `protobuf:"varint,3,opt,name=online,proto3,oneof" json:"online,omitempty"`
-	// The most for one page, up to 500.
+	// The most terminals on one page, up to 500.
 	Limit         uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -381,9 +384,9 @@ type WhoPage struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Terminals []*Terminal            `protobuf:"bytes,1,rep,name=terminals,proto3" json:"terminals,omitempty"`
 	More      bool                   `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
-	// With a filter: how many pass it, on all pages.
+	// With a filter: how many terminals match it, on all pages.
 	Matching uint64 `protobuf:"varint,3,opt,name=matching,proto3" json:"matching,omitempty"`
-	// With a name: what has lately happened to it, the latest first.
+	// With a name: that terminal's recent events, the latest first.
 	Events        []*Event `protobuf:"bytes,4,rep,name=events,proto3" json:"events,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -517,24 +520,24 @@ type Terminal struct {
 	Online bool                   `protobuf:"varint,2,opt,name=online,proto3" json:"online,omitempty"`
 	// Rises with each presence event of this name.
 	Sequence uint64 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	// The live login session, if any.
+	// The current login session, if any.
 	Session     *SessionState `protobuf:"bytes,4,opt,name=session,proto3" json:"session,omitempty"`
 	LoginServer string        `protobuf:"bytes,5,opt,name=login_server,json=loginServer,proto3" json:"login_server,omitempty"`
-	// The live gateway link's remote address, if any.
+	// The remote address of the current connection to a gateway, if any.
 	Link      string `protobuf:"bytes,6,opt,name=link,proto3" json:"link,omitempty"`
 	LinkSince int64  `protobuf:"varint,7,opt,name=link_since,json=linkSince,proto3" json:"link_since,omitempty"`
-	// The latest known, also when offline.
+	// The last known public address and kind of NAT, also when the terminal is offline.
 	Public string `protobuf:"bytes,8,opt,name=public,proto3" json:"public,omitempty"`
 	Kind   string `protobuf:"bytes,9,opt,name=kind,proto3" json:"kind,omitempty"`
-	// While it is online, now. Otherwise, when a server last heard from it.
+	// The present time if the terminal is online, and otherwise when a server last heard from it.
 	LastSeen int64 `protobuf:"varint,10,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
-	// Why it last left.
+	// Why the terminal last went offline.
 	Left      string `protobuf:"bytes,11,opt,name=left,proto3" json:"left,omitempty"`
 	Refusal   string `protobuf:"bytes,12,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	RefusedAt int64  `protobuf:"varint,13,opt,name=refused_at,json=refusedAt,proto3" json:"refused_at,omitempty"`
-	// The cluster key of the token that it has saved; 0 for a device, or before its first link.
+	// The cluster key of the token that the terminal has saved; 0 for a tracker, or before the first connection.
 	KeyId uint32 `protobuf:"fixed32,14,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
-	// This stands for a shared token's name, none of whose instances is online.
+	// This record is for a shared token's name, none of whose instances is online.
 	Shared        bool `protobuf:"varint,15,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -675,7 +678,7 @@ func (x *Terminal) GetShared() bool {
 	return false
 }
 
-// ServerList answers type "status".
+// ServerList is the reply to a "status" request.
 type ServerList struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Servers []*Server              `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
@@ -742,7 +745,7 @@ type Server struct {
 	// "gateway" or "login".
 	Role    string `protobuf:"bytes,1,opt,name=role,proto3" json:"role,omitempty"`
 	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	// Links or sessions.
+	// The number of a gateway's connections, or of a login server's sessions.
 	Load   uint64  `protobuf:"varint,3,opt,name=load,proto3" json:"load,omitempty"`
 	Counts *Counts `protobuf:"bytes,4,opt,name=counts,proto3" json:"counts,omitempty"`
 	// Of a gateway: the cluster key in use.
@@ -816,14 +819,14 @@ func (x *Server) GetKeyId() uint32 {
 	return 0
 }
 
-// QueueQuery is the body of types "queues", "browse", "purge", "delete", "replay" and "unsubscribe".
+// QueueQuery is the body of the requests "queues", "browse", "purge", "delete", "replay" and "unsubscribe".
 type QueueQuery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For "unsubscribe", the durable subscription's name.
 	Queue string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	// For "browse" and "replay".
 	Selector string `protobuf:"bytes,2,opt,name=selector,proto3" json:"selector,omitempty"`
-	// From the page before.
+	// The cursor of the previous page.
 	Cursor        []byte `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1045,7 +1048,7 @@ func (x *Queue) GetSelector() string {
 	return ""
 }
 
-// Backup answers type "backup".
+// Backup is the reply to a "backup" request.
 type Backup struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The copy's folder, on the gateway's machine.

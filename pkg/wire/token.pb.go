@@ -21,14 +21,14 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Claims is the public part of a token. It travels as the very bytes that the
-// token holds, because the token's secret is a keyed hash of them.
+// Claims is the public part of a token. It must be sent as exactly the bytes that the
+// token holds, because the token's secret is a keyed hash of those bytes.
 type Claims struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Names the cluster key that made the token.
 	KeyId uint32 `protobuf:"fixed32,2,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
-	// Unix milliseconds. A renewal keeps it.
+	// Unix milliseconds. A renewal does not change it.
 	Issued int64 `protobuf:"varint,3,opt,name=issued,proto3" json:"issued,omitempty"`
 	// Unix milliseconds; 0 for never.
 	Expires int64 `protobuf:"varint,4,opt,name=expires,proto3" json:"expires,omitempty"`
@@ -36,14 +36,14 @@ type Claims struct {
 	Send []string `protobuf:"bytes,5,rep,name=send,proto3" json:"send,omitempty"`
 	// Likewise for the queues and topics that the holder may read.
 	Receive []string `protobuf:"bytes,6,rep,name=receive,proto3" json:"receive,omitempty"`
-	// Many links at once, each under an instance name.
+	// Allows many connections at once, each under an instance name.
 	Shared bool `protobuf:"varint,7,opt,name=shared,proto3" json:"shared,omitempty"`
 	Admin  bool `protobuf:"varint,8,opt,name=admin,proto3" json:"admin,omitempty"`
-	// Held by one of Mooring's own tiers.
+	// The token belongs to one of Mooring's own servers.
 	Server bool `protobuf:"varint,9,opt,name=server,proto3" json:"server,omitempty"`
 	// Like shared, but the bare name gets no mailbox.
 	Temporary bool `protobuf:"varint,10,opt,name=temporary,proto3" json:"temporary,omitempty"`
-	// Milliseconds. If set, a renewal moves expires to this long after it.
+	// Milliseconds. If set, a renewed token expires this long after its renewal.
 	Lease         int64 `protobuf:"varint,11,opt,name=lease,proto3" json:"lease,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,9 +1,12 @@
-// Package wire holds what a client needs of Mooring's protocol: the types generated
-// from proto/, the framing of a gateway link, and the envelope of a datagram.
+// Package wire holds what a client needs of Mooring's protocol: the types generated from proto/,
+// the framing of a connection to a gateway, and the envelope of a datagram.
 //
-// Most programs use package agent, and meet this one only in its answers about the
-// fleet and the queues. The rest is for a client or a packet decoder of your own;
-// docs/protocol.md and docs/protocol-udp.md describe the protocol byte by byte.
+// Most programs use package agent, and see this package only in the answers about the fleet and
+// the queues. The rest is for writing your own client or packet decoder. docs/protocol.md and
+// docs/protocol-udp.md describe the protocol byte by byte.
+//
+// In the protocol's identifiers, "kept" means persistent, "live" means non-persistent, and a
+// "link" is a client's connection to a gateway.
 package wire
 
 // Version is the protocol version that this package speaks.
