@@ -6,12 +6,15 @@ import (
 	"github.com/mooring/mooring/pkg/device"
 )
 
+// A frame is laid out as follows. The CRC covers the bytes from the length to the serial number.
+//
+//	start (2)  length (1 or 2)  type (1)  body  serial number (2)  CRC (2)  "\r\n"
 const (
-	shortMark = 0x78 // twice, then one byte of length
-	longMark  = 0x79 // twice, then two
-	trailer   = "\r\n"
+	shortStart = 0x78 // two of these begin a frame with a one-byte length
+	longStart  = 0x79 // two of these begin a frame with a two-byte length
+	trailer    = "\r\n"
 
-	// overhead is what the length counts beside the body: type, serial and CRC.
+	// overhead is what the length counts in addition to the body: the type, the serial number and the CRC.
 	overhead = 5
 	maxFrame = 4096
 )
@@ -30,8 +33,8 @@ const (
 	typeTime        = 0x8a
 )
 
-// types names the messages that terminals send.
-var types = map[byte]string{
+// typeNames maps the types that trackers send to the names of their handlers.
+var typeNames = map[byte]string{
 	typeLogin: "login", typeHeartbeat: "heartbeat", typeTime: "time",
 	typePosition: "position", typeNewPosition: "position", typeAlarm: "alarm", typeNewAlarm: "alarm",
 	typeAnswer: "command", typeLongAnswer: "command",
@@ -39,24 +42,29 @@ var types = map[byte]string{
 
 var be = binary.BigEndian
 
-// split cuts by length, since marks and trailers also occur inside frames.
+// split implements device.Protocol.Split. It delimits a frame by its length, because the start
+// bytes and the trailer can also occur inside a frame. Frame.Header is the type byte.
 func split(data []byte) (device.Frame, int, error) {
-	switch start, n := extent(data); {
+	switch start, n := frameBounds(data); {
 	case n < 0:
 		return device.Frame{}, 1, device.Noise
-	case n > 0 && !checks(data[:n]):
-		return device.Frame{}, 1, device.BadCheck // its length may be wrong too
+	case n > 0 && !hasValidCRC(data[:n]):
+		return device.Frame{}, 1, device.BadCheck // skip only one byte, because the length may be wrong too
 	case n > 0:
-		end := n - len(trailer)
+		bodyEnd := n - len(trailer) - 4 // the serial number and the CRC follow the body
 		return device.Frame{
-			Type: types[data[start]], Serial: int(be.Uint16(data[end-4:])), Header: data[start : start+1], Body: data[start+1 : end-4],
+			Type:   typeNames[data[start]],
+			Serial: int(be.Uint16(data[bodyEnd:])),
+			Header: data[start : start+1],
+			Body:   data[start+1 : bodyEnd],
 		}, n, nil
 	}
-	// What looks like the start of a long frame must not hold up whole ones behind it.
-	// Only false frames that overlap can use up the budget, and each would cost a CRC.
+	// The frame is unfinished, but it may be noise that looks like the start of a long frame. That must
+	// not delay complete frames behind it, so look for one. The budget bounds the bytes that are
+	// checksummed. Only false frames that overlap one another can exhaust it.
 	for skip, budget := 1, len(data)+maxFrame; skip < len(data) && budget > 0; skip++ {
-		if _, n := extent(data[skip:]); n > 0 {
-			if checks(data[skip:][:n]) {
+		if _, n := frameBounds(data[skip:]); n > 0 {
+			if hasValidCRC(data[skip:][:n]) {
 				return device.Frame{}, skip, device.Unfinished
 			}
 			budget -= n
@@ -65,16 +73,20 @@ func split(data []byte) (device.Frame, int, error) {
 	return device.Frame{}, 0, nil
 }
 
-// extent returns where a frame's type is, and its size: 0 if it is still to come whole, and -1 if data starts with none.
-func extent(data []byte) (start, n int) {
-	if data[0] != shortMark && data[0] != longMark || len(data) > 1 && data[1] != data[0] {
+// frameBounds returns the offset of the type byte, and the size n, of the frame at the start of data.
+// n is 0 if the frame is unfinished, and -1 if data does not start with a frame. The CRC is not checked.
+func frameBounds(data []byte) (start, n int) {
+	if data[0] != shortStart && data[0] != longStart {
+		return 0, -1
+	}
+	if len(data) > 1 && data[1] != data[0] {
 		return 0, -1
 	}
 	if len(data) < 4 {
 		return 0, 0
 	}
 	start, length := 3, int(data[2])
-	if data[0] == longMark {
+	if data[0] == longStart {
 		start, length = 4, int(be.Uint16(data[2:]))
 	}
 	n = start + length + len(trailer)
@@ -89,19 +101,19 @@ func extent(data []byte) (start, n int) {
 	return start, n
 }
 
-func checks(frame []byte) bool {
+func hasValidCRC(frame []byte) bool {
 	end := len(frame) - len(trailer) - 2
 	return be.Uint16(frame[end:]) == crc(frame[2:end])
 }
 
-// encode returns a short frame.
+// encode returns a frame with a one-byte length.
 func encode(kind byte, body []byte, serial uint16) []byte {
-	b := append(make([]byte, 0, len(body)+10), shortMark, shortMark, byte(len(body)+overhead), kind)
+	b := append(make([]byte, 0, len(body)+10), shortStart, shortStart, byte(len(body)+overhead), kind)
 	b = be.AppendUint16(append(b, body...), serial)
 	return append(be.AppendUint16(b, crc(b[2:])), trailer...)
 }
 
-// crc is CRC-16/X-25.
+// crc computes CRC-16/X-25.
 func crc(b []byte) uint16 {
 	sum := uint16(0xffff)
 	for _, c := range b {

@@ -131,7 +131,7 @@ func TestPositionQuirks(t *testing.T) {
 	}
 }
 
-func TestAnswersAreMatchedByFlag(t *testing.T) {
+func TestAnswersAreMatchedByCommandID(t *testing.T) {
 	c := online(t)
 	for layout, kind := range map[string]byte{
 		"06 %x 4f4b 0002": typeAnswer, "08 %x 4f4b 0002": typeAnswer, "06 %x 4f4b": typeAnswer, "00 %x 4f4b 000000 0001": typeAnswer,
@@ -139,11 +139,11 @@ func TestAnswersAreMatchedByFlag(t *testing.T) {
 	} {
 		written, o := c.Command(device.Message{Type: "locate"}, 0)
 		f, _, _ := split(written)
-		flag := f.Body[1:5]
-		c.Want(slices.Concat(f.Header, f.Body), fmt.Sprintf("80 0a %x 574845524523", flag))
+		commandID := f.Body[1:5]
+		c.Want(slices.Concat(f.Header, f.Body), fmt.Sprintf("80 0a %x 574845524523", commandID))
 		c.Read(long(kind, fmt.Sprintf(layout, []byte("none"))))
 		c.WantFaults(device.Unasked)
-		c.Read(long(kind, fmt.Sprintf(layout, flag)))
+		c.Read(long(kind, fmt.Sprintf(layout, commandID)))
 		if string(o.Answer.Body) != "OK" {
 			t.Errorf("%s gives %q, %v", layout, o.Answer.Body, o.Err)
 		}
@@ -158,18 +158,18 @@ func TestAnswersAreMatchedByFlag(t *testing.T) {
 // collision and the heartbeat behind it make one frame, whose CRC holds by a chance of 1 in 65,536.
 var collision = unhex("7878 10 4f 72e2")
 
-func TestAFrameInsideASoundFrameIsItsBody(t *testing.T) {
+func TestAFrameInsideAValidFrameIsItsBody(t *testing.T) {
 	c := online(t)
 	c.Want(c.Read(slices.Concat(collision, heartbeat)), "")
 	c.WantFaults(device.UnknownType)
 	c.Want(c.Read(heartbeat), heartbeatAck)
 }
 
-// swallows says whether a sound frame starts in noise and ends in the heartbeat.
+// swallows says whether a valid frame starts in noise and ends in the heartbeat.
 func swallows(noise []byte) bool {
 	data := slices.Concat(noise, heartbeat)
 	for i := range noise {
-		if _, n := extent(data[i:]); i+n > len(noise) && checks(data[i:][:n]) {
+		if _, n := frameBounds(data[i:]); i+n > len(noise) && hasValidCRC(data[i:][:n]) {
 			return true
 		}
 	}
@@ -178,7 +178,7 @@ func swallows(noise []byte) bool {
 
 // FuzzStream gives the protocol any message and any bytes, which must not cost the heartbeat its answer.
 func FuzzStream(f *testing.F) {
-	for kind := range types {
+	for kind := range typeNames {
 		f.Add(unhex("7878ff"), kind, unhex(gps+"09 81cc 0000 1234 00abcd 00"))
 	}
 	f.Add(unhex("7878 7819 094b7e59 7878 7878 10 783578"), byte(0), []byte{}) // two false frames that end with the heartbeat

@@ -8,13 +8,13 @@ import (
 	"github.com/mooring/mooring/pkg/device"
 )
 
-// A Terminal is the vehicle's side of one connection, for simulations.
+// A Terminal is the tracker's side of one connection, for simulations.
 type Terminal struct {
 	imei   []byte
 	serial uint16
 }
 
-// NewTerminal returns the terminal with this IMEI.
+// NewTerminal returns a simulated tracker with the given IMEI.
 func NewTerminal(imei string) (*Terminal, error) {
 	bcd, err := hex.DecodeString("0" + imei)
 	if err != nil || len(bcd) != 8 {
@@ -35,7 +35,7 @@ func (t *Terminal) Hello() []byte { return t.frame(typeLogin, t.imei) }
 func (t *Terminal) Report(p device.Position) []byte {
 	flags := uint16(p.Course)
 	if p.Valid {
-		flags |= fixed
+		flags |= hasFix
 	}
 	if p.Lat >= 0 {
 		flags |= north
@@ -45,12 +45,14 @@ func (t *Terminal) Report(p device.Position) []byte {
 	}
 	const nineSatellites = 0xc9
 	b := append(appendTime(make([]byte, 0, 32), p.Time), nineSatellites)
-	b = be.AppendUint32(be.AppendUint32(b, uint32(math.Abs(p.Lat)*perDegree+0.5)), uint32(math.Abs(p.Lon)*perDegree+0.5))
+	b = be.AppendUint32(b, uint32(math.Abs(p.Lat)*perDegree+0.5))
+	b = be.AppendUint32(b, uint32(math.Abs(p.Lon)*perDegree+0.5))
 	b = be.AppendUint16(append(b, byte(p.Speed)), flags)
-	return t.frame(typePosition, append(b, make([]byte, 8)...))
+	return t.frame(typePosition, append(b, make([]byte, 8)...)) // an empty cell block
 }
 
-// Take returns the answer to a frame of the server, if any, and whether that frame ends the login.
+// Take handles a frame from the server, given the tracker's present position. It returns the
+// answer, if there is one, and whether the frame completes the login.
 func (t *Terminal) Take(f device.Frame, at device.Position) (answer []byte, online bool, err error) {
 	if f.Header[0] != typeCommand || len(f.Body) < 5 {
 		return nil, f.Header[0] == typeLogin, nil

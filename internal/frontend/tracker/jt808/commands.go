@@ -11,30 +11,32 @@ import (
 	"github.com/mooring/mooring/pkg/device"
 )
 
-const maxText = 1024
+const maxText = 1024 // in bytes of GBK
 
-// key pairs an answer with its command.
-func key(id, serial uint16) uint32 { return uint32(id)<<16 | uint32(serial) }
+// commandKey pairs an answer with its command, by the command's message id and serial number.
+func commandKey(id, serial uint16) uint32 { return uint32(id)<<16 | uint32(serial) }
 
+// send sends the command c to the tracker, as a message with the given id and body.
 func send(c *device.Command, id uint16, body []byte) error {
 	s := sessionOf(c.Device)
 	frames, serial := s.encode(s.address, id, body)
-	c.Send(key(id, serial), frames)
+	c.Send(commandKey(id, serial), frames)
 	return nil
 }
 
+// onAnswer handles a tracker's general answer: the command's serial number (2), its message id (2) and a result (1).
 func onAnswer(d *device.Device, f device.Frame) error {
 	if len(f.Body) < 5 {
 		return device.Malformed
 	}
 	id, result := be.Uint16(f.Body[2:]), f.Body[4]
-	switch c := d.Awaiting(key(id, be.Uint16(f.Body))); {
+	switch c := d.Awaiting(commandKey(id, be.Uint16(f.Body))); {
 	case c == nil:
 		return device.Unasked
 	case result != success:
 		meaning := map[byte]string{failure: ", failed", malformed: ", malformed", unsupported: ", unsupported"}[result]
 		c.Fail(fmt.Errorf("the terminal answered with result %d%s", result, meaning))
-	case id != idLocate: // whose position is still to come
+	case id != idLocate: // a locate command ends only when its position arrives
 		c.Reply(device.Message{Body: []byte("ok")})
 	}
 	return nil
@@ -42,24 +44,26 @@ func onAnswer(d *device.Device, f device.Frame) error {
 
 func locate(c *device.Command) error { return send(c, idLocate, nil) }
 
-// onLocated publishes the position like any other, asked for or not.
+// onLocated handles the answer to a locate command: the command's serial number (2), and then a
+// position. It publishes the position even if no command is waiting for it.
 func onLocated(d *device.Device, f device.Frame) error {
 	p, ok := parsePosition(f.Body[min(2, len(f.Body)):], d.Zone(), false)
 	if !ok {
 		return device.Malformed
 	}
-	if c := d.Awaiting(key(idLocate, be.Uint16(f.Body))); c != nil {
+	if c := d.Awaiting(commandKey(idLocate, be.Uint16(f.Body))); c != nil {
 		c.ReplyPosition(p)
 	}
 	return d.Report(f, nil, p)
 }
 
-// Flags of a text.
+// The flags of a text message.
 const (
 	display = 1 << 2
 	speak   = 1 << 3
 )
 
+// showText sends the request's body as a text for the driver. The properties display, speak and urgent set its flags.
 func showText(c *device.Command) error {
 	text, err := toGBK(string(c.Body))
 	if err != nil {
@@ -68,18 +72,18 @@ func showText(c *device.Command) error {
 	if len(text) == 0 || len(text) > maxText {
 		return fmt.Errorf("the text takes %d bytes in GBK; give 1 to %d as the body", len(text), maxText)
 	}
-	is := map[string]bool{"display": true}
+	enabled := map[string]bool{"display": true}
 	for _, property := range []string{"display", "speak", "urgent"} {
 		switch value := c.Properties[property]; value {
 		case nil:
 		case true, "true", false, "false":
-			is[property] = value == true || value == "true"
+			enabled[property] = value == true || value == "true"
 		default:
 			return fmt.Errorf("the property %s is %v; give true or false", property, value)
 		}
 	}
 	flag := func(property string, yes, no byte) byte {
-		if is[property] {
+		if enabled[property] {
 			return yes
 		}
 		return no
@@ -108,7 +112,7 @@ func setParameters(c *device.Command) error {
 	return send(c, idParameters, body)
 }
 
-// track is a chain: it sets the interval between reports, and then asks for a first one.
+// track runs two commands in turn: it sets the interval between reports, and then asks for a first position.
 func track(c *device.Command) error {
 	seconds := strings.TrimSpace(string(c.Body))
 	if seconds == "" || strings.Trim(seconds, "0123456789") != "" {

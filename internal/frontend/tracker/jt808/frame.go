@@ -8,16 +8,27 @@ import (
 	"github.com/mooring/mooring/pkg/device"
 )
 
+// A frame is a header, a body and a one-byte XOR checksum, escaped and enclosed in delimiters.
+// The header is laid out as follows:
+//
+//	message id (2)  attributes (2)  [version (1)]  phone (6 or 10)  serial number (2)  [fragment count (2)  fragment number (2)]
+//
+// The 2019 edition has the version and the longer phone number.
 const (
-	mark   = 0x7e
-	escape = 0x7d
+	delimiter = 0x7e
+	escape    = 0x7d
 
-	maxBody  = 1<<10 - 1
-	maxFrame = 2 + 2*(21+maxBody+1) // the longest header, and every byte escaped
+	headerSize2013   = 12 // also in the 2011 edition
+	headerSize2019   = 17
+	fragmentInfoSize = 4
 
-	// Bits of a header's attributes, above the body's length.
+	maxHeader = headerSize2019 + fragmentInfoSize
+	maxBody   = 1<<10 - 1
+	maxFrame  = 2 + 2*(maxHeader+maxBody+1) // with every byte escaped
+
+	// The bits of a header's attributes. The ten bits below them hold the body's length.
 	encryption = 7 << 10
-	inPieces   = 1 << 13
+	fragmented = 1 << 13
 	versioned  = 1 << 14
 )
 
@@ -42,89 +53,92 @@ const (
 	idText           = 0x8300
 )
 
-// types names the messages that terminals send.
-var types = map[uint16]string{
+// typeNames maps the ids of the messages that trackers send to the names of their handlers.
+var typeNames = map[uint16]string{
 	idAnswer: "answer", idHeartbeat: "heartbeat", idDeregister: "deregister", idRegister: "register",
 	idAuthenticate: "authenticate", idPosition: "position", idLocated: "locate", idBatch: "batch",
 }
 
-// An address is a terminal's phone number as its headers hold it: 6 bytes, or 10 from 2019 on.
+// An address is a tracker's phone number in BCD, as a header holds it: 6 bytes, or 10 in the 2019 edition.
 type address string
 
 func (a address) is2019() bool   { return len(a) == 10 }
 func (a address) String() string { return hex.EncodeToString([]byte(a)) }
 
-// A header is a view of one that split has accepted. Each layout has its own length.
+// A header is the header of a frame that split has accepted. Its length tells which layout it has.
 type header []byte
 
 func (h header) id() uint16         { return be.Uint16(h) }
 func (h header) attributes() uint16 { return be.Uint16(h[2:]) }
 
 func (h header) phone() []byte {
-	if len(h) == 17 || len(h) == 21 {
+	if len(h) >= headerSize2019 {
 		return h[5:15]
 	}
 	return h[4:10]
 }
 
 func (h header) serial() uint16 {
-	if h.attributes()&inPieces != 0 {
+	if h.attributes()&fragmented != 0 {
 		return be.Uint16(h[len(h)-6:])
 	}
 	return be.Uint16(h[len(h)-2:])
 }
 
-// piece returns which of how many this is. The attributes must say inPieces.
-func (h header) piece() (number, count int) {
+// fragment returns this fragment's number, from 1, and the number of fragments. The header must be of a fragmented message.
+func (h header) fragment() (number, count int) {
 	return int(be.Uint16(h[len(h)-2:])), int(be.Uint16(h[len(h)-4:]))
 }
 
+// split implements device.Protocol.Split.
 func split(data []byte) (device.Frame, int, error) {
-	switch start := bytes.IndexByte(data, mark); {
+	switch start := bytes.IndexByte(data, delimiter); {
 	case start < 0:
 		return device.Frame{}, len(data), device.Noise
 	case start > 0:
 		return device.Frame{}, start, device.Noise
 	}
 	span := bytes.TrimLeft(data, "\x7e")
-	length := bytes.IndexByte(span, mark)
+	length := bytes.IndexByte(span, delimiter)
 	if length < 0 {
 		return device.Frame{}, 0, nil
 	}
 	end := len(data) - len(span) + length
 	f, ok := parse(unescape(span[:length]))
 	if !ok {
-		return f, end, device.BadCheck // the closing mark may open the next frame
+		return f, end, device.BadCheck // leave the closing delimiter, which may open the next frame
 	}
 	return f, end + 1, nil
 }
 
+// parse checks and decodes the unescaped bytes between two delimiters.
 func parse(b []byte) (f device.Frame, ok bool) {
-	if len(b) < 13 || check(b) != 0 {
+	if len(b) < headerSize2013+1 || checksum(b) != 0 {
 		return f, false
 	}
 	attributes := header(b).attributes()
 	size := len(b) - 1 - int(attributes&maxBody)
-	plain := size
-	if attributes&inPieces != 0 {
-		plain -= 4
+	baseSize := size
+	if attributes&fragmented != 0 {
+		baseSize -= fragmentInfoSize
 	}
-	// The length decides, since some terminals set the version bit on the old header.
-	if plain != 12 && (plain != 17 || attributes&versioned == 0) {
+	// The header's size decides the edition, because some trackers set the version bit on the older header.
+	is2019 := baseSize == headerSize2019 && attributes&versioned != 0
+	if baseSize != headerSize2013 && !is2019 {
 		return f, false
 	}
 	h := header(b[:size])
-	return device.Frame{Type: types[h.id()], Serial: int(h.serial()), Header: h, Body: b[size : len(b)-1]}, true
+	return device.Frame{Type: typeNames[h.id()], Serial: int(h.serial()), Header: h, Body: b[size : len(b)-1]}, true
 }
 
-func check(b []byte) (sum byte) {
+func checksum(b []byte) (sum byte) {
 	for _, c := range b {
 		sum ^= c
 	}
 	return sum
 }
 
-// unescape leaves a bare escape byte as it is: some terminals do not escape their check.
+// unescape undoes the escaping. It leaves a bare escape byte as it is, because some trackers do not escape their checksum.
 func unescape(b []byte) []byte {
 	if bytes.IndexByte(b, escape) < 0 {
 		return b
@@ -141,18 +155,18 @@ func unescape(b []byte) []byte {
 	return plain
 }
 
-// A sender numbers and encodes the frames of one side of a connection.
-type sender struct{ next uint16 }
+// An encoder numbers and encodes the frames of one side of a connection.
+type encoder struct{ nextSerial uint16 }
 
-// encode returns a message as one frame or, if it is long, several, and the last one's serial.
-func (s *sender) encode(a address, id uint16, body []byte) (frames []byte, serial uint16) {
+// encode returns a message as one frame, or as several fragments if it is long. It also returns the last frame's serial number.
+func (s *encoder) encode(a address, id uint16, body []byte) (frames []byte, serial uint16) {
 	count := max((len(body)+maxBody-1)/maxBody, 1)
 	frames = make([]byte, 0, len(body)+count*28)
 	for number := 1; number <= count; number++ {
 		part := body[(number-1)*maxBody : min(number*maxBody, len(body))]
 		attributes := uint16(len(part))
 		if count > 1 {
-			attributes |= inPieces
+			attributes |= fragmented
 		}
 		b := be.AppendUint16(make([]byte, 0, 96), id)
 		if a.is2019() {
@@ -160,8 +174,8 @@ func (s *sender) encode(a address, id uint16, body []byte) (frames []byte, seria
 		} else {
 			b = be.AppendUint16(b, attributes)
 		}
-		serial = s.next
-		s.next++
+		serial = s.nextSerial
+		s.nextSerial++
 		b = be.AppendUint16(append(b, a...), serial)
 		if count > 1 {
 			b = be.AppendUint16(be.AppendUint16(b, uint16(count)), uint16(number))
@@ -171,14 +185,15 @@ func (s *sender) encode(a address, id uint16, body []byte) (frames []byte, seria
 	return frames, serial
 }
 
+// appendFrame appends plain as a frame: with its checksum, escaped, and between delimiters.
 func appendFrame(frames, plain []byte) []byte {
-	frames = append(frames, mark)
-	for _, c := range append(plain, check(plain)) {
-		if c == mark || c == escape {
+	frames = append(frames, delimiter)
+	for _, c := range append(plain, checksum(plain)) {
+		if c == delimiter || c == escape {
 			frames = append(frames, escape, c-escape+1)
 		} else {
 			frames = append(frames, c)
 		}
 	}
-	return append(frames, mark)
+	return append(frames, delimiter)
 }

@@ -1,5 +1,5 @@
-// Package jt808 speaks JT/T 808, the Chinese standard for vehicle terminals, in its
-// editions of 2011, 2013 and 2019.
+// Package jt808 implements JT/T 808, the Chinese standard for vehicle trackers, in its
+// editions of 2011, 2013 and 2019. The standard calls the server "the platform".
 package jt808
 
 import (
@@ -13,10 +13,10 @@ import (
 	"github.com/mooring/mooring/pkg/device"
 )
 
-// china is the zone of a terminal's clock.
+// china is the time zone that the standard prescribes for a tracker's clock.
 var china = time.FixedZone("+08:00", 8*60*60)
 
-// Protocol returns the platform's side.
+// Protocol returns the server's side of JT/T 808.
 func Protocol() *device.Protocol {
 	return &device.Protocol{
 		Name: "jt808", Split: split, MaxFrame: maxFrame, Zone: china,
@@ -24,7 +24,7 @@ func Protocol() *device.Protocol {
 			d.State = new(session)
 			return nil
 		},
-		Read:    screen,
+		Read:    filterFrame,
 		Unknown: func(d *device.Device, f device.Frame) { d.Write(answer(d, f, unsupported)) },
 		Handlers: map[string]device.Handler{
 			"register":     {Up: onRegister},
@@ -51,21 +51,21 @@ const (
 	unsupported
 )
 
-// unknownTerminal is a result in the answer to a registration.
+// unknownTerminal is the result with which a registration is refused.
 const unknownTerminal = 4
 
 // A session is the state of one connection.
 type session struct {
-	sender
-	address    address // once authenticated
+	encoder
+	address    address // empty until the tracker has authenticated
 	identity   *identity
 	assemblies []*assembly
-	watching   bool // the assemblies
+	checking   bool // a check of the assemblies is scheduled
 }
 
 func sessionOf(d *device.Device) *session { return d.State.(*session) }
 
-// An identity is what a terminal has said of itself on this connection.
+// An identity is what a tracker has reported about itself on this connection. It is the answer to the "status" command.
 type identity struct {
 	Province    int    `json:"province,omitempty"`
 	City        int    `json:"city,omitempty"`
@@ -77,17 +77,18 @@ type identity struct {
 	IMEI        string `json:"imei,omitempty"`
 	Software    string `json:"software,omitempty"`
 
-	of address
+	address address // the tracker that it describes
 }
 
+// identityOf returns the identity of the tracker a. It discards what another tracker reported on this connection.
 func (s *session) identityOf(a address) *identity {
-	if s.identity == nil || s.identity.of != a {
-		s.identity = &identity{of: a}
+	if s.identity == nil || s.identity.address != a {
+		s.identity = &identity{address: a}
 	}
 	return s.identity
 }
 
-// answer returns the platform's general answer to f.
+// answer returns the server's general answer to f.
 func answer(d *device.Device, f device.Frame, result byte) []byte {
 	h, s := header(f.Header), sessionOf(d)
 	frame, _ := s.encode(address(h.phone()), idPlatformAnswer, answerBody(h, result))
@@ -98,7 +99,7 @@ func answerBody(h header, result byte) []byte {
 	return append(be.AppendUint16(be.AppendUint16(make([]byte, 0, 5), h.serial()), h.id()), result)
 }
 
-// reject answers f with a result other than success, unless f is itself an answer.
+// reject answers f with a result other than success, unless f is itself an answer. It returns fault.
 func reject(d *device.Device, f device.Frame, result byte, fault device.Fault) error {
 	if id := header(f.Header).id(); id != idAnswer && id != idLocated {
 		d.Write(answer(d, f, result))
@@ -106,15 +107,17 @@ func reject(d *device.Device, f device.Frame, result byte, fault device.Fault) e
 	return fault
 }
 
-// screen lets through only whole, readable messages that the terminal may send by now.
-func screen(d *device.Device, f *device.Frame) error {
+// filterFrame implements device.Protocol.Read. It rejects encrypted messages, and all but registration
+// and authentication from a tracker that has not authenticated. It also reassembles fragments.
+func filterFrame(d *device.Device, f *device.Frame) error {
 	h := header(f.Header)
-	switch greeting := h.id() == idRegister || h.id() == idAuthenticate; {
-	case !greeting && string(h.phone()) != string(sessionOf(d).address):
+	isLogin := h.id() == idRegister || h.id() == idAuthenticate
+	switch {
+	case !isLogin && string(h.phone()) != string(sessionOf(d).address):
 		return reject(d, *f, failure, device.Stranger)
 	case h.attributes()&encryption != 0:
 		return reject(d, *f, unsupported, device.UnknownType)
-	case h.attributes()&inPieces != 0 && f.Type != "":
+	case h.attributes()&fragmented != 0 && f.Type != "":
 		return assemble(d, f)
 	}
 	return nil
@@ -125,8 +128,8 @@ func acknowledge(d *device.Device, f device.Frame) error {
 	return nil
 }
 
-// code returns what a terminal authenticates with.
-func code(d *device.Device, a address) []byte {
+// authCode returns the code that a tracker receives when it registers, and presents when it authenticates.
+func authCode(d *device.Device, a address) []byte {
 	return hex.AppendEncode(nil, d.Secret(a.String())[:6])
 }
 
@@ -137,7 +140,7 @@ func onRegister(d *device.Device, f device.Frame) error {
 	if d.Check(a.String()) != nil {
 		body = append(body, unknownTerminal)
 	} else {
-		body = append(append(body, success), code(d, a)...)
+		body = append(append(body, success), authCode(d, a)...)
 		s.identityOf(a).readRegistration(f.Body)
 	}
 	frame, _ := s.encode(a, idRegistered, body)
@@ -145,12 +148,13 @@ func onRegister(d *device.Device, f device.Frame) error {
 	return nil
 }
 
-// readRegistration takes what is there: it is the header that names the terminal.
+// readRegistration reads the body of a registration. It ignores a body that is too short,
+// which is harmless because the tracker is identified by the header.
 func (i *identity) readRegistration(b []byte) {
-	maker, model, id := 5, 20, 7
-	if i.of.is2019() {
+	maker, model, id := 5, 20, 7 // the fields' sizes in the 2013 edition
+	if i.address.is2019() {
 		maker, model, id = 11, 30, 30
-	} else if len(b) < 37 { // the edition of 2011
+	} else if len(b) < 37 { // too short for the 2013 edition, so it is of 2011
 		model = 8
 	}
 	if len(b) < 4+maker+model+id+1 {
@@ -160,20 +164,26 @@ func (i *identity) readRegistration(b []byte) {
 		field, b = b[:n], b[n:]
 		return field
 	}
-	i.Province, i.City = int(be.Uint16(take(2))), int(be.Uint16(take(2)))
-	i.Maker, i.Model, i.Device = fromGBK(take(maker)), fromGBK(take(model)), fromGBK(take(id))
+	i.Province = int(be.Uint16(take(2)))
+	i.City = int(be.Uint16(take(2)))
+	i.Maker = fromGBK(take(maker))
+	i.Model = fromGBK(take(model))
+	i.Device = fromGBK(take(id))
 	i.PlateColour = int(take(1)[0])
 	i.Plate = fromGBK(b)
 }
 
 func fromGBK(b []byte) string {
-	text, _ := simplifiedchinese.GBK.NewDecoder().Bytes(b) // it replaces what it cannot read
+	text, _ := simplifiedchinese.GBK.NewDecoder().Bytes(b) // the decoder replaces invalid bytes, and does not fail
 	return strings.Trim(string(text), "\x00 ")
 }
 
+// onAuthenticate logs the tracker in if it presents its authCode. Before 2019 the body is only the
+// code. In the 2019 edition it is the code's length (1), the code, the IMEI (15) and the software version.
 func onAuthenticate(d *device.Device, f device.Frame) error {
 	a, s := address(header(f.Header).phone()), sessionOf(d)
-	given, rest := f.Body, []byte(nil)
+	given := f.Body
+	var rest []byte
 	if a.is2019() {
 		if len(given) == 0 || len(given) <= int(given[0]) {
 			return reject(d, f, malformed, device.Malformed)
@@ -181,14 +191,16 @@ func onAuthenticate(d *device.Device, f device.Frame) error {
 		end := 1 + int(given[0])
 		given, rest = given[1:end], given[end:]
 	}
-	// A terminal whose code fails registers again.
-	if d.Check(a.String()) != nil || subtle.ConstantTimeCompare(given, code(d, a)) != 1 || d.Login(a.String()) != nil {
+	// A tracker that is rejected here registers again.
+	authentic := d.Check(a.String()) == nil && subtle.ConstantTimeCompare(given, authCode(d, a)) == 1
+	if !authentic || d.Login(a.String()) != nil {
 		return reject(d, f, failure, device.Stranger)
 	}
 	s.address = a
 	if len(rest) >= 15 {
 		i := s.identityOf(a)
-		i.IMEI, i.Software = fromGBK(rest[:15]), fromGBK(rest[15:])
+		i.IMEI = fromGBK(rest[:15])
+		i.Software = fromGBK(rest[15:])
 	}
 	return acknowledge(d, f)
 }

@@ -27,7 +27,7 @@ var unhex = protocoltest.Hex
 func raw(digits string) []byte { return appendFrame(nil, unhex(digits)) }
 
 func message(phone string, id, serial uint16, body string) []byte {
-	frame, _ := (&sender{serial}).encode(address(unhex(phone)), id, unhex(body))
+	frame, _ := (&encoder{serial}).encode(address(unhex(phone)), id, unhex(body))
 	return frame
 }
 
@@ -130,8 +130,8 @@ func TestFramingQuirks(t *testing.T) {
 			for _, size := range []int{1, len(q.input)} {
 				c := online(t, phone)
 				var written []byte
-				for piece := range slices.Chunk(q.input, size) {
-					written = append(written, c.Read(piece)...)
+				for fragment := range slices.Chunk(q.input, size) {
+					written = append(written, c.Read(fragment)...)
 				}
 				c.Want(summary(written), q.want)
 			}
@@ -164,31 +164,31 @@ func TestPositionQuirks(t *testing.T) {
 	}
 }
 
-func TestBatchInPieces(t *testing.T) {
+func TestFragmentedBatch(t *testing.T) {
 	body := unhex("0003 01" + strings.Repeat("001c"+block, 3))
-	piece := func(number, serial int) []byte {
+	fragment := func(number, serial int) []byte {
 		part := body[(number-1)*31:][:31]
-		return raw(fmt.Sprintf("0704 %04x %s %04x 0003 %04x %x", inPieces|len(part), phone, serial, number, part))
+		return raw(fmt.Sprintf("0704 %04x %s %04x 0003 %04x %x", fragmented|len(part), phone, serial, number, part))
 	}
 	c := online(t, phone)
-	c.Want(summary(c.Read(piece(1, 0xffff))), "8001 ffff 0704 00")
-	c.Want(summary(c.Read(piece(3, 1))), "8001 0001 0704 00  8003 ffff 01 0002")
+	c.Want(summary(c.Read(fragment(1, 0xffff))), "8001 ffff 0704 00")
+	c.Want(summary(c.Read(fragment(3, 1))), "8001 0001 0704 00  8003 ffff 01 0002")
 	c.Full = true
-	c.Want(c.Read(piece(2, 9)), "")
+	c.Want(c.Read(fragment(2, 9)), "")
 	c.Full = false
-	c.Want(summary(c.Read(piece(2, 0))), "8001 0000 0704 00")
-	c.Read(piece(2, 0))
+	c.Want(summary(c.Read(fragment(2, 0))), "8001 0000 0704 00")
+	c.Read(fragment(2, 0))
 	c.WantJSON(`"lat":-35`, `"stored":true`)
 	if r := c.Reports; len(r) != 6 || r[0].ID != r[3].ID || r[0].ID == r[1].ID {
 		t.Errorf("want three positions, and then the same ids again: %+v", r)
 	}
 
-	c.Read(piece(1, 20))
+	c.Read(fragment(1, 20))
 	c.Want(summary(c.Wait(10*time.Second)), "8003 0014 02 0002 0003")
 	c.Wait(time.Minute)
 	c.WantFaults(device.Unfinished)
 	for serial := range maxAssemblies + 1 {
-		c.Read(piece(1, 100+10*serial))
+		c.Read(fragment(1, 100+10*serial))
 	}
 	c.Want(summary(c.Read(raw("0704 2000"+phone+"0001 ffff 0001"))), "8001 0001 0704 02")
 	c.WantFaults(device.Unfinished, device.Malformed)
@@ -249,13 +249,13 @@ func TestTrackIsAChain(t *testing.T) {
 
 // FuzzStream gives the protocol any bytes, and then any message, which must not cost the heartbeat its answer.
 func FuzzStream(f *testing.F) {
-	for id := range types {
+	for id := range typeNames {
 		f.Add(unhex("7e7d"), id, uint16(0), unhex(block+"0104"))
-		f.Add(unhex(heartbeat), id, uint16(inPieces), unhex("0001 0001 0001 01 001c"+block))
+		f.Add(unhex(heartbeat), id, uint16(fragmented), unhex("0001 0001 0001 01 001c"+block))
 	}
 	f.Fuzz(func(t *testing.T, noise []byte, id, flags uint16, body []byte) {
 		c := online(t, phone)
-		length := len(body) - int(flags&inPieces)>>11
+		length := len(body) - int(flags&fragmented)>>11
 		c.Read(noise)
 		c.Read(raw(fmt.Sprintf("%04x %04x %s 0001 %x", id, flags&^maxBody|uint16(length)&maxBody, phone, body)))
 		answers := summary(c.Read(unhex(heartbeat)))

@@ -13,14 +13,14 @@ import (
 	"strings"
 )
 
-// Parameters whose values are text. Those of the other named ones are 32-bit numbers.
+// These parameters have text values. The other parameters in parameterIDs are 32-bit numbers.
 const (
 	parameterAPN    = 0x0010
 	parameterServer = 0x0013
 	parameterPlate  = 0x0083
 )
 
-// parameterPort goes with parameterServer before 2019.
+// parameterPort holds the server's port before the 2019 edition, in which parameterServer is HOST:PORT.
 const parameterPort = 0x0018
 
 var parameterIDs = map[string]uint32{
@@ -30,7 +30,7 @@ var parameterIDs = map[string]uint32{
 	"apn": parameterAPN, "server": parameterServer, "plate": parameterPlate,
 }
 
-// encodeParameters turns a JSON object into the body of 0x8103.
+// encodeParameters turns a JSON object into the body of an idParameters message.
 func encodeParameters(object []byte, is2019 bool) ([]byte, error) {
 	var given map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(object))
@@ -44,22 +44,28 @@ func encodeParameters(object []byte, is2019 bool) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if values[id], err = parameterValue(id, value); err != nil {
+		encoded, err := parameterValue(id, value)
+		if err != nil {
 			return nil, fmt.Errorf("parameter %s: %w", name, err)
-		} else if len(values[id]) > 255 {
-			return nil, fmt.Errorf("parameter %s takes %d bytes, limit 255; shorten it", name, len(values[id]))
 		}
+		if len(encoded) > 255 {
+			return nil, fmt.Errorf("parameter %s takes %d bytes, limit 255; shorten it", name, len(encoded))
+		}
+		values[id] = encoded
 	}
 	if host, port, err := net.SplitHostPort(string(values[parameterServer])); err == nil && !is2019 {
 		n, err := strconv.ParseUint(port, 10, 16)
 		if err != nil {
 			return nil, fmt.Errorf("parameter server: %q is not a port; write HOST:PORT", port)
 		}
-		values[parameterServer], values[parameterPort] = []byte(host), be.AppendUint32(nil, uint32(n))
+		values[parameterServer] = []byte(host)
+		values[parameterPort] = be.AppendUint32(nil, uint32(n))
 	}
 	body := []byte{byte(len(values))}
 	for _, id := range slices.Sorted(maps.Keys(values)) {
-		body = append(append(be.AppendUint32(body, id), byte(len(values[id]))), values[id]...)
+		body = be.AppendUint32(body, id)
+		body = append(body, byte(len(values[id])))
+		body = append(body, values[id]...)
 	}
 	return body, nil
 }
@@ -78,7 +84,8 @@ func parameterID(name string) (uint32, error) {
 	return uint32(id), nil
 }
 
-// parameterValue goes by the parameter if it is a named one, and else by the value's JSON type.
+// parameterValue encodes a value. A parameter in parameterIDs has a known type. For any other,
+// the value's JSON type decides between text and number.
 func parameterValue(id uint32, value any) ([]byte, error) {
 	_, isText := value.(string)
 	if slices.Contains(slices.Collect(maps.Values(parameterIDs)), id) {

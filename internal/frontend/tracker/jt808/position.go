@@ -6,25 +6,28 @@ import (
 	"github.com/mooring/mooring/pkg/device"
 )
 
+// blockSize is the size of the position block: alarm bits (4), status (4), latitude (4), longitude (4),
+// altitude (2), speed (2), course (2) and time (6).
 const blockSize = 28
 
 // Bits of a position's status.
 const (
 	ignition = 1 << iota
-	fixed
+	hasFix
 	south
 	west
 )
 
-// alarmNames are by bit.
+// alarmNames holds the name of each alarm bit, the lowest first.
 var alarmNames = [32]string{
 	"sos", "overspeed", "fatigue", "danger", "gnss-fault", "antenna-cut", "antenna-short", "power-low",
-	"power-cut", "display-fault", "speech-fault", "camera-fault", "card-fault", "overspeed-warning", "fatigue-warning", "violation",
+	"power-cut", "display-fault", "speech-fault", "camera-fault",
+	"card-fault", "overspeed-warning", "fatigue-warning", "violation",
 	"tyre-pressure", "blind-spot", "driving-time", "parked-too-long", "area", "route", "section-time", "off-route",
 	"speed-sensor-fault", "fuel", "theft", "illegal-ignition", "moved", "collision", "rollover", "door",
 }
 
-// details are what a position holds beside the fields of every protocol.
+// details holds the parts of a position that are specific to JT/T 808.
 type details struct {
 	Altitude int      `json:"altitude"`
 	Ignition bool     `json:"ignition"`
@@ -34,7 +37,7 @@ type details struct {
 	*items
 }
 
-// items are the extra ones that may follow the position block.
+// items holds the optional items that may follow the position block.
 type items struct {
 	Odometer      *float64 `json:"odometer,omitempty"`
 	Fuel          *float64 `json:"fuel,omitempty"`
@@ -52,12 +55,14 @@ type items struct {
 	Satellites    *int     `json:"satellites,omitempty"`
 }
 
+// A place is the area or route that an alarm refers to.
 type place struct {
 	Kind    int    `json:"kind"`
 	ID      uint32 `json:"id,omitempty"`
 	Leaving bool   `json:"leaving,omitempty"`
 }
 
+// A section is a part of a route that took too long or too short a time to drive.
 type section struct {
 	ID      uint32 `json:"id"`
 	Seconds int    `json:"seconds"`
@@ -69,28 +74,32 @@ func parsePosition(b []byte, zone *time.Location, stored bool) (p device.Positio
 		return p, false
 	}
 	alarm, status := be.Uint32(b), be.Uint32(b[4:])
-	more := &details{
+	extra := &details{
 		Altitude: int(int16(be.Uint16(b[16:]))), Ignition: status&ignition != 0, Status: status,
 		Stored: stored, items: parseItems(b[blockSize:]),
 	}
 	for bit := 0; alarm>>bit != 0; bit++ {
 		if alarm>>bit&1 != 0 {
-			more.Alarms = append(more.Alarms, alarmNames[bit])
+			extra.Alarms = append(extra.Alarms, alarmNames[bit])
 		}
 	}
 	p = device.Position{
-		Lat: degrees(b[8:], status&south != 0), Lon: degrees(b[12:], status&west != 0),
-		Speed: float64(be.Uint16(b[18:])) / 10, Course: int(be.Uint16(b[20:])),
-		Time:  parseTime(b[22:blockSize], zone),
-		Valid: status&fixed != 0, Alarm: int64(alarm), Details: more,
+		Time:    parseTime(b[22:blockSize], zone),
+		Lat:     degrees(b[8:], status&south != 0),
+		Lon:     degrees(b[12:], status&west != 0),
+		Speed:   float64(be.Uint16(b[18:])) / 10,
+		Course:  int(be.Uint16(b[20:])),
+		Valid:   status&hasFix != 0,
+		Alarm:   int64(alarm),
+		Details: extra,
 	}
 	return p, p.Possible()
 }
 
-// degrees takes the sign from the status alone, also where a terminal has put one in the number.
+// degrees reads a coordinate. The sign comes from the status bits alone, even if the tracker has sent a negative number.
 func degrees(b []byte, negative bool) float64 {
 	n := int64(int32(be.Uint32(b)))
-	if n < 0 != negative {
+	if (n < 0) != negative {
 		n = -n
 	}
 	return float64(n) / 1e6
@@ -107,7 +116,8 @@ func parseTime(bcd []byte, zone *time.Location) time.Time {
 	return device.Date(2000+n[0], n[1], n[2], n[3], n[4], n[5], zone)
 }
 
-// parseItems reads up to the first item that overruns: makers append all sorts.
+// parseItems reads a list of id (1), length (1) and value. It stops without an error at an item
+// that runs past the end, because vendors append data of their own.
 func parseItems(b []byte) *items {
 	if len(b) == 0 {
 		return nil
@@ -121,7 +131,7 @@ func parseItems(b []byte) *items {
 	return found
 }
 
-// read takes an item only if its length fits its id, since makers reuse ids.
+// read stores one item. It ignores an item whose length is wrong for its id, because vendors reuse ids.
 func (i *items) read(id byte, v []byte) {
 	type shape struct {
 		id   byte
@@ -148,9 +158,9 @@ func (i *items) read(id byte, v []byte) {
 	case shape{0x11, 5}:
 		i.Overspeed = &place{Kind: int(v[0]), ID: be.Uint32(v[1:])}
 	case shape{0x12, 6}:
-		i.Area = &place{int(v[0]), be.Uint32(v[1:]), v[5] != 0}
+		i.Area = &place{Kind: int(v[0]), ID: be.Uint32(v[1:]), Leaving: v[5] != 0}
 	case shape{0x13, 7}:
-		i.Section = &section{be.Uint32(v), int(be.Uint16(v[4:])), v[6] != 0}
+		i.Section = &section{ID: be.Uint32(v), Seconds: int(be.Uint16(v[4:])), TooLong: v[6] != 0}
 	case shape{0x25, 4}:
 		i.Signals = new(be.Uint32(v))
 	case shape{0x2a, 2}:
@@ -164,8 +174,8 @@ func (i *items) read(id byte, v []byte) {
 	}
 }
 
-// celsius reads a temperature, whose top bit means below zero. The rest may be its
-// magnitude or its two's complement; only one of those is ever plausible.
+// celsius reads a temperature, whose top bit means below zero. Some trackers send sign and magnitude,
+// and others two's complement. Only the reading that is closer to zero is ever plausible.
 func celsius(n uint16) int {
 	const sign = 1 << 15
 	if n < sign {
@@ -182,13 +192,14 @@ func onPosition(d *device.Device, f device.Frame) error {
 	return d.Report(f, answer(d, f, success), p)
 }
 
-// onBatch keeps the entries that can be read, whatever the count says: sending
-// the batch again would not mend the others.
+// onBatch handles a batch of positions. It publishes the entries that can be read, whatever the
+// batch's count says, because a retransmission would not repair the others.
 func onBatch(d *device.Device, f device.Frame) error {
 	if len(f.Body) < 3 {
 		return reject(d, f, malformed, device.Malformed)
 	}
-	count, stored := int(be.Uint16(f.Body)), f.Body[2] == 1
+	count := int(be.Uint16(f.Body))
+	stored := f.Body[2] == 1
 	var positions []device.Position
 	for b := f.Body[3:]; len(b) >= 2; {
 		end := min(2+int(be.Uint16(b)), len(b))
@@ -199,7 +210,8 @@ func onBatch(d *device.Device, f device.Frame) error {
 	}
 	if len(positions) == 0 && count > 0 {
 		return reject(d, f, malformed, device.Malformed)
-	} else if len(positions) < count {
+	}
+	if len(positions) < count {
 		d.Count(device.Malformed)
 	}
 	return d.Report(f, answer(d, f, success), positions...)

@@ -9,16 +9,16 @@ import (
 	"github.com/mooring/mooring/pkg/device"
 )
 
-// A Terminal is the vehicle's side of one connection, for simulations.
+// A Terminal is the tracker's side of one connection, for simulations.
 type Terminal struct {
-	sender
+	encoder
 	address address
 }
 
-// NewTerminal returns a terminal with 12 digits, or with 20 one of the 2019 edition.
+// NewTerminal returns a simulated tracker. The phone number has 12 digits, or 20 for a tracker of the 2019 edition.
 func NewTerminal(phone string) (*Terminal, error) {
 	bcd, err := hex.DecodeString(phone)
-	if err != nil || len(bcd) != 6 && len(bcd) != 10 {
+	if err != nil || (len(bcd) != 6 && len(bcd) != 10) {
 		return nil, fmt.Errorf("%q is not a JT/T 808 id; give 12 digits, or 20 for the 2019 edition", phone)
 	}
 	return &Terminal{address: address(bcd)}, nil
@@ -29,7 +29,7 @@ func (t *Terminal) frame(id uint16, body []byte) []byte {
 	return frame
 }
 
-// Hello returns the first frame of a connection.
+// Hello returns the first frame of a connection, a registration whose fields are all zero.
 func (t *Terminal) Hello() []byte {
 	if t.address.is2019() {
 		return t.frame(idRegister, make([]byte, 76))
@@ -42,7 +42,8 @@ func (t *Terminal) Report(p device.Position) []byte {
 	return t.frame(idPosition, appendPosition(make([]byte, 0, blockSize), p))
 }
 
-// Take returns the answer to a frame of the platform, if any, and whether that frame ends the login.
+// Take handles a frame from the server, given the tracker's present position. It returns the
+// answer, if there is one, and whether the frame completes the login.
 func (t *Terminal) Take(f device.Frame, at device.Position) (answer []byte, online bool, err error) {
 	switch h, b := header(f.Header), f.Body; h.id() {
 	case idRegistered:
@@ -51,7 +52,8 @@ func (t *Terminal) Take(f device.Frame, at device.Position) (answer []byte, onli
 		}
 		b = b[3:]
 		if t.address.is2019() {
-			b = append(append([]byte{byte(len(b))}, b...), make([]byte, 15+20)...)
+			b = append([]byte{byte(len(b))}, b...)
+			b = append(b, make([]byte, 15+20)...) // an empty IMEI and software version
 		}
 		return t.frame(idAuthenticate, b), false, nil
 	case idPlatformAnswer:
@@ -69,7 +71,7 @@ func (t *Terminal) Take(f device.Frame, at device.Position) (answer []byte, onli
 func appendPosition(b []byte, p device.Position) []byte {
 	status := uint32(ignition)
 	if p.Valid {
-		status |= fixed
+		status |= hasFix
 	}
 	if p.Lat < 0 {
 		status |= south
@@ -77,9 +79,14 @@ func appendPosition(b []byte, p device.Position) []byte {
 	if p.Lon < 0 {
 		status |= west
 	}
-	b = be.AppendUint32(be.AppendUint32(b, uint32(p.Alarm)), status)
-	b = be.AppendUint32(be.AppendUint32(b, uint32(math.Abs(p.Lat)*1e6+0.5)), uint32(math.Abs(p.Lon)*1e6+0.5))
-	b = be.AppendUint16(be.AppendUint16(be.AppendUint16(b, 0), uint16(p.Speed*10+0.5)), uint16(p.Course))
-	b, _ = hex.AppendDecode(b, p.Time.In(china).AppendFormat(make([]byte, 0, 12), "060102150405")) // digits are hex
+	b = be.AppendUint32(b, uint32(p.Alarm))
+	b = be.AppendUint32(b, status)
+	b = be.AppendUint32(b, uint32(math.Abs(p.Lat)*1e6+0.5))
+	b = be.AppendUint32(b, uint32(math.Abs(p.Lon)*1e6+0.5))
+	b = be.AppendUint16(b, 0) // altitude
+	b = be.AppendUint16(b, uint16(p.Speed*10+0.5))
+	b = be.AppendUint16(b, uint16(p.Course))
+	// Decoding decimal digits as hexadecimal gives BCD, and cannot fail.
+	b, _ = hex.AppendDecode(b, p.Time.In(china).AppendFormat(make([]byte, 0, 12), "060102150405"))
 	return b
 }

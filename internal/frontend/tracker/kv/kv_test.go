@@ -18,7 +18,7 @@ import (
 
 func frame(kind byte, key string, value byte, life uint32) []byte {
 	b := append(append([]byte{kind}, (key + "\x00rubbish after it")[:keySize]...), bytes.Repeat([]byte{value}, valueSize)...)
-	return binary.LittleEndian.AppendUint32(b, life)[:shapes[kind].size]
+	return binary.LittleEndian.AppendUint32(b, life)[:frameTypes[kind].size]
 }
 
 func TestTableBehavesLikeAMapWithExpiryAndALimit(t *testing.T) {
