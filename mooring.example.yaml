@@ -224,11 +224,11 @@ console:
 
 # The TLS certificate for STOMP clients and browsers. Agents always get the cluster's own certificate.
 certificate:
-  # Your own certificate chain, in PEM; a renewal is noticed within a minute. Empty means one from the cluster's authority.
+  # Your own certificate chain, in PEM; a renewal is noticed within a minute. If empty, the cluster's certificate authority issues one.
   file: ""
   # The private key of that certificate, in PEM.
   key-file: ""
-  # Further names and IP addresses for the certificate from the cluster's authority, beside advertise, host and localhost.
+  # Host names and IP addresses to put in a certificate from the cluster's certificate authority, in addition to advertise, host and localhost.
   names: []
 
 # The timing of the login session, for client commands that log in.

@@ -5,11 +5,12 @@ import (
 	"strings"
 )
 
-// Converting is the prefix with which a selector reads text as a number or a boolean where
-// it uses it as one. It is ActiveMQ's for the same, and takes no columns in errors.
+// Converting is a prefix that makes a selector convert a string property to a number or a boolean
+// wherever the selector uses it as one. ActiveMQ has the same prefix. Columns in errors do not count it.
 const Converting = "convert_string_expressions:"
 
-// convert marks the names below n that stand where their class is known; want is n's own.
+// convert marks for conversion each name under n whose position calls for a number or a condition.
+// want is the class that n's own position calls for.
 func (n *node) convert(want class) {
 	switch n.form {
 	case formName:
@@ -22,7 +23,7 @@ func (n *node) convert(want class) {
 		return
 	case formArithmetic:
 		want = classNumber
-	case formAll, formAny, formNot:
+	case formAnd, formOr, formNot:
 		want = classCondition
 	case formCompare:
 		want = n.args[0].class()
@@ -40,7 +41,7 @@ func (n *node) convert(want class) {
 	}
 }
 
-// asNumber leaves alone what is not the text of a decimal number.
+// asNumber converts a string that holds a decimal number. It returns any other value unchanged.
 func asNumber(v value) value {
 	text := strings.TrimSpace(v.text)
 	if text == "" || strings.Trim(text, "0123456789+-.eE") != "" {
@@ -57,7 +58,7 @@ func asNumber(v value) value {
 	return v
 }
 
-// asCondition takes any text but "true" for false, as Java does.
+// asCondition converts a string to a boolean. As in Java, every string but "true", in any case, is false.
 func asCondition(v value) value {
 	if v.kind != kindString {
 		return v

@@ -42,9 +42,10 @@ func KeyOf(identifiers []string, lookup func(identifier string) any) (key uint64
 	return key, true
 }
 
-// collectEqualities notes each comparison of a name with a number or a string that must hold for n to be true.
+// collectEqualities adds to constants each "name = constant" that must hold for n to be true,
+// where the constant is a number or a string.
 func (n *node) collectEqualities(constants map[string]value) {
-	if n.form == formAll {
+	if n.form == formAnd {
 		for _, arg := range n.args {
 			arg.collectEqualities(constants)
 		}
@@ -75,7 +76,7 @@ func mix(key uint64, v value) uint64 {
 	if !v.isNumber() {
 		return maphash.Comparable(seed, part{key: key, text: v.text})
 	}
-	if v.double == 0 { // Minus zero equals zero, but has other bits.
+	if v.double == 0 { // negative zero equals zero, but has different bits
 		v.double = 0
 	}
 	return maphash.Comparable(seed, part{key: key, number: math.Float64bits(v.double)})

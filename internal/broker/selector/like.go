@@ -5,20 +5,20 @@ import (
 	"unicode/utf8"
 )
 
-// A pattern is a LIKE pattern, cut at each % into runs of a fixed number of characters.
+// A pattern is a LIKE pattern, split at each % into segments. A segment matches a fixed number of characters.
 //
-// The first run must begin the text and the last must end it. Each run between takes its leftmost place,
-// which leaves the most room for the others, so no choice is ever undone and the time is at worst the
-// product of the two lengths.
-type pattern []run
+// The first segment must begin the text and the last must end it. Each segment between them is matched at
+// its leftmost position, which leaves the most text for the rest. Matching therefore never backtracks, and
+// at worst takes time proportional to the product of the two lengths.
+type pattern []segment
 
-// A run is literal text in which the byte anyCharacter stands for _.
-type run string
+// A segment is literal text in which the byte anyCharacter stands for _.
+type segment string
 
-// anyCharacter never occurs in UTF-8, which every selector is.
+// anyCharacter is a byte that never occurs in UTF-8, and so never in a selector.
 const anyCharacter = "\xff"
 
-// compilePattern reads a LIKE pattern. The escape character, if not "", acts only before _, % or itself.
+// compilePattern parses a LIKE pattern. The escape character, if not "", has effect only before _, % or itself.
 func compilePattern(text, escape string) pattern {
 	var p pattern
 	var current strings.Builder
@@ -30,7 +30,7 @@ func compilePattern(text, escape string) pattern {
 			current.WriteString(following)
 			rest = afterwards
 		case char == "%":
-			p = append(p, run(current.String()))
+			p = append(p, segment(current.String()))
 			current.Reset()
 		case char == "_":
 			current.WriteString(anyCharacter)
@@ -39,7 +39,7 @@ func compilePattern(text, escape string) pattern {
 		}
 		text = rest
 	}
-	return append(p, run(current.String()))
+	return append(p, segment(current.String()))
 }
 
 func (p pattern) matches(text string) bool {
@@ -53,11 +53,11 @@ func (p pattern) matches(text string) bool {
 			return false
 		}
 	}
-	return p[len(p)-1].ends(text)
+	return p[len(p)-1].isSuffixOf(text)
 }
 
-// cutPrefix returns what follows r, if text begins with it.
-func (r run) cutPrefix(text string) (rest string, ok bool) {
+// cutPrefix returns the rest of text after r, if text begins with r.
+func (r segment) cutPrefix(text string) (rest string, ok bool) {
 	for i := range len(r) {
 		switch {
 		case text == "":
@@ -74,7 +74,7 @@ func (r run) cutPrefix(text string) (rest string, ok bool) {
 }
 
 // cutThrough returns what follows the first occurrence of r in text.
-func (r run) cutThrough(text string) (rest string, ok bool) {
+func (r segment) cutThrough(text string) (rest string, ok bool) {
 	lead, _, _ := strings.Cut(string(r), anyCharacter)
 	for len(text) >= len(r) {
 		start := strings.Index(text, lead)
@@ -89,8 +89,8 @@ func (r run) cutThrough(text string) (rest string, ok bool) {
 	return "", false
 }
 
-// ends reports whether text ends with r.
-func (r run) ends(text string) bool {
+// isSuffixOf reports whether text ends with r.
+func (r segment) isSuffixOf(text string) bool {
 	start := len(text)
 	for range r {
 		_, size := utf8.DecodeLastRuneInString(text[:start])

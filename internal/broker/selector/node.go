@@ -1,17 +1,17 @@
 package selector
 
-// A form is a shape of node.
+// A form says what kind of expression a node is.
 type form uint8
 
 const (
 	formConstant form = iota
 	formName
-	formAsNumber // a name whose text is converted
-	formAsCondition
-	formArithmetic // args[0] ops[0] args[1] ops[1] args[2] ..., from left to right
-	formCompare    // args[0] ops[0] args[1]
-	formAll
-	formAny
+	formAsNumber    // a name whose string value is converted to a number
+	formAsCondition // a name whose string value is converted to a boolean
+	formArithmetic  // args[0] ops[0] args[1] ops[1] args[2] ..., from left to right
+	formCompare     // args[0] ops[0] args[1]
+	formAnd
+	formOr
 	formNot
 	formIsNull
 	formIn
@@ -58,13 +58,13 @@ func (n *node) test(lookup func(string) any) truth {
 	switch n.form {
 	case formCompare:
 		return compare(n.ops[0], n.args[0].eval(lookup), n.args[1].eval(lookup))
-	case formAll:
+	case formAnd:
 		t := yes
 		for i := 0; i < len(n.args) && t != no; i++ {
 			t = min(t, n.args[i].test(lookup))
 		}
 		return t
-	case formAny:
+	case formOr:
 		t := no
 		for i := 0; i < len(n.args) && t != yes; i++ {
 			t = max(t, n.args[i].test(lookup))
@@ -90,7 +90,7 @@ func (n *node) test(lookup func(string) any) truth {
 	return n.eval(lookup).truth()
 }
 
-// A class is what the parser knows of an expression's type, in the words that errors use.
+// A class is what the parser knows of an expression's type. Its value is the phrase that errors use.
 type class string
 
 const (

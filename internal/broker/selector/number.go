@@ -8,19 +8,19 @@ import (
 	"strings"
 )
 
-// The shapes of Java's numeric literals. Underscores may stand between digits.
+// Regular expressions for Java's numeric literals. Underscores may appear between digits.
 const (
 	digits    = `[0-9](?:[0-9_]*[0-9])?`
 	hexDigits = `[0-9a-fA-F](?:[0-9a-fA-F_]*[0-9a-fA-F])?`
 	exponent  = `[+-]?` + digits
 
-	integerShape  = `(?:` + digits + `|0[xX]` + hexDigits + `|0[bB][01](?:[01_]*[01])?)[lL]?`
-	floatShape    = `(?:` + digits + `(?:\.(?:` + digits + `)?)?|\.` + digits + `)(?:[eE]` + exponent + `)?[fFdD]?`
-	hexFloatShape = `0[xX](?:` + hexDigits + `\.?|(?:` + hexDigits + `)?\.` + hexDigits + `)[pP]` + exponent + `[fFdD]?`
+	integerPattern  = `(?:` + digits + `|0[xX]` + hexDigits + `|0[bB][01](?:[01_]*[01])?)[lL]?`
+	floatPattern    = `(?:` + digits + `(?:\.(?:` + digits + `)?)?|\.` + digits + `)(?:[eE]` + exponent + `)?[fFdD]?`
+	hexFloatPattern = `0[xX](?:` + hexDigits + `\.?|(?:` + hexDigits + `)?\.` + hexDigits + `)[pP]` + exponent + `[fFdD]?`
 )
 
 var leadingNumber = func() *regexp.Regexp {
-	re := regexp.MustCompile(`^(?:` + integerShape + `|` + floatShape + `|` + hexFloatShape + `)`)
+	re := regexp.MustCompile(`^(?:` + integerPattern + `|` + floatPattern + `|` + hexFloatPattern + `)`)
 	re.Longest()
 	return re
 }()
@@ -39,22 +39,23 @@ func startsNumber(text string) bool {
 func scanNumber(rest string) (symbol, string, error) {
 	text := leadingNumber.FindString(rest)
 	if tail := leadingWord(rest[len(text):]); tail != "" && classify(tail) == symName {
-		return symEnd, "", fmt.Errorf("%s is neither a number nor a name; write a number such as 42, 0x2A or 4.2E1, or a 'string'", quote(text+tail))
+		return symEnd, "", fmt.Errorf("%s is neither a number nor a name; write a number such as 42, 0x2A or 4.2E1, or a 'string'",
+			quote(text+tail))
 	}
 	return symNumber, text, nil
 }
 
-// parseNumber returns the value of a scanned literal. A minus sign in front belongs to it, because the most
-// negative long has no positive twin.
+// parseNumber returns the value of a scanned literal. It handles a preceding minus sign itself,
+// because the most negative 64-bit integer cannot be written as the negation of a positive one.
 func parseNumber(literal string, negative bool) (value, error) {
 	text := strings.ToLower(strings.ReplaceAll(literal, "_", ""))
-	marks := ".efd"
+	floatMarkers := ".efd"
 	if strings.HasPrefix(text, "0x") {
-		marks = "p"
+		floatMarkers = "p"
 	}
 	var v value
 	var err error
-	if strings.ContainsAny(text, marks) {
+	if strings.ContainsAny(text, floatMarkers) {
 		v, err = parseFloat(text)
 	} else {
 		v, err = parseInteger(text, negative)
@@ -75,8 +76,9 @@ func parseInteger(text string, negative bool) (value, error) {
 		return value{}, errNotOctal
 	}
 	n, err := strconv.ParseUint(text, 0, 64)
-	// As in Java, a hexadecimal, octal or binary literal with an L may set the sign bit.
-	fits := n < 1<<63 || n == 1<<63 && negative || suffixed && !decimal
+	isMinInt64 := n == 1<<63 && negative
+	maySetSignBit := suffixed && !decimal // as in Java, a hexadecimal, octal or binary literal with an L may
+	fits := n < 1<<63 || isMinInt64 || maySetSignBit
 	if err != nil || !fits {
 		return value{}, errLongRange
 	}
@@ -89,13 +91,13 @@ func parseFloat(text string) (value, error) {
 		bits = 32
 	}
 	f, err := strconv.ParseFloat(strings.TrimRight(text, "fd"), bits)
-	if err != nil || f == 0 && !spellsZero(text) {
+	if err != nil || (f == 0 && !spellsZero(text)) {
 		return value{}, errFloatRange
 	}
 	return double(f), nil
 }
 
-// spellsZero tells a literal that is zero from one that is so small that it rounds to zero.
+// spellsZero reports whether a literal is exactly zero, as opposed to so small that it rounds to zero.
 func spellsZero(text string) bool {
 	text, hex := strings.CutPrefix(text, "0x")
 	rest := strings.TrimLeft(text, "0.")

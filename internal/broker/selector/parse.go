@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// A parser descends this grammar, with a method for each rule:
+// A parser is a recursive-descent parser for this grammar, with a method for each rule:
 //
 //	selector    = [ disjunction ]
 //	disjunction = conjunction { OR conjunction }
@@ -26,7 +26,7 @@ type parser struct {
 	depth int
 }
 
-// An operand is a parsed expression with its place, for errors about its type.
+// An operand is a parsed expression and its offset in the text, for errors about its type.
 type operand struct {
 	*node
 	offset int
@@ -55,8 +55,8 @@ func (p *parser) selector() *node {
 	return p.require(root, classCondition, needCondition)
 }
 
-func (p *parser) disjunction() *node { return p.logic(formAny, symOr, p.conjunction) }
-func (p *parser) conjunction() *node { return p.logic(formAll, symAnd, p.negation) }
+func (p *parser) disjunction() *node { return p.logic(formOr, symOr, p.conjunction) }
+func (p *parser) conjunction() *node { return p.logic(formAnd, symAnd, p.negation) }
 
 func (p *parser) logic(f form, op symbol, rule func() *node) *node {
 	first := p.operand(rule)
@@ -115,17 +115,17 @@ func (p *parser) comparison(left operand) *node {
 	return binary(formCompare, left.node, op, right.node)
 }
 
-// between builds the comparisons by which the specification defines BETWEEN. NOT BETWEEN is not its
-// negation: both are false of a string.
+// between builds the comparisons by which the specification defines BETWEEN. NOT BETWEEN is not simply
+// the negation of BETWEEN, because both are false for a string.
 func (p *parser) between(left operand, negated bool) *node {
 	x := p.require(left, classNumber, needOrdered)
 	low := p.require(p.operand(p.sum), classNumber, needOrdered)
 	p.expect(symAnd, "AND between the bounds, as in BETWEEN 1 AND 9")
 	high := p.require(p.operand(p.sum), classNumber, needOrdered)
 	if negated {
-		return combine(formAny, binary(formCompare, x, symLess, low), binary(formCompare, x, symGreater, high))
+		return combine(formOr, binary(formCompare, x, symLess, low), binary(formCompare, x, symGreater, high))
 	}
-	return combine(formAll, binary(formCompare, x, symAtLeast, low), binary(formCompare, x, symAtMost, high))
+	return combine(formAnd, binary(formCompare, x, symGreaterOrEqual, low), binary(formCompare, x, symLessOrEqual, high))
 }
 
 func (p *parser) in(left operand) *node {
@@ -144,7 +144,8 @@ func (p *parser) in(left operand) *node {
 
 func (p *parser) like(left operand) *node {
 	n := combine(formLike, p.require(left, classString, "LIKE tests a name, as in plate LIKE 'AB%'"))
-	text, escape := p.stringLiteral("a pattern in single quotes, as in LIKE 'AB%'"), ""
+	text := p.stringLiteral("a pattern in single quotes, as in LIKE 'AB%'")
+	escape := ""
 	if p.accept(symEscape) {
 		offset := p.tok.offset
 		escape = p.stringLiteral("a character in single quotes, as in ESCAPE '!'")
@@ -192,7 +193,8 @@ func (p *parser) primary() *node {
 	case sym == symName:
 		name := p.next()
 		if p.tok.symbol == symOpen {
-			p.fail(name.offset, "%s is followed by (, but selectors have no functions; use an operator, such as AND, IN or LIKE", quote(name.text))
+			p.fail(name.offset, "%s is followed by (, but selectors have no functions; use an operator, such as AND, IN or LIKE",
+				quote(name.text))
 		}
 		return &node{form: formName, name: name.text}
 	case sym == symString:
@@ -236,11 +238,11 @@ func (p *parser) stringLiteral(what string) string {
 
 func (p *parser) operand(rule func() *node) operand {
 	offset := p.tok.offset
-	return operand{rule(), offset}
+	return operand{node: rule(), offset: offset}
 }
 
-// nested parses what opener opens, one level deeper. All recursion passes through here, which bounds the
-// stack of both the parser and Match.
+// nested parses a rule one level deeper, after an opening parenthesis, a NOT or a sign. All recursion
+// passes through here, so MaxDepth bounds the stack of both the parser and Match.
 func (p *parser) nested(opener token, rule func() *node) operand {
 	p.depth++
 	defer func() { p.depth-- }()
@@ -250,7 +252,7 @@ func (p *parser) nested(opener token, rule func() *node) operand {
 	return p.operand(rule)
 }
 
-// require refuses an operand that can never be of the wanted class. A name may turn out to be anything.
+// require refuses an operand that can never be of the wanted class. It accepts a name, whose type is not known until Match.
 func (p *parser) require(o operand, want class, remedy string) *node {
 	if got := o.class(); got != want && got != classAny {
 		p.fail(o.offset, "found %s where %s belongs; %s", got, want, remedy)

@@ -29,9 +29,9 @@ const (
 	symEqual
 	symUnequal
 	symLess
-	symAtMost
+	symLessOrEqual
 	symGreater
-	symAtLeast
+	symGreaterOrEqual
 	symPlus
 	symMinus
 	symTimes
@@ -42,7 +42,7 @@ const (
 )
 
 func (s symbol) isKeyword() bool    { return symTrue <= s && s <= symIs }
-func (s symbol) isComparison() bool { return symEqual <= s && s <= symAtLeast }
+func (s symbol) isComparison() bool { return symEqual <= s && s <= symGreaterOrEqual }
 
 var keywords = map[string]symbol{
 	"TRUE": symTrue, "FALSE": symFalse, "NULL": symNull, "NOT": symNot, "AND": symAnd, "OR": symOr,
@@ -50,12 +50,12 @@ var keywords = map[string]symbol{
 }
 
 var operators = map[string]symbol{
-	"=": symEqual, "<>": symUnequal, "<": symLess, "<=": symAtMost, ">": symGreater, ">=": symAtLeast,
+	"=": symEqual, "<>": symUnequal, "<": symLess, "<=": symLessOrEqual, ">": symGreater, ">=": symGreaterOrEqual,
 	"+": symPlus, "-": symMinus, "*": symTimes, "/": symDivide, "(": symOpen, ")": symClose, ",": symComma,
 }
 
-// slips holds the remedy for each habit that people bring from other languages and from word processors.
-var slips = map[string]string{
+// commonMistakes holds the remedy for each piece of syntax that people bring from other languages and from word processors.
+var commonMistakes = map[string]string{
 	"==": "write =", "!=": "write <>", "≠": "write <>",
 	"=>": "write >=", "≥": "write >=", "=<": "write <=", "≤": "write <=",
 	"&&": "write AND", "&": "write AND", "||": "write OR", "|": "write OR", "!": "write NOT",
@@ -117,13 +117,13 @@ func (s *scanner) start() {
 	s.next()
 }
 
-// next moves on by one token and returns the one that it leaves.
+// next advances by one token, and returns the token that was current.
 func (s *scanner) next() token {
 	last := s.tok
 	rest := strings.TrimLeft(s.text[last.offset+len(last.text):], whiteSpace)
 	offset := len(s.text) - len(rest)
 	sym, text, err := scan(rest)
-	s.tok = token{sym, offset, text}
+	s.tok = token{symbol: sym, offset: offset, text: text}
 	if err != nil {
 		s.fail(offset, "%v", err)
 	}
@@ -153,11 +153,11 @@ func scan(rest string) (symbol, string, error) {
 	case startsNumber(rest):
 		return scanNumber(rest)
 	}
-	for _, text := range []string{rest[:min(2, len(rest))], string(first)} { // the longer one wins
+	for _, text := range []string{rest[:min(2, len(rest))], string(first)} { // try the longer operator first
 		if sym, ok := operators[text]; ok {
 			return sym, text, nil
 		}
-		if remedy, ok := slips[text]; ok {
+		if remedy, ok := commonMistakes[text]; ok {
 			return symEnd, "", fmt.Errorf("selectors have no %s; %s", text, remedy)
 		}
 	}
@@ -169,7 +169,7 @@ func scan(rest string) (symbol, string, error) {
 
 func scanString(rest string) (symbol, string, error) {
 	end := 0
-	for strings.HasPrefix(rest[end:], "'") { // a doubled quote reads as two strings that touch
+	for strings.HasPrefix(rest[end:], "'") { // a doubled quote is scanned as two adjacent strings
 		length := strings.IndexByte(rest[end+1:], '\'')
 		if length < 0 {
 			return symEnd, "", fmt.Errorf("the string %s never ends; close it with ', and write a quote inside it as ''", quote(rest))
@@ -179,7 +179,7 @@ func scanString(rest string) (symbol, string, error) {
 	return symString, rest[:end], nil
 }
 
-// classify tells a keyword from a name. Only ASCII letters fold: "ın" and "iſ" are names.
+// classify tells a keyword from a name. Only ASCII letters are case-insensitive, so "ın" and "iſ" are names.
 func classify(word string) symbol {
 	if len(word) == utf8.RuneCountInString(word) {
 		if sym, ok := keywords[strings.ToUpper(word)]; ok {
@@ -189,8 +189,8 @@ func classify(word string) symbol {
 	return symName
 }
 
-// startsName and continuesName follow Java's rules for identifiers, less the invisible characters that
-// Java ignores: here they would make a name that looks right and never matches.
+// startsName and continuesName follow Java's rules for identifiers, but reject the invisible characters
+// that Java ignores. Here those would make a name that looks right and never matches.
 func startsName(r rune) bool {
 	return unicode.IsLetter(r) || unicode.In(r, unicode.Nl, unicode.Sc, unicode.Pc)
 }

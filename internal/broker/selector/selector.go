@@ -81,7 +81,7 @@ func errorAt(text string, offset int, cause string) *Error {
 	return &Error{Column: column, Cause: cause}
 }
 
-// quote makes a piece of a selector short and safe enough to appear in an error.
+// quote shortens and escapes a piece of a selector so that it can appear in an error.
 func quote(piece string) string {
 	const most = 32
 	if utf8.RuneCountInString(piece) > most {

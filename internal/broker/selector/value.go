@@ -33,8 +33,8 @@ const (
 // arithmetic without allocating.
 type value struct {
 	kind   kind
-	long   int64   // also a boolean's truth
-	double float64 // also a long, promoted
+	long   int64   // an integer, or a boolean's truth
+	double float64 // a floating-point number, or an integer promoted to one
 	text   string
 }
 
@@ -75,7 +75,7 @@ func (v value) truth() truth {
 	return no
 }
 
-// compare applies a comparison operator. Between unlike types every operator is false, even <>.
+// compare applies a comparison operator. Between different types every operator is false, even <>.
 func compare(op symbol, a, b value) truth {
 	switch {
 	case a.kind == kindNull || b.kind == kindNull:
@@ -98,7 +98,7 @@ func holds[T cmp.Ordered](op symbol, a, b T) bool {
 		return a != b
 	case symLess:
 		return a < b
-	case symAtMost:
+	case symLessOrEqual:
 		return a <= b
 	case symGreater:
 		return a > b

@@ -1,5 +1,5 @@
-// Package certificate gives TLS settings for clients that check a server by its name,
-// as browsers and STOMP libraries do. Agents check the pin in their token instead.
+// Package certificate provides TLS settings for the listeners whose clients verify a server by its
+// host name, as browsers and STOMP libraries do. Agents verify the pin in their token instead.
 package certificate
 
 import (
@@ -19,21 +19,22 @@ import (
 
 const (
 	maxFile = 1 << 20
-	reread  = time.Minute
-	// life is within what browsers accept.
-	life = 365 * 24 * time.Hour
+	// reloadInterval is how often the operator's certificate files are read again.
+	reloadInterval = time.Minute
+	// lifetime is the validity of a certificate from the cluster's certificate authority. Browsers reject much longer ones.
+	lifetime = 365 * 24 * time.Hour
 )
 
-// Settings are the section "certificate".
+// Settings holds the "certificate" section of the configuration.
 type Settings struct {
-	File    string   `mapstructure:"file" help:"Your own certificate chain, in PEM; a renewal is noticed within a minute. Empty means one from the cluster's authority."`
+	File    string   `mapstructure:"file" help:"Your own certificate chain, in PEM; a renewal is noticed within a minute. If empty, the cluster's certificate authority issues one."`
 	KeyFile string   `mapstructure:"key-file" help:"The private key of that certificate, in PEM."`
-	Names   []string `mapstructure:"names" help:"Further names and IP addresses for the certificate from the cluster's authority, beside advertise, host and localhost."`
+	Names   []string `mapstructure:"names" help:"Host names and IP addresses to put in a certificate from the cluster's certificate authority, in addition to advertise, host and localhost."`
 }
 
 var hostName = regexp.MustCompile(`^(\*\.)?[\w-]+(\.[\w-]+)*$`)
 
-// Validate names the first wrong setting and its remedy. It reads the files.
+// Validate returns an error that names the first wrong setting and its remedy. It reads the certificate's files.
 func (s Settings) Validate() error {
 	for _, name := range s.Names {
 		if net.ParseIP(name) == nil && !hostName.MatchString(name) {
@@ -65,25 +66,29 @@ func (s Settings) read() (tls.Certificate, error) {
 	return pair, err
 }
 
-// TLS returns a server's settings, with the operator's certificate, or else with one
-// from the key's authority for the given hosts, Names and localhost. Either is renewed
-// as it runs.
+// TLS returns a server's TLS settings. They use the operator's certificate if s names one. Otherwise
+// the key's certificate authority issues one for the given hosts, s.Names and localhost. In both
+// cases the certificate is refreshed while the server runs.
 func TLS(s Settings, key *token.Key, log *slog.Logger, hosts ...string) (*tls.Config, error) {
-	r := &renewer{log: log, obtain: s.read, every: reread}
+	r := &renewer{log: log, obtain: s.read, every: reloadInterval}
 	if s.File == "" {
 		hosts = slices.Concat(hosts, s.Names, []string{"localhost", "127.0.0.1", "::1"})
 		hosts = slices.DeleteFunc(hosts, func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() })
 		slices.Sort(hosts)
 		hosts = slices.Compact(hosts)
-		r.every, r.obtain = life/2, func() (tls.Certificate, error) {
-			return key.Certify(hosts, time.Now().Add(-24*time.Hour), time.Now().Add(life)) // a client's clock may lag
+		r.every = lifetime / 2
+		r.obtain = func() (tls.Certificate, error) {
+			// The certificate is backdated by a day, because a client's clock may be behind.
+			return key.Certify(hosts, time.Now().Add(-24*time.Hour), time.Now().Add(lifetime))
 		}
 	}
-	// No tickets: stomp.py reads on one thread and writes on another, and can lose its CONNECT if one arrives just then.
+	// Session tickets are off because of stomp.py. It reads on one thread and writes on another,
+	// and can lose its CONNECT frame if a ticket arrives at the same moment.
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: r.get, SessionTicketsDisabled: true}, r.renew()
 }
 
-// A renewer obtains a certificate again at the first handshake after its time.
+// A renewer caches a certificate, and obtains a new one at the first handshake after the renewal is due.
+// If that fails, it serves the old one until the next renewal is due.
 type renewer struct {
 	log    *slog.Logger
 	obtain func() (tls.Certificate, error)

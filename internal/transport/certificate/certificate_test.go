@@ -41,7 +41,7 @@ func TestTheDefaultVerifiesByNameForYears(t *testing.T) {
 			for _, host := range []string{"mq.example.com", "192.0.2.7", "localhost", "127.0.0.1", "::1"} {
 				rig.Check(t, verify(t, config, key, host))
 			}
-			time.Sleep(2 * life)
+			time.Sleep(2 * lifetime)
 		}
 		if verify(t, config, key, "0.0.0.0") == nil || verify(t, config, token.NewKey(), "localhost") == nil {
 			t.Error("it verifies for another name, or under another key")
@@ -54,7 +54,7 @@ func TestTheDefaultVerifiesByNameForYears(t *testing.T) {
 }
 
 func save(t *testing.T, s Settings, key *token.Key, host string) {
-	pair, err := key.Certify([]string{host}, time.Now(), time.Now().Add(life))
+	pair, err := key.Certify([]string{host}, time.Now(), time.Now().Add(lifetime))
 	rig.Check(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
 	rig.Check(t, err)
@@ -73,11 +73,11 @@ func TestTheOperatorsOwnIsRenewedAndSurvivesABadRenewal(t *testing.T) {
 		rig.Check(t, err)
 
 		rig.Check(t, os.WriteFile(s.KeyFile, nil, 0o600))
-		time.Sleep(2 * reread)
+		time.Sleep(2 * reloadInterval)
 		rig.Check(t, verify(t, config, issuer, "old.example.com"))
 
 		save(t, s, issuer, "new.example.com")
-		time.Sleep(2 * reread)
+		time.Sleep(2 * reloadInterval)
 		rig.Check(t, verify(t, config, issuer, "new.example.com"))
 	})
 }

@@ -18,13 +18,21 @@ const maxHost = 253
 func Split(address string) (host string, port uint16, err error) {
 	host, portText, err := net.SplitHostPort(address)
 	n, portErr := strconv.ParseUint(portText, 10, 16)
-	odd := func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII || r == '/' }
-	_, ipErr := netip.ParseAddr(host)
-	if err != nil || portErr != nil || n == 0 || host == "" || len(host) > maxHost ||
-		strings.ContainsFunc(host, odd) || ipErr != nil && strings.ContainsAny(host, ":[]") {
-		return "", 0, fmt.Errorf("%.80q is not an address: want a host name or IP address and a port from 1 to 65535, as in example.com:7400 or [::1]:7400", address)
+	if err != nil || portErr != nil || n == 0 || !isHost(host) {
+		return "", 0, fmt.Errorf("%.80q is not an address: want a host name or IP address and a port from 1 to 65535, "+
+			"as in example.com:7400 or [::1]:7400", address)
 	}
 	return host, uint16(n), nil
+}
+
+// isHost reports whether host is an IP address, or could be a host name.
+func isHost(host string) bool {
+	forbidden := func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII || r == '/' }
+	if host == "" || len(host) > maxHost || strings.ContainsFunc(host, forbidden) {
+		return false
+	}
+	_, err := netip.ParseAddr(host)
+	return err == nil || !strings.ContainsAny(host, ":[]")
 }
 
 // Join returns "host:port".
@@ -33,7 +41,8 @@ func Join(host string, port uint16) string { return net.JoinHostPort(host, strco
 // WithPort checks a HOST[:PORT] and returns it as "host:port".
 func WithPort(address string, defaultPort uint16) (string, error) {
 	address = strings.TrimSpace(address)
-	if _, _, err := Split(address); err == nil { // first, since a port would pass for the end of an IPv6 zone
+	// Try HOST:PORT first, because ParseAddr below would read a port as part of an IPv6 zone.
+	if _, _, err := Split(address); err == nil {
 		return address, nil
 	}
 	bare := strings.TrimSuffix(strings.TrimPrefix(address, "["), "]")
@@ -53,7 +62,7 @@ func ParseIP(s string) netip.Addr {
 	return ip.Unmap()
 }
 
-// ParseBind reads an IP:PORT to bind. With no IP address before the colon, it means all.
+// ParseBind reads an IP:PORT to listen on. An empty IP address means all addresses.
 func ParseBind(address string) (_ netip.AddrPort, ok bool) {
 	host, portText, err := net.SplitHostPort(address)
 	port, portErr := strconv.ParseUint(portText, 10, 16)
@@ -64,7 +73,7 @@ func ParseBind(address string) (_ netip.AddrPort, ok bool) {
 	return netip.AddrPortFrom(ip, uint16(port)), true
 }
 
-// Resolve returns all the addresses of a "host:port"; without an error, at least one.
+// Resolve returns all the addresses of a "host:port". If the error is nil, there is at least one.
 func Resolve(ctx context.Context, address string) ([]netip.AddrPort, error) {
 	if literal, err := netip.ParseAddrPort(address); err == nil {
 		return []netip.AddrPort{unmap(literal)}, nil

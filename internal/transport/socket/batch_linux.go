@@ -10,57 +10,64 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// NewBatcher returns a Batcher that takes the place of c.Read.
+// NewBatcher returns a Batcher for c. From then on, read through the Batcher and not through c.
 func NewBatcher(c Conn) Batcher {
 	udp, ok := c.(*conn)
 	if !ok {
-		return &oneByOne{conn: c}
+		return &singleBatcher{conn: c}
 	}
-	b := &mmsg{conn: udp}
+	b := &mmsgBatcher{conn: udp}
 	b.raw, _ = udp.udp.SyscallConn() // fails only for a nil socket
 	b.in.try = func(fd uintptr) bool { return b.in.call(unix.SYS_RECVMMSG, fd) }
 	b.out.try = func(fd uintptr) bool { return b.out.call(unix.SYS_SENDMMSG, fd) }
 	return b
 }
 
-// mmsg calls recvmmsg and sendmmsg. So does x/net/ipv4, but it allocates for every datagram.
-type mmsg struct {
+// An mmsgBatcher calls recvmmsg and sendmmsg directly. Package x/net/ipv4 offers the same calls,
+// but allocates for every datagram.
+type mmsgBatcher struct {
 	conn     *conn
 	raw      syscall.RawConn
-	in, out  vector
+	in, out  mmsgCall
 	bufs     [batchSize][BufferSize]byte
 	controls [batchSize][controlSize]byte
 	read     [batchSize]Datagram
 
-	from   netip.Addr // of the last datagram written
-	source []byte     // its control message
+	// These cache the control message that selects a source address, because building it allocates.
+	lastSource    netip.Addr
+	sourceControl []byte
 }
 
-// A vector is the arguments and the result of one such call.
-type vector struct {
-	headers [batchSize]struct {
+// An mmsgCall holds the arguments and the result of one call to recvmmsg or sendmmsg.
+type mmsgCall struct {
+	headers [batchSize]struct { // struct mmsghdr
 		unix.Msghdr
 		size uint32
 	}
 	iovecs [batchSize]unix.Iovec
 	names  [batchSize]sockaddr
-	count  int // to move, and then moved
+	count  int // before the call, the datagrams to transfer; after it, those transferred
 	errno  syscall.Errno
-	try    func(fd uintptr) (done bool)
+	try    func(fd uintptr) (done bool) // the callback for syscall.RawConn, made once so that calls do not allocate
 }
 
-// point makes the ith header describe data, with so much of the ith name.
-func (v *vector) point(i int, data []byte, name int, control []byte) {
+// setHeader points header i at data, at the first nameSize bytes of v.names[i], and at a control message.
+func (v *mmsgCall) setHeader(i int, data []byte, nameSize int, control []byte) {
 	v.iovecs[i].Base = unsafe.SliceData(data)
 	v.iovecs[i].SetLen(len(data))
 	h := &v.headers[i].Msghdr
-	*h = unix.Msghdr{Name: &v.names[i][0], Namelen: uint32(name), Iov: &v.iovecs[i], Iovlen: 1, Control: unsafe.SliceData(control)}
+	*h = unix.Msghdr{
+		Name: &v.names[i][0], Namelen: uint32(nameSize),
+		Iov: &v.iovecs[i], Iovlen: 1,
+		Control: unsafe.SliceData(control),
+	}
 	h.SetControllen(len(control))
 }
 
-// call never blocks, so it goes past the scheduler, which would take a full batch
-// for a blocked call and wake another thread.
-func (v *vector) call(trap, fd uintptr) (done bool) {
+// call makes the system call, and returns false if the socket is not ready. The socket never blocks,
+// so call uses RawSyscall6 to bypass the Go scheduler. The scheduler would mistake the time that a
+// full batch takes for a blocked call, and wake another thread.
+func (v *mmsgCall) call(trap, fd uintptr) (done bool) {
 	n, _, errno := unix.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&v.headers)), uintptr(v.count), 0, 0, 0)
 	v.errno = errno
 	if errno == 0 {
@@ -69,41 +76,53 @@ func (v *vector) call(trap, fd uintptr) (done bool) {
 	return errno != unix.EAGAIN
 }
 
-func (b *mmsg) ReadBatch() ([]Datagram, error) {
+func (b *mmsgBatcher) ReadBatch() ([]Datagram, error) {
 	in := &b.in
 	for i := range batchSize {
-		in.point(i, b.bufs[i][:], len(sockaddr{}), b.controls[i][:len(b.conn.oob)])
+		in.setHeader(i, b.bufs[i][:], len(sockaddr{}), b.controls[i][:len(b.conn.oob)])
 	}
 	in.count = batchSize
 	if err := b.raw.Read(in.try); err != nil {
 		return nil, err
-	} else if in.errno != 0 {
+	}
+	if in.errno != 0 {
 		return nil, in.errno
 	}
 	for i := range in.count {
 		h := &in.headers[i]
-		b.read[i] = Datagram{b.bufs[i][:h.size], Path{b.conn.destination(b.controls[i][:h.Controllen]), in.names[i].get()}}
+		b.read[i] = Datagram{
+			Data: b.bufs[i][:h.size],
+			Path: Path{Local: b.conn.destination(b.controls[i][:h.Controllen]), Remote: in.names[i].get()},
+		}
 	}
 	return b.read[:in.count], nil
 }
 
-func (b *mmsg) WriteBatch(batch []Datagram) (failed int) {
-	for out := &b.out; len(batch) > 0; batch = batch[out.count:] {
+func (b *mmsgBatcher) WriteBatch(batch []Datagram) (failed int) {
+	out := &b.out
+	for len(batch) > 0 {
 		out.count = min(len(batch), batchSize)
 		for i, d := range batch[:out.count] {
-			if from := d.Path.Local.Addr(); from != b.from {
-				b.from, b.source = from, b.conn.source(from)
+			if source := d.Path.Local.Addr(); source != b.lastSource {
+				b.lastSource = source
+				b.sourceControl = b.conn.source(source)
 			}
-			out.point(i, d.Data, out.names[i].set(d.Path.Remote, b.conn.addr.Addr().Is4()), b.source)
+			nameSize := out.names[i].set(d.Path.Remote, b.conn.addr.Addr().Is4())
+			out.setHeader(i, d.Data, nameSize, b.sourceControl)
 		}
-		if b.raw.Write(out.try) != nil || out.errno != 0 { // an error is always the first datagram's
-			failed, out.count = failed+1, 1
+		// sendmmsg returns an error only if the first datagram fails. Skip that one, and send the rest again.
+		err := b.raw.Write(out.try)
+		if err != nil || out.errno != 0 {
+			failed++
+			out.count = 1
 		}
+		batch = batch[out.count:]
 	}
 	return failed
 }
 
-// A sockaddr is a sockaddr_in or a sockaddr_in6. Its zone is an interface's number.
+// A sockaddr holds a C sockaddr_in or sockaddr_in6. Both start with the family (2 bytes) and the port (2).
+// An IPv4 address is at offset 4. An IPv6 address is at offset 8, and its zone, an interface's number, at 24.
 type sockaddr [unix.SizeofSockaddrInet6]byte
 
 func (s *sockaddr) get() netip.AddrPort {
@@ -117,7 +136,7 @@ func (s *sockaddr) get() netip.AddrPort {
 	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(s[2:]))
 }
 
-// set returns the size of what it wrote.
+// set stores a in s, and returns the size of the C structure.
 func (s *sockaddr) set(a netip.AddrPort, socketIs4 bool) int {
 	*s = sockaddr{}
 	binary.BigEndian.PutUint16(s[2:], a.Port())
@@ -129,7 +148,7 @@ func (s *sockaddr) set(a netip.AddrPort, socketIs4 bool) int {
 	binary.NativeEndian.PutUint16(s[:], unix.AF_INET6)
 	*(*[16]byte)(s[8:]) = a.Addr().As16()
 	if zone := a.Addr().Zone(); zone != "" {
-		scope, _ := strconv.Atoi(zone) // as get wrote it
+		scope, _ := strconv.Atoi(zone) // get writes a zone as a number
 		binary.NativeEndian.PutUint32(s[24:], uint32(scope))
 	}
 	return unix.SizeofSockaddrInet6

@@ -1,5 +1,7 @@
-// Package socket provides UDP sockets that know which of the host's addresses
-// a datagram was sent to, behind an interface that a simulated network can take.
+// Package socket opens the servers' TCP and UDP sockets, through a [Network] interface that tests can
+// replace with a simulation. Its UDP sockets know which of the host's addresses a datagram was sent to,
+// so that a server can answer from the same address. The package also has batched UDP I/O, address
+// parsing, and the reserve of file descriptors that connections must leave free.
 package socket
 
 import (
@@ -10,11 +12,11 @@ import (
 	"net/netip"
 )
 
-// BufferSize holds any datagram that crosses an Ethernet unfragmented.
+// BufferSize is large enough for any datagram that crosses an Ethernet unfragmented.
 const BufferSize = 2048
 
-// A Path is the two ends of a datagram's journey, as this host sees them.
-// IPv4 addresses are never in their IPv6 form.
+// A Path is the local and the remote address of a datagram.
+// IPv4 addresses are never in their IPv4-mapped IPv6 form.
 type Path struct {
 	Local, Remote netip.AddrPort
 }
@@ -29,7 +31,7 @@ type Conn interface {
 	Close() error
 }
 
-// A Network opens sockets. The zero or unspecified IP address means all, of both families.
+// A Network opens sockets. The zero or unspecified IP address means all addresses, both IPv4 and IPv6.
 type Network interface {
 	ListenUDP(addr netip.AddrPort) (Conn, error)
 	ListenTCP(addr netip.AddrPort) (net.Listener, error)
@@ -48,7 +50,7 @@ func OrOS(n Network) Network {
 }
 
 // ListenTCP implements Network. Unlike those of net.Listen, its connections have TCP keep-alive
-// off. The caller must find dead peers by a time-out of its own, or call [SetKeepAlive].
+// off. The caller must detect dead clients by a timeout of its own, or call [SetKeepAlive].
 func (OS) ListenTCP(addr netip.AddrPort) (net.Listener, error) {
 	config := net.ListenConfig{KeepAlive: -1}
 	return config.Listen(context.Background(), "tcp", net.TCPAddrFromAddrPort(addr).String())
@@ -66,7 +68,7 @@ func (OS) ListenUDP(addr netip.AddrPort) (Conn, error) {
 		return nil, err
 	}
 	c := &conn{udp: udp, addr: unmap(udp.LocalAddr().(*net.UDPAddr).AddrPort())}
-	// Room for a burst of logins. The kernel grants what its own limit allows.
+	// Ask for enough buffer to absorb a burst of logins. The kernel grants what its own limit allows.
 	_ = udp.SetReadBuffer(4 << 20)
 	if c.addr.Addr().IsUnspecified() {
 		if err := c.askForDestinations(); err != nil {

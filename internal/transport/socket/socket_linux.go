@@ -7,9 +7,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// controlSize holds a control message with either kind of pktinfo.
+// controlSize is large enough for a control message with an in_pktinfo or an in6_pktinfo.
 const controlSize = 40
 
+// askForDestinations makes the kernel attach each datagram's destination address as a control message.
 func (c *conn) askForDestinations() error {
 	raw, err := c.udp.SyscallConn()
 	if err != nil {
@@ -38,7 +39,8 @@ func (c *conn) Write(b []byte, p Path) error {
 	return err
 }
 
-// destination reads the one control message that may have been asked for: an in_pktinfo or an in6_pktinfo.
+// destination returns the local address to which a datagram was sent. control is empty, or holds
+// the in_pktinfo or in6_pktinfo that askForDestinations requested.
 func (c *conn) destination(control []byte) netip.AddrPort {
 	if len(control) == 0 {
 		return c.addr

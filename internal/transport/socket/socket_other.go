@@ -7,11 +7,11 @@ import (
 	"syscall"
 )
 
-// errOversized is WSAEMSGSIZE. Windows fails the read of a datagram that others cut short,
-// and need not say how much it has read.
+// errOversized is WSAEMSGSIZE. Windows fails the read of a datagram that is too large for the buffer,
+// where other systems truncate it, and need not say how much it has read.
 const errOversized = syscall.Errno(10040)
 
-// Elsewhere than on Linux, a wildcard socket reports the unspecified address
+// On systems other than Linux, a wildcard socket reports the unspecified address
 // as a datagram's destination, and the routing table chooses the source.
 
 func (c *conn) askForDestinations() error { return nil }
@@ -30,5 +30,5 @@ func (c *conn) Write(b []byte, p Path) error {
 	return err
 }
 
-// NewBatcher returns a Batcher that takes the place of c.Read.
-func NewBatcher(c Conn) Batcher { return &oneByOne{conn: c} }
+// NewBatcher returns a Batcher for c. From then on, read through the Batcher and not through c.
+func NewBatcher(c Conn) Batcher { return &singleBatcher{conn: c} }

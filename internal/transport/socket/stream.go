@@ -6,7 +6,7 @@ import (
 	"io"
 )
 
-// WriteDatagram sends a datagram over a stream, after two bytes of length.
+// WriteDatagram sends a datagram over a stream, prefixed with its length in two bytes.
 func WriteDatagram(w io.Writer, b []byte) error {
 	_, err := w.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(b))), b...))
 	return err

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// descriptor returns a connection's number, and the limit on those as it is now.
+// descriptor returns a connection's file descriptor, and the process's current limit on descriptors.
 func descriptor(conn net.Conn) (number, limit int, ok bool) {
 	var files syscall.Rlimit
 	tcp, ok := conn.(*net.TCPConn)

@@ -4,5 +4,5 @@ package socket
 
 import "net"
 
-// descriptor knows of no limit here.
+// descriptor reports no limit on systems other than Unix.
 func descriptor(net.Conn) (number, limit int, ok bool) { return 0, 0, false }
