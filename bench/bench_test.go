@@ -18,7 +18,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	playRole()
+	runRole()
 	m.Run()
 }
 
@@ -38,9 +38,10 @@ func TestEveryTrialRuns(t *testing.T) {
 			for lines, i := json.NewDecoder(&out), 0; i < len(o.cases); i++ {
 				var r result
 				rig.Check(t, lines.Decode(&r))
-				// So few links may take no memory that shows.
-				if installed := r.PeerName != "" && r.PeerName != coturn && r.PeerName != mosquitto; r.Case != o.cases[i] ||
-					r.Ours <= 0 && r.Unit != "B" || installed && r.Peer == nil {
+				// So few connections may take no measurable memory.
+				hasFigure := r.Ours > 0 || r.Unit == "B"
+				peerInstalled := r.PeerName != "" && r.PeerName != coturn && r.PeerName != mosquitto
+				if r.Case != o.cases[i] || !hasFigure || (peerInstalled && r.Peer == nil) {
 					t.Errorf("%s: %+v", o.cases[i], r)
 				}
 			}
@@ -92,14 +93,14 @@ func TestResultsBecomeTablesAndAChart(t *testing.T) {
 	rig.Check(t, os.WriteFile(page, []byte("Before\n<!-- cases: notify-rate notify-cpu -->\nstale\n<!-- end -->\nAfter\n"), 0o600))
 	first, _, _ := strings.Cut(lines.String(), "\n")
 	rig.Check(t, draw(strings.NewReader(first), dir))
-	if got, _ := os.ReadFile(page); !strings.Contains(string(got), "a notification | Not measured |") {
+	if got, _ := os.ReadFile(page); !strings.Contains(string(got), "per notification | Not measured |") {
 		t.Errorf("with a result missing, the page is:\n%s", got)
 	}
 	rig.Check(t, draw(&lines, dir))
 	const want = "Before\n<!-- cases: notify-rate notify-cpu -->\n" +
 		"| Case | Work | Mooring | Peer | Ratio | Goal |\n| --- | --- | --- | --- | --- | --- |\n" +
 		"| `notify-rate` | Notifications, 50 pairs | 3 M/s (−20% +10%) | NATS: 1.2 M/s | **2.5** | ≥ 2, met |\n" +
-		"| `notify-cpu` | Server CPU a notification | 0.3 µs (−0% +0%) | NATS: 0.6 µs | **0.5** | ≤ 0.4, missed |\n<!-- end -->\nAfter\n"
+		"| `notify-cpu` | Server CPU per notification | 0.3 µs (−0% +0%) | NATS: 0.6 µs | **0.5** | ≤ 0.4, missed |\n<!-- end -->\nAfter\n"
 	if got, _ := os.ReadFile(page); string(got) != want {
 		t.Errorf("the page is:\n%s", got)
 	}

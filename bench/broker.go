@@ -10,33 +10,33 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// payloadSize is the body of every message.
+// payloadSize is the size of every message's body, unless a trial says otherwise.
 const payloadSize = 128
 
-// A setup is what a trial asks of a broker.
+// A setup is the configuration that a trial needs from a broker.
 type setup struct {
 	tls     bool
-	store   bool // it will keep messages
-	copies  bool // our receivers do without ReuseMessages
+	store   bool // the trial sends persistent messages
+	copies  bool // Mooring's receivers run without agent.Config.ReuseMessages
 	cluster bool // three servers
-	synced  bool // JetStream, below our cluster, syncs every write
+	synced  bool // JetStream syncs every write, as a peer or underneath Mooring's cluster
 }
 
-// A broker is one side's running servers. Trials know the sides only through it, so all get the same work.
+// A broker is one side's running servers. Trials use only this interface, so every side gets the same work.
 type broker interface {
 	servers() processes
 	// connect returns once the client can be reached.
 	connect(ctx context.Context, c clientConfig) (client, error)
-	// kept counts the messages in the queue.
-	kept(ctx context.Context) (int64, error)
+	// stored returns the number of messages in the queue.
+	stored(ctx context.Context) (int64, error)
 }
 
 type clientConfig struct {
 	name    string
-	server  int               // which one of a cluster, modulo their number
-	receive func(body []byte) // if set, is called in order with what is sent to name
-	topic   bool              // receive takes the topic instead
-	echo    bool              // answer requests to name with their body
+	server  int               // the index of the cluster's server to connect to, modulo their number
+	receive func(body []byte) // if set, it is called in order with the messages sent to name
+	topic   bool              // receive gets the topic's messages instead
+	echo    bool              // the client answers requests to name with their body
 }
 
 // A client is one connection, made with its side's own library. One goroutine uses it.
@@ -62,7 +62,7 @@ func (r *round) startBroker(ctx context.Context, s setup) (broker, error) {
 	return r.startNATS(ctx, s)
 }
 
-// connect makes n clients, a few at a time, which last until the round ends.
+// connect connects n clients, a few at a time. They stay connected until the round ends.
 func (r *round) connect(ctx context.Context, b broker, n int, config func(i int) clientConfig) ([]client, error) {
 	clients := make([]client, n)
 	r.atEnd(func() error {
@@ -79,7 +79,7 @@ func (r *round) connect(ctx context.Context, b broker, n int, config func(i int)
 	group.SetLimit(32)
 	for i := 0; i < n && ctx.Err() == nil; i++ {
 		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, patience)
+			ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 			defer cancel()
 			c, err := b.connect(ctx, config(i))
 			if err != nil {

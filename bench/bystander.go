@@ -20,12 +20,13 @@ import (
 // probeEvery is how often the bystander sends, whether or not its last message has come back.
 const probeEvery = 2 * time.Millisecond
 
-// bystander measures what one client's abuse of a gateway costs another, which sends a
-// message through a queue of its own to itself. It compares the 99th percentile of that
-// time during the abuse with the one before it, on the same server.
-func bystander(abuse string) func(context.Context, *round) (figures, error) {
+// bystander measures how much a noisy neighbour on the same gateway slows down a well-behaved client.
+// That client, the bystander, sends messages to itself through its own queue. The trial compares the
+// 99th percentile of their delay during the scenario with that before it, on the same server.
+func bystander(scenarioName string) measureFunc {
 	return func(ctx context.Context, r *round) (figures, error) {
-		m, err := r.startMooring(setup{}, append([]string{"--stomp.listen=0", "--stomp.tls=false"}, abuses[abuse].settings(r.scale)...)...)
+		settings := append([]string{"--stomp.listen=0", "--stomp.tls=false"}, scenarios[scenarioName].settings(r.scale)...)
+		m, err := r.startMooring(setup{}, settings...)
 		if err != nil {
 			return nil, err
 		}
@@ -39,14 +40,15 @@ func bystander(abuse string) func(context.Context, *round) (figures, error) {
 		}
 		empty := m.running.memory(resident)
 
-		abuser, err := r.startRole("abuser", nil)
+		child, err := r.startRole("neighbour", nil)
 		if err != nil {
 			return nil, err
 		}
-		order := abuseOrder{Abuse: abuse, Key: m.key.Text(), At: m.addresses, Scale: r.scale, Length: r.length}
-		reports, found := json.NewDecoder(abuser.out), figures{}
-		if err := errors.Join(json.NewEncoder(abuser.in).Encode(order), reports.Decode(&found)); err != nil {
-			return nil, fmt.Errorf("the abuser did not get ready: %w", err)
+		config := neighbourConfig{Scenario: scenarioName, Key: m.key.Text(), At: m.addresses, Scale: r.scale, Length: r.length}
+		reports := json.NewDecoder(child.out)
+		found := figures{}
+		if err := errors.Join(json.NewEncoder(child.in).Encode(config), reports.Decode(&found)); err != nil {
+			return nil, fmt.Errorf("the noisy neighbour did not get ready: %w", err)
 		}
 		finish, err := r.profile(m.running)
 		if err != nil {
@@ -59,8 +61,10 @@ func bystander(abuse string) func(context.Context, *round) (figures, error) {
 		}
 
 		found["seconds"] = time.Since(began).Seconds()
-		found["quiet-p99"], found["p99"] = percentile(quiet, 0.99), percentile(busy, 0.99)
-		found["p50"], found["most"] = percentile(busy, 0.5), percentile(busy, 1)
+		found["quiet-p99"] = percentile(quiet, 0.99)
+		found["p99"] = percentile(busy, 0.99)
+		found["p50"] = percentile(busy, 0.5)
+		found["most"] = percentile(busy, 1)
 		found["ratio"] = found["p99"] / found["quiet-p99"]
 		found["peak"] = m.running.memory(peakResident)
 		if messages := found["messages"]; messages > 0 {
@@ -70,7 +74,7 @@ func bystander(abuse string) func(context.Context, *round) (figures, error) {
 	}
 }
 
-// percentile returns one of some sorted times, in µs.
+// percentile returns the given quantile, from 0 to 1, of sorted times, in µs.
 func percentile(sorted []time.Duration, part float64) float64 {
 	return micros(sorted[int(part*float64(len(sorted)-1))])
 }
@@ -80,7 +84,7 @@ type prober struct {
 	*agent.Agent
 
 	mu    sync.Mutex
-	sent  []time.Time // of the messages that have yet to come back, in order
+	sent  []time.Time // when each message that has yet to come back was sent, in order
 	times []time.Duration
 }
 
@@ -108,7 +112,7 @@ func (p *prober) onMessage(context.Context, *agent.Message) (*agent.Message, err
 	return nil, nil
 }
 
-// during sends for as long as work runs, and returns the times of the messages, sorted.
+// during sends messages for as long as work runs, and returns their delays, sorted.
 func (p *prober) during(ctx context.Context, work func() error) ([]time.Duration, error) {
 	group, working := errgroup.WithContext(ctx)
 	working, finish := context.WithCancel(working)
@@ -145,7 +149,8 @@ func (p *prober) send(ctx context.Context) error {
 	p.mu.Lock()
 	p.sent = append(p.sent, time.Now())
 	p.mu.Unlock()
-	_, err := p.Send(ctx, probeQueue, &agent.Message{Body: make([]byte, payloadSize)}) // A refusal shows as one that does not come back.
+	// The receipt is not needed, because a refused message shows up as one that does not come back.
+	_, err := p.Send(ctx, probeQueue, &agent.Message{Body: make([]byte, payloadSize)})
 	return err
 }
 

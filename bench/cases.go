@@ -21,40 +21,45 @@ const (
 	natsSynced side = "nats-synced" // JetStream with sync_interval: always
 	coturn     side = "coturn"
 	mosquitto  side = "mosquitto"
-	tenth      side = "mooring/10" // our own, with a tenth of the links or sessions
+	tenth      side = "mooring/10" // Mooring, with a tenth of the connections or sessions
 )
 
-// figures are what one round found, by name.
+// figures are the measurements of one round, by name.
 type figures map[string]float64
 
-// A trial is one piece of work. Several cases may take their figures from it.
+// A trial is one workload. Several cases may take their figures from it.
 type trial struct {
 	name    string
-	measure func(context.Context, *round) (figures, error)
+	measure measureFunc
 	cost    cost
-	length  time.Duration // of a round, unless it is the usual one
-	extra   bool          // outside the default run
+	length  time.Duration // the measured time of a round, or 0 for the default
+	extra   bool          // the trial runs only when one of its cases is named
 	cases   []benchCase
 }
 
-// A cost says how many rounds a trial can afford.
+// A measureFunc runs one round of a trial.
+type measureFunc func(context.Context, *round) (figures, error)
+
+// A cost says how slow a trial is, which decides its default number of rounds.
 type cost int
 
 const (
 	light cost = iota
 	heavy      // one round under --quick
-	huge       // one round, and under --quick a small one
+	huge       // always one round, which --quick also scales down
 )
 
 // A benchCase is one line of the report.
 type benchCase struct {
-	name, figure, unit string
-	peer               side // or none
-	goal               goal
-	work               string
+	name   string
+	figure string // the key in the trial's figures
+	unit   string
+	peer   side // the side to compare with, or ""
+	goal   goal
+	work   string // the description in the report
 }
 
-// A goal bounds the ratio, or our own figure where there is no peer.
+// A goal bounds the ratio of Mooring's figure to the peer's, or Mooring's own figure if the case has no peer.
 type goal struct {
 	AtLeast float64 `json:"at_least,omitempty"`
 	AtMost  float64 `json:"at_most,omitempty"`
@@ -63,14 +68,25 @@ type goal struct {
 func atLeast(x float64) goal { return goal{AtLeast: x} }
 func atMost(x float64) goal  { return goal{AtMost: x} }
 
-// memoryBound is the bound of docs/limits.md for a gateway with so many messages of so many bytes in memory.
-// It leaves out what that allows for links and buffers, and so is stricter.
+// memoryBound is the bound that docs/limits.md gives for a gateway holding the given number of messages of
+// each bytes. It is stricter than that page, because it leaves out the allowance for connections and buffers.
 func memoryBound(messages, each float64) float64 { return 1.75 * (100<<20 + messages*each) }
+
+// bystanderTrial returns the trial of one scenario in scenarios.go. Its cases are the slowdown that
+// the bystander sees, the gateway's peak memory, and any further ones.
+func bystanderTrial(scenario, work string, maxMemory float64, further ...benchCase) trial {
+	name := "bystander-" + scenario
+	cases := append([]benchCase{
+		{name, "ratio", "×", "", atMost(10), work},
+		{name + "-memory", "peak", "B", "", atMost(maxMemory), "Peak memory"},
+	}, further...)
+	return trial{name: name, measure: bystander(scenario), cost: heavy, length: 4 * time.Second, extra: true, cases: cases}
+}
 
 var trials = []trial{
 	{name: "notify", measure: notify(setup{}, 50), cases: []benchCase{
 		{"notify-rate", "rate", "/s", nats, atLeast(2), "Notifications, 50 pairs"},
-		{"notify-cpu", "cpu", "µs", nats, atMost(0.4), "Server CPU a notification"},
+		{"notify-cpu", "cpu", "µs", nats, atMost(0.4), "Server CPU per notification"},
 	}},
 	{name: "notify-tls", measure: notify(setup{tls: true}, 50), cases: []benchCase{
 		{"notify-tls", "rate", "/s", nats, atLeast(1.5), "Notifications with TLS"},
@@ -83,19 +99,19 @@ var trials = []trial{
 		{"fanout", "rate", "/s", nats, atLeast(1.5), "Deliveries to 1,000 subscribers"},
 	}},
 	{name: "durable", measure: durable(setup{store: true}), cases: []benchCase{
-		{"durable", "rate", "/s", nats, atLeast(1), "Synced sends; the peer does not sync"},
-		{"durable-synced", "rate", "/s", natsSynced, goal{}, "Synced sends; the peer syncs too"},
+		{"durable", "rate", "/s", nats, atLeast(1), "Persistent sends; only Mooring syncs"},
+		{"durable-synced", "rate", "/s", natsSynced, goal{}, "Persistent sends; both sides sync"},
 	}},
 	{name: "idle", measure: idle(setup{}), cost: heavy, length: 5 * time.Second, cases: []benchCase{
-		{"idle-memory", "memory", "B", nats, atMost(0.07), "Memory an idle link, of 15,000"},
+		{"idle-memory", "memory", "B", nats, atMost(0.07), "Memory per idle connection, of 15,000"},
 	}},
 	{name: "idle-tls", measure: idle(setup{tls: true}), cost: heavy, length: 5 * time.Second, cases: []benchCase{
-		{"idle-memory-tls", "memory", "B", nats, atMost(0.4), "Memory an idle link with TLS"},
+		{"idle-memory-tls", "memory", "B", nats, atMost(0.4), "Memory per idle connection with TLS"},
 	}},
 	{name: "heartbeat", measure: heartbeat(100_000), cost: heavy, cases: []benchCase{
-		{"heartbeat", "per-core", "/s", coturn, atLeast(1.25), "Heartbeats a CPU second, 100,000 sessions"},
-		{"heartbeat-paced", "paced-cpu", "µs", coturn, goal{}, "Server CPU a heartbeat, at one in 16 s from each"},
-		{"login-cpu", "login-cpu", "µs", "", goal{}, "Server CPU a login"},
+		{"heartbeat", "per-core", "/s", coturn, atLeast(1.25), "Heartbeats per CPU second, 100,000 sessions"},
+		{"heartbeat-paced", "paced-cpu", "µs", coturn, goal{}, "Server CPU per heartbeat, at one every 16 s per session"},
+		{"login-cpu", "login-cpu", "µs", "", goal{}, "Server CPU per login"},
 	}},
 	{name: "notify-copied", measure: notify(setup{copies: true}, 50), cases: []benchCase{
 		{"notify-rate-copied", "rate", "/s", nats, goal{}, "Notifications without ReuseMessages"},
@@ -104,10 +120,10 @@ var trials = []trial{
 		{"fanout-copied", "rate", "/s", nats, goal{}, "Deliveries without ReuseMessages"},
 	}},
 	{name: "mosquitto-notify", measure: notify(setup{}, 50), extra: true, cases: []benchCase{
-		{"mosquitto-cpu", "cpu", "µs", mosquitto, goal{}, "Server CPU a notification"},
+		{"mosquitto-cpu", "cpu", "µs", mosquitto, goal{}, "Server CPU per notification"},
 	}},
 	{name: "mosquitto-idle", measure: idle(setup{}), cost: heavy, length: 5 * time.Second, extra: true, cases: []benchCase{
-		{"mosquitto-memory", "memory", "B", mosquitto, goal{}, "Memory an idle link, of 15,000"},
+		{"mosquitto-memory", "memory", "B", mosquitto, goal{}, "Memory per idle connection, of 15,000"},
 	}},
 	{name: "restart", measure: restart, cost: heavy, extra: true, cases: []benchCase{
 		{"restart", "seconds", "s", "", atMost(15), "15,000 Agents back after a gateway's restart"},
@@ -119,15 +135,15 @@ var trials = []trial{
 		{"peer-relayed", "rate", "B/s", "", goal{}, "One stream between peers, relayed"},
 	}},
 	{name: "drain", measure: drain, cases: []benchCase{
-		{"durable-drain", "rate", "/s", "", goal{}, "Synced sends to 1,000 queues, consumed and acknowledged"},
+		{"durable-drain", "rate", "/s", "", goal{}, "Persistent sends to 1,000 queues, consumed and acknowledged"},
 	}},
 	{name: "notify-growth", measure: notify(setup{}, 500), cases: []benchCase{
-		{"notify-growth", "cpu", "µs", tenth, goal{}, "Server CPU a notification, 500 pairs against 50"},
+		{"notify-growth", "cpu", "µs", tenth, goal{}, "Server CPU per notification, 500 pairs against 50"},
 	}},
 	{name: "million", measure: heartbeat(1_000_000), cost: huge, extra: true, cases: []benchCase{
 		{"million-memory", "peak", "B", "", atMost(2 << 30), "A login server's peak memory with a million sessions"},
 		{"million-gateway", "gateway-peak", "B", "", goal{}, "The peak memory of the gateway that it reports to"},
-		{"million-growth", "cpu", "µs", tenth, goal{}, "Server CPU a heartbeat, a million sessions against 100,000"},
+		{"million-growth", "cpu", "µs", tenth, goal{}, "Server CPU per heartbeat, a million sessions against 100,000"},
 	}},
 	{name: "trackers", measure: trackers, cost: huge, length: 5 * time.Minute, extra: true, cases: []benchCase{
 		{"trackers-p50", "p50", "ms", "", goal{}, "From a tracker's report to its consumer, median"},
@@ -136,39 +152,18 @@ var trials = []trial{
 		{"trackers-memory", "peak", "B", "", atMost(400 << 20), "Peak memory of all three tiers"},
 		{"trackers-cores", "cores", "cores", "", goal{}, "The server's CPU"},
 	}},
-	{name: "bystander-selectors", measure: bystander("selectors"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
-		{"bystander-selectors", "ratio", "×", "", atMost(10), "200,000 messages fall due for 500 selectors"},
-		{"bystander-selectors-memory", "peak", "B", "", atMost(memoryBound(200_000, 260)), "Peak memory"},
-	}},
-	{name: "bystander-idle", measure: bystander("idle"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
-		{"bystander-idle", "ratio", "×", "", atMost(10), "A consumer drains a backlog beside 1,000 idle selectors"},
-		{"bystander-idle-memory", "peak", "B", "", atMost(memoryBound(400_000, 180)), "Peak memory"},
-		{"bystander-idle-slowdown", "slowdown", "×", "", goal{}, "That consumer's time, against its time alone"},
-	}},
-	{name: "bystander-stomp", measure: bystander("stomp"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
-		{"bystander-stomp", "ratio", "×", "", atMost(10), "A STOMP worker with one thread on ten queues"},
-		{"bystander-stomp-memory", "peak", "B", "", atMost(memoryBound(10_000, 1024)), "Peak memory"},
-	}},
-	{name: "bystander-quota", measure: bystander("quota"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
-		{"bystander-quota", "ratio", "×", "", atMost(10), "A token asks for 100,000 durable subscriptions"},
-		{"bystander-quota-memory", "peak", "B", "", atMost(memoryBound(10_000, 1024)), "Peak memory"},
-	}},
-	{name: "bystander-forgotten", measure: bystander("forgotten"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
-		{"bystander-forgotten", "ratio", "×", "", atMost(10), "20,000 positions a second with one subscription full"},
-		{"bystander-forgotten-memory", "peak", "B", "", atMost(memoryBound(2_000_000, 100)), "Peak memory"},
-	}},
-	{name: "bystander-copies", measure: bystander("copies"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
-		{"bystander-copies", "ratio", "×", "", atMost(10), "Publishes of 250 KiB to 500 durable subscriptions"},
-		{"bystander-copies-memory", "peak", "B", "", atMost(memoryBound(500, 1024)), "Peak memory"},
-	}},
-	{name: "bystander-backlog", measure: bystander("backlog"), cost: heavy, length: 4 * time.Second, extra: true, cases: []benchCase{
-		{"bystander-backlog", "ratio", "×", "", atMost(10), "A sender builds a backlog of two million at full speed"},
-		{"bystander-backlog-memory", "peak", "B", "", atMost(memoryBound(2_000_000, 100)), "Peak memory"},
-		{"bystander-backlog-each", "each", "B", "", goal{}, "Its growth for each message, the store's buffers included"},
-	}},
+	bystanderTrial("selectors", "200,000 messages fall due for 500 selectors", memoryBound(200_000, 260)),
+	bystanderTrial("idle", "A consumer drains a backlog beside 1,000 idle selectors", memoryBound(400_000, 180),
+		benchCase{"bystander-idle-slowdown", "slowdown", "×", "", goal{}, "That consumer's time, against its time alone"}),
+	bystanderTrial("stomp", "A STOMP worker with one thread on ten queues", memoryBound(10_000, 1024)),
+	bystanderTrial("quota", "A token asks for 100,000 durable subscriptions", memoryBound(10_000, 1024)),
+	bystanderTrial("forgotten", "20,000 positions a second with one subscription full", memoryBound(2_000_000, 100)),
+	bystanderTrial("copies", "Publishes of 250 KiB to 500 durable subscriptions", memoryBound(500, 1024)),
+	bystanderTrial("backlog", "A sender builds a backlog of two million at full speed", memoryBound(2_000_000, 100),
+		benchCase{"bystander-backlog-each", "each", "B", "", goal{}, "Memory growth per message, the store's buffers included"}),
 	{name: "cluster-notify", measure: notify(setup{cluster: true}, 50), extra: true, cases: []benchCase{
 		{"cluster-rate", "rate", "/s", nats, goal{}, "Notifications, 50 pairs, each across two servers"},
-		{"cluster-cpu", "cpu", "µs", nats, goal{}, "CPU of all servers a notification"},
+		{"cluster-cpu", "cpu", "µs", nats, goal{}, "CPU of all servers per notification"},
 	}},
 	{name: "cluster-request", measure: request(setup{cluster: true}), extra: true, cases: []benchCase{
 		{"cluster-p50", "p50", "µs", nats, goal{}, "Round trip across two servers, median"},
@@ -180,22 +175,28 @@ var trials = []trial{
 	{name: "cluster-unsynced", measure: durable(setup{cluster: true, store: true}), extra: true, cases: []benchCase{
 		{"cluster-unsynced", "rate", "/s", nats, goal{}, "Sends to three replicas; neither side syncs"},
 	}},
-	{name: "cluster-hold", measure: hold, cost: huge, length: time.Minute, extra: true, cases: []benchCase{
-		{"cluster-terminals", "linked", "", "", atLeast(40_000), "Agents that stay a minute on three gateways, none cut"},
+	{name: "cluster-hold", measure: holdConnections, cost: huge, length: time.Minute, extra: true, cases: []benchCase{
+		{"cluster-terminals", "linked", "", "", atLeast(40_000), "Agents that stay a minute on three gateways, none disconnected"},
 		{"cluster-gateways", "gateways", "B", "", goal{}, "Memory of the three gateways together"},
 		{"cluster-nats", "nats", "B", "", goal{}, "Memory of the three NATS servers together"},
 	}},
 }
 
-// choose returns the trials with only those cases that match a pattern.
+// choose returns the trials with only those cases that match a pattern. Without patterns it returns the default run.
 func choose(patterns []string) ([]trial, error) {
 	var chosen []trial
 	unused := slices.Clone(patterns)
 	for _, t := range trials {
 		t.cases = slices.DeleteFunc(slices.Clone(t.cases), func(c benchCase) bool {
-			matches := func(pattern string) bool { ok, _ := path.Match(pattern, c.name); return ok }
+			matches := func(pattern string) bool {
+				ok, _ := path.Match(pattern, c.name)
+				return ok
+			}
 			unused = slices.DeleteFunc(unused, matches)
-			return !slices.ContainsFunc(patterns, matches) && (len(patterns) > 0 || t.extra)
+			if len(patterns) == 0 {
+				return t.extra
+			}
+			return !slices.ContainsFunc(patterns, matches)
 		})
 		if len(t.cases) > 0 {
 			chosen = append(chosen, t)

@@ -15,14 +15,16 @@ import (
 )
 
 // startCoturn runs coturn as a bare STUN server, with the shortest answers that it can give.
-// It keeps nothing for a terminal, so their number does not matter.
+// It has no state for a terminal, so it ignores the number of terminals.
 func (r *round) startCoturn(ctx context.Context, _ int, _ figures) (processes, []*source, error) {
 	address, err := freeAddresses(1)
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := r.start(exec.Command("turnserver", "-n", "--stun-only", "--listening-ip=127.0.0.1", "--relay-ip=127.0.0.1", "--listening-port="+port(address[0]),
-		"--no-tcp", "--no-tls", "--no-dtls", "--no-cli", "--no-stdout-log", "--log-file=turn.log", "--pidfile=turn.pid", "--db=turn.db",
+	p, err := r.start(exec.Command("turnserver", "-n", "--stun-only",
+		"--listening-ip=127.0.0.1", "--relay-ip=127.0.0.1", "--listening-port="+port(address[0]),
+		"--no-tcp", "--no-tls", "--no-dtls", "--no-cli",
+		"--no-stdout-log", "--log-file=turn.log", "--pidfile=turn.pid", "--db=turn.db",
 		"--no-rfc5780", "--no-stun-backward-compatibility", "--response-origin-only-with-rfc5780", "--no-software-attribute"))
 	if err != nil {
 		return nil, nil, err
@@ -41,7 +43,7 @@ func (r *round) startCoturn(ctx context.Context, _ int, _ figures) (processes, [
 	return processes{p}, all, err
 }
 
-// bindings are the STUN requests that await an answer.
+// bindings is the pinger for STUN. It holds the ids of the binding requests that await an answer.
 type bindings map[[stun.TransactionIDSize]byte]bool
 
 // The type, length and magic cookie of a request, and the type of its answer.

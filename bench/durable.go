@@ -11,11 +11,11 @@ import (
 	"github.com/mooring/mooring/pkg/agent"
 )
 
-// inFlight is the number of sends that may lack their receipt.
+// inFlight is the most persistent messages that may be waiting for their receipts.
 const inFlight = 256
 
-// durable measures receipts for one sender to one queue, which must then hold every message.
-func durable(s setup) func(context.Context, *round) (figures, error) {
+// durable measures the rate of receipts for one sender and one queue. Afterwards the queue must hold every message.
+func durable(s setup) measureFunc {
 	return func(ctx context.Context, r *round) (figures, error) {
 		b, err := r.startBroker(ctx, s)
 		if err != nil {
@@ -32,36 +32,38 @@ func durable(s setup) func(context.Context, *round) (figures, error) {
 		if err != nil {
 			return nil, err
 		}
-		kept, err := b.kept(ctx)
-		if err == nil && kept != receipts.Load() {
-			err = fmt.Errorf("%d sends have receipts, but %d are kept", receipts.Load(), kept)
+		stored, err := b.stored(ctx)
+		if err == nil && stored != receipts.Load() {
+			err = fmt.Errorf("%d sends have receipts, but %d are stored", receipts.Load(), stored)
 		}
 		return found, err
 	}
 }
 
-// keepSending keeps inFlight sends going while measuring lasts, and then waits for the last.
+// keepSending keeps inFlight sends outstanding until measuring ends, and then waits for their receipts.
 func keepSending(ctx, measuring context.Context, receipts *atomic.Int64, send func(body []byte) (receipt, error)) error {
-	// Random bodies, or a store that compresses would have little to write.
-	noise := make([]byte, 1<<22)
-	rand.Read(noise)
+	// The bodies are random, because otherwise a store that compresses would have little to write.
+	random := make([]byte, 1<<22)
+	rand.Read(random)
 	var open [inFlight]receipt
-	for sent, kept := 0, 0; ; {
-		if sent-kept < inFlight && measuring.Err() == nil {
+	var sent, confirmed int
+	for {
+		if sent-confirmed < inFlight && measuring.Err() == nil {
 			var err error
-			if open[sent%inFlight], err = send(noise[sent*payloadSize%len(noise):][:payloadSize]); err != nil {
+			open[sent%inFlight], err = send(random[sent*payloadSize%len(random):][:payloadSize])
+			if err != nil {
 				return err
 			}
 			sent++
 			continue
 		}
-		if kept == sent {
+		if confirmed == sent {
 			return nil
 		}
-		if err := open[kept%inFlight].Wait(ctx); err != nil {
+		if err := open[confirmed%inFlight].Wait(ctx); err != nil {
 			return err
 		}
-		kept++
+		confirmed++
 		receipts.Add(1)
 	}
 }
@@ -101,7 +103,7 @@ func drain(ctx context.Context, r *round) (figures, error) {
 	}
 	found["behind"] = float64(receipts.Load() - received.Load())
 	return found, await(ctx, func() error {
-		left, err := m.kept(ctx)
+		left, err := m.stored(ctx)
 		if err == nil && (left > 0 || received.Load() != receipts.Load()) {
 			err = fmt.Errorf("of %d messages, %d were received and %d are left", receipts.Load(), received.Load(), left)
 		}

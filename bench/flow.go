@@ -9,35 +9,35 @@ import (
 	"sync/atomic"
 )
 
-// batches is the number of steps in which a window moves.
+// batches is the number of batches in a flow's window. The window advances one batch at a time.
 const batches = 4
 
-// A flow is numbered messages from one sender to its receivers, never more than a
-// window ahead of the slowest. Core NATS has no flow control and would drop the
-// excess, so the window is kept here, for every side alike.
+// A flow is a stream of numbered messages from one sender to its receivers. The sender is never more than
+// a window ahead of the slowest receiver. Core NATS has no flow control and would drop the excess, so the
+// benchmark enforces the window itself, in the same way for every side.
 type flow struct {
-	batch     int64
-	credit    chan struct{}         // one for each batch that may be sent
-	through   [batches]atomic.Int32 // receivers that have all of a batch in flight
-	receivers []tally
+	batch     int64                 // the number of messages in a batch
+	credit    chan struct{}         // holds a token for each batch that may be sent
+	completed [batches]atomic.Int32 // for each batch in flight, the receivers that have all of it
+	receivers []receiverCounts
 	sent      int64
 }
 
-type tally struct {
+type receiverCounts struct {
 	received, wrong atomic.Int64
-	_               [48]byte // a cache line each
+	_               [48]byte // pads the struct to a cache line
 }
 
 func newFlow(window, receivers int) *flow {
-	f := &flow{batch: int64(window / batches), credit: make(chan struct{}, batches), receivers: make([]tally, receivers)}
+	f := &flow{batch: int64(window / batches), credit: make(chan struct{}, batches), receivers: make([]receiverCounts, receivers)}
 	for range batches {
 		f.credit <- struct{}{}
 	}
 	return f
 }
 
-// pour sends whole batches until ctx ends.
-func (f *flow) pour(ctx context.Context, send func(body []byte) error) error {
+// run sends whole batches until ctx ends.
+func (f *flow) run(ctx context.Context, send func(body []byte) error) error {
 	body := make([]byte, payloadSize)
 	for ctx.Err() == nil {
 		select {
@@ -67,11 +67,12 @@ func (f *flow) receiver(i int) func(body []byte) {
 		if n%f.batch != 0 {
 			return
 		}
-		if through := &f.through[n/f.batch%batches]; int(through.Add(1)) == len(f.receivers) {
-			through.Store(0)
+		completed := &f.completed[n/f.batch%batches]
+		if int(completed.Add(1)) == len(f.receivers) {
+			completed.Store(0)
 			select {
 			case f.credit <- struct{}{}:
-			default: // doubles, which check reports
+			default: // messages were duplicated, which check reports
 			}
 		}
 	}
@@ -84,10 +85,11 @@ func (f *flow) received() (n int64) {
 	return n
 }
 
-// check reports whether every receiver has every message, once and in order. Call it after pour.
+// check returns an error unless every receiver has every message, once and in order. Call it after run.
 func (f *flow) check() error {
 	for i := range f.receivers {
-		if received, wrong := f.receivers[i].received.Load(), f.receivers[i].wrong.Load(); received != f.sent || wrong > 0 {
+		counts := &f.receivers[i]
+		if received, wrong := counts.received.Load(), counts.wrong.Load(); received != f.sent || wrong > 0 {
 			return fmt.Errorf("of %d messages, a receiver has %d, %d of them out of place", f.sent, received, wrong)
 		}
 	}

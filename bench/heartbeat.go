@@ -17,36 +17,38 @@ import (
 )
 
 const (
-	sources  = 16 // sockets
-	volley   = 8  // datagrams in flight from each
-	interval = 16 * time.Second
+	sources           = 16 // the number of client sockets
+	burstSize         = 8  // the datagrams in flight from each socket
+	heartbeatInterval = 16 * time.Second
 )
 
 // A pinger makes one socket's requests, and checks their answers.
 type pinger interface {
-	// ask writes over buf a request from the next terminal.
+	// ask builds the next terminal's request, overwriting buf.
 	ask(buf []byte) []byte
 	// check fails unless the datagram answers a request that is still open.
 	check(answer []byte) error
 }
 
-// heartbeat measures what a UDP server spends on each request: first with as many as it
-// can answer, and then at the pace of a fleet that beats every 16 s, when it wakes for each few.
-func heartbeat(sessions int) func(context.Context, *round) (figures, error) {
+// heartbeat measures a UDP server's CPU time per request, in two phases. The first saturates the server.
+// The second is paced like a fleet that sends a heartbeat every 16 s, so the server wakes for every few requests.
+func heartbeat(sessions int) measureFunc {
 	return func(ctx context.Context, r *round) (figures, error) {
-		start, found, sessions := r.startSessions, figures{}, r.scaled(sessions)
+		sessions := r.scaled(sessions)
+		found := figures{}
+		start := r.startSessions
 		if r.side == coturn {
 			start = r.startCoturn
 		}
-		server, all, err := start(ctx, max(sessions/sources, volley), found)
+		server, all, err := start(ctx, max(sessions/sources, burstSize), found)
 		if err != nil {
 			return nil, err
 		}
 		var answers atomic.Int64
-		flat, err := r.load(ctx, server, sources, func(_, measuring context.Context, i int) (err error) {
+		saturated, err := r.load(ctx, server, sources, func(_, measuring context.Context, i int) (err error) {
 			for err == nil && measuring.Err() == nil {
-				err = all[i].exchange(volley, all[i].ask, all[i].check)
-				answers.Add(volley)
+				err = all[i].exchange(burstSize, all[i].ask, all[i].check)
+				answers.Add(burstSize)
 			}
 			return err
 		}, answers.Load)
@@ -57,7 +59,7 @@ func heartbeat(sessions int) func(context.Context, *round) (figures, error) {
 		paced, err := r.load(ctx, server, 1, func(_, measuring context.Context, _ int) (err error) {
 			began := time.Now()
 			for n := 0; err == nil && measuring.Err() == nil; n++ {
-				time.Sleep(time.Until(began.Add(interval * time.Duration(n) / time.Duration(sessions))))
+				time.Sleep(time.Until(began.Add(heartbeatInterval * time.Duration(n) / time.Duration(sessions))))
 				s := all[n%sources]
 				err = s.exchange(1, s.ask, s.check)
 				answers.Add(1)
@@ -67,8 +69,12 @@ func heartbeat(sessions int) func(context.Context, *round) (figures, error) {
 		if err != nil {
 			return nil, err
 		}
-		found["cpu"], found["per-core"], found["rate"] = flat["cpu"], 1e6/flat["cpu"], flat["rate"]
-		found["paced-cpu"], found["paced-rate"], found["peak"] = paced["cpu"], paced["rate"], server.memory(peakResident)
+		found["cpu"] = saturated["cpu"]
+		found["per-core"] = 1e6 / saturated["cpu"]
+		found["rate"] = saturated["rate"]
+		found["paced-cpu"] = paced["cpu"]
+		found["paced-rate"] = paced["rate"]
+		found["peak"] = server.memory(peakResident)
 		return found, nil
 	}
 }
@@ -77,11 +83,11 @@ func heartbeat(sessions int) func(context.Context, *round) (figures, error) {
 type source struct {
 	pinger
 	conn    *ipv4.PacketConn
-	out, in [volley]ipv4.Message
+	out, in [burstSize]ipv4.Message
 }
 
-// dial opens the sources, and prepares them all at once.
-func (r *round) dial(ctx context.Context, server string, prepare func(ctx context.Context, s *source, i int) error) ([]*source, error) {
+// dial opens the sources, and calls prepare for all of them concurrently.
+func (r *round) dial(ctx context.Context, server string, prepare func(context.Context, *source, int) error) ([]*source, error) {
 	all := make([]*source, sources)
 	for i := range all {
 		conn, err := net.Dial("udp4", server)
@@ -90,8 +96,9 @@ func (r *round) dial(ctx context.Context, server string, prepare func(ctx contex
 		}
 		r.atEnd(conn.Close)
 		all[i] = &source{conn: ipv4.NewPacketConn(conn.(*net.UDPConn))}
-		for j := range volley {
-			all[i].out[j].Buffers, all[i].in[j].Buffers = [][]byte{nil}, [][]byte{make([]byte, wire.MaxDatagram)}
+		for j := range burstSize {
+			all[i].out[j].Buffers = [][]byte{nil}
+			all[i].in[j].Buffers = [][]byte{make([]byte, wire.MaxDatagram)}
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -103,7 +110,7 @@ func (r *round) dial(ctx context.Context, server string, prepare func(ctx contex
 
 var errLost = errors.New("a datagram or its answer was lost")
 
-// exchange sends n requests, at most a volley, and takes as many answers.
+// exchange sends n requests, at most burstSize, and reads and checks as many answers.
 func (s *source) exchange(n int, ask func(buf []byte) []byte, check func([]byte) error) error {
 	for _, m := range s.out[:n] {
 		m.Buffers[0] = ask(m.Buffers[0])
@@ -115,7 +122,7 @@ func (s *source) exchange(n int, ask func(buf []byte) []byte, check func([]byte)
 		}
 		unsent = unsent[sent:]
 	}
-	if err := s.conn.SetReadDeadline(time.Now().Add(patience)); err != nil {
+	if err := s.conn.SetReadDeadline(time.Now().Add(waitTimeout)); err != nil {
 		return err
 	}
 	for n > 0 {

@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 )
 
-const idleLinks = 15_000
+const idleConnections = 15_000
 
-// idle measures how much a server grows for links that can be reached by name but
-// say nothing. The benchmark has no side collect its garbage. Afterwards each link must
-// still take a message.
-func idle(s setup) func(context.Context, *round) (figures, error) {
+// idle measures how much a server's memory grows for connections that can be reached by name but
+// send nothing. No side is made to collect its garbage. Afterwards each connection must still
+// receive a message.
+func idle(s setup) measureFunc {
 	return func(ctx context.Context, r *round) (figures, error) {
 		b, err := r.startBroker(ctx, s)
 		if err != nil {
@@ -28,9 +28,10 @@ func idle(s setup) func(context.Context, *round) (figures, error) {
 		if err != nil {
 			return nil, err
 		}
-		before, links := b.servers().memory(resident), r.scaled(idleLinks)
+		before := b.servers().memory(resident)
+		clients := r.scaled(idleConnections)
 		var reached atomic.Int64
-		_, err = r.connect(ctx, b, links, func(i int) clientConfig {
+		_, err = r.connect(ctx, b, clients, func(i int) clientConfig {
 			return clientConfig{name: named("to", i), receive: func([]byte) { reached.Add(1) }}
 		})
 		if err == nil {
@@ -40,22 +41,23 @@ func idle(s setup) func(context.Context, *round) (figures, error) {
 		if err := errors.Join(err, finish()); err != nil {
 			return nil, err
 		}
-		return figures{"memory": (after - before) / float64(links), "before": before, "after": after}, callRoll(ctx, caller[0], links, reached.Load)
+		found := figures{"memory": (after - before) / float64(clients), "before": before, "after": after}
+		return found, checkReachable(ctx, caller[0], clients, reached.Load)
 	}
 }
 
-// callRoll notifies every link, and waits until all are reached.
-func callRoll(ctx context.Context, caller client, links int, reached func() int64) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+// checkReachable sends every client a notification, and waits until all of them have arrived.
+func checkReachable(ctx context.Context, caller client, clients int, reached func() int64) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*waitTimeout)
 	defer cancel()
-	for i := range links {
+	for i := range clients {
 		if err := caller.notify(ctx, named("to", i), make([]byte, payloadSize)); err != nil {
 			return err
 		}
 	}
 	return await(ctx, func() error {
-		if n := reached(); n != int64(links) {
-			return fmt.Errorf("%d of %d links took a message", n, links)
+		if n := reached(); n != int64(clients) {
+			return fmt.Errorf("%d of %d clients received a message", n, clients)
 		}
 		return nil
 	})

@@ -1,8 +1,11 @@
 //go:build linux
 
-// Bench measures Mooring beside its peers. Every server is a process of its own on
-// loopback, started afresh for each round; the clients run in this one.
-// docs/performance.md gives the method and the figures.
+// Bench measures Mooring and, under the same load, its peers: NATS, coturn and mosquitto.
+// Every server is a separate process on loopback, started afresh for each round. Most clients
+// run in this process. docs/performance.md gives the method and the figures.
+//
+// A trial (cases.go) is one workload. It runs for several rounds on each side, where a side is
+// Mooring or a peer. Each round yields named figures, and a case reports the median of one figure.
 //
 //	go run ./bench --quick --case notify-rate
 package main
@@ -34,19 +37,19 @@ type options struct {
 }
 
 func main() {
-	playRole()
+	runRole()
 	log.SetFlags(0)
 	var o options
 	pflag.StringSliceVar(&o.cases, "case", nil, "The cases to run, by `NAME`; * is a wildcard. Without any, the default run.")
 	pflag.BoolVar(&o.json, "json", false, "Print one JSON object for each case.")
 	pflag.IntVar(&o.rounds, "rounds", 0, "Rounds for each side. By default 5, but 1 for a case that takes minutes.")
-	pflag.DurationVar(&o.length, "length", 0, "The measured time of a round. By default 2s, but more for idle links and fleets.")
-	pflag.BoolVar(&o.oursOnly, "ours", false, "Leave out the peers.")
-	pflag.StringVar(&o.profiles, "profile", "", "Write CPU and heap profiles of our server and of the clients into `DIR`.")
+	pflag.DurationVar(&o.length, "length", 0, "The measured time of a round. By default 2s, but more for idle connections and fleets.")
+	pflag.BoolVar(&o.oursOnly, "ours", false, "Measure only Mooring, and leave out the peers.")
+	pflag.StringVar(&o.profiles, "profile", "", "Write CPU and heap profiles of Mooring's server and of the clients into `DIR`.")
 	pflag.IntVar(&o.window, "window", 1024, "Notifications in flight from each sender, on every side.")
-	pflag.Float64Var(&o.scale, "scale", 1, "Multiply the numbers of links, sessions and queues.")
-	pflag.StringArrayVar(&o.set, "set", nil, "Give our servers a setting, as `KEY=VALUE`. Repeat it for more.")
-	pflag.BoolVar(&o.quick, "quick", false, "Run fewer rounds, and a case that takes minutes at a tenth of its size.")
+	pflag.Float64Var(&o.scale, "scale", 1, "Multiply the numbers of connections, login sessions and queues.")
+	pflag.StringArrayVar(&o.set, "set", nil, "Give Mooring's servers a setting, as `KEY=VALUE`. Repeat it for more.")
+	pflag.BoolVar(&o.quick, "quick", false, "Run fewer rounds, and run a case that takes minutes at a tenth of its size.")
 	list := pflag.Bool("list", false, "List the cases.")
 	docs := pflag.String("draw", "", "Measure nothing: turn --json output, on standard input, into the chart and tables in `DIR`.")
 	pflag.Parse()

@@ -23,7 +23,7 @@ const (
 	mooringQueue = "queue:jobs"
 )
 
-// A mooring is our servers, with their defaults but for what the setup asks.
+// A mooring is the broker of Mooring's side. Its servers have their default settings, except as the setup requires.
 type mooring struct {
 	addresses
 	setup
@@ -34,7 +34,7 @@ type mooring struct {
 
 func newMooring(s setup) *mooring { return &mooring{setup: s, key: token.NewKey()} }
 
-// addresses is the line that a server prints once it is ready.
+// addresses is the JSON line that a server prints once it is ready.
 type addresses struct {
 	Balancer, Login, Gateway, HTTP, JT808, STOMP string
 }
@@ -51,19 +51,23 @@ func (s setup) flags() []string {
 func (r *round) startMooring(s setup, settings ...string) (*mooring, error) {
 	m := newMooring(s)
 	p, at, err := r.startTier(m.key, "mooring", slices.Concat([]string{"up"}, s.flags(), settings)...)
-	m.running, m.addresses, m.gateways = processes{p}, at, []string{at.Gateway}
+	m.running = processes{p}
+	m.addresses = at
+	m.gateways = []string{at.Gateway}
 	return m, err
 }
 
-// startUDPTiers runs a balancer and a login server, for gateways that run alone.
+// startUDPTiers runs a balancer and a login server, for gateways that run as separate processes.
 func (r *round) startUDPTiers(m *mooring) (err error) {
-	if _, m.addresses, err = r.startTier(m.key, "lbserver"); err == nil {
-		_, _, err = r.startTier(m.key, "loginserver", "--balancers="+m.Balancer)
+	_, m.addresses, err = r.startTier(m.key, "lbserver")
+	if err != nil {
+		return err
 	}
+	_, _, err = r.startTier(m.key, "loginserver", "--balancers="+m.Balancer)
 	return err
 }
 
-// startTier runs one of our programs on free ports, unless args name others.
+// startTier runs one of Mooring's programs on free ports, unless args name others, and waits until it is ready.
 func (r *round) startTier(key *token.Key, role string, args ...string) (*process, addresses, error) {
 	args = append([]string{"--json", "--balancer.port=0", "--login.port=0", "--gateway.port=0", "--http.listen=0"}, args...)
 	for _, setting := range r.set {
@@ -82,13 +86,16 @@ func (r *round) startTier(key *token.Key, role string, args ...string) (*process
 
 func (m *mooring) servers() processes { return m.running }
 
-// agent connects with a token of its own, straight to the nth gateway.
+// agent issues a token with the given claims, and connects an Agent directly to the nth gateway.
 func (m *mooring) agent(ctx context.Context, n int, claims *wire.Claims, config agent.Config) (*agent.Agent, error) {
 	t, err := m.key.Issue(claims, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	config.Server, config.Gateways, config.Token, config.NoTLS = m.Balancer, []string{m.gateways[n%len(m.gateways)]}, t.Text(), !m.tls
+	config.Server = m.Balancer
+	config.Gateways = []string{m.gateways[n%len(m.gateways)]}
+	config.Token = t.Text()
+	config.NoTLS = !m.tls
 	return agent.Connect(ctx, config)
 }
 
@@ -145,7 +152,7 @@ func (m *mooring) awaitOnline(ctx context.Context, n int) error {
 	})
 }
 
-func (m *mooring) kept(ctx context.Context) (n int64, err error) {
+func (m *mooring) stored(ctx context.Context) (n int64, err error) {
 	admin, err := m.admin(ctx)
 	if err != nil {
 		return 0, err

@@ -14,8 +14,8 @@ import (
 	mqtt "github.com/eclipse/paho.mqtt.golang"
 )
 
-// A mosquittoBroker carries QoS 0 without authentication, to Eclipse's own Go client.
-// It is here for the record, in the trials of live messages and idle links.
+// A mosquittoBroker is mosquitto with QoS 0 and no authentication, used through Eclipse's own Go client.
+// It supports only the trials of notifications and of idle connections.
 type mosquittoBroker struct {
 	running processes
 	url     string
@@ -26,23 +26,25 @@ func (r *round) startMosquitto(ctx context.Context) (*mosquittoBroker, error) {
 	if err != nil {
 		return nil, err
 	}
-	self, err := user.Current() // as another user it would outlive a benchmark that is killed
+	// mosquitto must not switch users. That would clear its parent-death signal, and it would outlive a killed benchmark.
+	self, err := user.Current()
 	if err != nil {
 		return nil, err
 	}
-	config := fmt.Sprintf("listener %s 127.0.0.1\nuser %s\nallow_anonymous true\nmax_queued_messages 0\nlog_type error\n", port(address[0]), self.Username)
+	config := fmt.Sprintf("listener %s 127.0.0.1\nuser %s\nallow_anonymous true\nmax_queued_messages 0\nlog_type error\n",
+		port(address[0]), self.Username)
 	if err := os.WriteFile(filepath.Join(r.dir, "mosquitto.conf"), []byte(config), 0o600); err != nil {
 		return nil, err
 	}
 	if _, err := exec.LookPath("mosquitto"); err != nil {
 		return nil, err
 	}
-	// A child of a Go program gets the usual soft limit on open files, and mosquitto keeps to it.
+	// A child of a Go program gets the usual soft limit on open files, and mosquitto does not raise it.
 	p, err := r.start(exec.Command("sh", "-c", `ulimit -n "$(ulimit -Hn)" && exec mosquitto -c mosquitto.conf`))
 	if err != nil {
 		return nil, err
 	}
-	return &mosquittoBroker{processes{p}, "tcp://" + address[0]}, awaitListener(ctx, address[0])
+	return &mosquittoBroker{running: processes{p}, url: "tcp://" + address[0]}, awaitListener(ctx, address[0])
 }
 
 func (b *mosquittoBroker) servers() processes { return b.running }
@@ -58,7 +60,7 @@ func (b *mosquittoBroker) connect(_ context.Context, c clientConfig) (client, er
 	return mosquittoClient{conn: conn}, step.Error()
 }
 
-func (b *mosquittoBroker) kept(context.Context) (int64, error) { return 0, errors.ErrUnsupported }
+func (b *mosquittoBroker) stored(context.Context) (int64, error) { return 0, errors.ErrUnsupported }
 
 type mosquittoClient struct {
 	client // only notify is measured
@@ -66,7 +68,7 @@ type mosquittoClient struct {
 }
 
 func (c mosquittoClient) notify(_ context.Context, to string, body []byte) error {
-	return c.conn.Publish(to, 0, false, string(body)).Error() // it would hold on to a slice
+	return c.conn.Publish(to, 0, false, string(body)).Error() // copy the body, because the library would retain the slice
 }
 
 func (c mosquittoClient) close() { c.conn.Disconnect(0) }

@@ -58,7 +58,7 @@ func (r *round) startNATS(ctx context.Context, s setup) (*natsBroker, error) {
 		return nil, err
 	}
 	config := jetstream.StreamConfig{Name: natsQueue, Storage: jetstream.FileStorage, Replicas: len(b.urls)}
-	return b, await(ctx, func() (err error) { // a new cluster has yet to elect its leader
+	return b, await(ctx, func() (err error) { // retry until a new cluster has elected its leader
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		b.stream, err = admin[0].(*natsClient).js().CreateStream(ctx, config)
@@ -71,8 +71,9 @@ func (r *round) startNATSServers(ctx context.Context, s setup) (*natsBroker, err
 	if err != nil {
 		return nil, err
 	}
-	b := &natsBroker{options: []natsgo.Option{natsgo.Timeout(patience), natsgo.NoReconnect()}}
-	count, secure := 1, ""
+	b := &natsBroker{options: []natsgo.Option{natsgo.Timeout(waitTimeout), natsgo.NoReconnect()}}
+	count := 1
+	secure := ""
 	if s.cluster {
 		count = clusterSize
 	}
@@ -98,7 +99,8 @@ func (r *round) startNATSServers(ctx context.Context, s setup) (*natsBroker, err
 			config += fmt.Sprintf("jetstream { store_dir: %s }\n", name)
 		}
 		if s.cluster {
-			config += fmt.Sprintf("cluster { name: bench, listen: %q, routes: [\"nats://%s\"] }\n", routes, strings.Join(ports[count:], `", "nats://`))
+			config += fmt.Sprintf("cluster { name: bench, listen: %q, routes: [\"nats://%s\"] }\n",
+				routes, strings.Join(ports[count:], `", "nats://`))
 		}
 		if err := os.WriteFile(filepath.Join(r.dir, name+".conf"), []byte(config), 0o600); err != nil {
 			return nil, err
@@ -115,8 +117,8 @@ func (r *round) startNATSServers(ctx context.Context, s setup) (*natsBroker, err
 	return b, nil
 }
 
-// writeCertificate gives the peer a certificate made just as a gateway's is, so
-// that the handshakes are alike, and returns a client's settings for it.
+// writeCertificate writes a certificate for NATS that is made in the same way as a gateway's, so that
+// the handshakes cost the same. It returns the TLS settings for a client.
 func writeCertificate(path string) (*tls.Config, error) {
 	key := token.NewKey()
 	t, err := key.Issue(&wire.Claims{Name: "client"}, time.Now())
@@ -150,7 +152,7 @@ func (b *natsBroker) connect(ctx context.Context, c clientConfig) (client, error
 		subject = natsTopic
 	}
 	if c.echo {
-		_, err = conn.Subscribe(subject, func(m *natsgo.Msg) { _ = m.Respond(m.Data) }) // the caller times out
+		_, err = conn.Subscribe(subject, func(m *natsgo.Msg) { _ = m.Respond(m.Data) }) // on an error, the caller times out
 	} else if c.receive != nil {
 		_, err = conn.Subscribe(subject, func(m *natsgo.Msg) { c.receive(m.Data) })
 	}
@@ -161,7 +163,7 @@ func (b *natsBroker) connect(ctx context.Context, c clientConfig) (client, error
 	return &natsClient{conn: conn}, nil
 }
 
-func (b *natsBroker) kept(ctx context.Context) (int64, error) {
+func (b *natsBroker) stored(ctx context.Context) (int64, error) {
 	info, err := b.stream.Info(ctx)
 	if err != nil {
 		return 0, err
@@ -176,7 +178,7 @@ type natsClient struct {
 
 func (c *natsClient) js() jetstream.JetStream {
 	if c.jetStream == nil {
-		c.jetStream, _ = jetstream.New(c.conn) // only an option can fail
+		c.jetStream, _ = jetstream.New(c.conn) // this fails only for a bad option
 	}
 	return c.jetStream
 }

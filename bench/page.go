@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// A table on the page lies between two comments. The first names its cases.
+// tablePattern matches a generated table in performance.md. It lies between two comments, the first of which names its cases.
 var tablePattern = regexp.MustCompile(`(?s)<!-- cases: ([^>]*) -->\n.*?<!-- end -->`)
 
 // draw turns the output of --json into the chart and the tables of performance.md in dir.
@@ -24,7 +24,9 @@ func draw(in io.Reader, dir string) error {
 		var r result
 		if err := decoder.Decode(&r); err != nil {
 			return fmt.Errorf("%w; give the output of --json on standard input", err)
-		} else if len(r.OursRounds) == 0 || r.Ratio != nil && (r.Peer == nil || len(r.PeerRounds) == 0) {
+		}
+		lacksPeerRounds := r.Ratio != nil && (r.Peer == nil || len(r.PeerRounds) == 0)
+		if len(r.OursRounds) == 0 || lacksPeerRounds {
 			return fmt.Errorf("case %q lacks its rounds; give the output of --json on standard input", r.Case)
 		}
 		results[r.Case] = r // a later run replaces an earlier one
@@ -34,7 +36,7 @@ func draw(in io.Reader, dir string) error {
 	if err != nil {
 		return err
 	}
-	var charted []row
+	var charted []row // the chart shows the first table
 	text := tablePattern.ReplaceAllStringFunc(string(page), func(old string) string {
 		names := tablePattern.FindStringSubmatch(old)[1]
 		rows, unknown := rowsOf(strings.Fields(names), results)
@@ -47,7 +49,9 @@ func draw(in io.Reader, dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(path, []byte(text), 0o644), os.WriteFile(filepath.Join(dir, "performance.svg"), chart(charted), 0o644))
+	return errors.Join(
+		os.WriteFile(path, []byte(text), 0o644),
+		os.WriteFile(filepath.Join(dir, "performance.svg"), chart(charted), 0o644))
 }
 
 type row struct {
@@ -63,12 +67,12 @@ func rowsOf(names []string, results map[string]result) (rows []row, err error) {
 		}
 		r := results[name]
 		r.Case = name
-		rows = append(rows, row{r, chosen[0].cases[0].work})
+		rows = append(rows, row{result: r, work: chosen[0].cases[0].work})
 	}
 	return rows, nil
 }
 
-// table leaves out the columns in which no row has anything.
+// table formats the rows as Markdown. It leaves out the columns that are empty in every row.
 func table(rows []row) string {
 	lines := [][]string{{"Case", "Work", "Mooring", "Peer", "Ratio", "Goal"}, slices.Repeat([]string{"---"}, 6)}
 	for _, r := range rows {
@@ -77,7 +81,8 @@ func table(rows []row) string {
 			own = spread(r.OursRounds, r.Unit)
 		}
 		if r.Ratio != nil {
-			peer, ratio = r.PeerName.title()+": "+spread(r.PeerRounds, r.Unit), "**"+number(*r.Ratio)+"**"
+			peer = r.PeerName.title() + ": " + spread(r.PeerRounds, r.Unit)
+			ratio = "**" + number(*r.Ratio) + "**"
 		}
 		lines = append(lines, []string{"`" + r.Case + "`", r.work, own, peer, ratio, r.verdict()})
 	}
@@ -94,5 +99,7 @@ func table(rows []row) string {
 }
 
 func (s side) title() string {
-	return map[side]string{nats: "NATS", natsSynced: "NATS, synced", coturn: "coturn", mosquitto: "mosquitto", tenth: "A tenth"}[s]
+	return map[side]string{
+		nats: "NATS", natsSynced: "NATS, synced", coturn: "coturn", mosquitto: "mosquitto", tenth: "A tenth",
+	}[s]
 }

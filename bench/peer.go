@@ -14,9 +14,9 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// peerStream measures one stream between two Agents in this process. Without a login
-// session they have no UDP socket, and so stay on the gateway's relay.
-func peerStream(direct bool) func(context.Context, *round) (figures, error) {
+// peerStream measures one stream between two Agents in this process. To measure the relay, the Agents
+// run without a login session. They then have no UDP socket, and so cannot find a direct path.
+func peerStream(direct bool) measureFunc {
 	return func(ctx context.Context, r *round) (figures, error) {
 		m, err := r.startMooring(setup{tls: true})
 		if err != nil {
@@ -49,14 +49,18 @@ func peerStream(direct bool) func(context.Context, *round) (figures, error) {
 }
 
 func (r *round) openStream(ctx context.Context, m *mooring, direct bool) (caller *agent.Peer, near, far net.Conn, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	var ends [2]*agent.Agent
 	for i := range ends {
-		if ends[i], err = m.agent(ctx, 0, &wire.Claims{Name: named("end", i)}, agent.Config{NoLogin: !direct}); err != nil {
+		ends[i], err = m.agent(ctx, 0, &wire.Claims{Name: named("end", i)}, agent.Config{NoLogin: !direct})
+		if err != nil {
 			return nil, nil, nil, err
 		}
-		r.atEnd(func() error { ends[i].Close(); return nil })
+		r.atEnd(func() error {
+			ends[i].Close()
+			return nil
+		})
 	}
 	listener, err := ends[1].Listen(nil)
 	if err != nil {

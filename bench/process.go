@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A process is a child that ends with its round.
+// A process is a child process that is killed when its round ends.
 type process struct {
 	cmd   *exec.Cmd
 	in    io.Writer
@@ -26,11 +26,12 @@ type process struct {
 	ended bool
 }
 
-// start runs cmd. What it logs is shown only if it ends before its time.
+// start runs cmd. Its standard error is shown only if it exits before the round ends.
 func (r *round) start(cmd *exec.Cmd) (p *process, err error) {
 	p = &process{cmd: cmd}
 	var logged bytes.Buffer
-	cmd.Stderr, cmd.Dir = &logged, r.dir
+	cmd.Stderr = &logged
+	cmd.Dir = r.dir
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	if p.in, err = cmd.StdinPipe(); err != nil {
 		return nil, err
@@ -54,7 +55,7 @@ func (r *round) start(cmd *exec.Cmd) (p *process, err error) {
 func (p *process) end(signal syscall.Signal) bool {
 	p.ended = true
 	_ = p.cmd.Process.Signal(signal)
-	_ = p.cmd.Wait() // the state tells
+	_ = p.cmd.Wait() // ProcessState has the outcome
 	return p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == signal
 }
 
@@ -69,9 +70,9 @@ func (ps processes) cpu() (total time.Duration) {
 	return total
 }
 
-// awaitCalm returns once the processes have been all but idle for a span, so that
-// collecting the garbage of one phase is not counted as the cost of the next.
-func (ps processes) awaitCalm(ctx context.Context, span time.Duration) error {
+// awaitIdle returns once the processes have been nearly idle for span, so that
+// collecting the garbage of one phase is not counted as a cost of the next.
+func (ps processes) awaitIdle(ctx context.Context, span time.Duration) error {
 	return await(ctx, func() error {
 		before := ps.cpu()
 		if err := sleep(ctx, span); err != nil {
@@ -84,13 +85,15 @@ func (ps processes) awaitCalm(ctx context.Context, span time.Duration) error {
 	})
 }
 
+// cpuTime returns the CPU time that a process has used. It returns 0 for a process that has died,
+// which the round's clean-up then reports.
 func cpuTime(pid int) time.Duration {
 	var t unix.Timespec
-	_ = unix.ClockGettime(int32(^pid<<3|2), &t) // as clock_getcpuclockid; a death is reported at the round's end
+	_ = unix.ClockGettime(int32(^pid<<3|2), &t) // the clock id that clock_getcpuclockid would return
 	return time.Duration(t.Nano())
 }
 
-// Lines of /proc/PID/status.
+// The labels of lines in /proc/PID/status.
 const (
 	resident     = "VmRSS:"
 	peakResident = "VmHWM:"
@@ -108,13 +111,13 @@ func (ps processes) sum(file, label string) (total float64) {
 		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.cmd.Process.Pid, file))
 		_, rest, _ := strings.Cut(string(text), label)
 		var n float64
-		_, _ = fmt.Sscan(rest, &n) // as in cpuTime
+		_, _ = fmt.Sscan(rest, &n) // a process that has died counts as 0, as in cpuTime
 		total += n
 	}
 	return total
 }
 
-// freeAddresses returns loopback addresses for servers that cannot pick and tell their own ports.
+// freeAddresses returns unused loopback addresses, for servers that cannot choose a port and report it.
 func freeAddresses(n int) (addresses []string, err error) {
 	for range n {
 		l, err := net.Listen("tcp", "127.0.0.1:0")

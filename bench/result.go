@@ -21,7 +21,7 @@ type result struct {
 	Ratio *float64 `json:"ratio"`
 	Unit  string   `json:"unit"`
 	goal
-	Scale      float64   `json:"scale,omitempty"` // unless the case ran at its full size
+	Scale      float64   `json:"scale,omitempty"` // 0 if the case ran at its full size
 	PeerName   side      `json:"peer_name,omitempty"`
 	OursRounds []float64 `json:"ours_rounds"`
 	PeerRounds []float64 `json:"peer_rounds,omitempty"`
@@ -34,7 +34,10 @@ func newResult(c benchCase, found map[side][]figures, scale float64) result {
 		}
 		return values
 	}
-	r := result{Case: c.name, Unit: c.unit, goal: c.goal, PeerName: c.peer, OursRounds: rounds(ours), PeerRounds: rounds(c.peer)}
+	r := result{
+		Case: c.name, Unit: c.unit, goal: c.goal, PeerName: c.peer,
+		OursRounds: rounds(ours), PeerRounds: rounds(c.peer),
+	}
 	if scale != 1 {
 		r.Scale = scale
 	}
@@ -63,7 +66,7 @@ func (r result) print(out io.Writer, asJSON bool) error {
 	return err
 }
 
-// verdict gives the goal and whether it is met, or nothing if there is none to judge.
+// verdict returns the goal and whether it is met, or "" if there is no goal or no figure to judge by.
 func (r result) verdict() string {
 	value, show := r.Ours, func(x float64) string { return quantity(x, r.Unit) }
 	if r.Ratio != nil {
@@ -87,16 +90,18 @@ func median(values []float64) float64 {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-// spread writes the median, and how far below and above it the rounds fell.
+// spread formats the median of the rounds, and how far below and above it the extremes fell.
 func spread(rounds []float64, unit string) string {
 	middle := median(rounds)
 	if len(rounds) == 1 || middle == 0 {
 		return quantity(middle, unit)
 	}
-	return fmt.Sprintf("%s (−%.0f%% +%.0f%%)", quantity(middle, unit), 100-100*slices.Min(rounds)/middle, 100*slices.Max(rounds)/middle-100)
+	below := 100 - 100*slices.Min(rounds)/middle
+	above := 100*slices.Max(rounds)/middle - 100
+	return fmt.Sprintf("%s (−%.0f%% +%.0f%%)", quantity(middle, unit), below, above)
 }
 
-// quantity writes a figure with the prefix that suits it.
+// quantity formats a figure and its unit, with a suitable prefix such as k or Mi.
 func quantity(x float64, unit string) string {
 	step, prefixes := 1000.0, []string{""}
 	switch unit {
@@ -113,8 +118,9 @@ func quantity(x float64, unit string) string {
 
 func number(x float64) string { return strconv.FormatFloat(significant(x, 3), 'f', -1, 64) }
 
+// significant rounds x to the given number of significant digits. It leaves a whole number exact, because that is a count.
 func significant(x float64, digits int) float64 {
-	if x == math.Trunc(x) { // a count
+	if x == math.Trunc(x) {
 		return x
 	}
 	x, _ = strconv.ParseFloat(strconv.FormatFloat(x, 'g', digits, 64), 64)

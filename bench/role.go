@@ -15,25 +15,30 @@ import (
 	"github.com/mooring/mooring/internal/app/cli"
 )
 
-// roleVariable turns this program into part of a crowd, into an abuser, or into one of Mooring's
-// servers: the same code as in cmd/, which can also be told to profile itself.
+// roleVariable is the environment variable that makes a child process of the benchmark play a role:
+// "swarm", "neighbour", or one of Mooring's programs. A program runs the same code as in cmd/,
+// and can also be told to profile itself.
 const roleVariable = "BENCH_ROLE"
 
-var programs = map[string]func() int{"mooring": cli.Mooring, "lbserver": cli.Balancer, "loginserver": cli.Login, "gateway": cli.Gateway}
+var programs = map[string]func() int{
+	"mooring": cli.Mooring, "lbserver": cli.Balancer, "loginserver": cli.Login, "gateway": cli.Gateway,
+}
 
-// playRole returns only if this process has no role.
-func playRole() {
+// runRole plays this process's role and exits. It returns only if the process has no role.
+func runRole() {
 	role := os.Getenv(roleVariable)
-	if role == "crowd" {
-		os.Exit(playCrowd())
-	} else if role == "abuser" {
-		os.Exit(playAbuser())
-	} else if program := programs[role]; program != nil {
-		go obey(json.NewDecoder(os.Stdin), func() any { return nil })
-		os.Exit(program())
+	switch {
+	case role == "swarm":
+		os.Exit(runSwarm())
+	case role == "neighbour":
+		os.Exit(runNeighbour())
+	case programs[role] != nil:
+		go serveControl(json.NewDecoder(os.Stdin), func() any { return nil })
+		os.Exit(programs[role]())
 	}
 }
 
+// startRole starts this program again, as a child with the given role.
 func (r *round) startRole(role string, env []string, args ...string) (*process, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -45,9 +50,10 @@ func (r *round) startRole(role string, env []string, args ...string) (*process, 
 	return r.start(cmd)
 }
 
-// obey answers each path on standard input with a report. From one path that is not
-// empty to the next, it profiles this process.
-func obey(in *json.Decoder, report func() any) {
+// serveControl is a child's side of the control protocol. Each request is a JSON string on standard
+// input, and is answered on standard output with the result of report. A request that is not empty
+// is a path, and also starts or stops profiling; see profiler.toggle.
+func serveControl(in *json.Decoder, report func() any) {
 	var p profiler
 	for path := ""; in.Decode(&path) == nil; {
 		var err error
@@ -60,14 +66,14 @@ func obey(in *json.Decoder, report func() any) {
 	}
 }
 
-// tell is the other end of obey.
-func (p *process) tell(path string, report any) error {
+// control sends a request to a child's serveControl, and decodes the answer into report.
+func (p *process) control(path string, report any) error {
 	return errors.Join(json.NewEncoder(p.in).Encode(path), json.NewDecoder(p.out).Decode(report))
 }
 
-// profile has our first server profiled until finish is called, and also the clients: the
-// first process of the crowd, or else this one. A later round overwrites the files.
-func (r *round) profile(servers processes, crowd ...*process) (finish func() error, err error) {
+// profile profiles Mooring's first server and the clients until finish is called. The clients are
+// the first process of the swarm, if there is one, and otherwise this process. A later round overwrites the files.
+func (r *round) profile(servers processes, swarm ...*process) (finish func() error, err error) {
 	if r.profiles == "" || r.side != ours {
 		return func() error { return nil }, nil
 	}
@@ -76,10 +82,12 @@ func (r *round) profile(servers processes, crowd ...*process) (finish func() err
 		return nil, err
 	}
 	clients := new(profiler).toggle
-	if len(crowd) > 0 {
-		clients = func(path string) error { return crowd[0].tell(path, new(any)) }
+	if len(swarm) > 0 {
+		clients = func(path string) error { return swarm[0].control(path, new(any)) }
 	}
-	toggle := func() error { return errors.Join(servers[0].tell(path+"-server", new(any)), clients(path+"-clients")) }
+	toggle := func() error {
+		return errors.Join(servers[0].control(path+"-server", new(any)), clients(path+"-clients"))
+	}
 	if err := os.MkdirAll(r.profiles, 0o755); err != nil {
 		return nil, err
 	}
@@ -88,7 +96,7 @@ func (r *round) profile(servers processes, crowd ...*process) (finish func() err
 
 type profiler struct{ cpu *os.File }
 
-// toggle starts PATH.cpu, or else ends it and writes PATH.heap.
+// toggle starts a CPU profile in PATH.cpu. If one is already running, it stops that and writes PATH.heap.
 func (p *profiler) toggle(path string) (err error) {
 	if p.cpu == nil {
 		if p.cpu, err = os.Create(path + ".cpu"); err != nil {
@@ -97,7 +105,8 @@ func (p *profiler) toggle(path string) (err error) {
 		return pprof.StartCPUProfile(p.cpu)
 	}
 	pprof.StopCPUProfile()
-	err, p.cpu = p.cpu.Close(), nil
+	err = p.cpu.Close()
+	p.cpu = nil
 	if err != nil {
 		return err
 	}

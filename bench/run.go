@@ -16,7 +16,7 @@ import (
 	"time"
 )
 
-// run measures the chosen cases. One that fails does not stop the others.
+// run measures the chosen cases and prints their results. A trial that fails does not stop the others.
 func run(ctx context.Context, o options, out io.Writer) error {
 	chosen, err := choose(o.cases)
 	if err != nil {
@@ -24,7 +24,7 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	}
 	var failures error
 	for _, t := range chosen {
-		o := t.plan(o)
+		o := t.withDefaults(o)
 		found, err := t.run(ctx, o)
 		if err != nil {
 			failures = errors.Join(failures, err)
@@ -42,8 +42,8 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	return failures
 }
 
-// run lets the sides take turns, and returns each one's rounds. A peer that is not
-// installed has none.
+// run measures the sides alternately, and returns the figures of each side's rounds.
+// A peer that is not installed has no rounds.
 func (t trial) run(ctx context.Context, o options) (map[side][]figures, error) {
 	sides := []side{ours}
 	for _, c := range t.cases {
@@ -56,13 +56,16 @@ func (t trial) run(ctx context.Context, o options) (map[side][]figures, error) {
 		for _, s := range sides {
 			r := &round{options: o, side: s, trial: t.name}
 			if s == tenth {
-				r.side, r.scale, r.trial = ours, r.scale/10, t.name+"-tenth"
+				r.side = ours
+				r.scale /= 10
+				r.trial += "-tenth"
 			}
-			f, err := r.play(ctx, t.measure)
+			f, err := r.run(ctx, t.measure)
 			if errors.Is(err, exec.ErrNotFound) {
 				log.Printf("%s, %s: skipped: %v", t.name, s, err)
 				continue
-			} else if err != nil {
+			}
+			if err != nil {
 				return nil, fmt.Errorf("%s, %s: %w", t.name, s, err)
 			}
 			log.Printf("%s, %s, round %d: %v", t.name, s, n+1, f)
@@ -72,9 +75,10 @@ func (t trial) run(ctx context.Context, o options) (map[side][]figures, error) {
 	return found, nil
 }
 
-// plan fills in what the options leave to the trial.
-func (t trial) plan(o options) options {
-	rounds, length := 5, cmp.Or(t.length, 2*time.Second)
+// withDefaults returns o with the trial's own number of rounds, length and scale, where the flags leave them open.
+func (t trial) withDefaults(o options) options {
+	rounds := 5
+	length := cmp.Or(t.length, 2*time.Second)
 	switch {
 	case t.cost == huge, t.cost == heavy && o.quick:
 		rounds = 1
@@ -82,9 +86,11 @@ func (t trial) plan(o options) options {
 		rounds = 3
 	}
 	if o.quick && t.cost == huge {
-		length, o.scale = min(length, 5*time.Second), o.scale/10
+		length = min(length, 5*time.Second)
+		o.scale /= 10
 	}
-	o.rounds, o.length = cmp.Or(o.rounds, rounds), cmp.Or(o.length, length)
+	o.rounds = cmp.Or(o.rounds, rounds)
+	o.length = cmp.Or(o.length, length)
 	return o
 }
 
@@ -97,11 +103,13 @@ type round struct {
 	cleanups []func() error
 }
 
-func (r *round) play(ctx context.Context, measure func(context.Context, *round) (figures, error)) (f figures, err error) {
-	if r.dir, err = os.MkdirTemp("", "mooring-bench-"); err != nil {
+// run calls measure in a new temporary directory, and then cleans up all that it started.
+func (r *round) run(ctx context.Context, measure measureFunc) (f figures, err error) {
+	r.dir, err = os.MkdirTemp("", "mooring-bench-")
+	if err != nil {
 		return nil, err
 	}
-	debug.FreeOSMemory() // the last round's garbage is not this one's work
+	debug.FreeOSMemory() // so that this round does not pay for collecting the last round's garbage
 	f, err = measure(ctx, r)
 	for _, cleanup := range slices.Backward(r.cleanups) {
 		err = errors.Join(err, cleanup())
@@ -109,16 +117,16 @@ func (r *round) play(ctx context.Context, measure func(context.Context, *round) 
 	return f, errors.Join(err, os.RemoveAll(r.dir))
 }
 
-// atEnd has f called when the round ends, before those given earlier.
+// atEnd registers f to be called when the round ends. The calls are in reverse order, as with defer.
 func (r *round) atEnd(f func() error) { r.cleanups = append(r.cleanups, f) }
 
 func (r *round) scaled(n int) int { return scaled(n, r.scale) }
 
 func scaled(n int, scale float64) int { return max(1, int(float64(n)*scale)) }
 
-// watch lets work that is under way warm up, and then measures it for the round's
-// length: the rise of count each second, and the CPU time for each unit, in µs.
-func (r *round) watch(ctx context.Context, servers processes, count func() int64) (figures, error) {
+// sample measures work that is already running. After a warm-up, it measures for the round's length
+// how fast count rises per second, and the CPU time of the servers and of this process per unit, in µs.
+func (r *round) sample(ctx context.Context, servers processes, count func() int64) (figures, error) {
 	if err := sleep(ctx, r.length/6); err != nil {
 		return nil, err
 	}
@@ -126,17 +134,26 @@ func (r *round) watch(ctx context.Context, servers processes, count func() int64
 	if err != nil {
 		return nil, err
 	}
-	began, before, cpu, own := time.Now(), count(), servers.cpu(), cpuTime(os.Getpid())
-	if err = sleep(ctx, r.length); err == nil {
+	began := time.Now()
+	countBefore := count()
+	serverBefore := servers.cpu()
+	clientBefore := cpuTime(os.Getpid())
+	err = sleep(ctx, r.length)
+	if err == nil {
+		// On an overloaded machine nothing may have happened yet. Wait, to avoid dividing by zero.
 		err = await(ctx, func() error {
-			if count() == before || servers.cpu() == cpu { // on a machine that is far too busy
+			if count() == countBefore || servers.cpu() == serverBefore {
 				return errors.New("nothing arrives")
 			}
 			return nil
 		})
 	}
-	took, done, cpu, own := time.Since(began), float64(count()-before), servers.cpu()-cpu, cpuTime(os.Getpid())-own
-	return figures{"rate": done / took.Seconds(), "cpu": micros(cpu) / done, "client-cpu": micros(own) / done}, errors.Join(err, finish())
+	took := time.Since(began)
+	done := float64(count() - countBefore)
+	serverCPU := servers.cpu() - serverBefore
+	clientCPU := cpuTime(os.Getpid()) - clientBefore
+	found := figures{"rate": done / took.Seconds(), "cpu": micros(serverCPU) / done, "client-cpu": micros(clientCPU) / done}
+	return found, errors.Join(err, finish())
 }
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
@@ -150,13 +167,13 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// patience bounds a wait for what should happen at once.
-const patience = time.Minute
+// waitTimeout bounds a wait for something that should happen at once.
+const waitTimeout = time.Minute
 
-// await polls until pending returns nil. When patience ends, it returns what was pending.
+// await polls until pending returns nil. After waitTimeout it returns pending's last error.
 func await(ctx context.Context, pending func() error) error {
 	for began := time.Now(); ; {
-		if err := pending(); err == nil || time.Since(began) > patience {
+		if err := pending(); err == nil || time.Since(began) > waitTimeout {
 			return err
 		}
 		if err := sleep(ctx, 10*time.Millisecond); err != nil {

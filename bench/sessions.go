@@ -14,14 +14,15 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// startSessions runs a login server, which reports to a gateway in another process,
-// and logs in so many terminals from each source. It notes what that cost.
-func (r *round) startSessions(ctx context.Context, each int, found figures) (processes, []*source, error) {
+// startSessions runs a login server, which reports to a gateway in another process, and logs in
+// perSource terminals from each source. It adds the cost of the logins to found.
+func (r *round) startSessions(ctx context.Context, perSource int, found figures) (processes, []*source, error) {
 	m, err := r.startMooring(setup{tls: true})
 	if err != nil {
 		return nil, nil, err
 	}
-	login, at, err := r.startTier(m.key, "loginserver", "--balancers="+m.Balancer, "--login.rate=1000000", "--login.max-heartbeat=1h")
+	login, at, err := r.startTier(m.key, "loginserver",
+		"--balancers="+m.Balancer, "--login.rate=1000000", "--login.max-heartbeat=1h")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -29,31 +30,33 @@ func (r *round) startSessions(ctx context.Context, each int, found figures) (pro
 	all, err := r.dial(ctx, at.Login, func(ctx context.Context, s *source, i int) error {
 		t := &terminals{open: make(map[uint64]*noise.Channel)}
 		s.pinger = t
-		for first := 0; first < each && ctx.Err() == nil; first += volley {
-			if err := t.logIn(s, m.key, i*each+first, min(volley, each-first)); err != nil {
+		for first := 0; first < perSource && ctx.Err() == nil; first += burstSize {
+			if err := t.logIn(s, m.key, i*perSource+first, min(burstSize, perSource-first)); err != nil {
 				return err
 			}
 		}
-		mathrand.Shuffle(len(t.all), func(i, j int) { t.all[i], t.all[j] = t.all[j], t.all[i] }) // no help from the cache
+		// A random order keeps the server from finding its sessions in the processor's cache.
+		mathrand.Shuffle(len(t.all), func(i, j int) { t.all[i], t.all[j] = t.all[j], t.all[i] })
 		return ctx.Err()
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	sessions := each * sources
+	sessions := perSource * sources
 	if err := m.awaitOnline(ctx, sessions); err != nil {
 		return nil, nil, err
 	}
-	found["login-cpu"], found["gateway-peak"] = micros(server.cpu())/float64(sessions), m.running.memory(peakResident)
-	return server, all, server.awaitCalm(ctx, r.length)
+	found["login-cpu"] = micros(server.cpu()) / float64(sessions)
+	found["gateway-peak"] = m.running.memory(peakResident)
+	return server, all, server.awaitIdle(ctx, r.length)
 }
 
-// terminals are the sessions of one source. They speak the protocol of docs/protocol-udp.md
-// without the Agent, which would take a socket for each.
+// terminals is the pinger for Mooring, and holds the login sessions of one source. It speaks the
+// protocol of docs/protocol-udp.md directly, because an Agent would need a socket for each session.
 type terminals struct {
 	all  []terminal
 	next int
-	open map[uint64]*noise.Channel // those that await an answer
+	open map[uint64]*noise.Channel // the sessions that await an answer
 	echo wire.Echo
 }
 
@@ -62,10 +65,16 @@ type terminal struct {
 	channel *noise.Channel
 }
 
-// beat promises only to be back within the hour, so that the first to log in need not beat while the others do.
-var beat = &wire.Pulse{
-	Purpose: wire.Purpose_PURPOSE_HEARTBEAT, Try: 1, WithinMillis: 3_600_000, RttMicros: 20_000, Kind: wire.NatKind_NAT_KIND_PORT_RESTRICTED,
-	Mapping: wire.NatBehavior_NAT_BEHAVIOR_ENDPOINT_INDEPENDENT, Filtering: wire.NatBehavior_NAT_BEHAVIOR_ADDRESS_AND_PORT_DEPENDENT,
+// heartbeatPulse promises the next heartbeat only within an hour, so that the first terminals to log in
+// need not send heartbeats while the others are logging in.
+var heartbeatPulse = &wire.Pulse{
+	Purpose:      wire.Purpose_PURPOSE_HEARTBEAT,
+	Try:          1,
+	WithinMillis: 3_600_000,
+	RttMicros:    20_000,
+	Kind:         wire.NatKind_NAT_KIND_PORT_RESTRICTED,
+	Mapping:      wire.NatBehavior_NAT_BEHAVIOR_ENDPOINT_INDEPENDENT,
+	Filtering:    wire.NatBehavior_NAT_BEHAVIOR_ADDRESS_AND_PORT_DEPENDENT,
 }
 
 // logIn adds n sessions, each with a token of its own, and confirms them with a heartbeat.
@@ -77,9 +86,11 @@ func (t *terminals) logIn(s *source, key *token.Key, first, n int) error {
 		if err != nil {
 			return err
 		}
-		id, ephemeral := mathrand.Uint64(), noise.Ephemeral{}
+		id := mathrand.Uint64()
+		var ephemeral noise.Ephemeral
 		rand.Read(ephemeral[:])
-		if initiators[id], err = noise.Initiate(id, tok, ephemeral, nil); err != nil {
+		initiators[id], err = noise.Initiate(id, tok, ephemeral, nil)
+		if err != nil {
 			return err
 		}
 		login := &wire.Login{Try: 1, Claims: tok.Public, Handshake: initiators[id].First}
@@ -95,11 +106,15 @@ func (t *terminals) logIn(s *source, key *token.Key, first, n int) error {
 			return fmt.Errorf("a login was answered with %x", answer)
 		}
 		payload, channel, err := initiators[d.ID].Finish(d.Body)
-		if result := new(wire.LoginResult); err == nil && (wire.UnmarshalPadded(payload, result) != nil || result.Refusal != 0) {
-			err = fmt.Errorf("a login was refused: %v", result.Refusal)
+		if err != nil {
+			return err
 		}
-		t.all = append(t.all, terminal{d.ID, channel})
-		return err
+		var result wire.LoginResult
+		if wire.UnmarshalPadded(payload, &result) != nil || result.Refusal != 0 {
+			return fmt.Errorf("a login was refused: %v", result.Refusal)
+		}
+		t.all = append(t.all, terminal{id: d.ID, channel: channel})
+		return nil
 	})
 	if err != nil {
 		return err
@@ -111,7 +126,7 @@ func (t *terminals) ask(buf []byte) []byte {
 	next := t.all[t.next%len(t.all)]
 	t.next++
 	t.open[next.id] = next.channel
-	return next.channel.Seal(buf, beat, wire.EchoSize)
+	return next.channel.Seal(buf, heartbeatPulse, wire.EchoSize)
 }
 
 func (t *terminals) check(answer []byte) error {

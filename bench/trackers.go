@@ -18,14 +18,14 @@ import (
 )
 
 const (
-	fleetSize     = 19_500 // what a limit of 20,000 descriptors leaves room for
-	reportEvery   = time.Second
-	locateEvery   = 50 * time.Millisecond
-	fleetWatchers = 4 // consumers that share the durable subscription
+	fleetSize         = 19_500 // as many as fit under a limit of 20,000 file descriptors
+	reportEvery       = time.Second
+	locateEvery       = 50 * time.Millisecond
+	positionConsumers = 4 // they share one durable subscription
 )
 
-// trackers measures a gateway under JT/T 808 trackers that report into a durable
-// subscription, while it is asked for their positions.
+// trackers measures a gateway whose JT/T 808 trackers report into a durable subscription,
+// while a dispatcher asks random trackers for their positions.
 func trackers(ctx context.Context, r *round) (found figures, err error) {
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // real trackers would not share the server's cores at all
 	m, err := r.startMooring(setup{tls: true}, `--devices=[{protocol: jt808, listen: "127.0.0.1:0", allow: ["*"]}]`)
@@ -36,9 +36,12 @@ func trackers(ctx context.Context, r *round) (found figures, err error) {
 	if err != nil {
 		return nil, err
 	}
-	consumer, dispatcher, size := ends[0].(mooringClient), ends[1].(mooringClient), r.scaled(fleetSize)
-	books := newLedger(size, reportEvery)
-	fleet, err := vehicle.New(vehicle.Config{Protocol: "jt808", Address: m.JT808, Count: size, Every: reportEvery, Reporting: books.send})
+	consumer, dispatcher := ends[0].(mooringClient), ends[1].(mooringClient)
+	size := r.scaled(fleetSize)
+	sentReports := newReportLog(size, reportEvery)
+	fleet, err := vehicle.New(vehicle.Config{
+		Protocol: "jt808", Address: m.JT808, Count: size, Every: reportEvery, Reporting: sentReports.send,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -49,13 +52,17 @@ func trackers(ctx context.Context, r *round) (found figures, err error) {
 
 	ctx, finish := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
-	defer func() { finish(); err = errors.Join(group.Wait(), err) }()
-	for range fleetWatchers {
-		positions, err := consumer.Subscribe(ctx, name.Positions, agent.SubscribeOptions{Durable: "bench", Ack: agent.DupsOK, Prefetch: 1024})
+	defer func() {
+		finish()
+		err = errors.Join(group.Wait(), err)
+	}()
+	for range positionConsumers {
+		options := agent.SubscribeOptions{Durable: "bench", Ack: agent.DupsOK, Prefetch: 1024}
+		positions, err := consumer.Subscribe(ctx, name.Positions, options)
 		if err != nil {
 			return nil, err
 		}
-		group.Go(func() error { return books.consume(ctx, positions, numbers) })
+		group.Go(func() error { return sentReports.consume(ctx, positions, numbers) })
 	}
 	group.Go(func() error { return fleet.Run(ctx) })
 	if err := await(ctx, func() error {
@@ -66,35 +73,52 @@ func trackers(ctx context.Context, r *round) (found figures, err error) {
 	}); err != nil {
 		return nil, err
 	}
-	return r.track(ctx, m.running, fleet, books, dispatcher.Agent)
+	return r.measureFleet(ctx, m.running, fleet, sentReports, dispatcher.Agent)
 }
 
-// track has the fleet report for the round's length, but at least once.
-func (r *round) track(ctx context.Context, server processes, fleet *vehicle.Fleet, books *ledger, dispatcher *agent.Agent) (figures, error) {
+// measureFleet has the fleet report for the round's length, but at least once, while the dispatcher sends locate requests.
+func (r *round) measureFleet(
+	ctx context.Context, server processes, fleet *vehicle.Fleet, sentReports *reportLog, dispatcher *agent.Agent,
+) (figures, error) {
 	finish, err := r.profile(server)
 	if err != nil {
 		return nil, err
 	}
-	began, length, cpu, written := time.Now(), max(r.length, reportEvery), server.cpu(), server.written()
-	books.open(began, length)
+	began := time.Now()
+	length := max(r.length, reportEvery)
+	cpu := server.cpu()
+	written := server.written()
+	sentReports.open(began, length)
 	var located histogram
 	var asking errgroup.Group
-	for next := began; next.Sub(began) < length && sleep(ctx, time.Until(next)) == nil; next = next.Add(locateEvery) {
+	for next := began; next.Sub(began) < length; next = next.Add(locateEvery) {
+		if sleep(ctx, time.Until(next)) != nil {
+			break
+		}
 		asking.Go(func() error {
-			_, err := dispatcher.Request(ctx, fleet.Name(rand.N(len(books.accounts))), &agent.Message{Type: "locate"})
+			_, err := dispatcher.Request(ctx, fleet.Name(rand.N(len(sentReports.trackers))), &agent.Message{Type: "locate"})
 			located.add(time.Since(next))
 			return err
 		})
 	}
-	cpu, written = server.cpu()-cpu, server.written()-written
-	if err := errors.Join(asking.Wait(), finish(), await(ctx, books.check)); err != nil {
+	cpu = server.cpu() - cpu
+	written = server.written() - written
+	if err := errors.Join(asking.Wait(), finish(), await(ctx, sentReports.check)); err != nil {
 		return nil, err
-	} else if cut := fleet.Progress().Cut; cut > 0 {
+	}
+	if cut := fleet.Progress().Cut; cut > 0 {
 		return nil, fmt.Errorf("%d trackers were cut off", cut)
 	}
-	reports := float64(books.sent.Load())
+	reports := float64(sentReports.sent.Load())
 	return figures{
-		"reports": reports, "p50": books.delays.at(0.5), "p99": books.delays.at(0.99), "most": books.delays.at(1), "locate-p99": located.at(0.99),
-		"peak": server.memory(peakResident), "cores": cpu.Seconds() / length.Seconds(), "cpu": micros(cpu) / reports, "disk": written / reports,
+		"reports":    reports,
+		"p50":        sentReports.delays.at(0.5),
+		"p99":        sentReports.delays.at(0.99),
+		"most":       sentReports.delays.at(1),
+		"locate-p99": located.at(0.99),
+		"peak":       server.memory(peakResident),
+		"cores":      cpu.Seconds() / length.Seconds(),
+		"cpu":        micros(cpu) / reports,
+		"disk":       written / reports,
 	}, nil
 }
