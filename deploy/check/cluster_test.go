@@ -83,7 +83,7 @@ type pod struct {
 
 func (p pod) server() core.Container { return p.Spec.Containers[0] }
 
-// pods returns Mooring's own.
+// pods returns the pods of Mooring's own servers.
 func (c cluster) pods() []pod { return c.podsOf("mooring") }
 
 func (c cluster) podsOf(application string) (pods []pod) {
@@ -154,7 +154,7 @@ func (c cluster) volume(t *testing.T, p pod, name string) (files map[string]stri
 		case v.ConfigMap != nil:
 			return named[*core.ConfigMap](t, c, v.ConfigMap.Name).Data
 		case v.Secret != nil:
-			// The operator makes it, by the manual.
+			// The operator creates this Secret by hand, as docs/deployment.md describes.
 			recipe := regexp.MustCompile(`create secret generic ` + v.Secret.SecretName + ` --from-file=(\S+)`)
 			file := recipe.FindStringSubmatch(read(t, "docs/deployment.md"))
 			if file == nil {

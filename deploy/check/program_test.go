@@ -104,7 +104,7 @@ func (p process) check(t *testing.T) (s settings) {
 	return s
 }
 
-// ports returns those that terminals use, as PORT/PROTOCOL in order.
+// ports returns the ports that terminals use, as PORT/PROTOCOL in order.
 func (s settings) ports(program string) []string {
 	udp := func(port int) string { return fmt.Sprint(port, "/udp") }
 	tcp := func(port int) string { return fmt.Sprint(port, "/tcp") }
@@ -115,7 +115,7 @@ func (s settings) ports(program string) []string {
 	}[program]
 }
 
-// checkGrace wants the time before a kill to cover the drain, and the closing of the store after it.
+// checkGrace checks that the time before a kill covers the drain, and the closing of the store after it.
 func (s settings) checkGrace(t *testing.T, grace time.Duration) {
 	t.Helper()
 	needed := 10 * time.Second

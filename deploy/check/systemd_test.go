@@ -39,7 +39,7 @@ func TestSystemdReadsTheUnit(t *testing.T) {
 	}
 	path := filepath.Join(t.TempDir(), "mooring@gateway.service")
 	must(t, os.WriteFile(path, []byte(strings.ReplaceAll(read(t, unitFile), "/usr/local/bin", programs)), 0o644))
-	// An unknown key is only remarked on.
+	// systemd only warns about an unknown key, and does not fail.
 	if out, err := exec.Command("systemd-analyze", "verify", path).CombinedOutput(); err != nil || strings.Contains(string(out), "mooring@") {
 		t.Errorf("%v: %s", err, out)
 	}

@@ -29,7 +29,7 @@ func immutableFields(c cluster) map[string]string {
 	return fields
 }
 
-// These values are in sites' clusters already. If the manifests change one, `kubectl apply` fails there.
+// Users have already deployed these values. If the manifests change one, `kubectl apply` fails there.
 func TestManifestsApplyOverDeployedStatefulSets(t *testing.T) {
 	const (
 		gatewayLabels = "map[app.kubernetes.io/component:gateway app.kubernetes.io/name:mooring]"
@@ -74,7 +74,7 @@ func TestMigrationJobMovesTheGatewaysStoreIntoTheirCluster(t *testing.T) {
 	job.claims = []core.PersistentVolumeClaim{{}}
 	job.claims[0].Name = claim.Name
 
-	// migrate has no --check, so a gateway shows what the Job's variables and files come to.
+	// migrate has no --check, so a gateway shows the settings that the Job's variables and files produce.
 	started := c.process(t, job)
 	started.args = []string{"gateway", "--advertise=example.com"}
 	started.files["/etc/mooring/key/cluster.key"] = newKey(t)

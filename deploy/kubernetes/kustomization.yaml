@@ -1,4 +1,4 @@
-# What differs from site to site is here. docs/deployment.md has the steps, which include making the Secret.
+# This file holds what differs between deployments. docs/deployment.md has the steps, which include creating the Secret.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: mooring

@@ -1,4 +1,4 @@
-# The rules take all series to be of one cluster. alerts_test.yml shows when each fires and when it does not.
+# The rules assume that all series come from one cluster. alerts_test.yml shows when each fires and when it does not.
 groups:
   - name: mooring-servers
     rules:
@@ -36,18 +36,18 @@ groups:
 
   - name: mooring-terminals
     rules:
-      # Retries are counted where they arrive, so this rises even with every login server down.
-      # The NAT tests are left out: behind a firewall their retries are the expected result.
+      # Retries are counted by the server that receives them, so this rises even with every login server down.
+      # NAT detection is left out, because behind a firewall its retries are the expected result.
       - record: mooring:retries:rate1m
         expr: |
           (sum(rate(mooring_balancer_retries_total[1m])) or vector(0))
           + (sum(rate(mooring_login_retried_requests_total{state=~"logging-in|heartbeating"}[1m])) or vector(0))
 
-      # The recent peak, since an outage shrinks the fleet that it should be measured against.
+      # This is the recent peak, because an outage shrinks the fleet that it should be measured against.
       - record: mooring:sessions:max10m
         expr: max_over_time(sum(mooring_login_sessions)[10m:15s]) or vector(0)
 
-      # A terminal that is shut out retries every 8 s, so this is about 8% of the fleet, and at least 8 terminals.
+      # A terminal that cannot log in retries every 8 s, so this is about 8% of the fleet, and at least 8 terminals.
       - alert: MooringRetryStorm
         expr: mooring:retries:rate1m > 1 and mooring:retries:rate1m > 0.01 * mooring:sessions:max10m
         for: 1m
@@ -64,9 +64,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} misses {{ $value | humanizePercentage }} as many heartbeats as it answers."
-          action: Look for packet loss before it, a full conntrack table, and UDP receive buffer errors (nstat -az UdpRcvbufErrors).
+          action: Look for packet loss on the way to it, a full conntrack table, and UDP receive buffer errors (nstat -az UdpRcvbufErrors).
 
-      # Sessions that a stopping server sends elsewhere are not lost, so an upgrade does not count.
+      # The sessions that a stopping server sends elsewhere are not counted, so an upgrade does not fire this.
       - alert: MooringMassLogout
         expr: |
           sum(increase(mooring_login_logouts_total{reason=~"logout|timeout|token_expired"}[5m])) > 20
@@ -82,7 +82,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} sees {{ $value }} terminals at a router's address, so their NAT types are unknown."
-          action: Take away the proxy or source NAT before it; see "Source addresses" in docs/deployment.md.
+          action: Remove the proxy or source NAT in front of it; see "Source addresses" in docs/deployment.md.
 
   - name: mooring-messages
     rules:
@@ -96,10 +96,10 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Agents on {{ $labels.instance }} do not keep up with their live messages.
+          summary: Agents on {{ $labels.instance }} do not keep up with their non-persistent messages.
           action: Speed their handlers up, narrow their selectors, or give them durable subscriptions, which lose nothing.
 
-      # Mail for sleeping terminals may lie for days, so size alone is no fault: it has to keep growing.
+      # Messages for sleeping terminals may wait for days, so a large backlog is a problem only if it keeps growing.
       - alert: MooringBacklogGrowing
         expr: mooring_queue_messages > 10000 and deriv(mooring_queue_messages[5m]) > 0
         for: 15m
@@ -114,7 +114,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} holds {{ $value | humanize }} dead letters."
-          action: Read them with `mooring browse queue:dead-letters`, mend the consumer, and run `mooring queues replay`.
+          action: Read them with `mooring browse queue:dead-letters`, fix the consumer, and run `mooring queues replay`.
 
       - alert: MooringQueueHalfFull
         expr: mooring_queue_half_full > 0
@@ -129,7 +129,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A token name on {{ $labels.instance }} has reached its quota of {{ $labels.quota }}.
-          action: Find its queues with `mooring queues`. Mend the client, or raise the setting under queues.quota.
+          action: Find its queues with `mooring queues`. Fix the client, or raise the setting under queues.quota.
 
       - alert: MooringSendsRefused
         expr: increase(mooring_queue_refused_total{reason="queue_full"}[5m]) > 0
@@ -138,7 +138,7 @@ groups:
           summary: "{{ $labels.instance }} refuses sends, because a queue or durable subscription is full."
           action: Find it with `mooring queues`. Consume it, delete it if it is abandoned, or raise its limit in the queues settings.
 
-      # A disk at its reserve is full one moment and not the next, so refusals count too.
+      # A disk near its reserve flips between full and not full, which a scrape may miss, so refusals count too.
       - alert: MooringDiskFull
         expr: |
           max without (reason) (
@@ -147,4 +147,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is out of disk space, and refuses sends."
-          action: Enlarge the volume, move old backups off it, or drain the queues. Nothing that was kept is lost.
+          action: Enlarge the volume, move old backups off it, or drain the queues. No stored message is lost.

@@ -132,7 +132,7 @@ tests:
           - exp_labels: {severity: warning, instance: lossy}
             exp_annotations:
               summary: lossy misses 25% as many heartbeats as it answers.
-              action: Look for packet loss before it, a full conntrack table, and UDP receive buffer errors (nstat -az UdpRcvbufErrors).
+              action: Look for packet loss on the way to it, a full conntrack table, and UDP receive buffer errors (nstat -az UdpRcvbufErrors).
 
   - name: much of the fleet falls silent
     interval: 15s
@@ -180,7 +180,7 @@ tests:
           - exp_labels: {severity: warning, instance: login1}
             exp_annotations:
               summary: login1 sees 80 terminals at a router's address, so their NAT types are unknown.
-              action: Take away the proxy or source NAT before it; see "Source addresses" in docs/deployment.md.
+              action: Remove the proxy or source NAT in front of it; see "Source addresses" in docs/deployment.md.
 
   - name: consumers are slow if they lose messages, are cut off or keep senders waiting
     interval: 15s
@@ -198,15 +198,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: loses}
             exp_annotations:
-              summary: Agents on loses do not keep up with their live messages.
+              summary: Agents on loses do not keep up with their non-persistent messages.
               action: Speed their handlers up, narrow their selectors, or give them durable subscriptions, which lose nothing.
           - exp_labels: {severity: warning, instance: cuts}
             exp_annotations:
-              summary: Agents on cuts do not keep up with their live messages.
+              summary: Agents on cuts do not keep up with their non-persistent messages.
               action: Speed their handlers up, narrow their selectors, or give them durable subscriptions, which lose nothing.
           - exp_labels: {severity: warning, instance: waits}
             exp_annotations:
-              summary: Agents on waits do not keep up with their live messages.
+              summary: Agents on waits do not keep up with their non-persistent messages.
               action: Speed their handlers up, narrow their selectors, or give them durable subscriptions, which lose nothing.
 
   - name: a backlog must be large and growing
@@ -238,7 +238,7 @@ tests:
           - exp_labels: {severity: warning, instance: gateway}
             exp_annotations:
               summary: gateway holds 3 dead letters.
-              action: Read them with `mooring browse queue:dead-letters`, mend the consumer, and run `mooring queues replay`.
+              action: Read them with `mooring browse queue:dead-letters`, fix the consumer, and run `mooring queues replay`.
       - {eval_time: 8m, alertname: MooringDeadLetters}
 
   - name: a queue is over half full for a moment, and later for good
@@ -267,7 +267,7 @@ tests:
           - exp_labels: {severity: warning, instance: gateway, quota: subscriptions}
             exp_annotations:
               summary: A token name on gateway has reached its quota of subscriptions.
-              action: Find its queues with `mooring queues`. Mend the client, or raise the setting under queues.quota.
+              action: Find its queues with `mooring queues`. Fix the client, or raise the setting under queues.quota.
       - {eval_time: 9m, alertname: MooringQuotaReached}
 
   - name: one send to a full queue is enough, and one to a wrong name is not
@@ -301,9 +301,9 @@ tests:
           - exp_labels: {severity: critical, instance: full}
             exp_annotations:
               summary: full is out of disk space, and refuses sends.
-              action: Enlarge the volume, move old backups off it, or drain the queues. Nothing that was kept is lost.
+              action: Enlarge the volume, move old backups off it, or drain the queues. No stored message is lost.
           - exp_labels: {severity: critical, instance: brink}
             exp_annotations:
               summary: brink is out of disk space, and refuses sends.
-              action: Enlarge the volume, move old backups off it, or drain the queues. Nothing that was kept is lost.
+              action: Enlarge the volume, move old backups off it, or drain the queues. No stored message is lost.
       - {eval_time: 9m, alertname: MooringDiskFull}

@@ -2,24 +2,24 @@
 groups:
   - name: mooring-cluster
     rules:
-      # A gateway that is down is MooringServerDown's. This is about those that run.
+      # MooringServerDown covers a gateway that is down. This alert is for gateways that run but cannot reach each other.
       - alert: MooringGatewaysApart
         expr: mooring_mesh_peers < scalar(count(mooring_mesh_peers)) - 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} reaches only {{ $value }} of the other gateways."
-          action: Check its way to NATS, the routes between the NATS servers, and that cluster.name is the same on all.
+          action: Check its connection to NATS, the routes between the NATS servers, and that cluster.name is the same on all.
 
       - alert: MooringPartitionsUnowned
         expr: mooring_partition_orphans > 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} finds no owner for {{ $value }} partitions, so their queues stand still."
+          summary: "{{ $labels.instance }} finds no owner for {{ $value }} partitions, so their queues are unavailable."
           action: Check that a majority of the NATS servers run and have disk space; then read the gateways' logs.
 
-      # One fault moves many partitions at once. It takes several to keep this up for a quarter of an hour.
+      # One fault moves many partitions at once, but only repeated faults keep this true for 15 minutes.
       - alert: MooringClusterUnsteady
         expr: increase(mooring_partition_lost_total[5m]) + increase(mooring_mesh_peers_lost_total[5m]) > 0
         for: 15m
@@ -33,5 +33,5 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Live messages from {{ $labels.instance }} wait for their way to other gateways.
+          summary: Non-persistent messages from {{ $labels.instance }} are backing up on the way to other gateways.
           action: Give NATS or the receiving gateways more processor or network, or narrow the selectors of busy topics.

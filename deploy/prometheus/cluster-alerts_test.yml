@@ -17,7 +17,7 @@ tests:
           - exp_labels: {severity: critical, instance: a}
             exp_annotations:
               summary: a reaches only 0 of the other gateways.
-              action: Check its way to NATS, the routes between the NATS servers, and that cluster.name is the same on all.
+              action: Check its connection to NATS, the routes between the NATS servers, and that cluster.name is the same on all.
 
   - name: a take-over is no outage
     interval: 15s
@@ -30,7 +30,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a}
             exp_annotations:
-              summary: a finds no owner for 16 partitions, so their queues stand still.
+              summary: a finds no owner for 16 partitions, so their queues are unavailable.
               action: Check that a majority of the NATS servers run and have disk space; then read the gateways' logs.
 
   - name: one fault is not unsteadiness
@@ -62,5 +62,5 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: full}
             exp_annotations:
-              summary: Live messages from full wait for their way to other gateways.
+              summary: Non-persistent messages from full are backing up on the way to other gateways.
               action: Give NATS or the receiving gateways more processor or network, or narrow the selectors of busy topics.

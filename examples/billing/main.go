@@ -1,6 +1,6 @@
-// Billing turns records of calls into charges, once each. Taking a record and
-// issuing its charge are one transaction, so a crash of this program or of the
-// gateway neither loses a call nor bills it twice. Run as many as you like.
+// Billing turns call records into charges, exactly once each. Acknowledging a record and
+// sending its charge are one transaction, so a crash of this program or of the gateway
+// neither loses a call nor bills it twice. Run as many copies as you like.
 //
 //	MOORING_TOKEN=$(mooring token billing --shared) go run ./examples/billing &
 //	mooring send queue:calls --prop customer=acme --prop seconds:long=95 ""
@@ -38,8 +38,8 @@ func run(ctx context.Context, server, token string) error {
 	}
 	defer a.Close()
 
-	// An error rejects the record: it is tried again, and in the end waits in
-	// queue:dead-letters for someone to look at it.
+	// Returning an error rejects the record. It is delivered again, and after its last try
+	// it moves to queue:dead-letters, where someone can inspect it.
 	bill := func(ctx context.Context, call *agent.Message) (*agent.Message, error) {
 		charge, err := price(call)
 		if err != nil {
@@ -56,9 +56,9 @@ func run(ctx context.Context, server, token string) error {
 	case <-a.Done():
 		return a.Status().Err
 	case <-ctx.Done():
-		patience, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+		drainCtx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 		defer cancel()
-		return a.Drain(patience)
+		return a.Drain(drainCtx)
 	}
 }
 
@@ -70,6 +70,7 @@ func price(call *agent.Message) (*agent.Message, error) {
 	}
 	cents := (seconds + 59) / 60 * centsPerMinute
 	charge := agent.Text(fmt.Sprintf("%s owes %d cents", customer, cents))
-	charge.CorrelationID, charge.Properties = call.ID, map[string]any{"customer": customer, "cents": cents}
+	charge.CorrelationID = call.ID
+	charge.Properties = map[string]any{"customer": customer, "cents": cents}
 	return charge, nil
 }

@@ -1,6 +1,6 @@
 import { Client } from "./stomp.js";
 
-const MOST_LINES = 200;
+const MAX_LINES = 200;
 const REPLIES = "/temp-queue/replies";
 
 /** @param {string} id */
@@ -23,7 +23,12 @@ function onFrame({ command, headers, body }) {
   switch (command) {
     case "CONNECTED":
       client?.send("SUBSCRIBE", { id: "replies", destination: REPLIES });
-      client?.send("SUBSCRIBE", { id: "feed", destination: element("feed").value.trim(), selector: element("selector").value, receipt: "feed" });
+      client?.send("SUBSCRIBE", {
+        id: "feed",
+        destination: element("feed").value.trim(),
+        selector: element("selector").value,
+        receipt: "feed",
+      });
       break;
     case "RECEIPT":
       show("Connected.", true);
@@ -33,13 +38,13 @@ function onFrame({ command, headers, body }) {
       show(body, false);
       break;
     case "MESSAGE": {
-      // What others wrote goes into the page as text, never as HTML.
+      // A message is untrusted, so it goes into the page as text, never as HTML.
       const text = `${headers.get("mooring.error") ?? headers.get("JMSXUserID")}: ${body}`;
       if (headers.get("subscription") === "replies") {
         element("answer").textContent = text;
       } else {
         element("messages").prepend(Object.assign(document.createElement("li"), { textContent: text }));
-        element("messages").children[MOST_LINES]?.remove();
+        element("messages").children[MAX_LINES]?.remove();
       }
     }
   }

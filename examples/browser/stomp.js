@@ -1,8 +1,8 @@
-// As much of a STOMP 1.2 client as this page needs. It relies on Mooring giving each frame a WebSocket message of its own.
+// A minimal STOMP 1.2 client for this page. It relies on Mooring sending each frame as one WebSocket message.
 
 /** @typedef {{command: string, headers: Map<string, string>, body: string}} Frame */
 
-const BEAT = 10_000;
+const HEARTBEAT_MS = 10_000;
 const PLAIN = "\\\n\r:", ESCAPED = "\\nrc";
 
 /** @param {string} text */
@@ -19,7 +19,7 @@ function parse(text) {
   const blank = text.indexOf("\n\n");
   const [command = "", ...lines] = text.slice(0, blank).split("\n");
   const headers = new Map();
-  for (const line of lines.reverse()) { // of two with one name, the first counts
+  for (const line of lines.reverse()) { // if a header is repeated, its first value counts
     const colon = line.indexOf(":");
     headers.set(unescaped(line.slice(0, colon)), unescaped(line.slice(colon + 1)));
   }
@@ -36,8 +36,8 @@ export class Client {
   constructor(address, token, onFrame, onClose) {
     this.socket = new WebSocket(address, "v12.stomp");
     this.socket.binaryType = "arraybuffer";
-    // It promises no heart-beats, since browsers slow the timers of hidden tabs.
-    this.socket.onopen = () => this.send("CONNECT", { "accept-version": "1.2", passcode: token, "heart-beat": `0,${BEAT}` });
+    // The client receives heart-beats but promises none, because browsers slow down the timers of hidden tabs.
+    this.socket.onopen = () => this.send("CONNECT", { "accept-version": "1.2", passcode: token, "heart-beat": `0,${HEARTBEAT_MS}` });
     this.socket.onclose = onClose;
     this.socket.onmessage = ({ data }) => {
       if (data !== "\n") onFrame(parse(typeof data === "string" ? data : new TextDecoder().decode(data)));

@@ -1,5 +1,5 @@
 // Call holds a video call with one Agent while it sends a file to another.
-// The video goes as datagrams, since a late frame is of no use, and the file as a stream.
+// The video travels as datagrams, because a late frame is useless. The file travels as a stream.
 //
 //	mooring up &
 //	export MOORING_SERVER=127.0.0.1
@@ -40,7 +40,8 @@ func main() {
 }
 
 func run(args []string) error {
-	answering, dialling := len(args) == 2 && args[0] == "answer", len(args) == 4 && args[0] == "dial"
+	answering := len(args) == 2 && args[0] == "answer"
+	dialling := len(args) == 4 && args[0] == "dial"
 	if !answering && !dialling {
 		return errors.New("usage: call answer CALLER, or call dial CALLEE ARCHIVE FILE")
 	}
@@ -64,7 +65,7 @@ func run(args []string) error {
 	return both.Wait()
 }
 
-// call sends frames, and counts those that come back.
+// call sends video frames for callLength, and counts those that come back.
 func call(ctx context.Context, a *agent.Agent, callee string) error {
 	peer, err := a.Dial(ctx, callee)
 	if err != nil {
@@ -79,12 +80,18 @@ func call(ctx context.Context, a *agent.Agent, callee string) error {
 	var camera sync.WaitGroup
 	camera.Go(func() {
 		frame := make([]byte, agent.MaxDatagram)
-		for ticks := time.Tick(frameEvery); ctx.Err() == nil && peer.SendDatagram(frame) == nil; <-ticks {
+		ticks := time.Tick(frameEvery)
+		for ctx.Err() == nil {
+			if peer.SendDatagram(frame) != nil {
+				return
+			}
 			sent++
+			<-ticks
 		}
 	})
 	for {
-		if _, err = peer.ReceiveDatagram(ctx); err != nil {
+		_, err = peer.ReceiveDatagram(ctx)
+		if err != nil {
 			break
 		}
 		received++
@@ -132,7 +139,7 @@ func upload(ctx context.Context, a *agent.Agent, archive, path string) error {
 	return nil
 }
 
-// answer takes calls and files from one caller, until it is interrupted.
+// answer accepts calls and files from one caller, until it is interrupted.
 func answer(ctx context.Context, a *agent.Agent, allowed string) error {
 	listener, err := a.Listen(func(caller string) bool { return caller == allowed })
 	if err != nil {
@@ -145,7 +152,8 @@ func answer(ctx context.Context, a *agent.Agent, allowed string) error {
 		peer, err := listener.Accept(ctx)
 		if ctx.Err() != nil {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		calls.Go(func() { mirror(ctx, peer) })
@@ -157,7 +165,7 @@ func answer(ctx context.Context, a *agent.Agent, allowed string) error {
 	}
 }
 
-// mirror stands in for a screen and a camera.
+// mirror sends each frame back, in place of a real screen and camera.
 func mirror(ctx context.Context, peer *agent.Peer) {
 	defer peer.Close()
 	for {
@@ -168,7 +176,7 @@ func mirror(ctx context.Context, peer *agent.Peer) {
 	}
 }
 
-// store stands in for a disk.
+// store reads a file and answers with its checksum, in place of writing it to a disk.
 func store(stream net.Conn) {
 	defer stream.Close()
 	sum := sha256.New()

@@ -1,4 +1,4 @@
-// Package h02 speaks the text form of H02, the protocol of Tianqin trackers. It is
+// Package h02 implements the text form of H02, the protocol of Tianqin trackers. It is
 // the worked example of docs/devices.md.
 //
 //	*HQ,1000000001,V1,030405,A,3500.0000,S,05830.0000,W,010.00,090,020125,FFFFFBFF#
@@ -18,11 +18,11 @@ import (
 
 const kmPerNauticalMile = 1.852
 
-// Protocol returns the server's side.
+// Protocol returns the server's side of H02.
 func Protocol() *device.Protocol {
 	return &device.Protocol{
 		Name: "h02", Split: split, MaxFrame: 512,
-		// Every sentence names its terminal. To log in again costs nothing.
+		// Every sentence names its tracker, so each one logs in. Repeating a login costs nothing.
 		Read:     func(d *device.Device, f *device.Frame) error { return d.Login(string(f.Header)) },
 		Handlers: map[string]device.Handler{"V1": {Up: onPosition}},
 	}
@@ -30,7 +30,7 @@ func Protocol() *device.Protocol {
 
 // split finds the sentence at the start of data, which runs from * to #.
 func split(data []byte) (device.Frame, int, error) {
-	if data[0] != '*' { // as in the binary form
+	if data[0] != '*' { // such as a frame of H02's binary form
 		return device.Frame{}, 1, device.Noise
 	}
 	end := 1 + bytes.IndexAny(data[1:], "*#")
@@ -40,9 +40,8 @@ func split(data []byte) (device.Frame, int, error) {
 	case data[end] == '*':
 		return device.Frame{}, end, device.Unfinished
 	}
-	// Maker, terminal, type, and the rest.
-	parts := bytes.SplitN(data[1:end], []byte(","), 4)
-	if len(parts) < 3 || len(parts[0]) != 2 || len(parts[1]) == 0 || len(bytes.Trim(parts[1], "0123456789")) > 0 {
+	parts := bytes.SplitN(data[1:end], []byte(","), 4) // the vendor, the tracker's id, the type, and the rest
+	if len(parts) < 3 || len(parts[0]) != 2 || !isDigits(parts[1]) {
 		return device.Frame{}, end + 1, device.Malformed
 	}
 	f := device.Frame{Type: string(parts[2]), Header: parts[1]}
@@ -51,6 +50,8 @@ func split(data []byte) (device.Frame, int, error) {
 	}
 	return f, end + 1, nil
 }
+
+func isDigits(b []byte) bool { return len(b) > 0 && len(bytes.Trim(b, "0123456789")) == 0 }
 
 // The fields of a V1 sentence, after its type.
 const (
@@ -91,17 +92,17 @@ func onPosition(d *device.Device, f device.Frame) error {
 	return d.Report(f, answer, p)
 }
 
-// numbers reads several, and remembers whether any was bad.
+// numbers parses several numeric fields, and remembers whether any of them was invalid.
 type numbers struct{ bad bool }
 
-// read takes an empty field, as from a tracker without a fix, for zero.
+// read parses a field. An empty one, which a tracker without a fix sends, is zero.
 func (n *numbers) read(field string) float64 {
 	x, err := strconv.ParseFloat(cmp.Or(field, "0"), 64)
 	n.bad = n.bad || err != nil || strings.Trim(field, ".0123456789") != ""
 	return x
 }
 
-// degrees reads degrees that are followed by two digits of minutes and their decimals.
+// degrees parses a coordinate in the form DDMM.MMMM: degrees, and then minutes with their decimals.
 func (n *numbers) degrees(field string, negative bool) float64 {
 	x := n.read(field)
 	whole := math.Floor(x / 100)

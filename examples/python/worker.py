@@ -6,7 +6,7 @@
     MOORING_TOKEN=$(mooring token counter --shared) examples/python/worker.py localhost:61613 mooring.pem
 
     mooring request queue:texts "one two three"   # answered at once
-    mooring send queue:texts "four five"          # kept until a worker has put its count in queue:counts
+    mooring send queue:texts "four five"          # stored until a worker has put its count in queue:counts
 """
 
 import argparse
@@ -47,7 +47,7 @@ def work(connection: stomp.Connection12, job: Frame) -> None:
     except UnicodeDecodeError:
         connection.nack(job.headers["ack"])  # after its last try it goes to queue:dead-letters
         return
-    # The result and the acknowledgement count together or not at all, so a crash doubles nothing.
+    # The result and the acknowledgement are one transaction, so a crash cannot produce a result twice.
     transaction = connection.begin()
     correlation = job.headers.get("correlation-id", job.headers["message-id"])
     result_to = job.headers.get("reply-to", "/queue/counts")
@@ -56,16 +56,17 @@ def work(connection: stomp.Connection12, job: Frame) -> None:
     connection.commit(transaction)
 
 
-def serve(address: tuple[str, int], authority: str, token: str) -> None:
+def serve(address: tuple[str, int], ca_file: str, token: str) -> None:
     """Works until the connection ends."""
-    connection, inbox = stomp.Connection12([address], heartbeats=(10_000, 10_000), auto_decode=False), Inbox()
-    connection.set_ssl([address], ca_certs=authority)
+    connection = stomp.Connection12([address], heartbeats=(10_000, 10_000), auto_decode=False)
+    inbox = Inbox()
+    connection.set_ssl([address], ca_certs=ca_file)
     connection.set_listener("inbox", inbox)
     try:
         connection.connect(passcode=token)
         connection.subscribe("/queue/texts", id="texts", ack="client-individual", headers={"activemq.prefetchSize": 10})
     except (stomp.exception.StompException, OSError):
-        inbox.frames.put(None)  # behind the ERROR that says why, if one came
+        inbox.frames.put(None)  # ends the loop below, after any ERROR frame that gives the reason
     while frame := inbox.frames.get():
         if frame.cmd == "MESSAGE":
             work(connection, frame)
@@ -87,7 +88,7 @@ def main() -> None:
         try:
             serve((host, int(port)), arguments.authority, os.environ["MOORING_TOKEN"].strip())
         except (stomp.exception.StompException, OSError):
-            pass  # what was not committed comes again
+            pass  # the gateway delivers again whatever was not committed
         print("not connected; trying again", file=sys.stderr)
         time.sleep(1)
 

@@ -1,6 +1,6 @@
-// Sql writes every position into an SQLite database, exactly once: it acknowledges
-// a message only after the commit, and the message id keeps out a repeat. While the
-// database is away, positions wait in the durable subscription.
+// Sql writes every position into an SQLite database, exactly once. It acknowledges a message
+// only after the commit, and uses the message id as the primary key to ignore duplicates. While
+// the database is unavailable, positions wait in the durable subscription.
 //
 //	MOORING_TOKEN=$(mooring token archive) go run . -server 127.0.0.1 -database positions.db
 package main
@@ -28,9 +28,9 @@ const (
 		valid INTEGER NOT NULL, alarm INTEGER NOT NULL, body TEXT NOT NULL)`
 	insert = `INSERT INTO positions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`
 
-	// A commit takes the positions that come within gather of its first, up to batchSize.
+	// One commit takes the positions that arrive within batchWait of the first, up to batchSize.
 	batchSize = 500
-	gather    = 20 * time.Millisecond
+	batchWait = 20 * time.Millisecond
 )
 
 func main() {
@@ -57,7 +57,8 @@ func run(ctx context.Context, config agent.Config, path string, logf func(string
 		return err
 	}
 	defer a.Close()
-	positions, err := a.Subscribe(ctx, "topic:positions", agent.SubscribeOptions{Durable: "sql", Ack: agent.ClientAck, Prefetch: 2 * batchSize})
+	options := agent.SubscribeOptions{Durable: "sql", Ack: agent.ClientAck, Prefetch: 2 * batchSize}
+	positions, err := a.Subscribe(ctx, "topic:positions", options)
 	if err != nil {
 		return err
 	}
@@ -67,9 +68,11 @@ func run(ctx context.Context, config agent.Config, path string, logf func(string
 		if err != nil {
 			return err
 		}
-		// Holding the batch, rather than rejecting it, spends none of its tries however long the outage.
+		// Retry here instead of rejecting the batch. Rejections would use up the messages' delivery
+		// attempts, and a long outage would turn them into dead letters.
 		for wait := 100 * time.Millisecond; ; wait = min(2*wait, 5*time.Second) {
-			if err = store(ctx, db, batch); err == nil {
+			err := store(ctx, db, batch)
+			if err == nil {
 				break
 			}
 			logf("the database is away, and %d positions wait here: %v", len(batch), err)
@@ -85,17 +88,19 @@ func run(ctx context.Context, config agent.Config, path string, logf func(string
 	}
 }
 
+// receive waits for a position, and returns it in a batch with those that follow closely.
 func receive(ctx context.Context, positions *agent.Subscription) ([]*agent.Message, error) {
 	m, err := positions.Receive(ctx)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, gather)
+	ctx, cancel := context.WithTimeout(ctx, batchWait)
 	defer cancel()
 	batch := []*agent.Message{m}
 	for len(batch) < batchSize {
-		if m, err = positions.Receive(ctx); err != nil {
-			break // if it is more than the time-out, the next call meets it again
+		m, err := positions.Receive(ctx)
+		if err != nil {
+			break // any error other than the timeout will recur in the next call
 		}
 		batch = append(batch, m)
 	}

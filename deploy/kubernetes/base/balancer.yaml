@@ -4,7 +4,8 @@ metadata:
   name: balancer
 spec:
   replicas: 2
-  # A new balancer is ready once one server has found it in DNS. Caches may hide it from the rest for 30 s.
+  # A new balancer is ready as soon as one server has found it in DNS, but DNS caches may hide it
+  # from the other servers for 30 s.
   minReadySeconds: 35
   selector:
     matchLabels: {app.kubernetes.io/component: balancer}
@@ -23,7 +24,7 @@ spec:
           command: [lbserver]
           ports:
             - {name: locate, containerPort: 7400, protocol: UDP}
-          # It keeps answering until the load balancer has let go of it.
+          # The balancer keeps answering until the load balancer has stopped sending traffic to it.
           lifecycle:
             preStop:
               sleep: {seconds: 15}
@@ -31,7 +32,7 @@ spec:
             requests: {cpu: 50m, memory: 64Mi}
             limits: {memory: 256Mi}
 ---
-# The one address that terminals know.
+# This is the only address that terminals are configured with.
 apiVersion: v1
 kind: Service
 metadata:
@@ -44,8 +45,8 @@ spec:
     - {name: udp, port: 7400, protocol: UDP}
     - {name: tcp, port: 7400, protocol: TCP}
 ---
-# Servers report to every balancer, so this name resolves to each, from before it gets terminals.
-# A balancer is not ready until it has had a report, so the name must not wait for readiness.
+# Servers report to every balancer, so this name resolves to all of them. A balancer is not ready
+# until it has had a report, so the name must include those that are not ready.
 apiVersion: v1
 kind: Service
 metadata:

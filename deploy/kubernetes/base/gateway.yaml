@@ -3,7 +3,7 @@ kind: StatefulSet
 metadata:
   name: gateway
 spec:
-  replicas: 1 # more take the component cluster, or they would share neither routes nor queues
+  replicas: 1 # for more, use the component "cluster"; without it they would share neither routes nor queues
   serviceName: gateways
   selector:
     matchLabels: {app.kubernetes.io/component: gateway}
@@ -18,7 +18,7 @@ spec:
           envFrom:
             - configMapRef: {name: site}
           env:
-            - {name: GOMEMLIMIT, value: 3500MiB} # collect harder before the limit kills
+            - {name: GOMEMLIMIT, value: 3500MiB} # collect garbage harder before the memory limit kills the pod
             - {name: MOORING_SERVER, value: balancer} # for kubectl exec
           ports:
             - {name: links, containerPort: 7402, protocol: TCP}
@@ -33,7 +33,7 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          requests: {storage: 50Gi} # queues.total-bytes, and room to compact
+          requests: {storage: 50Gi} # queues.total-bytes, plus free space for compaction
 ---
 apiVersion: v1
 kind: Service
@@ -50,13 +50,13 @@ metadata:
 spec:
   type: LoadBalancer
   externalTrafficPolicy: Local
-  # A full disk fails readiness, and only consumers who can still connect will empty it.
+  # A full disk fails the readiness probe, but consumers must still be able to connect in order to empty it.
   publishNotReadyAddresses: true
   selector: {app.kubernetes.io/component: gateway}
   ports:
     - {name: links, port: 7402, protocol: TCP}
 ---
-# The only gateway may move: Agents reconnect and resend, whereas a budget of 0 would block every node drain.
+# The only gateway may be evicted, because Agents reconnect and resend. A budget of 0 would block every node drain.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

@@ -6,7 +6,7 @@ spec:
   replicas: 2 # each needs its own Service, below
   serviceName: login
   podManagementPolicy: Parallel
-  minReadySeconds: 30 # for the terminals of one to settle before the next stops
+  minReadySeconds: 30 # time for the terminals of one server to log in again before the next one stops
   selector:
     matchLabels: {app.kubernetes.io/component: login}
   template:
@@ -44,8 +44,8 @@ spec:
   clusterIP: None
   selector: {app.kubernetes.io/component: login}
 ---
-# A session lives in one server, so each has an address of its own. Local keeps the terminals'
-# source addresses. Readiness does not count: the balancers decide who gets newcomers.
+# A login session lives in one server, so each server has its own address. The policy Local preserves the
+# terminals' source addresses. Readiness is ignored, because the balancers decide which server gets new terminals.
 apiVersion: v1
 kind: Service
 metadata:

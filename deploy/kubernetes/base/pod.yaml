@@ -1,4 +1,4 @@
-# What the pods of all tiers share. It is a patch, whose own kind and name do not count.
+# The settings that the pods of all tiers share. This is a patch, so its own kind and name are ignored.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,4 +1,4 @@
-# Terminals are sent to one gateway, so each has an address of its own.
+# The balancer sends a terminal to a particular gateway, so each gateway has its own address.
 apiVersion: v1
 kind: Service
 metadata:
@@ -6,7 +6,7 @@ metadata:
 spec:
   type: LoadBalancer
   externalTrafficPolicy: Local
-  publishNotReadyAddresses: true # one that has lost NATS still serves its own terminals
+  publishNotReadyAddresses: true # a gateway that has lost NATS still serves its own terminals
   selector: {statefulset.kubernetes.io/pod-name: gateway-0}
   ports:
     - {name: links, port: 7402, protocol: TCP}

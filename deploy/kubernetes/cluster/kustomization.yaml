@@ -22,7 +22,7 @@ patches:
         name: gateway
       spec:
         replicas: 3
-        minReadySeconds: 10 # for partitions and terminals to move, before the next one goes
+        minReadySeconds: 10 # time for partitions and terminals to move before the next gateway stops
         template:
           spec:
             topologySpreadConstraints:
@@ -40,8 +40,8 @@ patches:
                       fieldRef: {fieldPath: metadata.name}
                   - {name: MOORING_CLUSTER_NATS, value: "nats-0.nats,nats-1.nats,nats-2.nats"}
                   - {name: MOORING_CLUSTER_STORAGE, value: 128GiB} # four times queues.total-bytes
-                  - {name: MOORING_GATEWAY_PING, value: 2s} # Agents leave a gateway that is silent for three
-  # Only login servers and commands still use this one, and any gateway that is ready will do.
+                  - {name: MOORING_GATEWAY_PING, value: 2s} # Agents leave a gateway that is silent for three intervals
+  # Only login servers and commands still use this Service, and any gateway that is ready can serve them.
   - patch: |
       apiVersion: v1
       kind: Service

@@ -5,7 +5,7 @@ metadata:
 spec:
   replicas: 3
   serviceName: nats
-  podManagementPolicy: Parallel # none is ready without another
+  podManagementPolicy: Parallel # no server becomes ready until another one is running
   selector:
     matchLabels: {app.kubernetes.io/name: nats}
   template:
@@ -16,7 +16,7 @@ spec:
       enableServiceLinks: false
       affinity:
         podAntiAffinity:
-          # Two on one machine would take the majority with them.
+          # If two servers shared a machine, losing it would lose the majority.
           requiredDuringSchedulingIgnoredDuringExecution:
             - topologyKey: kubernetes.io/hostname
               labelSelector:
@@ -53,7 +53,7 @@ spec:
             httpGet: {path: "/healthz?js-enabled-only=true", port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          # It passes once the server's logs have caught up, so an upgrade waits for that before the next.
+          # This passes once the server's logs have caught up, so an upgrade waits for that before it stops the next server.
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 5
@@ -97,7 +97,7 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/name: nats}
 ---
-# Whoever reaches NATS can read and forge every message.
+# Anyone who can reach NATS can read and forge every message, so only the gateways may.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

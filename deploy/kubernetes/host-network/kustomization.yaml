@@ -29,7 +29,7 @@ patches:
       kind: Service
       metadata:
         name: every-login-server
-  # No stricter level admits hostNetwork. The pods keep their own security context.
+  # No stricter level allows hostNetwork. The pods keep their own security context.
   - patch: |
       apiVersion: v1
       kind: Namespace

@@ -1,5 +1,5 @@
-# Moves a single gateway's store into the cluster. List it after the component cluster, apply, and
-# take it out again once the Job is complete. docs/deployment.md has the steps.
+# Moves a single gateway's store into the cluster. List it after the component "cluster", apply, and
+# remove it again once the Job is complete. docs/deployment.md has the steps.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 
