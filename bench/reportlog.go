@@ -98,7 +98,10 @@ func (l *reportLog) arrive(a *trackerLog, course int) {
 
 // check returns an error unless the last report has been sent, and each report has arrived exactly once.
 func (l *reportLog) check() error {
-	closed, sent, received, repeated := l.closed.Load(), l.sent.Load(), l.received.Load(), l.repeated.Load()
+	closed := l.closed.Load()
+	sent := l.sent.Load()
+	received := l.received.Load()
+	repeated := l.repeated.Load()
 	if !closed || received != sent || repeated > 0 {
 		return fmt.Errorf("of %d positions, %d were received and %d repeated", sent, received, repeated)
 	}

@@ -68,9 +68,11 @@ func (r result) print(out io.Writer, asJSON bool) error {
 
 // verdict returns the goal and whether it is met, or "" if there is no goal or no figure to judge by.
 func (r result) verdict() string {
-	value, show := r.Ours, func(x float64) string { return quantity(x, r.Unit) }
+	value := r.Ours
+	show := func(x float64) string { return quantity(x, r.Unit) }
 	if r.Ratio != nil {
-		value, show = *r.Ratio, number
+		value = *r.Ratio
+		show = number
 	}
 	outcome := map[bool]string{true: ", met", false: ", missed"}
 	switch {
@@ -103,12 +105,14 @@ func spread(rounds []float64, unit string) string {
 
 // quantity formats a figure and its unit, with a suitable prefix such as k or Mi.
 func quantity(x float64, unit string) string {
-	step, prefixes := 1000.0, []string{""}
+	step := 1000.0
+	prefixes := []string{""}
 	switch unit {
 	case "/s":
 		prefixes = []string{"", "k", "M"}
 	case "B", "B/s":
-		step, prefixes = 1024, []string{"", "Ki", "Mi", "Gi"}
+		step = 1024
+		prefixes = []string{"", "Ki", "Mi", "Gi"}
 	}
 	for ; x >= step && len(prefixes) > 1; x /= step {
 		prefixes = prefixes[1:]

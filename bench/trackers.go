@@ -96,7 +96,8 @@ func (r *round) measureFleet(
 			break
 		}
 		asking.Go(func() error {
-			_, err := dispatcher.Request(ctx, fleet.Name(rand.N(len(sentReports.trackers))), &agent.Message{Type: "locate"})
+			tracker := fleet.Name(rand.N(len(sentReports.trackers)))
+			_, err := dispatcher.Request(ctx, tracker, &agent.Message{Type: "locate"})
 			located.add(time.Since(next))
 			return err
 		})

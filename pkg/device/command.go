@@ -135,7 +135,8 @@ func (c *Command) ReplyPosition(p Position) {
 func (c *Command) Fail(cause error) { c.end(Message{}, cause) }
 
 func (c *Command) end(answer Message, err error) {
-	done, d := c.done, c.Device
+	d := c.Device
+	done := c.done
 	if done == nil {
 		return
 	}

@@ -92,7 +92,8 @@ func (r *Driver) Read(now time.Time, data []byte) error {
 // split handles the frames that data completes, and saves the remainder in r.partial.
 // If stale is set, an unfinished frame has timed out and is treated as bad input.
 func (r *Driver) split(data []byte, stale bool) error {
-	d, p := &r.device, r.device.protocol
+	d := &r.device
+	p := d.protocol
 	older := len(r.partial) // how many bytes of data arrived before this call
 	if older > 0 {
 		data = append(r.partial, data...)

@@ -45,8 +45,11 @@ func TestALargeRouteBehavesLikeAList(t *testing.T) {
 		if i := slices.Index(want, link); i < 0 && filling {
 			table.Add("topic", link)
 			want = append(want, link)
-		} else if table.Remove("topic", link); i >= 0 {
-			want = slices.Delete(want, i, i+1)
+		} else {
+			table.Remove("topic", link)
+			if i >= 0 {
+				want = slices.Delete(want, i, i+1)
+			}
 		}
 		if !slices.Equal(table.All(), want) || step%500 == 0 && !slices.Equal(table.Peek("topic"), want) || len(want) == 0 && len(table.routes) > 0 {
 			t.Fatalf("step %d: %v, want %v", step, table.All(), want)

@@ -2,12 +2,12 @@
 //
 // The form of a name says what it refers to:
 //
-//	door-7                        a client, and its mailbox
-//	queue:jobs                    a queue
-//	topic:news                    a topic
-//	worker/~00000000000000a1      one instance (process) under the shared name worker
-//	queue:app/~00000000000000a1/3 a temporary queue of an instance
-//	durable:door-7:news           the queue behind door-7's durable subscription news
+//	cam-7                          a client, and its mailbox
+//	queue:jobs                     a queue
+//	topic:alarms                   a topic
+//	worker/~00000000000000a1       one instance (process) under the shared name worker
+//	queue:app/~00000000000000a1/3  a temporary queue of an instance
+//	durable:cam-7:updates          the queue behind cam-7's durable subscription "updates"
 package name
 
 import (

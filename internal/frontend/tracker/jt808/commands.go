@@ -29,8 +29,11 @@ func onAnswer(d *device.Device, f device.Frame) error {
 	if len(f.Body) < 5 {
 		return device.Malformed
 	}
-	id, result := be.Uint16(f.Body[2:]), f.Body[4]
-	switch c := d.Awaiting(commandKey(id, be.Uint16(f.Body))); {
+	serial := be.Uint16(f.Body)
+	id := be.Uint16(f.Body[2:])
+	result := f.Body[4]
+	c := d.Awaiting(commandKey(id, serial))
+	switch {
 	case c == nil:
 		return device.Unasked
 	case result != success:

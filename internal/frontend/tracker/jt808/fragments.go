@@ -36,7 +36,8 @@ type assembly struct {
 // assemble stores the fragment f. If that completes its message, assemble turns f into the whole
 // message and returns nil. Otherwise it answers the fragment and returns device.ErrHandled.
 func assemble(d *device.Device, f *device.Frame) error {
-	h, s := header(f.Header), sessionOf(d)
+	h := header(f.Header)
+	s := sessionOf(d)
 	number, count := h.fragment()
 	if number < 1 || number > count || count > maxFragments {
 		return reject(d, *f, malformed, device.Malformed)

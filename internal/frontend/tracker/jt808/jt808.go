@@ -90,7 +90,8 @@ func (s *session) identityOf(a address) *identity {
 
 // answer returns the server's general answer to f.
 func answer(d *device.Device, f device.Frame, result byte) []byte {
-	h, s := header(f.Header), sessionOf(d)
+	h := header(f.Header)
+	s := sessionOf(d)
 	frame, _ := s.encode(address(h.phone()), idPlatformAnswer, answerBody(h, result))
 	return frame
 }
@@ -134,7 +135,8 @@ func authCode(d *device.Device, a address) []byte {
 }
 
 func onRegister(d *device.Device, f device.Frame) error {
-	h, s := header(f.Header), sessionOf(d)
+	h := header(f.Header)
+	s := sessionOf(d)
 	a := address(h.phone())
 	body := be.AppendUint16(nil, h.serial())
 	if d.Check(a.String()) != nil {
@@ -181,7 +183,8 @@ func fromGBK(b []byte) string {
 // onAuthenticate logs the tracker in if it presents its authCode. Before 2019 the body is only the
 // code. In the 2019 edition it is the code's length (1), the code, the IMEI (15) and the software version.
 func onAuthenticate(d *device.Device, f device.Frame) error {
-	a, s := address(header(f.Header).phone()), sessionOf(d)
+	a := address(header(f.Header).phone())
+	s := sessionOf(d)
 	given := f.Body
 	var rest []byte
 	if a.is2019() {

@@ -73,7 +73,8 @@ func parsePosition(b []byte, zone *time.Location, stored bool) (p device.Positio
 	if len(b) < blockSize {
 		return p, false
 	}
-	alarm, status := be.Uint32(b), be.Uint32(b[4:])
+	alarm := be.Uint32(b)
+	status := be.Uint32(b[4:])
 	extra := &details{
 		Altitude: int(int16(be.Uint16(b[16:]))), Ignition: status&ignition != 0, Status: status,
 		Stored: stored, items: parseItems(b[blockSize:]),
