@@ -130,7 +130,7 @@ func TestReadinessFollowsNATS(t *testing.T) {
 	settings.Lease = 500 * time.Millisecond
 	node := natsrig.Join(t, settings)
 	servers.Stop(0)
-	rig.Eventually(t, "it is unready", func() bool { return node.Ready() != nil && !node.InTouch() })
+	rig.Eventually(t, "it is unready", func() bool { return node.Ready() != nil && !node.Connected() })
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -138,7 +138,7 @@ func TestReadinessFollowsNATS(t *testing.T) {
 		t.Errorf("Connect = %v", err)
 	}
 	rig.Check(t, servers.Restart(0))
-	rig.Eventually(t, "it is ready", func() bool { return node.Ready() == nil && node.InTouch() })
+	rig.Eventually(t, "it is ready", func() bool { return node.Ready() == nil && node.Connected() })
 }
 
 func TestValidate(t *testing.T) {

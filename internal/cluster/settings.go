@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// maxPartitions keeps a NATS server well under the streams that it can replicate.
+// maxPartitions is well below the number of streams that a NATS server can replicate.
 const maxPartitions = 256
 
 // Settings are the section "cluster".
@@ -36,10 +36,10 @@ func DefaultSettings() Settings {
 	return Settings{Name: "mooring", Partitions: 16, Replicas: 3, Lease: 5 * time.Second}
 }
 
-// On reports whether the gateway is one of a cluster.
+// On reports whether the settings make the gateway part of a cluster.
 func On(s Settings) bool { return len(s.NATS) > 0 }
 
-// Beat is how often gateways show each other that they live.
+// Beat returns the time between the heartbeats that gateways send to each other.
 func Beat(s Settings) time.Duration { return s.Lease / LeaseBeats }
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9-]{1,64}$`)
@@ -47,14 +47,15 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9-]{1,64}$`)
 // Validate names the first wrong setting and its remedy.
 func (s Settings) Validate() error {
 	for i, server := range s.NATS {
-		if strings.Contains(server, "@") { // and so it is not quoted
+		if strings.Contains(server, "@") { // The error must not quote such an address.
 			return fmt.Errorf("cluster.nats[%d]: holds credentials, which logs would show; move them to cluster.user and cluster.password", i)
 		}
 		address := strings.TrimSpace(server)
 		if !strings.Contains(address, "://") {
 			address = "nats://" + address
 		}
-		if u, err := url.Parse(address); err != nil || u.Hostname() == "" || u.Scheme != "nats" && u.Scheme != "tls" {
+		u, err := url.Parse(address)
+		if err != nil || u.Hostname() == "" || u.Scheme != "nats" && u.Scheme != "tls" {
 			return fmt.Errorf("cluster.nats[%d]: %q is not a server's address; write HOST[:PORT], or tls://HOST[:PORT]", i, server)
 		}
 	}
@@ -77,8 +78,8 @@ func (s Settings) Validate() error {
 	return nil
 }
 
-// security returns the options for credentials and TLS.
-func (s Settings) security() (options []nats.Option) {
+// securityOptions returns the NATS client's options for credentials and TLS.
+func (s Settings) securityOptions() (options []nats.Option) {
 	switch {
 	case s.CredentialsFile != "":
 		options = append(options, nats.UserCredentials(s.CredentialsFile))

@@ -14,7 +14,7 @@ import (
 // direct get returns a batch of records, which is how a log is read. tools/oldest-nats pins it.
 const MinServerVersion = "2.11.0"
 
-// maxGreeting bounds what is kept of a server's first line, which lists its cluster's addresses.
+// maxGreeting limits how much is buffered of a server's first line, which lists the addresses of its cluster.
 const maxGreeting = 64 << 10
 
 // parseVersion returns the major, minor and patch numbers, or nil if the text does not start with them.
@@ -64,7 +64,7 @@ type versionConn struct {
 	net.Conn
 	address  string
 	refused  func(cause error)
-	greeting []byte // so far
+	greeting []byte // what has been read of the first line
 	checked  bool
 }
 
@@ -78,7 +78,8 @@ func (c *versionConn) Read(p []byte) (int, error) {
 	if !whole && len(line) < maxGreeting {
 		return n, err
 	}
-	c.checked, c.greeting = true, nil
+	c.checked = true
+	c.greeting = nil
 	if refusal := checkGreeting(c.address, line); refusal != nil {
 		c.Close()
 		c.refused(refusal)
@@ -87,7 +88,7 @@ func (c *versionConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// noteOldServer is told of each connection that is refused for its server's version.
+// noteOldServer is called for each connection that is refused because its server is too old.
 func (n *Node) noteOldServer(cause error) {
 	n.oldServer.Store(&cause)
 	n.oldServerLogs.Do(func() { n.Log.Error("refused a NATS server", "cause", cause) })

@@ -97,7 +97,7 @@ func TestAReconnectionRefusesAnOldServerUntilItIsUpgraded(t *testing.T) {
 		return strings.Contains(fmt.Sprint(node.Ready()), "2.10.27")
 	})
 	dialer.version.Store(nil)
-	rig.Eventually(t, "it is back", func() bool { return node.Ready() == nil && node.InTouch() })
+	rig.Eventually(t, "it is back", func() bool { return node.Ready() == nil && node.Connected() })
 }
 
 func TestTheLeastVersionIsTheOneThatIsTestedAndDocumented(t *testing.T) {

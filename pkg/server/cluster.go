@@ -12,10 +12,10 @@ import (
 	"github.com/mooring/mooring/internal/cluster/partition"
 )
 
-// natsPatience is how long a gateway waits for NATS servers that start along with it.
-const natsPatience = 30 * time.Second
+// natsTimeout is how long a gateway waits for NATS servers that start along with it.
+const natsTimeout = 30 * time.Second
 
-// addKeeping returns those of a gateway's options that say where it keeps messages.
+// addKeeping sets up the gateway's storage, either a cluster or the embedded store, and returns the options for it.
 func (s *Server) addKeeping() (gateway.Options, error) {
 	disk := store.Options{Dir: s.settings.StoreDir(), Reserve: s.settings.Queues.DiskReserve, Logger: s.log}
 	if cluster.On(s.settings.Cluster) {
@@ -36,19 +36,24 @@ func (s *Server) addCluster(disk store.Options) (gateway.Options, error) {
 	}
 	s.addStore(scratch)
 
-	ctx, cancel := context.WithTimeout(context.Background(), natsPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), natsTimeout)
 	defer cancel()
 	node, err := cluster.Connect(ctx, s.settings.Cluster, s.log)
 	if err != nil {
 		return gateway.Options{}, err
 	}
-	s.add(part{run: node.Run, close: func() error { node.Close(); return nil }})
+	s.add(part{run: node.Run, close: func() error {
+		node.Close()
+		return nil
+	}})
 	if err := s.importRevocations(ctx, node, revocations); err != nil {
 		return gateway.Options{}, fmt.Errorf("the embedded store's revocations cannot be copied into the cluster: %w", err)
 	}
 	s.log.Info("joined the cluster", "cluster", node.Name, "gateway", node.ID)
 
-	live := mesh.New(node, s.metrics)
-	kept := partition.New(partition.Config{Node: node, Settings: s.settings.Queues, Scratch: scratch, Keeper: live.Keep, Metrics: s.metrics})
-	return gateway.Options{Cluster: kept, Mesh: live}, nil
+	gateways := mesh.New(node, s.metrics)
+	queues := partition.New(partition.Config{
+		Node: node, Settings: s.settings.Queues, Scratch: scratch, Keeper: gateways.Keep, Metrics: s.metrics,
+	})
+	return gateway.Options{Cluster: queues, Mesh: gateways}, nil
 }

@@ -14,21 +14,22 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// embeddedRevocations returns those in an embedded store that lies in the data folder of a
+// embeddedRevocations returns the revocations of an embedded store that is left in the data folder of a
 // cluster's gateway. Its messages can wait for `mooring migrate`, but a revoked token must
 // not work meanwhile. A store that has been moved is read too, as the move may be unfinished.
 //
-// Call it before the working copies' folder is made, which tells a first start from later ones.
+// Call it before the folder for the working copies is created, because that folder's absence shows a first start.
 func (s *Server) embeddedRevocations() ([]*wire.Revocation, error) {
 	dir := s.settings.StoreDir()
 	if !store.Exists(dir) {
 		return nil, nil
 	}
 	if !store.Moved(dir) {
-		s.log.Warn("a cluster takes only the revocations from the embedded store; if that holds messages, move them in with `mooring migrate`", "store", dir)
+		s.log.Warn("a cluster takes only the revocations from the embedded store; "+
+			"if that holds messages, move them in with `mooring migrate`", "store", dir)
 	}
 	var err error
-	for range 3 { // a gateway that still uses the store may change its files during a try
+	for range 3 { // A gateway that still uses the store may change its files during an attempt.
 		var revocations []*wire.Revocation
 		revocations, err = readRevocations(dir)
 		if err == nil {
@@ -36,11 +37,13 @@ func (s *Server) embeddedRevocations() ([]*wire.Revocation, error) {
 		}
 	}
 	// A gateway that already serves in the cluster must not be stopped by a store that it does not use.
-	if _, absent := os.Stat(s.settings.ScratchDir()); absent == nil {
-		s.log.Error("the embedded store's revocations cannot be read; check `mooring revoke --list` for any that are missing, and then delete the store", "cause", err)
+	if _, statErr := os.Stat(s.settings.ScratchDir()); statErr == nil {
+		s.log.Error("the embedded store's revocations cannot be read; "+
+			"check `mooring revoke --list` for any that are missing, and then delete the store", "cause", err)
 		return nil, nil
 	}
-	return nil, fmt.Errorf("cluster.nats: revoked tokens would be accepted, since the embedded store cannot be read: %w. To go on without its revocations, move that folder away", err)
+	return nil, fmt.Errorf("cluster.nats: revoked tokens would be accepted, since the embedded store cannot be read: %w. "+
+		"To go on without its revocations, move that folder away", err)
 }
 
 func readRevocations(dir string) ([]*wire.Revocation, error) {
@@ -57,17 +60,17 @@ func readRevocations(dir string) ([]*wire.Revocation, error) {
 	return all, errors.Join(err, embedded.Close())
 }
 
-// importRevocations records those that the cluster lacks, so that a second start adds nothing.
+// importRevocations records the revocations that the cluster lacks, so that a second start adds nothing.
 func (s *Server) importRevocations(ctx context.Context, node *cluster.Node, revocations []*wire.Revocation) error {
 	if len(revocations) == 0 {
 		return nil
 	}
-	ledger, err := node.Ledger(ctx)
+	shared, err := node.Ledger(ctx)
 	if err != nil {
 		return err
 	}
 	var known revocation.List
-	if err := ledger.Load(ctx, &known); err != nil {
+	if err := shared.Load(ctx, &known); err != nil {
 		return err
 	}
 	var missing []*wire.Revocation
@@ -77,7 +80,7 @@ func (s *Server) importRevocations(ctx context.Context, node *cluster.Node, revo
 		}
 	}
 	for page := range slices.Chunk(missing, revocation.PageSize) {
-		if err := ledger.Record(ctx, page...); err != nil {
+		if err := shared.Record(ctx, page...); err != nil {
 			return err
 		}
 		s.log.Info("copied revocations from the embedded store into the cluster", "count", len(page))

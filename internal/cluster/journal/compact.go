@@ -12,22 +12,22 @@ import (
 )
 
 const (
-	// slack is how much history a log may hold beyond twice its state.
+	// slack is how much obsolete data a log may hold beyond twice the size of its live data.
 	slack = 4 << 20
-	// recordCost is what a record costs to store and to read, beyond its bytes.
+	// recordCost is the overhead of storing and reading a record, in bytes.
 	recordCost = 256
-	// slice is how much is rewritten between two commits, at the least.
-	slice = 256 << 10
+	// minSlice is the least that a rewrite appends between two commits.
+	minSlice = 256 << 10
 )
 
-// growth decides when it is worth measuring how much of the log is history.
+// growth tracks the size of a log, to decide when it is worth measuring how much of it is obsolete.
 type growth struct {
 	size  int64 // of the log
-	freed int64 // by the commits since it was last measured
+	freed int64 // by the commits since the last measurement
 	limit int64 // the size at which to measure again, less the slack
 }
 
-func (g *growth) suspect() bool {
+func (g *growth) mayBeBloated() bool {
 	return g.size > g.limit+slack || g.size > slack && g.freed > g.size/4
 }
 
@@ -39,13 +39,14 @@ func (j *Journal) grow(bytes int64) {
 	j.size.Store(j.growth.size)
 }
 
-// Compact keeps the log in proportion to the state, until ctx ends or a write fails.
+// Compact holds the log's size in proportion to its live data, until ctx ends or a write fails.
 //
-// When over half is history, it appends the state again, slice by slice among the
-// commits, and then purges all that came before. A write means the same whatever
-// precedes it, so that needs no snapshot and no pause, and can be given up anywhere.
+// When over half of the log is obsolete, Compact appends the live data again, in slices between
+// the commits, and then purges all earlier records. A write has the same effect whatever precedes
+// it, so this needs no snapshot and no pause, and can be abandoned at any point.
 func (j *Journal) Compact(ctx context.Context) error {
-	for j.grown.Notify(); ; { // the owner before may have left a long log
+	j.grown.Notify() // The previous owner may have left a long log.
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -61,34 +62,36 @@ func (j *Journal) Compact(ctx context.Context) error {
 	}
 }
 
+// measure adds up the live data if the log may have outgrown it, and reports whether a rewrite is worthwhile.
 func (j *Journal) measure(ctx context.Context) (worth bool, err error) {
 	j.mu.Lock()
 	before := j.growth
 	j.mu.Unlock()
-	if !before.suspect() {
+	if !before.mayBeBloated() {
 		return false, nil
 	}
-	var state int64
+	var live int64
 	err = j.Scan(nil, nil, func(key, value []byte) bool {
-		state += int64(len(key) + len(value) + 4)
+		live += int64(len(key) + len(value) + 4)
 		return ctx.Err() == nil
 	})
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.growth.freed -= before.freed
-	j.growth.limit = max(2*state, before.size+before.size/4)
-	worth = before.size > 2*state+slack/2
+	j.growth.limit = max(2*live, before.size+before.size/4)
+	worth = before.size > 2*live+slack/2
 	if worth {
-		j.growth.limit = 2 * state
+		j.growth.limit = 2 * live
 	}
 	return worth, err
 }
 
 func (j *Journal) rewrite(ctx context.Context) error {
 	j.mu.Lock()
-	base, history := j.last+1, j.growth.size
+	base := j.last + 1
+	history := j.growth.size
 	j.mu.Unlock()
-	for at := (progress{[]byte{}, history}); at.key != nil; {
+	for at := (progress{key: []byte{}, size: history}); at.key != nil; {
 		if err := j.rewriteSlice(&at); err != nil || ctx.Err() != nil {
 			return err
 		}
@@ -96,14 +99,18 @@ func (j *Journal) rewrite(ctx context.Context) error {
 	j.mu.Lock()
 	j.base = base
 	j.grow(-history)
-	err := j.appendCommit(0, nil) // readers must hear of the new base before the old one goes
+	err := j.appendCommit(0, nil) // Readers must learn of the new base before the old records go.
 	j.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	// This needs no fence: what it removes is history for any later owner too.
+	// The purge needs no fence, because what it removes is obsolete for any later owner too.
 	for {
-		if j.purge(ctx, base) == nil || !await.Sleep(ctx, time.Second) {
+		stream, err := j.lookUp(ctx)
+		if err == nil {
+			err = stream.Purge(ctx, jetstream.WithPurgeSequence(base))
+		}
+		if err == nil || !await.Sleep(ctx, time.Second) {
 			return nil
 		}
 	}
@@ -111,16 +118,18 @@ func (j *Journal) rewrite(ctx context.Context) error {
 
 // progress is how far a rewrite has come.
 type progress struct {
-	key  []byte // to go on from, or nil at the end
+	key  []byte // the next key to rewrite, or nil at the end
 	size int64  // of the log after the last slice
 }
 
-// rewriteSlice takes more than has been committed since the last, or new keys could keep ahead of it for ever.
+// rewriteSlice appends the next slice of live data. A slice is larger than all that was committed
+// since the previous one. Otherwise new keys could stay ahead of the rewrite for ever.
 func (j *Journal) rewriteSlice(at *progress) error {
-	j.mu.Lock() // no commit may come between reading a value and appending it
+	j.mu.Lock() // No commit may come between reading a value and appending it.
 	defer j.mu.Unlock()
-	from, limit := at.key, slice+2*int(j.growth.size-at.size)
-	encoded := make([]byte, 0, slice+slice/4)
+	from := at.key
+	limit := minSlice + 2*int(j.growth.size-at.size)
+	encoded := make([]byte, 0, minSlice+minSlice/4)
 	var flags byte
 	at.key = nil
 	err := j.Scan(nil, from, func(key, value []byte) bool {
@@ -138,12 +147,4 @@ func (j *Journal) rewriteSlice(at *progress) error {
 	}
 	at.size = j.growth.size
 	return err
-}
-
-func (j *Journal) purge(ctx context.Context, base uint64) error {
-	stream, err := j.lookUp(ctx)
-	if err != nil {
-		return err
-	}
-	return stream.Purge(ctx, jetstream.WithPurgeSequence(base))
 }

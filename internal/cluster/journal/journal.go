@@ -1,11 +1,12 @@
-// Package journal is the store of one partition of a cluster: a log of commits in a
-// JetStream stream, and a working copy of their outcome on this gateway's disk.
+// Package journal stores one partition of a cluster. The durable part is a log of commits in
+// a JetStream stream. Reads are served from a working copy of the resulting keys and values,
+// on this gateway's disk. A Journal is used in this order:
 //
 //	Load → Claim → Commit, Commit… → Release
 //
-// Every record is appended on the condition that the stream ends where its writer
-// believes. That is the fence. A claim is a record too, so it is a compare-and-set on
-// all that the claimant has read, and after it no write of the earlier owner can succeed.
+// Each record is appended on the condition that the stream still ends where its writer last
+// saw it end. That condition fences out former owners. A claim is a record too, so it succeeds
+// only if the claimant has read the whole log, and no write of the earlier owner can follow it.
 package journal
 
 import (
@@ -25,11 +26,11 @@ import (
 )
 
 const (
-	// tryFor bounds the wait for one answer from JetStream.
-	tryFor = time.Second
-	// patience is how long a record is tried. It outlasts two elections of a stream's leader.
-	patience = 20 * time.Second
-	pause    = 50 * time.Millisecond
+	// requestTimeout limits the wait for one answer from JetStream.
+	requestTimeout = time.Second
+	// appendTimeout is how long an append is retried. It outlasts two elections of a stream's leader.
+	appendTimeout = 20 * time.Second
+	retryDelay    = 50 * time.Millisecond
 )
 
 // ErrFenced says that another gateway has written to the log.
@@ -37,30 +38,30 @@ var ErrFenced = errors.New("another gateway has claimed the partition")
 
 var errUnclaimed = errors.New("the log is not claimed")
 
-// A Copy holds the outcome of a log. It need not survive a crash.
+// A Copy is the working copy: the keys and values that result from a log. It need not survive a crash.
 type Copy interface {
 	queue.Store
 	Clear() error
 }
 
 // A Journal implements queue.Store once it is claimed. Reads come from its Copy, which
-// has nothing that the log does not.
+// never holds a write that the log lacks.
 type Journal struct {
 	Copy
 	node            *cluster.Node
 	stream, subject string
 	grown           await.Signal // wakes Compact
-	size            atomic.Int64 // that of growth, for those who must not wait for an append
+	size            atomic.Int64 // mirrors growth.size, for readers that must not wait for an append
 
-	mu      chanMutex // held across an append, since only one can be on its way
-	tenure  context.Context
-	broken  error  // why nothing can be written
-	owner   string // the last record's writer, unless that has let go
-	first   uint64 // the record from which on the Copy has them all
-	last    uint64
-	base    uint64
-	partial []byte // the pieces so far of a commit that is being read, or nil
-	growth  growth
+	mu       chanMutex       // held during an append, because only one may be in flight
+	writing  context.Context // given to Claim; appends stop when it ends
+	writeErr error           // why nothing can be written, or nil
+	owner    string          // the writer of the last record, or "" if that record is a release
+	first    uint64          // the Copy reflects the records from first to last
+	last     uint64
+	base     uint64 // the first record that is still needed
+	partial  []byte // the fragments so far of the commit that is being read, or nil
+	growth   growth
 }
 
 // A chanMutex is a mutex made of a channel with room for one value. The Journal holds its
@@ -75,27 +76,29 @@ func (m chanMutex) Unlock() { <-m }
 func Open(node *cluster.Node, partition int, working Copy) *Journal {
 	return &Journal{
 		Copy: working, node: node, stream: node.Stream(partition), subject: node.LogSubject(partition),
-		grown: await.NewSignal(), mu: make(chanMutex, 1), broken: errUnclaimed, first: 1, base: 1,
+		grown: await.NewSignal(), mu: make(chanMutex, 1), writeErr: errUnclaimed, first: 1, base: 1,
 	}
 }
 
-// Owner returns the ID of the Node that had the log as far as it is read, or "" for none.
+// Owner returns the ID of the Node that owned the log at the last record read, or "" if none did.
 func (j *Journal) Owner() string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.owner
 }
 
-// Claim takes the log, provided that it ends where Load left it; otherwise it fails
-// with ErrFenced. Each claim's epoch is above all before. When ctx ends, so do all writes.
+// Claim takes ownership of the log, provided that Load has read all of it. Otherwise it fails with
+// ErrFenced. Each claim has a higher epoch than all earlier ones. When ctx ends, all writes fail.
 func (j *Journal) Claim(ctx context.Context) (epoch uint64, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.tenure, j.broken = ctx, nil
+	j.writing = ctx
+	j.writeErr = nil
 	if err := j.append(flagFirst|flagLast, nil); err != nil {
 		return 0, err
 	}
-	j.owner, j.partial = j.node.ID, nil
+	j.owner = j.node.ID
+	j.partial = nil
 	return j.last, nil
 }
 
@@ -104,19 +107,20 @@ func (j *Journal) Release() error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	err := j.append(flagFirst|flagLast|flagRelease, nil)
-	j.broken = errUnclaimed
+	j.writeErr = errUnclaimed
 	return err
 }
 
-// CheckSpace says why the Copy or JetStream should get no new message, if so.
+// CheckSpace returns an error if the Copy or JetStream is too full for new messages.
 func (j *Journal) CheckSpace() error { return cmp.Or(j.Copy.CheckSpace(), j.node.CheckSpace()) }
 
-// Commit returns once a majority of the log's replicas have the writes, whatever sync
-// says. After a failure they may have them or not, and every later Commit fails.
+// Commit returns once a majority of the log's replicas have the writes, even if no sync is asked
+// for. After a failure the writes may or may not be in the log, and every later Commit fails.
 func (j *Journal) Commit(writes []queue.Write, _ bool) error {
 	size, freed := 0, 0
 	for _, w := range writes {
-		size, freed = size+len(w.Key)+len(w.Value)+8, freed+w.Frees
+		size += len(w.Key) + len(w.Value) + 8 // The 8 bytes are for the lengths and the tag.
+		freed += w.Frees
 	}
 	encoded := make([]byte, 0, size)
 	var flags byte
@@ -130,66 +134,71 @@ func (j *Journal) Commit(writes []queue.Write, _ bool) error {
 		return err
 	}
 	j.growth.freed += int64(freed)
-	if j.growth.suspect() {
+	if j.growth.mayBeBloated() {
 		j.grown.Notify()
 	}
-	j.broken = j.Copy.Commit(writes, false)
-	return j.broken
+	j.writeErr = j.Copy.Commit(writes, false)
+	return j.writeErr
 }
 
-// appendCommit gives the flags to its first record, which every reader of the commit sees.
+// appendCommit splits a commit into records. The flags go on the first one, which every reader of the commit sees.
 func (j *Journal) appendCommit(flags byte, encoded []byte) error {
 	flags |= flagFirst
-	for ; len(encoded) > maxPiece; encoded, flags = encoded[maxPiece:], 0 {
-		if err := j.append(flags, encoded[:maxPiece]); err != nil {
+	for ; len(encoded) > maxFragment; encoded = encoded[maxFragment:] {
+		if err := j.append(flags, encoded[:maxFragment]); err != nil {
 			return err
 		}
+		flags = 0
 	}
 	return j.append(flags|flagLast, encoded)
 }
 
-// append adds one record. Since the condition holds for one place only, a try
-// whose outcome is unknown can be repeated, and never doubles it.
-func (j *Journal) append(flags byte, piece []byte) error {
-	if j.broken != nil {
-		return j.broken
+// append adds one record. The condition on the append holds for only one position in the
+// log, so an attempt whose outcome is unknown can be repeated without duplicating the record.
+func (j *Journal) append(flags byte, fragment []byte) error {
+	if j.writeErr != nil {
+		return j.writeErr
 	}
-	data := record{flags, j.node.ID, j.base, piece}.append(make([]byte, 0, headerSize+len(piece)))
+	r := record{flags: flags, writer: j.node.ID, base: j.base, fragment: fragment}
+	data := r.append(make([]byte, 0, headerSize+len(fragment)))
 	for began := time.Now(); ; {
 		err := j.tryAppend(data)
 		switch {
 		case err == nil:
 			j.grow(int64(len(data) + recordCost))
 			return nil
-		case errors.Is(err, ErrFenced), time.Since(began) > patience, !await.Sleep(j.tenure, pause):
-			j.broken = fmt.Errorf("stream %s: %w", j.stream, err)
-			return j.broken
+		case errors.Is(err, ErrFenced), time.Since(began) > appendTimeout, !await.Sleep(j.writing, retryDelay):
+			j.writeErr = fmt.Errorf("stream %s: %w", j.stream, err)
+			return j.writeErr
 		}
 	}
 }
 
 func (j *Journal) tryAppend(data []byte) error {
-	ctx, cancel := context.WithTimeout(j.tenure, tryFor)
+	ctx, cancel := context.WithTimeout(j.writing, requestTimeout)
 	defer cancel()
 	ack, err := j.node.JetStream.Publish(ctx, j.subject, data, jetstream.WithRetryAttempts(0), jetstream.WithExpectLastSequence(j.last))
 	if err == nil {
 		j.last = ack.Sequence
 		return nil
 	}
-	// Only 10071 says that the place is taken; 10164 is about writes that are still under way.
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); !ok || refusal.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequence {
+	// Only this code (10071) says that the position is taken. The similar 10164 means that other writes are still in progress.
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	if !ok || refusal.ErrorCode != jetstream.JSErrCodeStreamWrongLastSequence {
 		return err
 	}
-	// It may be taken by an earlier try of this record.
+	// An earlier attempt to append this same record may be what took the position.
 	next := j.last + 1
-	if read := j.fetch(ctx, next, 1, func(number uint64, found []byte) error {
+	lookup := batch{from: next, count: 1, bytes: maxAnswer}
+	readErr := j.fetch(ctx, j.node.LookupBudget, lookup, func(number uint64, found []byte) error {
 		if number != next || !bytes.Equal(found, data) {
 			return ErrFenced
 		}
-		j.last, err = next, nil
+		j.last = next
 		return nil
-	}); read != nil {
-		return read
+	})
+	if readErr != nil || j.last == next {
+		return readErr
 	}
 	return err
 }

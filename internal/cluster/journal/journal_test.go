@@ -22,8 +22,8 @@ import (
 	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
-// A yard is one log on three servers.
-type yard struct {
+// A testLog is one log on three servers.
+type testLog struct {
 	testing.TB
 	ctx      context.Context
 	servers  *natsrig.Servers
@@ -31,8 +31,8 @@ type yard struct {
 	scratch  *store.Scratch
 }
 
-func newYard(t testing.TB) *yard {
-	y := &yard{TB: t, ctx: rig.Context(t), servers: natsrig.New(t, 3)}
+func newTestLog(t testing.TB) *testLog {
+	y := &testLog{TB: t, ctx: rig.Context(t), servers: natsrig.New(t, 3)}
 	var err error
 	y.settings = y.servers.Settings(1)
 	y.scratch, err = store.OpenScratch(store.Options{Dir: t.TempDir()})
@@ -42,7 +42,7 @@ func newYard(t testing.TB) *yard {
 }
 
 // read returns a new gateway's Journal, caught up. It reaches NATS by the addresses, if any.
-func (y *yard) read(addresses ...string) *Journal {
+func (y *testLog) read(addresses ...string) *Journal {
 	settings := y.settings
 	if addresses != nil {
 		settings.NATS = addresses
@@ -52,14 +52,14 @@ func (y *yard) read(addresses ...string) *Journal {
 	return j
 }
 
-func (y *yard) claim(j *Journal) *Journal {
+func (y *testLog) claim(j *Journal) *Journal {
 	y.Helper()
 	_, err := j.Claim(y.ctx)
 	rig.Check(y, err)
 	return j
 }
 
-func (y *yard) stream(j *Journal) (stream jetstream.Stream) {
+func (y *testLog) stream(j *Journal) (stream jetstream.Stream) {
 	rig.Eventually(y, "the stream answers", func() bool {
 		var err error
 		stream, err = j.lookUp(y.ctx)
@@ -68,7 +68,7 @@ func (y *yard) stream(j *Journal) (stream jetstream.Stream) {
 	return stream
 }
 
-func (y *yard) expect(j *Journal, want map[string]string) {
+func (y *testLog) expect(j *Journal, want map[string]string) {
 	y.Helper()
 	got := make(map[string]string)
 	rig.Check(y, j.Scan(nil, nil, func(key, value []byte) bool {
@@ -86,7 +86,7 @@ func set(j *Journal, key, value string) error {
 
 func TestAPausedOwnerIsFenced(t *testing.T) {
 	t.Parallel()
-	y := newYard(t)
+	y := newTestLog(t)
 	paused := y.claim(y.read())
 	late := y.read()
 	rig.Check(t, set(paused, "acknowledged", "1"))
@@ -97,7 +97,7 @@ func TestAPausedOwnerIsFenced(t *testing.T) {
 	if late.Owner() != paused.node.ID {
 		t.Errorf("the owner is %q, want %q", late.Owner(), paused.node.ID)
 	}
-	heir := y.claim(late)
+	nextOwner := y.claim(late)
 
 	// It wakes, and knows nothing of that.
 	for _, err := range []error{set(paused, "stale", "1"), set(paused, "stale", "2"), paused.Release()} {
@@ -106,29 +106,29 @@ func TestAPausedOwnerIsFenced(t *testing.T) {
 		}
 	}
 	y.expect(paused, map[string]string{"acknowledged": "1"})
-	rig.Check(t, errors.Join(set(heir, "new", "1"), heir.Release()))
+	rig.Check(t, errors.Join(set(nextOwner, "new", "1"), nextOwner.Release()))
 	third := y.read()
 	y.expect(third, map[string]string{"acknowledged": "1", "new": "1"})
-	if third.Owner() != "" || set(heir, "late", "1") == nil {
+	if third.Owner() != "" || set(nextOwner, "late", "1") == nil {
 		t.Errorf("after a release, the owner is %q or can still write", third.Owner())
 	}
 }
 
 func TestALargeCommitIsWholeOrAbsent(t *testing.T) {
 	t.Parallel()
-	y := newYard(t)
-	j, large := y.claim(y.read()), strings.Repeat("0123456789", 3*maxPiece/10)
+	y := newTestLog(t)
+	j, large := y.claim(y.read()), strings.Repeat("0123456789", 3*maxFragment/10)
 	rig.Check(t, set(j, "large", large))
 
 	torn := appendWrite(appendWrite(nil, queue.Write{Key: []byte("large"), Delete: true}), queue.Write{Key: []byte("torn"), Value: []byte(large)})
-	rig.Check(t, errors.Join(j.append(flagFirst, torn[:maxPiece]), j.append(0, torn[maxPiece:2*maxPiece])))
+	rig.Check(t, errors.Join(j.append(flagFirst, torn[:maxFragment]), j.append(0, torn[maxFragment:2*maxFragment])))
 	rig.Check(t, set(y.claim(y.read()), "next", "1"))
 	y.expect(y.read(), map[string]string{"large": large, "next": "1"})
 }
 
 func TestACommitWhoseAnswerIsLostCountsOnce(t *testing.T) {
 	t.Parallel()
-	y := newYard(t)
+	y := newTestLog(t)
 	line := rig.NewLine(t, y.settings.NATS[0])
 	j, watcher, done := y.claim(y.read(line.Addr())), y.read(), make(chan error)
 	for i, takenOver := range []bool{false, true} {
@@ -140,7 +140,7 @@ func TestACommitWhoseAnswerIsLostCountsOnce(t *testing.T) {
 			value, _ := watcher.Get([]byte(key))
 			return value != nil
 		})
-		if takenOver { // the heir has it, so it may still be acknowledged
+		if takenOver { // the nextOwner has it, so it may still be acknowledged
 			y.claim(watcher)
 		}
 		line.Cut()
@@ -156,7 +156,7 @@ func TestACommitWhoseAnswerIsLostCountsOnce(t *testing.T) {
 
 func TestCommitsOutliveTheStreamsLeader(t *testing.T) {
 	t.Parallel()
-	y := newYard(t)
+	y := newTestLog(t)
 	j, want := y.claim(y.read()), make(map[string]string)
 	for i := range 20 {
 		if i == 10 {
@@ -170,7 +170,7 @@ func TestCommitsOutliveTheStreamsLeader(t *testing.T) {
 
 func TestTheLogFollowsTheStateAndNotTheHistory(t *testing.T) {
 	t.Parallel()
-	y := newYard(t)
+	y := newTestLog(t)
 	random, want := rand.New(rand.NewPCG(1, 2)), make(map[string]string)
 	var overtaken *Journal
 	for round := range 4 { // each owner is stopped wherever its compaction happens to be
@@ -208,8 +208,8 @@ func TestTheLogFollowsTheStateAndNotTheHistory(t *testing.T) {
 
 func TestARewriteEndsThoughLargeCommitsKeepAddingKeys(t *testing.T) {
 	t.Parallel()
-	y := newYard(t)
-	j, value := y.claim(y.read()), strings.Repeat("x", slice)
+	y := newTestLog(t)
+	j, value := y.claim(y.read()), strings.Repeat("x", minSlice)
 	for i := range 4 {
 		rig.Check(t, set(j, fmt.Sprintf("%03d", i), value))
 	}
@@ -223,7 +223,7 @@ func TestARewriteEndsThoughLargeCommitsKeepAddingKeys(t *testing.T) {
 
 func TestThereIsNoRoomPastHalfOfTheStorage(t *testing.T) {
 	t.Parallel()
-	y := newYard(t)
+	y := newTestLog(t)
 	y.settings.Storage, y.settings.Lease = 4<<20, time.Second
 	j := y.claim(y.read())
 	rig.Check(t, errors.Join(j.CheckSpace(), set(j, "a", strings.Repeat("x", 3<<20))))
@@ -234,7 +234,7 @@ func TestThereIsNoRoomPastHalfOfTheStorage(t *testing.T) {
 
 func TestALogThatLacksItsStartIsRefused(t *testing.T) {
 	t.Parallel()
-	y := newYard(t)
+	y := newTestLog(t)
 	j := y.claim(y.read())
 	rig.Check(t, errors.Join(set(j, "a", "1"), set(j, "b", "1")))
 	for _, options := range [][]jetstream.StreamPurgeOpt{{jetstream.WithPurgeKeep(1)}, nil} {
@@ -252,7 +252,7 @@ func FuzzRecord(f *testing.F) {
 		if err != nil {
 			return
 		}
-		writes, _ := parseWrites(r.piece)
+		writes, _ := parseWrites(r.fragment)
 		var encoded []byte
 		for _, w := range writes {
 			encoded = appendWrite(encoded, w)

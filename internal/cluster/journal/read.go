@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
 
@@ -14,25 +13,22 @@ import (
 	"github.com/mooring/mooring/internal/common/await"
 )
 
-// What one request for records may bring.
+// These limit one request for records.
 const (
 	fetchRecords = 4096
 	fetchBytes   = 2 << 20
-	// maxAnswer is the most that one record takes on the connection, with NATS's headers.
+	// maxAnswer is the most that one record takes on the connection, including NATS's headers.
 	maxAnswer = cluster.MinPayload
 )
 
-// Load brings the Copy up to where the log ends now. It takes nothing from the
-// owner, so a successor can be ready before the owner lets go. After a failure it
-// can be called again, and goes on from where it was.
-func (j *Journal) Load(ctx context.Context) error {
-	return j.CatchUpWhile(ctx, always)
-}
+// Load brings the Copy up to the present end of the log. It does not disturb the owner, so the
+// next owner can be ready before the log is released. After a failure, another call resumes the work.
+func (j *Journal) Load(ctx context.Context) error { return j.LoadWhile(ctx, always) }
 
 func always() error { return nil }
 
-// CatchUpWhile is Load that calls allowed before each batch of records, and stops with its error.
-func (j *Journal) CatchUpWhile(ctx context.Context, allowed func() error) error {
+// LoadWhile is like Load, but calls allowed before each batch of records, and stops if that returns an error.
+func (j *Journal) LoadWhile(ctx context.Context, allowed func() error) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if err := j.catchUp(ctx, allowed); err != nil {
@@ -42,7 +38,8 @@ func (j *Journal) CatchUpWhile(ctx context.Context, allowed func() error) error 
 }
 
 func (j *Journal) catchUp(ctx context.Context, allowed func() error) error {
-	// A reader that compaction has overtaken must go on to the record that says so.
+	// If compaction has purged records that this reader had not reached, the Copy is complete
+	// only after the record that announces the new base. So read until base is covered.
 	for before := ^uint64(0); ; before = j.last {
 		stream, err := j.lookUp(ctx)
 		if err != nil {
@@ -53,13 +50,14 @@ func (j *Journal) catchUp(ctx context.Context, allowed func() error) error {
 			return err
 		}
 		if j.last == before {
-			return fmt.Errorf("%w: it needs the records from %d on, and has them from %d; restore the stream from a back-up", errDamaged, j.base, j.first)
+			return fmt.Errorf("%w: it needs the records from %d on, and has them from %d; restore the stream from a back-up",
+				errDamaged, j.base, j.first)
 		}
 	}
 }
 
 func (j *Journal) lookUp(ctx context.Context) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, tryFor)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	return j.node.JetStream.Stream(ctx, j.stream)
 }
@@ -73,10 +71,10 @@ func (j *Journal) readTo(ctx context.Context, state jetstream.StreamState, allow
 			return err
 		}
 		before := j.last
-		if err := j.fetchWithin(ctx, j.node.Reads.Replay, nextBatch(j.last, state), j.read); err != nil {
+		if err := j.fetch(ctx, j.node.ReplayBudget, nextBatch(j.last, state), j.read); err != nil {
 			return err
 		}
-		if j.last == before && !await.Sleep(ctx, pause) { // a replica that is behind has answered
+		if j.last == before && !await.Sleep(ctx, retryDelay) { // A replica that is behind has answered.
 			return ctx.Err()
 		}
 	}
@@ -89,20 +87,22 @@ func (j *Journal) read(number uint64, data []byte) error {
 	if err != nil {
 		return fmt.Errorf("record %d: %w", number, err)
 	}
-	if number != j.last+1 { // deletions may be among those missed
+	if number != j.last+1 { // The skipped records may have deleted keys that the Copy has.
 		if err := j.Clear(); err != nil {
 			return err
 		}
-		j.first, j.partial, j.growth = number, nil, growth{}
+		j.first = number
+		j.partial = nil
+		j.growth = growth{}
 	}
-	// The pieces of a commit that was never finished are dropped at the next one's first.
-	commit := r.piece
+	// The fragments of a commit that was never finished are dropped when the next commit starts.
+	commit := r.fragment
 	switch {
 	case r.flags&flagFirst != 0:
 	case j.partial != nil:
 		// j.partial keeps its length until the record is applied, since a failed one is read again.
 		commit = j.partial
-		commit = append(commit, r.piece...)
+		commit = append(commit, r.fragment...)
 	default:
 		commit = nil
 	}
@@ -119,7 +119,9 @@ func (j *Journal) read(number uint64, data []byte) error {
 	if r.flags&flagLast != 0 {
 		j.partial = nil
 	}
-	j.last, j.base, j.owner = number, r.base, r.writer
+	j.last = number
+	j.base = r.base
+	j.owner = r.writer
 	if r.flags&flagRelease != 0 {
 		j.owner = ""
 	}
@@ -129,7 +131,7 @@ func (j *Journal) read(number uint64, data []byte) error {
 
 // A batch is one request for records.
 type batch struct {
-	from  uint64 // it starts with the first record at or after this
+	from  uint64 // the batch starts with the first record at or after this number
 	count int
 	bytes int64 // the most that the answers can take on the connection
 }
@@ -143,13 +145,8 @@ func nextBatch(last uint64, state jetstream.StreamState) batch {
 	return batch{from: last + 1, count: int(count), bytes: int64(records + count*recordCost)}
 }
 
-// fetch visits a few records, from the first at or after from, without waiting for logs that are being replayed.
-func (j *Journal) fetch(ctx context.Context, from uint64, count int, visit func(number uint64, data []byte) error) error {
-	return j.fetchWithin(ctx, j.node.Reads.Lookup, batch{from: from, count: count, bytes: int64(count) * maxAnswer}, visit)
-}
-
-// fetchWithin visits a batch, and holds its size against the budget for as long as any of it may be on its way.
-func (j *Journal) fetchWithin(ctx context.Context, budget *semaphore.Weighted, b batch, visit func(number uint64, data []byte) error) error {
+// fetch visits a batch. It counts the batch against the budget for as long as any of it may be in flight.
+func (j *Journal) fetch(ctx context.Context, budget *semaphore.Weighted, b batch, visit func(number uint64, data []byte) error) error {
 	if err := budget.Acquire(ctx, b.bytes); err != nil {
 		return err
 	}
@@ -164,7 +161,7 @@ func (j *Journal) fetchWithin(ctx context.Context, budget *semaphore.Weighted, b
 }
 
 // directGet visits up to count records, from the first at or after from. Any replica may
-// answer, with what it has: that is never wrong, but may be less than there is. Unlike a
+// answer. Its answer is never wrong, but may lack the newest records. Unlike a
 // consumer, a direct get leaves no state in NATS and needs no leader.
 func (j *Journal) directGet(ctx context.Context, from uint64, count int, visit func(number uint64, data []byte) error) error {
 	conn := j.node.Conn
@@ -178,7 +175,9 @@ func (j *Journal) directGet(ctx context.Context, from uint64, count int, visit f
 		return err
 	}
 	for range count {
-		m, err := next(ctx, answers)
+		wait, cancel := context.WithTimeout(ctx, requestTimeout)
+		m, err := answers.NextMsgWithContext(wait)
+		cancel()
 		if err != nil {
 			return err
 		}
@@ -200,16 +199,10 @@ func (j *Journal) directGet(ctx context.Context, from uint64, count int, visit f
 		if err := visit(number, m.Data); err != nil {
 			return err
 		}
-		if previous == "" { // a replica on a server that knows no batches, and sends nothing more
+		if previous == "" { // The replica's server is too old for batches, and sends only one record.
 			return nil
 		}
 		from = number + 1
 	}
 	return nil
-}
-
-func next(ctx context.Context, answers *nats.Subscription) (*nats.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, tryFor)
-	defer cancel()
-	return answers.NextMsgWithContext(ctx)
 }

@@ -134,7 +134,7 @@ func TestALargeCommitIsReadAgainAfterTheCopyRefusedIt(t *testing.T) {
 	t.Parallel()
 	node := natsrig.Join(t, natsrig.New(t, 1).Settings(1))
 	scratch := newScratch(t)
-	value := strings.Repeat("x", 3*maxPiece/2)
+	value := strings.Repeat("x", 3*maxFragment/2)
 	fillLogs(t, node, scratch, value)
 
 	refusal := errors.New("not now")
@@ -163,10 +163,10 @@ func TestAHundredCommitsAreReadInOneBatch(t *testing.T) {
 	for i := range 100 {
 		rig.Check(t, set(owner, fmt.Sprint(i), "x"))
 	}
-	heir := Open(node, 0, scratch.Section())
-	err = heir.directGet(rig.Context(t), 1, fetchRecords, heir.read)
-	if err != nil || heir.last != owner.last {
-		t.Errorf("NATS %s gives %d of %d records: %v", node.Conn.ConnectedServerVersion(), heir.last, owner.last, err)
+	nextOwner := Open(node, 0, scratch.Section())
+	err = nextOwner.directGet(rig.Context(t), 1, fetchRecords, nextOwner.read)
+	if err != nil || nextOwner.last != owner.last {
+		t.Errorf("NATS %s gives %d of %d records: %v", node.Conn.ConnectedServerVersion(), nextOwner.last, owner.last, err)
 	}
 }
 

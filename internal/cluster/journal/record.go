@@ -13,16 +13,16 @@ import (
 const (
 	latestFormat = 2
 	headerSize   = 2 + cluster.IDSize + 8
-	// maxPiece leaves room within max_payload for our header and NATS's.
-	maxPiece = cluster.MinPayload - 4<<10
+	// maxFragment leaves space within max_payload for the record's header and NATS's headers.
+	maxFragment = cluster.MinPayload - 4<<10
 )
 
-// A commit is the pieces from one record with flagFirst to one with flagLast.
+// A commit consists of the fragments from a record with flagFirst to a record with flagLast.
 const (
 	flagFirst = 1 << iota
 	flagLast
-	flagRelease // its writer owns the log no longer
-	flagBodies  // its commit writes a body that several copies of a message share
+	flagRelease // The writer gives up the log.
+	flagBodies  // The commit writes a body that several copies of a message share.
 )
 
 // formatOf returns the lowest format that can hold a record. So an earlier release can still
@@ -49,15 +49,15 @@ var (
 
 // A record is one message of the stream.
 type record struct {
-	flags  byte
-	writer string // a Node's ID
-	base   uint64 // the records from this one on hold all of the state
-	piece  []byte
+	flags    byte
+	writer   string // a Node's ID
+	base     uint64 // the records from this number on hold all live data
+	fragment []byte
 }
 
 func (r record) append(b []byte) []byte {
 	b = append(append(b, formatOf(r.flags), r.flags), r.writer...)
-	return append(binary.BigEndian.AppendUint64(b, r.base), r.piece...)
+	return append(binary.BigEndian.AppendUint64(b, r.base), r.fragment...)
 }
 
 func parseRecord(b []byte) (record, error) {
@@ -67,10 +67,11 @@ func parseRecord(b []byte) (record, error) {
 	case len(b) < headerSize || b[0] != formatOf(b[1]):
 		return record{}, errDamaged
 	}
-	return record{b[1], string(b[2 : 2+cluster.IDSize]), binary.BigEndian.Uint64(b[2+cluster.IDSize:]), b[headerSize:]}, nil
+	const baseAt = 2 + cluster.IDSize
+	return record{flags: b[1], writer: string(b[2:baseAt]), base: binary.BigEndian.Uint64(b[baseAt:]), fragment: b[headerSize:]}, nil
 }
 
-// appendWrite adds a key, 1 and a value, or a key and 0 to delete it.
+// appendWrite encodes a write: its key, and then either 1 and the value, or 0 for a deletion.
 func appendWrite(b []byte, w queue.Write) []byte {
 	b = protowire.AppendBytes(b, w.Key)
 	if w.Delete {

@@ -11,180 +11,188 @@ import (
 	"github.com/mooring/mooring/internal/fleet/presence"
 )
 
-// A part is what this gateway knows of one partition's names.
-type part struct {
-	number uint32
-	self   string // this gateway's id
+// A shard is the part of the directory that says where the names of one partition are connected.
+type shard struct {
+	partition uint32
+	selfID    string // this gateway's ID
 
-	mu      sync.RWMutex
-	newest  map[string]hold
-	older   map[string][]hold // until their gateways have heard, and let go
-	own     map[string]*link
-	fleet   *presence.Table // while this gateway keeps their presence
-	keepers []*peer         // the others that say they do, the latest last; one that has just woken may be wrong
+	mu       sync.RWMutex
+	newest   map[string]location   // by name
+	older    map[string][]location // connections that their gateways have yet to close in favour of the newest
+	local    map[string]*localConn
+	presence *presence.Table // nil unless this gateway owns the partition
+	// owners are the remote gateways that say they own the partition, with the most recent last.
+	// There can be several, because a gateway that was paused may not know that it has been replaced.
+	owners []*remote
 }
 
-// A hold is one gateway's word that it has a name's link. There is one for every
-// link of the cluster, so it is kept small.
-type hold struct {
-	peer  *peer // nil for this gateway
-	since int64
+// A location says that a gateway has a connection for a name. Every gateway stores one
+// for every connection in the cluster, so it must stay small.
+type location struct {
+	remote *remote // nil for this gateway
+	since  int64   // Unix microseconds
 }
 
-// A link is one of this gateway's.
-type link struct {
+// A localConn is a client's connection to this gateway.
+type localConn struct {
 	since    int64
 	instance uint64
 	address  string
 	displace func(instance uint64, address string)
-	key      uint32 // see Holds
+	keyID    uint32 // see KeySaved
 }
 
-func (l *link) hold(who string) *meshpb.Hold {
-	return &meshpb.Hold{Name: who, Since: l.since, Instance: l.instance, Address: l.address, KeyId: l.key}
+func (c *localConn) announcement(name string) *meshpb.Hold {
+	return &meshpb.Hold{Name: name, Since: c.since, Instance: c.instance, Address: c.address, KeyId: c.keyID}
 }
 
-func (m *Mesh) partOf(who string) *part { return &m.parts[m.node.PartitionOf(who)] }
+func (m *Mesh) shardOf(name string) *shard { return &m.shards[m.node.PartitionOf(name)] }
 
 // Locate implements broker.Mesh.
-func (m *Mesh) Locate(who string) (_ *broker.Remote, linked bool) {
-	part := m.partOf(who)
-	part.mu.RLock()
-	h, linked := part.newest[who]
-	part.mu.RUnlock()
-	if h.peer == nil {
-		return nil, linked
+func (m *Mesh) Locate(name string) (_ *broker.Remote, connected bool) {
+	s := m.shardOf(name)
+	s.mu.RLock()
+	at, connected := s.newest[name]
+	s.mu.RUnlock()
+	if at.remote == nil {
+		return nil, connected
 	}
-	return h.peer.data, true
+	return at.remote.data, true
 }
 
 // Register implements broker.Mesh.
-func (m *Mesh) Register(who, address string, instance uint64, displace func(uint64, string)) {
-	part := m.partOf(who)
-	part.mu.Lock()
-	defer part.mu.Unlock()
-	// Clocks decide only between links whose gateways had not heard of each other's.
-	l := &link{since: max(time.Now().UnixMicro(), part.newest[who].since+1), instance: instance, address: address, displace: displace}
-	part.own[who] = l
-	news := l.hold(who)
-	part.note(nil, news)
-	m.tellAll(meshpb.KindHold, news)
+func (m *Mesh) Register(name, address string, instance uint64, displace func(uint64, string)) {
+	s := m.shardOf(name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The new connection always beats the ones that are known here. So clocks matter only
+	// between two connections whose gateways had not heard of each other's.
+	since := max(time.Now().UnixMicro(), s.newest[name].since+1)
+	s.local[name] = &localConn{since: since, instance: instance, address: address, displace: displace}
+	hold := s.local[name].announcement(name)
+	s.add(nil, hold)
+	m.broadcast(meshpb.KindHold, hold)
 }
 
-func (p *peer) onHold(news *meshpb.Hold) {
-	part := p.mesh.partOf(news.Name)
-	part.mu.Lock()
-	defer part.mu.Unlock()
-	if part.note(p, news) && part.own[news.Name] != nil {
-		part.own[news.Name].displace(news.Instance, news.Address)
+func (r *remote) onConnected(hold *meshpb.Hold) {
+	s := r.mesh.shardOf(hold.Name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	isNewest := s.add(r, hold)
+	if c := s.local[hold.Name]; c != nil && isNewest {
+		c.displace(hold.Instance, hold.Address)
 	}
 }
 
-// note takes in a gateway's hold, in place of its last, and reports whether it is the newest.
-func (part *part) note(from *peer, news *meshpb.Hold) bool {
-	who, h := news.Name, hold{from, news.Since}
-	part.drop(who, from)
-	rival, contested := part.newest[who]
-	if contested && part.compare(h, rival) < 0 {
-		part.older[who] = append(part.older[who], h)
+// add records a gateway's connection for a name, in place of any earlier one on the same gateway.
+func (s *shard) add(from *remote, hold *meshpb.Hold) (isNewest bool) {
+	name := hold.Name
+	added := location{remote: from, since: hold.Since}
+	s.remove(name, from)
+	rival, contested := s.newest[name]
+	if contested && s.compare(added, rival) < 0 {
+		s.older[name] = append(s.older[name], added)
 		return false
 	}
-	part.newest[who] = h
+	s.newest[name] = added
 	if contested {
-		part.older[who] = append(part.older[who], rival)
+		s.older[name] = append(s.older[name], rival)
 	}
-	if part.fleet != nil {
-		part.fleet.Connected(time.UnixMicro(h.since), who, news.Address, news.KeyId)
+	if s.presence != nil {
+		s.presence.Connected(time.UnixMicro(hold.Since), name, hold.Address, hold.KeyId)
 	}
 	return true
 }
 
-// compare orders holds by age, alike on every gateway.
-func (part *part) compare(a, b hold) int {
-	node := func(h hold) string {
-		if h.peer == nil {
-			return part.self
+// compare orders locations from oldest to newest. Gateway IDs break ties, so all gateways agree.
+func (s *shard) compare(a, b location) int {
+	gatewayID := func(at location) string {
+		if at.remote == nil {
+			return s.selfID
 		}
-		return h.peer.trunk.Node
+		return at.remote.trunk.ID
 	}
-	return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(node(a), node(b)))
+	return cmp.Or(cmp.Compare(a.since, b.since), cmp.Compare(gatewayID(a), gatewayID(b)))
 }
 
-// drop removes a gateway's hold on a name, and reports whether that was the last.
-func (part *part) drop(who string, from *peer) (last bool) {
-	newest, held := part.newest[who]
-	older := slices.DeleteFunc(part.older[who], func(h hold) bool { return h.peer == from })
+// remove drops a gateway's connection for a name, and reports whether that was the name's last connection.
+func (s *shard) remove(name string, from *remote) (wasLast bool) {
+	newest, connected := s.newest[name]
+	older := slices.DeleteFunc(s.older[name], func(at location) bool { return at.remote == from })
 	switch {
-	case !held:
+	case !connected:
 		return false
-	case newest.peer != from:
+	case newest.remote != from:
 	case len(older) == 0:
-		delete(part.newest, who)
+		delete(s.newest, name)
 		return true
 	default:
-		next := slices.MaxFunc(older, part.compare)
-		part.newest[who], older = next, slices.DeleteFunc(older, func(h hold) bool { return h == next })
+		next := slices.MaxFunc(older, s.compare)
+		s.newest[name] = next
+		older = slices.DeleteFunc(older, func(at location) bool { return at == next })
 	}
 	if len(older) == 0 {
-		delete(part.older, who)
+		delete(s.older, name)
 	} else {
-		part.older[who] = older
+		s.older[name] = older
 	}
 	return false
 }
 
-func (part *part) release(now time.Time, who string, from *peer, why string, silence time.Duration) {
-	if part.drop(who, from) && part.fleet != nil {
-		part.fleet.Disconnected(now, who, why, silence)
+// disconnect drops a gateway's connection for a name, and updates the name's presence if no other is left.
+func (s *shard) disconnect(now time.Time, name string, from *remote, reason string, silence time.Duration) {
+	wasLast := s.remove(name, from)
+	if wasLast && s.presence != nil {
+		s.presence.Disconnected(now, name, reason, silence)
 	}
 }
 
 // Disconnected implements broker.Mesh.
-func (m *Mesh) Disconnected(now time.Time, who, why string, silence time.Duration) {
-	part := m.partOf(who)
-	part.mu.Lock()
-	defer part.mu.Unlock()
-	delete(part.own, who)
-	part.release(now, who, nil, why, silence)
-	m.tellAll(meshpb.KindRelease, &meshpb.Release{Name: who, Why: why, SilentMillis: uint64(silence.Milliseconds())})
+func (m *Mesh) Disconnected(now time.Time, name, reason string, silence time.Duration) {
+	s := m.shardOf(name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.local, name)
+	s.disconnect(now, name, nil, reason, silence)
+	m.broadcast(meshpb.KindRelease, &meshpb.Release{Name: name, Why: reason, SilentMillis: uint64(silence.Milliseconds())})
 }
 
-func (p *peer) onRelease(news *meshpb.Release) {
-	part := p.mesh.partOf(news.Name)
-	part.mu.Lock()
-	defer part.mu.Unlock()
-	part.release(time.Now(), news.Name, p, news.Why, time.Duration(news.SilentMillis)*time.Millisecond)
+func (r *remote) onDisconnected(release *meshpb.Release) {
+	s := r.mesh.shardOf(release.Name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.disconnect(time.Now(), release.Name, r, release.Why, time.Duration(release.SilentMillis)*time.Millisecond)
 }
 
-// introduce tells a new peer of this gateway's links, and whether it keeps the presence.
-func (part *part) introduce(p *peer) {
-	part.mu.RLock()
-	defer part.mu.RUnlock()
-	part.list(p)
-	if part.fleet != nil {
-		p.send(meshpb.KindKeeping, &meshpb.Keeping{Partition: part.number, Keeps: true})
+// introduce tells a new remote gateway of the local connections, and whether this gateway owns the partition.
+func (s *shard) introduce(r *remote) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	s.sendLocal(r)
+	if s.presence != nil {
+		r.trunk.Send(meshpb.KindKeeping, &meshpb.Keeping{Partition: s.partition, Keeps: true})
 	}
 }
 
-func (part *part) list(p *peer) {
-	for who, l := range part.own {
-		p.send(meshpb.KindHold, l.hold(who))
+func (s *shard) sendLocal(r *remote) {
+	for name, c := range s.local {
+		r.trunk.Send(meshpb.KindHold, c.announcement(name))
 	}
 }
 
-// forget releases all that a lost peer held.
-func (part *part) forget(p *peer, why string) {
-	part.mu.Lock()
-	defer part.mu.Unlock()
+// forget drops all connections of a remote gateway whose trunk has ended.
+func (s *shard) forget(r *remote, reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	now := time.Now()
-	silence := now.Sub(p.inTouch)
-	for who := range part.older {
-		part.release(now, who, p, why, silence)
+	silence := now.Sub(r.lastAlive)
+	for name := range s.older {
+		s.disconnect(now, name, r, reason, silence)
 	}
-	for who, h := range part.newest {
-		if h.peer == p {
-			part.release(now, who, p, why, silence)
+	for name, at := range s.newest {
+		if at.remote == r {
+			s.disconnect(now, name, r, reason, silence)
 		}
 	}
-	part.dropKeeper(p)
+	s.removeOwner(r)
 }

@@ -17,59 +17,59 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// unplugged returns a Mesh that does not run, and peers that it can be told of.
-func unplugged(keeps bool, nodes ...string) (m *Mesh, peers []*peer) {
+// offlineMesh returns a Mesh that does not run, and remotes that it can be told of.
+func offlineMesh(keeps bool, nodes ...string) (m *Mesh, remotes []*remote) {
 	m = New(&cluster.Node{Settings: cluster.DefaultSettings(), ID: "self"}, nil)
-	for i := 0; keeps && i < len(m.parts); i++ {
-		m.parts[i].fleet = presence.New(time.Now(), nil, func(*wire.Terminal) {})
+	for i := 0; keeps && i < len(m.shards); i++ {
+		m.shards[i].presence = presence.New(time.Now(), nil, func(*wire.Terminal) {})
 	}
 	for _, node := range nodes {
-		peers = append(peers, &peer{mesh: m, trunk: &trunk.Trunk{Node: node}, data: new(broker.Remote)})
+		remotes = append(remotes, &remote{mesh: m, trunk: &trunk.Trunk{ID: node}, data: new(broker.Remote)})
 	}
-	return m, peers
+	return m, remotes
 }
 
-func TestAWokenFormerKeeperDoesNotEraseTheTrueOne(t *testing.T) {
-	m, peers := unplugged(false, "heir", "woken")
-	heir, woken := peers[0], peers[1]
-	heir.onKeeping(&meshpb.Keeping{Keeps: true})
-	for _, leave := range []func(){func() { woken.onKeeping(&meshpb.Keeping{}) }, func() { m.parts[0].forget(woken, "lost") }} {
-		woken.onKeeping(&meshpb.Keeping{Keeps: true})
+func TestAWokenFormerOwnerDoesNotEraseTheTrueOne(t *testing.T) {
+	m, remotes := offlineMesh(false, "nextOwner", "woken")
+	nextOwner, woken := remotes[0], remotes[1]
+	nextOwner.onOwnership(&meshpb.Keeping{Keeps: true})
+	for _, leave := range []func(){func() { woken.onOwnership(&meshpb.Keeping{}) }, func() { m.shards[0].forget(woken, "lost") }} {
+		woken.onOwnership(&meshpb.Keeping{Keeps: true})
 		leave()
-		if _, keeper := m.parts[0].keptBy(); keeper != heir {
-			t.Errorf("the keeper is %v", keeper)
+		if _, owner := m.shards[0].owner(); owner != nextOwner {
+			t.Errorf("the owner is %v", owner)
 		}
 	}
 }
 
 func TestTheHolderIsTheNewestWhateverOrderTheNewsComesIn(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
-		m, peers := unplugged(true, "a", "b", "c")
-		holds := make(map[*peer]int64)
+		m, remotes := offlineMesh(true, "a", "b", "c")
+		holds := make(map[*remote]int64)
 		t.Repeat(map[string]func(*rapid.T){
 			"hold": func(t *rapid.T) {
-				p := rapid.SampledFrom(peers).Draw(t, "peer")
+				p := rapid.SampledFrom(remotes).Draw(t, "peer")
 				holds[p] = rapid.Int64Range(1, 4).Draw(t, "since")
-				p.onHold(&meshpb.Hold{Name: "cam", Since: holds[p], Address: "somewhere"})
+				p.onConnected(&meshpb.Hold{Name: "cam", Since: holds[p], Address: "somewhere"})
 			},
 			"release": func(t *rapid.T) {
-				p := rapid.SampledFrom(peers).Draw(t, "peer")
+				p := rapid.SampledFrom(remotes).Draw(t, "peer")
 				delete(holds, p)
 				if rapid.Bool().Draw(t, "lost") {
-					m.partOf("cam").forget(p, "lost")
+					m.shardOf("cam").forget(p, "lost")
 				} else {
-					p.onRelease(&meshpb.Release{Name: "cam"})
+					p.onDisconnected(&meshpb.Release{Name: "cam"})
 				}
 			},
 			"": func(t *rapid.T) {
 				want, newest := (*broker.Remote)(nil), int64(1)
-				for _, p := range peers {
+				for _, p := range remotes {
 					if holds[p] >= newest {
 						want, newest = p.data, holds[p]
 					}
 				}
 				online, _ := m.Online()
-				if got, _ := m.Locate("cam"); got != want || online != min(len(holds), 1) || len(m.partOf("cam").older["cam"]) != max(len(holds)-1, 0) {
+				if got, _ := m.Locate("cam"); got != want || online != min(len(holds), 1) || len(m.shardOf("cam").older["cam"]) != max(len(holds)-1, 0) {
 					t.Fatalf("with holds %v, the holder is %p, want %p; %d are online", holds, got, want, online)
 				}
 			},
@@ -87,7 +87,7 @@ func BenchmarkLink(b *testing.B) {
 				runtime.ReadMemStats(&stats)
 				return float64(stats.HeapAlloc)
 			}
-			m, peers := unplugged(keeps, "other")
+			m, remotes := offlineMesh(keeps, "other")
 			before, n := heap(), 0
 			var frame []byte
 			frames := wire.Splitter{Limit: 1 << 10}
@@ -95,7 +95,7 @@ func BenchmarkLink(b *testing.B) {
 				frame = wire.AppendFrame(frame[:0], meshpb.KindHold, &meshpb.Hold{
 					Name: fmt.Sprintf("camera-%09d", n*7919%1e9), Since: time.Now().UnixMicro(), Instance: 1, Address: "203.0.113.100:54321",
 				})
-				if err := frames.Feed(frame, peers[0].Handle); err != nil {
+				if err := frames.Feed(frame, remotes[0].Handle); err != nil {
 					b.Fatal(err)
 				}
 			}

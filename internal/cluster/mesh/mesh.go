@@ -1,11 +1,11 @@
-// Package mesh makes the gateways of a cluster act as one for live messages and presence.
+// Package mesh makes the gateways of a cluster act as one for non-persistent messages and presence.
 //
-// Each gateway tells every other which names it has links for, so any of them routes
-// a message, or says that nobody is there, without asking. What comes through a trunk
-// holds for as long as the trunk does: there is no state to agree on and none to expire.
+// Each gateway tells every other gateway which names are connected to it. Any gateway can
+// therefore route a message, or answer that nobody is there, without asking. What a gateway learns
+// through a trunk is valid for as long as that trunk is open, so nothing needs agreement or expiry.
 //
-// Presence is not copied. A name's is kept by the gateway that owns its partition,
-// whose fenced log numbers its events.
+// Presence is not replicated. A name's presence is tracked by the gateway that owns the
+// name's partition, and the partition's fenced log numbers the presence events.
 package mesh
 
 import (
@@ -28,82 +28,81 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// joinPatience is how long a starting gateway waits for others, which may be dead.
-const joinPatience = 2 * time.Second
+const (
+	// joinTimeout is how long a starting gateway waits for the others, which may be dead.
+	joinTimeout = 2 * time.Second
+	// minTrunkTimeout applies if the lease is shorter. The end of a trunk loses messages and takes
+	// terminals offline, which a lease that is tuned for quick take-overs should not cause.
+	minTrunkTimeout = 5 * time.Second
+)
 
 // A Mesh implements broker.Mesh.
 type Mesh struct {
-	node    *cluster.Node
-	log     *slog.Logger
-	trunks  *trunk.Set
-	metrics *metrics
-	gateway *broker.Broker // set by Run
-	parts   []part
-	stopped chan struct{} // closed as Run ends
-
-	peers atomic.Pointer[[]*peer] // changed under mu, and never in place
-
-	mu           sync.Mutex
-	waiters      []waiter // in the order of their barriers
-	lastBarrier  uint64
-	lastQuestion uint64
+	node        *cluster.Node
+	log         *slog.Logger
+	trunks      *trunk.Set[*remote]
+	remotesLost prometheus.Counter
+	broker      *broker.Broker // set by Attach
+	shards      []shard        // by partition
+	stopped     chan struct{}  // closed when Run ends
 }
 
-// A peer is another gateway, for the life of one trunk.
-type peer struct {
-	mesh  *Mesh
-	trunk *trunk.Trunk
-	data  *broker.Remote
-	met   atomic.Bool // it has told all that it had when the trunk opened
+// A remote is another gateway, for the life of one trunk.
+type remote struct {
+	mesh       *Mesh
+	trunk      *trunk.Trunk
+	data       *broker.Remote // handles the frames that carry clients' messages
+	introduced atomic.Bool    // it has sent all the state that it had when the trunk opened
+	questions  trunk.Calls[*meshpb.Question, *meshpb.Result]
+	barriers   trunk.Calls[*meshpb.Barrier, struct{}]
 
-	// Owned by the trunk's goroutine.
-	barrier uint64    // the latest that it has yet to get back
-	inTouch time.Time // when its trunk was last found not to be late
-
-	// Guarded by Mesh.mu.
-	passed    uint64 // the latest barrier that it has sent back
-	questions map[uint64]chan<- *meshpb.Result
-}
-
-// A waiter is a call of Settle.
-type waiter struct {
-	barrier uint64
-	done    func()
+	// These belong to the trunk's goroutine.
+	barrierToAnswer uint64    // the newest of its barriers that has not been answered, or 0
+	lastAlive       time.Time // when it was last found not to be late
 }
 
 // New returns a Mesh for gateway.Options. The registry may be nil.
 func New(node *cluster.Node, registry prometheus.Registerer) *Mesh {
-	m := &Mesh{node: node, log: node.Log, parts: make([]part, node.Partitions), stopped: make(chan struct{})}
-	for i := range m.parts {
-		m.parts[i] = part{number: uint32(i), self: node.ID, newest: make(map[string]hold), older: make(map[string][]hold), own: make(map[string]*link)}
+	m := &Mesh{node: node, log: node.Log, shards: make([]shard, node.Partitions), stopped: make(chan struct{})}
+	for i := range m.shards {
+		m.shards[i] = shard{
+			partition: uint32(i), selfID: node.ID,
+			newest: make(map[string]location), older: make(map[string][]location), local: make(map[string]*localConn),
+		}
 	}
-	m.peers.Store(new([]*peer))
-	m.trunks = trunk.New(trunk.Config{Conn: node.Conn, Subject: node.Subject("mesh"), Node: node.ID, Beat: max(node.Beat(), trunk.DefaultBeat), Open: m.open})
-	m.metrics = newMetrics(m, registry)
+	m.trunks = trunk.NewSet(node.TrunkConfig("mesh", minTrunkTimeout), func(t *trunk.Trunk) *remote {
+		return &remote{mesh: m, trunk: t, data: m.broker.AddRemote(t.Out), lastAlive: time.Now()}
+	})
+	m.registerMetrics(registry)
 	return m
 }
 
 // Attach implements broker.Mesh.
-func (m *Mesh) Attach(g *broker.Broker) { m.gateway = g }
+func (m *Mesh) Attach(b *broker.Broker) { m.broker = b }
 
 // Run implements broker.Mesh.
 func (m *Mesh) Run(ctx context.Context, joined func()) error {
 	var joining sync.WaitGroup
 	defer joining.Wait()
 	defer close(m.stopped)
-	asking, cancel := context.WithTimeout(ctx, joinPatience)
-	others := m.trunks.Others(asking)
+	discovery, cancel := context.WithTimeout(ctx, joinTimeout)
+	awaited := m.trunks.Discover(discovery)
 	cancel()
 	joining.Go(func() {
-		m.patiently(joinPatience, func() bool { return m.met(others) })
+		m.poll(joinTimeout, func() bool {
+			for _, r := range m.trunks.Handlers() {
+				awaited = slices.DeleteFunc(awaited, func(id string) bool { return id == r.trunk.ID && r.introduced.Load() })
+			}
+			return len(awaited) == 0
+		})
 		joined()
 	})
 	return m.trunks.Run(ctx)
 }
 
-// patiently tries until that succeeds, time is up or the Mesh stops.
-func (m *Mesh) patiently(patience time.Duration, try func() bool) bool {
-	deadline := time.After(patience)
+// poll calls try until it succeeds, the timeout passes or the Mesh stops. It reports whether try succeeded.
+func (m *Mesh) poll(timeout time.Duration, try func() bool) bool {
+	deadline := time.After(timeout)
 	for pause := time.Millisecond; !try(); pause = min(2*pause, 200*time.Millisecond) {
 		select {
 		case <-time.After(pause):
@@ -116,140 +115,100 @@ func (m *Mesh) patiently(patience time.Duration, try func() bool) bool {
 	return true
 }
 
-func (m *Mesh) met(others []string) bool {
-	return !slices.ContainsFunc(others, func(node string) bool {
-		return !slices.ContainsFunc(m.allPeers(), func(p *peer) bool { return p.trunk.Node == node && p.met.Load() })
-	})
-}
-
-func (m *Mesh) allPeers() []*peer { return *m.peers.Load() }
-
-// open tells a new peer all that it must know. News that comes meanwhile may reach it twice, which is harmless.
-func (m *Mesh) open(t *trunk.Trunk) trunk.Handler {
-	p := &peer{mesh: m, trunk: t, data: m.gateway.AddRemote(t.Out), inTouch: time.Now(), questions: make(map[uint64]chan<- *meshpb.Result)}
-	m.mu.Lock()
-	p.passed = m.lastBarrier
-	m.peers.Store(new(append(slices.Clip(m.allPeers()), p)))
-	m.mu.Unlock()
-	for i := range m.parts {
-		m.parts[i].introduce(p)
-	}
-	p.send(meshpb.KindBarrier, &meshpb.Barrier{}) // number 0 ends the introduction
-	m.log.Info("a gateway is in reach", "node", t.Node)
-	return p
-}
-
-func (p *peer) send(kind wire.Kind, payload proto.Message) {
-	p.trunk.Out.Send(0, func(b []byte) []byte { return wire.AppendFrame(b, kind, payload) })
-}
-
-func (m *Mesh) tellAll(kind wire.Kind, payload proto.Message) {
+func (m *Mesh) broadcast(kind wire.Kind, payload proto.Message) {
 	frame := wire.AppendFrame(nil, kind, payload)
-	for _, p := range m.allPeers() {
-		p.trunk.Out.Send(len(frame), func(b []byte) []byte { return append(b, frame...) })
+	for _, r := range m.trunks.Handlers() {
+		r.trunk.Out.Send(len(frame), func(b []byte) []byte { return append(b, frame...) })
 	}
+}
+
+// Barrier implements broker.Mesh. It does not wait for a gateway that is late or whose trunk ends.
+func (m *Mesh) Barrier(done func()) {
+	trunk.Gather(m.trunks.Handlers(), (*remote).sendBarrier, func([]struct{}) { done() })
+}
+
+func (r *remote) sendBarrier(passed func(struct{})) {
+	if r.trunk.Late() {
+		passed(struct{}{})
+		return
+	}
+	barrier := new(meshpb.Barrier)
+	barrier.Number = r.barriers.Add(barrier, passed)
+	r.trunk.Send(meshpb.KindBarrier, barrier)
+}
+
+func (r *remote) onBarrier(b *meshpb.Barrier) {
+	r.barrierToAnswer = max(r.barrierToAnswer, b.Number)
+	if b.Number == 0 {
+		r.introduced.Store(true)
+	}
+}
+
+// Start implements trunk.Handler. It sends this gateway's state to the remote gateway.
+// A change that happens meanwhile may be sent twice, which is harmless.
+func (r *remote) Start() {
+	for i := range r.mesh.shards {
+		r.mesh.shards[i].introduce(r)
+	}
+	r.trunk.Send(meshpb.KindBarrier, &meshpb.Barrier{}) // Barrier 0 ends the introduction.
+	r.mesh.log.Info("another gateway is reachable", "node", r.trunk.ID)
 }
 
 // Handle implements trunk.Handler.
-func (p *peer) Handle(kind wire.Kind, payload []byte) error {
+func (r *remote) Handle(kind wire.Kind, payload []byte) error {
 	switch kind {
 	case meshpb.KindHold:
-		return stream.Heed(payload, p.onHold)
+		return stream.Heed(payload, r.onConnected)
 	case meshpb.KindRelease:
-		return stream.Heed(payload, p.onRelease)
+		return stream.Heed(payload, r.onDisconnected)
 	case meshpb.KindBarrier:
-		return stream.Heed(payload, p.onBarrier)
+		return stream.Heed(payload, r.onBarrier)
 	case meshpb.KindPassed:
-		return stream.Heed(payload, p.onPassed)
+		return stream.Heed(payload, func(b *meshpb.Barrier) { r.barriers.FinishThrough(b.Number) })
 	case meshpb.KindKeeping:
-		return stream.Heed(payload, p.onKeeping)
+		return stream.Heed(payload, r.onOwnership)
 	case meshpb.KindRemark:
-		return stream.Heed(payload, p.mesh.onRemark)
+		return stream.Heed(payload, r.mesh.applyUpdate)
 	case meshpb.KindQuestion:
-		return stream.Heed(payload, p.onQuestion)
+		return stream.Heed(payload, func(q *meshpb.Question) { r.trunk.Send(meshpb.KindResult, r.mesh.answer(q)) })
 	case meshpb.KindResult:
-		return stream.Heed(payload, p.onResult)
+		return stream.Heed(payload, func(result *meshpb.Result) { r.questions.Finish(result.Id, result) })
 	}
-	return p.data.Handle(kind, payload)
+	return r.data.Handle(kind, payload)
 }
 
 // Flush implements trunk.Handler.
-func (p *peer) Flush() {
-	if err := p.data.Flush(); err != nil {
-		p.trunk.Reset(err)
+func (r *remote) Flush() {
+	if err := r.data.Flush(); err != nil {
+		r.trunk.Reset(err)
 	}
-	if p.barrier > 0 { // one answer serves for all in a batch
-		p.send(meshpb.KindPassed, &meshpb.Barrier{Number: p.barrier})
-		p.barrier = 0
+	if r.barrierToAnswer > 0 { // One answer covers all the barriers in a batch.
+		r.trunk.Send(meshpb.KindPassed, &meshpb.Barrier{Number: r.barrierToAnswer})
+		r.barrierToAnswer = 0
 	}
-	if p.trunk.Late() {
-		p.mesh.release(func() {})
+	if r.trunk.Late() {
+		r.barriers.FinishThrough(trunk.All)
 	} else {
-		p.inTouch = time.Now()
+		r.lastAlive = time.Now()
 	}
 }
 
 // Close implements trunk.Handler.
-func (p *peer) Close(cause error) {
-	m, stopping := p.mesh, errors.Is(cause, trunk.ErrStopped)
-	m.release(func() {
-		m.peers.Store(new(slices.DeleteFunc(slices.Clone(m.allPeers()), func(other *peer) bool { return other == p })))
-		for _, result := range p.questions {
-			result <- nil
-		}
-		p.questions = nil
-	})
-	for i := 0; i < len(m.parts) && !stopping; i++ { // to one that stops, the others' terminals have not left
-		m.parts[i].forget(p, "its gateway was lost")
-	}
-	p.data.Close(cause)
+func (r *remote) Close(cause error) {
+	m := r.mesh
+	r.questions.Close()
+	r.barriers.Close()
+	defer r.data.Close(cause)
 	switch {
-	case stopping:
+	case errors.Is(cause, trunk.ErrStopped):
+		return // This gateway is the one that stops, so the remote gateway's terminals are still online.
 	case errors.Is(cause, trunk.ErrLeft):
-		m.log.Info("a gateway has left", "node", p.trunk.Node)
+		m.log.Info("a gateway has left", "node", r.trunk.ID)
 	default:
-		m.metrics.lost.Inc()
-		m.log.Warn("a gateway is out of reach", "node", p.trunk.Node, "cause", cause)
+		m.remotesLost.Inc()
+		m.log.Warn("a gateway is unreachable", "node", r.trunk.ID, "cause", cause)
 	}
-}
-
-// Barrier implements broker.Mesh.
-func (m *Mesh) Barrier(done func()) {
-	m.release(func() {
-		m.lastBarrier++
-		m.waiters = append(m.waiters, waiter{m.lastBarrier, done})
-		m.tellAll(meshpb.KindBarrier, &meshpb.Barrier{Number: m.lastBarrier})
-	})
-}
-
-func (p *peer) onBarrier(b *meshpb.Barrier) {
-	p.barrier = max(p.barrier, b.Number)
-	if b.Number == 0 {
-		p.met.Store(true)
+	for i := range m.shards {
+		m.shards[i].forget(r, "its gateway was lost")
 	}
-}
-
-func (p *peer) onPassed(b *meshpb.Barrier) { p.mesh.release(func() { p.passed = b.Number }) }
-
-// release makes a change under mu, and then calls the waiters that no peer holds up.
-func (m *Mesh) release(change func()) {
-	m.mu.Lock()
-	change()
-	passed := m.lastBarrier
-	for _, p := range m.allPeers() {
-		if !p.trunk.Late() {
-			passed = min(passed, p.passed)
-		}
-	}
-	n := 0
-	for n < len(m.waiters) && m.waiters[n].barrier <= passed {
-		n++
-	}
-	due := m.waiters[:n]
-	m.waiters = m.waiters[n:]
-	m.mu.Unlock()
-	for _, w := range due {
-		w.done()
-	}
-	clear(due)
 }

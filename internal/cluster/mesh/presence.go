@@ -1,78 +1,92 @@
 package mesh
 
 import (
+	"context"
 	"iter"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/codec/meshpb"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/internal/fleet/presence"
 )
 
-// Keep has this gateway keep the presence of a partition that it has taken over, until
-// lost is called. It reads the terminals from the partition's store, and gives each
-// event to note, which may block for as long as that store is behind.
-func (m *Mesh) Keep(partition int, store queue.Store, note func(*queue.Write, *queue.Message)) (lost func(), err error) {
-	events := new(errands)
-	fleet, err := fleet.LoadPresence(store, m.log, func(w *queue.Write, event *queue.Message) { events.add(func() { note(w, event) }) })
+// Keep makes this gateway track the presence of a partition that it has taken over, until stop is
+// called. It loads the terminals from the partition's store, and passes each change to record.
+//
+// Since record blocks while the store is behind, the changes wait in a queue and do not hold up a trunk.
+// The queue cannot grow for long, because a gateway whose store stays slow loses the partition.
+func (m *Mesh) Keep(partition int, store queue.Store, record func(*queue.Write, *queue.Message)) (stop func(), err error) {
+	changes := await.NewInbox()
+	table, err := fleet.LoadPresence(store, m.log, func(w *queue.Write, event *queue.Message) {
+		changes.Put(func() { record(w, event) })
+	})
 	if err != nil {
 		return nil, err
 	}
-	part := &m.parts[partition]
-	keep := func(fleet *presence.Table) {
-		part.mu.Lock()
-		defer part.mu.Unlock()
-		part.fleet = fleet
-		for who, l := range part.own {
-			if fleet != nil && part.newest[who].peer == nil {
-				fleet.Connected(time.UnixMicro(l.since), who, l.address, l.key)
-			}
-		}
-		m.tellAll(meshpb.KindKeeping, &meshpb.Keeping{Partition: part.number, Keeps: fleet != nil})
-	}
-	keep(fleet)
+	ctx, cancel := context.WithCancel(context.Background())
+	var recorder sync.WaitGroup
+	recorder.Go(func() { cluster.ServeInbox(ctx, changes) })
+	m.setPresence(&m.shards[partition], table)
 	return func() {
-		keep(nil)
-		events.close()
+		m.setPresence(&m.shards[partition], nil)
+		cancel() // A session report may still be using the table. Its later changes are dropped.
+		recorder.Wait()
 	}, nil
 }
 
-// onKeeping tells a new keeper of this gateway's links again, since it has not kept their addresses.
-func (p *peer) onKeeping(news *meshpb.Keeping) {
-	if int(news.Partition) >= len(p.mesh.parts) {
+// setPresence installs a shard's presence table, or removes it if table is nil, and tells the other gateways.
+func (m *Mesh) setPresence(s *shard, table *presence.Table) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.presence = table
+	for name, c := range s.local {
+		if table != nil && s.newest[name].remote == nil {
+			table.Connected(time.UnixMicro(c.since), name, c.address, c.keyID)
+		}
+	}
+	m.broadcast(meshpb.KindKeeping, &meshpb.Keeping{Partition: s.partition, Keeps: table != nil})
+}
+
+// onOwnership notes that the remote gateway has gained or lost a partition. A new owner is told of
+// the local connections again, because it needs their addresses and a location does not store those.
+func (r *remote) onOwnership(keeping *meshpb.Keeping) {
+	if int(keeping.Partition) >= len(r.mesh.shards) {
 		return
 	}
-	part := &p.mesh.parts[news.Partition]
-	part.mu.Lock()
-	defer part.mu.Unlock()
-	part.dropKeeper(p)
-	if news.Keeps {
-		part.keepers = append(part.keepers, p)
-		part.list(p)
+	s := &r.mesh.shards[keeping.Partition]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.removeOwner(r)
+	if keeping.Keeps {
+		s.owners = append(s.owners, r)
+		s.sendLocal(r)
 	}
 }
 
-func (part *part) dropKeeper(p *peer) {
-	part.keepers = slices.DeleteFunc(part.keepers, func(keeper *peer) bool { return keeper == p })
+func (s *shard) removeOwner(r *remote) {
+	s.owners = slices.DeleteFunc(s.owners, func(owner *remote) bool { return owner == r })
 }
 
-// keptBy returns the part's Fleet if that is here, and otherwise its keeper, if any.
-func (part *part) keptBy() (*presence.Table, *peer) {
-	part.mu.RLock()
-	defer part.mu.RUnlock()
-	if part.fleet != nil || len(part.keepers) == 0 {
-		return part.fleet, nil
+// owner returns the shard's presence table if this gateway has it, and otherwise the gateway that does, if any.
+func (s *shard) owner() (*presence.Table, *remote) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.presence != nil || len(s.owners) == 0 {
+		return s.presence, nil
 	}
-	return nil, part.keepers[len(part.keepers)-1]
+	return nil, s.owners[len(s.owners)-1]
 }
 
-// fleets yields those that are here, by partition.
-func (m *Mesh) fleets() iter.Seq2[uint32, *presence.Table] {
+// tables yields the presence tables that this gateway has, each with its partition.
+func (m *Mesh) tables() iter.Seq2[uint32, *presence.Table] {
 	return func(yield func(uint32, *presence.Table) bool) {
-		for i := range m.parts {
-			if fleet, _ := m.parts[i].keptBy(); fleet != nil && !yield(uint32(i), fleet) {
+		for i := range m.shards {
+			if table, _ := m.shards[i].owner(); table != nil && !yield(uint32(i), table) {
 				return
 			}
 		}
@@ -80,59 +94,62 @@ func (m *Mesh) fleets() iter.Seq2[uint32, *presence.Table] {
 }
 
 // UDPBlocked implements broker.Mesh.
-func (m *Mesh) UDPBlocked(_ time.Time, who string) { m.remark(&meshpb.Remark{Name: who}) }
+func (m *Mesh) UDPBlocked(_ time.Time, name string) { m.sendUpdate(&meshpb.Remark{Name: name}) }
 
 // Refused implements broker.Mesh.
-func (m *Mesh) Refused(_ time.Time, who, why string) {
-	m.remark(&meshpb.Remark{Name: who, Refusal: why})
+func (m *Mesh) Refused(_ time.Time, name, reason string) {
+	m.sendUpdate(&meshpb.Remark{Name: name, Refusal: reason})
 }
 
-// KeySaved implements broker.Mesh. The link remembers the key, for a keeper that comes later.
-func (m *Mesh) KeySaved(_ time.Time, who string, key uint32) {
-	if key == 0 {
+// KeySaved implements broker.Mesh. The localConn remembers the key's ID for later owners of the partition.
+func (m *Mesh) KeySaved(_ time.Time, name string, keyID uint32) {
+	if keyID == 0 {
 		return
 	}
-	part := m.partOf(who)
-	part.mu.Lock()
-	if l := part.own[who]; l != nil {
-		l.key = key
+	s := m.shardOf(name)
+	s.mu.Lock()
+	if c := s.local[name]; c != nil {
+		c.keyID = keyID
 	}
-	part.mu.Unlock()
-	m.remark(&meshpb.Remark{Name: who, KeyId: key})
+	s.mu.Unlock()
+	m.sendUpdate(&meshpb.Remark{Name: name, KeyId: keyID})
 }
 
-func (m *Mesh) remark(r *meshpb.Remark) {
-	if _, keeper := m.partOf(r.Name).keptBy(); keeper != nil {
-		keeper.send(meshpb.KindRemark, r)
+// sendUpdate passes a fact about a name to the gateway that tracks the name's presence.
+func (m *Mesh) sendUpdate(update *meshpb.Remark) {
+	if _, owner := m.shardOf(update.Name).owner(); owner != nil {
+		owner.trunk.Send(meshpb.KindRemark, update)
 	} else {
-		m.onRemark(r)
+		m.applyUpdate(update)
 	}
 }
 
-func (m *Mesh) onRemark(r *meshpb.Remark) {
-	switch fleet, _ := m.partOf(r.Name).keptBy(); {
-	case fleet == nil:
-	case r.KeyId != 0:
-		fleet.KeySaved(time.Now(), r.Name, r.KeyId)
-	case r.Refusal == "":
-		fleet.UDPBlocked(time.Now(), r.Name)
+func (m *Mesh) applyUpdate(update *meshpb.Remark) {
+	table, _ := m.shardOf(update.Name).owner()
+	switch {
+	case table == nil:
+	case update.KeyId != 0:
+		table.KeySaved(time.Now(), update.Name, update.KeyId)
+	case update.Refusal == "":
+		table.UDPBlocked(time.Now(), update.Name)
 	default:
-		fleet.Refused(time.Now(), r.Name, r.Refusal)
+		table.Refused(time.Now(), update.Name, update.Refusal)
 	}
 }
 
-// Online counts the names whose presence is kept here, so the gateways' counts add up.
+// Online counts only the names whose presence this gateway tracks, so that the gateways' counts add up.
 func (m *Mesh) Online() (all, blocked int) {
-	for _, fleet := range m.fleets() {
-		a, b := fleet.Online()
-		all, blocked = all+a, blocked+b
+	for _, table := range m.tables() {
+		tableAll, tableBlocked := table.Online()
+		all += tableAll
+		blocked += tableBlocked
 	}
 	return all, blocked
 }
 
 // Tick implements broker.Mesh.
 func (m *Mesh) Tick(now time.Time) {
-	for _, fleet := range m.fleets() {
-		fleet.Tick(now)
+	for _, table := range m.tables() {
+		table.Tick(now)
 	}
 }

@@ -107,7 +107,7 @@ func TestWhoAndStatusCoverAllPartitions(t *testing.T) {
 
 	s.assign(0, 2)
 	if receipt, err := ask[serverpb.SessionReceipt](s, login, "sessions", &serverpb.SessionReport{Run: 1}); err != nil || !receipt.Resend {
-		t.Errorf("a new keeper must ask for the full list; the receipt is %v (%v)", receipt, err)
+		t.Errorf("a new owner must ask for the full list; the receipt is %v (%v)", receipt, err)
 	}
 	s.lost[0]()
 	_, err = ask[serverpb.SessionReceipt](s, login, "sessions", &serverpb.SessionReport{Run: 1})
@@ -153,16 +153,16 @@ func TestAServiceIsAskedOnEveryGatewayThatHasIt(t *testing.T) {
 	}
 }
 
-func TestAPartitionThatIsLostGetsNoMoreNotes(t *testing.T) {
+func TestAPartitionThatIsLostRecordsNoMoreEvents(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m, _ := unplugged(false)
+		m, _ := offlineMesh(false)
 		noted := 0
-		lost, err := m.Keep(0, new(notes), func(*queue.Write, *queue.Message) { noted++ })
+		lost, err := m.Keep(0, new(presenceStore), func(*queue.Write, *queue.Message) { noted++ })
 		rig.Check(t, err)
-		fleet, _ := m.parts[0].keptBy() // as a report that is under way has it
-		fleet.Connected(time.Now(), "early", "address", 0)
+		table, _ := m.shards[0].owner() // as a report that is under way has it
+		table.Connected(time.Now(), "early", "address", 0)
 		lost()
-		fleet.Connected(time.Now(), "late", "address", 0)
+		table.Connected(time.Now(), "late", "address", 0)
 		synctest.Wait()
 		if noted != 1 {
 			t.Errorf("%d events were noted, want the early one", noted)

@@ -35,7 +35,7 @@ type site struct {
 	members  []*member
 	settings gateway.Settings
 
-	logs   [partitions]notes
+	logs   [partitions]presenceStore
 	lost   [partitions]func()
 	events chan *queue.Message
 }
@@ -49,12 +49,12 @@ type member struct {
 	stop    func()
 }
 
-type notes struct {
+type presenceStore struct {
 	queue.Store
 	values sync.Map
 }
 
-func (n *notes) Scan(_, _ []byte, visit func(key, value []byte) bool) error {
+func (n *presenceStore) Scan(_, _ []byte, visit func(key, value []byte) bool) error {
 	n.values.Range(func(key, value any) bool { return visit([]byte(key.(string)), value.([]byte)) })
 	return nil
 }
@@ -88,7 +88,7 @@ func newSite(t *testing.T, prepare ...func(int, *gateway.Gateway)) *site {
 		t.Cleanup(m.stop)
 		s.members = append(s.members, m)
 	}
-	s.awaitPeers(2, 2, 2)
+	s.awaitRemotes(2, 2, 2)
 	for partition := range partitions {
 		s.assign(partition, partition%3)
 	}
@@ -110,12 +110,13 @@ func (s *site) assign(partition, to int) {
 		}
 	})
 	rig.Check(s, err)
+	s.Cleanup(s.lost[partition])
 	settled := make(chan bool, 1)
 	s.members[to].Barrier(func() { settled <- true })
 	rig.Next(s, settled)
 }
 
-func (s *site) awaitPeers(counts ...float64) {
+func (s *site) awaitRemotes(counts ...float64) {
 	for i, n := range counts {
 		rig.Eventually(s, "the gateways know who is in reach", func() bool { return s.metric(i, "mooring_mesh_peers", "") == n })
 	}

@@ -98,12 +98,12 @@ func (m *member) inRun(condition func() bool) bool {
 
 // readsOrServes reports whether the member has a working copy of any partition.
 func (m *member) readsOrServes() bool {
-	return m.inRun(func() bool { return slices.ContainsFunc(m.tenures, func(t *tenure) bool { return t != nil }) })
+	return m.inRun(func() bool { return slices.ContainsFunc(m.owned, func(o *ownership) bool { return o != nil }) })
 }
 
 func (m *member) served() (count int) {
-	for i := range m.desks {
-		if m.desks[i].Load() != nil {
+	for i := range m.servers {
+		if m.servers[i].Load() != nil {
 			count++
 		}
 	}
@@ -142,9 +142,9 @@ func (m *member) fillPartition(partition, mebibytes int) {
 	var receipts []<-chan *wire.Failure
 	for i := range 8 * mebibytes {
 		rand.Read(body)
-		receipts = append(receipts, m.keep(m.queueIn(partition), strconv.Itoa(i), body))
+		receipts = append(receipts, m.enqueue(m.queueIn(partition), strconv.Itoa(i), body))
 	}
-	m.kept(receipts...)
+	m.stored(receipts...)
 }
 
 const testReserve = 64 << 20
@@ -160,7 +160,7 @@ func twoLargePartitions(t *testing.T) cluster.Settings {
 	return settings
 }
 
-func TestAGatewayWithTooSmallADiskStaysOutUntilItHasRoom(t *testing.T) {
+func TestAGatewayWithTooSmallADiskStaysOutUntilItHasSpace(t *testing.T) {
 	settings := twoLargePartitions(t)
 	largeDisk := newSizedDisk(1 << 40)
 	large, _ := startOnDisk(t, settings, store.Options{FS: largeDisk, Reserve: testReserve})
@@ -169,15 +169,15 @@ func TestAGatewayWithTooSmallADiskStaysOutUntilItHasRoom(t *testing.T) {
 
 	smallDisk := newSizedDisk(testReserve + 6<<20)
 	small, log := startOnDisk(t, settings, store.Options{FS: smallDisk, Reserve: testReserve})
-	rig.Eventually(t, "its share has filled its disk", func() bool { return small.inRun(func() bool { return small.cramped }) })
+	rig.Eventually(t, "its share has filled its disk", func() bool { return small.inRun(func() bool { return small.self.status.Cramped }) })
 	rig.Eventually(t, "it has dropped its share, and has the space back", func() bool { return !small.readsOrServes() && small.CheckSpace() == nil })
 	small.staysOut()
 	rig.Eventually(t, "it has said why", func() bool { return log.count("too small for its share") == 1 })
-	small.kept(small.keep(small.queueIn(0), "through the small one", nil), small.keep(small.queueIn(1), "through the small one", nil))
+	small.stored(small.enqueue(small.queueIn(0), "through the small one", nil), small.enqueue(small.queueIn(1), "through the small one", nil))
 
 	// When all disks are short, moving a partition that has an owner would only fill another.
 	largeDisk.capacity.Store(0)
-	rig.Eventually(t, "the other is short too", func() bool { return large.inRun(func() bool { return large.cramped }) })
+	rig.Eventually(t, "the other is short too", func() bool { return large.inRun(func() bool { return large.self.status.Cramped }) })
 	small.staysOut()
 	largeDisk.capacity.Store(1 << 40)
 
@@ -189,13 +189,13 @@ func TestTheLastGatewayDoesNotFillItsDiskWithALogThatCannotFit(t *testing.T) {
 	settings := twoLargePartitions(t)
 	large, _ := startOnDisk(t, settings, store.Options{FS: newSizedDisk(1 << 40)})
 	large.fillPartition(0, 16)
-	large.kept(large.keep(large.queueIn(1), "short log", nil))
+	large.stored(large.enqueue(large.queueIn(1), "short log", nil))
 	large.stop()
 
 	disk := newSizedDisk(testReserve / 4)
 	small, log := startOnDisk(t, settings, store.Options{FS: disk, Reserve: testReserve})
 	rig.Eventually(t, "it has stopped reading", func() bool {
-		if small.desks[0].Load() != nil {
+		if small.servers[0].Load() != nil {
 			t.Fatal("it has read all of the long log")
 		}
 		return log.count("too little to read the rest") > 0
@@ -227,13 +227,13 @@ func TestAGatewayWhoseDiskStallsLosesItsPartitionsUntilItAnswers(t *testing.T) {
 	// This is more than the store holds in memory, so commits come to wait for the disk.
 	stalling.Store(true)
 	partition := 0
-	if stalled.desks[0].Load() == nil {
+	if stalled.servers[0].Load() == nil {
 		partition = 1
 	}
 	body := make([]byte, 200<<10)
 	var receipts []<-chan *wire.Failure
 	for i := range 200 {
-		receipts = append(receipts, healthy.keep(healthy.queueIn(partition), strconv.Itoa(i), body))
+		receipts = append(receipts, healthy.enqueue(healthy.queueIn(partition), strconv.Itoa(i), body))
 	}
 	for _, receipt := range receipts {
 		if failure := rig.Next(t, receipt); failure != nil && failure.Code != wire.Code_CODE_DISK_FULL {
@@ -241,7 +241,7 @@ func TestAGatewayWhoseDiskStallsLosesItsPartitionsUntilItAnswers(t *testing.T) {
 		}
 	}
 	rig.Eventually(t, "the other serves both", func() bool { return healthy.served() == 2 })
-	stalled.kept(stalled.keep(stalled.queueIn(partition), "through the stalled one", nil))
+	stalled.stored(stalled.enqueue(stalled.queueIn(partition), "through the stalled one", nil))
 	if err := stalled.CheckSpace(); !strings.Contains(fmt.Sprint(err), "disk has stalled") {
 		t.Errorf("its readiness: %v", err)
 	}

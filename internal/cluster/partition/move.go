@@ -16,14 +16,15 @@ import (
 	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/journal"
+	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/common/await"
 )
 
-// A move marks every partition as being filled, copies the records, and marks each as
-// filled. No gateway takes a partition in between, so none serves a part of the store;
-// and the copy only sets keys, so it can be made again.
+// A move labels every partition as moving, copies the records, and then labels each as moved. No
+// gateway takes a partition that is moving, so none serves an incomplete store. The copy
+// only sets keys, so it can be repeated after an interruption.
 const (
-	moveKey = "x" // → one of these, and the move's name
+	moveKey = "x" // Its value is one of the two labels, followed by the name of the move.
 	moving  = "moving "
 	moved   = "moved "
 
@@ -31,8 +32,8 @@ const (
 )
 
 func checkNotMoving(log queue.Store) error {
-	mark, err := log.Get([]byte(moveKey))
-	if bytes.HasPrefix(mark, []byte(moving)) {
+	label, err := log.Get([]byte(moveKey))
+	if bytes.HasPrefix(label, []byte(moving)) {
 		return errors.New("a store is being moved into this cluster; if that was interrupted, run `mooring migrate` again")
 	}
 	return err
@@ -46,21 +47,22 @@ type destination struct {
 	bytes  int
 }
 
-// A draft is a working copy that can be given up, so that a move needs no room for a second store.
-type draft struct {
+// A discardableCopy is a working copy that ignores commits once it is discarded, so that a move
+// needs no disk space for a second copy of the store.
+type discardableCopy struct {
 	*store.Section
-	givenUp bool
+	discarded bool
 }
 
-func (d *draft) Commit(writes []queue.Write, sync bool) error {
-	if d.givenUp {
+func (d *discardableCopy) Commit(writes []queue.Write, sync bool) error {
+	if d.discarded {
 		return nil
 	}
 	return d.Section.Commit(writes, sync)
 }
 
 // Move copies an embedded store into an unused cluster that has no gateway running, and
-// returns how much that is. After an interruption, or a success, it can be called again.
+// returns the store's totals. It can be called again after an interruption or a success.
 // The logs' working copies go in scratch.
 func Move(ctx context.Context, from *store.Store, node *cluster.Node, scratch *store.Scratch) (queue.Totals, error) {
 	move, err := from.Move()
@@ -69,7 +71,8 @@ func Move(ctx context.Context, from *store.Store, node *cluster.Node, scratch *s
 	}
 	if into, _, _ := strings.Cut(move, " "); into != node.Name {
 		if move != "" {
-			return queue.Totals{}, fmt.Errorf("the store has been moved into the cluster %q; set that cluster.name or, if that cluster is given up, delete the store's file MOVED", into)
+			return queue.Totals{}, fmt.Errorf("the store has been moved into the cluster %q; "+
+				"set that cluster.name or, if that cluster is given up, delete the store's file MOVED", into)
 		}
 		move = node.Name + " " + rand.Text() + "\n"
 	}
@@ -89,36 +92,40 @@ func Move(ctx context.Context, from *store.Store, node *cluster.Node, scratch *s
 
 // survey reads every log, and refuses a cluster that is in use.
 func survey(ctx context.Context, node *cluster.Node, scratch *store.Scratch, move string) (dests []*destination, _ error) {
-	hellos, err := node.Conn.SubscribeSync(node.Subject(trunksSubject) + ".hello")
+	hellos, err := node.Conn.SubscribeSync(trunk.HelloSubject(node.Subject(trunkPurpose)))
 	if err != nil {
 		return nil, err
 	}
 	defer hellos.Unsubscribe() //nolint:errcheck // it fails only if the connection is closed, which does the same
-	began, filled := time.Now(), 0
+	began := time.Now()
+	anyFilled := false
 	for partition := range node.Partitions {
-		working := &draft{Section: scratch.Section()}
+		working := &discardableCopy{Section: scratch.Section()}
 		d := &destination{Journal: journal.Open(node, partition, working)}
-		if err := catchUp(ctx, d.Journal); err != nil {
+		if err := loadWithRetries(ctx, d.Journal); err != nil {
 			return nil, err
 		}
-		mark, err1 := d.Get([]byte(moveKey))
-		unused, err2 := queue.Unused(d)
-		working.givenUp = true
-		if err := errors.Join(err1, err2, working.Clear()); err != nil {
+		label, labelErr := d.Get([]byte(moveKey))
+		unused, unusedErr := queue.Unused(d)
+		working.discarded = true
+		if err := errors.Join(labelErr, unusedErr, working.Clear()); err != nil {
 			return nil, err
 		}
-		d.filled = string(mark) == moved+move
+		d.filled = string(label) == moved+move
 		if d.filled {
-			filled++
-		} else if !unused && string(mark) != moving+move {
-			return nil, fmt.Errorf("the cluster %q is not empty: partition %d has messages, mailboxes or terminals; move into a new one, under another cluster.name", node.Name, partition)
+			anyFilled = true
+		} else if !unused && string(label) != moving+move {
+			return nil, fmt.Errorf("the cluster %q is not empty: partition %d has messages, mailboxes or terminals; "+
+				"move into a new one, under another cluster.name", node.Name, partition)
 		}
 		dests = append(dests, d)
 	}
-	if filled > 0 { // gateways may serve those, and leave the rest alone
+	if anyFilled { // Gateways may be serving the filled partitions. They leave the others alone.
 		return dests, nil
 	}
-	if _, err := hellos.NextMsg(max(3*node.Beat()-time.Since(began), time.Millisecond)); err == nil {
+	// A running gateway says hello at every beat.
+	_, err = hellos.NextMsg(max(3*node.Beat()-time.Since(began), time.Millisecond))
+	if err == nil {
 		return nil, fmt.Errorf("a gateway of the cluster %q is running; stop them all until the move is done", node.Name)
 	} else if !errors.Is(err, nats.ErrTimeout) {
 		return nil, err
@@ -126,8 +133,8 @@ func survey(ctx context.Context, node *cluster.Node, scratch *store.Scratch, mov
 	return dests, nil
 }
 
-// catchUp allows for a new stream that has yet to elect its leader.
-func catchUp(ctx context.Context, log *journal.Journal) (err error) {
+// loadWithRetries allows for a new stream that has yet to elect its leader.
+func loadWithRetries(ctx context.Context, log *journal.Journal) (err error) {
 	for range 20 {
 		err = log.Load(ctx)
 		if err == nil || !await.Sleep(ctx, 200*time.Millisecond) {
@@ -137,6 +144,7 @@ func catchUp(ctx context.Context, log *journal.Journal) (err error) {
 	return err
 }
 
+// fill copies the store into the partitions that are not filled yet. After an error it skips all later steps.
 func fill(ctx context.Context, from *store.Store, node *cluster.Node, dests []*destination, move string) (totals queue.Totals, err error) {
 	each := func(step func(*destination) error) {
 		for _, d := range dests {
@@ -145,7 +153,7 @@ func fill(ctx context.Context, from *store.Store, node *cluster.Node, dests []*d
 			}
 		}
 	}
-	mark := func(d *destination, state string) error {
+	label := func(d *destination, state string) error {
 		d.writes = append(d.writes, queue.Write{Key: []byte(moveKey), Value: []byte(state + move)})
 		return d.flush()
 	}
@@ -153,16 +161,17 @@ func fill(ctx context.Context, from *store.Store, node *cluster.Node, dests []*d
 		if _, err := d.Claim(ctx); err != nil {
 			return err
 		}
-		return mark(d, moving)
+		return label(d, moving)
 	})
 	if err == nil {
 		err = moveRevocations(ctx, from, node)
 	}
 	if err == nil {
-		totals, err = queue.Split(from, node.PartitionOf, len(dests), func(partition int, w queue.Write) error { return dests[partition].add(w) })
+		add := func(partition int, w queue.Write) error { return dests[partition].add(w) }
+		totals, err = queue.Split(from, node.PartitionOf, len(dests), add)
 	}
 	each((*destination).flush)
-	each(func(d *destination) error { return mark(d, moved) })
+	each(func(d *destination) error { return label(d, moved) })
 	each((*destination).Release)
 	return totals, err
 }
@@ -170,18 +179,19 @@ func fill(ctx context.Context, from *store.Store, node *cluster.Node, dests []*d
 func moveRevocations(ctx context.Context, from *store.Store, node *cluster.Node) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	ledger, err := node.Ledger(ctx)
+	revocations, err := node.Ledger(ctx)
 	if err != nil {
 		return err
 	}
-	return revocation.Copy(ctx, ledger, queue.RevocationStore{Store: from})
+	return revocation.Copy(ctx, revocations, queue.RevocationStore{Store: from})
 }
 
 func (d *destination) add(w queue.Write) error {
 	if d.filled {
 		return nil
 	}
-	d.writes, d.bytes = append(d.writes, w), d.bytes+len(w.Key)+len(w.Value)
+	d.writes = append(d.writes, w)
+	d.bytes += len(w.Key) + len(w.Value)
 	if d.bytes < moveBatch {
 		return nil
 	}
@@ -190,6 +200,7 @@ func (d *destination) add(w queue.Write) error {
 
 func (d *destination) flush() error {
 	writes := d.writes
-	d.writes, d.bytes = nil, 0
+	d.writes = nil
+	d.bytes = 0
 	return d.Commit(writes, true)
 }

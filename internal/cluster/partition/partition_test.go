@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -46,8 +45,8 @@ func start(t testing.TB, settings cluster.Settings) *member {
 	return m
 }
 
-// keep hands in a message as a device does, and returns its answer.
-func (m *member) keep(to, id string, body []byte) <-chan *wire.Failure {
+// enqueue hands in a message as a tracker does, and returns its answer.
+func (m *member) enqueue(to, id string, body []byte) <-chan *wire.Failure {
 	content, _ := proto.Marshal(&wire.Content{Body: body})
 	message, _ := queue.NewMessage("device", to, id, content, time.Now())
 	answer := make(chan *wire.Failure, 1)
@@ -55,7 +54,7 @@ func (m *member) keep(to, id string, body []byte) <-chan *wire.Failure {
 	return answer
 }
 
-func (m *member) kept(answers ...<-chan *wire.Failure) {
+func (m *member) stored(answers ...<-chan *wire.Failure) {
 	for _, answer := range answers {
 		if failure := rig.Next(m, answer); failure != nil {
 			m.Fatal(failure)
@@ -72,7 +71,7 @@ func (m *member) browse(dest string) (ids []string) {
 	return ids
 }
 
-// consume links the client "a/~1", subscribes it to a queue, and returns its deliveries.
+// consume connects the client "a/~1", subscribes it to a queue, and returns its deliveries.
 func (m *member) consume(dest string) <-chan *wire.Envelope {
 	deliveries := make(chan *wire.Envelope, 99)
 	m.Join(queue.ClientOptions{Client: "a/~1", Sole: true, Sink: func(envelope []byte) {
@@ -86,7 +85,7 @@ func (m *member) consume(dest string) <-chan *wire.Envelope {
 	return deliveries
 }
 
-func TestWhatDevicesHandInIsKeptOnceThoughItsAnswersAreLost(t *testing.T) {
+func TestTrackersReportsAreStoredOnceThoughTheirAnswersAreLost(t *testing.T) {
 	t.Parallel()
 	settings := natsrig.New(t, 1).Settings(4)
 	settings.Lease = time.Second
@@ -97,18 +96,18 @@ func TestWhatDevicesHandInIsKeptOnceThoughItsAnswersAreLost(t *testing.T) {
 	line.Stall()
 	var answers []<-chan *wire.Failure
 	for i := range 32 {
-		answers = append(answers, deaf.keep(fmt.Sprint("queue:", i/2), strconv.Itoa(i%2), nil))
+		answers = append(answers, deaf.enqueue(fmt.Sprint("queue:", i/2), strconv.Itoa(i%2), nil))
 	}
 	rig.Eventually(t, "the other has taken every partition", func() bool {
-		for i := range steady.desks {
-			if steady.desks[i].Load() == nil {
+		for i := range steady.servers {
+			if steady.servers[i].Load() == nil {
 				return false
 			}
 		}
 		return true
 	})
 	line.Cut()
-	deaf.kept(answers...)
+	deaf.stored(answers...)
 	for i := range 16 {
 		if ids := steady.browse(fmt.Sprint("queue:", i)); !slices.Equal(ids, []string{"0", "1"}) {
 			t.Errorf("queue:%d holds %q", i, ids)
@@ -116,14 +115,14 @@ func TestWhatDevicesHandInIsKeptOnceThoughItsAnswersAreLost(t *testing.T) {
 	}
 }
 
-func TestALateLeaveOfTheEarlierLinkDoesNotCutTheLater(t *testing.T) {
+func TestALateLeaveOfTheEarlierConnectionDoesNotCutTheLater(t *testing.T) {
 	t.Parallel()
 	settings := natsrig.New(t, 1).Settings(1)
 	left, current := start(t, settings), start(t, settings)
 	stale := left.consume("queue:q")
 	fresh := current.consume("queue:q")
 	for _, id := range []string{"before", "after"} {
-		current.kept(current.keep("queue:q", id, nil))
+		current.stored(current.enqueue("queue:q", id, nil))
 		if m := rig.Next(t, fresh); m.MessageId != id || m.Deliveries != 1 || len(stale) > 0 {
 			t.Fatalf("the later link got %v, and the earlier %d messages", m, len(stale))
 		}
@@ -134,7 +133,7 @@ func TestALateLeaveOfTheEarlierLinkDoesNotCutTheLater(t *testing.T) {
 func TestAClientThatWaitsForNothingHasItsCallsInOrder(t *testing.T) {
 	t.Parallel()
 	m := start(t, natsrig.New(t, 1).Settings(4))
-	m.kept(m.keep("queue:in", "job", nil))
+	m.stored(m.enqueue("queue:in", "job", nil))
 	ack := &wire.Settle{Subscription: 1, Tags: []uint64{rig.Next(t, m.consume("queue:in")).Id}}
 	var answers []<-chan *wire.Failure
 	for i, b := range []*queue.Batch{{Chain: queue.CommitChain}, {Chain: "queue:out"}, {Chain: queue.CommitChain, Acks: []*wire.Settle{ack}}, {Chain: "queue:out"}} {
@@ -145,29 +144,9 @@ func TestAClientThatWaitsForNothingHasItsCallsInOrder(t *testing.T) {
 	}
 	m.Cancel("a/~1", &wire.Cancel{Subscription: 1, After: ack.Tags[0]}, func() {})
 	m.Leave("a/~1", true)
-	m.kept(answers...)
+	m.stored(answers...)
 	if in, out := m.browse("queue:in"), m.browse("queue:out"); len(in) > 0 || !slices.Equal(out, []string{"0", "1", "2", "3"}) {
 		t.Errorf("the queues hold %q and %q", in, out)
-	}
-}
-
-func TestSharesAreFairAndMoveLittle(t *testing.T) {
-	const partitions = 64
-	var nodes, before []string
-	for count := 1; count <= 12; count++ {
-		nodes = append(nodes, fmt.Sprint("node-", count, "-"))
-		heirs, load, moves := share(nodes, partitions), make(map[string]int), 0
-		for i, heir := range heirs {
-			load[heir]++
-			if before != nil && before[i] != heir {
-				moves++
-			}
-		}
-		loads := slices.Sorted(maps.Values(load))
-		if len(loads) != count || load[""] > 0 || loads[count-1]-loads[0] > 1 || moves > partitions/count+partitions/5 {
-			t.Errorf("%d gateways have %v, and the last one's coming moved %d", count, loads, moves)
-		}
-		before = heirs
 	}
 }
 
@@ -185,11 +164,11 @@ func BenchmarkTakeOver(b *testing.B) {
 				for j := range body {
 					body[j] = byte(rand.Uint32())
 				}
-				answers = append(answers, m.keep("queue:q", strconv.Itoa(i), body))
+				answers = append(answers, m.enqueue("queue:q", strconv.Itoa(i), body))
 				if len(answers) < 10_000 {
 					continue
 				}
-				m.kept(answers...)
+				m.stored(answers...)
 				answers = nil
 				if i < c.history {
 					purged := make(chan bool)
@@ -202,9 +181,9 @@ func BenchmarkTakeOver(b *testing.B) {
 				m.stop()
 				b.StartTimer()
 				m = start(b, settings)
-				m.kept(m.keep("queue:q", "first", nil))
+				m.stored(m.enqueue("queue:q", "first", nil))
 			}
-			b.ReportMetric(float64(m.desks[0].Load().log.Size())/(1<<20), "log-MiB")
+			b.ReportMetric(float64(m.servers[0].Load().log.Size())/(1<<20), "log-MiB")
 		})
 	}
 }

@@ -1,15 +1,16 @@
 // Package partition spreads a cluster's queues over its gateways.
 //
-// Each partition has one owner, which runs a queue.Engine on the partition's journal.
-// Every gateway routes its own clients' calls there, by a trunk or within the process:
+// Each partition has one owner, which runs a queue.Engine on the partition's journal. Every
+// gateway routes the calls of its own clients to that owner, through a trunk or within the process:
 //
-//	link → Queues → route ─ trunk ─→ desk → Engine → Journal → JetStream
+//	broker → Queues → route ─ trunk ─→ partitionServer → queue.Engine → journal.Journal → JetStream
 //
-// A route does for its gateway's clients what an Agent does for its application. It
-// holds each call until the answer, and knows each consumer's credit and last tag. To a
-// new owner it repeats all that, just as an Agent would to a gateway that has restarted.
+// A route holds each call until it is answered, and knows each consumer's credit and last delivery.
+// It repeats all of that to a new owner, as an Agent does to a gateway that has restarted. Clients
+// therefore do not notice when a partition moves. Package placement decides when one does.
 //
-// One goroutine, Run's, owns the routes and decides which partitions to take. It never waits.
+// One goroutine, that of Queues.Run, owns the routes, the client sessions and the placement
+// state. It never blocks. Other goroutines pass it work through Queues.do.
 package partition
 
 import (
@@ -29,58 +30,67 @@ import (
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
+	"github.com/mooring/mooring/internal/cluster/placement"
 	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/common/await"
 )
 
-// trunksSubject is the purpose of the subjects by which the gateways find each other.
-const trunksSubject = "kept"
+// trunkPurpose is the part of a subject that tells this package's trunks from the mesh's.
+const trunkPurpose = "kept"
 
-// A Keeper looks after a partition's notes while this gateway owns it. It reads them from
-// the store at once, and may call note, which is the Engine's, until lost has returned.
-type Keeper func(partition int, store queue.Store, note func(*queue.Write, *queue.Message)) (lost func(), err error)
+// A Keeper tracks a partition's presence while this gateway owns the partition. It must load its records
+// from the store before it returns. It may then write through record until stop has returned.
+type Keeper func(partition int, store queue.Store, record func(*queue.Write, *queue.Message)) (stop func(), err error)
 
-// Config is what Queues are made of. Metrics may be nil.
+// Config is the argument of New.
 type Config struct {
 	Node     *cluster.Node
 	Settings queue.Settings
-	Scratch  *store.Scratch // for the working copies of the partitions that it owns
+	Scratch  *store.Scratch // holds the working copies of the partitions that this gateway owns
 	Keeper   Keeper
-	Metrics  prometheus.Registerer
-	Clock    func() time.Time // this machine's wall clock; nil for time.Now
+	Metrics  prometheus.Registerer // may be nil
+	Clock    func() time.Time      // this machine's wall clock; nil for time.Now
 }
 
-// Queues implement broker.Cluster. As with an Engine, their methods return at once,
-// callbacks must not block, and the caller limits how many calls it has unanswered.
+// Queues implements broker.Cluster. As with a queue.Engine, its methods return at once,
+// callbacks must not block, and the caller limits how many of its calls are unanswered.
 type Queues struct {
 	config  Config
 	node    *cluster.Node
 	log     *slog.Logger
 	metrics *metrics
-	calls   *await.Inbox
+	inbox   *await.Inbox // work for Run's goroutine
 	stopped chan struct{}
-	desks   []atomic.Pointer[desk] // by partition, while it is served here
-	started atomic.Bool            // every partition has had an owner, or long enough to find one
+	workers sync.WaitGroup
+	servers []atomic.Pointer[partitionServer] // by partition; nil unless it is served here
 
-	unanswered atomic.Int64 // calls that the routes hold
-	upgrade    upgrade
+	started, mayShareBodies atomic.Bool  // from the last placement.Plan
+	pendingCalls            atomic.Int64 // in all routes
 
-	// Set before Run.
-	publish func(*queue.Message)
-	covers  func(queue string) bool
-	notice  func(m *queue.Message, expired bool) *queue.Message
+	// These are set before Run.
+	publish        func(*queue.Message)
+	wantsNotice    func(queue string) bool
+	undeliveredFor func(m *queue.Message, expired bool) *queue.Message
 
-	// The rest belongs to Run.
-	counter uint64 // the last number given to a call, a seat or a batch
-	pending int    // about how many bytes the routes hold
-	routes  []*route
-	clients map[string]*seat
-	seats   map[uint64]*seat
-	told    []*seat // those to flush
-	exiles  map[exile]bool
-	chains  map[series]*chain
-	lines   map[string]*line // by client, while it has a transaction under way
-	placement
+	// The rest belongs to Run's goroutine.
+	lifetime       context.Context // ends after the last ownership has
+	beats          int
+	placement      *placement.Machine
+	input          placement.Input
+	diskErr        error // why input.DiskLow is set
+	loggedShortage bool  // it has logged how much space the disk lacks, since the disk became full
+	self           *gateway
+	remotes        []*gateway
+	owned          []*ownership // by partition; nil unless it is being loaded or served
+	routes         []*route     // by partition
+	pendingBytes   int          // about how much the routes' pending calls hold
+	lastID         uint64       // of a session or a batch
+	clients        map[string]*clientSession
+	sessions       map[uint64]*clientSession // the same, by ID
+	unflushed      []*clientSession
+	evicted        map[evictedSession]bool
+	chains         map[chainKey]*chain
+	pipelines      map[string]*txPipeline // by client, while it has a transaction in progress
 }
 
 // New returns Queues that are ready to Run.
@@ -88,42 +98,46 @@ func New(config Config) *Queues {
 	if config.Clock == nil {
 		config.Clock = time.Now
 	}
-	count := config.Node.Partitions
+	node := config.Node
 	q := &Queues{
-		config: config, node: config.Node, log: config.Node.Log,
-		calls: await.NewInbox(), stopped: make(chan struct{}), desks: make([]atomic.Pointer[desk], count),
-		clients: make(map[string]*seat), seats: make(map[uint64]*seat), exiles: make(map[exile]bool),
-		chains: make(map[series]*chain), lines: make(map[string]*line),
+		config: config, node: node, log: node.Log, metrics: newMetrics(config.Metrics),
+		inbox: await.NewInbox(), stopped: make(chan struct{}), placement: placement.New(node.ID, node.Partitions),
+		servers: make([]atomic.Pointer[partitionServer], node.Partitions), owned: make([]*ownership, node.Partitions),
+		clients: make(map[string]*clientSession), sessions: make(map[uint64]*clientSession), evicted: make(map[evictedSession]bool),
+		chains: make(map[chainKey]*chain), pipelines: make(map[string]*txPipeline),
 	}
-	q.placement = placement{
-		self: &peer{queues: q, id: q.node.ID}, peers: make(map[string]*peer), leases: make(map[lease]int), tenures: make([]*tenure, count),
+	q.self = &gateway{queues: q, id: node.ID}
+	for partition := range node.Partitions {
+		q.routes = append(q.routes, &route{queues: q, partition: partition, sessions: make(map[*clientSession]bool)})
 	}
-	for partition := range count {
-		q.routes = append(q.routes, &route{queues: q, partition: partition, open: make(map[uint64]*errand), seats: make(map[*seat]bool)})
-	}
-	q.metrics = newMetrics(config.Metrics)
 	return q
 }
 
-// Publish names who gives kept topic messages to live subscribers. The topic's owner calls it.
+// Publish implements broker.Cluster. The owner of a topic's partition is the gateway that calls publish.
 func (q *Queues) Publish(publish func(*queue.Message)) { q.publish = publish }
 
-// NotifyUndelivered applies to each partition that this gateway comes to own. Call it before Run.
+// NotifyUndelivered is passed on to the Engine of each partition that this gateway comes to own. Call it before Run.
 func (q *Queues) NotifyUndelivered(covers func(queue string) bool, notice func(m *queue.Message, expired bool) *queue.Message) {
-	q.covers, q.notice = covers, notice
+	q.wantsNotice = covers
+	q.undeliveredFor = notice
 }
 
-// CheckSpace says why this gateway's disk or JetStream should get no new message, if so.
+// Revocations implements broker.Cluster.
+func (q *Queues) Revocations(ctx context.Context) (revocation.Store, error) {
+	return q.node.Ledger(ctx)
+}
+
+// CheckSpace returns an error if this gateway's disk or JetStream is too full for new messages.
 func (q *Queues) CheckSpace() error {
 	return cmp.Or(q.config.Scratch.CheckSpace(), q.node.CheckSpace())
 }
 
-// Backup fails, since a gateway of a cluster has nothing of its own.
+// Backup always fails, because a gateway of a cluster has no durable data of its own.
 func (q *Queues) Backup() (string, error) {
 	return "", fmt.Errorf("a cluster's messages are in JetStream; use `nats stream backup` on the streams %s and following", q.node.Stream(0))
 }
 
-// Ready says why nothing can be kept through this gateway, if so.
+// Ready returns an error if no message can be stored through this gateway now.
 func (q *Queues) Ready() error {
 	if err := q.node.Ready(); err != nil || q.started.Load() {
 		return err
@@ -131,64 +145,59 @@ func (q *Queues) Ready() error {
 	return errors.New("the partitions are still finding their owners")
 }
 
-// Run serves until ctx ends, and then hands this gateway's partitions to the others.
+// WaitingCalls returns how many calls are waiting for Run or for an owner.
+func (q *Queues) WaitingCalls() int { return q.inbox.Len() + int(q.pendingCalls.Load()) }
+
+// CallCapacity returns how many calls may wait before the broker should slow its clients down.
+// It is large, so that a partition that is changing owners holds up no other.
+func (q *Queues) CallCapacity() int { return 256 << 10 }
+
+// Partitions returns the number of Engines over which the queues are spread.
+func (q *Queues) Partitions() int { return len(q.routes) }
+
+// Run serves until ctx ends, and then hands this gateway's partitions to the other gateways.
 func (q *Queues) Run(ctx context.Context) error {
 	var stop context.CancelFunc
-	q.life, stop = context.WithCancel(context.WithoutCancel(ctx))
-	trunks := trunk.New(trunk.Config{Conn: q.node.Conn, Subject: q.node.Subject(trunksSubject), Node: q.node.ID, Beat: q.node.Beat(), Open: q.meet})
+	q.lifetime, stop = context.WithCancel(context.WithoutCancel(ctx))
+	trunks := trunk.NewSet(q.node.TrunkConfig(trunkPurpose, 0), func(t *trunk.Trunk) *gateway {
+		return &gateway{queues: q, id: t.ID, trunk: t}
+	})
 	failed := make(chan error, 1)
-	q.workers.Go(func() { failed <- trunks.Run(q.life) })
+	q.workers.Go(func() { failed <- trunks.Run(q.lifetime) })
 	defer q.workers.Wait()
 	defer stop()
 	defer close(q.stopped)
-	defer q.calls.Close()
+	defer q.inbox.Close()
 
 	beats := time.NewTicker(q.node.Beat())
 	defer beats.Stop()
 	leave := ctx.Done()
-	for q.place(); leave != nil || slices.ContainsFunc(q.tenures, func(t *tenure) bool { return t != nil }); q.flush() {
+	q.place()
+	for !q.input.Leaving || slices.ContainsFunc(q.owned, func(o *ownership) bool { return o != nil }) {
 		select {
-		case <-q.calls.Ready:
-			q.makeCalls()
+		case <-q.inbox.Ready:
+			cluster.RunWaiting(q.inbox)
 		case <-beats.C:
 			q.beat()
 		case <-leave:
-			leave, q.leaving, q.leftAt = nil, true, q.beats
+			leave = nil
+			q.input.Leaving = true
 			q.place()
 		case err := <-failed:
 			return err
 		}
+		q.flushSessions()
 	}
 	return nil
 }
 
-// makeCalls makes those that wait now. Later ones come after the next flush, and after a beat if one is due.
-func (q *Queues) makeCalls() {
-	for range q.calls.Len() {
-		q.calls.Take()()
-	}
-	if q.calls.Len() > 0 {
-		q.calls.Ready.Notify()
-	}
-}
+// do runs work on Run's goroutine, and does not wait for it.
+func (q *Queues) do(work func()) { q.inbox.Put(work) }
 
-// do has Run make the call.
-func (q *Queues) do(call func()) { q.calls.Put(call) }
-
-// WaitingCalls returns how many calls are waiting for Run or for an owner.
-func (q *Queues) WaitingCalls() int { return q.calls.Len() + int(q.unanswered.Load()) }
-
-// CallCapacity returns how many unanswered calls the cluster should be left with before clients
-// are slowed. It is large, so that a partition that is changing hands holds up no other.
-func (q *Queues) CallCapacity() int { return 256 << 10 }
-
-// Partitions returns over how many Engines the queues are spread.
-func (q *Queues) Partitions() int { return len(q.routes) }
-
-// await is do for a call that says when it is done. It waits for that, but not for long.
-func (q *Queues) await(call func(done func())) {
+// doAndWait is like do, but waits until work calls done, for at most four beats.
+func (q *Queues) doAndWait(work func(done func())) {
 	finished := make(chan struct{})
-	q.do(func() { call(sync.OnceFunc(func() { close(finished) })) })
+	q.do(func() { work(sync.OnceFunc(func() { close(finished) })) })
 	select {
 	case <-finished:
 	case <-q.stopped:
@@ -196,14 +205,9 @@ func (q *Queues) await(call func(done func())) {
 	}
 }
 
-func (q *Queues) nextNumber() uint64 {
-	q.counter++
-	return q.counter
+func (q *Queues) nextID() uint64 {
+	q.lastID++
+	return q.lastID
 }
 
 func (q *Queues) routeOf(dest string) *route { return q.routes[q.node.PartitionOf(dest)] }
-
-// Revocations implements broker.Cluster.
-func (q *Queues) Revocations(ctx context.Context) (revocation.Store, error) {
-	return q.node.Ledger(ctx)
-}

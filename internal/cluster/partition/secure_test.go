@@ -94,8 +94,8 @@ func TestAClusterRunsOnMutualTLSAndTheSubjectsThatTheManualNames(t *testing.T) {
 
 	// The second needs a trunk to the first, and then reads its logs.
 	first := start(t, settings)
-	first.kept(first.keep("queue:q", "before", nil))
+	first.stored(first.enqueue("queue:q", "before", nil))
 	second := start(t, settings)
 	first.stop()
-	second.kept(second.keep("queue:q", "after", nil))
+	second.stored(second.enqueue("queue:q", "after", nil))
 }

@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"slices"
+
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec/partitionpb"
 )
@@ -8,13 +10,13 @@ import (
 // Some limits apply to all partitions together. Each owner announces what its partitions
 // hold with every beat, and tells each of its Engines what all the others hold.
 
-// holding returns what this gateway announces of a partition.
-func (t *tenure) holding() *partitionpb.Holding {
+// holding returns what this gateway announces about a partition.
+func (o *ownership) holding() *partitionpb.Holding {
 	h := &partitionpb.Holding{
-		Partition: uint32(t.partition), Epoch: t.epoch, Waiting: t.waiting,
-		Messages: t.totals.Messages, Bytes: t.totals.Bytes, Queues: t.totals.Queues,
+		Partition: uint32(o.partition), Epoch: o.epoch, Waiting: o.waiting,
+		Messages: o.totals.Messages, Bytes: o.totals.Bytes, Queues: o.totals.Queues,
 	}
-	for name, u := range t.totals.Names {
+	for name, u := range o.totals.Names {
 		h.Names = append(h.Names, &partitionpb.Usage{
 			Name: name, Queues: u.Queues, Subscriptions: u.Subscriptions, Unacknowledged: u.Unacknowledged, Messages: u.Messages, Bytes: u.Bytes,
 		})
@@ -22,17 +24,20 @@ func (t *tenure) holding() *partitionpb.Holding {
 	return h
 }
 
-// weigh tells each Engine here what all the others hold.
-func (q *Queues) weigh() {
+// shareTotals tells each local Engine what all other partitions hold, and asks for its own totals.
+func (q *Queues) shareTotals() {
 	var served []*partitionpb.Holding
-	for p, h := range q.holdings {
-		if q.routes[h.Partition].owner == p {
-			served = append(served, h)
+	for _, g := range append(slices.Clip(q.remotes), q.self) {
+		for _, h := range g.status.GetHoldings() {
+			if h.Epoch > 0 && q.routes[h.Partition].owner == g {
+				served = append(served, h)
+			}
 		}
 	}
-	for partition := range q.desks {
-		if d := q.desks[partition].Load(); d != nil && q.routes[partition].owner == q.self {
-			d.weigh(sumExcept(served, partition))
+	for partition, o := range q.owned {
+		if s := q.servers[partition].Load(); s != nil && q.routes[partition].owner == q.self {
+			elsewhere := sumExcept(served, partition)
+			s.inbox.Put(func() { s.engine.Weigh(elsewhere, func(own queue.Totals) { q.do(func() { o.totals = own }) }) })
 		}
 	}
 }

@@ -10,33 +10,36 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A line is one client's transactions that are under way, and the sends that must not
-// overtake them. Each is prepared at once, so that no later call of the client can take
-// away what it acknowledges. They are decided and answered in order. The queue package
-// describes those steps.
-type line struct {
-	steps    []*step
-	dests    map[string]int // how often the steps name each
+// A txPipeline holds one client's transactions that are in progress, and the sends that must not overtake them.
+//
+// Each transaction is prepared at once, in every partition that it touches, so that no later call of the client
+// can take away the messages that it acknowledges. The client's home partition then decides the transactions,
+// and they are answered, in order. Package queue describes what a partition does in each step.
+type txPipeline struct {
+	client   string
+	steps    []*txStep
+	dests    map[string]int // how often the steps send to each destination
 	deciding int            // how many of the first steps have been sent to be decided
-	sending  int            // sends that have left the line, and that the next transaction must not overtake
+	sending  int            // unanswered sends that have left steps, which the next transaction must not overtake
 }
 
-// A step is a transaction, or a send behind one.
-type step struct {
+// A txStep is a transaction, or a send that waits behind one.
+type txStep struct {
 	batch             *queue.Batch
 	done              func(*wire.Failure)
-	pinned            []uint32
+	pinned            []uint32 // the partitions that have pinned acknowledged messages for it
 	failure           *wire.Failure
 	prepared, decided bool
 }
 
-func (s *step) isSend() bool { return s.batch.Chain != queue.CommitChain }
+func (s *txStep) isSend() bool { return s.batch.Chain != queue.CommitChain }
 
-func (l *line) count(s *step, n int) {
+// countDests adds delta to the count of each destination to which a step sends.
+func (p *txPipeline) countDests(s *txStep, delta int) {
 	add := func(dest string) {
-		l.dests[dest] += n
-		if l.dests[dest] == 0 {
-			delete(l.dests, dest)
+		p.dests[dest] += delta
+		if p.dests[dest] == 0 {
+			delete(p.dests, dest)
 		}
 	}
 	if s.isSend() {
@@ -48,108 +51,115 @@ func (l *line) count(s *step, n int) {
 	}
 }
 
-func (q *Queues) enqueue(s *step) {
+func (q *Queues) addToPipeline(s *txStep) {
 	client := s.batch.Client
-	l := q.lines[client]
-	if l == nil {
-		if refusal := q.routeOf(client).closed(); refusal != nil {
-			q.metrics.refused(refusal)
-			s.done(refusal)
+	p := q.pipelines[client]
+	if p == nil {
+		if q.refuse(q.routeOf(client).refusal(), s.done) {
 			return
 		}
-		l = &line{dests: make(map[string]int)}
-		q.lines[client] = l
+		p = &txPipeline{client: client, dests: make(map[string]int)}
+		q.pipelines[client] = p
 	}
-	l.steps = append(l.steps, s)
-	l.count(s, 1)
+	p.steps = append(p.steps, s)
+	p.countDests(s, 1)
 	if !s.isSend() {
-		q.prepare(s, func() { q.advance(client, l) })
+		q.prepare(p, s)
 	}
-	q.advance(client, l)
+	q.advance(p)
 }
 
-func (q *Queues) advance(client string, l *line) {
-	for len(l.steps) > 0 && (l.steps[0].decided || l.steps[0].isSend()) {
-		s := l.steps[0]
-		l.steps[0], l.steps = nil, l.steps[1:]
-		l.count(s, -1)
+// advance is called after each change of a pipeline. It answers the decided transactions and starts the
+// sends at the front. Once no send is unanswered, it asks for decisions on the prepared transactions that follow.
+func (q *Queues) advance(p *txPipeline) {
+	for len(p.steps) > 0 && (p.steps[0].decided || p.steps[0].isSend()) {
+		s := p.steps[0]
+		p.steps[0] = nil
+		p.steps = p.steps[1:]
+		p.countDests(s, -1)
 		if !s.isSend() {
-			l.deciding--
+			p.deciding--
 			s.done(s.failure)
 			continue
 		}
-		l.sending++
+		p.sending++
 		q.send(s.batch, func(failure *wire.Failure) {
 			s.done(failure)
-			l.sending--
-			q.advance(client, l)
+			p.sending--
+			q.advance(p)
 		})
 	}
-	if l.sending > 0 {
+	if p.sending > 0 {
 		return
 	}
-	if len(l.steps) == 0 {
-		delete(q.lines, client)
+	if len(p.steps) == 0 {
+		delete(q.pipelines, p.client)
 	}
-	for ; l.deciding < len(l.steps) && l.steps[l.deciding].prepared; l.deciding++ {
-		q.decide(l.steps[l.deciding], func() { q.advance(client, l) })
+	for ; p.deciding < len(p.steps) && p.steps[p.deciding].prepared; p.deciding++ {
+		q.decide(p, p.steps[p.deciding])
 	}
 }
 
-// prepare calls next later, unless it has nothing to wait for.
-func (q *Queues) prepare(s *step, next func()) {
-	b, tags := s.batch, 0
+// prepare has each partition that a transaction touches check its sends and pin its acknowledged messages.
+// If the transaction is empty or has already failed, it counts as prepared when prepare returns.
+func (q *Queues) prepare(p *txPipeline, s *txStep) {
+	b := s.batch
 	parts := make(map[*route]*queue.Batch)
-	part := func(r *route) *queue.Batch {
+	partFor := func(r *route) *queue.Batch {
 		if parts[r] == nil {
 			parts[r] = &queue.Batch{ID: b.ID}
 		}
 		return parts[r]
 	}
+	unpinned := 0
 	for _, ack := range b.Acks {
-		tags += len(ack.Tags)
+		unpinned += len(ack.Tags)
 		for _, r := range q.routesOf(b.Client, ack.Subscription) {
-			part(r).Acks = append(part(r).Acks, ack)
+			partFor(r).Acks = append(partFor(r).Acks, ack)
 		}
 	}
 	s.failure = b.Refusal
 	if s.failure == nil {
 		for _, m := range b.Messages {
-			p := part(q.routeOf(m.To))
-			p.Messages = append(p.Messages, m)
-			s.failure = cmp.Or(s.failure, q.routeOf(m.To).closed())
+			r := q.routeOf(m.To)
+			partFor(r).Messages = append(partFor(r).Messages, m)
+			s.failure = cmp.Or(s.failure, r.refusal())
 		}
 	}
 	s.prepared = s.failure != nil || len(parts) == 0
 	if s.prepared {
 		return
 	}
-	routes := slices.Collect(maps.Keys(parts))
-	askEach(routes, func(r *route) (*partitionpb.Call, int) {
-		work, size := workOf(parts[r], parts[r].Messages)
+	askEach(slices.Collect(maps.Keys(parts)), func(r *route) request {
+		work, size := encodeBatch(parts[r])
 		work.Acks = parts[r].Acks
-		return &partitionpb.Call{Client: b.Client, Verb: &partitionpb.Call_Prepare{Prepare: work}}, size
+		return request{call: &partitionpb.Call{Client: b.Client, Verb: &partitionpb.Call_Prepare{Prepare: work}}, size: size}
 	}, func(results []*partitionpb.Result) {
 		for _, result := range results {
-			s.failure, tags = cmp.Or(s.failure, result.Failure), tags-int(result.Pinned)
+			s.failure = cmp.Or(s.failure, result.Failure)
+			unpinned -= int(result.Pinned)
 			if result.Pinned > 0 {
 				s.pinned = append(s.pinned, result.Partition)
 			}
 		}
-		if tags > 0 {
+		if unpinned > 0 {
 			s.failure = queue.ErrTakenBack
 		}
 		s.prepared = true
-		next()
+		q.advance(p)
 	})
 }
 
-// decide asks also after a failure, since the transaction may be a resend of one that was committed.
-func (q *Queues) decide(s *step, next func()) {
-	work, size := workOf(s.batch, s.batch.Messages)
-	work.Refusal, work.Pinned = s.failure, s.pinned
-	q.routeOf(s.batch.Client).ask(&partitionpb.Call{Client: s.batch.Client, Verb: &partitionpb.Call_Decide{Decide: work}}, size, func(result *partitionpb.Result) {
-		s.failure, s.decided = result.Failure, true
-		next()
+// decide has the client's home partition commit or roll back a transaction. It asks even if
+// the preparation failed, because the transaction may be a resend of one that was committed.
+func (q *Queues) decide(p *txPipeline, s *txStep) {
+	work, size := encodeBatch(s.batch)
+	work.Refusal = s.failure
+	work.Pinned = s.pinned
+	call := &partitionpb.Call{Client: p.client, Verb: &partitionpb.Call_Decide{Decide: work}}
+	q.routeOf(p.client).ask(request{call: call, size: size}, func(result *partitionpb.Result) {
+		s.failure = result.Failure
+		s.decided = true
+		q.advance(p)
 	})
 }

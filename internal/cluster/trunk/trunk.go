@@ -1,19 +1,22 @@
-// Package trunk joins each pair of gateways by a stream of frames over core NATS.
+// Package trunk is how gateways find each other and talk. It has three parts:
 //
-// NATS carries the bytes. It delivers at most once and drops a reader that falls
-// behind, so a trunk adds two things: a window, and numbers by which it repeats what
-// a change of NATS server has swallowed. Frames thus arrive in order and once, until
-// the trunk ends. Both sides then forget what it told them, and start a new one.
+//   - Members is a gateway's one record of which other gateways are alive.
+//   - A Set has a trunk to each of them, which is an ordered stream of frames over core NATS.
+//   - Calls pairs the requests that are sent through trunks with their results.
 //
-// Subjects hold the ids of gateways and nothing else. Users' names are in the frames.
+// Core NATS delivers a message at most once, and disconnects a reader that falls behind.
+// A trunk therefore adds a send window, and sequence numbers by which it retransmits what a
+// change of NATS server has lost. Frames arrive once and in order until the trunk ends. Both
+// gateways then forget all that they learned through it, and open a new one.
+//
+// A gateway runs two Sets, one for package mesh and one for package partition, so that neither
+// kind of traffic waits behind the other. Subjects contain only gateway IDs, never users' names.
 package trunk
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,169 +25,168 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// DefaultBeat is how often each side of an idle trunk shows that it lives.
-const DefaultBeat = 500 * time.Millisecond
-
-// Silences, in beats. They are counted rather than timed, so that a process that
-// was starved does not blame the others.
-const (
-	lateBeats = 4
-	lostBeats = 10
-)
-
-// Why a trunk ends, unless its Handler has failed.
+// These say why a trunk ended, unless its Handler failed.
 var (
-	ErrSilent  = errors.New("it fell silent, or NATS did")
-	ErrLeft    = errors.New("it shut down")
-	ErrReset   = errors.New("it had lost touch, and started over")
+	ErrSilent  = errors.New("the remote gateway or NATS fell silent")
+	ErrLeft    = errors.New("the remote gateway shut down")
+	ErrReset   = errors.New("the remote gateway lost contact and started a new trunk")
 	ErrStopped = errors.New("this gateway is shutting down")
 )
 
-var validNode = regexp.MustCompile(`^[\w-]{1,128}$`)
+var validID = regexp.MustCompile(`^[\w-]{1,128}$`)
 
-// Config is what a Set is made of.
+// Config describes a Set.
 type Config struct {
+	Members *Members // shared by all Sets of one gateway
 	Conn    *nats.Conn
-	Subject string // the prefix under which the gateways find each other
-	Node    string // of letters, digits, _ and -; new for each run
-	// Open is the first call for each trunk, on the goroutine that will call its Handler.
-	Open func(*Trunk) Handler
-	Beat time.Duration // 0 for DefaultBeat
+	Subject string        // the prefix of the Set's subjects
+	ID      string        // this gateway's ID: letters, digits, _ and -
+	Beat    time.Duration // the time between heartbeats, the same for all Sets of one gateway
+	Timeout time.Duration // how long a remote gateway may be silent before its trunk ends
 }
 
-// A Handler takes what comes through one trunk. Its calls come from one goroutine,
-// which also sends, so they must not wait for another gateway.
+// A Handler receives what arrives through one trunk. One goroutine makes all the calls.
+// That goroutine also sends, so a Handler must never wait for another gateway.
 type Handler interface {
+	comparable
+	// Start is the first call. The Handler is already listed by Set.Handlers.
+	Start()
 	// Handle takes a frame, whose payload is valid only during the call. An error ends the trunk.
 	Handle(kind wire.Kind, payload []byte) error
-	// Flush follows each batch of frames, and each beat.
+	// Flush is called after each batch of frames, and at each beat.
 	Flush()
-	// Close is the last call. Frames in either direction may have been lost.
+	// Close is the last call. Frames may have been lost in either direction.
 	Close(cause error)
 }
 
-// A Trunk leads to one other gateway.
+// A Trunk leads to one remote gateway.
 type Trunk struct {
-	Node string
-	// Out takes whole frames of any size. Its users bound it, by Queued.
+	ID string // of the remote gateway
+	// Out takes whole frames of any size. It has no limit, so its users must watch Queued.
 	Out *stream.Writer
 
-	line  *line
-	cause atomic.Pointer[error]
+	member     *member
+	timeout    time.Duration
+	wake       func()
+	resetCause atomic.Pointer[error]
 }
 
-// Late reports whether the other side has missed several beats, and may be gone.
-func (t *Trunk) Late() bool { return t.line.silent.Load() >= lateBeats }
+// Send queues one frame. It never blocks, and does nothing once the trunk has ended.
+func (t *Trunk) Send(kind wire.Kind, payload proto.Message) {
+	t.Out.Send(0, func(b []byte) []byte { return wire.AppendFrame(b, kind, payload) })
+}
 
-// Reset ends the trunk soon. If the other side lives, a new one follows.
+// Late reports whether the remote gateway has been silent for two fifths of the timeout, and so may be dead.
+func (t *Trunk) Late() bool { return t.member.silentFor() >= t.timeout*2/5 }
+
+// Reset ends the trunk soon. If the remote gateway is alive, a new trunk follows.
 func (t *Trunk) Reset(cause error) {
-	t.cause.CompareAndSwap(nil, &cause)
-	t.line.woken.Notify()
+	t.resetCause.CompareAndSwap(nil, &cause)
+	t.wake()
 }
 
-// A Set is one gateway's trunks.
-type Set struct {
-	config   Config
-	session  atomic.Uint64 // the highest number seen or given
-	repeated atomic.Uint64
+// A Set is one gateway's trunks for one protocol, each with a Handler of type H.
+type Set[H Handler] struct {
+	config        Config
+	newHandler    func(*Trunk) H
+	retransmitted atomic.Uint64
+	handlers      atomic.Pointer[[]H] // replaced under mu and never edited in place, so readers need no lock
 
-	mu    sync.Mutex
-	lines map[string]*line
+	mu          sync.Mutex
+	lastSession uint64 // the highest session number that was seen or proposed
 }
 
-// New returns a Set that is ready to Run.
-func New(config Config) *Set {
-	config.Beat = cmp.Or(config.Beat, DefaultBeat)
-	return &Set{config: config, lines: make(map[string]*line)}
+// NewSet returns a Set that is ready to Run. It calls newHandler for each trunk that opens.
+func NewSet[H Handler](config Config, newHandler func(*Trunk) H) *Set[H] {
+	s := &Set[H]{config: config, newHandler: newHandler}
+	s.handlers.Store(new([]H))
+	return s
 }
 
-// Repeated returns how many NATS messages had to be sent again.
-func (s *Set) Repeated() uint64 { return s.repeated.Load() }
+// Handlers returns the Handlers of the trunks that are open now. The caller must not change the slice.
+func (s *Set[H]) Handlers() []H { return *s.handlers.Load() }
 
-// Others returns the gateways that the first to answer knows of, with itself: those
-// that a newcomer should wait for. Call it before Run.
-func (s *Set) Others(ctx context.Context) []string {
-	answer, err := s.config.Conn.RequestWithContext(ctx, s.config.Subject+".hello", nil)
-	if err != nil { // at once, if there is nobody
+// Retransmitted returns how many NATS messages had to be sent again.
+func (s *Set[H]) Retransmitted() uint64 { return s.retransmitted.Load() }
+
+// HelloSubject returns the subject on which each gateway with a Set under prefix publishes its ID at every beat.
+func HelloSubject(prefix string) string { return prefix + ".hello" }
+
+// Discover asks any one running gateway for the IDs of the cluster's gateways, so that
+// a gateway that is starting knows which trunks to wait for. Call it before Run.
+func (s *Set[H]) Discover(ctx context.Context) []string {
+	answer, err := s.config.Conn.RequestWithContext(ctx, HelloSubject(s.config.Subject), nil)
+	if err != nil { // NATS answers at once if no other gateway is running.
 		return nil
 	}
 	return strings.Fields(string(answer.Data))
 }
 
-func (s *Set) known() []byte {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return []byte(strings.Join(append(slices.Collect(maps.Keys(s.lines)), s.config.Node), " "))
-}
-
-// Run keeps a trunk to every gateway that it hears of. When ctx ends, it gives the
-// last frames a moment to arrive, and says goodbye.
-func (s *Set) Run(ctx context.Context) error {
-	conn, node, subject := s.config.Conn, s.config.Node, s.config.Subject+".hello"
-	if !validNode.MatchString(node) {
-		return fmt.Errorf("trunk: the node id %q cannot be part of a subject", node)
+// Run maintains a trunk to every gateway whose hello it hears. When ctx ends, it gives
+// the last frames a moment to arrive, and says goodbye.
+func (s *Set[H]) Run(ctx context.Context) error {
+	c := &s.config
+	if !validID.MatchString(c.ID) {
+		return fmt.Errorf("trunk: the gateway ID %q cannot be part of a subject", c.ID)
 	}
 	hellos := make(chan *nats.Msg, 4096)
-	sub, err := conn.ChanSubscribe(subject, hellos)
+	sub, err := c.Conn.ChanSubscribe(HelloSubject(c.Subject), hellos)
 	if err != nil {
 		return fmt.Errorf("trunk: %w", err)
 	}
-	var lines sync.WaitGroup
-	defer lines.Wait()
+	var endpoints sync.WaitGroup
+	defer endpoints.Wait()
 	defer sub.Unsubscribe() //nolint:errcheck // it fails only if the connection is closed, which does the same
 
-	hello := func() { _ = conn.Publish(subject, []byte(node)) } // the next beat tries again
-	beats := time.NewTicker(s.config.Beat)
+	beats := time.NewTicker(c.Beat)
 	defer beats.Stop()
-	for hello(); ; {
+	s.sayHello()
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-beats.C:
-			hello()
+			s.sayHello()
 		case m := <-hellos:
+			id := string(m.Data)
 			if m.Reply != "" {
-				_ = m.Respond(s.known()) // the newcomer goes on without it
-			} else if l := s.add(string(m.Data)); l != nil {
-				lines.Go(func() {
-					defer s.remove(l)
-					l.run(ctx, hello)
-				})
+				ids := append(c.Members.list(c.Subject), c.ID)
+				_ = m.Respond([]byte(strings.Join(ids, " "))) // Discover manages without an answer.
+			} else if id != c.ID && validID.MatchString(id) {
+				s.connect(ctx, id, &endpoints)
 			}
 		}
 	}
 }
 
-// add returns a new line, or nil if node needs none.
-func (s *Set) add(node string) *line {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.lines[node] != nil || node == s.config.Node || !validNode.MatchString(node) {
-		return nil
-	}
-	s.lines[node] = &line{set: s, node: node, subject: s.subject(node, s.config.Node), woken: await.NewSignal()}
-	return s.lines[node]
+func (s *Set[H]) sayHello() {
+	_ = s.config.Conn.Publish(HelloSubject(s.config.Subject), []byte(s.config.ID)) // The next beat tries again.
 }
 
-func (s *Set) remove(l *line) {
+// nextSession returns a session number above all that were proposed or seen.
+func (s *Set[H]) nextSession() uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.lines, l.node)
+	s.lastSession++
+	return s.lastSession
 }
 
-func (s *Set) subject(to, from string) string { return s.config.Subject + "." + to + "." + from }
-
-// saw keeps later session numbers above this one.
-func (s *Set) saw(session uint64) {
+// sawSession records a session number that a remote gateway proposed.
+func (s *Set[H]) sawSession(number uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if highest := s.session.Load(); session > highest {
-		s.session.Add(session - highest)
-	}
+	s.lastSession = max(s.lastSession, number)
+}
+
+// editHandlers replaces the list of open trunks with an edited copy.
+func (s *Set[H]) editHandlers(edit func([]H) []H) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.handlers.Store(new(edit(slices.Clone(s.Handlers()))))
 }

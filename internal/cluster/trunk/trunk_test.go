@@ -2,12 +2,14 @@ package trunk
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -19,7 +21,8 @@ import (
 
 // A node is a Set whose way to NATS can be cut.
 type node struct {
-	*Set
+	*Set[*node]
+	trunk  *Trunk // the newest
 	line   *rig.Line
 	conn   *nats.Conn
 	stop   func()
@@ -36,30 +39,62 @@ func (n *node) Handle(_ wire.Kind, payload []byte) error {
 	n.frames <- bytes.Clone(payload)
 	return nil
 }
+func (n *node) Start()            { n.opened <- n.trunk }
 func (n *node) Flush()            {}
 func (n *node) Close(cause error) { n.closed <- cause }
 
-func pair(t *testing.T, beat time.Duration) (a, b *node) {
-	t.Parallel()
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: -1, NoLog: true, NoSigs: true, MaxPending: 4 * windowBytes})
-	rig.Check(t, err)
+func newServer(t *testing.T, options server.Options) *server.Server {
+	options.Host, options.Port, options.NoLog, options.NoSigs = "127.0.0.1", -1, true, true
+	options.MaxPending = 4 * windowBytes
+	s := rig.Must(server.NewServer(&options))
 	s.Start()
 	t.Cleanup(s.Shutdown)
 	s.ReadyForConnections(rig.Patience)
-	start := func(id string) *node {
-		n := &node{line: rig.NewLine(t, s.Addr().String()), opened: make(chan *Trunk, 99), closed: make(chan error, 99), frames: make(chan []byte, 16)}
-		n.conn, err = nats.Connect(n.line.Addr(), nats.MaxReconnects(-1), nats.ReconnectWait(time.Millisecond), nats.ReconnectJitter(0, 0),
-			nats.ReconnectBufSize(-1), nats.Timeout(rig.Patience), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) { n.errs.Add(1) }))
-		rig.Check(t, err)
-		n.Set = New(Config{Conn: n.conn, Subject: "test", Node: id, Beat: beat, Open: func(t *Trunk) Handler { n.opened <- t; return n }})
-		ctx, cancel := context.WithCancel(context.Background())
-		done := make(chan error)
-		go func() { done <- n.Run(ctx) }()
-		n.stop = sync.OnceFunc(func() { cancel(); rig.Check(t, <-done); _ = n.conn.Flush(); n.conn.Close() })
-		t.Cleanup(n.stop)
+	return s
+}
+
+// start runs a Set with a NATS connection of its own. The config needs its ID and Beat.
+func start(t *testing.T, config Config, url string, options ...nats.Option) *node {
+	n := &node{opened: make(chan *Trunk, 99), closed: make(chan error, 99), frames: make(chan []byte, 16)}
+	n.conn = rig.Must(nats.Connect(url, append(options, nats.MaxReconnects(-1), nats.ReconnectWait(time.Millisecond),
+		nats.ReconnectJitter(0, 0), nats.ReconnectBufSize(-1), nats.Timeout(rig.Patience),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) { n.errs.Add(1) }))...))
+	config.Conn = n.conn
+	config.Members = cmp.Or(config.Members, new(Members))
+	config.Subject = cmp.Or(config.Subject, "test")
+	config.Timeout = 10 * config.Beat
+	n.Set = NewSet(config, func(t *Trunk) *node {
+		n.trunk = t
+		return n
+	})
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() { done <- n.Run(ctx) }()
+	n.stop = sync.OnceFunc(func() { cancel(); rig.Check(t, <-done); _ = n.conn.Flush(); n.conn.Close() })
+	t.Cleanup(n.stop)
+	return n
+}
+
+// pair returns two nodes whose connections to NATS can be cut.
+func pair(t *testing.T, beat time.Duration) (a, b *node) {
+	t.Parallel()
+	s := newServer(t, server.Options{})
+	behindLine := func(id string) *node {
+		line := rig.NewLine(t, s.Addr().String())
+		n := start(t, Config{ID: id, Beat: beat}, line.Addr())
+		n.line = line
 		return n
 	}
-	return start("a"), start("b")
+	return behindLine("a"), behindLine("b")
+}
+
+// inFakeTime runs a test under synctest, with a NATS server that is reached through memory.
+func inFakeTime(t *testing.T, test func(t *testing.T, start func(Config) *node)) {
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(time.Minute) }) // The server's last goroutines end on timers.
+		s := newServer(t, server.Options{DontListen: true})
+		test(t, func(config Config) *node { return start(t, config, "", nats.InProcessServer(s)) })
+	})
 }
 
 func put(t *Trunk, payload []byte) {
@@ -86,7 +121,7 @@ func expect(t *testing.T, n *node, from, to int) {
 }
 
 func TestFramesOutliveCutsOfEitherSide(t *testing.T) {
-	a, b := pair(t, 0)
+	a, b := pair(t, 500*time.Millisecond)
 	out := rig.Next(t, a.opened)
 	for round := range 4 {
 		b.line.Stall()
@@ -94,34 +129,66 @@ func TestFramesOutliveCutsOfEitherSide(t *testing.T) {
 		for i := range 1000 {
 			put(out, numbered(round*1000+i))
 		}
-		rig.Eventually(t, "some are on their way", func() bool { return a.conn.Stats().OutBytes > before+maxPiece })
+		rig.Eventually(t, "some are on their way", func() bool { return a.conn.Stats().OutBytes > before+maxSegment })
 		b.line.Cut()
 		if round%2 == 1 {
 			a.line.Cut()
 		}
 		expect(t, b, round*1000, round*1000+1000)
 	}
-	if a.Repeated() == 0 || len(a.closed)+len(b.closed) > 0 {
-		t.Errorf("%d pieces were repeated and %d trunks ended; want some and none", a.Repeated(), len(a.closed)+len(b.closed))
+	if a.Retransmitted() == 0 || len(a.closed)+len(b.closed) > 0 {
+		t.Errorf("%d segments were repeated and %d trunks ended; want some and none", a.Retransmitted(), len(a.closed)+len(b.closed))
 	}
 }
 
 func TestAReaderThatStopsIsSentOneWindow(t *testing.T) {
-	a, b := pair(t, time.Minute) // so that the reader does not pass for dead, and no beat helps it along
-	out := rig.Next(t, a.opened)
-	const n = 4000 // several windows
-	for i := range n {
-		put(out, numbered(i))
-	}
-	expect(t, b, 0, 1)
-	time.Sleep(100 * time.Millisecond) // time to go wrong
-	if sent := a.conn.Stats().OutBytes; sent > windowBytes+2*maxPiece {
-		t.Errorf("%d bytes were sent to a reader that takes none", sent)
-	}
-	expect(t, b, 1, n)
-	if b.errs.Load() > 0 || b.conn.Stats().Reconnects > 0 {
-		t.Error("NATS saw a slow consumer")
-	}
+	inFakeTime(t, func(t *testing.T, start func(Config) *node) {
+		// With this beat the reader does not pass for dead, and no heartbeat helps the stream along.
+		a, b := start(Config{ID: "a", Beat: time.Hour}), start(Config{ID: "b", Beat: time.Hour})
+		out := rig.Next(t, a.opened)
+		const n = 4000 // several windows
+		for i := range n {
+			put(out, numbered(i))
+		}
+		expect(t, b, 0, 1)
+		synctest.Wait() // The sender has now sent all that it ever would.
+		if sent := a.conn.Stats().OutBytes; sent > windowBytes+2*maxSegment {
+			t.Errorf("%d bytes were sent to a reader that takes none", sent)
+		}
+		expect(t, b, 1, n)
+		if b.errs.Load() > 0 || b.conn.Stats().Reconnects > 0 {
+			t.Error("NATS saw a slow consumer")
+		}
+	})
+}
+
+func TestAllSetsOfAGatewayAgreeOnWhoIsAlive(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, start func(Config) *node) {
+		const beat = time.Second
+		members := new(Members)
+		var near, far []*node
+		var trunks []*Trunk
+		for i, subject := range []string{"first", "second"} {
+			near = append(near, start(Config{ID: "a", Beat: beat, Subject: subject, Members: members}))
+			far = append(far, start(Config{ID: "b", Beat: beat, Subject: subject}))
+			trunks = append(trunks, rig.Next(t, near[i].opened))
+		}
+		expectAfter := func(beats time.Duration, late bool, ended int) {
+			t.Helper()
+			time.Sleep(beats * beat)
+			synctest.Wait()
+			for i, n := range near {
+				if trunks[i].Late() != late || len(n.closed) != ended || len(n.Handlers()) != 1-ended {
+					t.Fatalf("Set %d: late is %v and %d trunks ended; want %v and %d", i, trunks[i].Late(), len(n.closed), late, ended)
+				}
+			}
+		}
+		far[0].conn.Close()
+		expectAfter(20, false, 0) // One trunk is enough to show that the gateway is alive.
+		far[1].conn.Close()
+		expectAfter(5, true, 0)
+		expectAfter(7, true, 1)
+	})
 }
 
 func TestHowTrunksEnd(t *testing.T) {
@@ -159,10 +226,10 @@ func TestHowTrunksEnd(t *testing.T) {
 }
 
 func FuzzHeader(f *testing.F) {
-	f.Add(append(header{flagMissing, 1, 2, 3}.append(nil), "piece"...))
+	f.Add(append(header{flagGap, 1, 2, 3}.append(nil), "segment"...))
 	f.Fuzz(func(t *testing.T, message []byte) {
-		if h, piece, ok := parse(message); ok && !bytes.Equal(append(h.append(nil), piece...), message) {
-			t.Errorf("%x came back as %v and %x", message, h, piece)
+		if h, segment, ok := parse(message); ok && !bytes.Equal(append(h.append(nil), segment...), message) {
+			t.Errorf("%x came back as %v and %x", message, h, segment)
 		}
 	})
 }

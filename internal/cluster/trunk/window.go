@@ -2,69 +2,68 @@ package trunk
 
 import "encoding/binary"
 
-// What may be on its way in one direction. NATS holds no more than this for a
-// reader, however slow.
+// These limit what is in flight in one direction. However slow a reader is, NATS holds no more for it.
 const (
-	maxPiece     = 128 << 10
-	windowBytes  = 2 << 20
-	windowPieces = 512
+	maxSegment     = 128 << 10
+	windowBytes    = 2 << 20
+	windowSegments = 512
 )
 
-// A header starts each NATS message. The rest, if any, is a piece of the stream.
+// A header starts each NATS message. The rest of the message, if any, is a segment of the stream.
 type header struct {
-	flags   byte
-	session uint64 // of two sides that disagree, the one with the higher number is right
-	number  uint64 // of this piece or, without one, of the next
-	wanted  uint64 // the number of the next piece that the sender will take
+	flags    byte
+	session  uint64 // If the two gateways disagree, the higher number wins.
+	sequence uint64 // the number of this segment or, if there is none, of the next one
+	expected uint64 // the number of the next segment that the header's sender will accept
 }
 
 const (
-	flagMissing = 1 << iota // the piece wanted was lost; repeat from there
+	flagGap = 1 << iota // The expected segment was lost, so retransmit from there.
 	flagGoodbye
 )
 
 const headerSize = 1 + 3*8
 
 func (h header) append(b []byte) []byte {
-	be := binary.BigEndian
-	return be.AppendUint64(be.AppendUint64(be.AppendUint64(append(b, h.flags), h.session), h.number), h.wanted)
+	b = binary.BigEndian.AppendUint64(append(b, h.flags), h.session)
+	b = binary.BigEndian.AppendUint64(b, h.sequence)
+	return binary.BigEndian.AppendUint64(b, h.expected)
 }
 
-func parse(b []byte) (h header, piece []byte, ok bool) {
+func parse(b []byte) (h header, segment []byte, ok bool) {
 	if len(b) < headerSize {
 		return h, nil, false
 	}
 	be := binary.BigEndian
-	return header{b[0], be.Uint64(b[1:]), be.Uint64(b[9:]), be.Uint64(b[17:])}, b[headerSize:], true
+	return header{flags: b[0], session: be.Uint64(b[1:]), sequence: be.Uint64(b[9:]), expected: be.Uint64(b[17:])}, b[headerSize:], true
 }
 
 // A window is the sending half of a stream.
 type window struct {
-	waiting []byte   // not yet cut into pieces
-	pieces  [][]byte // sent, and not yet confirmed
-	first   uint64   // the number of pieces[0]
-	bytes   int
+	unsent   []byte   // not yet cut into segments
+	segments [][]byte // sent and not yet acknowledged
+	first    uint64   // the sequence number of segments[0]
+	bytes    int      // in segments
 }
 
-func (w *window) next() uint64 { return w.first + uint64(len(w.pieces)) }
+func (w *window) next() uint64 { return w.first + uint64(len(w.segments)) }
 
-func (w *window) full() bool { return w.bytes >= windowBytes || len(w.pieces) >= windowPieces }
+func (w *window) full() bool { return w.bytes >= windowBytes || len(w.segments) >= windowSegments }
 
-// cut moves up to size waiting bytes into the window.
-func (w *window) cut(size int) []byte {
-	piece := w.waiting[:min(size, len(w.waiting))]
-	w.waiting = w.waiting[len(piece):]
-	if len(w.waiting) == 0 {
-		w.waiting = nil
-	}
-	w.pieces, w.bytes = append(w.pieces, piece), w.bytes+len(piece)
-	return piece
+// cutSegment moves the next unsent bytes into the window, and returns them.
+func (w *window) cutSegment() []byte {
+	segment := w.unsent[:min(maxSegment, len(w.unsent))]
+	w.unsent = w.unsent[len(segment):]
+	w.segments = append(w.segments, segment)
+	w.bytes += len(segment)
+	return segment
 }
 
-// confirm forgets the pieces before the one wanted.
-func (w *window) confirm(wanted uint64) {
-	for ; w.first < wanted && len(w.pieces) > 0; w.first++ {
-		w.bytes -= len(w.pieces[0])
-		w.pieces[0], w.pieces = nil, w.pieces[1:]
+// acknowledge drops the segments before the one that the remote gateway expects.
+func (w *window) acknowledge(expected uint64) {
+	for ; w.first < expected && len(w.segments) > 0; w.first++ {
+		w.bytes -= len(w.segments[0])
+		w.segments[0] = nil
+		w.segments = w.segments[1:]
 	}
 }

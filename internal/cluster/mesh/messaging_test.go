@@ -176,7 +176,7 @@ func TestTopicsFilterShareAndLeaveOutTheirPublisher(t *testing.T) {
 	}
 }
 
-func TestTheNewestLinkWinsOnAnyGateway(t *testing.T) {
+func TestTheNewestConnectionWinsOnAnyGateway(t *testing.T) {
 	s := newSite(t)
 	old := s.connect(0, "cam", nil)
 	var callers []*agent.Agent
@@ -221,7 +221,7 @@ func TestAGatewayWithoutNATSServesItsOwnAndHeals(t *testing.T) {
 		rig.Check(t, b.Notify(s.ctx, "near", &agent.Message{Body: make([]byte, 8<<10)}))
 	}
 	s.expectErr(rig.Next(t, asked), agent.ErrLeft)
-	s.awaitPeers(0, 1, 1)
+	s.awaitRemotes(0, 1, 1)
 	_, err = b.Request(s.ctx, "near", nil)
 	s.expectErr(err, agent.ErrNobody)
 	s.connect(0, "newcomer", echo)
@@ -251,10 +251,10 @@ func TestADrainingGatewayFinishesRequestsAndItsAgentsMove(t *testing.T) {
 	go func() { _, err := a.Request(s.ctx, "b", &agent.Message{Type: "slow"}); replied <- err }()
 	<-entered
 	go s.members[0].stop()
-	rig.Eventually(t, "it drains", func() bool { return s.members[0].gateway.Ready() != nil })
+	rig.Eventually(t, "it drains", func() bool { return s.members[0].broker.Ready() != nil })
 	close(proceed)
 	rig.Check(t, rig.Next(t, replied))
-	s.awaitPeers(0, 1, 1)
+	s.awaitRemotes(0, 1, 1)
 	rig.Eventually(t, "a has moved", func() bool { _, err := a.Request(s.ctx, "b", nil); return err == nil })
 	if lost := s.metric(1, "mooring_mesh_peers_lost_total", ""); lost > 0 {
 		t.Error("its goodbye was not heard")

@@ -1,0 +1,121 @@
+package partition
+
+import (
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec/partitionpb"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A clientSession is one client's connection to this gateway, as the partitions know it. The client's
+// home partition knows it from the start, and any other partition from its first subscription there.
+type clientSession struct {
+	queue.ClientOptions
+	id         uint64
+	since      int64                // when it connected, in Unix microseconds
+	routes     []*route             // the first leads to its home partition
+	consumers  map[uint64]*consumer // nil until there is one
+	unwritten  []deliveryRun        // in the order of delivery
+	needsFlush bool
+}
+
+// An evictedSession is a session that a partition has dropped for a later connection of the same
+// client. If the session is still open at the next beat, the gateways' clocks have misled
+// the partition about which connection is the later one, so the session joins again.
+type evictedSession struct {
+	session *clientSession
+	route   *route
+}
+
+// Join waits until the client's home partition knows of it, so that a connected Agent has a mailbox.
+// It does not wait for a partition that is unavailable, because that would delay non-persistent messages too.
+func (q *Queues) Join(options queue.ClientOptions) {
+	since := q.config.Clock().UnixMicro()
+	q.doAndWait(func(done func()) {
+		home := q.routeOf(options.Client)
+		s := &clientSession{ClientOptions: options, id: q.nextID(), since: since, routes: []*route{home}}
+		q.clients[s.Client] = s
+		q.sessions[s.id] = s
+		home.sessions[s] = true
+		if home.unavailable {
+			home.tell(s.joinCall(home))
+			done()
+			return
+		}
+		home.ask(request{call: s.joinCall(home)}, func(*partitionpb.Result) { done() })
+	})
+}
+
+func (s *clientSession) joinCall(r *route) *partitionpb.Call {
+	arrival := &partitionpb.Arrival{Mailbox: s.Mailbox && r == s.routes[0], Sole: s.Sole, Since: s.since, Window: uint64(s.window(r))}
+	return &partitionpb.Call{Client: s.Client, Seat: s.id, Verb: &partitionpb.Call_Join{Join: arrival}}
+}
+
+var errDisconnected = wire.Fail(wire.Code_CODE_CUT, "the connection ended before the subscription began")
+
+// Leave ends a client's session. If the client leaves for good, Leave waits as Join
+// does, so that an Agent that has closed no longer has any temporary queues.
+func (q *Queues) Leave(client string, forGood bool, written ...*wire.Cancel) {
+	q.doAndWait(func(done func()) {
+		s := q.clients[client]
+		if s == nil {
+			done()
+			return
+		}
+		delete(q.clients, client)
+		delete(q.sessions, s.id)
+		for id, c := range s.consumers {
+			if !c.answered {
+				s.onAnswer(&wire.Answer{Id: id, Failure: errDisconnected})
+			}
+		}
+		for _, r := range s.routes {
+			delete(r.sessions, s)
+		}
+		// This must be a request, so that it is repeated to a new owner if the Join before it is.
+		askEach(s.routes, func(*route) request {
+			return request{call: &partitionpb.Call{Client: client, Seat: s.id, Written: written, Verb: &partitionpb.Call_Leave{Leave: forGood}}}
+		}, func([]*partitionpb.Result) { done() })
+		if !forGood || s.routes[0].unavailable {
+			done()
+		}
+	})
+}
+
+// onEvent takes a Result that the owner of r's partition has sent to the session.
+func (s *clientSession) onEvent(r *route, event *partitionpb.Result) {
+	switch {
+	case event.Unseated:
+		r.queues.evicted[evictedSession{session: s, route: r}] = true
+	case event.Subscribed != nil:
+		s.onAnswer(event.Subscribed)
+	case len(event.Delivery) > 0:
+		s.onDelivery(r, event.Delivery)
+	}
+}
+
+func (q *Queues) rejoinEvicted() {
+	for e := range q.evicted {
+		if e.route.sessions[e.session] {
+			e.route.tell(e.session.joinCall(e.route))
+			e.session.resubscribe(e.route)
+		}
+	}
+	clear(q.evicted)
+}
+
+// flushLater has a client's connection flushed once Run has worked through its inbox.
+func (q *Queues) flushLater(client string) {
+	if s := q.clients[client]; s != nil && s.Flush != nil && !s.needsFlush {
+		s.needsFlush = true
+		q.unflushed = append(q.unflushed, s)
+	}
+}
+
+func (q *Queues) flushSessions() {
+	for _, s := range q.unflushed {
+		s.needsFlush = false
+		s.Flush()
+	}
+	clear(q.unflushed)
+	q.unflushed = q.unflushed[:0]
+}
