@@ -84,9 +84,13 @@ func TestAnUnknownCaseIsRefused(t *testing.T) {
 
 func TestResultsBecomeTablesAndAChart(t *testing.T) {
 	var lines bytes.Buffer
-	for _, c := range trials[0].cases {
+	for i, c := range trials[0].cases {
 		found := map[side][]figures{ours: {{"rate": 3.3e6, "cpu": 0.3}, {"rate": 2.4e6, "cpu": 0.3}, {"rate": 3e6, "cpu": 0.3}}, nats: {{"rate": 1.2e6, "cpu": 0.6}}}
-		rig.Check(t, newResult(c, found, 1).print(&lines, true))
+		r := newResult(c, found, 1)
+		if got, want := r.verdict(), []string{"≥ 2, met", "≤ 0.4, missed"}[i]; got != want {
+			t.Errorf("%s: the verdict is %q, want %q", c.name, got, want)
+		}
+		rig.Check(t, r.print(&lines, true))
 	}
 	dir := t.TempDir()
 	page := filepath.Join(dir, "performance.md")
@@ -98,9 +102,9 @@ func TestResultsBecomeTablesAndAChart(t *testing.T) {
 	}
 	rig.Check(t, draw(&lines, dir))
 	const want = "Before\n<!-- cases: notify-rate notify-cpu -->\n" +
-		"| Case | Work | Mooring | Peer | Ratio | Goal |\n| --- | --- | --- | --- | --- | --- |\n" +
-		"| `notify-rate` | Notifications, 50 pairs | 3 M/s (−20% +10%) | NATS: 1.2 M/s | **2.5** | ≥ 2, met |\n" +
-		"| `notify-cpu` | Server CPU per notification | 0.3 µs (−0% +0%) | NATS: 0.6 µs | **0.5** | ≤ 0.4, missed |\n<!-- end -->\nAfter\n"
+		"| Case | Work | Mooring | Peer | Ratio |\n| --- | --- | --- | --- | --- |\n" +
+		"| `notify-rate` | Notifications, 50 pairs | 3 M/s (−20% +10%) | NATS: 1.2 M/s | **2.5** |\n" +
+		"| `notify-cpu` | Server CPU per notification | 0.3 µs (−0% +0%) | NATS: 0.6 µs | **0.5** |\n<!-- end -->\nAfter\n"
 	if got, _ := os.ReadFile(page); string(got) != want {
 		t.Errorf("the page is:\n%s", got)
 	}

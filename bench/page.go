@@ -74,7 +74,7 @@ func rowsOf(names []string, results map[string]result) (rows []row, err error) {
 
 // table formats the rows as Markdown. It leaves out the columns that are empty in every row.
 func table(rows []row) string {
-	lines := [][]string{{"Case", "Work", "Mooring", "Peer", "Ratio", "Goal"}, slices.Repeat([]string{"---"}, 6)}
+	lines := [][]string{{"Case", "Work", "Mooring", "Peer", "Ratio"}, slices.Repeat([]string{"---"}, 5)}
 	for _, r := range rows {
 		own, peer, ratio := "Not measured", "", ""
 		if len(r.OursRounds) > 0 {
@@ -84,7 +84,7 @@ func table(rows []row) string {
 			peer = r.PeerName.title() + ": " + spread(r.PeerRounds, r.Unit)
 			ratio = "**" + number(*r.Ratio) + "**"
 		}
-		lines = append(lines, []string{"`" + r.Case + "`", r.work, own, peer, ratio, r.verdict()})
+		lines = append(lines, []string{"`" + r.Case + "`", r.work, own, peer, ratio})
 	}
 	var text strings.Builder
 	for _, line := range lines {
