@@ -15,6 +15,7 @@ import (
 // DefaultPort is the balancer's usual port, for UDP and TCP.
 const DefaultPort = 7400
 
+// askTimeout bounds a request over TCP, and a DNS lookup.
 const askTimeout = 5 * time.Second
 
 // Gateways asks the balancer at HOST[:PORT] for gateways, over TCP.
@@ -34,7 +35,7 @@ func Gateways(ctx context.Context, server string) ([]string, error) {
 func askOverTCP(ctx context.Context, network socket.Network, address string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	gateways, err := exchange(ctx, network, address)
+	gateways, err := requestGateways(ctx, network, address)
 	if err != nil {
 		if ctx.Err() != nil {
 			err = ctx.Err()
@@ -44,7 +45,9 @@ func askOverTCP(ctx context.Context, network socket.Network, address string) ([]
 	return gateways, nil
 }
 
-func exchange(ctx context.Context, network socket.Network, address string) ([]string, error) {
+// requestGateways sends one Locate over a new TCP connection, and returns the well-formed
+// addresses in the answer.
+func requestGateways(ctx context.Context, network socket.Network, address string) ([]string, error) {
 	conn, err := network.DialTCP(ctx, address)
 	if err != nil {
 		return nil, err

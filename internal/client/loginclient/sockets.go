@@ -14,9 +14,10 @@ import (
 // maxResolving bounds the lookups that a slow resolver can pile up.
 const maxResolving = 4
 
-// send treats every failure as a lost datagram, which the machine will repeat.
+// send sends a datagram for the machine, resolving its host name in the background if it has one.
+// Any failure is treated as packet loss: the machine will repeat the datagram.
 func (u *Uplink) send(ctx context.Context, d loginstate.Datagram) {
-	conn, err := u.open(ctx, d.Socket)
+	conn, err := u.openSocket(ctx, d.Socket)
 	if err != nil {
 		u.cfg.Logger.Warn("cannot open a UDP socket", "err", err)
 		return
@@ -34,7 +35,7 @@ func (u *Uplink) send(ctx context.Context, d loginstate.Datagram) {
 	u.resolving++
 	u.lookups++
 	turn := u.lookups
-	u.helpers.Go(func() {
+	u.goroutines.Go(func() {
 		lookupCtx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
 		addrs, err := socket.Resolve(lookupCtx, d.Host)
@@ -48,8 +49,8 @@ func (u *Uplink) send(ctx context.Context, d loginstate.Datagram) {
 	})
 }
 
-// onePerFamily picks an IPv4 and an IPv6 address, and others on the next turn.
-// Both are tried at once, since either family may be broken.
+// onePerFamily picks one IPv4 and one IPv6 address, and rotates through the others as turn rises.
+// The caller tries both at once, since either family may be broken.
 func onePerFamily(addrs []netip.AddrPort, turn int) []netip.AddrPort {
 	var picked []netip.AddrPort
 	for _, v4 := range []bool{true, false} {
@@ -68,7 +69,9 @@ func (u *Uplink) write(conn socket.Conn, b []byte, to netip.AddrPort) {
 	}
 }
 
-func (u *Uplink) open(ctx context.Context, number loginstate.Socket) (socket.Conn, error) {
+// openSocket returns the socket with the machine's number. On first use it opens the socket and
+// starts its reader.
+func (u *Uplink) openSocket(ctx context.Context, number loginstate.Socket) (socket.Conn, error) {
 	if conn, ok := u.sockets[number]; ok {
 		return conn, nil
 	}
@@ -81,11 +84,11 @@ func (u *Uplink) open(ctx context.Context, number loginstate.Socket) (socket.Con
 	if number == main {
 		u.shared.Store(&conn)
 	}
-	u.helpers.Go(func() { u.read(ctx, number, conn, number == main) })
+	u.goroutines.Go(func() { u.readLoop(ctx, number, conn, number == main) })
 	return conn, nil
 }
 
-func (u *Uplink) closeUnused() {
+func (u *Uplink) closeUnusedSockets() {
 	main, side := u.machine.Sockets()
 	if u.sockets[main] == nil {
 		u.shared.Store(nil)
@@ -98,9 +101,9 @@ func (u *Uplink) closeUnused() {
 	}
 }
 
-// read ends when its socket is closed. If the socket breaks instead, the
-// machine meets silence and asks for a new one.
-func (u *Uplink) read(ctx context.Context, number loginstate.Socket, conn socket.Conn, shared bool) {
+// readLoop passes a socket's datagrams to the machine or to OnPeerDatagram, until the socket is
+// closed. If the socket breaks instead, the machine's requests time out and it asks for a new one.
+func (u *Uplink) readLoop(ctx context.Context, number loginstate.Socket, conn socket.Conn, shared bool) {
 	buf := make([]byte, socket.BufferSize)
 	for {
 		n, path, err := conn.Read(buf)
@@ -108,12 +111,12 @@ func (u *Uplink) read(ctx context.Context, number loginstate.Socket, conn socket
 		case err != nil:
 			return
 		case n == 0:
-		case buf[0] == 15 || buf[0] >= 64:
+		case isPeerDatagram(buf[0]):
 			if shared && u.cfg.OnPeerDatagram != nil {
 				u.cfg.OnPeerDatagram(buf[:n], path.Remote)
 			}
 		default:
-			if path.Local.Addr().IsUnspecified() { // this system does not tell
+			if path.Local.Addr().IsUnspecified() { // this operating system does not report the local address
 				ip, _ := socket.SourceFor(path.Remote)
 				path.Local = netip.AddrPortFrom(ip, path.Local.Port())
 			}
@@ -121,4 +124,10 @@ func (u *Uplink) read(ctx context.Context, number loginstate.Socket, conn socket
 			u.post(ctx, func(now time.Time) { u.machine.Receive(now, number, path, b) })
 		}
 	}
+}
+
+// isPeerDatagram tells peer traffic from the login protocol by a datagram's first byte.
+func isPeerDatagram(first byte) bool {
+	const pathProbe, lowestQUIC = 15, 64
+	return first == pathProbe || first >= lowestQUIC
 }

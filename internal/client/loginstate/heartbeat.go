@@ -6,36 +6,44 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-type beat struct {
-	began    time.Time     // the latest heartbeat's first try
-	first    bool          // no heartbeat has been answered since detection
-	promised time.Duration // the interval that the latest try announced
-	totals   totals        // as the latest try reported them
+// heartbeat holds the data of the state Heartbeating.
+//
+// Each heartbeat is a request of its own: the machine enters Heartbeating anew with the timer
+// set to the heartbeat's time, sends a Pulse, and repeats that until a control Echo arrives.
+type heartbeat struct {
+	began     time.Time     // when the latest heartbeat was first sent
+	first     bool          // no heartbeat has been answered since NAT detection
+	announced time.Duration // the interval that the latest try announced to the server
+	totals    totals        // the totals that the latest try reported
 }
 
-// minBeatGap bounds the heartbeats that Beat can cause.
+// minBeatGap limits the rate of the heartbeats that Beat causes.
 const minBeatGap = time.Second
 
 // Beat brings the next heartbeat forward, for a caller who suspects that the public address has changed.
 func (m *Machine) Beat(now time.Time) {
-	at := m.beat.began.Add(minBeatGap)
+	at := m.heartbeat.began.Add(minBeatGap)
 	if at.Before(now) {
 		at = now
 	}
-	if m.status.State == Heartbeating && m.timer.Tries() == 0 && at.Before(m.timer.Next()) {
+	betweenHeartbeats := m.status.State == Heartbeating && m.timer.Tries() == 0
+	if betweenHeartbeats && at.Before(m.timer.Next()) {
 		m.enter(Heartbeating, at)
 	}
 }
 
+// tickHeartbeat sends a heartbeat, or a repeat of one, if that is due. When the tries run out,
+// the session counts as lost and the terminal asks the balancer for another server.
 func (m *Machine) tickHeartbeat(now time.Time) {
 	switch {
 	case m.try(now):
 		if m.timer.Tries() == 1 {
-			m.beat.began = now
+			m.heartbeat.began = now
 		}
-		m.beat.totals, m.beat.promised = m.totals, m.status.Heartbeat
+		m.heartbeat.totals = m.totals
+		m.heartbeat.announced = m.status.Heartbeat
 		verdict := m.status.NAT
-		m.ask(now, &wire.Pulse{
+		m.sendStatePulse(now, &wire.Pulse{
 			Purpose:   wire.Purpose_PURPOSE_HEARTBEAT,
 			Kind:      wire.NatKind(verdict.Kind),
 			Mapping:   wire.NatBehavior(verdict.Mapping),
@@ -44,28 +52,32 @@ func (m *Machine) tickHeartbeat(now time.Time) {
 			Timeouts:  trimZeros(m.totals.timeouts[:]),
 			Ignored:   m.totals.ignored,
 		})
-	case m.runOut(now):
-		m.locate(now)
+	case m.timedOut(now):
+		m.startLocating(now)
 	}
 }
 
+// onHeartbeatAnswer schedules the next heartbeat. If the Echo showed that the terminal's public
+// address has moved, it repeats NAT detection instead.
 func (m *Machine) onHeartbeatAnswer(now time.Time, moved bool) {
-	m.session.acknowledged = m.beat.totals
+	m.session.acknowledged = m.heartbeat.totals
 	if moved {
-		// The filtering test needs a new socket: behind two NATs, the inner one may
-		// still remember the last test. The session follows.
-		m.main = m.newSocket()
+		// The filtering test needs a new socket: behind two NATs, the inner one may still
+		// remember the last test. The server moves the session to the new socket's address.
+		m.main = m.allocateSocket()
 		m.chooseHeartbeat()
-		m.detect(now)
+		m.startDetection(now)
 		return
 	}
-	interval := min(m.status.Heartbeat, m.beat.promised)
-	if m.beat.first { // terminals that logged in together part here
-		interval, m.beat.first = m.jittered(interval), false
+	interval := min(m.status.Heartbeat, m.heartbeat.announced) // the server waits no longer than was announced
+	if m.heartbeat.first {
+		// Spread out the heartbeats of terminals that logged in at the same moment.
+		interval = m.jittered(interval)
+		m.heartbeat.first = false
 	}
-	next := m.beat.began.Add(interval)
+	next := m.heartbeat.began.Add(interval)
 	if next.Before(now) {
-		next = now.Add(interval) // after retries, or on a path slower than the beat
+		next = now.Add(interval) // after retries, or if the round trip is longer than the interval
 	}
 	m.enter(Heartbeating, next)
 }

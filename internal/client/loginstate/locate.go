@@ -10,56 +10,63 @@ import (
 )
 
 const (
-	// triesPerSocket bounds how long a port that some middlebox swallows stays in use.
+	// triesPerSocket is how often locating changes its socket, in case some middlebox drops
+	// everything from one port.
 	triesPerSocket = 5
-	// UDP is called blocked when TCP is answered and this many further probes are not.
+	// UDP counts as blocked when the balancer answers over TCP, but not to this many more UDP probes.
 	blockedProbes = 8
 )
 
+// blockedWaits are the waits before those probes.
 var blockedWaits = []time.Duration{0, 200 * time.Millisecond}
 
+// locating holds the data of the state Locating.
 type locating struct {
-	askAt time.Time   // when to ask over TCP
-	check retry.Timer // of the probes that tell blocked UDP from loss
-	heard bool        // the balancer has answered over UDP
+	tcpAt       time.Time   // when to ask the balancer over TCP
+	udpProbes   retry.Timer // paces the probes that tell blocked UDP from packet loss
+	udpAnswered bool        // the balancer has answered over UDP
 }
 
-// locate starts over on a new socket, with the first try at the given time.
-func (m *Machine) locate(at time.Time) {
+// startLocating drops any session and asks the balancer for a login server, from a new socket.
+// The first try is made at the given time.
+func (m *Machine) startLocating(at time.Time) {
 	if m.status.LoginServer != "" {
-		m.failed = m.status.LoginServer
+		m.failedServer = m.status.LoginServer
 	}
-	m.leave()
+	m.reset()
 	m.status = Status{Refusal: m.status.Refusal}
-	m.main = m.newSocket()
+	m.main = m.allocateSocket()
 	m.enter(Locating, at)
 }
 
 func (m *Machine) tickLocating(now time.Time) {
 	l := &m.locating
-	if m.runOut(now) {
-		m.start(&m.timer, Locating, now)
+	if m.timedOut(now) {
+		m.startTimer(&m.timer, Locating, now) // locating never gives up
 	}
 	if m.try(now) {
 		try := m.timer.Tries()
 		if try > 1 && try%triesPerSocket == 1 {
-			m.main = m.newSocket()
+			m.main = m.allocateSocket()
 		}
-		m.askBalancer(wire.NewDatagram(wire.DatagramLocate, m.nonce, &wire.Locate{Try: uint32(try), Failed: m.failed}, wire.MinRequestSize))
-		if l.askAt.IsZero() && (m.gateways == nil || !m.suspectsBlock()) {
-			l.askAt = now.Add(m.cfg.Schedule.TCPAfter)
+		request := &wire.Locate{Try: uint32(try), Failed: m.failedServer}
+		m.askBalancer(wire.NewDatagram(wire.DatagramLocate, m.nonce, request, wire.MinRequestSize))
+		needsTCP := m.gateways == nil || !m.suspectsUDPBlocked()
+		if needsTCP && l.tcpAt.IsZero() {
+			l.tcpAt = now.Add(m.cfg.Schedule.TCPAfter)
 		}
 	}
-	if reached(l.askAt, now) {
-		l.askAt, m.work.AskOverTCP = time.Time{}, true
+	if reached(l.tcpAt, now) {
+		l.tcpAt = time.Time{}
+		m.work.AskOverTCP = true
 	}
-	if l.check.Try(now) {
+	if l.udpProbes.Try(now) {
 		m.askBalancer(wire.NewDatagram(wire.DatagramReflect, m.nonce, nil, wire.EchoSize))
 	}
-	if l.check.RunOut(now) {
-		l.check.Stop()
+	if l.udpProbes.RunOut(now) {
+		l.udpProbes.Stop()
 		m.status.NAT = nat.Verdict{Kind: nat.UDPBlocked}
-		note(&m.status.Unreachable, fmt.Errorf("the balancer at %s answers over TCP but not over UDP", m.cfg.Balancer))
+		setIfChanged(&m.status.Unreachable, fmt.Errorf("the balancer at %s answers over TCP but not over UDP", m.cfg.Balancer))
 	}
 }
 
@@ -67,47 +74,52 @@ func (m *Machine) askBalancer(request []byte) {
 	m.send(Datagram{Socket: m.main, Host: m.cfg.Balancer, Data: request})
 }
 
-// AnsweredOverTCP takes the outcome of Work.AskOverTCP.
+// AnsweredOverTCP handles the outcome of Work.AskOverTCP. If TCP works while UDP has been
+// silent, the machine starts the probes that find out whether UDP is blocked.
 func (m *Machine) AnsweredOverTCP(now time.Time, gateways []string, err error) {
 	if m.status.State != Locating {
 		return
 	}
 	if err != nil {
-		note(&m.status.Unreachable, err)
+		setIfChanged(&m.status.Unreachable, err)
 		return
 	}
-	m.learn(gateways)
-	if l := &m.locating; !l.heard && !m.suspectsBlock() {
-		l.check.Waits = blockedWaits
-		l.check.Reset(now, blockedProbes)
+	m.learnGateways(gateways)
+	if l := &m.locating; !l.udpAnswered && !m.suspectsUDPBlocked() {
+		l.udpProbes.Waits = blockedWaits
+		l.udpProbes.Reset(now, blockedProbes)
 	}
 }
 
-// suspectsBlock reports whether TCP has been answered since UDP last was.
-func (m *Machine) suspectsBlock() bool {
-	return !m.locating.check.Next().IsZero() || m.status.NAT.Kind == nat.UDPBlocked
+// suspectsUDPBlocked reports whether the balancer has answered over TCP, and not since over UDP.
+func (m *Machine) suspectsUDPBlocked() bool {
+	return !m.locating.udpProbes.Next().IsZero() || m.status.NAT.Kind == nat.UDPBlocked
 }
 
-func (m *Machine) heardUDP() {
-	m.locating.heard = true
-	m.locating.check.Stop()
+// markUDPWorking records that an answer has arrived over UDP, which is therefore not blocked.
+func (m *Machine) markUDPWorking() {
+	m.locating.udpAnswered = true
+	m.locating.udpProbes.Stop()
 	if m.status.NAT.Kind == nat.UDPBlocked {
-		m.status.NAT, m.status.Unreachable = nat.Verdict{}, nil
+		m.status.NAT = nat.Verdict{}
+		m.status.Unreachable = nil
 	}
 }
 
+// onLocated handles the balancer's answer. If that names no login server, locating goes on.
 func (m *Machine) onLocated(now time.Time, d wire.Datagram) bool {
 	var located wire.Located
 	if wire.UnmarshalPadded(d.Body, &located) != nil {
 		return false
 	}
-	m.heardUDP()
-	m.locating.askAt = time.Time{}
-	m.learn(located.Gateways)
+	m.markUDPWorking()
+	m.locating.tcpAt = time.Time{}
+	m.learnGateways(located.Gateways)
 	if isAddress(located.Login) {
-		m.logIn(now, located.Login)
+		m.startLogin(now, located.Login)
 	} else {
-		note(&m.status.Unreachable, fmt.Errorf("the balancer at %s knows no login server that takes newcomers", m.cfg.Balancer))
+		err := fmt.Errorf("the balancer at %s knows no login server that takes new terminals", m.cfg.Balancer)
+		setIfChanged(&m.status.Unreachable, err)
 	}
 	return true
 }

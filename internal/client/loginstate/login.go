@@ -12,20 +12,24 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// fullPause is how long a terminal that met a full server waits before it asks for another.
-const fullPause = 2 * time.Second
+// serverFullDelay is how long a terminal waits, after a full server has refused it, before it
+// asks the balancer for another.
+const serverFullDelay = 2 * time.Second
 
+// login holds the data of the state LoggingIn.
 type login struct {
-	token     *token.Token // which may be renewed meanwhile
+	token     *token.Token // the one that the handshake uses; SetToken may replace Config.Token meanwhile
 	handshake *noise.Initiator
 }
 
-func (m *Machine) logIn(now time.Time, server string) {
-	m.leave()
-	// The filtering test needs a socket that has spoken to nobody else, not
-	// even the balancer, which may share a host with the second address.
-	m.main = m.newSocket()
-	m.status.LoginServer, m.status.Unreachable = server, nil
+// startLogin begins a handshake with the login server that the balancer has named.
+func (m *Machine) startLogin(now time.Time, server string) {
+	m.reset()
+	// The filtering test needs a socket that has sent to nobody but the login server. That
+	// rules out the socket that asked the balancer, which may run on the server's second address.
+	m.main = m.allocateSocket()
+	m.status.LoginServer = server
+	m.status.Unreachable = nil
 	m.enter(LoggingIn, now)
 
 	var key noise.Ephemeral
@@ -33,8 +37,9 @@ func (m *Machine) logIn(now time.Time, server string) {
 	intent := wire.AppendPadded(nil, &wire.LoginIntent{Instance: m.cfg.Instance}, 0)
 	m.login.token = m.cfg.Token
 	var err error
-	if m.login.handshake, err = noise.Initiate(m.nonce, m.cfg.Token, key, intent); err != nil {
-		m.giveUp(now, fmt.Errorf("%w: %w", token.ErrMalformed, err))
+	m.login.handshake, err = noise.Initiate(m.nonce, m.cfg.Token, key, intent)
+	if err != nil {
+		m.stopRefused(now, fmt.Errorf("%w: %w", token.ErrMalformed, err))
 	}
 }
 
@@ -42,59 +47,71 @@ func (m *Machine) tickLogin(now time.Time) {
 	switch {
 	case m.try(now):
 		request := &wire.Login{Try: uint32(m.timer.Tries()), Claims: m.login.token.Public, Handshake: m.login.handshake.First}
-		m.send(Datagram{Socket: m.main, Host: m.status.LoginServer, Data: wire.NewDatagram(wire.DatagramLogin, m.nonce, request, wire.MinRequestSize)})
-	case m.runOut(now):
-		m.locate(now)
+		data := wire.NewDatagram(wire.DatagramLogin, m.nonce, request, wire.MinRequestSize)
+		m.send(Datagram{Socket: m.main, Host: m.status.LoginServer, Data: data})
+	case m.timedOut(now):
+		m.startLocating(now)
 	}
 }
 
+// onLoginAnswer completes the handshake. An answer that decrypts is authentic, and either
+// grants a session or refuses one.
 func (m *Machine) onLoginAnswer(now time.Time, path socket.Path, d wire.Datagram) bool {
 	payload, channel, err := m.login.handshake.Finish(d.Body)
 	if err != nil {
 		return false
 	}
 	var result wire.LoginResult
-	switch err := wire.UnmarshalPadded(payload, &result); {
+	err = wire.UnmarshalPadded(payload, &result)
+	switch {
 	case err != nil || result.Refusal == wire.RefusalReason_REFUSAL_REASON_FULL:
-		m.locate(now.Add(m.jittered(fullPause)))
+		m.startLocating(now.Add(m.jittered(serverFullDelay)))
 	case result.Refusal == wire.RefusalReason_REFUSAL_REASON_EXPIRED && m.login.token != m.cfg.Token:
-		m.locate(now)
+		m.startLocating(now) // the token has been renewed since the handshake began
 	case result.Refusal != wire.RefusalReason_REFUSAL_REASON_UNSPECIFIED:
-		m.giveUp(now, m.explain(result.Refusal))
+		m.stopRefused(now, m.refusalError(result.Refusal))
 	default:
-		m.login, m.failed = login{}, ""
-		m.session = session{channel: channel, server: path.Remote, terms: &result}
-		m.status.Refusal, m.status.Local, m.status.Public = nil, path.Local, wire.ParseAddress(result.Public)
-		m.learn(result.Gateways)
+		m.login = login{}
+		m.failedServer = ""
+		m.session = session{channel: channel, server: path.Remote, granted: &result}
+		m.status.Refusal = nil
+		m.status.Local = path.Local
+		m.status.Public = wire.ParseAddress(result.Public)
+		m.learnGateways(result.Gateways)
 		m.chooseHeartbeat()
-		m.detect(now)
+		m.startDetection(now)
 	}
 	return true
 }
 
-func (m *Machine) giveUp(now time.Time, why error) {
-	m.work.Refused = fmt.Errorf("%w by %s: %w", ErrRefused, m.status.LoginServer, why)
+// stopRefused goes offline after a refusal that a retry cannot cure.
+func (m *Machine) stopRefused(now time.Time, cause error) {
+	m.work.Refused = fmt.Errorf("%w by %s: %w", ErrRefused, m.status.LoginServer, cause)
 	m.SetOnline(now, false)
 }
 
-// onRefusal only takes note: a stranger must not be able to stop a terminal.
+// onRefusal records an unauthenticated refusal in Status, and the machine keeps trying.
+// Anyone could have sent the datagram, so it must not be able to stop a terminal.
 func (m *Machine) onRefusal(path socket.Path, d wire.Datagram) bool {
 	var refusal wire.Refusal
 	if wire.UnmarshalPadded(d.Body, &refusal) != nil {
 		return false
 	}
-	m.heardUDP()
-	note(&m.status.Refusal, fmt.Errorf("refused by %s: %w", cmp.Or(m.status.LoginServer, path.Remote.String()), m.explain(refusal.Reason)))
+	m.markUDPWorking()
+	server := cmp.Or(m.status.LoginServer, path.Remote.String())
+	setIfChanged(&m.status.Refusal, fmt.Errorf("refused by %s: %w", server, m.refusalError(refusal.Reason)))
 	return true
 }
 
-func (m *Machine) explain(reason wire.RefusalReason) error {
+// refusalError turns a server's reason for a refusal into an error that names the remedy.
+func (m *Machine) refusalError(reason wire.RefusalReason) error {
 	claims := m.cfg.Token.Claims
 	switch reason {
 	case wire.RefusalReason_REFUSAL_REASON_VERSION:
 		return fmt.Errorf("it does not speak protocol version %d; upgrade the older side", wire.Version)
 	case wire.RefusalReason_REFUSAL_REASON_FOREIGN:
-		return fmt.Errorf("%w: it was made with key %08x; check the server's address, or issue a token from this cluster's key", token.ErrForeign, claims.KeyId)
+		return fmt.Errorf("%w: it was made with key %08x; check the server's address, or issue a token from this cluster's key",
+			token.ErrForeign, claims.KeyId)
 	case wire.RefusalReason_REFUSAL_REASON_ALTERED:
 		return errors.New("the token's secret does not go with its claims; copy the whole line again")
 	case wire.RefusalReason_REFUSAL_REASON_EXPIRED:

@@ -26,11 +26,11 @@ func (r request) try() uint32 {
 
 func TestTriesFallOnTheTablesTimes(t *testing.T) {
 	for _, row := range []struct {
-		state  State
-		kind   wire.DatagramKind
-		tries  []float64
-		runOut float64
-		then   State
+		state    State
+		kind     wire.DatagramKind
+		tries    []float64
+		timedOut float64
+		then     State
 	}{
 		{Locating, wire.DatagramLocate, []float64{0, 2, 6, 10, 18, 26, 34, 42, 50, 58, 66, 74, 82, 90, 98}, 99, Locating},
 		{LoggingIn, wire.DatagramLogin, []float64{0, 2, 6, 10, 18, 26, 34, 42, 50, 58}, 66, Locating},
@@ -53,7 +53,7 @@ func TestTriesFallOnTheTablesTimes(t *testing.T) {
 					}
 				}
 			}
-			if end := s.now.Sub(epoch).Seconds(); !slices.Equal(tries, row.tries) || end != row.runOut || s.Status().State != row.then {
+			if end := s.now.Sub(epoch).Seconds(); !slices.Equal(tries, row.tries) || end != row.timedOut || s.Status().State != row.then {
 				t.Errorf("tries at %v, then %v at %v; want %v", tries, s.Status().State, end, row)
 			}
 		})
@@ -63,9 +63,9 @@ func TestTriesFallOnTheTablesTimes(t *testing.T) {
 func TestAnsweredHeartbeatsKeepTheirPace(t *testing.T) {
 	for want, schedule := range map[time.Duration]Schedule{16 * time.Second: exact, 3 * time.Second: {Jitter: -1, Heartbeat: 3 * time.Second}} {
 		s := newStage(t, Heartbeating, schedule, 1)
-		for beat := range time.Duration(5) {
-			if got := s.last(wire.DatagramSealed).at.Sub(epoch); got != beat*want {
-				t.Fatalf("heartbeat %d at %v, want one every %v", beat, got, want)
+		for heartbeat := range time.Duration(5) {
+			if got := s.last(wire.DatagramSealed).at.Sub(epoch); got != heartbeat*want {
+				t.Fatalf("heartbeat %d at %v, want one every %v", heartbeat, got, want)
 			}
 			s.now = s.now.Add(70 * time.Millisecond)
 			s.deliver(s.control())
@@ -134,7 +134,7 @@ func TestFiveFilteredTriesTakeFiveRoundTrips(t *testing.T) {
 	}
 	s.wait()
 	s.deliver(s.answer())
-	if took := s.now.Sub(epoch); s.Status().NAT.Kind != nat.Firewall || took != 5*rtt+minGrace {
+	if took := s.now.Sub(epoch); s.Status().NAT.Kind != nat.Firewall || took != 5*rtt+minEchoGrace {
 		t.Errorf("%+v after %v", s.Status().NAT, took)
 	}
 }

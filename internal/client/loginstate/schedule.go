@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A Step is one state's row of the Schedule.
+// A Step says when one state's request is sent and repeated.
 type Step struct {
 	Waits []time.Duration `mapstructure:"waits" help:"The wait before each try; the last repeats."`
 	Tries int             `mapstructure:"tries" help:"The most tries."`
@@ -33,13 +33,13 @@ type Schedule struct {
 // DefaultSchedule returns the defaults.
 func DefaultSchedule() Schedule {
 	const s = time.Second
-	patient := func(tries int) Step { return Step{[]time.Duration{0, 2 * s, 4 * s, 4 * s, 8 * s}, tries} }
+	slow := []time.Duration{0, 2 * s, 4 * s, 4 * s, 8 * s}
 	return Schedule{
-		Locating:          patient(0),
-		LoggingIn:         patient(10),
-		DetectingFirewall: Step{[]time.Duration{0, s / 2, s, 2 * s, 4 * s, 8 * s}, 5},
-		DetectingNAT:      patient(5),
-		Heartbeating:      Step{[]time.Duration{s, 2 * s, 4 * s}, 4},
+		Locating:          Step{Waits: slices.Clone(slow)},
+		LoggingIn:         Step{Waits: slices.Clone(slow), Tries: 10},
+		DetectingFirewall: Step{Waits: []time.Duration{0, s / 2, s, 2 * s, 4 * s, 8 * s}, Tries: 5},
+		DetectingNAT:      Step{Waits: slices.Clone(slow), Tries: 5},
+		Heartbeating:      Step{Waits: []time.Duration{s, 2 * s, 4 * s}, Tries: 4},
 		MinHeartbeat:      2 * s,
 		Recheck:           5 * time.Minute,
 		TCPAfter:          s,
@@ -56,10 +56,13 @@ func (s Schedule) Validate() error {
 	for state := Locating; state <= Heartbeating; state++ {
 		step := s.step(state)
 		if n := len(step.Waits); n > 0 && (slices.Min(step.Waits) < 0 || step.Waits[n-1] < minWait) {
-			errs = append(errs, fmt.Errorf("terminal.%s.waits is %v: none may be negative, and the last, which repeats, must be at least %v", state, step.Waits, minWait))
+			errs = append(errs, fmt.Errorf(
+				"terminal.%s.waits is %v: none may be negative, and the last, which repeats, must be at least %v",
+				state, step.Waits, minWait))
 		}
 		if step.Tries < 0 {
-			errs = append(errs, fmt.Errorf("terminal.%s.tries is %d: give a positive number, or 0 for the default", state, step.Tries))
+			errs = append(errs, fmt.Errorf("terminal.%s.tries is %d: give a positive number, or 0 for the default",
+				state, step.Tries))
 		}
 	}
 	check := func(key string, d time.Duration) {
@@ -72,7 +75,7 @@ func (s Schedule) Validate() error {
 	check("max-heartbeat", s.MaxHeartbeat)
 	check("recheck", s.Recheck)
 	check("tcp-after", s.TCPAfter)
-	if !(s.Jitter < 1) {
+	if !(s.Jitter < 1) { // written so that NaN fails too
 		errs = append(errs, fmt.Errorf("terminal.jitter is %v: give a share below 1", s.Jitter))
 	}
 	return errors.Join(errs...)
@@ -85,9 +88,9 @@ func (s *Schedule) step(state State) *Step {
 	}[state]
 }
 
-// filled returns the schedule as the machine uses it: with defaults in place,
-// and with a wait, of nothing, before a heartbeat's first try too.
-func (s Schedule) filled() Schedule {
+// withDefaults returns the schedule as the machine uses it. Zero fields get their defaults, and
+// Heartbeating gets a wait of zero before the first try, which its setting leaves out.
+func (s Schedule) withDefaults() Schedule {
 	d := DefaultSchedule()
 	for state := Locating; state <= Heartbeating; state++ {
 		step, usual := s.step(state), d.step(state)

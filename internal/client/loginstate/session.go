@@ -10,79 +10,89 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
+// A session is the terminal's side of a login session.
 type session struct {
-	channel      *noise.Channel
-	server       netip.AddrPort
-	terms        *wire.LoginResult
-	asked        exchange // of the present state
-	acknowledged totals   // as of the last heartbeat that was answered
+	channel      *noise.Channel    // encrypts Pulses and decrypts Echoes
+	server       netip.AddrPort    // the address that the login's answer came from
+	granted      *wire.LoginResult // the login server's answer: its intervals, ports and addresses
+	pending      exchange          // the current state's request
+	acknowledged totals            // the totals in the last heartbeat that was answered
 }
 
-// An exchange is the tries of one question, and so the Echoes that still count.
+// An exchange records the tries of one request. An Echo counts only if it answers one of them.
 type exchange struct {
-	tries    []sent
-	controls int // how many came back
+	tries         []sentPulse
+	controlEchoes int // how many control Echoes have come back
 }
 
-type sent struct {
+type sentPulse struct {
 	counter uint32
 	at      time.Time
 }
 
 // sentAt returns when the Pulse that echo answers was sent, if it is one of this exchange.
 func (e *exchange) sentAt(echo *wire.Echo) (time.Time, bool) {
-	i := slices.IndexFunc(e.tries, func(s sent) bool { return s.counter == echo.Pulse })
+	i := slices.IndexFunc(e.tries, func(s sentPulse) bool { return s.counter == echo.Pulse })
 	if i < 0 {
 		return time.Time{}, false
 	}
 	return e.tries[i].at, true
 }
 
-// conclusive reports whether enough controls have come for the lack of another
-// Echo to mean something: the usual number, and up to as many again if some were lost.
+// conclusive reports whether enough control Echoes have arrived to conclude that a missing
+// Echo of another kind was filtered and not just lost. That takes the usual number, plus one
+// for each try that went unanswered, up to twice the usual number.
 func (e *exchange) conclusive(usual int) bool {
-	return e.controls >= usual+min(len(e.tries)-e.controls, usual)
+	return e.controlEchoes >= usual+min(len(e.tries)-e.controlEchoes, usual)
 }
 
-// pulse sends p to the login server, as a try of the given exchange.
-func (m *Machine) pulse(now time.Time, from Socket, p *wire.Pulse, of *exchange) {
+// sendPulse encrypts p, sends it to the login server, and records it as a try of the exchange.
+func (m *Machine) sendPulse(now time.Time, from Socket, p *wire.Pulse, of *exchange) {
 	s := &m.session
+	// Tell the server how long the next Pulse may take, so that it keeps the session until then.
 	p.WithinMillis = uint32(max(m.status.Heartbeat, m.timer.Next().Sub(now)).Milliseconds())
 	p.RttMicros = uint32(m.status.RTT.Microseconds())
-	of.tries = append(of.tries, sent{uint32(s.channel.Counter()), now})
+	of.tries = append(of.tries, sentPulse{counter: uint32(s.channel.Counter()), at: now})
+	// The server never answers with more bytes than it received, so pad to the size of the Echoes.
 	m.send(Datagram{Socket: from, To: s.server, Data: s.channel.Seal(nil, p, p.Purpose.Echoes()*wire.EchoSize)})
 }
 
-// ask sends a try of the present state's question.
-func (m *Machine) ask(now time.Time, p *wire.Pulse) {
+// sendStatePulse sends p from the main socket, as a try of the current state's request.
+func (m *Machine) sendStatePulse(now time.Time, p *wire.Pulse) {
 	p.Try = uint32(m.timer.Tries())
-	m.pulse(now, m.main, p, &m.session.asked)
+	m.sendPulse(now, m.main, p, &m.session.pending)
 }
 
+// onSealed decrypts an Echo and passes it to the part of the machine that asked for it.
 func (m *Machine) onSealed(now time.Time, on Socket, path socket.Path, b []byte) bool {
 	var echo wire.Echo
 	if _, err := m.session.channel.Open(b, &echo); err != nil {
 		return false
 	}
 	if echo.Kind == wire.EchoKind_ECHO_KIND_FAREWELL {
-		m.locate(now.Add(time.Duration(m.random.Float64() * float64(millis(echo.SpreadMillis)))))
+		// The server has ended the session. Start again at a random time within the period it gives.
+		delay := time.Duration(m.random.Float64() * float64(millis(echo.SpreadMillis)))
+		m.startLocating(now.Add(delay))
 		return true
 	}
-	if _, ok := m.fit.asked.sentAt(&echo); ok {
-		return m.onFitEcho(now, on, &echo)
+	if _, ok := m.tuner.pending.sentAt(&echo); ok {
+		return m.onTunerEcho(now, on, &echo)
 	}
-	at, ok := m.session.asked.sentAt(&echo)
+	at, ok := m.session.pending.sentAt(&echo)
 	control := echo.Kind == wire.EchoKind_ECHO_KIND_CONTROL
-	if !ok || on != m.main || !control && m.status.State != DetectingFirewall {
+	expected := control || m.status.State == DetectingFirewall // only the filtering test asks for other Echoes
+	if !ok || on != m.main || !expected {
 		return false
 	}
 	public := wire.ParseAddress(echo.Public)
 	moved := public != m.status.Public
-	m.status.RTT, m.status.Local, m.status.Public = now.Sub(at), path.Local, public
+	m.status.RTT = now.Sub(at)
+	m.status.Local = path.Local
+	m.status.Public = public
 	if !control {
-		return m.onStranger(now, path, &echo)
+		return m.onUnsolicitedEcho(now, path, &echo)
 	}
-	m.session.asked.controls++
+	m.session.pending.controlEchoes++
 	switch m.status.State {
 	case DetectingFirewall:
 		m.onFirewallControl(now, &echo)
@@ -92,10 +102,10 @@ func (m *Machine) onSealed(now time.Time, on Socket, path socket.Path, b []byte)
 	return true
 }
 
-// totals count what went wrong, for the login server's metrics.
+// totals counts what has gone wrong. Heartbeats carry the counts to the login server's metrics.
 type totals struct {
-	retries, timeouts [Heartbeating]uint32 // by state, from Locating on
-	ignored           uint32
+	retries, timeouts [Heartbeating]uint32 // by state; index 0 is Locating
+	ignored           uint32               // datagrams that were not expected
 }
 
 func (t *totals) subtract(u totals) {

@@ -7,7 +7,7 @@ import (
 	"github.com/mooring/mooring/internal/edge/nat"
 )
 
-// A State is one of the machine's six.
+// A State is a stage of the login session.
 type State int
 
 // The states, in the order in which a terminal passes through them.
@@ -36,10 +36,10 @@ type Status struct {
 	LoginServer string // as the balancer named it; set from LoggingIn on
 
 	// These are set while the terminal is logged in.
-	Local     netip.AddrPort // of the socket that login and peer traffic share
-	Public    netip.AddrPort // the same socket as the login server sees it
-	RTT       time.Duration
-	Heartbeat time.Duration // the interval in use
+	Local     netip.AddrPort // the address of the socket that login and peer traffic share
+	Public    netip.AddrPort // the same socket's address as the login server sees it
+	RTT       time.Duration  // the latest round trip to the login server
+	Heartbeat time.Duration  // the heartbeat interval in use
 
 	NAT nat.Verdict // complete once Classified
 
@@ -49,5 +49,5 @@ type Status struct {
 	Unreachable error
 }
 
-// Classified reports whether the tests of the path are over.
+// Classified reports whether NAT detection has finished.
 func (s Status) Classified() bool { return s.State == Heartbeating || s.NAT.Kind == nat.UDPBlocked }

@@ -1,5 +1,5 @@
-// Package serverpb is the part of the protocol that only servers write: the types
-// generated from servers.proto, and the answers that both UDP tiers give.
+// Package serverpb holds the messages that only servers send: the types generated from
+// servers.proto, and the answers that both the balancer and the login server give.
 package serverpb
 
 import (
@@ -10,23 +10,23 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// FitStrings returns as many of the first strings as a repeated field can hold in room bytes.
-func FitStrings(list []string, room int) []string {
+// FitStrings returns the longest prefix of list that encodes, as a repeated field, in at most space bytes.
+func FitStrings(list []string, space int) []string {
 	for i, s := range list {
-		room -= 1 + protowire.SizeBytes(len(s))
-		if room < 0 {
+		space -= 1 + protowire.SizeBytes(len(s))
+		if space < 0 {
 			return list[:i]
 		}
 	}
 	return list
 }
 
-// NewRefusal returns the datagram that turns down request id.
+// NewRefusal returns the datagram that refuses the request with the given id.
 func NewRefusal(id uint64, reason wire.RefusalReason) []byte {
 	return wire.NewDatagram(wire.DatagramRefusal, id, &wire.Refusal{Reason: reason}, 0)
 }
 
-// NewReflection returns the answer to reflect request id, which came from the given address.
+// NewReflection returns the answer to a reflect request: the address that the request came from.
 func NewReflection(id uint64, from netip.AddrPort) []byte {
 	return wire.NewDatagram(wire.DatagramReflection, id, &wire.Reflection{Public: wire.AppendAddress(nil, from)}, 0)
 }

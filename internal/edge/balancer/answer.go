@@ -15,35 +15,39 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// answer returns the answer to a request, or nil. It is never larger than the request.
+// answer returns the answer to a request, or nil to drop it. The answer is never larger than the
+// request, so the balancer cannot amplify an attack.
 func (s *Server) answer(now time.Time, request []byte, from netip.AddrPort, overTCP bool) []byte {
 	d, err := wire.ParseDatagram(request)
 	switch {
 	case errors.Is(err, wire.ErrNotDatagram):
 		return drop(s.metrics.malformed)
-	case d.Kind == wire.DatagramLocate && len(request) < wire.MinRequestSize, d.Kind == wire.DatagramReflect && len(request) < wire.EchoSize:
+	case d.Kind == wire.DatagramLocate && len(request) < wire.MinRequestSize,
+		d.Kind == wire.DatagramReflect && len(request) < wire.EchoSize:
 		return drop(s.metrics.unpadded)
-	case err != nil && d.Kind == wire.DatagramLocate:
+	case err != nil && d.Kind == wire.DatagramLocate: // another version of the protocol
 		s.metrics.version.Inc()
 		return serverpb.NewRefusal(d.ID, wire.RefusalReason_REFUSAL_REASON_VERSION)
 	case err != nil:
 		return drop(s.metrics.version)
 	case d.Kind == wire.DatagramLocate:
-		return s.locate(now, d, from.Addr(), overTCP)
+		return s.onLocate(now, d, from.Addr(), overTCP)
 	case d.Kind == wire.DatagramReflect:
 		return serverpb.NewReflection(d.ID, from)
 	case d.Kind == wire.DatagramSigned:
-		return s.takeReport(now, d.ID, request, from)
+		return s.onLoadReport(now, d.ID, request, from)
 	}
 	return drop(s.metrics.malformed)
 }
 
+// drop counts a request that gets no answer.
 func drop(reason prometheus.Counter) []byte {
 	reason.Inc()
 	return nil
 }
 
-func (s *Server) locate(now time.Time, d wire.Datagram, terminal netip.Addr, overTCP bool) []byte {
+// onLocate picks servers for a terminal. Over TCP it names only gateways, since a login needs UDP.
+func (s *Server) onLocate(now time.Time, d wire.Datagram, terminal netip.Addr, overTCP bool) []byte {
 	var request wire.Locate
 	if wire.UnmarshalPadded(d.Body, &request) != nil {
 		return drop(s.metrics.malformed)
@@ -69,7 +73,8 @@ func (s *Server) locate(now time.Time, d wire.Datagram, terminal netip.Addr, ove
 	return wire.NewDatagram(wire.DatagramLocated, d.ID, &located, 0)
 }
 
-func (s *Server) takeReport(now time.Time, id uint64, request []byte, from netip.AddrPort) []byte {
+// onLoadReport records a server's signed report, and returns a receipt that names the other servers.
+func (s *Server) onLoadReport(now time.Time, id uint64, request []byte, from netip.AddrPort) []byte {
 	var report serverpb.LoadReport
 	if s.signer.Verify(request, &report) != nil {
 		s.warnings.Do(func() {
@@ -79,7 +84,8 @@ func (s *Server) takeReport(now time.Time, id uint64, request []byte, from netip
 	}
 	if !noise.Timely(report.Time, now) {
 		s.warnings.Do(func() {
-			s.log.Warn("load report is out of date; set the servers' clocks", "server", report.Address, "off_by", now.Sub(time.Unix(0, report.Time)), "limit", noise.MaxSkew)
+			s.log.Warn("load report is out of date; set the servers' clocks",
+				"server", report.Address, "off_by", now.Sub(time.Unix(0, report.Time)), "limit", noise.MaxSkew)
 		})
 		return drop(s.metrics.stale)
 	}
@@ -91,18 +97,21 @@ func (s *Server) takeReport(now time.Time, id uint64, request []byte, from netip
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A server is remembered for as long as a replay of its reports could pass as timely.
-	switch joined, err := p.report(now, &report, max(2*noise.MaxSkew, p.silence)); {
+	joined, err := p.report(now, &report, max(2*noise.MaxSkew, p.maxSilence))
+	switch {
 	case errors.Is(err, errFull):
 		return drop(s.metrics.full)
 	case err != nil:
 		return drop(s.metrics.stale)
 	case joined:
-		s.informed.Store(true)
-		s.log.Info("server takes newcomers", "role", report.Role, "address", report.Address)
+		s.hasHadServers.Store(true)
+		s.log.Info("server takes new terminals", "role", report.Role, "address", report.Address)
 	}
 	receipt := serverpb.LoadReceipt{Requests: meter.Sum(s.metrics.overUDP, s.metrics.overTCP)}
-	room := len(request) - noise.SignedOverhead
-	receipt.Gateways = serverpb.FitStrings(addresses(s.pools[Gateway].rank(now, netip.Addr{}, "")), room/2-proto.Size(&receipt))
-	receipt.Logins = serverpb.FitStrings(addresses(s.pools[Login].rank(now, netip.Addr{}, "")), room-proto.Size(&receipt))
+	// The receipt must not outgrow the report. The gateways get at most half of the space.
+	space := len(request) - noise.SignedOverhead
+	ranked := func(role Role) []string { return addresses(s.pools[role].rank(now, netip.Addr{}, "")) }
+	receipt.Gateways = serverpb.FitStrings(ranked(Gateway), space/2-proto.Size(&receipt))
+	receipt.Logins = serverpb.FitStrings(ranked(Login), space-proto.Size(&receipt))
 	return s.signer.Sign(wire.DatagramReceipt, id, &receipt, 0)
 }

@@ -107,7 +107,7 @@ func TestTerminalGetsAServerOfItsFamily(t *testing.T) {
 	}
 }
 
-func TestSilentServerGetsNoNewcomersAndRetriesShow(t *testing.T) {
+func TestSilentServerGetsNoNewTerminalsAndRetriesShow(t *testing.T) {
 	s := newServer(nil)
 	s.hear(epoch, Login, "a:1", 0)
 	end := epoch.Add(s.settings.Silence)

@@ -11,14 +11,15 @@ import (
 type metrics struct {
 	overUDP, overTCP, retries, unserved prometheus.Counter
 
-	malformed, version, unpadded, forged, stale, full, busy prometheus.Counter // drops
+	// Dropped requests, by reason.
+	malformed, version, unpadded, forged, stale, full, busy prometheus.Counter
 }
 
 func newMetrics(reg prometheus.Registerer, s *Server) metrics {
 	with := promauto.With(reg)
 	for role, p := range s.pools {
 		with.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "mooring_balancer_servers", Help: "Servers that take newcomers, by role.",
+			Name: "mooring_balancer_servers", Help: "Servers that take new terminals, by role.",
 			ConstLabels: prometheus.Labels{"role": string(role)},
 		}, func() float64 {
 			s.mu.Lock()
@@ -38,7 +39,7 @@ func newMetrics(reg prometheus.Registerer, s *Server) metrics {
 			Name: "mooring_balancer_retries_total", Help: "Requests that were not a terminal's first try.",
 		}),
 		unserved: with.NewCounter(prometheus.CounterOpts{
-			Name: "mooring_balancer_unserved_total", Help: "Requests that came while no login server took newcomers.",
+			Name: "mooring_balancer_unserved_total", Help: "Requests that came while no login server took new terminals.",
 		}),
 		malformed: drop("malformed"), version: drop("version"), unpadded: drop("unpadded"),
 		forged: drop("forged"), stale: drop("stale"), full: drop("full"), busy: drop("busy"),

@@ -24,9 +24,9 @@ import (
 
 const (
 	reportEvery    = time.Second
-	firstReportGap = 25 * time.Millisecond // doubles up to reportEvery, for tiers that start together
+	firstReportGap = 25 * time.Millisecond // doubles up to reportEvery, in case the balancer is still starting
 	resolveTimeout = 2 * time.Second
-	warnAfter      = 5 * time.Second
+	warnAfter      = 5 * time.Second // without a receipt, a balancer counts as down
 )
 
 func newSigner(key *token.Key) noise.Signer { return noise.NewSigner(key, "load reports") }
@@ -40,21 +40,21 @@ type ReporterConfig struct {
 	// Load is called for every report, possibly from several goroutines.
 	Load func() (load uint64, draining bool)
 
-	// OnReceipt is called likewise, with the servers that a balancer knows.
+	// OnReceipt is called with the servers that a balancer knows, possibly from several goroutines.
 	OnReceipt func(*serverpb.LoadReceipt)
 	Logger    *slog.Logger
 	Network   socket.Network // nil for the operating system's
 }
 
-// A Reporter keeps one server known to every balancer.
+// A Reporter runs in a login server or a gateway, and reports that server's load to every balancer.
 type Reporter struct {
 	cfg    ReporterConfig
 	signer noise.Signer
-	known  atomic.Bool
-	counts sync.Map // *wire.Counts, by balancer
+	known  atomic.Bool // some balancer has confirmed a report
+	counts sync.Map    // the *wire.Counts of each balancer's latest receipt, by the balancer's address
 }
 
-// NewReporter checks cfg.
+// NewReporter checks cfg and returns a Reporter, which starts to report when Run is called.
 func NewReporter(cfg ReporterConfig) (*Reporter, error) {
 	if len(cfg.Balancers) == 0 {
 		return nil, errors.New("no balancer to report to; give the address of at least one")
@@ -69,7 +69,8 @@ func NewReporter(cfg ReporterConfig) (*Reporter, error) {
 			return nil, fmt.Errorf("balancer: %w", err)
 		}
 	}
-	cfg.Balancers, cfg.Network = balancers, socket.OrOS(cfg.Network)
+	cfg.Balancers = balancers
+	cfg.Network = socket.OrOS(cfg.Network)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	return &Reporter{cfg: cfg, signer: newSigner(cfg.Key)}, nil
 }
@@ -77,12 +78,13 @@ func NewReporter(cfg ReporterConfig) (*Reporter, error) {
 // Ready returns nil once a balancer has confirmed a report, and so hands out this server.
 func (r *Reporter) Ready() error {
 	if !r.known.Load() {
-		return fmt.Errorf("no balancer has answered at %s; check that one runs there, with the same key", strings.Join(r.cfg.Balancers, ", "))
+		return fmt.Errorf("no balancer has answered at %s; check that one runs there, with the same key",
+			strings.Join(r.cfg.Balancers, ", "))
 	}
 	return nil
 }
 
-// Balancers returns those that have answered in the last few seconds.
+// Balancers returns the balancers that have answered in the last few seconds.
 func (r *Reporter) Balancers() (servers []*wire.Server) {
 	for _, balancer := range r.cfg.Balancers {
 		stored, _ := r.counts.Load(balancer)
@@ -93,7 +95,7 @@ func (r *Reporter) Balancers() (servers []*wire.Server) {
 	return servers
 }
 
-// Run reports until ctx ends. It then says "draining" and returns nil.
+// Run reports until ctx ends. It then tells the balancers that the server is draining, and returns nil.
 func (r *Reporter) Run(ctx context.Context) error {
 	var wg sync.WaitGroup
 	for _, balancer := range r.cfg.Balancers {
@@ -103,20 +105,24 @@ func (r *Reporter) Run(ctx context.Context) error {
 	return nil
 }
 
+// reportTo reports to one balancer until ctx ends.
 func (r *Reporter) reportTo(ctx context.Context, balancer string) {
 	var addrs []netip.AddrPort
 	var stamp int64
 	report := func(leaving bool) *serverpb.LoadReport {
 		load, draining := r.cfg.Load()
 		stamp = nextStamp(stamp, time.Now())
-		return &serverpb.LoadReport{Time: stamp, Role: string(r.cfg.Role), Address: r.cfg.Address, Load: load, Draining: draining || leaving}
+		return &serverpb.LoadReport{
+			Time: stamp, Role: string(r.cfg.Role), Address: r.cfg.Address, Load: load, Draining: draining || leaving,
+		}
 	}
-	warnings, heard := rate.Sometimes{Interval: time.Minute}, time.Now()
+	warnings := rate.Sometimes{Interval: time.Minute}
+	lastHeard := time.Now()
 	for gap := firstReportGap; ctx.Err() == nil; gap = min(2*gap, reportEvery) {
 		lookup, cancel := context.WithTimeout(ctx, resolveTimeout)
 		found, resolveErr := socket.Resolve(lookup, balancer)
 		cancel()
-		if resolveErr == nil { // otherwise the last known addresses serve
+		if resolveErr == nil { // otherwise keep using the last known addresses
 			addrs = found
 		}
 		round, cancel := context.WithTimeout(ctx, gap)
@@ -124,19 +130,22 @@ func (r *Reporter) reportTo(ctx context.Context, balancer string) {
 		<-round.Done()
 		cancel()
 		if answered {
-			gap, heard = reportEvery, time.Now()
-		} else if time.Since(heard) > warnAfter {
+			gap = reportEvery
+			lastHeard = time.Now()
+		} else if time.Since(lastHeard) > warnAfter {
 			warnings.Do(func() {
-				r.cfg.Logger.Warn("balancer does not answer; check that it runs, with the same key", "balancer", balancer, "err", cmp.Or(resolveErr, err))
+				r.cfg.Logger.Warn("balancer does not answer; check that it runs, with the same key",
+					"balancer", balancer, "err", cmp.Or(resolveErr, err))
 			})
 		}
 	}
-	for range 2 { // nobody will repeat this one if it is lost
+	for range 2 { // the last report is sent twice, since no later one makes up for its loss
 		_, _ = r.exchange(ctx, balancer, addrs, report(true))
 	}
 }
 
-// nextStamp rises, so that a balancer can tell a replay, unless the clock has been set so far back that none would take it.
+// nextStamp returns the time to put in a report. Stamps rise, so that a balancer can recognise a
+// replay, unless the clock has been set so far back that no balancer would accept a later stamp.
 func nextStamp(last int64, now time.Time) int64 {
 	if noise.Timely(last+1, now) {
 		return max(last+1, now.UnixNano())
@@ -144,9 +153,11 @@ func nextStamp(last int64, now time.Time) int64 {
 	return now.UnixNano()
 }
 
-// exchange sends one report, and takes receipts until ctx ends. Each report has
-// a socket of its own, so that stale connection tracking cannot swallow them all.
-func (r *Reporter) exchange(ctx context.Context, balancer string, addrs []netip.AddrPort, report *serverpb.LoadReport) (answered bool, err error) {
+// exchange sends one report, and reads receipts until ctx ends. Each report uses a new socket, so
+// that one stale entry in a firewall's connection tracking cannot block every report.
+func (r *Reporter) exchange(
+	ctx context.Context, balancer string, addrs []netip.AddrPort, report *serverpb.LoadReport,
+) (answered bool, err error) {
 	conn, err := r.cfg.Network.ListenUDP(netip.AddrPort{})
 	if err != nil {
 		return false, err
@@ -165,14 +176,15 @@ func (r *Reporter) exchange(ctx context.Context, balancer string, addrs []netip.
 			return answered, err
 		}
 		var receipt serverpb.LoadReceipt
-		if d, err := wire.ParseDatagram(buf[:n]); err != nil || d.Kind != wire.DatagramReceipt || d.ID != id || r.signer.Verify(buf[:n], &receipt) != nil {
+		d, parseErr := wire.ParseDatagram(buf[:n])
+		if parseErr != nil || d.Kind != wire.DatagramReceipt || d.ID != id || r.signer.Verify(buf[:n], &receipt) != nil {
 			continue
 		}
 		if r.cfg.OnReceipt != nil {
 			r.cfg.OnReceipt(&receipt)
 		}
 		counts := &wire.Counts{Time: time.Now().UnixMilli()}
-		if len(addrs) == 1 { // the totals of several under one name would be mixed up
+		if len(addrs) == 1 { // the totals of several balancers under one name would be mixed up
 			counts.Requests = receipt.Requests
 		}
 		r.counts.Store(balancer, counts)

@@ -1,5 +1,9 @@
-// Package balancer is the first tier: it tells terminals which login server
-// and which gateways to use. Its Reporter is how those servers make themselves known.
+// Package balancer is the first tier, and the only address that a terminal must know. It answers
+// a terminal's Locate request with the least loaded login server and a ranked list of gateways.
+// It takes no part in the login or in heartbeats, and stores nothing.
+//
+// Login servers and gateways make themselves known with a [Reporter], which sends their load to
+// every balancer each second. A server that stops reporting is no longer handed out.
 package balancer
 
 import (
@@ -24,9 +28,9 @@ import (
 )
 
 const (
-	connectionTimeout = 3 * time.Second
-	acceptPause       = 50 * time.Millisecond
-	portAttempts      = 100 // closed connections can hold most TCP ports for a minute
+	connectionTimeout = 3 * time.Second       // for the one request of a TCP connection
+	acceptPause       = 50 * time.Millisecond // after Accept has failed
+	portAttempts      = 100                   // at finding a free port; closed connections can hold most TCP ports for a minute
 )
 
 // Config is what a Server is made from. Settings and Key are required.
@@ -41,15 +45,15 @@ type Config struct {
 
 // A Server is a balancer.
 type Server struct {
-	settings Settings
-	log      *slog.Logger
-	signer   noise.Signer
-	metrics  metrics
-	udp      socket.Conn
-	tcp      net.Listener
-	serving  atomic.Bool
-	informed atomic.Bool // some server has been available for newcomers
-	warnings rate.Sometimes
+	settings      Settings
+	log           *slog.Logger
+	signer        noise.Signer
+	metrics       metrics
+	udp           socket.Conn
+	tcp           net.Listener
+	serving       atomic.Bool
+	hasHadServers atomic.Bool // some server has reported that it takes new terminals
+	warnings      rate.Sometimes
 
 	mu    sync.Mutex
 	pools map[Role]*pool
@@ -60,15 +64,16 @@ func New(cfg Config) (*Server, error) {
 	if err := cfg.Settings.Validate(); err != nil {
 		return nil, err
 	}
-	silence := cfg.Settings.Silence
+	maxSilence := cfg.Settings.Silence
 	s := &Server{
 		settings: cfg.Settings,
 		log:      cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		signer:   newSigner(cfg.Key),
 		warnings: rate.Sometimes{Interval: time.Minute},
-		pools:    map[Role]*pool{Login: {silence: silence}, Gateway: {silence: silence}},
+		pools:    map[Role]*pool{Login: {maxSilence: maxSilence}, Gateway: {maxSilence: maxSilence}},
 	}
-	network, addr := socket.OrOS(cfg.Network), netip.AddrPortFrom(cfg.Host, uint16(cfg.Settings.Port))
+	network := socket.OrOS(cfg.Network)
+	addr := netip.AddrPortFrom(cfg.Host, uint16(cfg.Settings.Port))
 	err := s.bind(network, addr)
 	for try := 1; err != nil && addr.Port() == 0 && try < portAttempts; try++ {
 		err = s.bind(network, addr) // the free UDP port was taken for TCP
@@ -80,6 +85,7 @@ func New(cfg Config) (*Server, error) {
 	return s, nil
 }
 
+// bind listens on the same port for UDP and TCP.
 func (s *Server) bind(network socket.Network, addr netip.AddrPort) (err error) {
 	if s.udp, err = network.ListenUDP(addr); err != nil {
 		return err
@@ -110,8 +116,9 @@ func (s *Server) Ready() error {
 	if err := s.Serving(); err != nil {
 		return err
 	}
-	if !s.informed.Load() {
-		return errors.New("no login server or gateway has reported to this balancer yet; start one with the same key, and with this balancer in its setting balancers")
+	if !s.hasHadServers.Load() {
+		return errors.New("no login server or gateway has reported to this balancer yet; " +
+			"start one with the same key, and with this balancer in its setting balancers")
 	}
 	return nil
 }
@@ -128,7 +135,8 @@ func (s *Server) Run(ctx context.Context) error {
 	<-running.Done()
 	s.serving.Store(false)
 	s.Close()
-	if err := group.Wait(); ctx.Err() == nil {
+	err := group.Wait()
+	if ctx.Err() == nil {
 		return fmt.Errorf("balancer: %w", err)
 	}
 	return nil
@@ -142,11 +150,12 @@ func (s *Server) serveUDP() error {
 			return err
 		}
 		if answer := s.answer(time.Now(), buf[:n], path.Remote, false); answer != nil {
-			_ = s.udp.Write(answer, path) // as good as lost, and the asker repeats
+			_ = s.udp.Write(answer, path) // a failure is like packet loss: the terminal asks again
 		}
 	}
 }
 
+// serveTCP answers clients that need only gateways, or whose UDP is blocked.
 func (s *Server) serveTCP(ctx context.Context) error {
 	var conns errgroup.Group
 	conns.SetLimit(s.settings.MaxConnections)
@@ -158,11 +167,19 @@ func (s *Server) serveTCP(ctx context.Context) error {
 		case err != nil: // out of descriptors, most likely
 			s.warnings.Do(func() { s.log.Warn("balancer cannot accept connections", "err", err) })
 			time.Sleep(acceptPause)
-		case socket.Crowds(conn, socket.SpareForStore) || !conns.TryGo(func() error { s.serveConn(ctx, conn); return nil }):
+		case socket.Crowds(conn, socket.SpareForStore) || !s.tryServe(ctx, &conns, conn):
 			s.metrics.busy.Inc()
 			conn.Close()
 		}
 	}
+}
+
+// tryServe serves conn in the background, unless conns is at its limit.
+func (s *Server) tryServe(ctx context.Context, conns *errgroup.Group, conn net.Conn) bool {
+	return conns.TryGo(func() error {
+		s.serveConn(ctx, conn)
+		return nil
+	})
 }
 
 // serveConn answers one request. Any failure just closes the connection.

@@ -59,9 +59,9 @@ func newBench() *bench {
 
 // take handles a datagram to the end, and returns the answer if it was a login.
 func (b *bench) take(datagram []byte) (answer []byte) {
-	b.serve(time.Now(), []socket.Datagram{{Data: datagram, Path: b.path}}, b.batcher, &b.scratch)
-	if len(b.applicants) > 0 {
-		answer, _ = b.handshake(time.Now(), <-b.applicants)
+	b.serveBatch(time.Now(), []socket.Datagram{{Data: datagram, Path: b.path}}, b.batcher, &b.scratch)
+	if len(b.loginQueue) > 0 {
+		answer, _ = b.handshake(time.Now(), <-b.loginQueue)
 		b.send(answer, b.path)
 	}
 	return answer
@@ -91,7 +91,7 @@ func FuzzAnswersAreNeverLargerThanTheRequest(f *testing.F) {
 		f.Add(wire.NewDatagram(wire.DatagramReflect, 9, nil, size))
 		f.Add(append([]byte{byte(wire.DatagramLogin), 99, 9: 0}, make([]byte, size)...))
 	}
-	f.Add(b.relays.Sign(wire.DatagramSigned, 1, &serverpb.Relay{Time: time.Now().UnixNano()}, 0))
+	f.Add(b.relaySigner.Sign(wire.DatagramSigned, 1, &serverpb.Relay{Time: time.Now().UnixNano()}, 0))
 	f.Fuzz(func(t *testing.T, request []byte) {
 		b.bytes = 0
 		b.take(request)
@@ -154,11 +154,11 @@ func TestHeartbeatWritesNoRowAndAllocatesNothing(t *testing.T) {
 }
 
 func TestBacklogForTheGatewayIsBounded(t *testing.T) {
-	n := newNews()
+	n := newChangeLog()
 	n.restart()
 	for i := range maxChanges + 1 {
 		n.add(change{})
-		n.refused(fmt.Sprint(i), "no")
+		n.addRefusal(fmt.Sprint(i), "no")
 	}
 	if _, ok := n.take(); ok || len(n.changes) != 0 || len(n.refusals) != maxRefusals {
 		t.Errorf("%d changes and %d refusals are held; in step: %v", len(n.changes), len(n.refusals), ok)

@@ -13,20 +13,20 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// NAT tests need a second IP address. A server that has none borrows that of
-// another login server, its partner, by asking it to send datagrams.
+// NAT tests need a second IP address. A server that has only one uses that of another login
+// server, its partner: it sends the partner a signed Relay, and the partner sends the payload on.
 
 const (
-	greetEvery   = time.Second
-	missedGreets = 3 // in a row, after which a partner is given up
+	partnerPingInterval = time.Second
+	maxMissedPings      = 3 // in a row, after which the partner is dropped
 )
 
-// A secondAddress is one from which the server can have a datagram sent.
+// A secondAddress is another IP address from which the server can have a datagram sent.
 type secondAddress struct {
-	first      netip.AddrPort // as the world sees it
+	first      netip.AddrPort // with its first port, as terminals see it
 	secondPort uint16
-	local      netip.Addr    // valid if it is the server's own
-	lag        time.Duration // the round trip to a partner
+	local      netip.Addr    // valid if the address is this server's own
+	lag        time.Duration // the round trip to the partner, if it is a partner's
 }
 
 type partner struct {
@@ -39,8 +39,8 @@ type relayReceipt struct {
 	secondPort uint16
 }
 
-// other returns a second address that can reach the far end of path.
-func (s *Server) other(path socket.Path) (other secondAddress, ok bool) {
+// secondAddressFor returns a second address of the same IP family as path.Remote, if there is one.
+func (s *Server) secondAddressFor(path socket.Path) (other secondAddress, ok bool) {
 	if own := s.ports.otherHost(path.Local.Addr()); own.local.IsValid() {
 		other = secondAddress{first: netip.AddrPortFrom(own.public, s.ports.first), secondPort: s.ports.second, local: own.local}
 	} else if p := s.partner.Load(); p != nil {
@@ -49,7 +49,7 @@ func (s *Server) other(path socket.Path) (other secondAddress, ok bool) {
 	return other, other.first.IsValid() && other.first.Addr().Is4() == path.Remote.Addr().Is4()
 }
 
-// sendFrom is send from the second address, with the port that path names.
+// sendFrom sends b from the second address, using the same port (first or second) as path.Local.
 func (s *Server) sendFrom(now time.Time, other secondAddress, b []byte, path socket.Path) {
 	if other.local.IsValid() {
 		path.Local = netip.AddrPortFrom(other.local, path.Local.Port())
@@ -57,24 +57,28 @@ func (s *Server) sendFrom(now time.Time, other secondAddress, b []byte, path soc
 		return
 	}
 	s.relay(0, other.first, &serverpb.Relay{
-		Time: now.UnixNano(), To: wire.AppendAddress(nil, path.Remote), Payload: b, FromSecondPort: path.Local.Port() == s.ports.second,
+		Time:           now.UnixNano(),
+		To:             wire.AppendAddress(nil, path.Remote),
+		Payload:        b,
+		FromSecondPort: path.Local.Port() == s.ports.second,
 	})
 }
 
 func (s *Server) relay(id uint64, to netip.AddrPort, r *serverpb.Relay) {
-	s.send(s.relays.Sign(wire.DatagramSigned, id, r, 0), socket.Path{Local: s.Addr(), Remote: to})
+	s.send(s.relaySigner.Sign(wire.DatagramSigned, id, r, 0), socket.Path{Local: s.Addr(), Remote: to})
 }
 
-// onRelay is the only way to make the server send to a third party, and it takes the cluster key.
-func (s *Server) onRelay(now time.Time, id uint64, b []byte, path socket.Path) drop {
+// onRelay acts as another server's partner. A Relay is the only way to make this server send to
+// a third party, and it must be signed with the cluster key.
+func (s *Server) onRelay(now time.Time, id uint64, b []byte, path socket.Path) dropReason {
 	var relay serverpb.Relay
 	switch {
-	case s.relays.Verify(b, &relay) != nil:
+	case s.relaySigner.Verify(b, &relay) != nil:
 		return dropForged
 	case !noise.Timely(relay.Time, now):
 		return dropReplayed
-	case len(relay.Payload) == 0:
-		s.send(s.relays.Sign(wire.DatagramReceipt, id, &serverpb.RelayReceipt{SecondPort: uint32(s.ports.second)}, 0), path)
+	case len(relay.Payload) == 0: // a ping
+		s.send(s.relaySigner.Sign(wire.DatagramReceipt, id, &serverpb.RelayReceipt{SecondPort: uint32(s.ports.second)}, 0), path)
 		return served
 	}
 	path.Remote = wire.ParseAddress(relay.To)
@@ -85,43 +89,48 @@ func (s *Server) onRelay(now time.Time, id uint64, b []byte, path socket.Path) d
 	return served
 }
 
-func (s *Server) onRelayReceipt(id uint64, b []byte) drop {
+func (s *Server) onRelayReceipt(id uint64, b []byte) dropReason {
 	var receipt serverpb.RelayReceipt
-	if s.relays.Verify(b, &receipt) != nil {
+	if s.relaySigner.Verify(b, &receipt) != nil {
 		return dropForged
 	}
 	select {
-	case s.receipts <- relayReceipt{id, uint16(receipt.SecondPort)}:
+	case s.relayReceipts <- relayReceipt{id: id, secondPort: uint16(receipt.SecondPort)}:
 		return served
 	default:
 		return dropReplayed
 	}
 }
 
-// keepPartner greets its partner every second, or another candidate while it has none.
-func (s *Server) keepPartner(ctx context.Context) {
+// partnerLoop pings the partner every second or, while there is none, the next candidate.
+// A server with a second address of its own needs no partner.
+func (s *Server) partnerLoop(ctx context.Context) {
 	if s.ports.alt.local.IsValid() {
 		s.metrics.secondAddress.Set(1)
 		return
 	}
-	for turn, missed := 0, 0; ctx.Err() == nil; turn++ {
-		round, cancel := context.WithTimeout(ctx, greetEvery)
+	missed := 0
+	for turn := 0; ctx.Err() == nil; turn++ {
+		round, cancel := context.WithTimeout(ctx, partnerPingInterval)
 		was := s.partner.Load()
 		p := was
 		if p == nil {
-			p = s.candidate(round, turn)
+			p = s.partnerCandidate(round, turn)
 		}
 		if p != nil {
-			p = s.greet(round, *p)
+			p = s.pingPartner(round, *p)
 		}
 		if p != nil {
 			s.partner.Store(p)
 			s.metrics.secondAddress.Set(1)
 			missed = 0
 			if was == nil {
-				s.log.Info("a partner lends its address for NAT tests", "partner", p.name)
+				s.log.Info("a partner provides the second address for NAT tests", "partner", p.name)
 			}
-		} else if missed++; was != nil && missed >= missedGreets {
+		} else {
+			missed++
+		}
+		if was != nil && missed >= maxMissedPings {
 			s.partner.Store(nil)
 			s.metrics.secondAddress.Set(0)
 			s.log.Warn("the partner for NAT tests is silent", "partner", was.name)
@@ -131,8 +140,8 @@ func (s *Server) keepPartner(ctx context.Context) {
 	}
 }
 
-// candidate returns a login server on another host, a different one each turn, or nil.
-func (s *Server) candidate(ctx context.Context, turn int) *partner {
+// partnerCandidate returns a login server on another host, a different one each turn, or nil.
+func (s *Server) partnerCandidate(ctx context.Context, turn int) *partner {
 	ownHost, _, _ := socket.Split(s.address)
 	names := slices.DeleteFunc(slices.Sorted(slices.Values(s.cluster.Load().GetLogins())), func(name string) bool {
 		host, _, _ := socket.Split(name)
@@ -156,15 +165,18 @@ func (s *Server) candidate(ctx context.Context, turn int) *partner {
 	return nil
 }
 
-// greet returns p with what its answer tells, or nil if none comes before ctx ends.
-func (s *Server) greet(ctx context.Context, p partner) *partner {
-	id, sent := rand.Uint64(), time.Now()
+// pingPartner returns p with its second port and round trip filled in, or nil if p does not
+// answer before ctx ends.
+func (s *Server) pingPartner(ctx context.Context, p partner) *partner {
+	id := rand.Uint64()
+	sent := time.Now()
 	s.relay(id, p.first, &serverpb.Relay{Time: sent.UnixNano()})
 	for {
 		select {
-		case receipt := <-s.receipts:
+		case receipt := <-s.relayReceipts:
 			if receipt.id == id {
-				p.secondPort, p.lag = receipt.secondPort, time.Since(sent)
+				p.secondPort = receipt.secondPort
+				p.lag = time.Since(sent)
 				return &p
 			}
 		case <-ctx.Done():

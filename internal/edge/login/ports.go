@@ -13,19 +13,24 @@ import (
 type ports struct {
 	first, second uint16
 	main, alt     host
-	conns         []socket.Conn
+	// conns holds the first port's socket and then the second's. If the server binds
+	// two specific addresses, the same two sockets of the alt address follow.
+	conns []socket.Conn
 }
 
-// A host is one of the server's IP addresses, and how the world sees it.
+// A host is one of the server's IP addresses: as this machine has it, and as terminals see it.
 type host struct{ local, public netip.Addr }
+
+// portAttempts is how often bind picks a free port before it gives up.
+const portAttempts = 10
 
 func wildcard(ip netip.Addr) bool { return !ip.IsValid() || ip.IsUnspecified() }
 
 func bind(cfg Config) (*ports, error) {
 	advertised, _ := netip.ParseAddr(cfg.Advertise)
 	p := &ports{
-		main: host{cfg.Host, cmp.Or(advertised, cfg.Host)},
-		alt:  host{cfg.AltHost, cmp.Or(cfg.AltAdvertise, cfg.AltHost)},
+		main: host{local: cfg.Host, public: cmp.Or(advertised, cfg.Host)},
+		alt:  host{local: cfg.AltHost, public: cmp.Or(cfg.AltAdvertise, cfg.AltHost)},
 	}
 	if cfg.AltHost.IsValid() {
 		if wildcard(cfg.Host) {
@@ -36,7 +41,7 @@ func bind(cfg Config) (*ports, error) {
 		}
 	}
 	err := p.listen(cfg)
-	for try := 1; err != nil && cfg.Settings.Port == 0 && try < 10; try++ {
+	for try := 1; err != nil && cfg.Settings.Port == 0 && try < portAttempts; try++ {
 		err = p.listen(cfg) // the free port was taken on the other address
 	}
 	if err != nil {
@@ -58,7 +63,8 @@ func (p *ports) checkHosts(network socket.Network) error {
 }
 
 func (p *ports) listen(cfg Config) error {
-	p.first, p.second, p.conns = uint16(cfg.Settings.Port), uint16(cfg.Settings.SecondPort), nil
+	p.first, p.second = uint16(cfg.Settings.Port), uint16(cfg.Settings.SecondPort)
+	p.conns = nil
 	if p.second == 0 && p.first != 0 {
 		p.second = p.first + 1
 	}
@@ -72,7 +78,8 @@ func (p *ports) listen(cfg Config) error {
 			if err != nil {
 				return errors.Join(err, p.close())
 			}
-			p.conns, *port = append(p.conns, conn), conn.Addr().Port()
+			p.conns = append(p.conns, conn)
+			*port = conn.Addr().Port()
 		}
 	}
 	return nil

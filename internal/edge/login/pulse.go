@@ -1,7 +1,6 @@
 package login
 
 import (
-	"context"
 	"errors"
 	"net/netip"
 	"time"
@@ -12,33 +11,40 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-const sweepEvery = 250 * time.Millisecond
+// A wire.Pulse is any encrypted datagram from a logged-in terminal: a heartbeat, a NAT probe or
+// a logout. Each but the logout is answered by a control Echo, which goes back the way that the
+// Pulse came. NAT probes also ask for Echoes that take other paths.
 
-// scratch is one reader's working memory, so that a heartbeat allocates nothing.
+// scratch is one readLoop's working memory, so that a heartbeat allocates nothing.
 type scratch struct {
 	pulse    wire.Pulse
 	echo     wire.Echo
-	controls []socket.Datagram // of the whole batch; each lies where its Pulse did
-	echoes   []outgoing        // of one Pulse, that take another path
-	bufs     [2][wire.EchoSize]byte
+	controls []socket.Datagram      // the control Echoes of the whole batch; each overwrites its Pulse's buffer
+	echoes   []outgoing             // the other Echoes of the current Pulse
+	bufs     [2][wire.EchoSize]byte // the memory of echoes
 }
 
+// An outgoing is an encrypted Echo that does not go back the way that its Pulse came.
 type outgoing struct {
 	data []byte
 	path socket.Path
-	from *secondAddress // nil for the address in path
+	from *secondAddress // nil to send from path.Local
 }
 
-// seal adds an Echo to those that will be sent.
-func (sc *scratch) seal(l *live, kind wire.EchoKind, path socket.Path, from *secondAddress) {
+// addEcho encrypts sc.echo as the given kind, and adds it to sc.echoes.
+func (sc *scratch) addEcho(state *sessionState, kind wire.EchoKind, path socket.Path, from *secondAddress) {
 	sc.echo.Kind = kind
-	sc.echoes = append(sc.echoes, outgoing{l.channel.Seal(sc.bufs[len(sc.echoes)][:], &sc.echo, 0), path, from})
+	data := state.channel.Seal(sc.bufs[len(sc.echoes)][:], &sc.echo, 0)
+	sc.echoes = append(sc.echoes, outgoing{data: data, path: path, from: from})
 }
 
-func (s *Server) onPulse(now time.Time, id uint64, b []byte, path socket.Path, sc *scratch) drop {
+// onPulse handles an encrypted datagram of the session with the given id. It leaves the control
+// Echo in sc for serveBatch to send, and sends any other Echoes itself. The control Echo thus
+// goes last, and seldom overtakes the others.
+func (s *Server) onPulse(now time.Time, id uint64, b []byte, path socket.Path, sc *scratch) dropReason {
 	sc.echoes = sc.echoes[:0]
 	s.sessions.mu.Lock()
-	why := s.takePulse(now, id, b, path, sc)
+	reason := s.applyPulse(now, id, b, path, sc)
 	s.sessions.mu.Unlock()
 	for _, echo := range sc.echoes {
 		if echo.from != nil {
@@ -47,17 +53,19 @@ func (s *Server) onPulse(now time.Time, id uint64, b []byte, path socket.Path, s
 			s.send(echo.data, echo.path)
 		}
 	}
-	return why
+	return reason
 }
 
-// takePulse runs under the lock, and leaves the answers in sc.
-func (s *Server) takePulse(now time.Time, id uint64, b []byte, path socket.Path, sc *scratch) drop {
-	ss, pulse := s.sessions, &sc.pulse
-	l := ss.byID[id]
-	if l == nil {
+// applyPulse decrypts a Pulse, updates its session, and leaves the answers in sc.
+// The caller holds s.sessions.mu.
+func (s *Server) applyPulse(now time.Time, id uint64, b []byte, path socket.Path, sc *scratch) dropReason {
+	ss := s.sessions
+	state := ss.byID[id]
+	if state == nil {
 		return dropNoSession
 	}
-	counter, err := l.channel.Open(b, pulse)
+	pulse := &sc.pulse
+	counter, err := state.channel.Open(b, pulse)
 	switch {
 	case errors.Is(err, noise.ErrReplayed):
 		return dropReplayed
@@ -68,102 +76,98 @@ func (s *Server) takePulse(now time.Time, id uint64, b []byte, path socket.Path,
 	case len(b) < pulse.Purpose.Echoes()*wire.EchoSize:
 		return dropUnpadded
 	}
-	l.heard = ss.uptime(now)
-	switch {
-	case pulse.Purpose == wire.Purpose_PURPOSE_LOGOUT:
-		ss.end(l, endLogout)
+
+	state.lastHeard = ss.uptime(now)
+	if pulse.Purpose == wire.Purpose_PURPOSE_LOGOUT {
+		ss.end(state, endLogout)
 		return served
-	case !l.confirmed() && !ss.confirm(l, path):
+	}
+	if !state.confirmed() && !ss.confirm(state, path) {
 		return dropReplayed
 	}
-	s.metrics.count(pulse, &l.totals)
+	s.metrics.countPulse(pulse, &state.totals)
 	if pulse.Purpose == wire.Purpose_PURPOSE_MARK {
-		l.mark = new(path)
-	} else if counter >= l.latest { // a delayed datagram must not undo what a later one said
-		l.latest = counter
-		within := min(time.Duration(pulse.WithinMillis)*time.Millisecond, s.settings.slowest())
-		ss.extend(l, now, within+s.settings.Expiry)
-		ss.follow(l, path, pulse, s.ports.main.public)
+		state.sidePath = new(path) // this Pulse came from the side socket, so the session stays where it is
+	} else if counter >= state.latest { // a delayed datagram must not undo what a later one said
+		state.latest = counter
+		within := min(time.Duration(pulse.WithinMillis)*time.Millisecond, s.settings.maxInterval())
+		ss.extend(state, now, within+s.settings.Expiry)
+		ss.updateFromPulse(state, path, pulse, s.ports.main.public)
 	}
-
-	sc.echo.Pulse, sc.echo.Public, sc.echo.Alone = uint32(counter), wire.AppendAddress(sc.echo.Public[:0], path.Remote), false
-	switch pulse.Purpose { // the control goes last, so that it seldom overtakes the others
-	case wire.Purpose_PURPOSE_FILTERING:
-		otherPort := s.ports.otherPort(path)
-		other, ok := s.other(path)
-		if ok {
-			sc.seal(l, wire.EchoKind_ECHO_KIND_OTHER_ADDRESS, otherPort, &other)
-		}
-		sc.seal(l, wire.EchoKind_ECHO_KIND_OTHER_PORT, otherPort, nil)
-		sc.echo.Alone = !ok
-	case wire.Purpose_PURPOSE_KNOCK:
-		if l.mark != nil {
-			sc.seal(l, wire.EchoKind_ECHO_KIND_KNOCK, *l.mark, nil)
-		}
-	}
-	sc.echo.Kind = wire.EchoKind_ECHO_KIND_CONTROL
-	sc.controls = append(sc.controls, socket.Datagram{Data: l.channel.Seal(b, &sc.echo, 0), Path: path})
+	s.prepareEchoes(state, counter, b, path, sc)
 	return served
 }
 
-// follow takes a session's new address or verdict, if it has one. Terminals reach the server at advertised.
-func (ss *sessions) follow(l *live, path socket.Path, pulse *wire.Pulse, advertised netip.Addr) {
-	l.path = path
-	row := *l.row
+// prepareEchoes encrypts the answers to sc.pulse, which had the given counter and arrived in b.
+func (s *Server) prepareEchoes(state *sessionState, counter uint64, b []byte, path socket.Path, sc *scratch) {
+	sc.echo.Pulse = uint32(counter)
+	sc.echo.Public = wire.AppendAddress(sc.echo.Public[:0], path.Remote)
+	sc.echo.Alone = false
+	switch sc.pulse.Purpose {
+	case wire.Purpose_PURPOSE_FILTERING: // do datagrams from unknown senders reach the terminal?
+		otherPort := s.ports.otherPort(path)
+		other, ok := s.secondAddressFor(path)
+		if ok {
+			sc.addEcho(state, wire.EchoKind_ECHO_KIND_OTHER_ADDRESS, otherPort, &other)
+		}
+		sc.addEcho(state, wire.EchoKind_ECHO_KIND_OTHER_PORT, otherPort, nil)
+		sc.echo.Alone = !ok
+	case wire.Purpose_PURPOSE_KNOCK: // does the NAT still remember the idle side socket?
+		if state.sidePath != nil {
+			sc.addEcho(state, wire.EchoKind_ECHO_KIND_KNOCK, *state.sidePath, nil)
+		}
+	}
+	sc.echo.Kind = wire.EchoKind_ECHO_KIND_CONTROL
+	sc.controls = append(sc.controls, socket.Datagram{Data: state.channel.Seal(b, &sc.echo, 0), Path: path})
+}
+
+// updateFromPulse moves a session to the address that a Pulse came from, and records the NAT
+// verdict in a heartbeat. It writes the table only if something has changed, which is rare.
+// Advertised is the address at which terminals reach this server.
+func (ss *sessions) updateFromPulse(state *sessionState, path socket.Path, pulse *wire.Pulse, advertised netip.Addr) {
+	state.path = path
+	row := *state.row
+	heartbeat := pulse.Purpose == wire.Purpose_PURPOSE_HEARTBEAT
 	if row.Public != path.Remote {
 		ss.metrics.moves.Inc()
-		row.Public, row.Kind, row.Mapping, row.Filtering = path.Remote, 0, 0, 0 // the terminal will test again
-	} else if pulse.Purpose == wire.Purpose_PURPOSE_HEARTBEAT {
-		row.Kind = known(pulse.Kind, int(nat.Kinds))
-		row.Mapping, row.Filtering = known(pulse.Mapping, int(nat.Behaviors)), known(pulse.Filtering, int(nat.Behaviors))
+		row.Public = path.Remote
+		row.Kind, row.Mapping, row.Filtering = 0, 0, 0 // unknown until the terminal has tested again
+	} else if heartbeat {
+		row.Kind = knownOrZero(pulse.Kind, int(nat.Kinds))
+		row.Mapping = knownOrZero(pulse.Mapping, int(nat.Behaviors))
+		row.Filtering = knownOrZero(pulse.Filtering, int(nat.Behaviors))
 		if describesProxy(row.Kind, advertised, path.Remote.Addr()) {
 			row.Kind, row.Mapping, row.Filtering = 0, 0, 0
 		}
 	}
-	if row != *l.row || row.RTT == 0 && pulse.RttMicros > 0 && pulse.Purpose == wire.Purpose_PURPOSE_HEARTBEAT {
+	firstRTT := heartbeat && row.RTT == 0 && pulse.RttMicros > 0
+	if firstRTT || row != *state.row {
 		row.RTT = time.Duration(pulse.RttMicros) * time.Microsecond
-		ss.revise(l, row)
+		ss.replaceRow(state, row)
 	}
 }
 
-// known turns a value that a later version may have added into "unknown".
-func known[E ~int32](value E, count int) E {
+// knownOrZero turns an enum value that a later version may have added into 0, which means unknown.
+func knownOrZero[E ~int32](value E, count int) E {
 	if value < 0 || int(value) >= count {
 		return 0
 	}
 	return value
 }
 
-func (s *Server) sweep(ctx context.Context) {
-	ticker := time.NewTicker(sweepEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case now := <-ticker.C:
-			for more := true; more && ctx.Err() == nil; {
-				var dismissed *live
-				dismissed, more = s.sessions.expireOne(now)
-				if dismissed != nil {
-					s.dismiss(dismissed, 0)
-				}
-			}
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// dismissAll sends every terminal away, spread over the time that a server like this one needs to take them.
-func (s *Server) dismissAll() {
-	all := s.sessions.abandon()
+// sendFarewellToAll ends every session when the server stops. The terminals are told to spread
+// their next logins over the time that a server with these settings needs to take them all.
+func (s *Server) sendFarewellToAll() {
+	all := s.sessions.removeAll()
 	spread := time.Duration(len(all)) * time.Second / time.Duration(s.settings.Rate)
-	for _, l := range all {
-		s.dismiss(l, spread)
+	for _, state := range all {
+		s.sendFarewell(state, spread)
 	}
 }
 
-// dismiss tells the terminal of a session that has been removed. If this is lost, its heartbeats find out.
-func (s *Server) dismiss(l *live, spread time.Duration) {
+// sendFarewell tells a terminal that its session has been removed. If the datagram is lost, the
+// terminal finds out when its heartbeats go unanswered.
+func (s *Server) sendFarewell(state *sessionState, spread time.Duration) {
 	farewell := &wire.Echo{Kind: wire.EchoKind_ECHO_KIND_FAREWELL, SpreadMillis: uint32(spread.Milliseconds())}
-	s.send(l.channel.Seal(nil, farewell, 0), l.path)
+	s.send(state.channel.Seal(nil, farewell, 0), state.path)
 }

@@ -5,39 +5,43 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A following is how far the herald has read a gateway's revocations.
-type following struct {
-	next    *wire.RevocationCursor
-	unswept bool // some have yet to be held against the sessions
+// A revocationSync records how far the server has read the gateway's list of revoked tokens.
+type revocationSync struct {
+	next      *wire.RevocationCursor
+	unapplied bool // some revocations have not yet been checked against the sessions
 }
 
-// learn takes the page of revocations in a receipt. After the last, it ends the sessions that they cover.
-func (s *Server) learn(page *wire.Revocations) {
-	f := &s.following
-	f.next, f.unswept = page.GetNext(), s.sessions.revoked.Merge(page.GetRevocations()...) || f.unswept
+// applyRevocations merges the page of revocations in a receipt. If more pages follow, it has
+// reportLoop fetch the next at once. After the last, it ends the sessions of revoked tokens.
+func (s *Server) applyRevocations(page *wire.Revocations) {
+	progress := &s.revocations
+	progress.next = page.GetNext()
+	added := s.sessions.revoked.Merge(page.GetRevocations()...)
+	progress.unapplied = progress.unapplied || added
 	if page.GetMore() {
-		s.sessions.news.wake.Notify()
-	} else if f.unswept {
-		f.unswept = false
-		for _, l := range s.sessions.endRevoked() {
-			s.dismiss(l, 0)
+		s.sessions.changeLog.wake.Notify()
+	} else if progress.unapplied {
+		progress.unapplied = false
+		for _, state := range s.sessions.endRevoked() {
+			s.sendFarewell(state, 0)
 		}
 	}
 }
 
-// endRevoked returns the sessions that it has ended. Unconfirmed ones are checked when they are confirmed.
-func (ss *sessions) endRevoked() (ended []*live) {
+// endRevoked ends and returns the confirmed sessions whose tokens are revoked.
+// An unconfirmed session is checked when it is confirmed.
+func (ss *sessions) endRevoked() (ended []*sessionState) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	for _, l := range ss.byID {
-		if l.confirmed() && ss.isRevoked(l) {
-			ss.end(l, endRevoked)
-			ended = append(ended, l)
+	for _, state := range ss.byID {
+		if state.confirmed() && ss.isRevoked(state) {
+			ss.end(state, endRevoked)
+			ended = append(ended, state)
 		}
 	}
 	return ended
 }
 
-func (ss *sessions) isRevoked(l *live) bool {
-	return ss.revoked.Check(name.Base(l.row.Name), l.issued) != nil
+func (ss *sessions) isRevoked(state *sessionState) bool {
+	return ss.revoked.Check(name.Base(state.row.Name), state.issued) != nil
 }

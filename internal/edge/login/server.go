@@ -1,11 +1,19 @@
-// Package login is the second tier. It logs terminals in, answers their probes
-// and heartbeats, speaks STUN, and tells a gateway who is there.
+// Package login is the login server: the second tier, which a terminal reaches after the
+// balancer. It logs terminals in over UDP, answers their heartbeats and NAT probes, answers STUN,
+// and reports to a gateway which terminals are online. Package loginstate is the terminal's
+// side, and docs/protocol-udp.md describes the datagrams.
 //
-//	readers     one for each socket: everything cheap is answered on the spot
-//	admitters   handshakes, behind a queue, so that a storm of them delays no heartbeat
-//	sweeper     ends silent sessions
-//	herald      reports sessions to the gateway, and learns of revocations
-//	partnering  keeps a second address on another host
+// [Server.Run] starts these goroutines, beside a balancer.Reporter:
+//
+//	readLoop       one for each socket; answers everything but logins at once
+//	handshakeLoop  performs logins from a queue, so that a storm of them delays no heartbeat
+//	expiryLoop     ends the sessions whose heartbeats have stopped, or whose tokens have expired
+//	reportLoop     reports sessions to a gateway, and learns of revoked tokens from it
+//	partnerLoop    finds another login server to act as the second address in NAT tests
+//
+// A heartbeat is a wire.Pulse. It takes the path readLoop → serveBatch → handle → onPulse, which
+// decrypts it, extends its session's deadline and answers with a wire.Echo. The gateway hears
+// nothing of a heartbeat, unless it changes what is known about the terminal.
 package login
 
 import (
@@ -41,8 +49,8 @@ type Config struct {
 
 	Host         netip.Addr // to bind; the zero or unspecified address for all
 	Advertise    string     // the name or IP address that terminals are given; by default Host
-	AltHost      netip.Addr // for NAT tests: an address of this machine beside Host, or else Advertise, and of its family
-	AltAdvertise netip.Addr // that one as terminals see it; by default AltHost
+	AltHost      netip.Addr // a second address of this machine for NAT tests, of the family of Host, or else of Advertise
+	AltAdvertise netip.Addr // AltHost as terminals see it; by default AltHost
 
 	Gateway    Gateway // nil to report sessions to nobody
 	Registerer prometheus.Registerer
@@ -54,8 +62,8 @@ type Config struct {
 type Server struct {
 	settings Settings
 	key      *token.Key
-	address  string // advertised
-	run      uint64 // tells this run from earlier ones at the same address
+	address  string // the advertised "host:port"
+	run      uint64 // random, to tell this run of the server from earlier ones at the same address
 	gateway  Gateway
 	log      *slog.Logger
 	metrics  *metrics
@@ -63,22 +71,22 @@ type Server struct {
 	ports    *ports
 	sessions *sessions
 	reporter *balancer.Reporter
-	cluster  atomic.Pointer[serverpb.LoadReceipt] // the servers that a balancer last named
+	cluster  atomic.Pointer[serverpb.LoadReceipt] // the gateways and login servers that a balancer last named
 	stopping atomic.Bool
 
-	following following // the herald's own
+	revocations revocationSync // only reportLoop uses it
 
-	applicants chan applicant
-	pace       *rate.Limiter
-	voidPace   *rate.Limiter // of refusals to expired and revoked tokens, which take a key exchange too
-	turn       atomic.Uint64 // of the list of gateways
-	paceLog    rate.Sometimes
-	refusalLog rate.Sometimes
-	stunLimit  *stun.Limiter // nil if STUN is off
+	loginQueue   chan loginRequest
+	loginRate    *rate.Limiter
+	refusalRate  *rate.Limiter // limits refusals of expired and revoked tokens, which cost a key exchange too
+	turn         atomic.Uint64 // rotates the list of gateways from one login to the next
+	loginRateLog rate.Sometimes
+	refusalLog   rate.Sometimes
+	stunLimit    *stun.Limiter // nil if STUN is off
 
-	relays   noise.Signer
-	partner  atomic.Pointer[partner]
-	receipts chan relayReceipt
+	relaySigner   noise.Signer
+	partner       atomic.Pointer[partner] // nil while there is none
+	relayReceipts chan relayReceipt       // from readLoop to partnerLoop
 }
 
 // New binds the server's ports. Call Run, or else Close.
@@ -95,20 +103,20 @@ func New(cfg Config) (*Server, error) {
 		return nil, fmt.Errorf("login server: %w", err)
 	}
 	s := &Server{
-		settings:   cfg.Settings,
-		key:        cfg.Key,
-		address:    socket.Join(cmp.Or(cfg.Advertise, cfg.Host.String()), ports.first),
-		run:        rand.Uint64(),
-		gateway:    cfg.Gateway,
-		log:        cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		ports:      ports,
-		applicants: make(chan applicant, maxApplicants),
-		pace:       perSecond(cfg.Settings.Rate),
-		voidPace:   perSecond(max(cfg.Settings.Rate/10, 1)),
-		paceLog:    rate.Sometimes{Interval: time.Minute},
-		refusalLog: rate.Sometimes{Interval: 10 * time.Second},
-		relays:     noise.NewSigner(cfg.Key, "partner relays"),
-		receipts:   make(chan relayReceipt, 1),
+		settings:      cfg.Settings,
+		key:           cfg.Key,
+		address:       socket.Join(cmp.Or(cfg.Advertise, cfg.Host.String()), ports.first),
+		run:           rand.Uint64(),
+		gateway:       cfg.Gateway,
+		log:           cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		ports:         ports,
+		loginQueue:    make(chan loginRequest, maxQueuedLogins),
+		loginRate:     perSecond(cfg.Settings.Rate),
+		refusalRate:   perSecond(max(cfg.Settings.Rate/10, 1)),
+		loginRateLog:  rate.Sometimes{Interval: time.Minute},
+		refusalLog:    rate.Sometimes{Interval: 10 * time.Second},
+		relaySigner:   noise.NewSigner(cfg.Key, "partner relays"),
+		relayReceipts: make(chan relayReceipt, 1),
 	}
 	s.reporter, err = balancer.NewReporter(balancer.ReporterConfig{
 		Key: cfg.Key, Balancers: cfg.Balancers, Role: balancer.Login, Address: s.address,
@@ -136,7 +144,7 @@ func (s *Server) SecondAddr() netip.AddrPort { return s.ports.conns[1].Addr() }
 // Advertised returns the "host:port" that terminals are given.
 func (s *Server) Advertised() string { return s.address }
 
-// Ready returns nil from when a balancer hands this server out until it stops.
+// Ready returns nil once a balancer is sending terminals to this server, and until it stops.
 func (s *Server) Ready() error {
 	if s.stopping.Load() {
 		return errors.New("the login server is stopping")
@@ -147,6 +155,7 @@ func (s *Server) Ready() error {
 // Close frees the ports of a Server that will not be run.
 func (s *Server) Close() error { return s.ports.close() }
 
+// load is what the server reports to the balancers. A full server asks for no more terminals.
 func (s *Server) load() (load uint64, draining bool) {
 	n := s.sessions.count()
 	return uint64(n), n >= s.settings.MaxSessions
@@ -156,26 +165,32 @@ func (s *Server) load() (load uint64, draining bool) {
 func (s *Server) Run(ctx context.Context) error {
 	readers, running := errgroup.WithContext(ctx)
 	for _, conn := range s.ports.conns {
-		readers.Go(func() error { return s.read(conn) })
+		readers.Go(func() error { return s.readLoop(conn) })
 	}
 	var workers errgroup.Group
-	start := func(work func(context.Context)) { workers.Go(func() error { work(running); return nil }) }
-	for range max(runtime.GOMAXPROCS(0)-1, 1) {
-		start(s.admit)
+	start := func(loop func(context.Context)) {
+		workers.Go(func() error {
+			loop(running)
+			return nil
+		})
 	}
-	start(s.sweep)
-	start(s.keepPartner)
+	for range max(runtime.GOMAXPROCS(0)-1, 1) {
+		start(s.handshakeLoop)
+	}
+	start(s.expiryLoop)
+	start(s.partnerLoop)
 	if s.gateway != nil {
-		start(s.herald)
+		start(s.reportLoop)
 	}
 	workers.Go(func() error { return s.reporter.Run(running) })
 
 	<-running.Done()
 	s.stopping.Store(true)
-	err := workers.Wait() // the balancers now know, and no login is under way
-	s.dismissAll()
+	err := workers.Wait() // now the balancers know that the server is leaving, and no login is under way
+	s.sendFarewellToAll()
 	s.Close()
-	if readErr := readers.Wait(); ctx.Err() == nil {
+	readErr := readers.Wait()
+	if ctx.Err() == nil {
 		return fmt.Errorf("login server: %w", readErr)
 	}
 	if s.gateway != nil {
@@ -184,23 +199,26 @@ func (s *Server) Run(ctx context.Context) error {
 	return err
 }
 
-func (s *Server) read(conn socket.Conn) error {
-	batcher, sc := socket.NewBatcher(conn), new(scratch)
+// readLoop serves one socket until that is closed or fails.
+func (s *Server) readLoop(conn socket.Conn) error {
+	batcher := socket.NewBatcher(conn)
+	sc := new(scratch)
 	for {
 		batch, err := batcher.ReadBatch()
 		if err != nil {
 			return err
 		}
-		s.serve(time.Now(), batch, batcher, sc)
+		s.serveBatch(time.Now(), batch, batcher, sc)
 	}
 }
 
-// serve handles what a socket has received, and then sends the Echoes that go back the same way.
-func (s *Server) serve(now time.Time, batch []socket.Datagram, back socket.Batcher, sc *scratch) {
+// serveBatch handles a batch of datagrams from one socket, and then sends all their control
+// Echoes back through that socket in one batch.
+func (s *Server) serveBatch(now time.Time, batch []socket.Datagram, back socket.Batcher, sc *scratch) {
 	sc.controls = sc.controls[:0]
 	for _, d := range batch {
-		if why := s.handle(now, d.Data, d.Path, sc); why != served {
-			s.metrics.dropped[why].Inc()
+		if reason := s.handle(now, d.Data, d.Path, sc); reason != served {
+			s.metrics.dropped[reason].Inc()
 		}
 	}
 	if failed := back.WriteBatch(sc.controls); failed > 0 {
@@ -208,19 +226,20 @@ func (s *Server) serve(now time.Time, batch []socket.Datagram, back socket.Batch
 	}
 }
 
-// handle answers one datagram, and may write over it. In Mooring's own
-// protocol the answers together are never larger than the request.
-func (s *Server) handle(now time.Time, b []byte, path socket.Path, scratch *scratch) drop {
-	if len(b) > 0 && b[0] < byte(wire.DatagramLocate) {
+// handle answers one datagram, or says why it was dropped. It may overwrite b. Except in STUN, the
+// answers together are never larger than the request, so the server cannot amplify an attack.
+func (s *Server) handle(now time.Time, b []byte, path socket.Path, scratch *scratch) dropReason {
+	if len(b) > 0 && b[0] < byte(wire.DatagramLocate) { // the lowest values of the first byte are STUN's
 		return s.onSTUN(now, b, path)
 	}
 	d, err := wire.ParseDatagram(b)
 	switch {
 	case errors.Is(err, wire.ErrNotDatagram):
 		return dropMalformed
-	case d.Kind == wire.DatagramLogin && len(b) < wire.MinRequestSize, d.Kind == wire.DatagramReflect && len(b) < wire.EchoSize:
+	case d.Kind == wire.DatagramLogin && len(b) < wire.MinRequestSize,
+		d.Kind == wire.DatagramReflect && len(b) < wire.EchoSize:
 		return dropUnpadded
-	case err != nil:
+	case err != nil: // another version of the protocol
 		if d.Kind == wire.DatagramLogin {
 			s.send(serverpb.NewRefusal(d.ID, wire.RefusalReason_REFUSAL_REASON_VERSION), path)
 		}

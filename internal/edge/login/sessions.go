@@ -13,63 +13,74 @@ import (
 	"github.com/mooring/mooring/pkg/session"
 )
 
-// A live is the part of a session that every datagram touches.
-type live struct {
-	row     *session.Session
-	channel *noise.Channel
-	answer  []byte // to its login; nil once the first sealed datagram has confirmed the session
-	path    socket.Path
-	latest  uint64       // the highest counter that came from the main socket
-	mark    *socket.Path // of the terminal's side socket
-	totals  totals
+// A sessionState is the part of a login session that every Pulse touches. The part that seldom
+// changes is its row in the session.Table.
+//
+// A session is unconfirmed from the handshake until its first Pulse, which proves that the
+// login was no replay. Only confirmed sessions are in the table and are reported to the gateway.
+type sessionState struct {
+	row      *session.Session
+	channel  *noise.Channel
+	answer   []byte       // the answer to the login, in case it must be sent again; nil once confirmed
+	path     socket.Path  // the addresses of the latest Pulse from the terminal's main socket
+	latest   uint64       // the counter of that Pulse
+	sidePath *socket.Path // the addresses of the latest MARK Pulse, which comes from the terminal's side socket
+	totals   totals
 
-	// Unix milliseconds.
-	issued  int64 // the token
-	expires int64 // likewise; 0 for never
+	// The token's times, in Unix milliseconds.
+	issued  int64
+	expires int64 // 0 for never
 
-	// Milliseconds of uptime, which a setting of the clock does not change.
-	heard    int64 // the terminal's last authentic datagram
-	deadline int64 // the session, unless the terminal is heard from
-	check    int64 // its key in the heap; never after deadline
-	index    int   // in the heap
+	// These times are milliseconds of uptime, so that setting the clock does not affect them.
+	lastHeard int64 // when the last authentic datagram arrived
+	deadline  int64 // when the session ends, unless another Pulse arrives
+	check     int64 // when expiryLoop next looks at the session; the heap's key, and never after deadline
+
+	index int // the position in the heap
 }
 
-func (l *live) confirmed() bool { return l.answer == nil }
+func (state *sessionState) confirmed() bool { return state.answer == nil }
 
-// An ending is why a session is over.
-type ending struct{ label, text string }
+// An endReason says why a session ended: as a metric's label, and as text for the gateway.
+type endReason struct{ label, text string }
 
 var (
-	endLogout   = ending{"logout", "logged out"}
-	endSilence  = ending{"timeout", "its heartbeats stopped"}
-	endReplaced = ending{"replaced", "replaced by a newer login"}
-	endToken    = ending{"token_expired", "its token expired"}
-	endRevoked  = ending{"token_revoked", "its token was revoked"}
-	endShutdown = ending{"shutdown", "its login server stopped"}
+	endLogout   = endReason{"logout", "logged out"}
+	endSilence  = endReason{"timeout", "its heartbeats stopped"}
+	endReplaced = endReason{"replaced", "replaced by a newer login"}
+	endToken    = endReason{"token_expired", "its token expired"}
+	endRevoked  = endReason{"token_revoked", "its token was revoked"}
+	endShutdown = endReason{"shutdown", "its login server stopped"}
 
-	endings = []ending{endLogout, endSilence, endReplaced, endToken, endRevoked, endShutdown}
+	endReasons = []endReason{endLogout, endSilence, endReplaced, endToken, endRevoked, endShutdown}
 )
 
-// sessions holds every session, confirmed or not. Methods that do not take the lock expect it held.
+// sessions holds every session, confirmed or not. A method that does not lock mu itself expects
+// its caller to hold it.
 type sessions struct {
-	began   time.Time
-	metrics *metrics
-	news    *news
-	revoked revocation.List // as the gateway has told it
+	began     time.Time // when uptime was zero
+	metrics   *metrics
+	changeLog *changeLog
+	revoked   revocation.List // as learned from the gateway
 
 	mu       sync.Mutex
-	byID     map[uint64]*live
-	table    *session.Table // the confirmed ones
-	total    int            // of the table
-	reserved int            // for handshakes under way
-	due      deadlines
-	serial   uint64
+	byID     map[uint64]*sessionState
+	table    *session.Table // the confirmed sessions, by name
+	total    int            // the number of rows in table
+	reserved int            // places held for handshakes under way
+	due      expiryHeap
+	serial   uint64 // of the latest login
 	proxy    proxyWatch
 }
 
 func newSessions(m *metrics, log *slog.Logger) *sessions {
 	return &sessions{
-		began: time.Now(), metrics: m, news: newNews(), byID: make(map[uint64]*live), table: session.NewTable(), proxy: newProxyWatch(m.proxied, log),
+		began:     time.Now(),
+		metrics:   m,
+		changeLog: newChangeLog(),
+		byID:      make(map[uint64]*sessionState),
+		table:     session.NewTable(),
+		proxy:     newProxyWatch(m.proxied, log),
 	}
 }
 
@@ -82,7 +93,8 @@ func (ss *sessions) count() int {
 	return ss.total
 }
 
-// reserve keeps a place for a handshake until release, unless all are taken. Unconfirmed sessions take one too.
+// reserve holds one of the places for a handshake until release is called. It fails if sessions,
+// confirmed or not, and other handshakes have taken them all.
 func (ss *sessions) reserve(places int) bool {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
@@ -99,165 +111,112 @@ func (ss *sessions) release() {
 	ss.reserved--
 }
 
-// answerTo reports whether id is in use, and returns the answer to its login if that may have been lost.
-func (ss *sessions) answerTo(id uint64) (answer []byte, known bool) {
+// earlierAnswer reports whether a session has the id. If that session is unconfirmed, it also
+// returns the answer to its login, which the terminal may not have received.
+func (ss *sessions) earlierAnswer(id uint64) (answer []byte, exists bool) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if l := ss.byID[id]; l != nil {
-		return l.answer, true
+	if state := ss.byID[id]; state != nil {
+		return state.answer, true
 	}
 	return nil, false
 }
 
-// offer holds an unconfirmed session until the deadline. It returns the answer
-// to send, which is the earlier one if a repeat of the login got here first.
-func (ss *sessions) offer(l *live, deadline time.Time) []byte {
+// addUnconfirmed keeps a new session until the deadline, and returns the answer to send.
+// If a repeat of the same login was handled first, that session stays and its answer is returned.
+func (ss *sessions) addUnconfirmed(state *sessionState, deadline time.Time) []byte {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if first := ss.byID[l.row.ID]; first != nil {
+	if first := ss.byID[state.row.ID]; first != nil {
 		return first.answer
 	}
 	ss.serial++
-	l.row.Serial, l.deadline, l.check = ss.serial, ss.uptime(deadline), ss.uptime(deadline)
-	ss.byID[l.row.ID] = l
-	heap.Push(&ss.due, l)
-	return l.answer
+	state.row.Serial = ss.serial
+	state.deadline = ss.uptime(deadline)
+	state.check = state.deadline
+	ss.byID[state.row.ID] = state
+	heap.Push(&ss.due, state)
+	return state.answer
 }
 
-// restart returns all sessions, and makes the news begin from that very moment.
+// restart returns a snapshot of all confirmed sessions, and empties the change log in the same
+// step, so that the log holds exactly the changes made after the snapshot.
 func (ss *sessions) restart() iter.Seq[*session.Session] {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	ss.news.restart()
+	ss.changeLog.restart()
 	return ss.table.Snapshot()
 }
 
-// confirm makes l count, in place of any older session of its name. It fails if a newer one
-// has the name, or its token has been revoked since its login.
-func (ss *sessions) confirm(l *live, path socket.Path) bool {
-	if ss.isRevoked(l) {
+// confirm puts a session in the table, in place of any older session of the same name. It fails
+// if a newer session has the name, or if the token has been revoked since the login.
+func (ss *sessions) confirm(state *sessionState, path socket.Path) bool {
+	if ss.isRevoked(state) {
 		return false
 	}
-	if old := ss.table.Get(l.row.Name); old != nil {
-		if old.Serial > l.row.Serial {
+	if old := ss.table.Get(state.row.Name); old != nil {
+		if old.Serial > state.row.Serial {
 			return false
 		}
-		// The end of the old one is news only after the start of the new, so the name is never offline.
+		// The gateway hears of the new session before the end of the old, so the name never seems offline.
 		defer ss.end(ss.byID[old.ID], endReplaced)
 	}
-	l.answer, l.path, l.row.Public = nil, path, path.Remote
+	state.answer = nil
+	state.path = path
+	state.row.Public = path.Remote
 	ss.metrics.logins.Inc()
-	ss.publish(l.row)
+	ss.putRow(state.row)
 	return true
 }
 
-// revise replaces a session's row.
-func (ss *sessions) revise(l *live, row session.Session) {
-	ss.tally(l.row, -1)
-	l.row = &row
-	ss.publish(l.row)
+// replaceRow gives a confirmed session a new row.
+func (ss *sessions) replaceRow(state *sessionState, row session.Session) {
+	ss.countRow(state.row, -1)
+	state.row = &row
+	ss.putRow(state.row)
 }
 
-func (ss *sessions) publish(row *session.Session) {
+// putRow writes a row to the table, and queues the change for the gateway.
+func (ss *sessions) putRow(row *session.Session) {
 	ss.table.Put(row)
-	ss.tally(row, +1)
-	ss.news.add(change{row: row})
+	ss.countRow(row, +1)
+	ss.changeLog.add(change{row: row})
 }
 
-func (ss *sessions) end(l *live, why ending) {
-	delete(ss.byID, l.row.ID)
-	heap.Remove(&ss.due, l.index)
-	if l.confirmed() {
-		ss.table.Remove(l.row)
-		ss.tally(l.row, -1)
-		ss.news.add(change{row: l.row, ended: why.text, heard: ss.began.Add(time.Duration(l.heard) * time.Millisecond)})
-		ss.metrics.logouts[why].Inc()
+// end removes a session. If it was confirmed, the change is queued for the gateway.
+func (ss *sessions) end(state *sessionState, reason endReason) {
+	delete(ss.byID, state.row.ID)
+	heap.Remove(&ss.due, state.index)
+	if state.confirmed() {
+		ss.table.Remove(state.row)
+		ss.countRow(state.row, -1)
+		lastHeard := ss.began.Add(time.Duration(state.lastHeard) * time.Millisecond)
+		ss.changeLog.add(change{row: state.row, ended: reason.text, lastHeard: lastHeard})
+		ss.metrics.logouts[reason].Inc()
 	}
 }
 
-func (ss *sessions) tally(row *session.Session, n int) {
+// countRow adds a row to the counts and gauges (n = +1), or takes it out of them (n = -1).
+func (ss *sessions) countRow(row *session.Session, n int) {
 	ss.total += n
 	ss.metrics.sessions[row.Kind].Add(float64(n))
 	ss.proxy.add(row.Public.Addr(), n)
 }
 
-// extend moves a session's deadline. A later one leaves the heap alone until
-// the old one comes up, which keeps the heap out of the heartbeat's way.
-func (ss *sessions) extend(l *live, now time.Time, by time.Duration) {
-	uptime := ss.uptime(now)
-	l.deadline = uptime + by.Milliseconds()
-	if due := l.due(now, uptime); due < l.check {
-		l.check = due
-		heap.Fix(&ss.due, l.index)
-	}
-}
-
-// due returns the uptime at which the session or, as the clock stands now, its token ends.
-func (l *live) due(now time.Time, uptime int64) int64 {
-	if l.expires == 0 || !l.confirmed() {
-		return l.deadline
-	}
-	return uptime + min(l.deadline-uptime, l.expires-now.UnixMilli())
-}
-
-// expireOne looks at the session that is due first, and reports whether there was
-// one. If its token has expired, it is returned so that its terminal can be told.
-func (ss *sessions) expireOne(now time.Time) (dismissed *live, more bool) {
+// removeAll forgets all sessions at once, and returns the confirmed ones.
+func (ss *sessions) removeAll() []*sessionState {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	uptime := ss.uptime(now)
-	if len(ss.due) == 0 || ss.due[0].check > uptime {
-		return nil, false
-	}
-	switch l := ss.due[0]; {
-	case l.due(now, uptime) > uptime:
-		l.check = l.due(now, uptime)
-		heap.Fix(&ss.due, 0)
-	case l.confirmed() && l.expires != 0 && l.expires <= now.UnixMilli():
-		ss.end(l, endToken)
-		return l, true
-	default:
-		ss.end(l, endSilence)
-	}
-	return nil, true
-}
-
-// abandon forgets all sessions at once, and returns the confirmed ones.
-func (ss *sessions) abandon() []*live {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	confirmed := make([]*live, 0, ss.total)
-	for _, l := range ss.due {
-		if l.confirmed() {
-			confirmed = append(confirmed, l)
-			ss.tally(l.row, -1)
+	confirmed := make([]*sessionState, 0, ss.total)
+	for _, state := range ss.due {
+		if state.confirmed() {
+			confirmed = append(confirmed, state)
+			ss.countRow(state.row, -1)
 		}
 	}
 	ss.metrics.logouts[endShutdown].Add(float64(len(confirmed)))
 	clear(ss.byID)
-	ss.due, ss.table = nil, session.NewTable()
+	ss.due = nil
+	ss.table = session.NewTable()
 	return confirmed
-}
-
-// deadlines is a heap of sessions by when they must next be looked at.
-type deadlines []*live
-
-func (d deadlines) Len() int           { return len(d) }
-func (d deadlines) Less(i, j int) bool { return d[i].check < d[j].check }
-
-func (d deadlines) Swap(i, j int) {
-	d[i], d[j] = d[j], d[i]
-	d[i].index, d[j].index = i, j
-}
-
-func (d *deadlines) Push(x any) {
-	x.(*live).index = len(*d)
-	*d = append(*d, x.(*live))
-}
-
-func (d *deadlines) Pop() any {
-	last := len(*d) - 1
-	l := (*d)[last]
-	(*d)[last], *d = nil, (*d)[:last]
-	return l
 }

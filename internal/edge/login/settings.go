@@ -56,13 +56,17 @@ func (s Settings) Validate() error {
 	return errors.Join(errs...)
 }
 
-// slowest returns the longest silence that a terminal may announce.
-func (s Settings) slowest() time.Duration { return max(s.MaxHeartbeat, s.Heartbeat) }
+// maxInterval returns the longest time between Pulses that a terminal may announce.
+func (s Settings) maxInterval() time.Duration { return max(s.MaxHeartbeat, s.Heartbeat) }
 
-// sessionBudget is a session with the longest name, and room for garbage beside it.
-const sessionBudget = 1536
+const (
+	// baseBudget is the memory that the process needs without any sessions.
+	baseBudget = 256 << 20
+	// sessionBudget is the memory of a session with the longest name, plus its share of garbage.
+	sessionBudget = 1536
+)
 
-// MemoryBudget returns the bytes in which a process that is only a login server can hold MaxSessions.
+// MemoryBudget returns how many bytes a process that runs only a login server needs for MaxSessions.
 func MemoryBudget(s Settings) int64 {
-	return 256<<20 + sessionBudget*min(int64(s.MaxSessions), 1<<40)
+	return baseBudget + sessionBudget*min(int64(s.MaxSessions), 1<<40) // the cap prevents an overflow
 }

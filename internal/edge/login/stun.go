@@ -8,13 +8,14 @@ import (
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 
-func (s *Server) onSTUN(now time.Time, request []byte, path socket.Path) drop {
+// onSTUN answers a STUN Binding request, from another port or address if the request asks for that.
+func (s *Server) onSTUN(now time.Time, request []byte, path socket.Path) dropReason {
 	if s.stunLimit == nil || !s.stunLimit.Allow(now, path.Remote.Addr()) {
 		return dropSTUNRate
 	}
 	// RFC 5780 needs the same two ports on both addresses.
 	var otherAddress netip.AddrPort
-	other, ok := s.other(path)
+	other, ok := s.secondAddressFor(path)
 	if ok && other.first.Port() == s.ports.first && other.secondPort == s.ports.second {
 		otherAddress = netip.AddrPortFrom(other.first.Addr(), s.ports.otherPort(path).Local.Port())
 	}

@@ -2,23 +2,24 @@ package nat
 
 import "net/netip"
 
-// Evidence is what one socket has seen of a login server. An address that is
-// not valid, like a Fact that is Untold, is a test that was not made or not answered.
+// Evidence holds the results of one socket's NAT tests against a login server. An address that
+// is not valid, or a Fact that is Untold, stands for a test that was not made or not answered.
 type Evidence struct {
 	Server netip.Addr     // the address that the socket sent to
 	Local  netip.AddrPort // the socket's own address
-	Public netip.AddrPort // as the server's first port sees it
+	Public netip.AddrPort // the socket's address as the server's first port sees it
 
 	// Whether a datagram got in from the server's second port, and from its
 	// second address, before the socket had sent to either.
 	FromOtherPort, FromOtherAddress Fact
 
-	AtOtherPort    netip.AddrPort // the socket as the server's second port sees it
-	AtOtherAddress netip.AddrPort // as the first port of the second address does
-	AtOtherBoth    netip.AddrPort // as the second port of the second address does
+	// The socket's address as the server's other ports see it.
+	AtOtherPort    netip.AddrPort // the second port of the first address
+	AtOtherAddress netip.AddrPort // the first port of the second address
+	AtOtherBoth    netip.AddrPort // the second port of the second address
 }
 
-// Verdict says what follows from the evidence, and no more.
+// Verdict classifies the path. Whatever the evidence does not prove is left unknown.
 func (e Evidence) Verdict() Verdict {
 	if e.translated() == Yes && LooksProxied(e.Server, e.Public.Addr()) {
 		return Verdict{Proxied: true}
@@ -41,8 +42,10 @@ func (e Evidence) Verdict() Verdict {
 	return v
 }
 
+// differs reports whether seen is known, and is not the public address.
 func (e Evidence) differs(seen netip.AddrPort) bool { return seen.IsValid() && seen != e.Public }
 
+// translated says whether a NAT changes the socket's address.
 func (e Evidence) translated() Fact {
 	switch {
 	case !e.Public.IsValid() || !e.Local.IsValid():
@@ -74,7 +77,7 @@ func (e Evidence) filtering() Behavior {
 	case e.FromOtherPort == No:
 		return AddressAndPortDependent
 	case e.FromOtherPort == Yes && e.FromOtherAddress == No && e.AtOtherAddress.IsValid():
-		return AddressDependent // silence counts only from an address that answers when asked
+		return AddressDependent // the missing Echo counts only because the second address answered a direct probe
 	}
 	return UnknownBehavior
 }

@@ -1,6 +1,6 @@
-// Package nat reasons about what lies between a terminal and the internet: it
-// turns observations into the terms of RFC 4787, and searches for the heartbeat
-// that keeps a mapping alive. It sends nothing itself.
+// Package nat classifies the NAT or firewall between a terminal and the internet. [Evidence] turns
+// the results of probes into a [Verdict] in the terms of RFC 4787, and [Search] finds the heartbeat
+// interval that keeps a NAT mapping alive. The package sends nothing: loginstate runs the probes.
 package nat
 
 import (
@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A Kind is the everyday name of a path. Its numbers are those of wire.NatKind.
+// A Kind is the everyday name for a type of NAT or firewall. Its numbers are those of wire.NatKind.
 type Kind uint8
 
 // The kinds of path.
@@ -24,7 +24,9 @@ const (
 	Kinds // how many there are
 )
 
-var kindNames = [Kinds]string{"unknown", "open", "firewall", "full-cone", "restricted-cone", "port-restricted", "symmetric", "udp-blocked"}
+var kindNames = [Kinds]string{
+	"unknown", "open", "firewall", "full-cone", "restricted-cone", "port-restricted", "symmetric", "udp-blocked",
+}
 
 func (k Kind) String() string { return kindNames[k] }
 
@@ -86,13 +88,19 @@ type Verdict struct {
 }
 
 var explanations = [Kinds]string{
-	Open:           "There is no NAT, and no firewall was seen: others can reach this host at its own address.",
-	Firewall:       "There is no NAT, but a firewall admits only those to whom this host has sent first. Direct connections work, except perhaps with a peer behind a symmetric NAT.",
-	FullCone:       "A NAT gives this host one public address and lets anyone send to it. Direct connections work with every peer that has UDP.",
-	RestrictedCone: "A NAT gives this host one public address, and admits any port of a host to which it has sent first. Direct connections work with every peer that has UDP.",
-	PortRestricted: "A NAT gives this host one public address, and admits only the very address and port to which it has sent first. Direct connections work, except with a peer behind a symmetric NAT.",
-	Symmetric:      "A NAT gives this host another public address for each destination. Direct connections work only with peers that are open or behind a full or restricted cone; the rest are relayed.",
-	UDPBlocked:     "The server answers over TCP but not over UDP. Messaging works, and connections to peers are relayed. To change that, allow UDP to the balancer and the login servers.",
+	Open: "There is no NAT, and no firewall was seen: others can reach this host at its own address.",
+	Firewall: "There is no NAT, but a firewall admits only those to whom this host has sent first. " +
+		"Direct connections work, except perhaps with a peer behind a symmetric NAT.",
+	FullCone: "A NAT gives this host one public address and lets anyone send to it. " +
+		"Direct connections work with every peer that has UDP.",
+	RestrictedCone: "A NAT gives this host one public address, and admits any port of a host to which it has sent first. " +
+		"Direct connections work with every peer that has UDP.",
+	PortRestricted: "A NAT gives this host one public address, and admits only the very address and port to which it has sent first. " +
+		"Direct connections work, except with a peer behind a symmetric NAT.",
+	Symmetric: "A NAT gives this host another public address for each destination. " +
+		"Direct connections work only with peers that are open or behind a full or restricted cone; the rest are relayed.",
+	UDPBlocked: "The server answers over TCP but not over UDP. Messaging works, and connections to peers are relayed. " +
+		"To change that, allow UDP to the balancer and the login servers.",
 }
 
 // Explain says in plain words what a known kind means.
@@ -103,8 +111,9 @@ func (v Verdict) Explain() string {
 	var text []string
 	switch {
 	case v.Proxied:
-		return "The login server sees a private address that is not this host's, so a proxy in front of it, such as Docker's, seems to hide the path. " +
-			"Messaging works, but connections to peers may be relayed. To test the path, let the server see source addresses, for example with host networking."
+		return "The login server sees a private address that is not this host's, so a proxy in front of it, such as Docker's, " +
+			"seems to hide the path. Messaging works, but connections to peers may be relayed. " +
+			"To test the path, let the server see source addresses, for example with host networking."
 	case v.Kind != Unknown:
 		text = append(text, v.Kind.Explain())
 	case v.NAT == Yes:
@@ -118,7 +127,8 @@ func (v Verdict) Explain() string {
 		text = append(text, "It admits only those to whom this host has sent first.")
 	}
 	if v.Kind != UDPBlocked && (v.Mapping == UnknownBehavior || v.Filtering == UnknownBehavior) {
-		text = append(text, "The full test needs answers from both login ports and from a second IP address: give the server --alt-host, or run a second login server on another host.")
+		text = append(text, "The full test needs answers from both login ports and from a second IP address: "+
+			"give the server --alt-host, or run a second login server on another host.")
 	}
 	return strings.Join(text, " ")
 }

@@ -13,17 +13,19 @@ const buckets = 1 << 15
 // sources are forged. Sources whose hashes collide share an allowance; the hash
 // is secret, so nobody can choose with whom.
 type Limiter struct {
-	gap  time.Duration // between requests, at the steady rate
-	seed maphash.Seed
+	interval time.Duration // between requests, at the steady rate
+	seed     maphash.Seed
 
 	mu    sync.Mutex
 	epoch time.Time
-	paid  [buckets]time.Duration // since epoch: when each bucket's requests so far are paid for
+	// Each request adds one interval to its bucket's time, which counts from epoch. A request
+	// is refused if that time would be more than a second ahead of the clock.
+	busyUntil [buckets]time.Duration
 }
 
 // NewLimiter allows each source perSecond requests a second, and as many at once.
 func NewLimiter(now time.Time, perSecond int) *Limiter {
-	return &Limiter{gap: time.Second / time.Duration(perSecond), seed: maphash.MakeSeed(), epoch: now}
+	return &Limiter{interval: time.Second / time.Duration(perSecond), seed: maphash.MakeSeed(), epoch: now}
 }
 
 // Allow counts a request, unless it is over the limit. An IPv6 source is a whole /64.
@@ -34,11 +36,12 @@ func (l *Limiter) Allow(now time.Time, source netip.Addr) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	bucket, t := &l.paid[maphash.Comparable(l.seed, key)%buckets], now.Sub(l.epoch)
-	paid := max(*bucket, t) + l.gap
-	if paid > t+time.Second {
+	bucket := &l.busyUntil[maphash.Comparable(l.seed, key)%buckets]
+	t := now.Sub(l.epoch)
+	busyUntil := max(*bucket, t) + l.interval
+	if busyUntil > t+time.Second {
 		return false
 	}
-	*bucket = paid
+	*bucket = busyUntil
 	return true
 }

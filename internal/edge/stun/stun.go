@@ -25,22 +25,22 @@ const (
 	maxUnknown = 4 // the attributes that an error lists
 )
 
-// ignored are RFC 8489's own attributes that must be understood, none of which
-// means anything in a request to a server without users.
+// ignored lists the comprehension-required attributes of RFC 8489 itself. None of them means
+// anything in a request to a server that has no users.
 var ignored = []stun.AttrType{
 	stun.AttrMappedAddress, stun.AttrXORMappedAddress, stun.AttrErrorCode, stun.AttrUnknownAttributes,
 	stun.AttrUsername, stun.AttrMessageIntegrity, stun.AttrRealm, stun.AttrNonce,
 	stun.AttrMessageIntegritySHA256, stun.AttrPasswordAlgorithm, stun.AttrUserhash,
 }
 
-// An Answer is a response, and where it must leave from.
+// An Answer is a response, and whether it must be sent from the server's other IP address or port.
 type Answer struct {
 	Data                 []byte
 	ChangeIP, ChangePort bool
 }
 
-// Respond answers a request that came from client to the address asked. Other
-// is the server's address that differs from that in both IP and port, if it has one.
+// Respond answers a request that came from client and arrived at the address asked. Other is
+// the server's address that differs from asked in both IP and port, if there is one.
 func Respond(request []byte, client, asked, other netip.AddrPort) (Answer, error) {
 	req := &stun.Message{Raw: request}
 	stun.WithStrict(true)(req) // drops the attributes that follow MESSAGE-INTEGRITY
@@ -61,7 +61,8 @@ func Respond(request []byte, client, asked, other netip.AddrPort) (Answer, error
 		if other.IsValid() {
 			parts = append(parts, &stun.OtherAddress{IP: other.Addr().AsSlice(), Port: int(other.Port())})
 		}
-		// A bare request is what an attacker would forge, so it gets the fewest bytes.
+		// An attacker who wants amplification would forge a request without attributes, so
+		// that request gets the shortest answer.
 		if other.IsValid() && len(req.Attributes) > 0 {
 			parts = append(parts, answer.origin(asked, other))
 		}
@@ -77,13 +78,14 @@ func Respond(request []byte, client, asked, other netip.AddrPort) (Answer, error
 	return answer, nil
 }
 
-// readAttributes returns the change that is asked for, and the attributes that
-// must be understood but are not. RESPONSE-PORT and PADDING are among those on purpose.
+// readAttributes returns the change of address that a request asks for, and the comprehension-required
+// attributes that this server does not support. RESPONSE-PORT and PADDING are unsupported on purpose.
 func readAttributes(req *stun.Message, canChange bool) (a Answer, unknown stun.UnknownAttributes) {
 	for _, attr := range req.Attributes {
 		switch {
 		case attr.Type == stun.AttrChangeRequest && len(attr.Value) == 4 && (canChange || attr.Value[3] == 0):
-			a.ChangeIP, a.ChangePort = attr.Value[3]&changeIPFlag != 0, attr.Value[3]&changePortFlag != 0
+			a.ChangeIP = attr.Value[3]&changeIPFlag != 0
+			a.ChangePort = attr.Value[3]&changePortFlag != 0
 		case attr.Type.Required() && !slices.Contains(ignored, attr.Type) && len(unknown) < maxUnknown:
 			unknown = append(unknown, attr.Type)
 		}
@@ -91,6 +93,7 @@ func readAttributes(req *stun.Message, canChange bool) (a Answer, unknown stun.U
 	return a, unknown
 }
 
+// origin returns the address that the answer is sent from.
 func (a Answer) origin(asked, other netip.AddrPort) *stun.ResponseOrigin {
 	origin := &stun.ResponseOrigin{IP: asked.Addr().AsSlice(), Port: int(asked.Port())}
 	if a.ChangeIP {

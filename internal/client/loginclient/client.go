@@ -1,5 +1,6 @@
-// Package loginclient drives a terminal.Machine with real sockets and a real timer.
-// Its main socket is shared with peer connections.
+// Package loginclient keeps a terminal's login session alive. It drives a loginstate.Machine,
+// which makes all the decisions, with real UDP sockets and a real timer. Direct connections to
+// peers share the session's socket, so that they use the NAT mapping that heartbeats keep open.
 package loginclient
 
 import (
@@ -20,10 +21,10 @@ import (
 )
 
 var (
-	// ErrRefused is wrapped by the error of a Run that met an authenticated refusal.
+	// ErrRefused is wrapped by the error that Run returns after an authenticated refusal.
 	ErrRefused = loginstate.ErrRefused
 	// ErrNoSocket is returned by WriteTo while the terminal is offline or between sockets.
-	ErrNoSocket = errors.New("uplink: no socket is open")
+	ErrNoSocket = errors.New("login client: no socket is open")
 )
 
 // Config describes a terminal. Server and Token are required.
@@ -38,8 +39,8 @@ type Config struct {
 	OnChange func(loginstate.Status)
 	// OnGateways is called when the set of gateways is first known or has changed. The best is first.
 	OnGateways func([]string)
-	// OnPeerDatagram is called, beside the other two, for each datagram on the
-	// shared socket whose first byte is 15, or 64 and up. It must not keep b.
+	// OnPeerDatagram is called for each datagram from a peer that arrives on the shared socket.
+	// It may run concurrently with the other two callbacks, and must not keep b.
 	OnPeerDatagram func(b []byte, from netip.AddrPort)
 
 	Logger  *slog.Logger   // nil for none
@@ -50,29 +51,30 @@ type Config struct {
 type Uplink struct {
 	cfg Config
 
-	token   atomic.Pointer[token.Token]
-	offline atomic.Bool
-	wake    await.Signal // offline has changed
-	beat    await.Signal // Beat was called
-	status  atomic.Pointer[loginstate.Status]
-	shared  atomic.Pointer[socket.Conn]
+	token         atomic.Pointer[token.Token]
+	offline       atomic.Bool
+	onlineChanged await.Signal // SetOnline was called
+	beatRequested await.Signal // Beat was called
+	status        atomic.Pointer[loginstate.Status]
+	shared        atomic.Pointer[socket.Conn] // the machine's main socket, for WriteTo
 
-	// events carries what helper goroutines have found, as functions for Run to call.
-	events  chan func(now time.Time)
-	helpers sync.WaitGroup
+	// Only Run's goroutine touches the machine. The goroutines that read sockets, resolve names
+	// and ask over TCP send their results here, as functions for Run to call.
+	events     chan func(now time.Time)
+	goroutines sync.WaitGroup
 
-	// The rest belongs to Run.
-	machine   *loginstate.Machine
-	sockets   map[loginstate.Socket]socket.Conn
-	asking    bool // over TCP
-	resolving int  // lookups under way
-	lookups   int  // ever made
+	// Only Run's goroutine uses the rest.
+	machine       *loginstate.Machine
+	sockets       map[loginstate.Socket]socket.Conn
+	askingOverTCP bool // a request for gateways is under way
+	resolving     int  // the DNS lookups under way
+	lookups       int  // the DNS lookups ever started
 }
 
 // New checks cfg and returns an Uplink that goes online when Run is called.
 func New(cfg Config) (*Uplink, error) {
 	if cfg.Token == nil {
-		return nil, errors.New("uplink: no token; make one with `mooring token NAME`")
+		return nil, errors.New("login client: no token; make one with `mooring token NAME`")
 	}
 	var err error
 	if cfg.Server, err = socket.WithPort(cfg.Server, DefaultPort); err != nil {
@@ -87,12 +89,12 @@ func New(cfg Config) (*Uplink, error) {
 		return nil, err
 	}
 	u := &Uplink{
-		cfg:     cfg,
-		wake:    await.NewSignal(),
-		beat:    await.NewSignal(),
-		events:  make(chan func(time.Time)),
-		machine: machine,
-		sockets: make(map[loginstate.Socket]socket.Conn),
+		cfg:           cfg,
+		onlineChanged: await.NewSignal(),
+		beatRequested: await.NewSignal(),
+		events:        make(chan func(time.Time)),
+		machine:       machine,
+		sockets:       make(map[loginstate.Socket]socket.Conn),
 	}
 	u.token.Store(cfg.Token)
 	u.status.Store(new(loginstate.Status))
@@ -102,18 +104,19 @@ func New(cfg Config) (*Uplink, error) {
 // Status returns the terminal's latest status.
 func (u *Uplink) Status() loginstate.Status { return *u.status.Load() }
 
-// SetOnline logs out and falls silent, or starts locating again. It does not wait for either.
+// SetOnline(false) logs out and stops sending. SetOnline(true) starts a new session.
+// Neither waits for the result.
 func (u *Uplink) SetOnline(online bool) {
 	u.offline.Store(!online)
-	u.wake.Notify()
+	u.onlineChanged.Notify()
 }
 
-// SetToken has later logins use a renewed token. The present session goes on.
+// SetToken replaces the token that later logins use. The current session continues.
 func (u *Uplink) SetToken(t *token.Token) { u.token.Store(t) }
 
 // Beat asks for a heartbeat now, to learn of a new public address. It does not
 // wait, and causes at most one a second.
-func (u *Uplink) Beat() { u.beat.Notify() }
+func (u *Uplink) Beat() { u.beatRequested.Notify() }
 
 // WriteTo sends a datagram from the socket whose addresses Status gives.
 func (u *Uplink) WriteTo(b []byte, to netip.AddrPort) error {
@@ -128,7 +131,7 @@ func (u *Uplink) WriteTo(b []byte, to netip.AddrPort) error {
 // Its only error is an authenticated refusal, which wraps ErrRefused.
 func (u *Uplink) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	defer u.helpers.Wait()
+	defer u.goroutines.Wait()
 	defer cancel()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -138,7 +141,7 @@ func (u *Uplink) Run(ctx context.Context) error {
 		if ended {
 			u.machine.SetOnline(time.Now(), false)
 		}
-		if err := u.work(ctx, time.Now()); err != nil || ended {
+		if err := u.tick(ctx, time.Now()); err != nil || ended {
 			return err
 		}
 		if next := u.machine.Next(); next.IsZero() {
@@ -148,11 +151,11 @@ func (u *Uplink) Run(ctx context.Context) error {
 		}
 		select {
 		case event := <-u.events:
-			u.machine.SetToken(u.token.Load()) // a login starts with an answer
+			u.machine.SetToken(u.token.Load()) // an event, the balancer's answer, is what starts a login
 			event(time.Now())
-		case <-u.wake:
+		case <-u.onlineChanged:
 			u.machine.SetOnline(time.Now(), !u.offline.Load())
-		case <-u.beat:
+		case <-u.beatRequested:
 			u.machine.Beat(time.Now())
 		case <-timer.C:
 		case <-ctx.Done():
@@ -160,30 +163,31 @@ func (u *Uplink) Run(ctx context.Context) error {
 	}
 }
 
-// work does what the machine wants done.
-func (u *Uplink) work(ctx context.Context, now time.Time) error {
+// tick advances the machine to now, and carries out the work that it returns.
+func (u *Uplink) tick(ctx context.Context, now time.Time) error {
 	work := u.machine.Tick(now)
 	for _, d := range work.Send {
 		u.send(ctx, d)
 	}
-	u.closeUnused()
-	if work.AskOverTCP && !u.asking {
-		u.asking = true
-		u.helpers.Go(func() {
+	u.closeUnusedSockets()
+	if work.AskOverTCP && !u.askingOverTCP {
+		u.askingOverTCP = true
+		u.goroutines.Go(func() {
 			gateways, err := askOverTCP(ctx, u.cfg.Network, u.cfg.Server)
 			u.post(ctx, func(now time.Time) {
-				u.asking = false
+				u.askingOverTCP = false
 				u.machine.AnsweredOverTCP(now, gateways, err)
 			})
 		})
 	}
-	u.publish()
+	u.publishStatus()
 	if len(work.Gateways) > 0 && u.cfg.OnGateways != nil {
 		u.cfg.OnGateways(work.Gateways)
 	}
 	return work.Refused
 }
 
+// post hands an event to Run's goroutine.
 func (u *Uplink) post(ctx context.Context, event func(now time.Time)) {
 	select {
 	case u.events <- event:
@@ -191,8 +195,11 @@ func (u *Uplink) post(ctx context.Context, event func(now time.Time)) {
 	}
 }
 
-func (u *Uplink) publish() {
-	was, status := u.Status(), u.machine.Status()
+// publishStatus makes the machine's status visible to Status, and calls OnChange if more than
+// the round-trip time has changed.
+func (u *Uplink) publishStatus() {
+	was := u.Status()
+	status := u.machine.Status()
 	if was == status {
 		return
 	}

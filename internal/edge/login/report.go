@@ -12,43 +12,49 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Gateway hears about sessions. Report is never called twice at once.
+// A Gateway receives the server's reports of sessions. Calls of Report do not overlap.
 type Gateway interface {
 	// Report returns when the gateway has applied the report, or ctx has ended.
 	Report(ctx context.Context, report *serverpb.SessionReport) (*serverpb.SessionReceipt, error)
 }
 
 const (
-	reportEvery   = 2 * time.Second
+	reportEvery   = 2 * time.Second       // even without changes, to show that the server is alive
 	reportTimeout = 6 * time.Second       // leaves time to try another gateway before the sessions count as over
-	firstPause    = 50 * time.Millisecond // after a failure; doubles up to lastPause
-	lastPause     = time.Second
-	endTimeout    = 500 * time.Millisecond
-	warnAfter     = 5 * time.Second
+	firstBackoff  = 50 * time.Millisecond // after a failure; doubles up to maxBackoff
+	maxBackoff    = time.Second
+	endTimeout    = 500 * time.Millisecond // for the last report, when the server stops
+	warnAfter     = 5 * time.Second        // of failures, before they are logged
 )
 
 var errResend = errors.New("the gateway asks for the full list")
 
-// herald keeps the gateway up to date. Changes that come while a report is under way make up the next.
-func (s *Server) herald(ctx context.Context) {
-	news, pause, heard := s.sessions.news, firstPause, time.Now()
+// reportLoop keeps the gateway's list of this server's sessions up to date. It sends the full
+// list at the start and after any failure, and otherwise only the changes. Changes that happen
+// while one report is under way go into the next.
+func (s *Server) reportLoop(ctx context.Context) {
+	changes := s.sessions.changeLog
+	backoff := firstBackoff
+	lastHeard := time.Now()
 	warnings := rate.Sometimes{Interval: time.Minute}
-	for inStep := false; ctx.Err() == nil; {
+	for inSync := false; ctx.Err() == nil; {
 		var err error
-		if !inStep {
+		if !inSync {
 			err = s.reportAll(ctx)
-		} else if states, ok := news.take(); ok {
+		} else if states, ok := changes.take(); ok {
 			err = s.report(ctx, &serverpb.SessionReport{Sessions: states})
 		} else {
 			err = errResend
 		}
-		wait, wake := reportEvery, news.wake
-		inStep = err == nil
-		if inStep {
-			pause, heard = firstPause, time.Now()
+		wait, wake := reportEvery, changes.wake
+		inSync = err == nil
+		if inSync {
+			backoff = firstBackoff
+			lastHeard = time.Now()
 		} else {
-			wait, wake, pause = pause, nil, min(2*pause, lastPause)
-			if ctx.Err() == nil && time.Since(heard) > warnAfter {
+			wait, wake = backoff, nil // new changes do not cut the backoff short
+			backoff = min(2*backoff, maxBackoff)
+			if ctx.Err() == nil && time.Since(lastHeard) > warnAfter {
 				warnings.Do(func() { s.log.Warn("cannot report sessions to a gateway; logins go on", "err", err) })
 			}
 		}
@@ -60,6 +66,7 @@ func (s *Server) herald(ctx context.Context) {
 	}
 }
 
+// reportAll sends the full list of sessions, a page at a time.
 func (s *Server) reportAll(ctx context.Context) error {
 	page := &serverpb.SessionReport{Restart: true}
 	for row := range s.sessions.restart() {
@@ -76,7 +83,7 @@ func (s *Server) reportAll(ctx context.Context) error {
 	return s.report(ctx, page)
 }
 
-// reportEnd sends an empty list, if the gateway is there to take it quickly.
+// reportEnd tells the gateway that a stopped server has no sessions left, if it answers quickly.
 func (s *Server) reportEnd(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
 	defer cancel()
@@ -85,21 +92,26 @@ func (s *Server) reportEnd(ctx context.Context) {
 	}
 }
 
+// report sends one report, and applies the revocations that come back in its receipt.
 func (s *Server) report(ctx context.Context, report *serverpb.SessionReport) error {
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
-	report.Server, report.Run, report.Total = s.address, s.run, uint64(s.sessions.count())
-	report.Revocations = s.following.next
+	report.Server = s.address
+	report.Run = s.run
+	report.Total = uint64(s.sessions.count())
+	report.Revocations = s.revocations.next
 	report.Counts = &wire.Counts{
-		Time: time.Now().UnixMilli(), Logins: meter.Sum(s.metrics.logins), Heartbeats: meter.Sum(s.metrics.heartbeats),
-		Retries: meter.Sum(s.metrics.retried[:]...),
+		Time:       time.Now().UnixMilli(),
+		Logins:     meter.Sum(s.metrics.logins),
+		Heartbeats: meter.Sum(s.metrics.heartbeats),
+		Retries:    meter.Sum(s.metrics.retried[:]...),
 	}
 	receipt, err := s.gateway.Report(ctx, report)
 	if err != nil {
 		s.metrics.reportFailures.Inc()
 		return err
 	}
-	s.learn(receipt.GetRevocations())
+	s.applyRevocations(receipt.GetRevocations())
 	if receipt.GetResend() {
 		return errResend
 	}
