@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -12,13 +15,14 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Browse yields a queue's or a mailbox's messages that match the selector, in
-// the order of delivery, without consuming them. It includes those awaiting an
-// acknowledgement, but not those whose delay has yet to pass.
+// Browse yields the messages in a queue or a mailbox that match the selector, in the order of
+// delivery, without consuming them. An empty selector matches all. Browse includes the messages
+// that await an acknowledgement, but not those whose delay has yet to pass.
 func (a *Agent) Browse(ctx context.Context, queue, selector string) iter.Seq2[*Message, error] {
-	return queuePages(ctx, a, "browse", &wire.QueueQuery{Queue: queue, Selector: selector}, func(page *wire.QueuePage) (messages []*Message) {
+	query := &wire.QueueQuery{Queue: queue, Selector: selector}
+	return queuePages(ctx, a, "browse", query, func(page *wire.QueuePage) (messages []*Message) {
 		for _, e := range page.Messages {
-			if m, err := decode(e); err == nil { // the gateway keeps only what decodes
+			if m, err := decode(e); err == nil { // the gateway stores only messages that decode
 				messages = append(messages, m)
 			}
 		}
@@ -33,44 +37,44 @@ func (a *Agent) Unsubscribe(ctx context.Context, durable string) error {
 	return err
 }
 
-// Queues yields, by name, the queues, the durable subscriptions and the
-// mailboxes that hold messages. It needs an admin token, as do Purge,
-// DeleteQueue, Replay and Backup.
+// Queues yields the queues, the durable subscriptions and the mailboxes that hold messages, in
+// order of name. It needs an admin token.
 func (a *Agent) Queues(ctx context.Context) iter.Seq2[*wire.Queue, error] {
 	return queuePages(ctx, a, "queues", &wire.QueueQuery{}, (*wire.QueuePage).GetQueues)
 }
 
-// Purge drops all of a queue's messages and returns their number.
+// Purge drops all of a queue's messages, and returns their number. It needs an admin token.
 func (a *Agent) Purge(ctx context.Context, queue string) (int, error) {
 	return a.count(ctx, "purge", &wire.QueueQuery{Queue: queue})
 }
 
-// DeleteQueue purges a queue and forgets it. It fails with ErrBusy while the queue
-// has a consumer. Any Agent may delete its own temporary queues.
+// DeleteQueue deletes a queue with its messages, and returns their number. It fails with [ErrBusy]
+// while the queue has a consumer. It needs an admin token, except for the Agent's own temporary queues.
 func (a *Agent) DeleteQueue(ctx context.Context, queue string) (int, error) {
 	return a.count(ctx, "delete", &wire.QueueQuery{Queue: queue})
 }
 
-// Replay moves the dead letters that match the selector back where they came
-// from, and returns their number. With an origin, it moves only that queue's.
+// Replay moves the dead letters that match the selector back to their queues, and returns their
+// number. If origin is not empty, it moves only those from that queue. It needs an admin token.
 func (a *Agent) Replay(ctx context.Context, origin, selector string) (int, error) {
 	return a.count(ctx, "replay", &wire.QueueQuery{Queue: origin, Selector: selector})
 }
 
 // Backup has the gateway copy its store, and returns the copy's folder on the gateway's machine.
+// It needs an admin token.
 func (a *Agent) Backup(ctx context.Context) (string, error) {
 	var backup wire.Backup
-	err := a.ask(ctx, "backup", &emptypb.Empty{}, &backup)
+	err := a.askGateway(ctx, "backup", &emptypb.Empty{}, &backup)
 	return backup.Path, err
 }
 
-// Fleet yields, by name, every terminal that the gateway knows. Like Who and
-// Servers, it needs the grant to receive topic:presence.
+// Fleet yields every terminal that the gateway knows, in order of name. Like Who and Servers, it
+// needs the grant to receive topic:presence.
 func (a *Agent) Fleet(ctx context.Context) iter.Seq2[*wire.Terminal, error] {
 	return func(yield func(*wire.Terminal, error) bool) {
 		for query, more := new(wire.WhoQuery), true; more; {
 			var page wire.WhoPage
-			if err := a.ask(ctx, "who", query, &page); err != nil {
+			if err := a.askGateway(ctx, "who", query, &page); err != nil {
 				yield(nil, err)
 				return
 			}
@@ -85,14 +89,14 @@ func (a *Agent) Fleet(ctx context.Context) iter.Seq2[*wire.Terminal, error] {
 	}
 }
 
-// Who returns what the gateway knows of one name, or ErrNobody. For a shared token's name
-// that is one of its instances or, while none is online, the name's own record.
+// Who returns what the gateway knows about one terminal, or [ErrNobody]. For the name of a shared
+// token it returns one of the instances or, while none is online, the record of the name itself.
 func (a *Agent) Who(ctx context.Context, terminal string) (*wire.Terminal, error) {
 	if err := name.CheckDestination(terminal); err != nil {
-		return nil, sorted{ErrInvalid, err}
+		return nil, sentinelError{ErrInvalid, err}
 	}
 	var page wire.WhoPage
-	if err := a.ask(ctx, "who", &wire.WhoQuery{Name: terminal}, &page); err != nil {
+	if err := a.askGateway(ctx, "who", &wire.WhoQuery{Name: terminal}, &page); err != nil {
 		return nil, err
 	}
 	if len(page.Terminals) == 0 {
@@ -104,12 +108,46 @@ func (a *Agent) Who(ctx context.Context, terminal string) (*wire.Terminal, error
 // Servers returns the gateway and the login servers that report to it.
 func (a *Agent) Servers(ctx context.Context) ([]*wire.Server, error) {
 	var list wire.ServerList
-	err := a.ask(ctx, "status", &emptypb.Empty{}, &list)
+	err := a.askGateway(ctx, "status", &emptypb.Empty{}, &list)
 	return list.Servers, err
 }
 
-func (a *Agent) count(ctx context.Context, verb string, query *wire.QueueQuery) (total int, err error) {
-	for n, err := range queuePages(ctx, a, verb, query, func(page *wire.QueuePage) []uint64 { return []uint64{page.Count} }) {
+// Revoke makes every server refuse all tokens issued for the name until now, by this machine's
+// clock, and their renewals. It returns once the revocation is on disk. The connections, login
+// sessions and peer connections of those tokens end within seconds. It needs an admin token.
+func (a *Agent) Revoke(ctx context.Context, name string) error {
+	revocation := &wire.Revocation{Name: name, Time: time.Now().UnixMilli()}
+	time.Sleep(time.Millisecond) // so that a token issued after this call has a later time
+	return a.askGateway(ctx, "revoke", revocation, new(wire.Revocation))
+}
+
+// Revocations returns the latest revocation of each name that has one, in order of name.
+// It needs an admin token.
+func (a *Agent) Revocations(ctx context.Context) ([]*wire.Revocation, error) {
+	latest := make(map[string]*wire.Revocation)
+	for after, more := new(wire.RevocationCursor), true; more; {
+		var page wire.Revocations
+		if err := a.askGateway(ctx, "revocations", after, &page); err != nil {
+			return nil, err
+		}
+		for _, r := range page.Revocations {
+			if r.Time > latest[r.Name].GetTime() {
+				latest[r.Name] = r
+			}
+		}
+		after, more = page.Next, page.More
+	}
+	var all []*wire.Revocation
+	for _, name := range slices.Sorted(maps.Keys(latest)) {
+		all = append(all, latest[name])
+	}
+	return all, nil
+}
+
+// count runs an operation on a queue to its end, and returns how many messages it affected.
+func (a *Agent) count(ctx context.Context, operation string, query *wire.QueueQuery) (total int, err error) {
+	pageCount := func(page *wire.QueuePage) []uint64 { return []uint64{page.Count} }
+	for n, err := range queuePages(ctx, a, operation, query, pageCount) {
 		if err != nil {
 			return total, err
 		}
@@ -118,12 +156,15 @@ func (a *Agent) count(ctx context.Context, verb string, query *wire.QueueQuery) 
 	return total, nil
 }
 
-// queuePages asks for page after page, so that no queue is too deep for one frame or one time-out.
-func queuePages[T any](ctx context.Context, a *Agent, verb string, first *wire.QueueQuery, items func(*wire.QueuePage) []T) iter.Seq2[T, error] {
+// queuePages runs an operation on a queue one page at a time, and yields the items of each page.
+// No queue is thus too deep for the limit on a frame or for a request's timeout.
+func queuePages[T any](
+	ctx context.Context, a *Agent, operation string, first *wire.QueueQuery, items func(*wire.QueuePage) []T,
+) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for query := proto.CloneOf(first); ; {
 			var page wire.QueuePage
-			if err := a.ask(ctx, verb, query, &page); err != nil {
+			if err := a.askGateway(ctx, operation, query, &page); err != nil {
 				var none T
 				yield(none, err)
 				return
@@ -141,12 +182,13 @@ func queuePages[T any](ctx context.Context, a *Agent, verb string, first *wire.Q
 	}
 }
 
-func (a *Agent) ask(ctx context.Context, verb string, query, answer proto.Message) error {
+// askGateway sends a request to the gateway's own service, with protobuf bodies both ways.
+func (a *Agent) askGateway(ctx context.Context, operation string, query, answer proto.Message) error {
 	body, err := proto.Marshal(query)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	reply, err := a.Request(ctx, name.Gateway, &Message{Type: verb, Body: body})
+	reply, err := a.Request(ctx, name.Gateway, &Message{Type: operation, Body: body})
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -26,7 +27,8 @@ const (
 // Text returns a message whose body is text.
 func Text(text string) *Message { return &Message{Body: []byte(text), Kind: TextBody} }
 
-// Map returns a message whose body holds named strings, booleans, numbers and byte slices.
+// Map returns a message whose body holds named values: strings, booleans, numbers and byte slices.
+// The receiver reads it with [Message.Map].
 func Map(entries map[string]any) (*Message, error) {
 	values, err := toValues(entries)
 	if err != nil {
@@ -35,7 +37,8 @@ func Map(entries map[string]any) (*Message, error) {
 	return pack(MapBody, &wire.MapBody{Entries: values})
 }
 
-// Stream returns a message whose body is a list of the values that Map takes.
+// Stream returns a message whose body is a list of strings, booleans, numbers and byte slices.
+// The receiver reads it with [Message.Stream].
 func Stream(values ...any) (*Message, error) {
 	body := new(wire.StreamBody)
 	for i, v := range values {
@@ -49,6 +52,7 @@ func Stream(values ...any) (*Message, error) {
 }
 
 // Proto returns a message whose body is a protobuf message and the name of its type.
+// The receiver reads it with [Message.Proto].
 func Proto(value proto.Message) (*Message, error) {
 	body, err := anypb.New(value)
 	if err != nil {
@@ -60,16 +64,16 @@ func Proto(value proto.Message) (*Message, error) {
 // Text returns the body as a string.
 func (m *Message) Text() string { return string(m.Body) }
 
-// Map reads a body that the function Map made.
+// Map decodes a body that the function [Map] made. Integers arrive as int64, and floats as float64.
 func (m *Message) Map() (map[string]any, error) {
 	var body wire.MapBody
 	if err := m.unpack(MapBody, &body); err != nil {
 		return nil, err
 	}
-	return fromValues(body.Entries), nil
+	return codec.GoValues(body.Entries), nil
 }
 
-// Stream reads a body that the function Stream made.
+// Stream decodes a body that the function [Stream] made. Integers arrive as int64, and floats as float64.
 func (m *Message) Stream() ([]any, error) {
 	var body wire.StreamBody
 	if err := m.unpack(StreamBody, &body); err != nil {
@@ -82,7 +86,7 @@ func (m *Message) Stream() ([]any, error) {
 	return values, nil
 }
 
-// Proto reads a body that the function Proto made from a value of the same type.
+// Proto decodes a body that the function [Proto] made from a value of the same type as into.
 func (m *Message) Proto(into proto.Message) error {
 	var body anypb.Any
 	if err := m.unpack(ProtoBody, &body); err != nil {
@@ -104,7 +108,8 @@ func pack(kind BodyKind, body proto.Message) (*Message, error) {
 
 func (m *Message) unpack(kind BodyKind, body proto.Message) error {
 	if m.Kind != kind || proto.Unmarshal(m.Body, body) != nil {
-		return fmt.Errorf("%w: the body is not a %s; look at the message's Kind first", ErrInvalid, body.ProtoReflect().Descriptor().Name())
+		return fmt.Errorf("%w: the body is not a %s; look at the message's Kind first",
+			ErrInvalid, body.ProtoReflect().Descriptor().Name())
 	}
 	return nil
 }
@@ -140,15 +145,4 @@ func toValues(entries map[string]any) (map[string]*wire.Value, error) {
 		}
 	}
 	return values, nil
-}
-
-func fromValues(values map[string]*wire.Value) map[string]any {
-	if len(values) == 0 {
-		return nil
-	}
-	entries := make(map[string]any, len(values))
-	for key, value := range values {
-		entries[key] = value.Any()
-	}
-	return entries
 }

@@ -11,127 +11,141 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A call is a frame that the gateway must answer. Until it does, the frame is
-// sent again on each new link.
+// A call is an operation that the gateway must answer: a Send, a commit, a settlement or a cancel.
+// Until the answer comes, the call is sent again on each new connection, and the gateway
+// recognises the repeat. A request is not a call, and is never resent.
+//
+// Calls whose order matters form a chain: the sends to one destination, or all commits. Each names
+// the id of the one before. If the gateway refuses message 5, it can then also refuse 6 and 7,
+// which were already on their way. The application sends again from 5, and order is preserved.
 type call struct {
 	Receipt
-	// Calls of one chain are refused from the first refusal on. Empty for none.
-	chain     string
-	encode    func(b []byte, previous uint64) []byte
-	cost      int    // against wire.KeptWindow
-	body      int    // the largest body in it
-	linkOnly  bool   // means nothing on another link
-	written   bool   // on the present link
-	resent    bool   // it was written on an earlier one
-	onRefusal func() // called with Agent.mu held
+	chain            string                                 // empty for a call that is in no chain
+	encode           func(b []byte, previous uint64) []byte // appends the frames; previous is the chain's last call, or 0
+	cost             int                                    // counts against wire.KeptWindow
+	body             int                                    // the size of the largest message body in the call
+	dropOnDisconnect bool                                   // succeed without an answer if there is no connection
+	written          bool                                   // it has been written to the current connection
+	resent           bool                                   // it was written to an earlier connection
+	onRefusal        func()                                 // called with Agent.mu held
 }
 
-// control returns a call that is one control frame.
-func control(kind wire.Kind, payload proto.Message) *call {
+// controlCall returns a call that consists of one control frame.
+func controlCall(kind wire.Kind, payload proto.Message) *call {
 	return &call{encode: func(b []byte, _ uint64) []byte { return wire.AppendFrame(b, kind, payload) }}
 }
 
-// calls holds the unanswered ones. Agent.mu guards it.
+// calls holds an Agent's unanswered calls. Agent.mu guards it.
 type calls struct {
-	open map[uint64]*call
-	last map[string]uint64 // by chain
-	cost int
-	// doomed holds the cost of calls that failed with an earlier one, and that the
-	// gateway counts against the window until it has answered them too.
-	doomed map[uint64]int
-	ended  error // why no call can be answered any more
+	open map[uint64]*call  // by id
+	last map[string]uint64 // the id of each chain's last written call
+	cost int               // of the open calls, plus failedCost
+	// failedCost holds the cost of each call that has failed because an earlier one in its chain
+	// did. The gateway counts such a call against the window until it has answered it too.
+	failedCost map[uint64]int
+	ended      error // set when the Agent has ended
 }
 
-// start sends c over l, if there is a link.
-func (cs *calls) start(l *link, id uint64, c *call) *Receipt {
+// start registers c and writes it to conn. If conn is nil, the call waits for the next connection.
+func (cs *calls) start(conn *connection, id uint64, c *call) *Receipt {
 	if cs.ended != nil {
 		return resolved(cs.ended)
 	}
 	if cs.open == nil {
-		cs.open, cs.last, cs.doomed = make(map[uint64]*call), make(map[string]uint64), make(map[uint64]int)
+		cs.open = make(map[uint64]*call)
+		cs.last = make(map[string]uint64)
+		cs.failedCost = make(map[uint64]int)
 	}
 	c.done = make(chan struct{})
 	cs.open[id] = c
 	cs.cost += c.cost
-	if l != nil {
-		cs.write(l, id, c)
-	} else if c.linkOnly {
+	if conn != nil {
+		cs.write(conn, id, c)
+	} else if c.dropOnDisconnect {
 		cs.resolve(id, nil)
 	}
 	return &c.Receipt
 }
 
-func (cs *calls) write(l *link, id uint64, c *call) {
+func (cs *calls) write(conn *connection, id uint64, c *call) {
 	previous := cs.last[c.chain]
 	c.written = true
 	if c.chain != "" {
 		cs.last[c.chain] = id
 	}
-	l.write(func(b []byte) []byte { return c.encode(b, previous) })
+	conn.write(func(b []byte) []byte { return c.encode(b, previous) })
 }
 
-func (cs *calls) resend(l *link) {
+// resend writes all open calls to a new connection, in their original order.
+func (cs *calls) resend(conn *connection) {
 	for _, id := range slices.Sorted(maps.Keys(cs.open)) {
-		if c := cs.open[id]; c == nil {
-			continue // refused along with an earlier one
-		} else if err := checkBody(c.body, int(l.welcome.MaxBody)); err != nil {
+		c := cs.open[id]
+		if c == nil {
+			continue // it has just failed with an earlier call of its chain
+		}
+		if err := checkBody(c.body, int(conn.welcome.MaxBody)); err != nil { // this gateway's limit may be lower
 			cs.resolve(id, err)
 		} else {
-			cs.write(l, id, c)
+			cs.write(conn, id, c)
 		}
 	}
 }
 
-func (cs *calls) linkLost() {
+// connectionLost forgets what was written to a connection that has ended.
+func (cs *calls) connectionLost() {
 	clear(cs.last)
-	for id := range cs.doomed {
+	for id := range cs.failedCost {
 		cs.resolve(id, nil)
 	}
 	for id, c := range cs.open {
-		c.written, c.resent = false, c.resent || c.written
-		if c.linkOnly {
+		c.resent = c.resent || c.written
+		c.written = false
+		if c.dropOnDisconnect {
 			cs.resolve(id, nil)
 		}
 	}
 }
 
-// resolve ends a call. A refusal also ends the later ones of its chain, which the
-// gateway refuses too, so that no success hides a gap.
+// resolve ends a call with the gateway's answer. A refusal also fails the later calls of the same chain.
 func (cs *calls) resolve(id uint64, err error) {
 	c := cs.open[id]
 	if c == nil {
-		cs.cost -= cs.doomed[id]
-		delete(cs.doomed, id)
+		cs.cost -= cs.failedCost[id]
+		delete(cs.failedCost, id)
 		return
 	}
-	if c.resent && errors.Is(err, ErrBusy) { // that gateway could not look whether another had kept it
-		err = fmt.Errorf("%w: the outcome is unknown, since the link was cut and then: %s", ErrTimeout, err.Error())
+	if c.resent && errors.Is(err, ErrBusy) { // this gateway could not check whether the first try was stored
+		err = fmt.Errorf("%w: the outcome is unknown, since the connection was lost and then: %s", ErrTimeout, err.Error())
 	}
 	cs.end(id, err)
-	if err == nil || c.chain == "" {
-		return
+	if err != nil && c.chain != "" {
+		cs.failChainAfter(c.chain, id, fmt.Errorf("an earlier one was refused: %w", err))
 	}
-	err = fmt.Errorf("an earlier one was refused: %w", err)
+}
+
+// failChainAfter fails the calls of a chain that follow the refused call with the given id.
+func (cs *calls) failChainAfter(chain string, id uint64, err error) {
 	var lastOpen uint64
 	for otherID, other := range cs.open {
 		switch {
-		case other.chain != c.chain:
+		case other.chain != chain:
 		case otherID > id:
 			cs.end(otherID, err)
 			if other.written {
 				cs.cost += other.cost
-				cs.doomed[otherID] = other.cost
+				cs.failedCost[otherID] = other.cost
 			}
 		case other.written:
 			lastOpen = max(lastOpen, otherID)
 		}
 	}
-	// The next call must name an earlier one that is still unanswered, or it could be kept ahead of that.
+	// The chain's next call must name the last call that is still open, or it could be stored ahead of that one.
 	if lastOpen != 0 {
-		cs.last[c.chain] = lastOpen
+		cs.last[chain] = lastOpen
 	}
 }
 
+// failAll fails every open call and all future ones, when the Agent ends.
 func (cs *calls) failAll(err error) {
 	cs.ended = err
 	for id, c := range cs.open {
@@ -140,6 +154,7 @@ func (cs *calls) failAll(err error) {
 	}
 }
 
+// end removes an open call, and resolves its receipt.
 func (cs *calls) end(id uint64, err error) {
 	c := cs.open[id]
 	delete(cs.open, id)
@@ -150,6 +165,7 @@ func (cs *calls) end(id uint64, err error) {
 	if err != nil && c.onRefusal != nil {
 		c.onRefusal()
 	}
-	c.err, c.encode = err, nil
+	c.err = err
+	c.encode = nil // frees the message, while the application may keep the Receipt
 	close(c.done)
 }

@@ -19,7 +19,7 @@ func TestCallsThatFailWithAnEarlierOneHoldTheirWindowUntilAnswered(t *testing.T)
 	if cs.cost != 100 {
 		t.Errorf("after the second answer the cost is %d", cs.cost)
 	}
-	cs.linkLost()
+	cs.connectionLost()
 	if cs.cost != 0 {
 		t.Errorf("after a cut the cost is %d", cs.cost)
 	}

@@ -15,51 +15,60 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// reconnectWaits come before each try after a link is lost; the last repeats.
-// Each is jittered, so that a fleet does not come back in step.
+const (
+	// sessionGatewaysTimeout is how long the Connector first waits for the login session to name
+	// gateways. The session asks over TCP after 1 s without an answer over UDP.
+	sessionGatewaysTimeout = 1200 * time.Millisecond
+	// balancerTimeout bounds the Connector's own request to the balancer.
+	balancerTimeout = 3 * time.Second
+)
+
+// reconnectWaits are the waits before each try to reconnect; the last repeats. Each is
+// jittered, so that the Agents of a fleet do not all come back at once.
 var reconnectWaits = []time.Duration{
 	100 * time.Millisecond, 200 * time.Millisecond, 500 * time.Millisecond, time.Second, 2 * time.Second, 3 * time.Second,
 }
 
-// keepLinked is the Connector: it keeps a link up until the Agent ends or is turned away for good.
-func (a *Agent) keepLinked() error {
+// runConnector is the Connector. It connects to a gateway, serves the connection until that fails,
+// waits, and starts again. It returns when the Agent ends, or a gateway refuses it for good.
+func (a *Agent) runConnector() error {
 	tries := retry.Timer{Waits: reconnectWaits}
 	tries.Reset(time.Now(), 0)
-	lost := ""      // the gateway of the last link
-	successor := "" // the one that the Agent left it for, if any
-	for again := false; ; again = true {
+	lastGateway := "" // the gateway of the last connection
+	nextGateway := "" // the gateway that the Agent chose to move to, if any; see isolation.go
+	for reconnecting := false; ; reconnecting = true {
 		a.mu.Lock()
-		err := a.await(a.ctx, "", func() bool { return !a.offline && !a.leaving })
+		err := a.await(a.ctx, "", func() bool { return !a.offline && !a.closing })
 		a.mu.Unlock()
 		if err != nil {
 			return err
 		}
 
-		l, err := a.connect(again, lost, successor)
-		successor = ""
+		conn, err := a.connect(reconnecting, lastGateway, nextGateway)
+		nextGateway = ""
 		if err == nil {
-			if lost != "" && a.uplink != nil { // a sleep or a new network may have ended the session too
-				a.uplink.Beat()
+			if lastGateway != "" && a.login != nil { // what broke the connection may have ended the login session too
+				a.login.Beat()
 			}
-			err = a.serve(l)
-			lost, successor = l.address, l.successor
-			tries.Reset(time.Now().Add(a.turnToReturn(l)), 0)
+			err = a.serve(conn)
+			lastGateway, nextGateway = conn.address, conn.nextGateway
+			tries.Reset(time.Now().Add(a.reconnectDelay(conn)), 0)
 		}
 		if final, ok := errors.AsType[finalError](err); ok {
 			return final.error
 		}
 		a.mu.Lock()
 		switch {
-		case a.leaving || a.ctx.Err() != nil:
-			a.linkErr = ErrClosed
+		case a.closing || a.ctx.Err() != nil:
+			a.connErr = ErrClosed
 		case a.offline:
-			a.linkErr = errOffline
+			a.connErr = errOffline
 		default:
-			a.linkErr = err
-			a.log.Warn("no link to a gateway", "cause", err)
+			a.connErr = err
+			a.log.Warn("no connection to a gateway", "cause", err)
 		}
 		a.mu.Unlock()
-		a.report()
+		a.reportStatus()
 
 		tries.Scale = 0.5 + rand.Float64()
 		if await.Sleep(a.ctx, time.Until(tries.Next())) {
@@ -68,40 +77,41 @@ func (a *Agent) keepLinked() error {
 	}
 }
 
-// turnToReturn returns how long to wait after l has closed. With another gateway to go to, there is no need.
-func (a *Agent) turnToReturn(l *link) time.Duration {
+// reconnectDelay returns a random part of the period over which a stopping gateway has asked its
+// Agents to spread their return. An Agent that knows another gateway need not wait.
+func (a *Agent) reconnectDelay(conn *connection) time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if l.spread == 0 || len(a.gateways) > 1 {
+	if conn.reconnectSpread == 0 || len(a.gateways) > 1 {
 		return 0
 	}
-	return rand.N(l.spread)
+	return rand.N(conn.reconnectSpread)
 }
 
-// connect tries each known gateway once, in the order that the servers gave. The one
-// that was lost comes last: if it hangs, trying it takes many seconds. A successor, which
-// has just been probed, comes before all others.
-func (a *Agent) connect(again bool, lost, successor string) (*link, error) {
-	if successor != "" {
-		l, err := a.dial(successor)
-		if _, final := errors.AsType[finalError](err); err == nil || final {
-			return l, err
+// connect tries each known gateway once, in the order that the servers gave, with two exceptions:
+// nextGateway, which has just been probed, comes first, and lastGateway comes last, because
+// trying it takes many seconds if it hangs.
+func (a *Agent) connect(reconnecting bool, lastGateway, nextGateway string) (*connection, error) {
+	if nextGateway != "" {
+		conn, err := a.dial(nextGateway)
+		if err == nil || isFinal(err) {
+			return conn, err
 		}
 	}
-	gateways, err := a.findGateways(again)
+	gateways, err := a.findGateways(reconnecting)
 	if err != nil {
 		return nil, balancerError{err}
 	}
-	if i := slices.Index(gateways, lost); i >= 0 {
+	if i := slices.Index(gateways, lastGateway); i >= 0 {
 		gateways = slices.Concat(gateways[:i], gateways[i+1:], gateways[i:i+1])
 	}
 	for _, address := range gateways {
-		a.awaitingGateway(address)
-		var l *link
-		if l, err = a.dial(address); err == nil {
-			return l, nil
+		a.noteDialing(address)
+		var conn *connection
+		if conn, err = a.dial(address); err == nil {
+			return conn, nil
 		}
-		if _, final := errors.AsType[finalError](err); final {
+		if isFinal(err) {
 			break
 		}
 	}
@@ -113,39 +123,41 @@ type balancerError struct{ error }
 
 func (e balancerError) Unwrap() error { return e.error }
 
-// awaitingGateway stops blaming the balancer for the missing link. A gateway whose port is
-// blocked takes many seconds to fail, and the program may well give up before that.
-func (a *Agent) awaitingGateway(address string) {
+// noteDialing makes Status name the gateway that is being dialled, instead of the balancer, as the
+// reason that there is no connection. A gateway whose port is blocked takes many seconds to fail,
+// and the program may well give up before that.
+func (a *Agent) noteDialing(address string) {
 	a.mu.Lock()
-	_, blamed := errors.AsType[balancerError](a.linkErr)
-	if blamed || a.linkErr == nil {
-		a.linkErr = fmt.Errorf("gateway %s: no answer", address)
+	_, blamed := errors.AsType[balancerError](a.connErr)
+	if blamed || a.connErr == nil {
+		a.connErr = fmt.Errorf("gateway %s: no answer", address)
 	}
 	a.mu.Unlock()
 	if blamed {
-		a.report()
+		a.reportStatus()
 	}
 }
 
-// findGateways prefers what the login session has learnt. It asks the balancer
-// itself if that is nothing, or has just failed.
-func (a *Agent) findGateways(again bool) ([]string, error) {
-	ctx, cancel := context.WithTimeout(a.ctx, 1200*time.Millisecond) // the session turns to TCP after 1 s
+// findGateways returns the gateways to try. Config.Gateways overrides all else. The first try uses
+// the list that the login session has learned. Later tries, and a first try without such a list,
+// ask the balancer over TCP.
+func (a *Agent) findGateways(reconnecting bool) ([]string, error) {
+	ctx, cancel := context.WithTimeout(a.ctx, sessionGatewaysTimeout)
 	defer cancel()
 	a.mu.Lock()
-	if a.uplink != nil && !again {
-		if a.linkErr == nil {
-			a.linkErr = balancerError{fmt.Errorf("no answer from the balancer at %s", a.config.Server)}
+	if a.login != nil && !reconnecting {
+		if a.connErr == nil {
+			a.connErr = balancerError{fmt.Errorf("no answer from the balancer at %s", a.config.Server)}
 		}
 		_ = a.await(ctx, "", func() bool { return len(a.gateways) > 0 })
 	}
 	known := a.gateways
 	a.mu.Unlock()
-	if len(a.config.Gateways) > 0 || len(known) > 0 && !again {
+	if len(a.config.Gateways) > 0 || (len(known) > 0 && !reconnecting) {
 		return known, nil
 	}
 
-	ctx, cancel = context.WithTimeout(a.ctx, 3*time.Second)
+	ctx, cancel = context.WithTimeout(a.ctx, balancerTimeout)
 	defer cancel()
 	fresh, err := loginclient.Gateways(ctx, a.config.Server)
 	a.learnGateways(fresh)
@@ -160,6 +172,7 @@ func (a *Agent) findGateways(again bool) ([]string, error) {
 	return nil, err
 }
 
+// learnGateways records the gateways that a server has named, unless Config.Gateways fixes them.
 func (a *Agent) learnGateways(gateways []string) {
 	if len(gateways) > 0 && len(a.config.Gateways) == 0 {
 		a.mu.Lock()
@@ -169,42 +182,48 @@ func (a *Agent) learnGateways(gateways []string) {
 	}
 }
 
-// serve puts the Agent on a new link, and returns when that ends.
-func (a *Agent) serve(l *link) error {
+// serve makes conn the Agent's connection, restores the Agent's state at the gateway, and runs the
+// Reactor until the connection ends. It then fails the requests that were waiting for a reply.
+func (a *Agent) serve(conn *connection) error {
 	a.mu.Lock()
-	a.link, a.linkErr, a.maxBody = l, nil, int(l.welcome.MaxBody)
-	// Resends go first: they keep their place before newer messages, and
-	// acknowledgements arrive before the gateway considers what to deliver.
-	a.calls.resend(l)
+	a.conn = conn
+	a.connErr = nil
+	a.maxBody = int(conn.welcome.MaxBody)
+	// Unanswered calls are resent first. Messages thus stay ahead of newer ones, and
+	// acknowledgements arrive before the gateway decides what to deliver again.
+	a.calls.resend(conn)
 	for _, id := range slices.Sorted(maps.Keys(a.subs)) {
-		a.subs[id].subscribe(l)
+		a.subs[id].subscribe(conn)
 	}
 	a.inbox.grant()
-	if a.path.blocked {
-		l.send(wire.KindBlocked, &wire.Blocked{})
+	if a.path.udpBlocked {
+		conn.send(wire.KindBlocked, &wire.Blocked{})
 	}
-	if a.offline || a.leaving {
-		l.hangUp(wire.Fail(wire.Code_CODE_BYE, "the application went offline"))
+	if a.offline || a.closing {
+		conn.closeWithReason(wire.Fail(wire.Code_CODE_BYE, "the application went offline"))
 	}
 	a.wake()
 	a.mu.Unlock()
-	a.report()
+	a.reportStatus()
 
-	defer a.startRenewing(l)()
-	a.setIsolated(l, l.welcome.Isolated)
-	err := l.receive(a.ctx, a.reactor(l))
-	a.setIsolated(l, false)
-	if _, final := errors.AsType[finalError](err); l.successor != "" && !final {
-		err = fmt.Errorf("it is cut off from its cluster, so the Agent is moving to %s", l.successor)
+	stopRenewing := a.startRenewing(conn)
+	defer stopRenewing()
+	a.setIsolated(conn, conn.welcome.Isolated)
+	err := conn.receive(a.ctx, a.reactor(conn))
+	a.setIsolated(conn, false)
+	if conn.nextGateway != "" && !isFinal(err) {
+		err = fmt.Errorf("it is cut off from its cluster, so the Agent is moving to %s", conn.nextGateway)
 	}
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.link = nil
-	for _, reply := range l.requests {
-		reply <- outcome{err: fmt.Errorf("%w: it was lost before the reply came, so the request may have been handled", ErrDisconnected)}
+	a.conn = nil
+	for _, result := range conn.requests {
+		result <- requestResult{
+			err: fmt.Errorf("%w: it was lost before the reply came, so the request may have been handled", ErrDisconnected),
+		}
 	}
-	a.calls.linkLost()
+	a.calls.connectionLost()
 	a.wake()
-	return fmt.Errorf("gateway %s: %w", l.address, err)
+	return fmt.Errorf("gateway %s: %w", conn.address, err)
 }

@@ -2,25 +2,36 @@ package agent
 
 import "github.com/mooring/mooring/pkg/wire"
 
-// grant tops up the gateway's credit for this subscription. The caller holds Agent.mu.
+// grant sends the gateway more credit for this subscription, if enough has become free. The caller holds Agent.mu.
 func (s *Subscription) grant() {
-	if l := s.agent.link; l != nil && !s.closing {
-		if live, kept := s.live.due(), s.kept.due(); live+kept > 0 {
-			l.send(wire.KindCredit, &wire.Credit{Subscription: s.id, Live: live, Kept: kept})
-		}
+	conn := s.agent.conn
+	if conn == nil || s.closing {
+		return
+	}
+	notifications := s.notifyCredit.nextGrant()
+	persistent := s.persistentCredit.nextGrant()
+	if notifications+persistent > 0 {
+		conn.send(wire.KindCredit, &wire.Credit{Subscription: s.id, Live: notifications, Kept: persistent})
 	}
 }
 
-// A credit keeps what waits in this process, plus what the gateway may yet send, within a window.
-type credit struct{ window, used, granted int }
+// A credit is the receiving side of flow control. The gateway may deliver only as much as it has been
+// granted, so the messages that wait in this process, plus those on their way, stay within a window.
+type credit struct {
+	window  int
+	used    int // by messages that have arrived and have not been handled
+	granted int // to the gateway, and not yet spent
+}
 
+// spend records a message that has arrived.
 func (c *credit) spend(n int) {
 	c.granted -= n
 	c.used += n
 }
 
-// due grants what is free, once that is worth a frame.
-func (c *credit) due() uint64 {
+// nextGrant grants and returns the free part of the window. To save frames, it returns 0 until
+// at least a quarter is free.
+func (c *credit) nextGrant() uint64 {
 	n := c.window - c.used - c.granted
 	if n < max(c.window/4, 1) {
 		return 0
@@ -29,8 +40,8 @@ func (c *credit) due() uint64 {
 	return uint64(n)
 }
 
-// restart returns the first grant of a new link.
+// restart returns the first grant for a new connection.
 func (c *credit) restart() uint64 {
 	c.granted = 0
-	return c.due()
+	return c.nextGrant()
 }

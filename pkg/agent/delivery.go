@@ -13,30 +13,34 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A delivery is what the Agent owes the gateway for one received message:
-// credit, and an answer or a settlement.
+// A delivery tracks what the Agent owes the gateway for one received message: the return of its
+// credit and, depending on its kind, the reply to a request or the settlement of a persistent
+// message. To settle a message is to acknowledge, reject or release it.
 type delivery struct {
 	sub      *Subscription
-	link     *link // a request's answer means nothing on another
+	conn     *connection // where a request came from; its reply means nothing on another connection
 	kind     wire.Kind
-	id       uint64 // a request's id, or a kept message's tag
-	size     int
+	id       uint64    // a request's id, or a persistent message's tag
+	size     int       // of the encoded content
 	deadline time.Time // of a request
 
 	// Guarded by Agent.mu.
-	seen, settled bool
-	inTx          bool // a transaction is to settle it, unless its handler fails first
+	seen    bool // the application has been given the message
+	settled bool // or, for a request, answered
+	inTx    bool // a transaction will settle it, unless its handler fails first
 }
 
 // IsRequest reports whether the sender is waiting for a reply.
 func (m *Message) IsRequest() bool { return m.delivery != nil && m.delivery.kind == wire.KindRequest }
 
-// Reply answers a request. For another message it sends the reply to ReplyTo, with
-// the message's CorrelationID or else its ID, and waits for the receipt.
-// Handlers can simply return their reply.
+// Reply answers a received message. A handler need not call it, and can return its reply instead.
+//
+// If m is a request, the reply goes to the waiting caller. Otherwise Reply sends a persistent message
+// to m.ReplyTo and waits for the receipt. Unless the reply has its own CorrelationID, it is sent
+// with m's CorrelationID or, failing that, m's ID.
 func (m *Message) Reply(ctx context.Context, reply *Message) error {
 	d := m.delivery
-	if d == nil || !m.IsRequest() && m.ReplyTo == "" {
+	if d == nil || (!m.IsRequest() && m.ReplyTo == "") {
 		return fmt.Errorf("%w: only a received request, or a received message with ReplyTo, takes a reply", ErrInvalid)
 	}
 	a := d.sub.agent
@@ -51,7 +55,7 @@ func (m *Message) Reply(ctx context.Context, reply *Message) error {
 	return a.sendReply(ctx, m, reply)
 }
 
-// sendReply sends reply to m's ReplyTo, also if ctx has ended, and waits for the receipt.
+// sendReply sends reply to m.ReplyTo, even if ctx has ended, and waits for the receipt.
 func (a *Agent) sendReply(ctx context.Context, m, reply *Message) error {
 	correlated := *cmp.Or(reply, new(Message))
 	correlated.CorrelationID = cmp.Or(correlated.CorrelationID, m.CorrelationID, m.ID)
@@ -62,14 +66,16 @@ func (a *Agent) sendReply(ctx context.Context, m, reply *Message) error {
 	return receipt.Wait(ctx)
 }
 
-// Ack acknowledges this one message and returns once that is on disk. Like Reject
-// and Release, it does nothing to a message that is settled, that was never kept, or
-// that the gateway took back after a cut longer than its grace. If ctx has ended,
-// the acknowledgement is still sent, and Ack only does not wait for it.
+// Ack acknowledges this message, and returns once that is on disk. If ctx has ended, Ack still
+// sends the acknowledgement, but does not wait for it.
+//
+// Ack, Reject and Release do nothing if the message is not persistent, has been settled by one of
+// them already, or was taken back by the gateway because the Agent stayed disconnected for longer
+// than queues.grace.
 func (m *Message) Ack(ctx context.Context) error { return m.settle(wire.Outcome_OUTCOME_ACK).Wait(ctx) }
 
-// Reject has the message delivered again on the gateway's schedule, and after its
-// last try moved to queue:dead-letters.
+// Reject reports that the message could not be handled. The gateway delivers it again after a
+// delay, and after its last try moves it to queue:dead-letters.
 func (m *Message) Reject() { m.settle(wire.Outcome_OUTCOME_REJECT) }
 
 // Release hands the message back as if it had never been delivered.
@@ -78,75 +84,104 @@ func (m *Message) Release() { m.settle(wire.Outcome_OUTCOME_RELEASE) }
 func (m *Message) settle(outcome wire.Outcome) *Receipt {
 	d := m.delivery
 	if d == nil || d.kind != wire.KindKept {
-		return nothingToKeep
+		return noopReceipt
 	}
 	d.sub.agent.mu.Lock()
 	defer d.sub.agent.mu.Unlock()
 	if !d.claim() {
-		return nothingToKeep
+		return noopReceipt
 	}
 	return d.sub.settle(outcome, []uint64{d.id})
 }
 
-// All below needs Agent.mu held.
+// The callers of all the methods below hold Agent.mu.
 
-// admit charges a message to its allowance; free undoes that.
-func (s *Subscription) admit(d *delivery) {
+// charge counts a received message against its credit or, for a request, against the backlog.
+func (s *Subscription) charge(d *delivery) {
 	switch d.kind {
 	case wire.KindRequest:
-		s.agent.asked.count++
-		s.agent.asked.bytes += d.size
+		s.agent.requestBacklog.count++
+		s.agent.requestBacklog.bytes += d.size
 	case wire.KindKept:
-		s.kept.spend(wire.KeptCost(d.size))
+		s.persistentCredit.spend(wire.KeptCost(d.size))
 		if s.unsettled == nil {
 			s.unsettled = make(map[uint64]*delivery)
 		}
-		s.highest, s.unsettled[d.id] = d.id, d
+		s.lastTag = d.id
+		s.unsettled[d.id] = d
 	default:
-		s.live.spend(wire.LiveCost(d.size))
+		s.notifyCredit.spend(wire.LiveCost(d.size))
 	}
 }
 
-func (d *delivery) free() {
+// refund undoes charge, and grants the gateway the credit that has become free.
+func (d *delivery) refund() {
 	switch s := d.sub; d.kind {
 	case wire.KindRequest:
-		s.agent.asked.count--
-		s.agent.asked.bytes -= d.size
+		s.agent.requestBacklog.count--
+		s.agent.requestBacklog.bytes -= d.size
 	case wire.KindKept:
-		s.kept.used -= wire.KeptCost(d.size)
+		s.persistentCredit.used -= wire.KeptCost(d.size)
 	default:
-		s.live.used -= wire.LiveCost(d.size)
+		s.notifyCredit.used -= wire.LiveCost(d.size)
 	}
 	d.sub.grant()
 }
 
-// finish does what is still owed once the application has had the message.
+// finish answers or settles a message, according to its handler's result, and returns its credit.
 func (d *delivery) finish(reply *Message, err error) {
 	s := d.sub
-	switch {
-	case d.kind == wire.KindRequest && err == nil:
-		_ = d.reply(reply) // the caller is told of a reply that cannot be sent
-	case d.kind == wire.KindRequest && (s.agent.pool.ctx.Err() != nil || s.closing && !d.seen):
-		d.answer(nil, wire.Fail(wire.Code_CODE_LEFT, "%s closed before it replied", s.agent.name))
-	case d.kind == wire.KindRequest:
-		d.answer(nil, wire.Fail(wire.Code_CODE_HANDLER, "%v", err))
-	case d.kind != wire.KindKept, err == nil && (s.options.Ack == ClientAck || d.inTx), !d.claim():
-	case err != nil && s.agent.pool.ctx.Err() != nil:
-		s.settle(wire.Outcome_OUTCOME_RECOVER, []uint64{d.id}) // cut short by Close: not the message's fault
-	case err != nil:
-		s.settle(wire.Outcome_OUTCOME_REJECT, []uint64{d.id})
-	default:
-		s.lazyAcks = append(s.lazyAcks, d.id)
+	switch d.kind {
+	case wire.KindRequest:
+		d.finishRequest(reply, err)
+	case wire.KindKept:
+		d.finishPersistent(err)
 	}
-	if s.options.Ack != DupsOK || len(s.unsettled) == 0 || len(s.lazyAcks) >= s.kept.window/2 {
+	if s.options.Ack != DupsOK || len(s.unsettled) == 0 || len(s.pendingAcks) >= s.persistentCredit.window/2 {
 		s.flushAcks()
 	}
-	d.free()
+	d.refund()
 }
 
+func (d *delivery) finishRequest(reply *Message, err error) {
+	s := d.sub
+	switch {
+	case err == nil:
+		_ = d.reply(reply) // if the reply cannot be sent, the requester is told
+	case s.agent.handlersStopped() || (s.closing && !d.seen):
+		d.answer(nil, wire.Fail(wire.Code_CODE_LEFT, "%s closed before it replied", s.agent.name))
+	default:
+		d.answer(nil, wire.Fail(wire.Code_CODE_HANDLER, "%v", err))
+	}
+}
+
+func (d *delivery) finishPersistent(err error) {
+	s := d.sub
+	applicationAcks := err == nil && (s.options.Ack == ClientAck || d.inTx)
+	if applicationAcks || !d.claim() {
+		return
+	}
+	if err != nil {
+		s.settle(s.agent.failureOutcome(), []uint64{d.id})
+		return
+	}
+	s.pendingAcks = append(s.pendingAcks, d.id)
+}
+
+// failureOutcome returns how to settle a message whose handler or transaction has failed. If Close
+// cut the work short, the message is not at fault, so it is recovered instead of rejected.
+func (a *Agent) failureOutcome() wire.Outcome {
+	if a.handlersStopped() {
+		return wire.Outcome_OUTCOME_RECOVER
+	}
+	return wire.Outcome_OUTCOME_REJECT
+}
+
+// reply answers a request with a message or, if that cannot be sent, with a failure.
 func (d *delivery) reply(reply *Message) error {
 	content, err := reply.encode()
-	if err = cmp.Or(err, checkBody(reply.bodySize(), d.sub.agent.maxBody)); err != nil {
+	err = cmp.Or(err, checkBody(reply.bodySize(), d.sub.agent.maxBody))
+	if err != nil {
 		d.answer(nil, wire.Fail(wire.Code_CODE_HANDLER, "its reply could not be sent: %v", err))
 		return err
 	}
@@ -154,16 +189,19 @@ func (d *delivery) reply(reply *Message) error {
 	return nil
 }
 
+// answer writes a request's reply frame. Only the first call has an effect.
 func (d *delivery) answer(content []byte, failure *wire.Failure) {
-	if !d.settled {
-		d.settled = true
-		encoded, _ := proto.Marshal(failure) // Fail makes only what encodes
-		d.link.queueLive(wire.KindReply, &codec.Envelope{ID: d.id, Content: content, Failure: encoded})
-		d.link.flush(d.sub != nil && d.sub.agent.asked.count == 1)
+	if d.settled {
+		return
 	}
+	d.settled = true
+	encoded, _ := proto.Marshal(failure) // what wire.Fail returns always encodes
+	d.conn.queueEnvelope(wire.KindReply, &codec.Envelope{ID: d.id, Content: content, Failure: encoded})
+	alone := d.sub != nil && d.sub.agent.requestBacklog.count == 1
+	d.conn.flush(alone)
 }
 
-// claim reserves the right to settle a kept message. It succeeds once.
+// claim reserves the right to settle a persistent message. It succeeds only once.
 func (d *delivery) claim() bool {
 	if d.settled {
 		return false
@@ -176,6 +214,7 @@ func (d *delivery) claim() bool {
 	return true
 }
 
+// claim claims the unsettled deliveries that are wanted, and returns their tags.
 func (s *Subscription) claim(wanted func(*delivery) bool) (tags []uint64) {
 	for tag, d := range s.unsettled {
 		if wanted(d) && d.claim() {
@@ -186,19 +225,22 @@ func (s *Subscription) claim(wanted func(*delivery) bool) (tags []uint64) {
 }
 
 func (s *Subscription) flushAcks() {
-	s.settle(wire.Outcome_OUTCOME_ACK, s.lazyAcks)
-	s.lazyAcks = nil
+	s.settle(wire.Outcome_OUTCOME_ACK, s.pendingAcks)
+	s.pendingAcks = nil
 }
 
-// settle returns the receipt of its last frame; the gateway answers in order.
+// settle sends the outcome of claimed deliveries, in as many frames as it takes. It returns the
+// receipt of the last frame, which stands for all, since the gateway answers in order.
 func (s *Subscription) settle(outcome wire.Outcome, tags []uint64) *Receipt {
 	if s.err != nil && len(tags) > 0 {
 		return resolved(fmt.Errorf("the subscription has ended, so its messages will be delivered again: %w", s.err))
 	}
-	a, receipt := s.agent, nothingToKeep
+	a := s.agent
+	receipt := noopReceipt
 	for some := range slices.Chunk(tags, wire.MaxTransactionSteps) {
 		id := a.nextID()
-		receipt = a.calls.start(a.link, id, control(wire.KindSettle, &wire.Settle{Id: id, Subscription: s.id, Outcome: outcome, Tags: some}))
+		frame := &wire.Settle{Id: id, Subscription: s.id, Outcome: outcome, Tags: some}
+		receipt = a.calls.start(a.conn, id, controlCall(wire.KindSettle, frame))
 	}
 	return receipt
 }

@@ -8,41 +8,42 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Test for these with errors.Is. The error's text adds the cause and the remedy.
+// The errors of this package match these with [errors.Is]. Their text adds the cause and the remedy.
 var (
-	// ErrNobody: no Agent has that name, or no consumer serves that queue.
+	// ErrNobody means that no Agent has that name, or that no consumer serves that queue.
 	ErrNobody = errors.New("nobody there")
-	// ErrLeft: the other side's link closed before it replied.
+	// ErrLeft means that the other side disconnected before it replied.
 	ErrLeft = errors.New("the other side left")
-	// ErrBusy: a limit on work in progress was reached. Try again later.
+	// ErrBusy means that a limit on work in progress was reached. Try again later.
 	ErrBusy = errors.New("busy")
-	// ErrHandler: the other side's handler returned an error, panicked or does not exist.
+	// ErrHandler means that the other side's handler returned an error, panicked or does not exist.
 	ErrHandler = errors.New("the handler failed")
-	// ErrTimeout: the context's deadline passed. It also matches context.DeadlineExceeded.
+	// ErrTimeout means that no answer came in time. If the context's deadline passed, the error
+	// also matches [context.DeadlineExceeded].
 	ErrTimeout = errors.New("timed out")
-	// ErrDisconnected: this Agent is offline, or lost its link while it waited for a reply.
-	ErrDisconnected = errors.New("no link to a gateway")
+	// ErrDisconnected means that this Agent is offline, or lost its connection while it waited for a reply.
+	ErrDisconnected = errors.New("no connection to a gateway")
 
-	// ErrRefused: the token is wrong, expired, revoked or from another cluster.
+	// ErrRefused means that the token is wrong, expired, revoked or from another cluster.
 	ErrRefused = errors.New("refused")
-	// ErrForbidden: the token has no grant for this.
+	// ErrForbidden means that the token has no grant for the operation.
 	ErrForbidden = errors.New("forbidden")
-	// ErrReplaced: another Agent connected under this name, which ended this one.
+	// ErrReplaced means that another Agent connected under this name, which ended this one.
 	ErrReplaced = errors.New("replaced")
-	// ErrClosed: the Agent or the subscription has ended.
+	// ErrClosed means that the Agent or the subscription has ended.
 	ErrClosed = errors.New("closed")
 
-	// ErrInvalid: a name, a message or an option is not well formed.
+	// ErrInvalid means that a name, a message or an option is not well formed.
 	ErrInvalid = errors.New("invalid")
-	// ErrSelector: a selector does not compile. The text gives the column.
+	// ErrSelector means that a selector does not compile. The error's text gives the column.
 	ErrSelector = errors.New("bad selector")
-	// ErrTooLarge: a message or a transaction is over its limit.
+	// ErrTooLarge means that a message or a transaction is over its size limit.
 	ErrTooLarge = errors.New("too large")
-	// ErrQueueFull: the queue, or the gateway as a whole, holds all that it may.
+	// ErrQueueFull means that the queue, or the gateway as a whole, has reached its limit.
 	ErrQueueFull = errors.New("queue full")
-	// ErrDiskFull: the gateway's disk is short of space.
+	// ErrDiskFull means that the gateway's disk is short of space.
 	ErrDiskFull = errors.New("disk full")
-	// ErrRolledBack: a transaction's messages were meanwhile given to another consumer.
+	// ErrRolledBack means that a transaction failed because its messages had meanwhile gone to another consumer.
 	ErrRolledBack = errors.New("rolled back")
 )
 
@@ -65,7 +66,7 @@ var sentinels = map[wire.Code]error{
 	wire.Code_CODE_REPLACED:    ErrReplaced,
 }
 
-// errorOf turns a failure from the wire, or none, into an error.
+// errorOf converts a failure from the wire into an error that matches its sentinel. Nil gives nil.
 func errorOf(f *wire.Failure) error {
 	if f == nil {
 		return nil
@@ -76,13 +77,13 @@ func errorOf(f *wire.Failure) error {
 	return errors.New(f.Text)
 }
 
-// A sorted error matches a sentinel and keeps its own words.
-type sorted struct{ sentinel, cause error }
+// A sentinelError has the text of its cause, and matches the sentinel too.
+type sentinelError struct{ sentinel, cause error }
 
-func (e sorted) Error() string   { return e.cause.Error() }
-func (e sorted) Unwrap() []error { return []error{e.sentinel, e.cause} }
+func (e sentinelError) Error() string   { return e.cause.Error() }
+func (e sentinelError) Unwrap() []error { return []error{e.sentinel, e.cause} }
 
-// interrupted explains why ctx ended a wait.
+// interrupted returns the error for a wait that ctx has ended.
 func interrupted(ctx context.Context, waitingFor string) error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return timeoutError(waitingFor)
@@ -90,6 +91,7 @@ func interrupted(ctx context.Context, waitingFor string) error {
 	return fmt.Errorf("waiting for %s: %w", waitingFor, ctx.Err())
 }
 
+// A timeoutError holds what was being waited for.
 type timeoutError string
 
 func (e timeoutError) Error() string { return "timed out waiting for " + string(e) }

@@ -13,13 +13,14 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A gateway that is cut off from its cluster says so. Its Agent then probes the other gateways,
-// and gives up the link only for one that is not isolated too. When all are, it stays, since
-// the link still carries live messages among the Agents of that gateway.
+// A gateway that is cut off from the rest of its cluster is isolated, and tells its Agents so. An
+// Agent then probes the other gateways, and moves only to one that is not isolated too. If all are,
+// it stays, since its gateway still carries non-persistent messages among its own Agents.
 
 const (
-	// The waits before each round of probes double between these, and are jittered.
-	firstProbeWait, lastProbeWait = time.Second, 30 * time.Second
+	// The jittered wait before each round of probes doubles from minProbeWait to maxProbeWait.
+	minProbeWait = time.Second
+	maxProbeWait = 30 * time.Second
 	// confirmWait separates the two probes that a gateway must pass. Gateways notice an outage
 	// of the whole cluster, and its end, at slightly different times, which is no reason to move.
 	confirmWait  = 2 * time.Second
@@ -28,57 +29,59 @@ const (
 	maxProbes = 3
 )
 
-func (a *Agent) onPong(l *link, payload []byte) error {
+// onPong handles a Pong, by which a gateway also reports that its isolation has begun or ended.
+func (a *Agent) onPong(conn *connection, payload []byte) error {
 	if len(payload) == 0 { // as nearly all are
 		return nil
 	}
 	return stream.Heed(payload, func(pong *wire.Pong) {
 		if pong.Isolated != nil {
-			a.setIsolated(l, *pong.Isolated)
+			a.setIsolated(conn, *pong.Isolated)
 		}
 	})
 }
 
-// setIsolated starts the search for a better gateway than l's, or ends it. Only the Reactor calls it.
-func (a *Agent) setIsolated(l *link, isolated bool) {
-	switch searching := l.stopSearch != nil; {
+// setIsolated starts or ends the search for a better gateway. Only the Reactor's goroutine calls it.
+func (a *Agent) setIsolated(conn *connection, isolated bool) {
+	switch searching := conn.stopSearch != nil; {
 	case isolated && !searching:
-		a.log.Warn("the gateway is cut off from its cluster; looking for another", "gateway", l.address)
+		a.log.Warn("the gateway is cut off from its cluster; looking for another", "gateway", conn.address)
 		ctx, cancel := context.WithCancel(a.ctx)
 		var search sync.WaitGroup
-		search.Go(func() { a.leaveForHealthyGateway(ctx, l) })
-		l.stopSearch = func() {
+		search.Go(func() { a.leaveForHealthyGateway(ctx, conn) })
+		conn.stopSearch = func() {
 			cancel()
 			search.Wait()
 		}
 	case !isolated && searching:
-		l.stopSearch()
-		l.stopSearch = nil
+		conn.stopSearch()
+		conn.stopSearch = nil
 	}
 }
 
-// leaveForHealthyGateway hangs up l once it has found a successor, unless ctx ends first.
-func (a *Agent) leaveForHealthyGateway(ctx context.Context, l *link) {
-	for wait := firstProbeWait; await.Sleep(ctx, wait/2+rand.N(wait)); wait = min(2*wait, lastProbeWait) {
-		for _, address := range a.otherGateways(ctx, l.address) {
+// leaveForHealthyGateway probes other gateways until ctx ends. When one passes, it closes the
+// connection, and the Connector connects to that gateway next.
+func (a *Agent) leaveForHealthyGateway(ctx context.Context, conn *connection) {
+	for wait := minProbeWait; await.Sleep(ctx, wait/2+rand.N(wait)); wait = min(2*wait, maxProbeWait) {
+		for _, address := range a.otherGateways(ctx, conn.address) {
 			if a.probe(ctx, address) && await.Sleep(ctx, confirmWait) && a.probe(ctx, address) {
-				l.successor = address
-				l.hangUp(wire.Fail(wire.Code_CODE_BYE, "it moved, as its gateway was cut off from the cluster"))
+				conn.nextGateway = address
+				conn.closeWithReason(wire.Fail(wire.Code_CODE_BYE, "it moved, as its gateway was cut off from the cluster"))
 				return
 			}
 		}
 	}
 }
 
-// otherGateways returns those to probe in one round. The balancer's present list is the best,
-// since it leaves out isolated gateways. Any other is shuffled, so that all get their turn
-// and the Agents spread over them.
+// otherGateways returns the gateways to probe in one round. It prefers a fresh list from the
+// balancer, which leaves out isolated gateways. Any other list is shuffled, so that every gateway
+// gets probed and the Agents spread over them.
 func (a *Agent) otherGateways(ctx context.Context, current string) []string {
 	var gateways []string
 	if len(a.config.Gateways) == 0 {
 		asking, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
-		gateways, _ = loginclient.Gateways(asking, a.config.Server) // the known ones stand in after an error
+		gateways, _ = loginclient.Gateways(asking, a.config.Server) // after an error, the known gateways are used
 	}
 	if len(gateways) == 0 {
 		a.mu.Lock()
@@ -102,6 +105,6 @@ func (a *Agent) probe(ctx context.Context, address string) bool {
 	defer socket.Close()
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 	var pong wire.Pong
-	err = stream.Exchange(a.secure(socket), wire.KindHello, &wire.Hello{Version: wire.Version, Probe: true}, wire.KindPong, &pong)
+	err = stream.Exchange(a.wrapTLS(socket), wire.KindHello, &wire.Hello{Version: wire.Version, Probe: true}, wire.KindPong, &pong)
 	return err == nil && !pong.GetIsolated()
 }

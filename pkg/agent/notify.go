@@ -11,24 +11,26 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-const handlerPatience = 5 * time.Second
+// handlerStallTimeout is how long a handler's Notify waits for a destination that takes nothing.
+const handlerStallTimeout = 5 * time.Second
 
-// A flow is a link's credit for notifications to one destination. It exists only
-// while some is spent. Agent.mu guards it.
-type flow struct {
-	head  []byte // of the last frame, which serves while the content keeps its size
-	size  int
+// A notifyFlow is the sending side of flow control, for the notifications to one destination. The
+// gateway returns credit as it passes them on. A notifyFlow exists only while some credit is
+// spent. Agent.mu guards it.
+type notifyFlow struct {
+	head  []byte // the last frame's bytes before the content; reused while the content's size stays the same
+	size  int    // of the last content
 	spent int
-	stuck bool // handlers no longer wait for it
+	stuck bool // no credit has come back for handlerStallTimeout, so handlers no longer wait for it
 }
 
-// Notify sends m to whoever is at the destination now: an Agent, one consumer
-// of a queue, or all subscribers of a topic. It arrives at most once, in order,
-// and is never stored; if nobody is there it is dropped.
+// Notify sends m to whoever is at the destination now: an Agent, one consumer of a queue, or all
+// subscribers of a topic. The message arrives at most once and in order, and is never stored. If
+// nobody is there it is dropped, so a nil error does not mean that it arrived.
 //
-// Notify waits only while there is no link, or while this one destination is
-// behind with what this Agent sent it. A handler gets ErrBusy instead once the
-// destination has taken nothing for 5 s, as it may be waiting for this very handler.
+// Notify waits only while there is no connection to a gateway, or while this destination has
+// fallen behind with this Agent's notifications. Called from a handler, it fails with [ErrBusy] once
+// the destination has taken nothing for 5 s, since the destination may be waiting for that handler.
 func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	if err := a.checkContext(ctx); err != nil {
 		return err
@@ -49,68 +51,76 @@ func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	size := content.Size()
 	f.spent += wire.LiveCost(size)
 	if f.head == nil || size != f.size {
-		f.head, f.size = (&codec.Envelope{To: []byte(to)}).AppendHead(f.head[:0], wire.KindNotify, size), size
+		f.head = (&codec.Envelope{To: []byte(to)}).AppendHead(f.head[:0], wire.KindNotify, size)
+		f.size = size
 	}
-	a.link.out.Send(size, func(b []byte) []byte { return content.Append(append(b, f.head...)) })
+	a.conn.out.Send(size, func(b []byte) []byte { return content.Append(append(b, f.head...)) })
 	return nil
 }
 
-// awaitFlow returns one of a.link's that has credit. The caller holds a.mu.
-func (a *Agent) awaitFlow(ctx context.Context, to string, m *Message) (*flow, error) {
-	if l := a.link; l != nil && !a.offline && !a.leaving {
-		if f := l.flows[to]; f != nil && l.hasCredit(f) { // whose destination has been checked
+// awaitFlow waits until the current connection has credit for the destination. The caller holds a.mu.
+func (a *Agent) awaitFlow(ctx context.Context, to string, m *Message) (*notifyFlow, error) {
+	if conn := a.conn; conn != nil && !a.offline && !a.closing {
+		if f := conn.flows[to]; f != nil && conn.hasCredit(f) { // the fast path: a flow's destination has been checked before
 			return f, checkBody(m.bodySize(), a.maxBody)
 		}
 	}
 	if err := a.checkDestination(to); err != nil {
 		return nil, err
 	}
-	var patience *time.Timer
-	l, err := a.awaitLink(ctx, m, "the destination to catch up", func(l *link) bool {
-		f := l.flows[to]
-		if patience == nil && !l.hasCredit(f) && inHandler(ctx) {
-			patience = time.AfterFunc(handlerPatience, func() { a.markStuck(to) })
+	var stallTimer *time.Timer
+	conn, err := a.awaitConnection(ctx, m, "the destination to catch up", func(conn *connection) bool {
+		f := conn.flows[to]
+		if stallTimer == nil && !conn.hasCredit(f) && inHandler(ctx) {
+			stallTimer = time.AfterFunc(handlerStallTimeout, func() { a.markStuck(to) })
 		}
-		return l.hasCredit(f) || f.stuck && inHandler(ctx)
+		return conn.hasCredit(f) || (f.stuck && inHandler(ctx))
 	})
-	if patience != nil {
-		patience.Stop()
+	if stallTimer != nil {
+		stallTimer.Stop()
 	}
 	switch {
 	case err != nil:
 		return nil, err
-	case !l.hasCredit(l.flows[to]):
-		return nil, fmt.Errorf("%w: %q has taken no notifications for %v; drop this one, or use Send", ErrBusy, to, handlerPatience)
-	case l.flows[to] == nil:
-		l.flows[to] = new(flow)
+	case !conn.hasCredit(conn.flows[to]):
+		return nil, fmt.Errorf("%w: %q has taken no notifications for %v; drop this one, or use Send",
+			ErrBusy, to, handlerStallTimeout)
+	case conn.flows[to] == nil:
+		conn.flows[to] = new(notifyFlow)
 	}
-	return l.flows[to], nil
+	return conn.flows[to], nil
 }
 
-func (l *link) hasCredit(f *flow) bool { return f == nil || f.spent < int(l.welcome.Window) }
+func (conn *connection) hasCredit(f *notifyFlow) bool {
+	return f == nil || f.spent < int(conn.welcome.Window)
+}
 
+// markStuck makes handlers stop waiting for a destination that still has no credit.
 func (a *Agent) markStuck(to string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if l := a.link; l != nil && !l.hasCredit(l.flows[to]) {
-		l.flows[to].stuck = true
+	if conn := a.conn; conn != nil && !conn.hasCredit(conn.flows[to]) {
+		conn.flows[to].stuck = true
 		a.wake()
 	}
 }
 
-func (a *Agent) onCredit(l *link, credit *wire.Credit) {
+// onCredit takes back the credit for notifications that the gateway has passed on.
+func (a *Agent) onCredit(conn *connection, credit *wire.Credit) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if f := l.flows[credit.To]; f != nil {
-		f.spent, f.stuck = f.spent-int(credit.Live), false
+	if f := conn.flows[credit.To]; f != nil {
+		f.spent -= int(credit.Live)
+		f.stuck = false
 		if f.spent <= 0 {
-			delete(l.flows, credit.To)
+			delete(conn.flows, credit.To)
 		}
 		a.wake()
 	}
 }
 
-// checkReplyTo refuses a notification that the gateway would drop, since that has no answer to tell of it.
+// checkReplyTo fails for a ReplyTo that the token does not allow. The gateway would drop such a
+// notification, and could not tell the sender, because notifications get no answer.
 func (a *Agent) checkReplyTo(m *Message) error {
 	if m == nil || m.ReplyTo == "" {
 		return nil

@@ -13,20 +13,20 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// MaxDatagram is the most that [Peer.SendDatagram] takes, in bytes.
+// MaxDatagram is the size of the largest datagram that [Peer.SendDatagram] takes, in bytes.
 const MaxDatagram = peer.MaxDatagram
 
-// A Peer is a connection to another Agent, encrypted from end to end. It starts
-// through the gateway, moves to a direct path where the NATs allow one, and back
-// if that dies. Streams survive each move. Close it when done.
+// A Peer is an end-to-end encrypted QUIC connection to another Agent, which carries streams and
+// datagrams. It starts out relayed through the gateway, moves to a direct path if the NATs allow
+// one, and moves back if that path fails. Streams survive each move. Close the Peer when done.
 //
-// Once it has ended, its methods fail with ErrClosed, with ErrLeft if the other
-// side closed it, or with ErrTimeout after a minute of silence.
+// Once the connection has ended, its methods fail with [ErrClosed], with [ErrLeft] if the other
+// side closed it, or with [ErrTimeout] after a minute of silence.
 type Peer struct{ conn *peer.Conn }
 
-// A Path is the way that a Peer's packets take.
+// A Path is the route that a Peer's packets take.
 type Path struct {
-	// Direct is false while they go through the gateway.
+	// Direct is false while the packets are relayed through the gateway.
 	Direct bool
 	// Addr is the other Agent's address on a direct path.
 	Addr netip.AddrPort
@@ -42,9 +42,9 @@ func (p Path) String() string {
 	return "relay"
 }
 
-// Dial connects to the named Agent, which must have called [Agent.Listen]. It
-// needs the grant to send to that name. It fails with ErrNobody if the Agent is
-// not there, and with ErrForbidden if it declines. The Peer outlives ctx.
+// Dial connects to the named Agent, which must have called [Agent.Listen]. It needs the grant to
+// send to that name. It fails with [ErrNobody] if that Agent is not connected, and with
+// [ErrForbidden] if it declines. The Peer outlives ctx.
 func (a *Agent) Dial(ctx context.Context, to string) (*Peer, error) {
 	if name.KindOf(to) != name.Agent {
 		return nil, fmt.Errorf("%w: %q is a queue or a topic; dial an Agent's name", ErrInvalid, to)
@@ -56,7 +56,7 @@ func (a *Agent) Dial(ctx context.Context, to string) (*Peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer stepAside(ctx)()
+	defer releaseSlot(ctx)()
 	conn, err := host.Dial(ctx, to)
 	if err != nil {
 		return nil, peerError(ctx, "a connection to "+to, err)
@@ -64,20 +64,19 @@ func (a *Agent) Dial(ctx context.Context, to string) (*Peer, error) {
 	return &Peer{conn}, nil
 }
 
-// Name returns the other Agent's name, for which the gateway vouches.
+// Name returns the other Agent's name, which the gateway has authenticated.
 func (p *Peer) Name() string { return p.conn.Name() }
 
-// Path returns the way that packets take now.
+// Path returns the route that packets take now.
 func (p *Peer) Path() Path {
 	addr := p.conn.Path()
 	return Path{Direct: addr.IsValid(), Addr: addr, RTT: p.conn.RTT()}
 }
 
-// OpenStream starts a reliable stream, on which either side may speak first. It
-// waits while this side has 256 open. Like a *net.TCPConn, the stream also has a
-// method CloseWrite() error.
+// OpenStream opens a reliable stream, on which either side may write first. It waits while this
+// side has 256 streams open. Like a *net.TCPConn, the stream also has a method CloseWrite() error.
 func (p *Peer) OpenStream(ctx context.Context) (net.Conn, error) {
-	return awaitStream(ctx, "room for a stream", p.conn.Open)
+	return awaitStream(ctx, "capacity for a stream", p.conn.Open)
 }
 
 // AcceptStream returns the next stream that the other side has opened.
@@ -86,7 +85,7 @@ func (p *Peer) AcceptStream(ctx context.Context) (net.Conn, error) {
 }
 
 func awaitStream(ctx context.Context, waitingFor string, next func(context.Context) (*peer.Stream, error)) (net.Conn, error) {
-	defer stepAside(ctx)()
+	defer releaseSlot(ctx)()
 	stream, err := next(ctx)
 	if err != nil {
 		return nil, peerError(ctx, waitingFor, err)
@@ -94,16 +93,16 @@ func awaitStream(ctx context.Context, waitingFor string, next func(context.Conte
 	return stream, nil
 }
 
-// SendDatagram sends up to MaxDatagram bytes, which may be lost or overtaken but
-// are never repeated. Datagrams go ahead of streams. It waits while 32 are
-// queued for a congested path.
+// SendDatagram sends up to [MaxDatagram] bytes. A datagram may be lost or reordered, but never
+// arrives twice. Datagrams are sent ahead of stream data. SendDatagram waits while 32 are queued
+// for a congested path.
 func (p *Peer) SendDatagram(b []byte) error {
 	return peerError(context.Background(), "", p.conn.SendDatagram(b))
 }
 
 // ReceiveDatagram returns the next datagram. While 128 are waiting, more are dropped.
 func (p *Peer) ReceiveDatagram(ctx context.Context) ([]byte, error) {
-	defer stepAside(ctx)()
+	defer releaseSlot(ctx)()
 	b, err := p.conn.ReceiveDatagram(ctx)
 	return b, peerError(ctx, "a datagram", err)
 }
@@ -112,10 +111,10 @@ func (p *Peer) ReceiveDatagram(ctx context.Context) ([]byte, error) {
 // lost, so first wait for its answer, or for it to close its end of the stream.
 func (p *Peer) Close() { p.conn.Close() }
 
-// Done is closed once the connection has ended.
+// Done returns a channel that is closed once the connection has ended.
 func (p *Peer) Done() <-chan struct{} { return p.conn.Done() }
 
-// peerError gives an error of package peer its sentinel.
+// peerError converts an error of package peer into one that matches this package's sentinels.
 func peerError(ctx context.Context, waitingFor string, err error) error {
 	failure, ok := errors.AsType[*wire.Failure](err)
 	switch {
@@ -125,7 +124,7 @@ func peerError(ctx context.Context, waitingFor string, err error) error {
 		return err
 	case errors.Is(err, ctx.Err()):
 		return interrupted(ctx, waitingFor)
-	case err == net.ErrClosed: //nolint:errorlint // QUIC's own failures match it too, and keep their words
+	case err == net.ErrClosed: //nolint:errorlint // QUIC's own failures match it too, and must keep their text
 		return ErrClosed
 	}
 	return err

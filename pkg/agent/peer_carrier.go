@@ -16,18 +16,20 @@ const (
 	// Requests whose type has reservedPrefix are for the Agent itself, never for a handler.
 	reservedPrefix = "mooring."
 	helloType      = reservedPrefix + "peer"
-	// Past maxRelayQueue bytes on the link, relayed packets are dropped, and QUIC slows down.
+	// With more than maxRelayQueue bytes waiting for the Sender, relayed packets are dropped, and QUIC slows down.
 	maxRelayQueue = 1 << 20
 )
 
-// peers is an Agent's part in peer connections. It is empty until Dial or Listen,
-// and holds interfaces so that a program which calls neither links little of QUIC.
+// peers holds an Agent's state for peer connections. It is empty until Dial or Listen is called.
+// Its fields are interfaces, so that the linker can leave most of QUIC out of a program that
+// calls neither.
 type peers struct {
-	host     atomic.Pointer[packetSink]
-	deciding sync.WaitGroup // on callers, and on whether peers may stay
-	listener callee         // guarded by Agent.mu
+	host       atomic.Pointer[packetSink]
+	goroutines sync.WaitGroup // revocationLoop, and those that decide whether to accept a caller
+	listener   helloHandler   // guarded by Agent.mu
 }
 
+// packetSink is the part of *peer.Host that every Agent links.
 type packetSink interface {
 	Receive(b []byte, from netip.AddrPort)
 	Relayed(from string, content []byte)
@@ -35,8 +37,10 @@ type packetSink interface {
 	Close()
 }
 
-type callee interface{ onHello(*delivery, *Message) }
+// helloHandler is the part of *Listener that every Agent links.
+type helloHandler interface{ onHello(*delivery, *Message) }
 
+// peerHost returns the Agent's peer.Host, which it creates on first use.
 func (a *Agent) peerHost() (*peer.Host, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -46,7 +50,7 @@ func (a *Agent) peerHost() (*peer.Host, error) {
 	if a.peers.host.Load() == nil {
 		host := peer.NewHost(a.name, carrier{a})
 		a.peers.host.Store(new(packetSink(host)))
-		a.peers.deciding.Go(func() { a.reviewPeers(host) })
+		a.peers.goroutines.Go(func() { a.revocationLoop(host) })
 	}
 	return (*a.peers.host.Load()).(*peer.Host), nil
 }
@@ -72,7 +76,7 @@ func (p *peers) onSessionChange() {
 	}
 }
 
-// close ends all connections. The caller does not hold Agent.mu.
+// close ends all peer connections. The caller must not hold Agent.mu.
 func (p *peers) close() {
 	if host := p.host.Load(); host != nil {
 		(*host).Close()
@@ -91,7 +95,7 @@ func (a *Agent) onReserved(d *delivery, m *Message) {
 	}
 }
 
-// A carrier lends the Agent's link and socket to a peer.Host.
+// A carrier implements peer.Carrier with the Agent's gateway connection and its login session's UDP socket.
 type carrier struct{ *Agent }
 
 func (c carrier) Signal(ctx context.Context, to string, hello []byte) (string, []byte, error) {
@@ -104,24 +108,24 @@ func (c carrier) Signal(ctx context.Context, to string, hello []byte) (string, [
 
 func (c carrier) Relay(to string, content []byte) {
 	c.mu.Lock()
-	l := c.link
+	conn := c.conn
 	c.mu.Unlock()
-	if l != nil && l.out.Queued() < maxRelayQueue {
-		l.sendLive(wire.KindRelay, &codec.Envelope{To: []byte(to), Content: content})
+	if conn != nil && conn.out.Queued() < maxRelayQueue {
+		conn.sendEnvelope(wire.KindRelay, &codec.Envelope{To: []byte(to), Content: content})
 	}
 }
 
 func (c carrier) WriteTo(b []byte, to netip.AddrPort) {
-	if c.uplink != nil {
-		_ = c.uplink.WriteTo(b, to) // a path that cannot be sent on fails its check
+	if c.login != nil {
+		_ = c.login.WriteTo(b, to) // a path that cannot be sent on fails its check
 	}
 }
 
 func (c carrier) Addresses() []netip.AddrPort {
-	if c.uplink == nil {
+	if c.login == nil {
 		return nil
 	}
-	session := c.uplink.Status()
+	session := c.login.Status()
 	if !session.Public.IsValid() {
 		return nil
 	}
@@ -129,7 +133,9 @@ func (c carrier) Addresses() []netip.AddrPort {
 }
 
 func (c carrier) Recheck() {
-	if c.uplink != nil {
-		c.uplink.Beat()
+	if c.login != nil {
+		c.login.Beat()
 	}
 }
+
+func (c carrier) Vouch(fingerprint []byte) *wire.Voucher { return c.token.Load().Vouch(fingerprint) }

@@ -14,22 +14,23 @@ import (
 // maxCallers bounds both the callers that await a decision and those that await Accept.
 const maxCallers = 128
 
-// A Listener takes the connections that other Agents dial.
+// A Listener accepts the peer connections that other Agents dial.
 type Listener struct {
 	agent *Agent
 	host  *peer.Host
 	allow func(caller string) bool
 
 	// Guarded by Agent.mu.
-	deciding int
-	waiting  []*peer.Conn
+	deciding int          // callers on whom allow has yet to decide
+	waiting  []*peer.Conn // for Accept
 }
 
 // Listen lets other Agents dial this one. An Agent has one Listener at a time.
 //
-// Allow decides on each caller, before that learns any address. It is given the
-// name in the caller's token, without the instance that a shared token adds. Calls
-// may overlap, and Close waits for them. With a nil allow, grants alone decide.
+// The function allow decides whether to accept each caller, before the caller learns any of this
+// Agent's addresses. It is given the name in the caller's token, without the instance that a shared
+// token adds. Its calls may overlap, and [Agent.Close] waits for them. If allow is nil, anyone whose
+// token may send to this Agent is accepted.
 func (a *Agent) Listen(allow func(caller string) bool) (*Listener, error) {
 	host, err := a.peerHost()
 	if err != nil {
@@ -45,7 +46,7 @@ func (a *Agent) Listen(allow func(caller string) bool) (*Listener, error) {
 	return l, nil
 }
 
-// Accept returns the next connection.
+// Accept waits for the next connection, and returns it.
 func (l *Listener) Accept(ctx context.Context) (*Peer, error) {
 	a := l.agent
 	a.mu.Lock()
@@ -56,10 +57,10 @@ func (l *Listener) Accept(ctx context.Context) (*Peer, error) {
 	if l.closed() {
 		return nil, ErrClosed
 	}
-	return &Peer{shift(&l.waiting)}, nil
+	return &Peer{popFront(&l.waiting)}, nil
 }
 
-// Close declines further callers. Connections that were accepted go on.
+// Close declines further callers. Connections that Accept has returned stay open.
 func (l *Listener) Close() {
 	a := l.agent
 	a.mu.Lock()
@@ -73,9 +74,10 @@ func (l *Listener) Close() {
 	}
 }
 
-// closed and onHello need Agent.mu held.
-func (l *Listener) closed() bool { return l.agent.peers.listener != callee(l) }
+// closed reports whether Close has been called. The caller holds Agent.mu.
+func (l *Listener) closed() bool { return l.agent.peers.listener != helloHandler(l) }
 
+// onHello answers a caller's request for a connection, in the background. It is called with Agent.mu held.
 func (l *Listener) onHello(d *delivery, m *Message) {
 	a := l.agent
 	l.waiting = slices.DeleteFunc(l.waiting, func(conn *peer.Conn) bool { return conn.Err() != nil })
@@ -84,7 +86,7 @@ func (l *Listener) onHello(d *delivery, m *Message) {
 		return
 	}
 	l.deciding++
-	a.peers.deciding.Go(func() { // not on the pool, where it could wait behind handlers
+	a.peers.goroutines.Go(func() { // not in the pool, where it could wait behind handlers
 		reply, err := l.decide(m)
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -94,11 +96,12 @@ func (l *Listener) onHello(d *delivery, m *Message) {
 		} else if err != nil {
 			d.answer(nil, wire.Fail(wire.Code_CODE_LEFT, "%s cannot take the connection: %v", a.name, err))
 		} else {
-			_ = d.reply(&Message{Body: reply}) // the caller is told of a reply that cannot be sent
+			_ = d.reply(&Message{Body: reply}) // if the reply cannot be sent, the caller is told
 		}
 	})
 }
 
+// decide returns the reply that accepts or declines a caller's hello.
 func (l *Listener) decide(m *Message) ([]byte, error) {
 	if caller := name.Base(m.From); l.allow != nil && !l.allow(caller) {
 		return peer.Decline("%s declines connections from %s", l.agent.name, caller), nil

@@ -39,11 +39,11 @@ func TestThePoolIsBoundedAndKeepsEachSendersOrder(t *testing.T) {
 	})
 }
 
-func TestAWaitingHandlerLendsItsPlaceButNotItsLane(t *testing.T) {
+func TestAWaitingHandlerReleasesItsSlotButNotItsLane(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, ran := newPool(t.Context(), 1), make(chan string, 3)
 		p.submit(laneKey{sender: "a"}, func(ctx context.Context) bool {
-			defer stepAside(ctx)()
+			defer releaseSlot(ctx)()
 			time.Sleep(time.Second)
 			ran <- "first of a"
 			return true
@@ -57,7 +57,7 @@ func TestAWaitingHandlerLendsItsPlaceButNotItsLane(t *testing.T) {
 	})
 }
 
-func TestALongRunLetsOtherLanesHaveTheirTurn(t *testing.T) {
+func TestALongBatchLetsOtherLanesHaveTheirTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, steps, stepsBefore := newPool(t.Context(), 1), 0, 0
 		p.submit(laneKey{sender: "a"}, func(context.Context) bool {

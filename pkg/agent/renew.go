@@ -9,29 +9,34 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// The waits after a renewal has failed double between these.
-const firstRenewalWait, lastRenewalWait = time.Second, 10 * time.Minute
+// The wait after a failed renewal doubles from minRenewalWait to maxRenewalWait.
+const (
+	minRenewalWait = time.Second
+	maxRenewalWait = 10 * time.Minute
+)
 
-// startRenewing keeps the token fresh for the life of a link. Most links have no need.
-func (a *Agent) startRenewing(l *link) (stop func()) {
-	in := l.welcome.RenewIn
-	if a.config.SaveToken != nil && a.saved != a.token.Load() {
-		in = new(uint64)
+// startRenewing runs renewLoop for the life of a connection, if the gateway has said that the
+// token will need renewal or if an earlier renewal has not been saved. Usually neither is the case.
+func (a *Agent) startRenewing(conn *connection) (stop func()) {
+	in := conn.welcome.RenewIn // milliseconds, or nil for never
+	if a.config.SaveToken != nil && a.savedToken != a.token.Load() {
+		in = new(uint64) // at once
 	}
 	if in == nil {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(a.ctx)
 	var renewer sync.WaitGroup
-	renewer.Go(func() { a.keepRenewed(ctx, time.Duration(*in)*time.Millisecond) })
+	renewer.Go(func() { a.renewLoop(ctx, time.Duration(*in)*time.Millisecond) })
 	return func() {
 		cancel()
 		renewer.Wait()
 	}
 }
 
-func (a *Agent) keepRenewed(ctx context.Context, wait time.Duration) {
-	for retry := firstRenewalWait; await.Sleep(ctx, wait); {
+// renewLoop renews the token after wait, and then as often as the gateway says, until ctx ends.
+func (a *Agent) renewLoop(ctx context.Context, wait time.Duration) {
+	for retry := minRenewalWait; await.Sleep(ctx, wait); {
 		in, err := a.renew(ctx)
 		if in != nil {
 			wait = time.Duration(*in) * time.Millisecond
@@ -40,23 +45,23 @@ func (a *Agent) keepRenewed(ctx context.Context, wait time.Duration) {
 		case ctx.Err() != nil, err == nil && in == nil:
 			return
 		case err == nil:
-			retry = firstRenewalWait
+			retry = minRenewalWait
 		default:
 			a.log.Warn("the token was not renewed and saved", "cause", err)
 			if in == nil || retry < wait {
 				wait = retry
 			}
-			retry = min(2*retry, lastRenewalWait)
+			retry = min(2*retry, maxRenewalWait)
 		}
 	}
 }
 
-// renew takes a new token into use, and has it saved. It returns in how many
-// milliseconds the next is due, if ever, also when only the saving fails.
+// renew fetches a new token, starts to use it, and calls Config.SaveToken. It returns the
+// milliseconds until the next renewal, or nil for never, even if only the saving has failed.
 func (a *Agent) renew(ctx context.Context) (in *uint64, err error) {
 	held := a.token.Load()
 	var renewal wire.Renewal
-	if err := a.ask(ctx, "renew", &wire.RenewalQuery{Claims: held.Public}, &renewal); err != nil {
+	if err := a.askGateway(ctx, "renew", &wire.RenewalQuery{Claims: held.Public}, &renewal); err != nil {
 		return nil, err
 	}
 	renewed, err := held.Unseal(renewal.Sealed)
@@ -64,8 +69,8 @@ func (a *Agent) renew(ctx context.Context) (in *uint64, err error) {
 		return nil, err
 	}
 	a.token.Store(renewed)
-	if a.uplink != nil {
-		a.uplink.SetToken(renewed)
+	if a.login != nil {
+		a.login.SetToken(renewed)
 	}
 	if a.config.SaveToken == nil {
 		a.log.Warn("the token was renewed, and the new one will be lost with this process; set Config.SaveToken")
@@ -74,6 +79,6 @@ func (a *Agent) renew(ctx context.Context) (in *uint64, err error) {
 	if err := a.config.SaveToken(renewed.Text()); err != nil {
 		return renewal.RenewIn, err
 	}
-	a.saved = renewed
-	return renewal.RenewIn, a.ask(ctx, "saved", &wire.Saved{KeyId: renewed.Claims.KeyId}, new(wire.Saved))
+	a.savedToken = renewed
+	return renewal.RenewIn, a.askGateway(ctx, "saved", &wire.Saved{KeyId: renewed.Claims.KeyId}, new(wire.Saved))
 }

@@ -12,23 +12,34 @@ import (
 )
 
 const (
+	// defaultTimeout applies to a request whose context has no deadline.
 	defaultTimeout = 30 * time.Second
-	// Past maxRequests in flight, callers wait. Handlers cannot, as they might
-	// wait for each other, so they get room up to maxNested and then ErrBusy.
-	maxRequests = 1024
-	maxNested   = 8192
+	// With maxRequests in flight, further callers wait. Handlers must not wait, since the replies
+	// might depend on them, so they may go on up to maxHandlerRequests and then get ErrBusy.
+	maxRequests        = 1024
+	maxHandlerRequests = 8192
 )
 
-// An outcome ends a request.
-type outcome struct {
+// A requestResult ends a request. The Reactor sends it when the reply arrives, and the Connector
+// when the connection is lost.
+type requestResult struct {
 	reply *Message
 	err   error
 }
 
-// Request sends m to an Agent, or to one consumer of a queue, and returns the
-// reply. It waits until ctx ends, or 30 s if ctx has no deadline. Its errors
-// tell what happened: ErrNobody, ErrLeft, ErrBusy, ErrHandler, ErrTimeout or
-// ErrDisconnected.
+// Request sends m to an Agent, or to one consumer of a queue, and returns the reply. It waits
+// until ctx ends, or for 30 s if ctx has no deadline. A request is never stored or sent twice.
+//
+// The error tells what happened to the request:
+//
+//   - [ErrNobody]: nobody is connected under that name, or consumes that queue.
+//   - [ErrBusy]: too many requests are waiting already.
+//   - [ErrHandler]: the receiver's handler failed.
+//   - [ErrLeft]: the receiver disconnected before it replied.
+//   - [ErrDisconnected]: this Agent is offline, or lost its connection before the reply came.
+//   - [ErrTimeout]: no reply came in time.
+//
+// After the last three, the receiver may or may not have handled the request.
 func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, error) {
 	if err := a.checkContext(ctx); err != nil {
 		return nil, err
@@ -45,23 +56,28 @@ func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, e
 		defer cancel()
 	}
 
+	// Register the request under a new id, and send it.
+	hasCapacity := func(conn *connection) bool { return inHandler(ctx) || len(conn.requests) < maxRequests }
 	a.mu.Lock()
-	l, err := a.awaitLink(ctx, m, "earlier requests", func(l *link) bool { return inHandler(ctx) || len(l.requests) < maxRequests })
-	if err == nil && len(l.requests) >= maxNested {
-		err = fmt.Errorf("%w: this Agent's handlers have %d requests in flight; try again later", ErrBusy, maxNested)
+	conn, err := a.awaitConnection(ctx, m, "earlier requests", hasCapacity)
+	if err == nil && len(conn.requests) >= maxHandlerRequests {
+		err = fmt.Errorf("%w: this Agent's handlers have %d requests in flight; try again later", ErrBusy, maxHandlerRequests)
 	}
 	if err != nil {
 		a.mu.Unlock()
 		return nil, err
 	}
-	id, result := a.nextID(), make(chan outcome, 1)
-	l.requests[id] = result
-	l.queueLive(wire.KindRequest, &codec.Envelope{To: []byte(to), ID: id, Timeout: millis(max(time.Until(deadline), 1)), Content: content})
-	alone := len(l.requests) == 1
+	id := a.nextID()
+	result := make(chan requestResult, 1) // buffered, so that the Reactor never blocks on it
+	conn.requests[id] = result
+	timeout := millis(max(time.Until(deadline), 1)) // for the gateway, and for the context of the receiver's handler
+	conn.queueEnvelope(wire.KindRequest, &codec.Envelope{To: []byte(to), ID: id, Timeout: timeout, Content: content})
+	alone := len(conn.requests) == 1
 	a.mu.Unlock()
-	l.flush(alone)
+	conn.flush(alone)
 
-	defer stepAside(ctx)()
+	// Wait for onMessage to match a reply to the id.
+	defer releaseSlot(ctx)()
 	select {
 	case r := <-result:
 		if r.err != nil {
@@ -71,13 +87,13 @@ func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, e
 	case <-ctx.Done():
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		delete(l.requests, id)
+		delete(conn.requests, id)
 		a.wake()
 		return nil, interrupted(ctx, "a reply from "+to)
 	}
 }
 
-// prepare refuses here what the gateway would refuse, and encodes the rest.
+// prepare encodes m, after making the checks for which the gateway would refuse it.
 func (a *Agent) prepare(to string, m *Message) ([]byte, error) {
 	if err := a.checkDestination(to); err != nil {
 		return nil, err
@@ -85,9 +101,10 @@ func (a *Agent) prepare(to string, m *Message) ([]byte, error) {
 	return m.encode()
 }
 
+// checkDestination checks that the name is well formed, and that the token may send to it.
 func (a *Agent) checkDestination(to string) error {
 	if err := name.CheckDestination(to); err != nil {
-		return sorted{ErrInvalid, err}
+		return sentinelError{ErrInvalid, err}
 	}
 	if claims := a.token.Load().Claims; to != name.Gateway && !token.MaySend(claims, to) {
 		return errorOf(token.NoSendGrant(claims, to))
@@ -95,20 +112,23 @@ func (a *Agent) checkDestination(to string) error {
 	return nil
 }
 
-// awaitLink returns a link that has room for m. The caller holds a.mu.
-func (a *Agent) awaitLink(ctx context.Context, m *Message, waitingFor string, room func(*link) bool) (*link, error) {
+// awaitConnection waits for a connection that has capacity for m, and checks m's size against that
+// gateway's limit. The caller holds a.mu.
+func (a *Agent) awaitConnection(
+	ctx context.Context, m *Message, waitingFor string, hasCapacity func(*connection) bool,
+) (*connection, error) {
 	err := a.await(ctx, waitingFor, func() bool {
-		return a.offline || a.leaving || a.link != nil && room(a.link)
+		return a.offline || a.closing || (a.conn != nil && hasCapacity(a.conn))
 	})
 	switch {
 	case err != nil:
 		return nil, err
-	case a.leaving:
+	case a.closing:
 		return nil, ErrClosed
 	case a.offline:
 		return nil, errOffline
 	}
-	return a.link, checkBody(m.bodySize(), a.maxBody)
+	return a.conn, checkBody(m.bodySize(), a.maxBody)
 }
 
 func checkBody(size, limit int) error {

@@ -8,14 +8,17 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Send hands m to the gateway to keep, in an Agent's mailbox, in a queue, or in
-// each durable subscription of a topic, and returns without waiting for that.
+// Send sends a persistent message. The gateway stores it in an Agent's mailbox, in a queue, or in
+// each durable subscription of a topic, and it stays there until a consumer acknowledges it.
 //
-// Once the receipt resolves to nil, the message stays until a consumer
-// acknowledges it. A cut link neither loses nor doubles it. A refusal also
-// fails the later sends in flight to the same destination.
+// Send returns without waiting for the gateway. The message is safe once [Receipt.Wait] returns nil,
+// and until then it is only in this process's memory. If the connection is lost, the Agent sends the
+// message again, and the gateway stores it only once.
 //
-// Send waits only while 4 MiB of messages have no receipt yet.
+// If the gateway refuses a message, it also refuses the later ones that are already on their way to
+// the same destination. Send again from the refused message, and order is preserved.
+//
+// Send itself waits only while 4 MiB of messages have no receipt yet.
 func (a *Agent) Send(ctx context.Context, to string, m *Message) (*Receipt, error) {
 	if err := a.checkContext(ctx); err != nil {
 		return nil, err
@@ -23,7 +26,7 @@ func (a *Agent) Send(ctx context.Context, to string, m *Message) (*Receipt, erro
 	return a.send(ctx, to, m)
 }
 
-// send is Send, except that it also acts with a context that has ended, if it need not wait.
+// send is like Send, but it also sends if ctx has already ended, provided that it need not wait.
 func (a *Agent) send(ctx context.Context, to string, m *Message) (*Receipt, error) {
 	content, err := a.prepare(to, m)
 	if err != nil {
@@ -35,34 +38,38 @@ func (a *Agent) send(ctx context.Context, to string, m *Message) (*Receipt, erro
 		return nil, err
 	}
 	id := a.nextID()
-	return a.calls.start(a.link, id, &call{
+	return a.calls.start(a.conn, id, &call{
 		Receipt: Receipt{id: wire.MessageID(a.instance, id)},
-		chain:   to, cost: wire.LiveCost(len(content)), body: m.bodySize(),
+		chain:   to,
+		cost:    wire.LiveCost(len(content)),
+		body:    m.bodySize(),
 		encode: func(b []byte, previous uint64) []byte {
 			return (&codec.Envelope{To: []byte(to), ID: id, Previous: previous, Content: content}).Append(b, wire.KindKept)
 		},
 	}), nil
 }
 
+// awaitWindow waits until the unanswered calls leave capacity for another, and checks the size of
+// its body. The caller holds a.mu.
 func (a *Agent) awaitWindow(ctx context.Context, body int) error {
 	if err := a.await(ctx, "receipts for earlier messages", func() bool { return a.calls.cost < wire.KeptWindow }); err != nil {
 		return err
 	}
-	if a.leaving {
+	if a.closing {
 		return ErrClosed
 	}
 	return checkBody(body, a.maxBody)
 }
 
-// TemporaryQueue returns the name of a new queue that only this Agent can read.
-// Anyone who is told the name, as a ReplyTo, can send to it. It ends with the Agent,
-// with DeleteQueue, or with a cut that outlasts the gateway's grace.
+// TemporaryQueue returns the name of a new queue that only this Agent can consume. Anyone who is
+// told the name, usually as a ReplyTo, can send to it. The queue is deleted by DeleteQueue, when
+// the Agent ends, or when the Agent stays disconnected for longer than the gateway's queues.grace.
 func (a *Agent) TemporaryQueue() string { return a.temporary(name.Queue) }
 
 // TemporaryTopic is like TemporaryQueue, for a topic.
 func (a *Agent) TemporaryTopic() string { return a.temporary(name.Topic) }
 
 func (a *Agent) temporary(kind name.Kind) string {
-	// Knowing the name is the right to send there, so it must not be guessable.
+	// Anyone who knows the name may send there, so it must not be guessable.
 	return name.Temporary(kind, name.Instance(a.token.Load().Claims.Name, a.instance), randomNumber())
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A State is a stage of the login session. Its method LoggedIn reports whether there is one.
+// A State is a stage of the login session. Its method LoggedIn reports whether the Agent is logged in.
 type State = loginstate.State
 
-// The states of a login session, in the order that it takes them.
+// The states of a login session, in the order in which it passes through them.
 const (
 	Offline           = loginstate.Offline
 	Locating          = loginstate.Locating
@@ -23,84 +23,92 @@ const (
 	Heartbeating      = loginstate.Heartbeating
 )
 
-// A Session describes the login session. It has these fields:
+// A Session describes the login session: the Agent's UDP session with a login server, which keeps
+// its NAT mapping open and tells the cluster that it is online. It has these fields:
 //
 //	State
-//	LoginServer    as the balancer named it, from LoggingIn on
-//	Local, Public  the addresses of the Agent's UDP socket, here and as that server sees it
-//	RTT            the latest round trip
-//	Heartbeat      the interval in use
+//	LoginServer    the login server's address, from the state LoggingIn on
+//	Local, Public  the address of the Agent's UDP socket, on this host and as that server sees it
+//	RTT            the latest round-trip time to that server
+//	Heartbeat      the heartbeat interval in use
 //	NAT            Kind, NAT, Firewall, Mapping and Filtering, which print as in docs/nat.md
 //	Refusal        the last refusal that could not be authenticated
-//	Unreachable    why locating has not succeeded
+//	Unreachable    why no login server has been found
 //
-// NAT is complete once the method Classified says so, and NAT.Explain puts it in plain words.
+// NAT is complete once the method Classified returns true. NAT.Explain describes it in plain words.
 type Session = loginstate.Status
 
-// A Schedule is the section "terminal" of docs/settings.md: a [Step] for each State, and the
-// heartbeat's intervals. Zero fields mean the defaults.
+// A Schedule holds the login session's timing: a [Step] for each [State], and the heartbeat
+// intervals. It is the section "terminal" of docs/settings.md. A zero field means its default.
 type Schedule = loginstate.Schedule
 
-// A Step holds one State's Waits, one before each try with the last repeating, and its most Tries.
+// A Step says when one State's request is sent and repeated. Its field Waits holds the wait
+// before each try, of which the last repeats, and its field Tries is the most tries.
 type Step = loginstate.Step
 
-func (a *Agent) newUplink() (*loginclient.Uplink, error) {
+func (a *Agent) newLoginClient() (*loginclient.Uplink, error) {
 	return loginclient.New(loginclient.Config{
-		Server: a.config.Server, Token: a.token.Load(), Instance: a.instance, Schedule: a.config.Schedule, Logger: a.log,
+		Server:   a.config.Server,
+		Token:    a.token.Load(),
+		Instance: a.instance,
+		Schedule: a.config.Schedule,
+		Logger:   a.log,
 		OnChange: func(session Session) {
 			a.onSessionChange(session)
 			a.peers.onSessionChange()
-			a.report()
+			a.reportStatus()
 		},
 		OnPeerDatagram: a.peers.onDatagram,
 		OnGateways:     a.learnGateways,
 	})
 }
 
-// onSessionChange lets the link profit from what the session has found out.
+// onSessionChange applies what the login session has found out about the network to the gateway
+// connection. Heartbeats often notice a change of network sooner than TCP does.
 func (a *Agent) onSessionChange(session Session) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	before := a.path
-	a.path.blocked = session.NAT.Kind == nat.UDPBlocked
+	a.path.udpBlocked = session.NAT.Kind == nat.UDPBlocked
 	if session.Public.IsValid() {
 		a.path.local, a.path.public = session.Local.Addr(), session.Public.Addr()
 	}
-	switch l := a.link; {
-	case l == nil:
-	case a.path.blocked && !before.blocked:
-		l.send(wire.KindBlocked, &wire.Blocked{})
-	case a.path.local != before.local && l.localAddr() == before.local:
-		l.ending.Notify() // this host has a new address, and the link would take three pings to notice
+	switch conn := a.conn; {
+	case conn == nil:
+	case a.path.udpBlocked && !before.udpBlocked:
+		conn.send(wire.KindBlocked, &wire.Blocked{})
+	case a.path.local != before.local && conn.localAddr() == before.local:
+		conn.closeSoon.Notify() // the connection uses this host's old address, and would take three pings to time out
 	case a.path.public != before.public:
-		l.send(wire.KindPing, &wire.Ping{}) // if the NAT has forgotten the link too, this draws a reset
+		conn.send(wire.KindPing, &wire.Ping{}) // if the NAT has forgotten the connection too, this provokes a reset
 	}
 }
 
-// A path is the latest that a session has learnt of the way to the servers.
-type path struct {
+// A networkPath is what the login session last learned about the way to the servers.
+type networkPath struct {
 	local, public netip.Addr
-	blocked       bool
+	udpBlocked    bool
 }
 
-func (a *Agent) runUplink() {
-	err := a.uplink.Run(a.ctx)
+// runLoginClient keeps the login session until the Agent ends. A refused login ends the Agent.
+func (a *Agent) runLoginClient() {
+	err := a.login.Run(a.ctx)
 	if errors.Is(err, loginclient.ErrRefused) {
-		err = sorted{ErrRefused, err}
-		a.explainRefusal(err)
+		err = sentinelError{ErrRefused, err}
+		a.reportLoginRefusal(err)
 	}
 	a.stop(err)
 }
 
-// explainRefusal tells the gateway why the link is about to end. In a cluster the gateway
-// may not have heard of a revocation yet, and would record only a lost connection.
-func (a *Agent) explainRefusal(refusal error) {
+// reportLoginRefusal tells the gateway why the connection is about to end. In a cluster the gateway
+// may not have heard of a revocation yet, and would otherwise record only a lost connection.
+func (a *Agent) reportLoginRefusal(refusal error) {
 	a.mu.Lock()
-	l := a.link
+	conn := a.conn
 	a.mu.Unlock()
-	if l != nil {
+	if conn != nil {
 		frame := &wire.Close{Failure: wire.Fail(wire.Code_CODE_BYE, "its login was %v", refusal)}
-		l.out.Append(func(b []byte) []byte { return wire.AppendFrame(b, wire.KindClose, frame) })
-		l.out.Push() // and not Flush, since the socket may be closed before a Sender has started
+		conn.out.Append(func(b []byte) []byte { return wire.AppendFrame(b, wire.KindClose, frame) })
+		conn.out.Push() // write it now: with Flush, the socket might close before a Sender has started
 	}
 }

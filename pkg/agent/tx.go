@@ -10,34 +10,34 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Tx gathers sends and acknowledgements that take effect together or not at
-// all, also across a crash. Nothing leaves the process before Commit. After
-// Commit or Rollback it is empty and can be used again. It is not safe for
-// concurrent use.
+// A Tx is a transaction: a set of sends and acknowledgements that take effect together or not at
+// all, even if this process or the gateway crashes. Nothing leaves the process before Commit.
+// If Send or Ack fails, Commit fails too, so half a transaction is never committed.
 //
-// If Send or Ack fails, so will Commit: half a transaction is never committed.
+// After Commit or Rollback the Tx is empty, and can be used again. It is not safe for concurrent use.
 type Tx struct {
-	agent      *Agent
-	sends      []codec.Envelope
-	acks       []*delivery
-	cost, body int
-	err        error // of the first step that failed
+	agent *Agent
+	sends []codec.Envelope
+	acks  []*delivery
+	cost  int   // of all sends
+	body  int   // the size of the largest body
+	err   error // of the first step that failed
 }
 
-// commitChain cannot be a destination's name.
+// commitChain is the chain of calls that all commits share. No destination can have this name.
 const commitChain = "*"
 
 // Begin returns an empty transaction.
 func (a *Agent) Begin() *Tx { return &Tx{agent: a} }
 
-// Send adds a kept message to the transaction.
+// Send adds a persistent message to the transaction.
 func (tx *Tx) Send(to string, m *Message) (err error) {
 	defer func() { tx.err = cmp.Or(tx.err, err) }()
 	content, err := tx.agent.prepare(to, m)
 	if err != nil {
 		return err
 	}
-	if err := tx.room(wire.LiveCost(len(content))); err != nil {
+	if err := tx.checkCapacity(wire.LiveCost(len(content))); err != nil {
 		return err
 	}
 	tx.sends = append(tx.sends, codec.Envelope{To: []byte(to), Content: content})
@@ -46,8 +46,8 @@ func (tx *Tx) Send(to string, m *Message) (err error) {
 	return nil
 }
 
-// Ack adds the acknowledgement of a received message to the transaction. With
-// Receive, that needs a subscription with ClientAck.
+// Ack adds the acknowledgement of a received message to the transaction. A message that came from
+// Receive needs a subscription with [ClientAck], since it is otherwise acknowledged already.
 func (tx *Tx) Ack(m *Message) (err error) {
 	defer func() { tx.err = cmp.Or(tx.err, err) }()
 	d := m.delivery
@@ -55,9 +55,9 @@ func (tx *Tx) Ack(m *Message) (err error) {
 		return fmt.Errorf("%w: this Agent did not receive that message", ErrInvalid)
 	}
 	if d.kind != wire.KindKept {
-		return nil // live messages need none
+		return nil // only persistent messages are acknowledged
 	}
-	if err := tx.room(0); err != nil {
+	if err := tx.checkCapacity(0); err != nil {
 		return err
 	}
 	tx.agent.mu.Lock()
@@ -65,11 +65,13 @@ func (tx *Tx) Ack(m *Message) (err error) {
 	if d.settled || d.inTx {
 		return fmt.Errorf("%w: the message is settled already; subscribe with ClientAck to acknowledge in a transaction", ErrInvalid)
 	}
-	d.inTx, tx.acks = true, append(tx.acks, d)
+	d.inTx = true
+	tx.acks = append(tx.acks, d)
 	return nil
 }
 
-func (tx *Tx) room(cost int) error {
+// checkCapacity fails if the transaction cannot take another step of the given cost.
+func (tx *Tx) checkCapacity(cost int) error {
 	if len(tx.sends)+len(tx.acks) >= wire.MaxTransactionSteps || tx.cost+cost > wire.MaxTransaction {
 		return fmt.Errorf("%w: a transaction holds at most %d steps and %d MiB; commit more often",
 			ErrTooLarge, wire.MaxTransactionSteps, wire.MaxTransaction>>20)
@@ -77,18 +79,22 @@ func (tx *Tx) room(cost int) error {
 	return nil
 }
 
-// Commit returns nil once all of the transaction is on disk. If it is refused, or ctx
-// had ended beforehand, none of it happened, as after Rollback. If ctx or the Agent
-// ends while the answer is awaited, either may yet turn out true.
+// Commit sends the transaction, and returns nil once all of it is on disk.
+//
+// If the gateway refuses it, or ctx had already ended, nothing has taken effect and the result is
+// that of Rollback. If ctx or the Agent ends while Commit waits for the answer, the outcome is
+// unknown: the transaction may still take effect, as a whole.
 func (tx *Tx) Commit(ctx context.Context) error {
-	a, work := tx.agent, *tx
+	a := tx.agent
+	work := *tx
 	*tx = Tx{agent: a}
 	a.mu.Lock()
 	err := cmp.Or(work.err, a.checkContext(ctx))
 	if err == nil {
 		err = a.awaitWindow(ctx, work.body)
 	}
-	if !work.claim() && err == nil {
+	claimedAll := work.claim()
+	if err == nil && !claimedAll {
 		err = fmt.Errorf("%w: one of its messages has been rejected or recovered meanwhile", ErrRolledBack)
 	}
 	if err != nil {
@@ -103,8 +109,11 @@ func (tx *Tx) Commit(ctx context.Context) error {
 	for s, tags := range work.tags() {
 		commit.Acks = append(commit.Acks, &wire.Settle{Subscription: s.id, Tags: tags})
 	}
-	receipt := a.calls.start(a.link, commit.Id, &call{
-		chain: commitChain, cost: work.cost, body: work.body, onRefusal: work.reject,
+	receipt := a.calls.start(a.conn, commit.Id, &call{
+		chain:     commitChain,
+		cost:      work.cost,
+		body:      work.body,
+		onRefusal: work.reject,
 		encode: func(b []byte, previous uint64) []byte {
 			for i := range work.sends {
 				b = work.sends[i].Append(b, wire.KindStaged)
@@ -126,18 +135,17 @@ func (tx *Tx) Rollback() {
 	*tx = Tx{agent: tx.agent}
 }
 
-// claim keeps the acknowledgements that are still the transaction's to make, and reports whether that is all.
+// claim claims the deliveries that the transaction acknowledges, and drops those that have been
+// settled otherwise. It reports whether it got them all. The caller holds Agent.mu.
 func (tx *Tx) claim() bool {
 	all := len(tx.acks)
 	tx.acks = slices.DeleteFunc(tx.acks, func(d *delivery) bool { return !d.claim() })
 	return len(tx.acks) == all
 }
 
+// reject hands the claimed deliveries back to the gateway. The caller holds Agent.mu.
 func (tx *Tx) reject() {
-	outcome := wire.Outcome_OUTCOME_REJECT
-	if tx.agent.pool.ctx.Err() != nil {
-		outcome = wire.Outcome_OUTCOME_RECOVER // cut short by Close: not the messages' fault
-	}
+	outcome := tx.agent.failureOutcome()
 	for s, tags := range tx.tags() {
 		s.settle(outcome, tags)
 	}

@@ -23,7 +23,7 @@ const (
 	MaxStreams = 256
 
 	handshakeTimeout = 10 * time.Second
-	// idleTimeout leaves time to notice a dead gateway link and make a new one.
+	// idleTimeout leaves time to notice a dead connection to the gateway, and to make a new one.
 	idleTimeout = time.Minute
 	// probeBacklog bounds the probes that wait for the Finder.
 	probeBacklog = 32
@@ -38,7 +38,8 @@ var quicConfig = &quic.Config{
 	MaxIncomingStreams:      MaxStreams,
 	MaxIncomingUniStreams:   -1,
 	EnableDatagrams:         true,
-	// A stream that nobody reads holds on to its window. Many of them must not stop the rest.
+	// A stream that nobody reads keeps its window. The connection's window is large enough that
+	// many such streams do not block the rest.
 	InitialStreamReceiveWindow:     64 << 10,
 	MaxStreamReceiveWindow:         4 << 20,
 	InitialConnectionReceiveWindow: 32 << 20,
@@ -47,14 +48,14 @@ var quicConfig = &quic.Config{
 
 // A Conn is a connection to one peer.
 type Conn struct {
-	host      *Host
-	name      string
-	standing  *wire.Standing
-	pipe      *pipe
-	transport *quic.Transport
-	quic      *quic.Conn // set before anyone else has the Conn
-	probes    chan probe
-	moved     await.Signal // the Host's addresses may have changed
+	host             *Host
+	name             string
+	standing         *wire.Standing // what a gateway needs to tell whether the peer has been revoked
+	pipe             *pipe
+	transport        *quic.Transport
+	quic             *quic.Conn // set by run, before the Conn is handed to the application
+	probes           chan probe
+	addressesChanged await.Signal // the Host's addresses may have changed
 
 	ctx  context.Context // its cause says why the connection ended
 	end  context.CancelCauseFunc
@@ -68,10 +69,19 @@ type probe struct {
 
 func newConn(h *Host, name string, local, remote path.ID) *Conn {
 	c := &Conn{
-		host: h, name: name, probes: make(chan probe, probeBacklog), moved: await.NewSignal(), done: make(chan struct{}),
+		host:             h,
+		name:             name,
+		probes:           make(chan probe, probeBacklog),
+		addressesChanged: await.NewSignal(),
+		done:             make(chan struct{}),
 		pipe: &pipe{
-			carrier: h.carrier, peer: Addr(name), local: local, remote: remote,
-			inbox: make(chan *[]byte, inboxSize), used: await.NewSignal(), closed: make(chan struct{}),
+			carrier: h.carrier,
+			peer:    Addr(name),
+			local:   local,
+			remote:  remote,
+			inbox:   make(chan *[]byte, inboxSize),
+			used:    await.NewSignal(),
+			closed:  make(chan struct{}),
 		},
 	}
 	c.transport = &quic.Transport{Conn: c.pipe, ConnectionIDGenerator: connectionIDs(local)}
@@ -79,18 +89,19 @@ func newConn(h *Host, name string, local, remote path.ID) *Conn {
 	return c
 }
 
+// receive passes a packet to QUIC, or a probe to the Finder. It drops what has no place in their queues.
 func (c *Conn) receive(b []byte, from netip.AddrPort) {
 	if b[0] != path.Marker {
 		c.pipe.deliver(b)
 		return
 	}
 	select {
-	case c.probes <- probe{from, bytes.Clone(b)}:
+	case c.probes <- probe{from: from, data: bytes.Clone(b)}:
 	default:
 	}
 }
 
-// run owns the connection, from its handshake to its end.
+// run is the connection's goroutine. It performs the handshake, drives the Finder, and cleans up.
 func (c *Conn) run(caller bool, handshake func() (*quic.Conn, error), established func()) {
 	defer close(c.done)
 	defer c.host.release(c)
@@ -98,30 +109,31 @@ func (c *Conn) run(caller bool, handshake func() (*quic.Conn, error), establishe
 	defer c.pipe.Close()
 
 	var err error
-	if c.quic, err = handshake(); err != nil {
-		c.end(c.explain(fmt.Errorf("shaking hands with %s: %w", c.name, err)))
+	c.quic, err = handshake()
+	if err != nil {
+		c.end(c.translateError(fmt.Errorf("handshake with %s: %w", c.name, err)))
 		return
 	}
 	config, err := finderConfig(c.quic.ConnectionState().TLS, c.pipe.remote, caller)
 	if err == nil {
 		established()
-		err = c.steer(path.NewFinder(time.Now(), config))
+		err = c.runFinder(path.NewFinder(time.Now(), config))
 	}
-	c.end(c.explain(err))
+	c.end(c.translateError(err))
 	_ = c.quic.CloseWithError(0, "") // always nil
 }
 
-// steer drives the Finder until the connection ends.
-func (c *Conn) steer(finder *path.Finder) error {
+// runFinder feeds the Finder and carries out its work, until the connection ends.
+func (c *Conn) runFinder(finder *path.Finder) error {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	c.moved.Notify()
+	c.addressesChanged.Notify()
 	for {
 		select {
 		case p := <-c.probes:
 			finder.Receive(time.Now(), p.from, p.data)
 			c.pipe.rearm()
-		case <-c.moved:
+		case <-c.addressesChanged:
 			finder.SetAddresses(time.Now(), c.host.carrier.Addresses())
 		case <-c.pipe.used:
 			finder.Used()
@@ -140,26 +152,26 @@ func (c *Conn) steer(finder *path.Finder) error {
 	}
 }
 
-// explain puts QUIC's reasons for the end of a connection into Mooring's words.
-func (c *Conn) explain(err error) error {
+// translateError converts QUIC's reasons for the end of a connection into this package's errors.
+func (c *Conn) translateError(err error) error {
 	switch {
-	case !errors.Is(err, net.ErrClosed): // which all those reasons match
+	case !errors.Is(err, net.ErrClosed): // all of those reasons match net.ErrClosed
 		return err
 	case c.Err() != nil:
 		return c.Err()
 	case errors.As(err, new(*quic.ApplicationError)):
-		return left(c.name)
+		return closedByPeer(c.name)
 	case errors.As(err, new(*quic.IdleTimeoutError)), errors.As(err, new(*quic.HandshakeTimeoutError)):
 		return wire.Fail(wire.Code_CODE_TIMEOUT, "%s has fallen silent on every path; check that it is online", c.name)
 	}
 	return err
 }
 
-func left(name string) error {
+func closedByPeer(name string) error {
 	return wire.Fail(wire.Code_CODE_LEFT, "%s closed the connection", name)
 }
 
-// Name returns the peer's name, as the gateway stamped it.
+// Name returns the peer's name, as the gateway authenticated it.
 func (c *Conn) Name() string { return c.name }
 
 // Path returns the address that packets go to, or path.Relay.
@@ -172,10 +184,10 @@ func (c *Conn) RTT() time.Duration { return c.quic.ConnectionStats().SmoothedRTT
 func (c *Conn) Open(ctx context.Context) (*Stream, error) {
 	s, err := c.quic.OpenStreamSync(ctx)
 	if err != nil {
-		return nil, c.explain(err)
+		return nil, c.translateError(err)
 	}
-	if _, err := s.Write([]byte{opening}); err != nil {
-		return nil, c.explain(err)
+	if _, err := s.Write([]byte{openingByte}); err != nil {
+		return nil, c.translateError(err)
 	}
 	return &Stream{conn: c, quic: s}, nil
 }
@@ -184,9 +196,9 @@ func (c *Conn) Open(ctx context.Context) (*Stream, error) {
 func (c *Conn) Accept(ctx context.Context) (*Stream, error) {
 	s, err := c.quic.AcceptStream(ctx)
 	if err != nil {
-		return nil, c.explain(err)
+		return nil, c.translateError(err)
 	}
-	return &Stream{conn: c, quic: s, unopened: true}, nil
+	return &Stream{conn: c, quic: s, skipOpeningByte: true}, nil
 }
 
 // SendDatagram sends b at most once. It waits while the path is congested.
@@ -194,13 +206,13 @@ func (c *Conn) SendDatagram(b []byte) error {
 	if len(b) > MaxDatagram {
 		return wire.Fail(wire.Code_CODE_TOO_LARGE, "a datagram of %d bytes, limit %d; split it, or use a stream", len(b), MaxDatagram)
 	}
-	return c.explain(c.quic.SendDatagram(b))
+	return c.translateError(c.quic.SendDatagram(b))
 }
 
 // ReceiveDatagram returns the next datagram.
 func (c *Conn) ReceiveDatagram(ctx context.Context) ([]byte, error) {
 	b, err := c.quic.ReceiveDatagram(ctx)
-	return b, c.explain(err)
+	return b, c.translateError(err)
 }
 
 // Abort ends the connection and its streams.

@@ -1,11 +1,12 @@
-// Package peer connects two Agents with QUIC, whatever lies between them.
+// Package peer connects two Agents with QUIC, whatever NATs lie between them.
 //
-// The two exchange certificate fingerprints in a request, whose senders the
-// gateway vouches for, and shake hands through the gateway's relay. QUIC sees one
-// unchanging pipe. Beneath it a path.Finder punches holes and moves the packets
-// between the relay and the direct path, so no stream notices.
+// The caller sends a hello in an ordinary request, and the callee replies with its own. Each hello
+// holds the fingerprint of its sender's certificate, and the gateway authenticates each sender.
+// The QUIC handshake then runs through the gateway's relay. QUIC sees a single packet connection
+// that never changes, the pipe. Below the pipe, a path.Finder punches holes in the NATs and moves
+// the packets between the relay and the direct path, so streams do not notice a change of path.
 //
-// Errors are a *wire.Failure, net.ErrClosed, or what a context or the Carrier gave.
+// An error from this package is a *wire.Failure, net.ErrClosed, or one from a context or the Carrier.
 package peer
 
 import (
@@ -33,24 +34,25 @@ const (
 	MaxConnsPerPeer = 32
 )
 
-// A Carrier is a Host's way to others. Only Signal may block; the others drop
-// what they cannot send, and do not keep the bytes.
+// A Carrier is how a Host reaches other Hosts; pkg/agent implements it. Only Signal may block.
+// Relay and WriteTo drop what they cannot send, and do not keep the bytes.
 type Carrier interface {
-	// Signal takes a hello to the named Host's Answer, and returns its reply and its full name.
+	// Signal delivers a hello to the named Host's Answer. It returns that Host's full name and its reply.
 	Signal(ctx context.Context, to string, hello []byte) (from string, reply []byte, err error)
-	// Relay sends to the named Host's Relayed.
+	// Relay sends content through the gateway, to the named Host's Relayed.
 	Relay(to string, content []byte)
-	// WriteTo sends a datagram, for a Host's Receive.
+	// WriteTo sends a UDP datagram, to the Receive of the Host at that address.
 	WriteTo(b []byte, to netip.AddrPort)
-	// Addresses returns where datagrams might reach this Host.
+	// Addresses returns the addresses at which datagrams might reach this Host.
 	Addresses() []netip.AddrPort
 	// Recheck hints that those addresses may be out of date.
 	Recheck()
-	// Vouch ties this Host's certificate to its token.
+	// Vouch returns a proof that ties this Host's certificate to its token. With it, the peer can
+	// ask a gateway whether that token has been revoked.
 	Vouch(fingerprint []byte) *wire.Voucher
 }
 
-// A Host holds the peer connections of one Agent. Without any it runs no goroutine.
+// A Host holds the peer connections of one Agent. It runs no goroutine while it has none.
 type Host struct {
 	name     string
 	carrier  Carrier
@@ -67,7 +69,7 @@ func NewHost(name string, carrier Carrier) *Host {
 	return &Host{name: name, carrier: carrier, identity: sync.OnceValues(newIdentity), conns: make(map[path.ID]*Conn)}
 }
 
-// Dial returns once the connection works through the relay.
+// Dial connects to the named Host, and returns once the connection works through the relay.
 func (h *Host) Dial(ctx context.Context, name string) (*Conn, error) {
 	id, hello, err := h.hello()
 	if err != nil {
@@ -77,13 +79,13 @@ func (h *Host) Dial(ctx context.Context, name string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, security, err := h.admit(id, name, reply)
+	c, tlsConfig, err := h.register(id, name, reply)
 	if err != nil {
 		return nil, err
 	}
 	ready := make(chan struct{})
 	go c.run(true, func() (*quic.Conn, error) {
-		return c.transport.Dial(c.ctx, Addr(name), security, quicConfig)
+		return c.transport.Dial(c.ctx, Addr(name), tlsConfig, quicConfig)
 	}, func() { close(ready) })
 	select {
 	case <-ready:
@@ -103,13 +105,13 @@ func (h *Host) Answer(from string, hello []byte, established func(*Conn)) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	c, security, err := h.admit(id, from, hello)
+	c, tlsConfig, err := h.register(id, from, hello)
 	if err != nil {
 		return nil, err
 	}
-	c.transport.ConnContext = onlyOne()
+	c.transport.ConnContext = allowOneHandshake()
 	go c.run(false, func() (*quic.Conn, error) {
-		listener, err := c.transport.Listen(security, quicConfig)
+		listener, err := c.transport.Listen(tlsConfig, quicConfig)
 		if err != nil {
 			return nil, err
 		}
@@ -121,9 +123,9 @@ func (h *Host) Answer(from string, hello []byte, established func(*Conn)) ([]byt
 	return reply, nil
 }
 
-// onlyOne refuses every handshake after the first. QUIC sets no bound on them,
-// and each holds memory from its first packet on.
-func onlyOne() func(context.Context, *quic.ClientInfo) (context.Context, error) {
+// allowOneHandshake returns a hook that refuses every handshake after the first. QUIC sets no limit
+// on handshakes, and each holds memory from its first packet on.
+func allowOneHandshake() func(context.Context, *quic.ClientInfo) (context.Context, error) {
 	var taken atomic.Bool
 	return func(ctx context.Context, _ *quic.ClientInfo) (context.Context, error) {
 		if taken.Swap(true) {
@@ -133,12 +135,14 @@ func onlyOne() func(context.Context, *quic.ClientInfo) (context.Context, error) 
 	}
 }
 
-// Decline returns the reply that turns a caller away.
+// Decline returns a reply to a hello that refuses the connection, for the given reason.
 func Decline(format string, args ...any) []byte {
-	reply, _ := proto.Marshal(&peerpb.PeerHello{Refusal: wire.Fail(0, format, args...).Text}) // Fail makes only what encodes
+	refusal := wire.Fail(0, format, args...).Text
+	reply, _ := proto.Marshal(&peerpb.PeerHello{Refusal: refusal}) // the text of wire.Fail always encodes
 	return reply
 }
 
+// hello returns a new connection id, and the encoded hello that announces it.
 func (h *Host) hello() (id path.ID, hello []byte, err error) {
 	identity, err := h.identity()
 	if err != nil {
@@ -150,14 +154,16 @@ func (h *Host) hello() (id path.ID, hello []byte, err error) {
 	return id, hello, err
 }
 
-// admit makes room for a connection, which the caller must run.
-func (h *Host) admit(id path.ID, name string, theirs []byte) (*Conn, *tls.Config, error) {
+// register checks the peer's hello and the Host's limits, and adds a connection. The caller must
+// start that connection's run.
+func (h *Host) register(id path.ID, name string, peerHello []byte) (*Conn, *tls.Config, error) {
 	var hello peerpb.PeerHello
-	if proto.Unmarshal(theirs, &hello) == nil && hello.Refusal != "" {
+	if proto.Unmarshal(peerHello, &hello) == nil && hello.Refusal != "" {
 		return nil, nil, wire.Fail(wire.Code_CODE_FORBIDDEN, "%s", hello.Refusal)
 	}
 	if len(hello.Id) != len(id) || len(hello.Fingerprint) != sha256.Size {
-		return nil, nil, wire.Fail(wire.Code_CODE_INVALID, "%s does not speak this version's peer protocol; check that it is an Agent, and up to date", name)
+		return nil, nil, wire.Fail(wire.Code_CODE_INVALID,
+			"%s does not speak this version's peer protocol; check that it is an Agent, and up to date", name)
 	}
 	identity, err := h.identity()
 	if err != nil {
@@ -176,16 +182,19 @@ func (h *Host) admit(id path.ID, name string, theirs []byte) (*Conn, *tls.Config
 		return nil, nil, net.ErrClosed
 	case len(h.conns) >= MaxConns || same >= MaxConnsPerPeer:
 		return nil, nil, wire.Fail(wire.Code_CODE_BUSY,
-			"an Agent holds at most %d peer connections, and %d with one peer; close some, or open more streams on one", MaxConns, MaxConnsPerPeer)
+			"an Agent holds at most %d peer connections, and %d with one peer; close some, or open more streams on one",
+			MaxConns, MaxConnsPerPeer)
 	}
 	c := newConn(h, name, id, path.ID(hello.Id))
 	c.standing = &wire.Standing{Name: name}
-	if proto.Size(hello.Voucher) <= maxVoucher { // one that spoilt the question would shield all who are in it
+	// An oversized voucher is dropped. It would make the whole revocation query fail, and so
+	// protect every other peer in that query.
+	if proto.Size(hello.Voucher) <= maxVoucher {
 		c.standing.Voucher, c.standing.Fingerprint = hello.Voucher, hello.Fingerprint
 	}
 	h.conns[id] = c
 	h.running.Add(1)
-	return c, pinned(identity, hello.Fingerprint), nil
+	return c, pinnedTLS(identity, hello.Fingerprint), nil
 }
 
 func (h *Host) release(c *Conn) {
@@ -201,38 +210,41 @@ func (h *Host) find(id []byte) *Conn {
 	return h.conns[path.ID(id)]
 }
 
-// Receive takes a datagram from the socket. It does not block or keep b.
+// Receive handles a datagram from the UDP socket. It does not block or keep b.
 func (h *Host) Receive(b []byte, from netip.AddrPort) {
 	if len(b) > 1+idSize && from.IsValid() {
-		if c := h.find(b[1:]); c != nil {
+		if c := h.find(b[1:]); c != nil { // in both a QUIC short header and a probe, the id follows the first byte
 			c.receive(b, from)
 		}
 	}
 }
 
-// Relayed takes what the gateway has relayed. It does not block or keep content.
+// Relayed handles content that the gateway has relayed: the receiver's id, the sender's id and a
+// packet. It does not block or keep content.
 func (h *Host) Relayed(from string, content []byte) {
 	if len(content) < 2*idSize {
 		return
 	}
-	ours, theirs, packet := path.ID(content), path.ID(content[idSize:]), content[2*idSize:]
-	c := h.find(ours[:])
+	localID := path.ID(content)
+	remoteID := path.ID(content[idSize:])
+	packet := content[2*idSize:]
+	c := h.find(localID[:])
 	switch known := c != nil && c.name == from; {
 	case known && len(packet) > 0:
 		c.receive(packet, path.Relay)
-	case known:
-		c.end(left(from))
-	case len(packet) > 0: // this Agent has restarted, or its farewell was lost: spare the other the timeout
-		h.carrier.Relay(from, appendRelayed(nil, theirs, ours, nil))
+	case known: // without a packet, the sender says that it has no such connection
+		c.end(closedByPeer(from))
+	case len(packet) > 0: // this Agent has restarted, or its close was lost; say so, to spare the sender its timeout
+		h.carrier.Relay(from, appendRelayed(nil, remoteID, localID, nil))
 	}
 }
 
-// AddressesChanged has every connection ask the Carrier for them again.
+// AddressesChanged makes every connection ask the Carrier for its addresses again.
 func (h *Host) AddressesChanged() {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for _, c := range h.conns {
-		c.moved.Notify()
+		c.addressesChanged.Notify()
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 
 const (
 	idSize = len(path.ID{})
-	// packetSize fits IPv6's smallest MTU. No more can be assumed of a path that changes unseen.
+	// packetSize fits IPv6's smallest MTU. QUIC cannot discover a larger one, since the path changes without its knowledge.
 	packetSize = 1232
 	// inboxSize bounds the packets that wait for QUIC.
 	inboxSize = 512
@@ -32,22 +32,24 @@ func (a Addr) String() string { return string(a) }
 
 var packets = sync.Pool{New: func() any { return new(make([]byte, 0, packetSize)) }}
 
-// A pipe is the net.PacketConn of one QUIC connection.
+// A pipe is the net.PacketConn of one QUIC connection. It sends each packet along the path that
+// the Finder has chosen, and hides that path from QUIC.
 type pipe struct {
 	carrier       Carrier
 	peer          net.Addr
 	local, remote path.ID
 	inbox         chan *[]byte
-	used          await.Signal // rung by the first write since route
+	used          await.Signal // notified by the first write after rearm
 	closed        chan struct{}
 
 	mu     sync.Mutex
-	to     netip.AddrPort
-	busy   bool
-	latest [4][]byte // packets written, oldest first
-	frame  []byte    // scratch
+	to     netip.AddrPort // the current path
+	busy   bool           // used has been notified
+	recent [4][]byte      // the last packets written, oldest first
+	frame  []byte         // a buffer for relayed content
 }
 
+// deliver queues a copy of a packet for ReadFrom, or drops it if the queue is full.
 func (p *pipe) deliver(b []byte) {
 	if len(b) > packetSize {
 		return
@@ -71,7 +73,7 @@ func (p *pipe) ReadFrom(b []byte) (int, net.Addr, error) {
 	}
 }
 
-// WriteTo never fails: a missing path is loss, which QUIC repairs.
+// WriteTo never fails. A packet that cannot be sent counts as lost, and QUIC retransmits it.
 func (p *pipe) WriteTo(b []byte, _ net.Addr) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -79,13 +81,14 @@ func (p *pipe) WriteTo(b []byte, _ net.Addr) (int, error) {
 		p.busy = true
 		p.used.Notify()
 	}
-	oldest := p.latest[0]
-	p.latest[copy(p.latest[:], p.latest[1:])] = append(oldest[:0], b...)
+	oldest := p.recent[0]
+	copy(p.recent[:], p.recent[1:])
+	p.recent[len(p.recent)-1] = append(oldest[:0], b...)
 	p.send(b, p.to)
 	return len(b), nil
 }
 
-// route sends a Finder's probes, and later writes to the path that it has chosen.
+// route sends a Finder's probes, and directs later writes to the path that it has chosen.
 func (p *pipe) route(to netip.AddrPort, work path.Work) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -94,9 +97,9 @@ func (p *pipe) route(to netip.AddrPort, work path.Work) {
 		p.send(probe.Data, probe.To)
 	}
 	if work.Resumed {
-		// QUIC has backed off, for up to as long again as the outage lasted.
-		// The acknowledgement of one of its latest tries ends that wait.
-		for _, packet := range p.latest {
+		// QUIC has backed off, and may wait as long again as the outage lasted. Resending its
+		// last packets draws an acknowledgement, which ends that wait.
+		for _, packet := range p.recent {
 			if len(packet) > 0 {
 				p.send(packet, to)
 			}
@@ -104,7 +107,7 @@ func (p *pipe) route(to netip.AddrPort, work path.Work) {
 	}
 }
 
-// rearm has the next write signal used again.
+// rearm makes the next write notify used again.
 func (p *pipe) rearm() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -135,8 +138,8 @@ func (p *pipe) Close() error {
 	return nil
 }
 
-// quic-go needs no deadline to stop reading a closed pipe, and logs a warning
-// about a connection whose buffers it cannot size.
+// The methods below do nothing. quic-go needs no deadline to stop reading a closed pipe, but it logs
+// a warning about a connection that has no methods to size its buffers.
 
 func (*pipe) LocalAddr() net.Addr              { return Addr("") }
 func (*pipe) SetDeadline(time.Time) error      { return nil }
@@ -145,7 +148,8 @@ func (*pipe) SetWriteDeadline(time.Time) error { return nil }
 func (*pipe) SetReadBuffer(int) error          { return nil }
 func (*pipe) SetWriteBuffer(int) error         { return nil }
 
-// connectionIDs all start with this end's id, by which the Host sorts datagrams.
+// connectionIDs generates QUIC connection ids that start with this end's id, by which the Host
+// finds a datagram's connection.
 type connectionIDs path.ID
 
 func (connectionIDs) ConnectionIDLen() int { return idSize + 4 }

@@ -13,9 +13,9 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// opening is a stream's first byte. QUIC tells of a stream only with its data,
-// which would stall every protocol in which the accepting side speaks first.
-const opening = 0
+// openingByte is written first on every stream. QUIC announces a stream only with its first data,
+// which would stall every protocol in which the accepting side writes first.
+const openingByte = 0
 
 // A Stream is a net.Conn that closes the way TCP does.
 type Stream struct {
@@ -23,22 +23,22 @@ type Stream struct {
 	quic   *quic.Stream
 	closed atomic.Bool
 
-	reading  sync.Mutex
-	unopened bool // the opening byte is still to be read
-	writing  sync.Mutex
+	reading         sync.Mutex
+	skipOpeningByte bool // the opening byte has yet to be read and discarded
+	writing         sync.Mutex
 }
 
 func (s *Stream) Read(b []byte) (int, error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
-	if s.unopened {
+	if s.skipOpeningByte {
 		if _, err := io.ReadFull(s.quic, make([]byte, 1)); err != nil {
-			return 0, s.explain(err)
+			return 0, s.translateError(err)
 		}
-		s.unopened = false
+		s.skipOpeningByte = false
 	}
 	n, err := s.quic.Read(b)
-	return n, s.explain(err)
+	return n, s.translateError(err)
 }
 
 func (s *Stream) Write(b []byte) (int, error) {
@@ -48,10 +48,10 @@ func (s *Stream) Write(b []byte) (int, error) {
 		return 0, net.ErrClosed
 	}
 	n, err := s.quic.Write(b)
-	return n, s.explain(err)
+	return n, s.translateError(err)
 }
 
-func (s *Stream) explain(err error) error {
+func (s *Stream) translateError(err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -60,17 +60,17 @@ func (s *Stream) explain(err error) error {
 	case errors.As(err, new(*quic.StreamError)):
 		return wire.Fail(wire.Code_CODE_LEFT, "%s closed the stream", s.conn.name)
 	}
-	return s.conn.explain(err)
+	return s.conn.translateError(err)
 }
 
-// CloseWrite has the peer read io.EOF after all that was written.
+// CloseWrite ends the sending half. The peer reads io.EOF after all that was written.
 func (s *Stream) CloseWrite() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	return s.quic.Close()
 }
 
-// Close stops reading too. What was written is still delivered, while the connection lasts.
+// Close ends both halves. What was written is still delivered, as long as the connection lasts.
 func (s *Stream) Close() error {
 	s.closed.Store(true)
 	s.quic.CancelRead(0)

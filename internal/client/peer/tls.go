@@ -14,9 +14,9 @@ import (
 
 const protocol = "mooring-peer/1"
 
-var errImpostor = errors.New("its certificate is not the one that the gateway vouched for")
+var errWrongCertificate = errors.New("its certificate is not the one that the gateway vouched for")
 
-// newIdentity makes a certificate that says nothing: only its fingerprint counts.
+// newIdentity makes a blank, self-signed certificate. Only its fingerprint matters.
 func newIdentity() (tls.Certificate, error) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
@@ -27,8 +27,8 @@ func newIdentity() (tls.Certificate, error) {
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}, err
 }
 
-// pinned returns settings, for either side, that admit one certificate.
-func pinned(identity tls.Certificate, fingerprint []byte) *tls.Config {
+// pinnedTLS returns a configuration, for either side, that accepts only the certificate with the given fingerprint.
+func pinnedTLS(identity tls.Certificate, fingerprint []byte) *tls.Config {
 	return &tls.Config{
 		Certificates:           []tls.Certificate{identity},
 		NextProtos:             []string{protocol},
@@ -38,20 +38,22 @@ func pinned(identity tls.Certificate, fingerprint []byte) *tls.Config {
 		InsecureSkipVerify:     true, // VerifyConnection checks the fingerprint instead
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if sum := sha256.Sum256(state.PeerCertificates[0].Raw); !bytes.Equal(sum[:], fingerprint) {
-				return errImpostor
+				return errWrongCertificate
 			}
 			return nil
 		},
 	}
 }
 
-// finderConfig takes the probes' keys from the TLS session, so not even the gateway has them.
+// finderConfig derives the keys that authenticate probes from the TLS session, so not even the
+// gateway has them. Each direction has its own key.
 func finderConfig(state tls.ConnectionState, peer path.ID, caller bool) (path.Config, error) {
-	keys, err := state.ExportKeyingMaterial("EXPORTER-mooring-peer-probes", nil, 64)
+	const keySize = 32
+	keys, err := state.ExportKeyingMaterial("EXPORTER-mooring-peer-probes", nil, 2*keySize)
 	if err != nil {
 		return path.Config{}, err
 	}
-	config := path.Config{Peer: peer, SendKey: keys[:32], OpenKey: keys[32:]}
+	config := path.Config{Peer: peer, SendKey: keys[:keySize], OpenKey: keys[keySize:]}
 	if !caller {
 		config.SendKey, config.OpenKey = config.OpenKey, config.SendKey
 	}

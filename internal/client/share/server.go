@@ -1,5 +1,6 @@
-// Package share offers folders and local TCP ports on the streams of a peer
-// connection, and uses such offers. Each stream carries one peerwire.ShareRequest.
+// Package share lets one Agent use the folders and local TCP ports of another, over a peer
+// connection. [Server] is the side that `mooring serve` runs. [Get], [Put], [Forward] and [Ping]
+// are the side of `mooring cp`, `forward` and `ping`. Each stream carries one peerpb.ShareRequest.
 package share
 
 import (
@@ -30,7 +31,7 @@ type Peer interface {
 	Close()
 }
 
-// A Server answers anyone's pings, and offers the rest to those whom it allows.
+// A Server answers pings from anyone, and offers its folders and ports to the callers in Allow.
 // The zero Server offers nothing.
 type Server struct {
 	// Allow holds patterns of names, as in grants.
@@ -39,7 +40,7 @@ type Server struct {
 	Ports   []uint16
 	// MaxSize, unless zero, is the largest file that it stores.
 	MaxSize int64
-	// Report, unless nil, hears of each copy, forwarded connection and refusal when it has ended. Calls may overlap.
+	// Report, unless nil, is called after each copy, forwarded connection and refusal. Calls may overlap.
 	Report func(Event)
 
 	uploads uploads
@@ -53,7 +54,7 @@ type Event struct {
 	Err    error
 }
 
-// Start answers an Agent's callers, until stop is called.
+// Start accepts an Agent's peer connections and serves them, until stop is called.
 func (s *Server) Start(a *agent.Agent) (stop func(), err error) {
 	listener, err := a.Listen(nil) // anyone may ping; Allow decides on the rest
 	if err != nil {
@@ -91,15 +92,16 @@ func (s *Server) Serve(ctx context.Context, caller Peer) {
 		}
 		streams.Go(func() {
 			defer stream.Close()
-			s.answer(ctx, name.Base(caller.Name()), stream)
+			s.serveStream(ctx, name.Base(caller.Name()), stream)
 		})
 	}
 }
 
-func (s *Server) answer(ctx context.Context, caller string, stream net.Conn) {
-	var request peerpb.ShareRequest
+// serveStream reads a stream's request, checks that the caller is allowed, and carries it out.
+func (s *Server) serveStream(ctx context.Context, caller string, stream net.Conn) {
+	var req peerpb.ShareRequest
 	_ = stream.SetReadDeadline(time.Now().Add(requestTimeout))
-	if err := transfer.Read(stream, &request); err != nil {
+	if err := transfer.Read(stream, &req); err != nil {
 		transfer.Refuse(stream, fmt.Errorf("the request is unreadable: %w", err))
 		return
 	}
@@ -107,7 +109,7 @@ func (s *Server) answer(ctx context.Context, caller string, stream net.Conn) {
 
 	event := Event{Caller: caller}
 	var act func() error
-	switch want := request.Want.(type) {
+	switch want := req.Want.(type) {
 	case *peerpb.ShareRequest_Ping:
 		_ = transfer.Write(stream, &peerpb.ShareStep{}) // the caller notices a lost answer
 		return
@@ -116,10 +118,10 @@ func (s *Server) answer(ctx context.Context, caller string, stream net.Conn) {
 		act = func() error { return s.get(stream, want.Get) }
 	case *peerpb.ShareRequest_Put:
 		event.Action, event.Target = "put", want.Put
-		act = func() error { return s.put(stream, &event.Target, request.Name) }
+		act = func() error { return s.put(stream, &event.Target, req.Name) }
 	case *peerpb.ShareRequest_Port:
 		event.Action, event.Target = "forward", fmt.Sprint(want.Port)
-		act = func() error { return s.forward(ctx, stream, want.Port, request.Check) }
+		act = func() error { return s.forward(ctx, stream, want.Port, req.Check) }
 	default:
 		transfer.Refuse(stream, wire.Fail(wire.Code_CODE_INVALID, "this request is unknown here; update `mooring serve`"))
 		return
@@ -129,7 +131,7 @@ func (s *Server) answer(ctx context.Context, caller string, stream net.Conn) {
 	} else {
 		event.Err = forbidden("nothing is offered to %q; run `mooring serve` there with an --allow that covers this name", caller)
 	}
-	if s.Report != nil && (event.Err != nil || !request.Check) {
+	if s.Report != nil && (event.Err != nil || !req.Check) {
 		s.Report(event)
 	}
 	if event.Err != nil {
@@ -137,6 +139,7 @@ func (s *Server) answer(ctx context.Context, caller string, stream net.Conn) {
 	}
 }
 
+// forward connects the stream to a local port or, with checkOnly, just says whether that port is offered.
 func (s *Server) forward(ctx context.Context, stream net.Conn, port uint32, checkOnly bool) error {
 	if !slices.ContainsFunc(s.Ports, func(offered uint16) bool { return uint32(offered) == port }) {
 		return forbidden("port %d is not offered; run `mooring serve` there with --port %[1]d", port)
@@ -153,7 +156,7 @@ func (s *Server) forward(ctx context.Context, stream net.Conn, port uint32, chec
 	if err := transfer.Write(stream, &peerpb.ShareStep{}); err != nil {
 		return err
 	}
-	join(ctx, stream, local)
+	splice(ctx, stream, local)
 	return nil
 }
 

@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tryLock fails only if another holds the lock, so a file system without locks still takes files.
+// tryLock fails only if another transfer holds the lock. Other errors are ignored, so that a file
+// system without locks can still receive files.
 func tryLock(file *os.File) bool {
 	return !errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
 }

@@ -21,41 +21,43 @@ type Target struct {
 	MaxSize int64
 }
 
-// partial names the file that holds what has arrived so far. It is short enough
-// for any file system, and no name that a user would choose.
-func (t Target) partial() string {
+// partialName returns the name of the file that holds what has arrived so far. It is short enough
+// for any file system, and is not a name that a user would choose.
+func (t Target) partialName() string {
 	sum := sha256.Sum256([]byte(t.Name))
 	return fmt.Sprintf(".%.40s.%x.part", t.Name, sum[:4])
 }
 
-// Receive stores what Send sends. After an error the caller should Refuse with
-// it; what has arrived is kept for the next try.
+// Receive stores the file that Send sends. After an error, the caller should pass that error to
+// Refuse. What has arrived is kept for the next try.
 func Receive(stream io.ReadWriter, target Target, progress Progress) (Result, error) {
 	header, err := ReadStep(stream)
 	if err != nil {
 		return Result{}, err
 	}
-	if header.Size < 0 || target.MaxSize > 0 && header.Size > target.MaxSize {
-		return Result{}, wire.Fail(wire.Code_CODE_TOO_LARGE, "a file of %d bytes, limit %d; split it, or raise --max-size of `mooring serve`", header.Size, target.MaxSize)
+	if header.Size < 0 || (target.MaxSize > 0 && header.Size > target.MaxSize) {
+		return Result{}, wire.Fail(wire.Code_CODE_TOO_LARGE,
+			"a file of %d bytes, limit %d; split it, or raise --max-size of `mooring serve`", header.Size, target.MaxSize)
 	}
-	// A new file gets the sender's permissions less the umask, as with cp(1).
+	// As with cp(1), a new file gets the sender's permissions less the umask, and a replaced file keeps its own.
 	mode := fs.FileMode(header.Mode).Perm()
 	old, err := target.Dir.Lstat(target.Name)
 	if err == nil {
-		mode, err = old.Mode().Perm(), checkRegular(target.Name, old)
+		mode = old.Mode().Perm()
+		err = checkRegular(target.Name, old)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Result{}, err
 	}
-	file, err := target.claim(mode | 0o600)
+	file, err := target.lockPartial(mode | 0o600)
 	if err != nil {
 		return Result{}, err
 	}
 	defer file.Close()
 
-	result, err := fill(stream, file, header.Size, progress)
+	result, err := receiveInto(stream, file, header.Size, progress)
 	if errors.Is(err, errDamaged) {
-		err = errors.Join(err, target.Dir.Remove(target.partial()))
+		err = errors.Join(err, target.Dir.Remove(target.partialName()))
 	}
 	if err == nil && old != nil {
 		err = file.Chmod(mode)
@@ -66,32 +68,34 @@ func Receive(stream io.ReadWriter, target Target, progress Progress) (Result, er
 	if err != nil {
 		return result, err
 	}
-	_ = Write(stream, &peerpb.ShareStep{}) // the file is here, whether or not the sender hears so
+	_ = Write(stream, &peerpb.ShareStep{}) // the file is stored, whether or not the sender hears of it
 	return result, nil
 }
 
 var errDamaged = errors.New("the checksum does not match, so the file was discarded; copy it again")
 
-// claim opens the partial file for this transfer alone.
-func (t Target) claim(mode fs.FileMode) (*os.File, error) {
-	file, err := openRegular(t.Dir.OpenFile, t.partial(), os.O_RDWR|os.O_CREATE, mode)
+// lockPartial opens the partial file, and locks it against other transfers.
+func (t Target) lockPartial(mode fs.FileMode) (*os.File, error) {
+	file, err := openRegular(t.Dir.OpenFile, t.partialName(), os.O_RDWR|os.O_CREATE, mode)
 	if err != nil {
 		return nil, err
 	}
-	// Once locked, it must still be the partial file: not a link, and not just committed by another.
+	// Check that the locked file still is the partial file. It could be the target of a symbolic
+	// link, or another transfer could just have renamed it.
 	if tryLock(file) {
 		opened, _ := file.Stat()
-		if named, _ := t.Dir.Lstat(t.partial()); os.SameFile(opened, named) {
+		if named, _ := t.Dir.Lstat(t.partialName()); os.SameFile(opened, named) {
 			return file, nil
 		}
 	}
 	file.Close()
-	return nil, wire.Fail(wire.Code_CODE_BUSY, "another copy is writing %s; wait for it, or remove %s", t.Name, t.partial())
+	return nil, wire.Fail(wire.Code_CODE_BUSY, "another copy is writing %s; wait for it, or remove %s", t.Name, t.partialName())
 }
 
-// fill completes the partial file.
-func fill(stream io.ReadWriter, file *os.File, size int64, progress Progress) (Result, error) {
-	result, sum := Result{Size: size}, sha256.New()
+// receiveInto tells the sender what the partial file holds, receives the rest, and checks the checksum.
+func receiveInto(stream io.ReadWriter, file *os.File, size int64, progress Progress) (Result, error) {
+	result := Result{Size: size}
+	sum := sha256.New()
 	held, err := io.Copy(sum, io.LimitReader(file, size))
 	if err != nil {
 		return result, err
@@ -111,7 +115,7 @@ func fill(stream io.ReadWriter, file *os.File, size int64, progress Progress) (R
 	if err := file.Truncate(result.Resumed); err != nil {
 		return result, err
 	}
-	out := io.MultiWriter(io.NewOffsetWriter(file, result.Resumed), sum, newMeter(result.Resumed, size, progress))
+	out := io.MultiWriter(io.NewOffsetWriter(file, result.Resumed), sum, newProgressWriter(result.Resumed, size, progress))
 	if _, err := io.CopyN(out, stream, size-result.Resumed); err != nil {
 		return result, cutShort(err)
 	}
@@ -126,15 +130,16 @@ func fill(stream io.ReadWriter, file *os.File, size int64, progress Progress) (R
 	return result, nil
 }
 
+// commit syncs the partial file, and gives it its final name.
 func (t Target) commit(file *os.File) error {
 	if err := file.Sync(); err != nil {
 		return err
 	}
-	if err := t.Dir.Rename(t.partial(), t.Name); err != nil {
+	if err := t.Dir.Rename(t.partialName(), t.Name); err != nil {
 		return err
 	}
 	if dir, err := t.Dir.Open("."); err == nil {
-		_ = dir.Sync() // not every system can
+		_ = dir.Sync() // not every system can sync a directory
 		dir.Close()
 	}
 	return nil

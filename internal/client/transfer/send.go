@@ -16,13 +16,13 @@ import (
 // An OpenFunc is os.OpenFile, or that method of an os.Root.
 type OpenFunc func(name string, flag int, perm os.FileMode) (*os.File, error)
 
-// Open opens a file to send.
+// Open opens a file to send. It fails for anything but a regular file.
 func Open(open OpenFunc, name string) (*os.File, error) {
 	return openRegular(open, name, os.O_RDONLY, 0)
 }
 
 func openRegular(open OpenFunc, name string, flag int, perm os.FileMode) (*os.File, error) {
-	file, err := open(name, flag|syscall.O_NONBLOCK, perm) // or a named pipe would hang here
+	file, err := open(name, flag|syscall.O_NONBLOCK, perm) // without O_NONBLOCK, opening a named pipe would hang
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func checkRegular(name string, info fs.FileInfo) error {
 	return nil
 }
 
-// Send sends the bytes that file holds at the start, and returns once the receiver has stored them.
+// Send sends as many bytes as file has when it is called, and returns once the receiver has stored them.
 func Send(stream io.ReadWriter, file *os.File, progress Progress) (Result, error) {
 	before, err := file.Stat()
 	if err != nil {
@@ -57,6 +57,7 @@ func Send(stream io.ReadWriter, file *os.File, progress Progress) (Result, error
 	if err := Write(stream, &peerpb.ShareStep{Size: result.Size, Mode: uint32(before.Mode().Perm())}); err != nil {
 		return result, err
 	}
+	// The receiver says what it holds from an earlier try. Resume if that matches the start of the file.
 	held, err := ReadStep(stream)
 	if err != nil {
 		return result, err
@@ -71,17 +72,19 @@ func Send(stream io.ReadWriter, file *os.File, progress Progress) (Result, error
 		sum.Reset()
 	}
 
-	out := explaining{stream}
+	out := refusalWriter{stream}
 	if err := Write(out, &peerpb.ShareStep{Offset: result.Resumed}); err != nil {
 		return result, err
 	}
 	rest := result.Size - result.Resumed
-	_, err = io.CopyN(io.MultiWriter(out, sum, newMeter(result.Resumed, result.Size, progress)), io.NewSectionReader(file, result.Resumed, rest), rest)
+	to := io.MultiWriter(out, sum, newProgressWriter(result.Resumed, result.Size, progress))
+	_, err = io.CopyN(to, io.NewSectionReader(file, result.Resumed, rest), rest)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return result, err
 	}
 	result.SHA256 = sum.Sum(nil)
-	if err != nil || rewritten(file, before, result) {
+	shrunk := err != nil
+	if shrunk || rewritten(file, before, result) {
 		return result, errors.New("the file changed while it was being sent; copy it again when it is at rest")
 	}
 	if err := Write(out, &peerpb.ShareStep{Sha256: result.SHA256}); err != nil {
@@ -91,7 +94,8 @@ func Send(stream io.ReadWriter, file *os.File, progress Progress) (Result, error
 	return result, err
 }
 
-// rewritten reports whether the bytes sent are no longer those in the file. A log that has only grown passes.
+// rewritten reports whether the bytes that were sent differ from those now in the file. A file that
+// has only grown, such as a log, does not count as rewritten.
 func rewritten(file *os.File, before fs.FileInfo, sent Result) bool {
 	if after, err := file.Stat(); err == nil && after.ModTime().Equal(before.ModTime()) {
 		return false
@@ -101,10 +105,11 @@ func rewritten(file *os.File, before fs.FileInfo, sent Result) bool {
 	return err != nil || !bytes.Equal(sum.Sum(nil), sent.SHA256)
 }
 
-// explaining replaces a failed write's error by the receiver's reason for closing, such as a full disk.
-type explaining struct{ io.ReadWriter }
+// A refusalWriter replaces the error of a failed write with the receiver's reason for closing the
+// stream, such as a full disk.
+type refusalWriter struct{ io.ReadWriter }
 
-func (e explaining) Write(b []byte) (int, error) {
+func (e refusalWriter) Write(b []byte) (int, error) {
 	n, err := e.ReadWriter.Write(b)
 	if err != nil {
 		var step peerpb.ShareStep

@@ -1,6 +1,6 @@
-// Package transfer moves one file over a stream. The file appears under its
-// name only once it is whole, checked and on disk, and a transfer that was cut
-// goes on where it stopped. peerwire.ShareStep describes the exchange.
+// Package transfer moves one file over a stream. The file appears under its name only once it is
+// complete, checked and on disk. A transfer that was interrupted resumes where it stopped.
+// peerpb.ShareStep describes the exchange.
 package transfer
 
 import (
@@ -14,10 +14,10 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// maxMessage leaves room for the longest path that a system takes.
+// maxMessage bounds one message. It allows for the longest path that a system accepts.
 const maxMessage = 8 << 10
 
-// Progress is told how much of a file the receiver has: once at the start, and then as it grows.
+// A Progress is called with how much of a file the receiver has: once at the start, and then as that grows.
 type Progress func(done, size int64)
 
 // A Result describes a file that has arrived.
@@ -38,7 +38,7 @@ func Read(r io.Reader, m proto.Message) error {
 	return cutShort(protodelim.UnmarshalOptions{MaxSize: maxMessage}.UnmarshalFrom(unbuffered{r}, m))
 }
 
-// ReadStep receives a step, or returns the failure that it holds.
+// ReadStep receives a ShareStep. If that holds a failure, it returns the failure as the error.
 func ReadStep(r io.Reader) (*peerpb.ShareStep, error) {
 	var step peerpb.ShareStep
 	if err := Read(r, &step); err != nil {
@@ -53,7 +53,7 @@ func ReadStep(r io.Reader) (*peerpb.ShareStep, error) {
 // Refuse tells the other side why the stream ends.
 func Refuse(w io.Writer, err error) {
 	failure, _ := errors.AsType[*wire.Failure](err)
-	_ = Write(w, &peerpb.ShareStep{Failure: wire.Fail(failure.GetCode(), "%v", err)}) // it may have left
+	_ = Write(w, &peerpb.ShareStep{Failure: wire.Fail(failure.GetCode(), "%v", err)}) // the other side may have gone
 }
 
 var errCutShort = errors.New("the other side stopped before the end")
@@ -65,6 +65,7 @@ func cutShort(err error) error {
 	return err
 }
 
+// unbuffered gives protodelim the ReadByte that it needs, without reading ahead.
 type unbuffered struct{ io.Reader }
 
 func (u unbuffered) ReadByte() (byte, error) {
@@ -73,21 +74,21 @@ func (u unbuffered) ReadByte() (byte, error) {
 	return b[0], err
 }
 
-// A meter is a Writer that reports progress.
-type meter struct {
+// A progressWriter counts the bytes written to it, and reports them to a Progress.
+type progressWriter struct {
 	done, size int64
 	progress   Progress
 }
 
-func newMeter(done, size int64, progress Progress) io.Writer {
+func newProgressWriter(done, size int64, progress Progress) io.Writer {
 	if progress == nil {
 		return io.Discard
 	}
 	progress(done, size)
-	return &meter{done, size, progress}
+	return &progressWriter{done: done, size: size, progress: progress}
 }
 
-func (m *meter) Write(b []byte) (int, error) {
+func (m *progressWriter) Write(b []byte) (int, error) {
 	m.done += int64(len(b))
 	m.progress(m.done, m.size)
 	return len(b), nil

@@ -1,2 +1,2 @@
-// Package peerpb holds what two Agents say to each other, generated from peer.proto.
+// Package peerpb holds the messages that two Agents exchange on a peer connection, generated from peer.proto.
 package peerpb

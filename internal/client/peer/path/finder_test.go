@@ -34,16 +34,16 @@ func invitation(addresses ...string) []byte {
 	return seal(peerKey, ID{}, &peerpb.PeerProbe{Number: 1, Addresses: addresses})
 }
 
-func answer(question Packet) []byte {
-	p, _ := open(ourKey, question.Data)
+func answer(request Packet) []byte {
+	p, _ := open(ourKey, request.Data)
 	return seal(peerKey, ID{}, &peerpb.PeerProbe{Challenge: p.Challenge})
 }
 
 func TestOnlyAFreshProbeWithTheKeyIsAnswered(t *testing.T) {
 	f := newFinder()
-	question := &peerpb.PeerProbe{Challenge: 9, Number: 1}
-	good := seal(peerKey, ID{}, question)
-	bad := [][]byte{seal(ourKey, ID{}, question), seal([]byte("other"), ID{}, question)}
+	request := &peerpb.PeerProbe{Challenge: 9, Number: 1}
+	good := seal(peerKey, ID{}, request)
+	bad := [][]byte{seal(ourKey, ID{}, request), seal([]byte("other"), ID{}, request)}
 	for i := range good {
 		flipped := bytes.Clone(good)
 		flipped[i] ^= 1

@@ -17,15 +17,15 @@ func FuzzProbe(f *testing.F) {
 		}
 		signed := slices.Concat(probe[:headerSize], body)
 		sent := slices.Concat(direct(finder, from, body), direct(finder, from, append(signed, mac(peerKey, signed)...)))
-		asked := make(map[netip.AddrPort]bool)
+		probes := make(map[netip.AddrPort]bool)
 		for _, p := range sent {
-			asked[p.To] = true
+			probes[p.To] = true
 			if p.To.Addr().IsMulticast() || p.To.Addr().IsUnspecified() || p.To.Port() == 0 {
 				t.Errorf("it sends to %v", p.To)
 			}
 		}
-		if len(asked) > maxAddresses || finder.Current() != Relay {
-			t.Errorf("it sends to %d addresses, and uses %v", len(asked), finder.Current())
+		if len(probes) > maxAddresses || finder.Current() != Relay {
+			t.Errorf("it sends to %d addresses, and uses %v", len(probes), finder.Current())
 		}
 	})
 }

@@ -22,11 +22,13 @@ const (
 	macSize    = 16
 )
 
+// seal returns the packet for a probe: the marker, the receiver's id, the message and a MAC.
 func seal(key []byte, to ID, p *peerpb.PeerProbe) []byte {
-	b, _ := proto.MarshalOptions{}.MarshalAppend(append([]byte{Marker}, to[:]...), p) // addresses are ASCII
+	b, _ := proto.MarshalOptions{}.MarshalAppend(append([]byte{Marker}, to[:]...), p) // cannot fail: addresses are ASCII
 	return append(b, mac(key, b)...)
 }
 
+// open checks a packet's MAC, and decodes its probe.
 func open(key, b []byte) (*peerpb.PeerProbe, bool) {
 	end := len(b) - macSize
 	if end < headerSize || !hmac.Equal(b[end:], mac(key, b[:end])) {

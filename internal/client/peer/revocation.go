@@ -2,11 +2,11 @@ package peer
 
 import "github.com/mooring/mooring/pkg/wire"
 
-// maxVoucher has room for the largest claims.
+// maxVoucher is the size of the largest valid voucher: one with the largest claims.
 const maxVoucher = 1 << 10
 
-// Standings returns, for each connection, what a gateway needs to say whether its peer
-// has been revoked. They are the connections' own, for one goroutine to keep up to date.
+// Standings returns, for each connection, what a gateway needs to say whether its peer has been
+// revoked. The values are not copies. One goroutine at a time may read and update them.
 func (h *Host) Standings() map[*Conn]*wire.Standing {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
@@ -17,7 +17,7 @@ func (h *Host) Standings() map[*Conn]*wire.Standing {
 	return standings
 }
 
-// Disown ends the connection because its peer has been revoked. It does not wait.
-func (c *Conn) Disown() {
+// EndRevoked ends the connection because its peer's token has been revoked. It does not wait.
+func (c *Conn) EndRevoked() {
 	c.end(wire.Fail(wire.Code_CODE_LEFT, "the token of %s has been revoked", c.name))
 }

@@ -7,31 +7,32 @@ import (
 	"sync"
 )
 
-// join copies both ways, passing on a half close, and then closes both. A break
-// on one side reaches the other as a break, never as a clean end.
-func join(ctx context.Context, a, b net.Conn) {
+// splice copies in both directions, passes on a half close, and then closes both connections.
+// A failure on one side reaches the other as a failure, never as a clean end of data.
+func splice(ctx context.Context, a, b net.Conn) {
 	defer a.Close()
 	defer b.Close()
-	cut := func() {
+	abortBoth := func() {
 		abort(a)
 		abort(b)
 	}
-	defer context.AfterFunc(ctx, cut)()
-	pour := func(to, from net.Conn) {
+	defer context.AfterFunc(ctx, abortBoth)()
+	copyHalf := func(to, from net.Conn) {
 		_, err := io.Copy(to, from)
 		if half, ok := to.(interface{ CloseWrite() error }); ok && err == nil {
 			err = half.CloseWrite()
 		}
 		if err != nil {
-			cut()
+			abortBoth()
 		}
 	}
 	var other sync.WaitGroup
-	other.Go(func() { pour(a, b) })
-	pour(b, a)
+	other.Go(func() { copyHalf(a, b) })
+	copyHalf(b, a)
 	other.Wait()
 }
 
+// abort closes conn so that the other end sees an error, and not EOF.
 func abort(conn net.Conn) {
 	switch conn := conn.(type) {
 	case interface{ Abort() }:
