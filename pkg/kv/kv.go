@@ -1,7 +1,9 @@
-// Package kv is a client of a gateway's key-value table.
+// Package kv is a client of a gateway's key-value table: a small table of fixed-size keys and
+// values, which devices write over a plain TCP connection.
 //
-// A [Client] writes, over the listener with protocol kv. That protocol has no
-// answers, so a nil error means only that the bytes were sent. [Get] reads, through an Agent.
+// A [Client] writes to the table, through a listener in the gateway's setting "devices" that has
+// the protocol "kv". That protocol has no answers, so a nil error means only that the bytes were
+// sent. [Get] reads from the table, through an Agent. docs/devices.md describes the protocol.
 package kv
 
 import (
@@ -18,22 +20,23 @@ import (
 	"github.com/mooring/mooring/pkg/agent"
 )
 
-// The most bytes of a key and of a value. Shorter ones are padded with zeros.
+// The largest sizes of a key and of a value, in bytes. Shorter ones are padded with zeros.
 const (
 	KeySize   = 16
 	ValueSize = 256
 )
 
+// The first byte of a frame.
 const (
 	typeAdd = iota + 1
 	typeSet
 	typeDelete
 )
 
-// patience is how long the gateway may take no data.
-const patience = 30 * time.Second
+// ioTimeout bounds each write, and the wait in Close.
+const ioTimeout = 30 * time.Second
 
-// A Client is one connection. It is safe for concurrent use.
+// A Client is one connection to a kv listener. It is safe for concurrent use.
 type Client struct{ conn *net.TCPConn }
 
 // Dial connects to a listener, given as HOST:PORT.
@@ -45,7 +48,8 @@ func Dial(ctx context.Context, address string) (*Client, error) {
 	return &Client{conn.(*net.TCPConn)}, nil
 }
 
-// Add creates a key, unless it exists. Its life is rounded up to seconds; 0 means for ever.
+// Add creates a key. It does nothing if the key exists. The key expires after life, which is
+// rounded up to seconds; 0 means never.
 func (c *Client) Add(key string, value []byte, life time.Duration) error {
 	if life < 0 || life > math.MaxUint32*time.Second {
 		return fmt.Errorf("%w: a life of %v; give 0 to 136 years", agent.ErrInvalid, life)
@@ -57,7 +61,7 @@ func (c *Client) Add(key string, value []byte, life time.Duration) error {
 	return c.write(binary.LittleEndian.AppendUint32(frame, uint32((life+time.Second-1)/time.Second)))
 }
 
-// Set changes the value of a key that exists, and keeps its expiry.
+// Set changes a key's value, and keeps its expiry. It does nothing if the key does not exist.
 func (c *Client) Set(key string, value []byte) error {
 	frame, err := encode(typeSet, key, value)
 	if err != nil {
@@ -78,7 +82,7 @@ func (c *Client) Delete(key string) error {
 // Close waits until the gateway has read all that was written, and ends the connection.
 func (c *Client) Close() error {
 	defer c.conn.Close()
-	if err := c.conn.SetReadDeadline(time.Now().Add(patience)); err != nil {
+	if err := c.conn.SetReadDeadline(time.Now().Add(ioTimeout)); err != nil {
 		return err
 	}
 	if err := c.conn.CloseWrite(); err != nil {
@@ -89,12 +93,12 @@ func (c *Client) Close() error {
 }
 
 func (c *Client) write(frame []byte) error {
-	err := c.conn.SetWriteDeadline(time.Now().Add(patience))
+	err := c.conn.SetWriteDeadline(time.Now().Add(ioTimeout))
 	if err == nil {
 		_, err = c.conn.Write(frame)
 	}
 	if err != nil {
-		c.conn.Close() // after part of a frame, the next would be out of step
+		c.conn.Close() // after a partial frame, the gateway would misread all later ones
 	}
 	return err
 }
@@ -120,8 +124,8 @@ func checkKey(key string) error {
 	return nil
 }
 
-// Get returns a key's whole value, padding included, or agent.ErrNobody. The Agent
-// needs the grant to send to mooring/kv.
+// Get returns a key's value, padded with zeros to [ValueSize] bytes. It fails with [agent.ErrNobody]
+// if the key does not exist. The Agent's token needs the grant to send to mooring/kv.
 func Get(ctx context.Context, a *agent.Agent, key string) ([]byte, error) {
 	if err := checkKey(key); err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package retry_test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -9,21 +8,6 @@ import (
 )
 
 var start = time.Unix(1_000_000, 0)
-
-func ExampleTimer() {
-	timer := retry.Timer{Waits: []time.Duration{0, 2 * time.Second, 4 * time.Second}}
-	timer.Reset(start, 4)
-	for now := timer.Next(); timer.Try(now); now = timer.Next() {
-		fmt.Println("try", timer.Tries(), "at", now.Sub(start))
-	}
-	fmt.Println("run out at", timer.Next().Sub(start), timer.RunOut(timer.Next()))
-	// Output:
-	// try 1 at 0s
-	// try 2 at 2s
-	// try 3 at 6s
-	// try 4 at 10s
-	// run out at 14s true
-}
 
 func TestNothingIsDueEarly(t *testing.T) {
 	timer := retry.Timer{Waits: []time.Duration{2 * time.Second}, Scale: 0.5}

@@ -1,7 +1,9 @@
-// Package session holds the table of logged-in terminals, indexed with go-memdb.
+// Package session provides the table in which a login server keeps its logged-in terminals. The
+// table is indexed by name with go-memdb, so a reader can take a snapshot without blocking writers.
 //
-// A row changes only when something worth telling happens. What each heartbeat
-// touches lives elsewhere, because a write here costs many times a heartbeat.
+// A write to the table costs many times more than answering a heartbeat. A login server therefore
+// writes a row only when a terminal logs in or out, or its address or NAT changes, and keeps the
+// deadlines that every heartbeat moves elsewhere.
 package session
 
 import (
@@ -14,14 +16,15 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Session is one row. Once in a Table it must not be changed: put a copy in its place.
+// A Session is one terminal's login session, and one row of a [Table]. Do not change a Session
+// that is in a Table, since snapshots share it. Put a changed copy instead.
 type Session struct {
-	Name   string         // the token's, or an instance name under it
-	ID     uint64         // as its datagrams carry it
-	Serial uint64         // rises with each login to one server
-	Since  time.Time      // the login
+	Name   string         // the token's name, or an instance name if the token is shared
+	ID     uint64         // the session id that the terminal's datagrams carry
+	Serial uint64         // rises with each login to one server, so it tells the newer of two sessions
+	Since  time.Time      // when the terminal logged in
 	Public netip.AddrPort // where its datagrams come from
-	RTT    time.Duration  // when the row was written
+	RTT    time.Duration  // the round-trip time when the row was written
 
 	// What the terminal has found out about its NAT.
 	Kind               wire.NatKind
@@ -45,7 +48,7 @@ func NewTable() *Table {
 	}}))}
 }
 
-// Get returns the session of a name, or nil.
+// Get returns the session with the given name, or nil.
 func (t *Table) Get(name string) *Session {
 	s, _ := must(t.db.Txn(false).First(table, byName, name)).(*Session)
 	return s
@@ -58,7 +61,8 @@ func (t *Table) Put(s *Session) {
 	txn.Commit()
 }
 
-// Remove deletes s, unless another login has taken its name since.
+// Remove deletes the session with s's name, unless that has another Serial. The end of an old
+// session thus does not remove the one that replaced it.
 func (t *Table) Remove(s *Session) {
 	txn := t.db.Txn(true)
 	if held, _ := must(txn.First(table, byName, s.Name)).(*Session); held != nil && held.Serial == s.Serial {
@@ -68,7 +72,7 @@ func (t *Table) Remove(s *Session) {
 }
 
 // Snapshot returns the sessions as they are at this call, in name order.
-// It copies nothing, and reading it holds up no writer.
+// It copies nothing, and iterating over it blocks no writer.
 func (t *Table) Snapshot() iter.Seq[*Session] {
 	txn := t.db.Txn(false)
 	return func(yield func(*Session) bool) {
@@ -88,9 +92,11 @@ func (nameIndex) FromObject(row any) (bool, []byte, error) {
 	return true, []byte(row.(*Session).Name + "\x00"), nil
 }
 
-func (nameIndex) FromArgs(args ...any) ([]byte, error) { return []byte(args[0].(string) + "\x00"), nil }
+func (nameIndex) FromArgs(args ...any) ([]byte, error) {
+	return []byte(args[0].(string) + "\x00"), nil
+}
 
-// must is for go-memdb's errors, which arise only from misuse of the schema.
+// must panics on an error from go-memdb. Those arise only from misuse of the schema.
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)
