@@ -71,7 +71,7 @@ log:
 balancer:
   # The balancer's port, for UDP and TCP; 0 picks a free one.
   port: 7400
-  # A server that has not reported for this long gets no newcomers.
+  # A server that has not reported for this long gets no new terminals.
   silence: 4s
   # The most TCP connections at once; more are closed.
   max-connections: 1024
@@ -152,7 +152,7 @@ queues:
   redelivery: [1s, 2s, 5s, 15s, 1m]
   # Deliveries after which a failing message becomes a dead letter.
   tries: 10
-  # How long a consumer whose link was cut keeps its unacknowledged messages.
+  # How long a consumer that has lost its connection keeps its unacknowledged messages.
   grace: 15s
   # How long a resent message is recognised as such.
   resend-window: 24h

@@ -35,6 +35,7 @@ type PeerHello struct {
 	Fingerprint []byte `protobuf:"bytes,2,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// Alone in a reply: why the callee declines.
 	Refusal string `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// Ties the certificate to the sender's token.
 	// Without one, the connection ends if the sender's name has ever been revoked.
 	Voucher       *wire.Voucher `protobuf:"bytes,4,opt,name=voucher,proto3" json:"voucher,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -106,7 +107,7 @@ type PeerProbe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Random, and echoed by the answer.
 	Challenge uint64 `protobuf:"fixed64,1,opt,name=challenge,proto3" json:"challenge,omitempty"`
-	// Rises with each question. Answers have none.
+	// Rises with each probe. Answers have none.
 	Number uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
 	// Only through the relay: where the sender invites probes, each as IP:PORT.
 	Addresses []string `protobuf:"bytes,3,rep,name=addresses,proto3" json:"addresses,omitempty"`

@@ -25,7 +25,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// LoadReport tells a balancer that a server lives. It is signed.
+// LoadReport tells a balancer that a server is alive, and how loaded it is. It is signed.
 type LoadReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unix nanoseconds; rises with each report.
@@ -104,7 +104,7 @@ func (x *LoadReport) GetDraining() bool {
 	return false
 }
 
-// LoadReceipt names the servers that take newcomers. It is signed.
+// LoadReceipt names the servers that take new terminals. It is signed.
 type LoadReceipt struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Gateways []string               `protobuf:"bytes,1,rep,name=gateways,proto3" json:"gateways,omitempty"`
@@ -167,7 +167,7 @@ func (x *LoadReceipt) GetRequests() uint64 {
 }
 
 // Relay asks a partner login server to send a datagram. It is signed.
-// Without a payload it is a greeting, answered by a RelayReceipt.
+// Without a payload it is a ping, answered by a RelayReceipt.
 type Relay struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unix nanoseconds.
@@ -282,8 +282,8 @@ func (x *RelayReceipt) GetSecondPort() uint32 {
 	return 0
 }
 
-// SessionReport is a login server's news: type "sessions", answered by SessionReceipt.
-// One comes at least every few seconds, if only to show that the server lives.
+// SessionReport tells a gateway of a login server's sessions. It is a request of type "sessions",
+// answered by SessionReceipt. One comes at least every few seconds, to show that the server is alive.
 type SessionReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The login server's advertised address.
@@ -298,7 +298,7 @@ type SessionReport struct {
 	// The full list ends here: sessions of this server that it did not name are over.
 	Complete bool         `protobuf:"varint,6,opt,name=complete,proto3" json:"complete,omitempty"`
 	Counts   *wire.Counts `protobuf:"bytes,7,opt,name=counts,proto3" json:"counts,omitempty"`
-	// From the last receipt.
+	// How far the server has read the revocations: the cursor from the last receipt.
 	Revocations   *wire.RevocationCursor `protobuf:"bytes,8,opt,name=revocations,proto3" json:"revocations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -394,7 +394,7 @@ type SessionReceipt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The gateway has no full list of this run; the server should send one.
 	Resend bool `protobuf:"varint,1,opt,name=resend,proto3" json:"resend,omitempty"`
-	// Those that follow the report's cursor.
+	// The revocations that follow the report's cursor.
 	Revocations   *wire.Revocations `protobuf:"bytes,2,opt,name=revocations,proto3" json:"revocations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
