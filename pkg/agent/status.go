@@ -45,9 +45,9 @@ func (a *Agent) Status() Status {
 	return s
 }
 
-// SetOnline(false) ends the login session and the connection, and SetOnline(true) starts them
-// again. While the Agent is offline, Notify and Request fail with [ErrDisconnected], and messages
-// given to Send wait in memory.
+// SetOnline takes the Agent offline, which ends its login session and its connection, or brings it
+// back online. While the Agent is offline, Notify and Request fail with [ErrDisconnected], and
+// messages given to Send wait in memory.
 func (a *Agent) SetOnline(online bool) {
 	a.mu.Lock()
 	a.offline = !online

@@ -104,8 +104,7 @@ func New(cfg Config) (*Uplink, error) {
 // Status returns the terminal's latest status.
 func (u *Uplink) Status() loginstate.Status { return *u.status.Load() }
 
-// SetOnline(false) logs out and stops sending. SetOnline(true) starts a new session.
-// Neither waits for the result.
+// SetOnline starts a new session or, with false, logs out and stops sending. It does not wait for either.
 func (u *Uplink) SetOnline(online bool) {
 	u.offline.Store(!online)
 	u.onlineChanged.Notify()
