@@ -62,7 +62,7 @@ func NewMessage(from, to, id string, content []byte, now time.Time) (*Message, *
 func unmarshalContent(encoded []byte, into *wire.Content) error {
 	var brief codec.Content
 	if !brief.Parse(encoded) {
-		return proto.Unmarshal(encoded, into)
+		return codec.UnmarshalContentInPlace(encoded, into)
 	}
 	into.Type = brief.Type
 	into.Body = brief.Body

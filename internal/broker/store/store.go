@@ -253,9 +253,20 @@ func prefixEnd(prefix []byte) []byte {
 	return end
 }
 
+// These are enough for what Pebble adds to each write, and for a batch's header and the count of commits.
+const (
+	writeOverhead = 11
+	batchOverhead = 64
+)
+
 // Commit makes all the writes or none. After an error the caller cannot know which.
 func (s *Store) Commit(writes []queue.Write, sync bool) error {
-	batch := s.db.NewBatch()
+	// A batch that had to grow would copy large envelopes again each time.
+	size := batchOverhead
+	for _, w := range writes {
+		size += len(w.Key) + len(w.Value) + writeOverhead
+	}
+	batch := s.db.NewBatchWithSize(size)
 	for _, w := range writes {
 		var err error
 		if w.Frees > 0 {
