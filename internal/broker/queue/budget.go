@@ -37,6 +37,15 @@ func (b *budgetController) adjust(work int, workTime, commitTime time.Duration) 
 	b.units.Store(budget)
 }
 
+// shrinkIfUnused moves the budget towards contendedBudget after a turn that used little of it. A contended Engine
+// calls it, so that a burst of bulk work starts with short turns, and gets longer ones only if adjust finds them quick.
+func (b *budgetController) shrinkIfUnused(work int) {
+	budget := b.units.Load()
+	if int64(work) < budget/2 && budget > contendedBudget {
+		b.units.Store(max(budget-budget/8, contendedBudget))
+	}
+}
+
 // turnBudget returns the budget of the current turn.
 func (e *Engine) turnBudget() int { return int(e.budget.units.Load()) }
 

@@ -53,7 +53,7 @@ type ClientOptions struct {
 
 // Join registers a client's new connection. Leave must have been called for its previous one.
 func (e *Engine) Join(options ClientOptions) {
-	e.submit(func() {
+	e.calls.submit(options.Client, beforeLater, func() {
 		c := e.ensureClient(options.Client)
 		c.sink = options.Sink
 		c.flush = options.Flush
@@ -83,7 +83,7 @@ func (e *Engine) Join(options ClientOptions) {
 // Each of written names a subscription, and the last of its deliveries that reached the socket.
 // The client cannot have seen the later ones, so those do not use up a message's tries.
 func (e *Engine) Leave(client string, forGood bool, written ...*wire.Cancel) {
-	e.submit(func() {
+	e.calls.submit(client, beforeLater, func() {
 		c := e.clients[client]
 		if c == nil {
 			return

@@ -80,7 +80,7 @@ func (e *Engine) findConsumer(client string, id uint64) *consumer {
 // Subscribe starts or resumes a consumer of a queue, a mailbox or a durable subscription.
 // filter is the request's selector, compiled.
 func (e *Engine) Subscribe(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Answer)) {
-	e.submit(func() {
+	e.calls.submit(client, inFlow, func() {
 		answer := &wire.Answer{Id: request.Id}
 		answer.Resumed, answer.Failure = e.subscribe(e.clients[client], request, filter)
 		e.afterCommit(func() { done(answer) })
@@ -172,7 +172,7 @@ func (q *queue) inUse() bool { return slices.ContainsFunc(q.consumers, (*consume
 
 // Credit allows a consumer to be sent more. It calls done as soon as that has taken effect, which needs no commit.
 func (e *Engine) Credit(client string, id, credit uint64, done func()) {
-	e.submit(func() {
+	e.calls.submit(client, inFlow, func() {
 		c := e.findConsumer(client, id)
 		if c != nil && c.connected() {
 			c.credit = min(c.credit+int(min(credit, 2*wire.MaxPrefetch)), wire.MaxPrefetch)
@@ -184,7 +184,7 @@ func (e *Engine) Credit(client string, id, credit uint64, done func()) {
 
 // Cancel ends a consumer. request.After is the last tag that the client has received.
 func (e *Engine) Cancel(client string, request *wire.Cancel, done func()) {
-	e.submit(func() {
+	e.calls.submit(client, inFlow, func() {
 		if c := e.findConsumer(client, request.Subscription); c != nil {
 			e.releaseUnreceived(c, request.After)
 			e.removeConsumer(c)

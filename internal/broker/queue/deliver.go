@@ -27,6 +27,7 @@ func (e *Engine) deliver(c *consumer, m *entry) {
 	e.markChanged(m)
 	e.attach(m)
 	e.transmit(c, m)
+	e.calls.noteDelivery(c.client.name, m.queue.ready*m.cost())
 	e.metrics.delivered.Inc()
 	if m.deliveries > 1 {
 		e.metrics.redelivered.Inc()
@@ -91,7 +92,7 @@ func (c *client) windowFull() bool { return c.window > 0 && c.unwritten >= c.win
 
 // DeliveriesWritten reports that a client's connection has written some bytes of deliveries, which opens its window again.
 func (e *Engine) DeliveriesWritten(client string, bytes int) {
-	e.submit(func() {
+	e.calls.submit(client, inFlow, func() {
 		if c := e.clients[client]; c != nil {
 			c.unwritten = max(c.unwritten-bytes, 0)
 			e.recheck(&c.blocked)

@@ -48,7 +48,7 @@ func (e *Engine) awaitMessages(c *consumer) {
 
 // dispatch is a turn's last step before the commit. It serves the dirty queues, the smallest
 // first, and then the queues that earlier turns have left unfinished. So a queue with little
-// to do does not wait behind many that have much.
+// to do does not wait behind many that have much. The unfinished queues are bulk work, and wait during a rest.
 func (e *Engine) dispatch() {
 	// A queue may deliver as much more as the turn has taken in, or busy senders would starve their
 	// consumers. That is capped, because a purge counts as work too and is no reason to read a whole backlog.
@@ -63,7 +63,12 @@ func (e *Engine) dispatch() {
 	for range dirty {
 		q := popFront(&e.dirty)
 		q.dirty = false
-		e.dispatchQueue(q, min(perQueue, limit-e.turn.work))
+		if !e.calls.resting || !q.unfinished {
+			e.dispatchQueue(q, min(perQueue, limit-e.turn.work))
+		}
+	}
+	if e.calls.resting {
+		return
 	}
 	limit = max(limit, e.turn.work+e.queueBudget()) // The unfinished queues always get some of the turn.
 	for ; unfinished > 0 && e.turn.work < limit; unfinished-- {

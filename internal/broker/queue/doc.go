@@ -13,7 +13,8 @@
 //
 // No client hears of a change before the commit that holds it. So a receipt, a delivery
 // and its count all survive a crash, and the calls that arrive during one fsync share the
-// next. A budget (budget.go) keeps each turn short.
+// next. A budget (budget.go) keeps each turn short, and a scheduler (scheduler.go) shares
+// the turns fairly between clients.
 //
 // # The path of a persistent message
 //

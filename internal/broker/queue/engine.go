@@ -13,8 +13,12 @@ import (
 
 // An Engine holds a gateway's queues, or those of one partition of a cluster.
 //
-// Its methods return at once, and take effect in the order in which they were called. Their
-// callbacks run on the Engine's goroutine after the commit, and must not block. Calls pile
+// Its methods return at once. The calls for the clients of one token name take effect in the order
+// in which they were made, and so do the calls for no client. Join, Leave and WriteRecord also take
+// effect before all later calls. After, Flush, Receive and the queries keep their place among all calls.
+// Otherwise the scheduler shares the Engine fairly between token names.
+//
+// Callbacks run on the Engine's goroutine after the commit, and must not block. Calls pile
 // up while the store is slow, so callers must limit how many they have unanswered.
 type Engine struct {
 	settings       Settings
@@ -25,7 +29,7 @@ type Engine struct {
 	outbox         *outbox        // nil outside a cluster
 	metrics        *metrics
 	clock          func() time.Time
-	calls          *await.Inbox
+	calls          *scheduler
 	pendingRecords *await.Budget // limits the calls of WriteRecord that are waiting
 	budget         budgetController
 
@@ -84,7 +88,7 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 		outbox:         outbox,
 		metrics:        &metrics{Metrics: shared},
 		clock:          time.Now,
-		calls:          await.NewInbox(),
+		calls:          newScheduler(),
 		pendingRecords: await.NewBudget(maxPendingRecords, recordStallTimeout),
 		now:            time.Now().UnixMilli(),
 		turn:           newTurn(),
@@ -111,7 +115,7 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 // Run takes turns until ctx ends or the store fails. After a failure, memory holds changes
 // that the store does not, so the only way to continue is to open a new Engine.
 func (e *Engine) Run(ctx context.Context) error {
-	defer e.calls.Close()
+	defer e.calls.inbox.Close()
 	defer e.metrics.setGauges(gauges{})
 	// The uptime starts above 0, because 0 means that a deduplication record has no uptime.
 	e.upSince = time.Now().Add(-time.Duration(e.uptime+1) * time.Millisecond)
@@ -124,8 +128,7 @@ func (e *Engine) Run(ctx context.Context) error {
 		if err := e.takeTurn(); err != nil {
 			return fmt.Errorf("the store failed: %w", err)
 		}
-		// The sleep is bounded, because the wall clock may be set meanwhile.
-		wakeUp.Reset(min(time.UnixMilli(e.nextDeadline()).Sub(e.clock()), sweepInterval))
+		wakeUp.Reset(e.timeToNextTurn())
 	}
 	return nil
 }
@@ -134,44 +137,62 @@ func (e *Engine) Run(ctx context.Context) error {
 func (e *Engine) takeTurn() error {
 	began := time.Now()
 	e.groupCommit.waited = 0
+	e.calls.beginTurn(began)
 	e.readClock()
 	e.sweepDedupRecords()
 	e.endGracePeriods()
-	e.fireTimers()
+	if !e.calls.resting {
+		e.fireTimers()
+	}
 	calls := 0
 	for calls == 0 || calls+e.turn.work < e.turnBudget() {
-		call := e.nextCall(calls)
-		if call == nil {
+		run := e.nextCall(calls)
+		if run == nil {
 			break
 		}
-		call()
+		workBefore := e.turn.work
+		run()
+		e.calls.charge(1 + e.turn.work - workBefore)
 		calls++
 	}
 	e.dispatch()
 	work := calls + e.turn.work
 	commitTime, err := e.commit()
-	workTime := time.Since(began) - e.groupCommit.waited - commitTime
+
+	ended := time.Now()
+	workTime := ended.Sub(began) - e.groupCommit.waited - commitTime
+	e.calls.endTurn(ended, work, workTime)
+	if e.calls.contended() && !e.calls.resting {
+		e.budget.shrinkIfUnused(work)
+	}
 	e.budget.adjust(work, workTime, commitTime)
 	return err
 }
 
 // awaitWork waits until a turn is needed. It returns false once ctx has ended and no call is left.
 func (e *Engine) awaitWork(ctx context.Context, wakeUp <-chan time.Time) bool {
-	for e.calls.Len() == 0 {
+	for !e.calls.hasRunnable(time.Now()) {
 		select {
-		case <-e.calls.Ready:
+		case <-e.calls.inbox.Ready:
 		case <-wakeUp:
 			return true
 		case <-ctx.Done():
-			return e.calls.Len() > 0
+			e.calls.restUntil = time.Time{}
+			return e.calls.waiting() > 0
 		}
 	}
 	return true
 }
 
-// nextDeadline returns the Unix milliseconds at which a turn is needed even if no call arrives.
-func (e *Engine) nextDeadline() int64 {
-	if len(e.dirty) > 0 || len(e.unfinished) > 0 || len(e.rechecks) > 0 {
+// timeToNextTurn returns how long the Engine may sleep if no call arrives.
+func (e *Engine) timeToNextTurn() time.Duration {
+	if len(e.dirty) > 0 || len(e.rechecks) > 0 {
+		return 0
+	}
+	if rest := e.calls.restLeft(time.Now()); rest > 0 {
+		return rest
+	}
+	if len(e.unfinished) > 0 {
 		return 0
 	}
 	next := e.dedup.sweepAt
@@ -181,19 +202,17 @@ func (e *Engine) nextDeadline() int64 {
 	if len(e.gracePeriods) > 0 {
 		next = min(next, e.gracePeriods[0].ends)
 	}
-	return next
+	// The sleep is bounded, because the wall clock may be set meanwhile.
+	return min(time.UnixMilli(next).Sub(e.clock()), sweepInterval)
 }
-
-// submit passes a call to Run's goroutine. It never waits, whatever the disk does.
-func (e *Engine) submit(call func()) { e.calls.Put(call) }
 
 // After calls done once all earlier calls have taken effect.
 func (e *Engine) After(done func()) {
-	e.submit(func() { e.afterCommit(done) })
+	e.calls.submit(noClient, barrier, func() { e.afterCommit(done) })
 }
 
 // WaitingCalls returns how many calls have been submitted and have not run yet.
-func (e *Engine) WaitingCalls() int { return e.calls.Len() }
+func (e *Engine) WaitingCalls() int { return e.calls.waiting() }
 
 // CallCapacity returns how many unanswered calls keep the Engine busy, which is one turn's budget.
 func (e *Engine) CallCapacity() int { return e.turnBudget() }

@@ -38,7 +38,8 @@ var ErrTakenBack = wire.Fail(wire.Code_CODE_ROLLED_BACK,
 // Enqueue stores a batch. It calls done with nil once the batch is committed, or if it had been
 // stored before. Otherwise it calls done with the reason for the refusal.
 func (e *Engine) Enqueue(b *Batch, done func(*wire.Failure)) {
-	e.submit(func() {
+	e.calls.submit(b.Client, inFlow, func() {
+		e.calls.noteSend()
 		failure := e.applyBatch(b)
 		e.metrics.countRefusal(failure)
 		e.afterCommit(func() { done(failure) })
@@ -64,7 +65,7 @@ func (e *Engine) WriteRecord(record *Write, m *Message) {
 		e.metrics.dropped.WithLabelValues("stalled").Inc()
 		return
 	}
-	e.submit(func() {
+	e.calls.submit(noClient, beforeLater, func() {
 		e.pendingRecords.Release(1)
 		if record != nil {
 			e.turn.writes = append(e.turn.writes, *record)

@@ -113,6 +113,9 @@ func (fx *fixture) join() {
 	synctest.Wait()
 }
 
+// submit runs a function on the Engine's goroutine, in its place among all calls.
+func (fx *fixture) submit(run func()) { fx.calls.submit(noClient, barrier, run) }
+
 func (fx *fixture) sleep(d time.Duration) {
 	fx.submit(func() {}) // orders what the test has written before what a timer will read
 	time.Sleep(d)

@@ -23,11 +23,13 @@ func (g *groupCommit) expect(calls int, commitTime time.Duration) {
 
 // nextCall returns the next call for a turn that has run callsSoFar, or nil if the turn should end.
 func (e *Engine) nextCall(callsSoFar int) func() {
-	if call := e.calls.Take(); call != nil {
-		return call
+	run := e.calls.next()
+	if run != nil {
+		return run
 	}
 	g := &e.groupCommit
-	if callsSoFar >= g.expected || !e.turn.sync {
+	// During a rest the expected calls are mostly bulk ones, which this turn would not run.
+	if callsSoFar >= g.expected || !e.turn.sync || e.calls.resting {
 		return nil
 	}
 	began := time.Now()
@@ -40,12 +42,12 @@ func (e *Engine) nextCall(callsSoFar int) func() {
 		g.timer.Stop()
 		g.waited += time.Since(began)
 	}()
-	for e.calls.Len() == 0 {
+	for e.calls.inbox.Len() == 0 {
 		select {
-		case <-e.calls.Ready:
+		case <-e.calls.inbox.Ready:
 		case <-g.timer.C:
 			return nil
 		}
 	}
-	return e.calls.Take()
+	return e.calls.next()
 }

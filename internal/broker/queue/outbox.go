@@ -103,7 +103,7 @@ func (e *Engine) afterDelivery(callback func(), targets ...int) {
 
 // Flush calls done once all that is in the outbox has taken effect.
 func (e *Engine) Flush(done func()) {
-	e.submit(func() { e.afterDelivery(done, slices.Collect(maps.Keys(e.outbox.targets))...) })
+	e.calls.submit(noClient, barrier, func() { e.afterDelivery(done, slices.Collect(maps.Keys(e.outbox.targets))...) })
 }
 
 // Letters reads outbox entries for the target partition from an Engine's store. It returns those
@@ -121,7 +121,7 @@ func Letters(store Store, target int, after uint64, limit int) (numbers []uint64
 
 // Receive applies those of the source partition's outbox entries that it has not applied before.
 func (e *Engine) Receive(source int, numbers []uint64, entries [][]byte, done func()) {
-	e.submit(func() {
+	e.calls.submit(noClient, barrier, func() {
 		key := []byte(partitionKey(receivedPrefix, source))
 		last, known := e.outbox.received[source]
 		if !known {
@@ -159,7 +159,7 @@ func (e *Engine) applyOutboxEntry(source int, encoded []byte) {
 
 // Delivered deletes the outbox entries that the target partition has applied.
 func (e *Engine) Delivered(target int, numbers []uint64) {
-	e.submit(func() {
+	e.calls.submit(noClient, inFlow, func() {
 		t := e.outbox.target(target)
 		prefix := partitionKey(outboxPrefix, target)
 		for _, number := range numbers {

@@ -41,7 +41,7 @@ type Totals struct {
 
 // Weigh tells the Engine the totals of the other partitions, and calls done with its own.
 func (e *Engine) Weigh(others Totals, done func(Totals)) {
-	e.submit(func() {
+	e.calls.submit(noClient, inFlow, func() {
 		for tokenName := range e.otherPartitions.Names { // These names may have fallen below their quotas.
 			if a := e.accounts[tokenName]; a != nil {
 				e.recheck(&a.blocked)
@@ -62,7 +62,7 @@ func (e *Engine) Weigh(others Totals, done func(Totals)) {
 // Yield moves a durable subscription whose topic has changed to the target partition, which has the
 // new topic. Each call moves one turn's worth of messages, and the last deletes the subscription here.
 func (e *Engine) Yield(query Query, target int) {
-	e.submit(func() {
+	e.calls.submit(noClient, barrier, func() {
 		page := new(wire.QueuePage)
 		failure := e.moveSubscription(e.findQueue(query.Queue), target, page)
 		e.afterDelivery(func() { query.Done(page, failure) }, target)

@@ -34,7 +34,7 @@ func repeatCursor() []byte { return []byte{0} }
 
 // runQuery submits a call that fills a page, and passes that page to query.Done after the commit.
 func (e *Engine) runQuery(query Query, fill func(*wire.QueuePage) *wire.Failure) {
-	e.submit(func() {
+	e.calls.submit(noClient, barrier, func() {
 		page := new(wire.QueuePage)
 		failure := fill(page)
 		e.afterCommit(func() { query.Done(page, failure) })

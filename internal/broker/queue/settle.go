@@ -12,7 +12,7 @@ const tagsPerUnit = 4
 
 // Settle applies an outcome to those of the request's tags that the consumer still holds.
 func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
-	e.submit(func() {
+	e.calls.submit(client, inFlow, func() {
 		if c := e.findConsumer(client, request.Subscription); c != nil {
 			for _, tag := range request.Tags {
 				if m := c.held[tag]; m != nil {

@@ -45,7 +45,7 @@ func isPreparedTx(client string) bool { return strings.HasPrefix(client, prepare
 // Prepare checks whether a transaction's messages for this partition can be stored. It pins the
 // acknowledged messages that the client holds here, and tells done how many those are.
 func (e *Engine) Prepare(b *Batch, done func(pinned int, failure *wire.Failure)) {
-	e.submit(func() {
+	e.calls.submit(b.Client, inFlow, func() {
 		pinned := e.pin(b)
 		failure := e.applyBatch(&Batch{Messages: b.Messages, checkOnly: true, pinned: pinned})
 		e.afterCommit(func() { done(len(pinned), failure) })
@@ -107,7 +107,7 @@ func (e *Engine) applyVerdict(client string, id uint64, verdict storepb.Verdict)
 // is set. It calls done once the outcome has taken effect everywhere. pinnedIn lists the
 // partitions that may hold pinned messages.
 func (e *Engine) Decide(b *Batch, pinnedIn []int, done func(*wire.Failure)) {
-	e.submit(func() {
+	e.calls.submit(b.Client, inFlow, func() {
 		committedNow, failure := e.decide(b)
 		// After a resend, this release follows the true verdict and finds nothing left to release.
 		verdict := storepb.Verdict_VERDICT_RELEASE

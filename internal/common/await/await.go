@@ -1,5 +1,5 @@
 // Package await has the small tools with which goroutines wait: for a time (Sleep), for
-// work (Signal and Inbox), and for capacity (Budget).
+// work (Signal and Queue), and for capacity (Budget).
 package await
 
 import (
