@@ -126,15 +126,15 @@ func TestResendsAreRecognisedForTheStatedTime(t *testing.T) {
 		}
 		resend()
 		if failure := fx.enqueue("queue:q", 7, 6, nil); failure.GetCode() != wire.Code_CODE_GAP {
-			fx.Errorf("a send after one that was not kept: %v", failure)
+			fx.Errorf("a send after one that was not stored: %v", failure)
 		}
 		fx.sleep(fx.settings.ResendWindow - time.Second)
 		if resend() != 1 {
-			fx.Error("a resend within the window was kept again")
+			fx.Error("a resend within the window was stored again")
 		}
 		fx.sleep(2 * sweepInterval)
 		if fx.store.count(dedupPrefix) != 0 {
-			fx.Error("the mark outlived the window")
+			fx.Error("the deduplication record outlived the window")
 		}
 	})
 }

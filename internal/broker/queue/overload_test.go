@@ -178,13 +178,13 @@ func TestAResendGetsNoReceiptFromADedupRecordThatSkippedIt(t *testing.T) {
 		fx.stop()
 		fx.open()
 		if failure := fx.enqueue("queue:q", 3, 0, nil); failure.GetCode() != wire.Code_CODE_TIMEOUT {
-			fx.Errorf("the resend of one that was never kept is answered with %v", failure)
+			fx.Errorf("the resend of one that was never stored is answered with %v", failure)
 		}
 		if failure := fx.enqueue("queue:q", 7, 3, nil); failure.GetCode() != wire.Code_CODE_GAP {
 			fx.Errorf("the one after it is answered with %v", failure)
 		}
 		if failure := fx.enqueue("queue:q", 5, 0, nil); failure != nil || len(fx.browse("queue:q")) != 3 {
-			fx.Errorf("after the resend of one that was kept: %v, and %q", failure, fx.browse("queue:q"))
+			fx.Errorf("after the resend of one that was stored: %v, and %q", failure, fx.browse("queue:q"))
 		}
 	})
 }
@@ -216,7 +216,7 @@ func TestAResendIsKnownAfterARestartWithTheClockSet(t *testing.T) {
 			}
 			fx.sleep(time.Hour)
 			if fx.store.count(dedupPrefix) != 0 {
-				fx.Errorf("after a step of %v the mark has outlived the window", step)
+				fx.Errorf("after a step of %v the deduplication record has outlived the window", step)
 			}
 		})
 	}
@@ -270,7 +270,7 @@ func TestADisconnectionUsesUpATryOnlyOfWhatWasWritten(t *testing.T) {
 func TestRetransmitsAndNewMessagesWaitForTheWindow(t *testing.T) {
 	withFixture(t, func(fx *fixture) {
 		ids := fx.together("queue:q", bodies(10, MinWindow/2)...)
-		fx.grant("queue:q", 1, "", 15) // It gets five, which a cut swallows.
+		fx.grant("queue:q", 1, "", 15) // It gets five, which are lost with the connection.
 		fx.Leave(self, false)
 		fx.window, fx.highest = MinWindow, 0
 		fx.join()
