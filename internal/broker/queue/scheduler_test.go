@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -309,27 +310,27 @@ func TestABacklogIsDeliveredBetweenRestsAndASparseSenderDuringThem(t *testing.T)
 		for range 20 {
 			fx.send("queue:idle", nil) // The budget shrinks.
 		}
-		received := 0
+		var received atomic.Int64
 		fx.Join(ClientOptions{Client: "worker", Sink: func([]byte) {
-			received++
+			received.Add(1)
 			time.Sleep(deliveryTime)
 		}})
 		fx.Subscribe("worker", &wire.Subscribe{Id: 1, To: "queue:backlog", Kept: backlog}, nil, func(*wire.Answer) {})
-		synctest.Wait()
-		for fx.calls.restLeft(time.Now()) <= 0 && received < backlog {
-			time.Sleep(deliveryTime)
+		var before int64
+		for received.Load() == 0 || received.Load() > before { // until the deliveries pause
+			before = received.Load()
+			time.Sleep(2 * deliveryTime)
 			synctest.Wait()
 		}
 
-		before := received
 		fx.send("queue:own", nil)
-		if len(fx.delivered) != 1 || received != before || received == backlog {
-			fx.Errorf("%d own deliveries during a rest; the backlog went from %d to %d", len(fx.delivered), before, received)
+		if after := received.Load(); len(fx.delivered) != 1 || after != before || after == backlog {
+			fx.Errorf("%d own deliveries during a rest; the backlog went from %d to %d", len(fx.delivered), before, after)
 		}
 		time.Sleep((1 + restFactor) * backlog * deliveryTime)
 		synctest.Wait()
-		if received != backlog {
-			fx.Errorf("%d of %d were delivered in their share of the time", received, backlog)
+		if received.Load() != backlog {
+			fx.Errorf("%d of %d were delivered in their share of the time", received.Load(), backlog)
 		}
 	})
 }
