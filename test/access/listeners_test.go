@@ -103,7 +103,7 @@ func tryPeer(d *testbed.Deployment, text string) error {
 	})
 }
 
-// logIn starts a session with no link beside it. Its first result is nil once it is logged in, or else why not.
+// logIn starts a session with no connection beside it. Its first result is nil once it is logged in, or else why not.
 func logIn(d *testbed.Deployment, ctx context.Context, text string) <-chan error {
 	tok, err := token.Parse(text)
 	if err != nil { // a login with no claims

@@ -22,8 +22,8 @@ const (
 	proxyWarning = "a proxy hides their own"
 )
 
-// newSite puts a router with the given rules between a server and a terminal's host.
-func newSite(t *testing.T, rules string) (server, outside host) {
+// newRoutedHosts puts a router with the given rules between a server and a terminal's host.
+func newRoutedHosts(t *testing.T, rules string) (server, outside host) {
 	t.Helper()
 	router := newHost(t)
 	if _, err := router.try("nft add table ip site"); err != nil {
@@ -42,7 +42,7 @@ func TestUpBehindOneToOneNAT(t *testing.T) {
 	for _, bind := range []string{"0.0.0.0", privateIP} {
 		t.Run(bind, func(t *testing.T) {
 			t.Parallel()
-			server, outside := newSite(t, oneToOne)
+			server, outside := newRoutedHosts(t, oneToOne)
 			log := server.start("mooring up --demo --host %s --advertise %s", bind, publicIP)
 			outside.run("mooring health %s:7480", publicIP)
 			if _, err := server.try("mooring health %s:7480", publicIP); err == nil {
@@ -74,7 +74,7 @@ func TestLoginServerWarnsOfHiddenSources(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const fleet = 8
-			server, outside := newSite(t, c.rules)
+			server, outside := newRoutedHosts(t, c.rules)
 			log := server.start("mooring up --host 0.0.0.0 --advertise %s", publicIP)
 			outside.with("MOORING_DATA="+server.dir+"/mooring-data").start("mooring simulate %d", fleet)
 			server.awaitSessions(c.seenAs, func(on map[string]int) bool { return on[publicIP+":3478"] == fleet })

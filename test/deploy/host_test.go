@@ -19,8 +19,8 @@ import (
 	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
-// patience bounds every wait. It is long because containers start slowly on a busy machine.
-const patience = 3 * time.Minute
+// timeout bounds every wait. It is long because containers start slowly on a busy machine.
+const timeout = 3 * time.Minute
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
@@ -87,9 +87,9 @@ func (h host) command(ctx context.Context, format string, args ...any) *exec.Cmd
 	return cmd
 }
 
-// try returns what a command prints. If it fails, the error holds its complaint.
+// try returns what a command prints. If it fails, the error holds its standard error.
 func (h host) try(format string, args ...any) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*timeout)
 	defer cancel()
 	out, err := h.command(ctx, format, args...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
@@ -138,13 +138,13 @@ func (h host) start(format string, args ...any) (log func() string) {
 	return log
 }
 
-// await repeats a check until it passes, and otherwise fails with its last complaint.
+// await repeats a check until it passes, and otherwise fails with its last error.
 func await(t *testing.T, check func() error) {
 	t.Helper()
 	began := time.Now()
 	for err := check(); err != nil; err = check() {
-		if time.Since(began) > patience {
-			t.Fatalf("after %v: %v", patience, err)
+		if time.Since(began) > timeout {
+			t.Fatalf("after %v: %v", timeout, err)
 		}
 		time.Sleep(min(10*time.Millisecond+time.Since(began)/4, time.Second))
 	}

@@ -25,7 +25,7 @@ type prometheus struct {
 }
 
 func (p prometheus) get(path string, data any) error {
-	response, err := (&http.Client{Timeout: patience}).Get(p.url + "/api/v1/" + path)
+	response, err := (&http.Client{Timeout: timeout}).Get(p.url + "/api/v1/" + path)
 	if err != nil {
 		return err
 	}

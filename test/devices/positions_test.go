@@ -39,7 +39,7 @@ func TestPositionsHaveTypedPropertiesThatSelectorsSee(t *testing.T) {
 	}
 }
 
-func TestPositionIsAnsweredOnlyOnceKeptAndKeepsItsID(t *testing.T) {
+func TestPositionIsAnsweredOnlyOnceStoredAndKeepsItsID(t *testing.T) {
 	const archive = "durable:office:all"
 	d := start(t, func(c *server.Settings) {
 		c.Queues.Declare = []queue.Declared{{Name: archive, Topic: name.Positions, MaxMessages: 1}}

@@ -102,11 +102,11 @@ func TestKillingTheGatewayLosesDoublesAndSplitsNothing(t *testing.T) {
 	t.Logf("%d messages through %d kills", total, rounds)
 }
 
-// produce sends numbered messages while there is room, and returns how many were kept.
-func produce(ctx context.Context, a *agent.Agent, room func(sent int) bool, enough *atomic.Bool) (int, error) {
+// produce sends numbered messages while there is capacity, and returns how many were stored.
+func produce(ctx context.Context, a *agent.Agent, hasCapacity func(sent int) bool, enough *atomic.Bool) (int, error) {
 	var receipts []*agent.Receipt
 	for !enough.Load() && ctx.Err() == nil {
-		if !room(len(receipts)) {
+		if !hasCapacity(len(receipts)) {
 			time.Sleep(time.Millisecond)
 			continue
 		}
@@ -126,7 +126,7 @@ func produce(ctx context.Context, a *agent.Agent, room func(sent int) bool, enou
 
 // work commits up to ten messages at a time, until something fails.
 func work(ctx context.Context, a *agent.Agent, sub *agent.Subscription, worked *tally) error {
-	atHand, cancel := context.WithCancel(ctx) // so Receive takes only what is prefetched
+	prefetchedOnly, cancel := context.WithCancel(ctx) // so Receive takes only what is prefetched
 	cancel()
 	for tx := a.Begin(); ; {
 		m, err := sub.Receive(ctx)
@@ -140,7 +140,7 @@ func work(ctx context.Context, a *agent.Agent, sub *agent.Subscription, worked *
 			}
 			m = nil
 			if n < 10 {
-				m, _ = sub.Receive(atHand)
+				m, _ = sub.Receive(prefetchedOnly)
 			}
 		}
 		if err := tx.Commit(ctx); err != nil {

@@ -23,7 +23,7 @@ func TestAStoppedAgentCostsBoundedMemoryAndHoldsUpNobody(t *testing.T) {
 	rig.Check(t, stopped.Cmd.Process.Signal(syscall.SIGSTOP))
 	before := d.Gateway.Metric("process_resident_memory_bytes")
 
-	// Offer it 400 MiB, in both live ways, between requests to another Agent.
+	// Offer it 400 MiB, in both non-persistent ways, between requests to another Agent.
 	m, waits := &agent.Message{Body: make([]byte, 512<<10)}, 0
 	for range 400 {
 		short, cancel := context.WithTimeout(ctx, time.Millisecond)

@@ -78,7 +78,7 @@ func TestTheCommandLineBesideUp(t *testing.T) {
 	}
 }
 
-func TestTerminalsLeaveAKilledLoginServerAndKeepTheirLinks(t *testing.T) {
+func TestTerminalsLeaveAKilledLoginServerAndKeepTheirConnections(t *testing.T) {
 	t.Parallel()
 	d, ctx := startTiers(t), rig.Context(t)
 	watcher := d.Connect("watcher", nil, func(c *agent.Config) { c.NoLogin = true })

@@ -26,7 +26,7 @@ func (c *client) close() {
 }
 
 // send sends a numbered message of about the given size, which must arrive at each of the
-// places if it is kept. It records the call and, when that comes, the answer.
+// places if it is stored. It records the call and, when that comes, the answer.
 func (c *client) send(to string, size int, places ...string) *agent.Receipt {
 	return c.sendWith(nil, to, size, places...)
 }
@@ -40,7 +40,7 @@ func (c *client) sendWith(properties map[string]any, to string, size int, places
 	m.Properties = properties
 	m.Body = append(m.Body, bytes.Repeat([]byte(" "), max(size-len(m.Body), 0))...) // JSON ignores the padding.
 
-	ctx, cancel := context.WithTimeout(e.Context(), patience)
+	ctx, cancel := context.WithTimeout(e.Context(), stepTimeout)
 	defer cancel()
 	receipt, err := c.Send(ctx, to, m)
 	rig.Check(e, err)
@@ -69,17 +69,17 @@ func (e *episode) outcome(receipt *agent.Receipt, limit time.Duration) error {
 	return receipt.Wait(ctx)
 }
 
-// fill sends messages to a queue, one at a time, all of which must be kept.
+// fill sends messages to a queue, one at a time, all of which must be stored.
 func (c *client) fill(queue string, count, size int) {
 	c.episode.Helper()
 	for range count {
-		rig.Check(c.episode, c.episode.outcome(c.send(queue, size, queue), patience))
+		rig.Check(c.episode, c.episode.outcome(c.send(queue, size, queue), stepTimeout))
 	}
 }
 
 // trySubscribe notes the branch that a refusal tells of.
 func (c *client) trySubscribe(to string, options agent.SubscribeOptions) (*agent.Subscription, error) {
-	ctx, cancel := context.WithTimeout(c.episode.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.episode.Context(), stepTimeout)
 	defer cancel()
 	sub, err := c.Subscribe(ctx, to, options)
 	if err != nil {
@@ -115,7 +115,7 @@ func (c *client) consume(queue string) {
 	c.subscribe(queue, agent.SubscribeOptions{Handler: c.recorder(queue)})
 }
 
-// notifyLarge sends a large live message, unless the destination has no credit for it.
+// notifyLarge sends a large non-persistent message, unless the destination has no credit for it.
 func (c *client) notifyLarge(to string) {
 	ctx, cancel := context.WithTimeout(c.episode.Context(), 20*time.Millisecond)
 	defer cancel()
@@ -145,9 +145,9 @@ func ignore(context.Context, *agent.Message) (*agent.Message, error) { return ni
 // flush returns once the gateway has handled all that the client has sent so far.
 func (c *client) flush() {
 	c.episode.Helper()
-	ctx, cancel := context.WithTimeout(c.episode.Context(), patience)
+	ctx, cancel := context.WithTimeout(c.episode.Context(), stepTimeout)
 	defer cancel()
-	// A link's frames are handled in order, and the gateway answers this one by itself.
+	// A connection's frames are handled in order, and the gateway answers this one by itself.
 	if _, err := c.Request(ctx, "nobody", nil); !errors.Is(err, agent.ErrNobody) {
 		c.episode.Fatalf("a request to nobody ended with %v", err)
 	}

@@ -31,7 +31,7 @@ func (s *labCluster) stepClock(gateway int) {
 }
 
 // resendAcrossStep keeps a sender from seeing its receipts, and restarts its gateway with the
-// clock wrong in the other direction. The sender then resends, and nothing may be kept twice.
+// clock wrong in the other direction. The sender then resends, and nothing may be stored twice.
 func resendAcrossStep(e *episode, p, other *process, ahead time.Duration) {
 	// There are enough queues for the gateway to own some, before its restart and after.
 	const queues = 10
@@ -69,12 +69,12 @@ func resendAcrossStep(e *episode, p, other *process, ahead time.Duration) {
 	recognised := e.watch(resends, e.cluster.gateways...)
 	sender.network.resume()
 	for _, receipt := range receipts {
-		rig.Check(e, e.outcome(receipt, patience))
+		rig.Check(e, e.outcome(receipt, stepTimeout))
 	}
 	if !recognised() {
 		e.Error("no resend was recognised")
 	}
-	// A copy that was kept twice would arrive before these, and so be in the history.
+	// A copy that was stored twice would arrive before these, and so be in the history.
 	for i := range queues {
 		queue := e.name("queue:resent-%d", i)
 		sender.send(queue, 0, queue)

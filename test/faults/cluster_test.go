@@ -210,13 +210,13 @@ func (p *process) status() int {
 	return response.StatusCode
 }
 
-// patience is for what takes seconds when all is well.
-const patience = 90 * time.Second
+// stepTimeout is for what takes seconds when all is well.
+const stepTimeout = 90 * time.Second
 
-// await returns what is still wrong once nothing is, or patience has run out.
+// await returns what is still wrong once nothing is, or stepTimeout has run out.
 func await(wrong func() []string) []string {
 	for began := time.Now(); len(wrong()) > 0; time.Sleep(100 * time.Millisecond) {
-		if time.Since(began) > patience {
+		if time.Since(began) > stepTimeout {
 			return wrong()
 		}
 	}
@@ -233,6 +233,6 @@ func (s *labCluster) awaitHealth() {
 		}
 		return unfit
 	}); len(unfit) > 0 {
-		s.Fatalf("still unfit after %v: %v", patience, unfit)
+		s.Fatalf("still unfit after %v: %v", stepTimeout, unfit)
 	}
 }

@@ -87,22 +87,22 @@ func eventually(limit time.Duration, condition func() bool) bool {
 // await ends the episode as a failure unless a condition comes true.
 func (e *episode) await(what string, condition func() bool) {
 	e.Helper()
-	if !eventually(patience, condition) {
-		e.Fatalf("waited %v in vain until %s", patience, what)
+	if !eventually(stepTimeout, condition) {
+		e.Fatalf("waited %v in vain until %s", stepTimeout, what)
 	}
 }
 
-// awaitPromises waits until every send has its answer, and every kept message has arrived.
-// If patience runs out first, the checker will find the same at the end of the run.
+// awaitPromises waits until every send has its answer, and every persistent message has arrived.
+// If stepTimeout runs out first, the checker will find the same at the end of the run.
 func (e *episode) awaitPromises() {
-	eventually(patience, func() bool {
+	eventually(stepTimeout, func() bool {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		return !slices.ContainsFunc(Check(e.events), func(v Violation) bool { return v.Promise == Lost || v.Promise == Unanswered })
 	})
 }
 
-// awaitClosed waits until a gateway has closed a client's link, and notes the reason that `who` gives.
+// awaitClosed waits until a gateway has closed a client's connection, and notes the reason that `who` gives.
 func (e *episode) awaitClosed(who string) {
 	e.Helper()
 	e.await("the link of "+who+" is closed", func() bool {
@@ -154,7 +154,7 @@ func (e *episode) serve(who string, gateway *process, handler agent.Handler) *cl
 
 func (e *episode) connectAs(claims *wire.Claims, gateway *process, handlers map[string]agent.Handler) *client {
 	e.Helper()
-	ctx, cancel := context.WithTimeout(e.Context(), patience)
+	ctx, cancel := context.WithTimeout(e.Context(), stepTimeout)
 	defer cancel()
 	network := &faultyNetwork{host: e.cluster.server}
 	a, err := agent.Connect(ctx, agent.Config{

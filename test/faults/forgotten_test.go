@@ -15,10 +15,10 @@ import (
 
 // forgottenSubscriptions fills durable subscriptions that have no consumer, up to the limit
 // of one, of their owner and of the cluster. At last their owners return, and must get all
-// that was kept.
+// that was stored.
 //
 // They share one topic, and so one partition, which counts them without delay. That keeps
-// the totals from being overshot, and leaves the ordinary load its room.
+// the totals from being overshot, and leaves the ordinary load its capacity.
 func forgottenSubscriptions(e *episode, gateway *process) {
 	topic := e.name("topic:records")
 	sender, owner, archive := e.connect("sender", gateway), e.connect("owner", gateway), e.connect("archive", gateway)
@@ -36,7 +36,7 @@ func forgottenSubscriptions(e *episode, gateway *process) {
 	for slot := range owners {
 		var err error
 		for n := 0; err == nil && n <= totalBytes/largeBody; n++ {
-			err = e.outcome(sender.sendWith(map[string]any{"slot": slot}, topic, largeBody, options(slot).Durable), patience)
+			err = e.outcome(sender.sendWith(map[string]any{"slot": slot}, topic, largeBody, options(slot).Durable), stepTimeout)
 		}
 		if !errors.Is(err, agent.ErrQueueFull) {
 			e.Fatalf("filling subscription %d ended with %v", slot, err)
@@ -76,7 +76,7 @@ func (l *lossyTopic) publish(count int) {
 	for n := 1; n <= count; n++ {
 		receipt := l.sender.send(l.topic, 0, "read")
 		if n%group == 0 || n == count {
-			rig.Check(l, l.outcome(receipt, patience))
+			rig.Check(l, l.outcome(receipt, stepTimeout))
 			l.awaitReader()
 		}
 	}
@@ -109,7 +109,7 @@ func (l *lossyTopic) overflow(count int, b branch) {
 // checkMissed empties the forgotten subscription. Each message must tell exactly how many are missing before it.
 func (l *lossyTopic) checkMissed() {
 	sub := l.owner.subscribe(l.topic, agent.SubscribeOptions{Durable: l.name("forgotten"), Ack: agent.ClientAck})
-	ctx, cancel := context.WithTimeout(l.Context(), patience)
+	ctx, cancel := context.WithTimeout(l.Context(), stepTimeout)
 	defer cancel()
 	for l.lastRead < l.sender.sent[l.topic] {
 		m, err := sub.Receive(ctx)

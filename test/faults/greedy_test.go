@@ -26,7 +26,7 @@ func (s *labCluster) misbehave(first int) {
 	stopWatching := s.watchBystanders()
 	defer stopWatching()
 	s.together(map[string]func(*episode){
-		"live flood":           on(0, liveFlood),
+		"live flood":           on(0, nonPersistentFlood),
 		"stalled Agent":        on(1, stalledAgent),
 		"frozen Agent":         on(1, frozenAgent),
 		"stalled STOMP client": on(1, stalledSTOMPClient),
@@ -60,7 +60,7 @@ func hoarder(e *episode, gateway *process) {
 	for range unacknowledgedQuota + surplus {
 		last = sender.send(queue, 0, queue)
 	}
-	rig.Check(e, e.outcome(last, patience))
+	rig.Check(e, e.outcome(last, stepTimeout))
 	e.await("the hoarder has its quota", func() bool { return hoarded.Load() >= unacknowledgedQuota })
 
 	rescuer := e.connect("rescuer", gateway)

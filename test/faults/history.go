@@ -18,7 +18,7 @@ type Event struct {
 
 	// Of Kept: the places where it must arrive. Of Received and Notified: the one where it did.
 	Places []string `json:",omitempty"`
-	// Of Refused: the sender may be sure that the message was not kept.
+	// Of Refused: the sender may be sure that the message was not stored.
 	Certain bool `json:",omitempty"`
 	// The rest is of Received and Notified.
 	Sent        time.Time `json:",omitzero"`
@@ -38,8 +38,8 @@ const (
 	Answered What = "answered" // a call other than a send returned, with or without an error
 	Kept     What = "kept"     // its receipt resolved to nil
 	Refused  What = "refused"  // its receipt resolved to an error
-	Received What = "received" // a consumer was handed a kept message
-	Notified What = "notified" // a live message or a reply came
+	Received What = "received" // a consumer was handed a persistent message
+	Notified What = "notified" // a non-persistent message or a reply came
 )
 
 // A Violation is a broken promise.
@@ -64,7 +64,7 @@ func (v Violation) String() string {
 }
 
 // Check returns the violations in a history that ends with all queues drained. Only
-// one Agent's events need be in order. A refused message may have been kept all the
+// one Agent's events need be in order. A refused message may have been stored all the
 // same, since its refusal may come from a gateway that could not tell, but only whole,
 // and not if the refusal is Certain.
 func Check(history []Event) []Violation {

@@ -13,7 +13,7 @@ import (
 const (
 	// largeBody is about the most that a message may carry.
 	largeBody = 1_000_000
-	// totalBytes leaves room for the ordinary load when no further large message fits. With
+	// totalBytes leaves space for the ordinary load when no further large message fits. With
 	// none left, presence events would be dropped, which the checker counts as a loss.
 	totalBytes = 10*largeBody + largeBody*3/4
 
@@ -72,7 +72,7 @@ const (
 	requestRefused       branch = "a request is refused at gateway.link-backlog"
 )
 
-// These branches show in an error, or in the reason why a link was closed.
+// These branches show in an error, or in the reason why a connection was closed.
 const (
 	pendingRefused      branch = "a send is refused at gateway.total-pending"
 	noNATSRefused       branch = "a send is refused for want of NATS"

@@ -30,8 +30,8 @@ const (
 	finished What = "finished"
 )
 
-// keptFlows returns what each sender sends to, and the places where that must arrive.
-func keptFlows() map[string][]string {
+// persistentFlows returns what each sender sends to, and the places where that must arrive.
+func persistentFlows() map[string][]string {
 	flows := map[string][]string{
 		"consumer-0":  {"consumer-0"},
 		"topic:both":  {"durable-1", "durable-2"},
@@ -44,9 +44,9 @@ func keptFlows() map[string][]string {
 }
 
 // lanes returns how many ways there are from a sender to a place. Beside those of
-// kept messages, each sender notifies and asks each consumer.
+// persistent messages, each sender notifies and asks each consumer.
 func lanes() (n int) {
-	for _, places := range keptFlows() {
+	for _, places := range persistentFlows() {
 		n += len(places)
 	}
 	return senders * (n + 2*consumers)
@@ -71,7 +71,7 @@ func runLoad(keyText string) {
 	var work sync.WaitGroup
 	for i := range senders {
 		a := l.connect(fmt.Sprint("sender-", i), nil)
-		for flow, places := range keptFlows() {
+		for flow, places := range persistentFlows() {
 			work.Go(func() { l.send(sending, a, flow, places) })
 		}
 		for c := range consumers {
@@ -188,13 +188,13 @@ func (l *load) onPresence(_ context.Context, m *agent.Message) (*agent.Message, 
 
 // split passes messages on to two queues, in transactions. One that fails comes again.
 func (l *load) split(a *agent.Agent, sub *agent.Subscription) {
-	atHand, cancel := context.WithCancel(context.Background()) // so Receive takes only what is prefetched
+	prefetchedOnly, cancel := context.WithCancel(context.Background()) // so Receive takes only what is prefetched
 	cancel()
 	for n := 1; ; n++ {
 		m, err := sub.Receive(context.Background())
 		check(err)
 		tx := a.Begin()
-		for ; m != nil; m, _ = sub.Receive(atHand) {
+		for ; m != nil; m, _ = sub.Receive(prefetchedOnly) {
 			_ = errors.Join(tx.Send("queue:left", m), tx.Ack(m), tx.Send("queue:right", m)) // Commit reports it
 		}
 		l.record(Event{What: Called, Sender: a.Name(), Flow: "commit", N: n})

@@ -28,7 +28,7 @@ const (
 func (e *episode) metric(series string, gateways ...*process) (sum float64) {
 	e.Helper()
 	for _, p := range gateways {
-		response, err := p.get(strings.Replace(p.health, "/readyz", "/metrics", 1), patience)
+		response, err := p.get(strings.Replace(p.health, "/readyz", "/metrics", 1), stepTimeout)
 		rig.Check(e, err)
 		page, err := io.ReadAll(response.Body)
 		response.Body.Close()

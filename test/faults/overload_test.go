@@ -28,7 +28,7 @@ func (s *labCluster) pauseNATS() (resume func()) {
 }
 
 // overload pauses NATS, and meanwhile sends two gateways more than they may hold for it.
-// The third has room, and so refuses sends only once it has noticed that NATS is gone.
+// The third has capacity, and so refuses sends only once it has noticed that NATS is gone.
 func (s *labCluster) overload(first int) {
 	s.logf("NATS is paused under a burst of large sends")
 	s.episode("overload", func(e *episode) {
@@ -95,11 +95,11 @@ func (b *burst) start() {
 // finish is called as NATS resumes. It treats the senders in three ways, each of which
 // exposes another mistake that a gateway could have made with their messages.
 func (b *burst) finish() {
-	// The first of each gateway's senders keeps its link and never resends, so a dropped message stays unanswered.
+	// The first of each gateway's senders keeps its connection and never resends, so a dropped message stays unanswered.
 	const (
 		// The second resends messages that its gateway still holds, which must not be doubled.
 		reconnectsAtOnce = 1
-		// The third resends after a later message was kept, and must get no receipt for a dropped one.
+		// The third resends after a later message was stored, and must get no receipt for a dropped one.
 		reconnectsLater = 2
 	)
 	for i, c := range b.senders {

@@ -86,7 +86,7 @@ func (s *labCluster) awaitRecovery() {
 func (s *labCluster) finishAndCheck() {
 	history, answered := s.finish()
 	if !answered {
-		s.Errorf("some sends still have no receipt after %v", patience)
+		s.Errorf("some sends still have no receipt after %v", stepTimeout)
 	}
 	for _, v := range s.check(history) {
 		s.Error(v)

@@ -47,7 +47,7 @@ func (s *labCluster) awaitService() time.Duration {
 	s.Helper()
 	began := time.Now()
 	if stalled := await(func() []string { return s.stalled(began) }); len(stalled) > 0 {
-		s.Fatalf("still no service after %v: %q", patience, stalled)
+		s.Fatalf("still no service after %v: %q", stepTimeout, stalled)
 	}
 	return time.Since(began).Round(100 * time.Millisecond)
 }
@@ -60,11 +60,11 @@ func (s *labCluster) awaitServiceWithin(limit time.Duration) {
 }
 
 // awaitAnswers ends the run unless every call so far is answered. It must come before the
-// next fault, since an Agent that loses its link repeats its calls and so hides a dropped one.
+// next fault, since an Agent that loses its connection repeats its calls and so hides a dropped one.
 func (s *labCluster) awaitAnswers() {
 	s.Helper()
 	began := time.Now()
-	if !eventually(patience, func() bool { return len(s.unanswered(began)) == 0 }) {
+	if !eventually(stepTimeout, func() bool { return len(s.unanswered(began)) == 0 }) {
 		calls := s.unanswered(began)
 		s.Fatalf("%v, and %d more", Violation{Promise: Unanswered, Event: calls[0]}, len(calls)-1)
 	}
@@ -95,7 +95,7 @@ func (s *labCluster) watchBystanders() (stop func()) {
 // whether every send has had its receipt.
 func (s *labCluster) finish() ([]Event, bool) {
 	rig.Check(s, s.stopSending())
-	eventually(patience, func() bool {
+	eventually(stepTimeout, func() bool {
 		_, finished := s.snapshot()
 		return finished
 	})

@@ -18,7 +18,7 @@ import (
 // A backlog of this many jobs is more than the kernel buffers for a client that does not read.
 const jobs, jobBody = 20, 100 << 10
 
-// stalledAgent stops reading while kept messages are delivered to it. When it has been
+// stalledAgent stops reading while persistent messages are delivered to it. When it has been
 // closed and comes back, it must get each of them once.
 func stalledAgent(e *episode, gateway *process) {
 	queue := e.name("queue:jobs")
@@ -65,7 +65,7 @@ func (e *episode) connectSTOMP(who string, gateway *process) net.Conn {
 	conn, err := dialSmall(e.Context(), e.cluster.server, gateway.address(stompPort))
 	rig.Check(e, err)
 	e.Cleanup(func() { conn.Close() })
-	rig.Check(e, conn.SetDeadline(time.Now().Add(patience)))
+	rig.Check(e, conn.SetDeadline(time.Now().Add(stepTimeout)))
 	_, err = fmt.Fprintf(conn, "CONNECT\naccept-version:1.2\npasscode:%s\n\n\x00", e.issue(&wire.Claims{Name: who}))
 	rig.Check(e, err)
 	answer, err := bufio.NewReader(conn).ReadString(0)
@@ -75,8 +75,8 @@ func (e *episode) connectSTOMP(who string, gateway *process) net.Conn {
 	return conn
 }
 
-// liveFlood sends each kind of live message to receivers that do not take them.
-func liveFlood(e *episode, gateway *process) {
+// nonPersistentFlood sends each kind of non-persistent message to receivers that do not take them.
+func nonPersistentFlood(e *episode, gateway *process) {
 	stuck := func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
 		<-ctx.Done()
 		return nil, nil

@@ -24,7 +24,7 @@ func (s *labCluster) exhaustStorage() {
 		e.await("a send is refused", func() bool {
 			n++
 			queue := e.name("queue:spread-%d", n)
-			err := e.outcome(sender.send(queue, 0), patience)
+			err := e.outcome(sender.send(queue, 0), stepTimeout)
 			_, _ = e.admin.DeleteQueue(e.Context(), queue) // This only keeps the sender within its quota.
 			return errors.Is(err, agent.ErrDiskFull)
 		})

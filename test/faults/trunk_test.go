@@ -11,7 +11,7 @@ import (
 )
 
 // floodTrunk pauses NATS, and fills the trunk from one gateway to another with each kind of
-// live message, from the lowest of its limits to the highest. The pause is shorter than a
+// non-persistent message, from the lowest of its limits to the highest. The pause is shorter than a
 // lease, so the trunk survives and carries the report of the dropped reply to its caller.
 func (s *labCluster) floodTrunk(first int) {
 	s.logf("NATS is paused under a flood of live messages")

@@ -32,7 +32,7 @@ func BenchmarkGrowth(b *testing.B) {
 		{"backlog", 50_000, 1, holdBacklog},
 		{"transaction-steps", 1000, 10, func(d *testbed.Deployment, n int) { d.Check(commit(d, d.Admin, "queue:q", n, agent.Text(text(100)))) }},
 		{"queues", 10_000, 1, makeAndListQueues},
-		{"unregistered-links", 400, 1, holdSilentLinks},
+		{"unregistered-links", 400, 1, holdSilentConnections},
 		{"logins", 500, 1, logInMany},
 	} {
 		for _, n := range []int{c.usual, 10 * c.usual} {
@@ -133,7 +133,7 @@ func makeAndListQueues(d *testbed.Deployment, n int) {
 	expectListed(d, n)
 }
 
-func holdSilentLinks(d *testbed.Deployment, n int) {
+func holdSilentConnections(d *testbed.Deployment, n int) {
 	hangUp := dialMany(d, "gateway", n)
 	newAgent(d) // which is accepted after them
 	hangUp()

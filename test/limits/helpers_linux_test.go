@@ -125,10 +125,10 @@ func rawConnection(d *testbed.Deployment) net.Conn {
 	return conn
 }
 
-// ping writes frames to a link, and returns why it was closed, if it was.
-func ping(link net.Conn, frames []byte) error {
-	_, _ = link.Write(wire.AppendFrame(frames, wire.KindPing, &wire.Ping{})) // the reason is in what comes back
-	return stream.Expect(link, wire.KindPong, new(wire.Pong))
+// ping writes frames to a connection, and returns why it was closed, if it was.
+func ping(conn net.Conn, frames []byte) error {
+	_, _ = conn.Write(wire.AppendFrame(frames, wire.KindPing, &wire.Ping{})) // the reason is in what comes back
+	return stream.Expect(conn, wire.KindPong, new(wire.Pong))
 }
 
 // A client speaks STOMP, with | for a line's end and ^ for a frame's.

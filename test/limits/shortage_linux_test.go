@@ -134,9 +134,9 @@ func TestAServerOnADiskThatOthersFillWaitsAndRecovers(t *testing.T) {
 	rig.Eventually(t, "sends are taken again", func() bool { return d.TrySend(d.Admin, "queue:much", nil) == nil })
 }
 
-// Each link stays within its own limits here, and together they ask for ten times what they may hold.
-func TestLinksTogetherHoldBoundedMemory(t *testing.T) {
-	const links, mibEach = 16, 10
+// Each connection stays within its own limits here, and together they ask for ten times what they may hold.
+func TestConnectionsTogetherHoldBoundedMemory(t *testing.T) {
+	const connections, mibEach = 16, 10
 	publish := func(d *testbed.Deployment) {
 		d.Check(d.Admin.Notify(d.Ctx, "topic:wide", &agent.Message{Body: make([]byte, 1<<20)}))
 	}
@@ -144,7 +144,7 @@ func TestLinksTogetherHoldBoundedMemory(t *testing.T) {
 		"open transactions": func(d *testbed.Deployment) {
 			frames, first := staged(mibEach, 1<<20), rawConnection(d)
 			d.Check(ping(first, staged(14, 1<<20))) // with a frame in the making, it just fits
-			for range links {
+			for range connections {
 				_ = ping(rawConnection(d), frames) // it may be the one to go
 			}
 			if err := fmt.Sprint(stream.Expect(first, 0, new(wire.Close))); !strings.Contains(err, "commit sooner, or raise gateway.total-buffers") {
@@ -154,21 +154,21 @@ func TestLinksTogetherHoldBoundedMemory(t *testing.T) {
 		"unfinished frames": func(d *testbed.Deployment) {
 			const size = mibEach << 20
 			most := append(wire.AppendHeader(nil, wire.KindKept, size), make([]byte, size-1)...)
-			for range links {
+			for range connections {
 				_, _ = rawConnection(d).Write(most) // it may be the one to go
 			}
 		},
 		"unread by Agents": func(d *testbed.Deployment) {
-			for range links {
-				link := rawConnection(d)
+			for range connections {
+				conn := rawConnection(d)
 				for id := range uint64(mibEach) {
-					d.Check(stream.Exchange(link, wire.KindSubscribe, &wire.Subscribe{Id: id + 1, To: "topic:wide", Live: 1}, wire.KindAnswer, new(wire.Answer)))
+					d.Check(stream.Exchange(conn, wire.KindSubscribe, &wire.Subscribe{Id: id + 1, To: "topic:wide", Live: 1}, wire.KindAnswer, new(wire.Answer)))
 				}
 			}
 			publish(d)
 		},
 		"unread by STOMP clients": func(d *testbed.Deployment) {
-			for range links {
+			for range connections {
 				c := connectSTOMP(d)
 				for id := range mibEach {
 					d.Check(c.do(fmt.Sprintf("SUBSCRIBE|id:%d|destination:/topic/wide||^", id)))
@@ -181,7 +181,7 @@ func TestLinksTogetherHoldBoundedMemory(t *testing.T) {
 			t.Parallel()
 			d := start(t, "--gateway.total-buffers=16MiB", "--gateway.link-backlog=16MiB", "--gateway.max-body=16MiB")
 			burden(d)
-			rig.Eventually(t, "all but those that fit are closed", func() bool { return d.Metric(`mooring_gateway_links_closed_total{reason="slow"}`) >= links-4 })
+			rig.Eventually(t, "all but those that fit are closed", func() bool { return d.Metric(`mooring_gateway_links_closed_total{reason="slow"}`) >= connections-4 })
 			expectServing(d)
 			expectPeakBelow(d, 256)
 		})

@@ -18,7 +18,7 @@ import (
 
 func withoutTLS(d *fixture) { d.Settings.Gateway.TLS = false }
 
-// A haltingConn is a link whose Agent may write only so many subscriptions.
+// A haltingConn is a connection whose Agent may write only so many subscriptions.
 type haltingConn struct {
 	net.Conn
 	allowed int

@@ -17,7 +17,7 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func TestTheNewestLinkWinsAndTheOldOneStaysAway(t *testing.T) {
+func TestTheNewestConnectionWinsAndTheOldOneStaysAway(t *testing.T) {
 	onEach(t, func(t *testing.T, on backend) {
 		d := on.start(t)
 		a := d.Connect("a", nil)
@@ -27,7 +27,7 @@ func TestTheNewestLinkWinsAndTheOldOneStaysAway(t *testing.T) {
 			successor := d.Connect("cam", testbed.Echo)
 			rig.Next(t, old.Done())
 			d.ExpectError(old.Status().Err, agent.ErrReplaced)
-			_, err := a.Request(d.Ctx, "cam", nil) // the old link's end has not erased the route
+			_, err := a.Request(d.Ctx, "cam", nil) // the old connection's end has not erased the route
 			rig.Check(t, err)
 			old = successor
 		}
@@ -139,7 +139,7 @@ func TestSendsHeldThroughAnOutageKeepTheirOrder(t *testing.T) {
 				rig.Check(t, err)
 			}
 		}
-		proxy.Stall() // these are kept, but their receipts are lost
+		proxy.Stall() // these are stored, but their receipts are lost
 		send()
 		rig.Eventually(t, "they are kept", func() bool { return d.metric("mooring_queue_kept_total", "") == 100 })
 		proxy.SetDown(true)

@@ -17,9 +17,9 @@ import (
 
 func TestAnAgentTakesItsWorkAwayFromAGatewayWithoutNATS(t *testing.T) {
 	var proxy *rig.Proxy
-	d := clustered.start(t, cuttable(&proxy))
-	lonely, healthy := d.nodes[2], d.nodes[0]
-	cam := d.Connect("cam", testbed.Echo, func(c *agent.Config) { c.Gateways = []string{lonely.address, healthy.address} })
+	d := clustered.start(t, withProxyToNATS(&proxy))
+	isolated, healthy := d.nodes[2], d.nodes[0]
+	cam := d.Connect("cam", testbed.Echo, func(c *agent.Config) { c.Gateways = []string{isolated.address, healthy.address} })
 	admin := d.ConnectAs(testbed.Admin("admin"), nil, at(healthy))
 	jobs := d.Subscribe(cam, "queue:jobs", agent.SubscribeOptions{})
 

@@ -168,7 +168,7 @@ func TestDeliveriesWaitForAnAgentThatDoesNotRead(t *testing.T) {
 		t.Skip("moves too much for a short run")
 	}
 	onEach(t, func(t *testing.T, on backend) {
-		const queues, each = 16, 4 // MiB, which together are far more than the link and its sockets hold
+		const queues, each = 16, 4 // MiB, which together are far more than the connection and its sockets hold
 		d := on.start(t, func(d *fixture) {
 			d.Settings.Gateway.LinkBacklog, d.Settings.Gateway.TLS = 8<<20, false
 		})

@@ -192,7 +192,7 @@ func TestAnAgentThatStopsReadingHoldsUpNoOtherDestination(t *testing.T) {
 		d.SendText(a, "stuck", "mail is still kept")
 
 		proxy.Cut()
-		rig.Check(t, a.Notify(d.Ctx, "stuck", nil)) // the credit comes back with the link's end
+		rig.Check(t, a.Notify(d.Ctx, "stuck", nil)) // the credit comes back with the connection's end
 		rig.Eventually(t, "the backlog is freed", func() bool { return d.metric("mooring_gateway_backlog_bytes", "") == 0 })
 	})
 }

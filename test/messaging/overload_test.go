@@ -93,7 +93,7 @@ func within(t *testing.T, what string, work func() error) {
 	}
 }
 
-func TestAStalledDiskHoldsUpOnlyKeptMessages(t *testing.T) {
+func TestAStalledDiskHoldsUpOnlyPersistentMessages(t *testing.T) {
 	var syncs gate
 	d := embedded.start(t, stallingAt(&syncs))
 	sender, admin := d.Connect("sender", nil), d.ConnectAs(testbed.Admin("admin"), nil)

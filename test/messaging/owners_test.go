@@ -32,8 +32,8 @@ func (d *fixture) spread(prefix string) []string {
 	return names
 }
 
-// cuttable has the last gateway reach NATS through a proxy, shortens the lease, and replicates the logs.
-func cuttable(proxy **rig.Proxy) func(*fixture) {
+// withProxyToNATS has the last gateway reach NATS through a proxy, shortens the lease, and replicates the logs.
+func withProxyToNATS(proxy **rig.Proxy) func(*fixture) {
 	return func(d *fixture) {
 		*proxy = rig.NewProxy(d, d.Settings.Cluster.NATS[0])
 		d.nodes[2].nats, d.Settings.Cluster.Lease, d.Settings.Cluster.Replicas = []string{(*proxy).Addr()}, 2*time.Second, 3
@@ -44,7 +44,7 @@ func cuttable(proxy **rig.Proxy) func(*fixture) {
 // owners drain, return and are cut off. The Agents' own gateway stays, so they notice nothing.
 func TestOwnersChangeUnderLoadWithoutTheAgentsHelp(t *testing.T) {
 	var proxy *rig.Proxy
-	d := clustered.start(t, cuttable(&proxy))
+	d := clustered.start(t, withProxyToNATS(&proxy))
 	ins, outs, home := d.spread("queue:in"), d.spread("queue:out"), at(d.nodes[0])
 	sender, worker, reader := d.Connect("sender", nil, home), d.Connect("worker", nil, home), d.ConnectAs(testbed.Admin("admin"), nil, home)
 
@@ -96,12 +96,12 @@ func TestOwnersChangeUnderLoadWithoutTheAgentsHelp(t *testing.T) {
 	}
 }
 
-func TestAGatewayWithoutNATSRefusesSendsAndServesLiveMessages(t *testing.T) {
+func TestAGatewayWithoutNATSRefusesSendsAndServesNonPersistentMessages(t *testing.T) {
 	var proxy *rig.Proxy
-	d := clustered.start(t, cuttable(&proxy))
-	lonely, queues := d.nodes[2], d.spread("queue:q")
-	a, other := d.Connect("a", nil, at(lonely)), d.ConnectAs(testbed.Admin("admin"), nil, at(d.nodes[0]))
-	operator, purged := d.Connect("operator", nil, at(lonely), func(c *agent.Config) {
+	d := clustered.start(t, withProxyToNATS(&proxy))
+	isolated, queues := d.nodes[2], d.spread("queue:q")
+	a, other := d.Connect("a", nil, at(isolated)), d.ConnectAs(testbed.Admin("admin"), nil, at(d.nodes[0]))
+	operator, purged := d.Connect("operator", nil, at(isolated), func(c *agent.Config) {
 		c.Token = d.Config(&wire.Claims{Name: "operator", Admin: true}).Token
 	}), make(chan error, 1)
 	proxy.SetDown(true)
@@ -116,11 +116,11 @@ func TestAGatewayWithoutNATSRefusesSendsAndServesLiveMessages(t *testing.T) {
 		rig.Check(t, err)
 		inFlight = append(inFlight, receipt)
 	}
-	rig.Eventually(t, "it is not ready", func() bool { return lonely.gateway.Ready() != nil })
+	rig.Eventually(t, "it is not ready", func() bool { return isolated.gateway.Ready() != nil })
 	if err := d.TrySend(a, "queue:other", nil); !errors.Is(err, agent.ErrBusy) || !strings.Contains(err.Error(), "NATS") {
 		t.Errorf("a send: %v", err)
 	}
-	d.Connect("newcomer", testbed.Echo, at(lonely))
+	d.Connect("newcomer", testbed.Echo, at(isolated))
 	_, err := a.Request(d.Ctx, "newcomer", nil)
 	rig.Check(t, err)
 
@@ -144,7 +144,7 @@ func TestAGatewayWithoutNATSRefusesSendsAndServesLiveMessages(t *testing.T) {
 
 func TestAResendThatCannotBeCheckedIsNotSaidToBeRefused(t *testing.T) {
 	var toNATS *rig.Proxy
-	d := clustered.start(t, cuttable(&toNATS))
+	d := clustered.start(t, withProxyToNATS(&toNATS))
 	proxy := rig.NewProxy(t, d.nodes[2].address)
 	a := d.Connect("a", nil, testbed.Via(proxy))
 	proxy.Stall()

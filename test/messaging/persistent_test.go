@@ -341,7 +341,7 @@ func TestADurableSubscriptionIsSharedByATokensInstances(t *testing.T) {
 	})
 }
 
-func TestADelayHoldsForLiveSubscribersToo(t *testing.T) {
+func TestADelayHoldsForNonDurableSubscribersToo(t *testing.T) {
 	onEach(t, func(t *testing.T, on backend) {
 		d := on.start(t)
 		a := d.Connect("a", nil)

@@ -110,8 +110,8 @@ func TestKernelRebindMovesTheSession(t *testing.T) {
 func TestKernelHeartbeatFitsAShortTimeout(t *testing.T) {
 	rig.Long(t)
 	l, c := newLab(t)
-	// The server's socket is kept, to call the terminals as only an open mapping allows.
-	server := &keeper{Network: l.Server, addr: netip.MustParseAddrPort(serverIP + ":3478")}
+	// The server's socket is recorded, to call the terminals as only an open mapping allows.
+	server := &socketRecorder{Network: l.Server, addr: netip.MustParseAddrPort(serverIP + ":3478")}
 	c.Login(server, serverIP, udprig.AltHost(altIP))
 	callees := make(map[nat.Kind]*callee)
 	for _, v := range withUDP[1:] {
@@ -136,14 +136,14 @@ func TestKernelHeartbeatFitsAShortTimeout(t *testing.T) {
 	}
 }
 
-// A keeper is a Network that remembers the socket with a given address.
-type keeper struct {
+// A socketRecorder is a Network that remembers the socket with a given address.
+type socketRecorder struct {
 	socket.Network
 	addr netip.AddrPort
 	conn socket.Conn
 }
 
-func (k *keeper) ListenUDP(addr netip.AddrPort) (socket.Conn, error) {
+func (k *socketRecorder) ListenUDP(addr netip.AddrPort) (socket.Conn, error) {
 	conn, err := k.Network.ListenUDP(addr)
 	if addr == k.addr {
 		k.conn = conn

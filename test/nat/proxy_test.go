@@ -58,19 +58,19 @@ func startProxy(t *testing.T, host *simnet.Host, published netip.AddrPort, bridg
 }
 
 func TestProxyBeforeTheServerIsNotTakenForANAT(t *testing.T) {
-	for _, site := range []struct{ name, published, bridge, container string }{
+	for _, setup := range []struct{ name, published, bridge, container string }{
 		{"public address", serverIP, "172.17.0.1", "172.17.0.2"},
 		{"private address", "192.168.1.10", "172.17.0.1", "172.17.0.2"},
 		{"bridge that does not end in 1", serverIP, "10.0.2.100", "10.0.2.101"},
 	} {
-		simulate(t, site.name, func(t *testing.T) {
+		simulate(t, setup.name, func(t *testing.T) {
 			in := simnet.New(1)
-			host := in.Host(site.published, site.bridge)
-			c := udprig.New(t, host, site.published)
-			server := c.Login(in.Host(site.container), site.container, func(cfg *login.Config) { cfg.Advertise = site.published })
+			host := in.Host(setup.published, setup.bridge)
+			c := udprig.New(t, host, setup.published)
+			server := c.Login(in.Host(setup.container), setup.container, func(cfg *login.Config) { cfg.Advertise = setup.published })
 			for _, container := range []netip.AddrPort{server.Addr(), server.SecondAddr()} {
-				published := netip.AddrPortFrom(netip.MustParseAddr(site.published), container.Port())
-				startProxy(t, host, published, netip.MustParseAddr(site.bridge), container)
+				published := netip.AddrPortFrom(netip.MustParseAddr(setup.published), container.Port())
+				startProxy(t, host, published, netip.MustParseAddr(setup.bridge), container)
 			}
 
 			got := c.Terminal(in.Host(homeIP), "cam").Classified().NAT

@@ -99,7 +99,7 @@ func (c *client) current() *clientProcess {
 	return c.process
 }
 
-// crash ends the process without a word to its gateway, which may or may not see the connection close.
+// crash ends the process without telling its gateway, which may or may not see the connection close.
 func (p *clientProcess) crash(closeSockets bool) {
 	p.host.kill(closeSockets)
 	p.crashed.Store(true)

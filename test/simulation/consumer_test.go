@@ -22,7 +22,7 @@ func (p *clientProcess) subscribe(to string, options agent.SubscribeOptions) (su
 	return sub
 }
 
-// consume handles a destination's kept messages, and records that they reached the place.
+// consume handles a destination's persistent messages, and records that they reached the place.
 func (p *clientProcess) consume(to, place string, options agent.SubscribeOptions) {
 	options.Handler = p.keptHandler(place, options.Ack)
 	p.subscribe(to, options)
@@ -30,7 +30,7 @@ func (p *clientProcess) consume(to, place string, options agent.SubscribeOptions
 
 func (p *clientProcess) keptHandler(place string, mode agent.AckMode) agent.Handler {
 	return func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
-		p.dawdle(ctx)
+		p.delayHandling(ctx)
 		e := p.arrival(faults.Received, place, m)
 		e.Passed = e.Flow == jobsQueue
 		err := ctx.Err()
@@ -47,8 +47,8 @@ func (p *clientProcess) keptHandler(place string, mode agent.AckMode) agent.Hand
 	}
 }
 
-// dawdle takes as long over a message as the client's faults say.
-func (p *clientProcess) dawdle(ctx context.Context) {
+// delayHandling takes as long over a message as the client's faults say.
+func (p *clientProcess) delayHandling(ctx context.Context) {
 	p.stuck.waitOut(ctx)
 	if p.slow.active() {
 		await.Sleep(ctx, 500*time.Millisecond)
@@ -109,7 +109,7 @@ func (p *clientProcess) work(sub *agent.Subscription, job *agent.Message) {
 		_ = tx.Send(rightQueue, job)
 		job, _ = sub.Receive(prefetchedOnly)
 	}
-	p.dawdle(p.ctx)
+	p.delayHandling(p.ctx)
 	err := p.call("commit", func() error { return tx.Commit(p.ctx) })
 	if err != nil {
 		p.world.recorder.countRefusal(err) // The jobs come again.

@@ -56,10 +56,10 @@ var faultKinds = []faultKind{
 	{"JetStream replica behind", clustered, inNATS(func(s *natsServer) *condition { return &s.lagging })},
 	{"JetStream full", clustered, inNATS(func(s *natsServer) *condition { return &s.full })},
 
-	{"link reset", anyTopology, onLink(resetLink)},
-	{"link black-holed", anyTopology, onLink(blackHoleLink)},
-	{"link stalled one way", anyTopology, onLink(stallLink)},
-	{"link reset with its frames arriving late", anyTopology, onLink(delayLastFrames)},
+	{"link reset", anyTopology, onConnection(resetLink)},
+	{"link black-holed", anyTopology, onConnection(blackHoleConnection)},
+	{"link stalled one way", anyTopology, onConnection(stallLink)},
+	{"link reset with its frames arriving late", anyTopology, onConnection(delayLastFrames)},
 	{"Agent goes offline and moves", anyTopology, moveAgent},
 	{"transaction outlasts the grace", anyTopology, outlastGrace},
 	{"Agent crashes", anyTopology, crashAgent},
@@ -207,8 +207,8 @@ func inNATS(field func(*natsServer) *condition) func(*world, *rand.Rand) *inject
 	return func(w *world, _ *rand.Rand) *injected { return &injected{"nats", field(w.nats).begin()} }
 }
 
-// onLink returns the fault that applies act to the Agent's end of one client's connection.
-func onLink(act func(n *network, link *conn, random *rand.Rand) (undo func())) func(*world, *rand.Rand) *injected {
+// onConnection returns the fault that applies act to the Agent's end of one client's connection.
+func onConnection(act func(n *network, link *conn, random *rand.Rand) (undo func())) func(*world, *rand.Rand) *injected {
 	return func(w *world, random *rand.Rand) *injected {
 		c := pick(random, w.clients())
 		conns := w.network.connsOf(c.machine)
@@ -224,8 +224,8 @@ func resetLink(n *network, link *conn, _ *rand.Rand) (undo func()) {
 	return func() {}
 }
 
-// blackHoleLink lets nothing through, and resets the connection when the fault ends.
-func blackHoleLink(n *network, link *conn, _ *rand.Rand) (undo func()) {
+// blackHoleConnection lets nothing through, and resets the connection when the fault ends.
+func blackHoleConnection(n *network, link *conn, _ *rand.Rand) (undo func()) {
 	release := n.hold(func(from, to *conn) bool { return from == link || to == link })
 	return both(func() { n.reset(link, link.peer) }, release)
 }

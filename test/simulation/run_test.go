@@ -8,8 +8,8 @@ import (
 	"github.com/mooring/mooring/test/faults"
 )
 
-// patience is how long, in simulated time, a world without faults has for each step of its recovery.
-const patience = 3 * time.Minute
+// recoveryTimeout is how long, in simulated time, a world without faults has for each step of its recovery.
+const recoveryTimeout = 3 * time.Minute
 
 // simulate runs one seed, and leaves the outcome in the recorder. It must be called in a synctest bubble.
 func simulate(seed uint64, r *recorder) {
@@ -20,7 +20,7 @@ func simulate(seed uint64, r *recorder) {
 	w.consumers = w.startClients("consumer", consumerRoles...)
 	w.workers = w.startClients("worker", workerRole, workerRole)
 	if !eventually(w.clientsHaveStarted) {
-		r.failf("the consumers could not subscribe within %v", patience)
+		r.failf("the consumers could not subscribe within %v", recoveryTimeout)
 		return
 	}
 	w.senders = w.startClients("sender", senderRole, senderRole, senderRole)
@@ -37,9 +37,9 @@ func simulate(seed uint64, r *recorder) {
 	}
 }
 
-// eventually reports whether a condition comes true within the patience.
+// eventually reports whether a condition comes true within recoveryTimeout.
 func eventually(condition func() bool) bool {
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(recoveryTimeout)
 	for pause := 500 * time.Millisecond; !condition(); pause += pause / 2 {
 		if time.Now().After(deadline) {
 			return false
@@ -64,7 +64,7 @@ func (w *world) awaitService() {
 		return len(missing) == 0
 	})
 	if len(missing) > 0 {
-		w.recorder.failf("service is not back %v after the last fault: %q", patience, missing)
+		w.recorder.failf("service is not back %v after the last fault: %q", recoveryTimeout, missing)
 	}
 }
 
@@ -92,7 +92,7 @@ func (w *world) unservedSince(healed time.Time) (missing []string) {
 	return missing
 }
 
-// drain waits for the queues to empty, and fails the run for each broken promise. No link
+// drain waits for the queues to empty, and fails the run for each broken promise. No connection
 // is cut meanwhile, so a call that a gateway has dropped is not rescued by a resend.
 func (w *world) drain() {
 	var violations []faults.Violation

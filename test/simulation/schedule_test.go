@@ -59,7 +59,7 @@ func faultGap(random *rand.Rand) time.Duration {
 }
 
 // faultLength is mostly too short for anything to time out. Some faults outlast a grace,
-// a lease or a link, and a few outlast every timeout.
+// a lease or a connection, and a few outlast every timeout.
 func faultLength(random *rand.Rand) time.Duration {
 	switch n := random.IntN(20); {
 	case n < 9:

@@ -93,7 +93,7 @@ func (p *clientProcess) send(s *series, size int) {
 	})
 }
 
-// isCertain reports whether a send's error promises that the message was not kept. In a cluster no
+// isCertain reports whether a send's error promises that the message was not stored. In a cluster no
 // error does once the Agent has reconnected, because its earlier gateway may still hold a copy.
 func (p *clientProcess) isCertain(err error, dialsBefore int64) bool {
 	if p.ctx.Err() != nil || errors.Is(err, agent.ErrTimeout) {

@@ -36,7 +36,7 @@ const (
 )
 
 // A load is the clients. Servers restart and connections are cut, so any call may fail;
-// but a kept message that has its receipt must arrive.
+// but a persistent message that has its receipt must arrive.
 type load struct {
 	t       *testing.T
 	servers *testbed.Deployment
@@ -46,7 +46,7 @@ type load struct {
 
 	mu   sync.Mutex
 	done map[string]int
-	owed map[string]bool // kept messages that are sent and not yet consumed
+	owed map[string]bool // persistent messages that are sent and not yet consumed
 }
 
 func startLoad(t *testing.T, d *testbed.Deployment) *load {

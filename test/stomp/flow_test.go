@@ -39,7 +39,7 @@ func (c *client) writeInBackground(frames []byte) <-chan error {
 }
 
 func TestAFastSenderLosesNothingAndGetsItsReceiptsInOrder(t *testing.T) {
-	const count = 20_000 // more than a session has steps, and in bytes more than a link has credit
+	const count = 20_000 // more than a session has steps, and in bytes more than a connection has credit
 	d := start(t)
 	sender, reader := connectToPool(d), connectToPool(d)
 	written := sender.writeInBackground(numbered(count, "SEND|destination:/queue/q|receipt:%d|n:%[1]d||", 500))

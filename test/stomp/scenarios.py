@@ -18,7 +18,7 @@ import uuid
 import stomp
 
 ACTIVEMQ = os.environ.get("STOMP_BROKER") == "activemq"
-PATIENCE = 15 if ACTIVEMQ else 60
+TIMEOUT = 15 if ACTIVEMQ else 60
 HOST, PORT = os.environ["STOMP_ADDRESS"].rsplit(":", 1)
 
 logging.disable(logging.WARNING)
@@ -43,7 +43,7 @@ class Client(stomp.ConnectionListener):
             self.conn.set_ssl(address, ca_certs=os.environ["STOMP_CA"])
         self.conn.set_listener("test", self)
         self.conn.connect("anyone", passcode or os.environ["STOMP_PASSCODE"], headers=headers)
-        self.greeting = self.answers.get(timeout=PATIENCE)
+        self.greeting = self.answers.get(timeout=TIMEOUT)
 
     def on_message(self, frame):
         self.messages.put(frame)
@@ -63,10 +63,10 @@ class Client(stomp.ConnectionListener):
         """Sends a frame, and returns its RECEIPT or ERROR."""
         receipt = unique()
         getattr(self.conn, verb)(*args, receipt=receipt, **headers)
-        answer = self.answers.get(timeout=PATIENCE)
+        answer = self.answers.get(timeout=TIMEOUT)
         assert answer.headers.get("receipt-id") == receipt, answer
         if answer.cmd == "ERROR" and not ACTIVEMQ:
-            assert self.closed.wait(PATIENCE), "an ERROR must end the connection"
+            assert self.closed.wait(TIMEOUT), "an ERROR must end the connection"
         return answer
 
     def do(self, verb, *args, **headers):
@@ -85,7 +85,7 @@ class Client(stomp.ConnectionListener):
         self.do(verb, *([h["ack"]] if self.greeting.headers["version"] == "1.2" else [h["message-id"], h["subscription"]]), **more)
 
     def next(self):
-        return self.messages.get(timeout=PATIENCE)
+        return self.messages.get(timeout=TIMEOUT)
 
     def bodies(self, count):
         return [self.next().body.decode() for _ in range(count)]
@@ -93,7 +93,7 @@ class Client(stomp.ConnectionListener):
     def leave(self):
         if not self.closed.is_set() and self.conn.is_connected():
             self.conn.disconnect()
-            self.closed.wait(PATIENCE)
+            self.closed.wait(TIMEOUT)
 
     def vanish(self):
         self.conn.transport.disconnect_socket()
@@ -129,7 +129,7 @@ class Version12(unittest.TestCase):
         want = {"destination": self.queue, "subscription": "s", "content-type": "text/plain", "type": "greeting",
                 "colour": "red", "correlation-id": "c1", "priority": "4", "expires": "0"}
         self.assertEqual({key: first.headers.get(key) for key in want}, want)
-        self.assertAlmostEqual(int(first.headers["timestamp"]) / 1000, time.time(), delta=PATIENCE)
+        self.assertAlmostEqual(int(first.headers["timestamp"]) / 1000, time.time(), delta=TIMEOUT)
         self.assertEqual([first.body.decode()] + self.a.bodies(2), ["één", "two", ""])
         self.a.leave()
         self.assertEqual(self.rest(), [])
@@ -262,7 +262,7 @@ class Version12(unittest.TestCase):
         b = self.connect(heartbeats=(30_000, 100))
         self.assertEqual(b.greeting.headers["heart-beat"], "100,30000")
         for _ in range(5):
-            b.beats.get(timeout=PATIENCE)
+            b.beats.get(timeout=TIMEOUT)
         b.send(self.queue, "alive")
 
     def selects(self, selector, **headers):
@@ -396,7 +396,7 @@ class Version12(unittest.TestCase):
         if ACTIVEMQ:
             self.a.send(self.queue, "still connected")
         else:
-            self.assertTrue(self.a.closed.wait(PATIENCE))
+            self.assertTrue(self.a.closed.wait(TIMEOUT))
 
     def test_what_mooring_lacks_is_refused(self):
         wildcards = [(self.topic + suffix, {}) for suffix in (".>", ".*", ",other")]

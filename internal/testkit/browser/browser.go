@@ -45,12 +45,12 @@ func Open(t testing.TB, options ...chromedp.ExecAllocatorOption) *Page {
 		// The rule covers IP addresses as well as names.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
 	}, options)
-	allocator, free := chromedp.NewExecAllocator(context.Background(), options...)
+	allocator, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(allocator)
 	var watcher sync.WaitGroup
 	t.Cleanup(func() {
 		closeTab()
-		free()
+		stopBrowser()
 		watcher.Wait()
 	})
 	rig.Check(t, chromedp.Do(ctx))
@@ -159,10 +159,12 @@ func (p *Page) Shoot(path string) {
 	rig.Check(p.t, os.WriteFile(path, Run(p, chromedp.CaptureScreenshot()), 0o644))
 }
 
+// shown returns a JavaScript expression for the visible elements that match.
 func shown(selector string) string {
 	return fmt.Sprintf(`[...document.querySelectorAll(%s)].filter(e => e.checkVisibility())`, literal(selector))
 }
 
+// literal returns s as a JavaScript string.
 func literal(s string) []byte {
 	quoted, _ := json.Marshal(s) // a string always encodes
 	return quoted

@@ -1,4 +1,5 @@
-// Package golden lets a test keep a file, or a part of one, equal to what the code says.
+// Package golden checks that a file in the repository, or a part of one, equals what the code generates.
+// Run the test with -update to rewrite the file.
 package golden
 
 import (
@@ -10,7 +11,8 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the generated parts of the docs")
 
-const mark = "<!-- Generated"
+// generatedMarker starts the line after which a page is generated.
+const generatedMarker = "<!-- Generated"
 
 // File fails the test unless the file holds want. With -update it writes that instead.
 func File(t *testing.T, path, want string) {
@@ -30,15 +32,15 @@ func File(t *testing.T, path, want string) {
 	}
 }
 
-// Tail is File for what follows the line that starts with "<!-- Generated".
+// Tail is File for the part of the file that follows the line that starts with "<!-- Generated".
 func Tail(t *testing.T, path, want string) {
 	t.Helper()
-	prose, rest, ok := strings.Cut(read(t, path), mark)
+	prose, rest, ok := strings.Cut(read(t, path), generatedMarker)
 	if !ok {
-		t.Fatalf("%s has no line that starts with %s", path, mark)
+		t.Fatalf("%s has no line that starts with %s", path, generatedMarker)
 	}
 	note, _, _ := strings.Cut(rest, "\n")
-	File(t, path, prose+mark+note+"\n"+want)
+	File(t, path, prose+generatedMarker+note+"\n"+want)
 }
 
 // Cell makes text safe for a cell of a Markdown table.

@@ -7,8 +7,9 @@ import (
 	"testing"
 )
 
-// Promised fails the test unless every line of the file is among those that hold today.
-// Further lines may hold. With -update it adds them to the file, but it removes none.
+// Promised checks a file that lists one compatibility promise on each line, such as the name of a setting.
+// Every line must be in today, which lists what the code offers now and may have more. With -update
+// it adds the new lines to the file, but it never removes one.
 func Promised(t *testing.T, path string, today []string) {
 	t.Helper()
 	today = slices.Sorted(slices.Values(today))
@@ -29,7 +30,8 @@ func Promised(t *testing.T, path string, today []string) {
 		return holds
 	})
 	if len(broken) > 0 {
-		t.Errorf("%s promises what no longer holds:\n\t%s\nUsers rely on it. Put it back, and add the new form beside it; docs/compatibility.md has the rules.",
+		t.Errorf("%s promises what no longer holds:\n\t%s\n"+
+			"Users rely on it. Put it back, and add the new form beside it; docs/compatibility.md has the rules.",
 			path, strings.Join(broken, "\n\t"))
 	}
 }

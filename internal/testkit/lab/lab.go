@@ -27,7 +27,7 @@ const (
 	AltIP    = "198.51.100.11"
 )
 
-// A Lab is a small internet with one server.
+// A Lab is a small internet of network namespaces. It starts with one server, and Add adds the hosts.
 type Lab struct {
 	Server *Host
 
@@ -36,9 +36,9 @@ type Lab struct {
 	script string
 }
 
-// A Host is a network namespace. As a socket.Network it opens sockets in there, for the test's own process.
+// A Host is a network namespace. It implements socket.Network, so code in the test's own process can open sockets there.
 type Host struct {
-	Public netip.Addr
+	Public netip.Addr // the address that other hosts see
 
 	lab  *Lab
 	name string
@@ -60,7 +60,7 @@ func New(t testing.TB) *Lab {
 	if out, err := exec.Command("unshare", "--net", "--mount", "nft", "add table ip probe").CombinedOutput(); err != nil {
 		t.Skipf("needs the right to make namespaces and use nftables: %s", out)
 	}
-	script, err := filepath.Abs("../natlab") // from a package in test/; a Command may run elsewhere
+	script, err := filepath.Abs("../natlab") // Tests run in a folder below test/, and a Command may run elsewhere.
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,12 +79,12 @@ func (l *Lab) command(ctx context.Context, args ...string) *exec.Cmd {
 
 func (l *Lab) run(args ...string) string {
 	l.t.Helper()
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := l.command(context.Background(), args...)
-	cmd.Stderr = &complaints
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		l.t.Fatalf("natlab %s: %v: %s", strings.Join(args, " "), err, &complaints)
+		l.t.Fatalf("natlab %s: %v: %s", strings.Join(args, " "), err, &stderr)
 	}
 	return strings.TrimSpace(string(out))
 }

@@ -1,5 +1,5 @@
-// Package natsrig runs real NATS servers, with JetStream, inside a test's process or,
-// as ProgramVariable describes, beside it.
+// Package natsrig runs real NATS servers with JetStream for a test. They run in the test's own
+// process, unless the environment variable that ProgramVariable names gives a program to run.
 package natsrig
 
 import (
@@ -24,27 +24,30 @@ import (
 	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
-// Servers are one JetStream. Many clusters of gateways can share it.
+// Servers are the NATS servers of one JetStream. Many clusters of gateways can share them, each under its own name.
 type Servers struct {
 	dir     string
 	options []*server.Options
 	running []*server.Server
 
-	program   string      // if set, the servers are processes of it
-	processes []*exec.Cmd // in place of running
+	program   string      // if set, the servers run as processes of this program
+	processes []*exec.Cmd // used instead of running when program is set
 }
 
-// Start runs count servers, and returns once JetStream has a leader or, if they are processes, once they listen. Call Close.
+// Start runs count servers, and returns once JetStream has a leader. If the servers are processes, it
+// returns once they listen. The caller must call Close.
 func Start(count int, adjust ...func(*server.Options)) (*Servers, error) {
 	dir, err := os.MkdirTemp("", "natsrig")
 	if err != nil {
 		return nil, err
 	}
-	s, host := &Servers{dir: dir, running: make([]*server.Server, count)}, rig.Loopback()
+	s := &Servers{dir: dir, running: make([]*server.Server, count)}
+	host := rig.Loopback()
 	if len(adjust) == 0 {
-		s.program, s.processes = os.Getenv(ProgramVariable), make([]*exec.Cmd, count)
+		s.program = os.Getenv(ProgramVariable)
+		s.processes = make([]*exec.Cmd, count)
 	}
-	ports, err := freePorts(host, 2*count)
+	ports, err := freePorts(host, 2*count) // The first half is for clients, and the second for the routes between servers.
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -58,7 +61,8 @@ func Start(count int, adjust ...func(*server.Options)) (*Servers, error) {
 			JetStream: true, StoreDir: filepath.Join(dir, strconv.Itoa(i)),
 		}
 		if count > 1 {
-			o.Routes, o.Cluster = routes, server.ClusterOpts{Name: "rig", Host: host, Port: ports[count+i], NoAdvertise: true}
+			o.Routes = routes
+			o.Cluster = server.ClusterOpts{Name: "rig", Host: host, Port: ports[count+i], NoAdvertise: true}
 		}
 		for _, f := range adjust {
 			f(o)
@@ -68,11 +72,11 @@ func Start(count int, adjust ...func(*server.Options)) (*Servers, error) {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
-	if s.program != "" { // a Node waits for the leader by itself
+	if s.program != "" { // A process cannot be asked, and cluster.Connect waits for the leader anyway.
 		return s, nil
 	}
-	led := func(one *server.Server) bool { return len(one.JetStreamClusterPeers()) == count }
-	for began := time.Now(); count > 1 && !slices.ContainsFunc(s.running, led); time.Sleep(10 * time.Millisecond) {
+	leadsAll := func(one *server.Server) bool { return len(one.JetStreamClusterPeers()) == count }
+	for began := time.Now(); count > 1 && !slices.ContainsFunc(s.running, leadsAll); time.Sleep(10 * time.Millisecond) {
 		if time.Since(began) > rig.Timeout {
 			return nil, errors.Join(errors.New("JetStream has elected no leader"), s.Close())
 		}
@@ -80,7 +84,7 @@ func Start(count int, adjust ...func(*server.Options)) (*Servers, error) {
 	return s, nil
 }
 
-// New is Start for one test.
+// New is Start for servers that stop when the test ends.
 func New(t testing.TB, count int, adjust ...func(*server.Options)) *Servers {
 	t.Helper()
 	s, err := Start(count, adjust...)
@@ -121,7 +125,8 @@ func (s *Servers) Restart(i int) (err error) {
 		s.processes[i], err = startProcess(s.program, s.options[i])
 		return err
 	}
-	if s.running[i], err = server.NewServer(s.options[i].Clone()); err != nil {
+	s.running[i], err = server.NewServer(s.options[i].Clone())
+	if err != nil {
 		return err
 	}
 	s.running[i].Start()
@@ -141,24 +146,26 @@ func (s *Servers) Close() error {
 	return os.RemoveAll(s.dir)
 }
 
-// Settings returns those of a new, empty cluster on these servers.
+// Settings returns the settings of a new, empty cluster of gateways on these servers.
 func (s *Servers) Settings(partitions int) cluster.Settings {
 	settings := cluster.DefaultSettings()
-	settings.Name, settings.Partitions, settings.Replicas = rand.Text()[:8], partitions, len(s.options)
+	settings.Name = rand.Text()[:8]
+	settings.Partitions = partitions
+	settings.Replicas = len(s.options)
 	for _, o := range s.options {
 		settings.NATS = append(settings.NATS, net.JoinHostPort(o.Host, strconv.Itoa(o.Port)))
 	}
 	return settings
 }
 
-// Join returns a running Node that ends with the test.
+// Join connects to a cluster as a gateway would, and returns the running Node. It is closed when the test ends.
 func Join(t testing.TB, settings cluster.Settings) *cluster.Node {
 	t.Helper()
 	node, err := cluster.Connect(rig.Context(t), settings, nil)
 	rig.Check(t, err)
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { _ = node.Run(ctx) }) // it has no failure
+	running.Go(func() { _ = node.Run(ctx) }) // Run ends only with its context.
 	t.Cleanup(func() {
 		stop()
 		running.Wait()

@@ -1,4 +1,5 @@
-// Package protocoltest runs a device protocol with no gateway, on a clock of its own.
+// Package protocoltest runs a tracker protocol without a gateway or a socket, on a fake clock.
+// A test feeds it bytes, and checks what it writes and reports.
 package protocoltest
 
 import (
@@ -13,16 +14,18 @@ import (
 	"github.com/mooring/mooring/pkg/device"
 )
 
-// A Conn is one connection, and the device.Host around it.
+// A Conn is one tracker's connection. It also plays the gateway, as the protocol's device.Host.
 type Conn struct {
+	// The test sets these.
 	Now     time.Time
 	Refused string // an id that is not allowed
-	Full    bool   // reports are refused
+	Full    bool   // whether reports are refused, as by a full queue
 
-	ID      string
+	// These record what the protocol has done.
+	ID      string // under which the tracker logged in
 	Reports []device.Report
 	Faults  []device.Fault
-	Err     error // that closed it
+	Err     error // the error that closed the connection
 
 	t       testing.TB
 	driver  *device.Driver
@@ -33,11 +36,12 @@ type Conn struct {
 func Open(t testing.TB, p *device.Protocol) *Conn {
 	c := &Conn{t: t, Now: time.Date(2025, 1, 2, 3, 4, 5, 0, time.UTC)}
 	c.driver = device.NewDriver(p, (*host)(c), device.Options{})
-	c.after(c.driver.Accept(c.Now))
+	c.finish(c.driver.Accept(c.Now))
 	return c
 }
 
-func (c *Conn) after(err error) []byte {
+// finish takes the result of a call to the driver. It closes the connection on an error, and returns what the call wrote.
+func (c *Conn) finish(err error) []byte {
 	if err != nil && c.Err == nil {
 		c.Err = err
 		_ = c.driver.Close(c.Now, err) // the first error is the one that counts
@@ -52,7 +56,7 @@ func (c *Conn) Read(data []byte) []byte {
 	if c.Err != nil {
 		return nil
 	}
-	return c.after(c.driver.Read(c.Now, data))
+	return c.finish(c.driver.Read(c.Now, data))
 }
 
 // Wait lets time pass, calling Tick only when Next says, and returns what is written.
@@ -60,7 +64,7 @@ func (c *Conn) Wait(d time.Duration) (written []byte) {
 	end := c.Now.Add(d)
 	for next := c.driver.Next(); !next.IsZero() && !next.After(end) && c.Err == nil; next = c.driver.Next() {
 		c.Now = next
-		written = append(written, c.after(c.driver.Tick(c.Now))...)
+		written = append(written, c.finish(c.driver.Tick(c.Now))...)
 	}
 	c.Now = end
 	return written
@@ -68,22 +72,24 @@ func (c *Conn) Wait(d time.Duration) (written []byte) {
 
 // An Outcome is how a command has ended, if it has.
 type Outcome struct {
-	Ends   int
+	Ends   int // how often it has ended, which must be once at most
 	Answer device.Message
 	Err    error
 }
 
-// Command starts one that expires after life, unless that is 0. It returns what is written at once.
+// Command starts a command that expires after life, or never if life is 0. It returns what the protocol
+// writes at once, and an Outcome that is filled in when the command ends.
 func (c *Conn) Command(m device.Message, life time.Duration) ([]byte, *Outcome) {
 	var expires time.Time
 	if life != 0 {
 		expires = c.Now.Add(life)
 	}
 	o := new(Outcome)
-	return c.after(c.driver.Command(c.Now, m, expires, func(answer device.Message, err error) { *o = Outcome{o.Ends + 1, answer, err} })), o
+	end := func(answer device.Message, err error) { *o = Outcome{Ends: o.Ends + 1, Answer: answer, Err: err} }
+	return c.finish(c.driver.Command(c.Now, m, expires, end)), o
 }
 
-// Want checks bytes against hex digits, among which spaces do not count.
+// Want checks bytes against hex digits, which may have spaces between them.
 func (c *Conn) Want(got []byte, want string) {
 	c.t.Helper()
 	if !bytes.Equal(got, Hex(want)) {
@@ -114,7 +120,7 @@ func (c *Conn) WantJSON(parts ...string) {
 	}
 }
 
-// Hex decodes digits, among which spaces do not count.
+// Hex decodes hex digits, which may have spaces between them.
 func Hex(digits string) []byte {
 	b, err := hex.DecodeString(strings.ReplaceAll(digits, " ", ""))
 	if err != nil {
@@ -123,6 +129,7 @@ func Hex(digits string) []byte {
 	return b
 }
 
+// A host is the Conn as the driver sees it.
 type host Conn
 
 func (h *host) Addr() netip.AddrPort     { return netip.MustParseAddrPort("192.0.2.1:4000") }
@@ -137,10 +144,11 @@ func (h *host) Check(id string) error {
 	return nil
 }
 
-func (h *host) Send(reports []device.Report, ifKept, ifRefused []byte) {
+func (h *host) Send(reports []device.Report, ifStored, ifRefused []byte) {
 	if h.Full && len(reports) > 0 {
 		h.written = append(h.written, ifRefused...)
 	} else {
-		h.Reports, h.written = append(h.Reports, reports...), append(h.written, ifKept...)
+		h.Reports = append(h.Reports, reports...)
+		h.written = append(h.written, ifStored...)
 	}
 }

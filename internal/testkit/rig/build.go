@@ -12,6 +12,7 @@ import (
 
 const module = "github.com/mooring/mooring"
 
+// programs are those that Build has built for this test binary.
 var programs struct {
 	sync.Mutex
 	dir   string
@@ -24,7 +25,8 @@ func Main(m *testing.M) {
 	if err != nil {
 		panic(err)
 	}
-	programs.dir, programs.built = dir, make(map[string]bool)
+	programs.dir = dir
+	programs.built = make(map[string]bool)
 	goleak.VerifyTestMain(m, goleak.Cleanup(func(status int) {
 		os.RemoveAll(dir)
 		os.Exit(status)
@@ -45,7 +47,8 @@ func Build(t testing.TB, packages ...string) (dir string) {
 			continue
 		}
 		// Without debug tables, linking takes half as long.
-		if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", programs.dir, path.Join(module, p)).CombinedOutput(); err != nil {
+		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", programs.dir, path.Join(module, p))
+		if out, err := build.CombinedOutput(); err != nil {
 			t.Fatalf("go build %s: %v: %s", p, err, out)
 		}
 		programs.built[p] = true

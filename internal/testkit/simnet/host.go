@@ -12,15 +12,18 @@ import (
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 
-const queueLength = 4096 // of a socket
+const (
+	queueLength        = 4096 // how many datagrams may wait in a socket
+	firstEphemeralPort = 32768
+)
 
-// A Host is a socket.Network. Its TCP is flawless and ignores routers.
+// A Host is a machine on the Internet, and implements socket.Network. Routers and bad links affect only its UDP.
 type Host struct {
 	in     *Internet
 	ips    []netip.Addr
 	router *router
 	link   Link
-	port   uint16 // the last given out
+	port   uint16 // the last ephemeral port that was given out
 	udp    map[netip.AddrPort]*conn
 	tcp    map[uint16]*listener
 }
@@ -57,7 +60,7 @@ func (h *Host) ListenUDP(addr netip.AddrPort) (socket.Conn, error) {
 	defer h.in.mu.Unlock()
 	port := addr.Port()
 	if port == 0 {
-		h.port = max(h.port+1, 32768)
+		h.port = max(h.port+1, firstEphemeralPort)
 		port = h.port
 	}
 	switch ip := addr.Addr(); {
@@ -75,6 +78,7 @@ func (h *Host) ListenUDP(addr netip.AddrPort) (socket.Conn, error) {
 	return h.udp[addr], nil
 }
 
+// send passes a datagram through the host's router and link. Like receive, it runs under the Internet's lock.
 func (h *Host) send(p Packet) {
 	ok := true
 	if h.router != nil {

@@ -32,10 +32,11 @@ var Routers = map[nat.Kind]Router{
 // Translates reports whether the router is a NAT.
 func (r Router) Translates() bool { return r.Mapping != nat.UnknownBehavior }
 
+// A router is a Router with its table of mappings.
 type router struct {
 	Router
 	public netip.Addr
-	port   uint16 // the last given out
+	port   uint16 // the last public port that was given out
 	byFlow map[flow]*mapping
 	byPort map[uint16]*mapping
 }
@@ -44,12 +45,12 @@ type flow struct{ inside, remote netip.AddrPort }
 
 type mapping struct {
 	inside, outside netip.AddrPort
-	sent            map[netip.AddrPort]time.Time // by what the filter sees of the remote address
+	sent            map[netip.AddrPort]time.Time // when it last sent, by the part of the remote address that the filter looks at
 	used            time.Time
 }
 
-// seen returns the part of a remote address on which a behavior depends.
-func seen(b nat.Behavior, remote netip.AddrPort) netip.AddrPort {
+// relevantPart returns the part of a remote address on which a behavior depends.
+func relevantPart(b nat.Behavior, remote netip.AddrPort) netip.AddrPort {
 	switch b {
 	case nat.AddressAndPortDependent:
 		return remote
@@ -59,14 +60,17 @@ func seen(b nat.Behavior, remote netip.AddrPort) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-func (r *router) forget() { r.byFlow, r.byPort = make(map[flow]*mapping), make(map[uint16]*mapping) }
+func (r *router) forget() {
+	r.byFlow = make(map[flow]*mapping)
+	r.byPort = make(map[uint16]*mapping)
+}
 
 func (r *router) remembers(t time.Time) bool {
 	return !t.IsZero() && (r.Timeout == 0 || time.Since(t) < r.Timeout)
 }
 
 func (r *router) outbound(p Packet) (Packet, bool) {
-	key := flow{p.From, seen(r.Mapping, p.To)}
+	key := flow{p.From, relevantPart(r.Mapping, p.To)}
 	m := r.byFlow[key]
 	if m == nil || !r.remembers(m.used) {
 		port := p.From.Port()
@@ -75,20 +79,21 @@ func (r *router) outbound(p Packet) (Packet, bool) {
 			port = r.port
 		}
 		m = &mapping{inside: p.From, outside: netip.AddrPortFrom(r.public, port), sent: make(map[netip.AddrPort]time.Time)}
-		r.byFlow[key], r.byPort[port] = m, m
+		r.byFlow[key] = m
+		r.byPort[port] = m
 	}
 	m.used = time.Now()
-	m.sent[seen(r.Filtering, p.To)] = m.used
+	m.sent[relevantPart(r.Filtering, p.To)] = m.used
 	p.From = m.outside
 	return p, !r.BlocksUDP
 }
 
 func (r *router) inbound(p Packet) (Packet, bool) {
-	if r.Router == (Router{Timeout: r.Timeout}) {
+	if isOpen := r.Router == (Router{Timeout: r.Timeout}); isOpen {
 		return p, true
 	}
 	m := r.byPort[p.To.Port()]
-	if r.BlocksUDP || m == nil || m.outside != p.To || !r.remembers(m.sent[seen(r.Filtering, p.From)]) {
+	if r.BlocksUDP || m == nil || m.outside != p.To || !r.remembers(m.sent[relevantPart(r.Filtering, p.From)]) {
 		return p, false
 	}
 	p.To = m.inside

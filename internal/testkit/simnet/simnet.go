@@ -19,7 +19,7 @@ type Packet struct {
 // A Link describes a host's connection, in each direction.
 type Link struct {
 	Delay, Jitter time.Duration // each datagram takes Delay and a random part of Jitter
-	Loss, Double  float64       // shares of datagrams
+	Loss, Double  float64       // the shares of datagrams that are lost, and that arrive twice
 }
 
 // An Internet connects hosts. One lock covers it and everything on it.
@@ -30,13 +30,13 @@ type Internet struct {
 	filter func(Packet) bool
 }
 
-// New returns an empty Internet whose chance comes from seed.
+// New returns an empty Internet whose losses and delays are random, from the given seed.
 func New(seed uint64) *Internet {
 	return &Internet{random: rand.New(rand.NewPCG(seed, 0)), hosts: make(map[netip.Addr]*Host)}
 }
 
-// Filter shows every later packet to pass, one at a time, and drops those that
-// it rejects. It must not call into the Internet.
+// Filter calls pass with every later packet, one at a time, and drops the packet if pass
+// returns false. It runs under the lock, so pass must not call into the Internet.
 func (in *Internet) Filter(pass func(Packet) bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -54,10 +54,11 @@ func (in *Internet) Inject(p Packet) {
 func (in *Internet) Host(ips ...string) *Host {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	h := &Host{in: in, udp: make(map[netip.AddrPort]*conn), tcp: make(map[uint16]*listener), port: 32768}
+	h := &Host{in: in, udp: make(map[netip.AddrPort]*conn), tcp: make(map[uint16]*listener), port: firstEphemeralPort}
 	for _, text := range ips {
 		ip := netip.MustParseAddr(text)
-		h.ips, in.hosts[ip] = append(h.ips, ip), h
+		h.ips = append(h.ips, ip)
+		in.hosts[ip] = h
 	}
 	return h
 }

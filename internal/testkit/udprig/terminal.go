@@ -14,7 +14,7 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Terminal is a running Uplink, with a record of what it has said.
+// A Terminal is a running Uplink, with a record of what it has reported.
 type Terminal struct {
 	*loginclient.Uplink
 	Stop func()
@@ -27,13 +27,13 @@ type Terminal struct {
 	record Record
 }
 
-// A Record is a Terminal's life so far. Its times count from the start, and are 0 until the event.
+// A Record is what a Terminal has reported so far. Its durations count from the terminal's start, and are 0 until the event.
 type Record struct {
 	States     []loginstate.State
-	Classified time.Duration
+	Classified time.Duration // when its NAT was classified
 	Gateways   []string
-	Learned    time.Duration // of the first gateways
-	Err        error         // from Run
+	Learned    time.Duration // when it first learned of gateways
+	Err        error         // what Run returned
 }
 
 // Terminal starts a terminal with a new token for name.
@@ -42,7 +42,7 @@ func (c *Cluster) Terminal(network socket.Network, name string, changes ...func(
 	term := &Terminal{t: c.t, started: time.Now(), changed: make(chan struct{}, 1)}
 	cfg := loginclient.Config{Server: c.Address, Token: c.Token(&wire.Claims{Name: name}), Network: network}
 	cfg.OnChange = func(s loginstate.Status) {
-		term.note(func(r *Record, age time.Duration) {
+		term.update(func(r *Record, age time.Duration) {
 			if len(r.States) == 0 || r.States[len(r.States)-1] != s.State {
 				r.States = append(r.States, s.State)
 			}
@@ -52,7 +52,7 @@ func (c *Cluster) Terminal(network socket.Network, name string, changes ...func(
 		})
 	}
 	cfg.OnGateways = func(gateways []string) {
-		term.note(func(r *Record, age time.Duration) {
+		term.update(func(r *Record, age time.Duration) {
 			r.Gateways = gateways
 			if r.Learned == 0 {
 				r.Learned = age
@@ -67,13 +67,14 @@ func (c *Cluster) Terminal(network socket.Network, name string, changes ...func(
 	rig.Check(c.t, err)
 	term.Stop = Start(c.t, func(ctx context.Context) error {
 		err := term.Run(ctx)
-		term.note(func(r *Record, _ time.Duration) { r.Err = err })
+		term.update(func(r *Record, _ time.Duration) { r.Err = err })
 		return nil
 	})
 	return term
 }
 
-func (t *Terminal) note(write func(r *Record, age time.Duration)) {
+// update changes the record, and wakes Await.
+func (t *Terminal) update(write func(r *Record, age time.Duration)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	write(&t.record, max(time.Since(t.started), 1))
@@ -83,7 +84,7 @@ func (t *Terminal) note(write func(r *Record, age time.Duration)) {
 	}
 }
 
-// Record returns the terminal's life so far.
+// Record returns a copy of what the terminal has reported so far.
 func (t *Terminal) Record() Record {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -92,7 +93,7 @@ func (t *Terminal) Record() Record {
 	return r
 }
 
-// Await waits for a status.
+// Await waits until the terminal's status meets a condition, which what describes, and returns that status.
 func (t *Terminal) Await(what string, ok func(loginstate.Status) bool) loginstate.Status {
 	t.t.Helper()
 	timeout := time.After(rig.Timeout)
@@ -108,7 +109,7 @@ func (t *Terminal) Await(what string, ok func(loginstate.Status) bool) loginstat
 	}
 }
 
-// Classified waits until the tests of the path are over, and that is in the Record.
+// Classified waits until the terminal has classified its NAT, and the Record shows that.
 func (t *Terminal) Classified() loginstate.Status {
 	t.t.Helper()
 	return t.Await("classified", func(s loginstate.Status) bool { return s.Classified() && t.Record().Classified != 0 })

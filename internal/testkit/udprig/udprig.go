@@ -24,12 +24,12 @@ import (
 // Gateway is the address of the one gateway that a Cluster's balancer knows. Nothing listens there.
 const Gateway = "gateway.test:7402"
 
-// A Cluster is a balancer, and the key for what joins it.
+// A Cluster is a running balancer, with the key of the login servers and terminals that a test adds to it.
 type Cluster struct {
 	Key     *token.Key
 	Address string // of the balancer
 	Metrics Metrics
-	Stop    func() // the balancer
+	Stop    func() // stops the balancer
 
 	t       testing.TB
 	network socket.Network
@@ -59,7 +59,9 @@ func (c *Cluster) StartBalancer() {
 	settings.Port = int(c.addr.Port())
 	s, err := balancer.New(balancer.Config{Settings: settings, Key: c.Key, Host: c.addr.Addr(), Registerer: c.Metrics, Network: c.network})
 	rig.Check(c.t, err)
-	c.addr, c.Address, c.Stop = s.Addr(), s.Addr().String(), Start(c.t, s.Run)
+	c.addr = s.Addr()
+	c.Address = s.Addr().String()
+	c.Stop = Start(c.t, s.Run)
 }
 
 // A Login is a running login server.
@@ -113,7 +115,10 @@ func Start(t testing.TB, run func(context.Context) error) (stop func()) {
 			t.Errorf("Run: %v", err)
 		}
 	})
-	stop = func() { cancel(); wg.Wait() }
+	stop = func() {
+		cancel()
+		wg.Wait()
+	}
 	t.Cleanup(stop)
 	return stop
 }
@@ -127,8 +132,8 @@ type Metrics struct {
 // NewMetrics returns an empty registry.
 func NewMetrics(t testing.TB) Metrics { return Metrics{prometheus.NewRegistry(), t} }
 
-// Get returns the value of a series, given its one label's value if it has one.
-// For a histogram that is its count. A missing series fails the test.
+// Get returns the value of a series. If the metric has a label, pass the value of that label.
+// For a histogram it returns the count of samples. A missing series fails the test.
 func (m Metrics) Get(name string, label ...string) int {
 	m.t.Helper()
 	families, err := m.Gather()

@@ -7,21 +7,24 @@ import (
 	"unsafe"
 )
 
-// Steps are the settings that tests try: an hour and a year, each way.
+// Steps are the changes of the clock that tests try: an hour and a year, forwards and backwards.
 var Steps = []time.Duration{time.Hour, -time.Hour, 8760 * time.Hour, -8760 * time.Hour}
 
-// readings is how a time.Time begins, as its source documents.
+// readings mirrors the first two fields of time.Time, whose layout the standard library's source describes.
 type readings struct {
 	wall      uint64 // a flag for the monotonic reading, 33 bits of seconds since 1885, and 30 of nanoseconds
 	monotonic int64
 }
 
+// origin is the time from which the field wall counts its seconds.
 var origin = time.Date(1885, 1, 1, 0, 0, 0, 0, time.UTC).Unix()
 
-// Stepped returns t with its wall reading moved and its monotonic one as it was. A t that has
-// none, as under testing/synctest, gets one; compare the result only with others of Stepped then.
+// Stepped returns t with its wall reading moved and its monotonic reading unchanged. If t has no
+// monotonic reading, as under testing/synctest, it gets one. Such a result can be compared only
+// with other results of Stepped.
 func Stepped(t time.Time, by time.Duration) time.Time {
-	stepped, shown := t, t.Add(by)
+	stepped := t
+	shown := t.Add(by)
 	r := (*readings)(unsafe.Pointer(&stepped))
 	if r.wall>>63 == 0 {
 		r.monotonic = t.UnixNano()
