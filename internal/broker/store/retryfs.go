@@ -73,7 +73,7 @@ func (fs *retryFS) retry(try func() error) error {
 		}
 		cause := fmt.Errorf("the gateway's store is waiting (%w); free some disk space, or raise the limit on open files", err)
 		fs.waitingFor.Store(&cause)
-		fs.warnings.Do(func() { fs.log.Error("kept messages are held up", "cause", cause) })
+		fs.warnings.Do(func() { fs.log.Error("persistent messages are held up", "cause", cause) })
 		time.Sleep(retryInterval)
 		fs.waitingFor.CompareAndSwap(&cause, nil)
 	}

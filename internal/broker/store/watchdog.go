@@ -154,7 +154,7 @@ func (w *watchdog) check() {
 	case problem != nil:
 		before := w.unhealthy.Swap(&problem)
 		if before == nil {
-			w.log.Error("kept messages are held up", "cause", problem)
+			w.log.Error("persistent messages are held up", "cause", problem)
 		}
 	default:
 		before := w.unhealthy.Swap(nil)
