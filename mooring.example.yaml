@@ -186,7 +186,7 @@ cluster:
   password: ""
   # A NATS .creds file, in place of user and password.
   credentials-file: ""
-  # The authority of the NATS servers' certificates, in PEM. It turns TLS on.
+  # The certificate authority of the NATS servers' certificates, in PEM. It turns TLS on.
   ca-file: ""
   # The certificate that this gateway shows to NATS, in PEM.
   cert-file: ""

@@ -26,7 +26,7 @@ type Settings struct {
 	User            string `mapstructure:"user" help:"The NATS user."`
 	Password        string `mapstructure:"password" secret:"true" help:"That user's password or, without a user, a NATS token. Give it as MOORING_CLUSTER_PASSWORD."`
 	CredentialsFile string `mapstructure:"credentials-file" help:"A NATS .creds file, in place of user and password."`
-	CAFile          string `mapstructure:"ca-file" help:"The authority of the NATS servers' certificates, in PEM. It turns TLS on."`
+	CAFile          string `mapstructure:"ca-file" help:"The certificate authority of the NATS servers' certificates, in PEM. It turns TLS on."`
 	CertFile        string `mapstructure:"cert-file" help:"The certificate that this gateway shows to NATS, in PEM."`
 	CertKeyFile     string `mapstructure:"cert-key-file" help:"That certificate's private key, in PEM."`
 }

@@ -164,7 +164,8 @@ func (n *Node) explain(err error) error {
 		return errors.New("cluster: JetStream is off; " +
 			"give each NATS server a jetstream block with store_dir and sync_interval: always, and enable it for this account")
 	case codeReplicasNeedMore:
-		return fmt.Errorf("cluster.replicas: is %d, but this NATS server is alone; run that many as a cluster, or set 1 for a trial", n.Replicas)
+		return fmt.Errorf("cluster.replicas: is %d, but this NATS server is alone; run that many as a cluster, or set 1 for a trial",
+			n.Replicas)
 	case codeNoPeers:
 		return retryableError{fmt.Errorf("cluster.replicas: JetStream has no %d servers with free space (%w); "+
 			"start them all, or lower the setting", n.Replicas, err)}

@@ -74,7 +74,7 @@ func TestAnOldServerIsRefusedByNameAtTheStart(t *testing.T) {
 func TestAReconnectionRefusesAnOldServerUntilItIsUpgraded(t *testing.T) {
 	t.Parallel()
 	settings := natsrig.New(t, 1).Settings(1)
-	line := rig.NewLine(t, settings.NATS[0])
+	line := rig.NewProxy(t, settings.NATS[0])
 	settings.NATS, settings.Lease = []string{line.Addr()}, time.Second
 	var dialer disguise
 	node, err := cluster.Connect(rig.Context(t), settings, nil, nats.SetCustomDialer(&dialer))

@@ -129,11 +129,11 @@ func TestALargeCommitIsWholeOrAbsent(t *testing.T) {
 func TestACommitWhoseAnswerIsLostCountsOnce(t *testing.T) {
 	t.Parallel()
 	y := newTestLog(t)
-	line := rig.NewLine(t, y.settings.NATS[0])
-	j, watcher, done := y.claim(y.read(line.Addr())), y.read(), make(chan error)
+	proxy := rig.NewProxy(t, y.settings.NATS[0])
+	j, watcher, done := y.claim(y.read(proxy.Addr())), y.read(), make(chan error)
 	for i, takenOver := range []bool{false, true} {
 		key := fmt.Sprint(i)
-		line.Stall()
+		proxy.Stall()
 		go func() { done <- set(j, key, "x") }()
 		rig.Eventually(t, "the record is in the log", func() bool {
 			_ = watcher.Load(y.ctx) // it is asked again
@@ -143,7 +143,7 @@ func TestACommitWhoseAnswerIsLostCountsOnce(t *testing.T) {
 		if takenOver { // the nextOwner has it, so it may still be acknowledged
 			y.claim(watcher)
 		}
-		line.Cut()
+		proxy.Cut()
 		rig.Check(t, rig.Next(t, done))
 	}
 	if err := set(j, "2", "x"); !errors.Is(err, ErrFenced) {

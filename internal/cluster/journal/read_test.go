@@ -51,16 +51,16 @@ func TestReadingManyLogsAtOnceStaysWithinMaxPending(t *testing.T) {
 	value := strings.Repeat("x", 2<<20)
 	states := fillLogs(t, natsrig.Join(t, settings), scratch, value)
 
-	line := rig.NewLine(t, settings.NATS[0])
-	settings.NATS = []string{line.Addr()}
+	proxy := rig.NewProxy(t, settings.NATS[0])
+	settings.NATS = []string{proxy.Addr()}
 	node := natsrig.Join(t, settings)
 	var logs []*Journal
 	for partition := range states {
 		logs = append(logs, Open(node, partition, scratch.Section()))
 	}
 
-	// While the line passes nothing to the gateway, all that it asks for piles up in the server.
-	line.Stall()
+	// While the proxy passes nothing to the gateway, all that it asks for piles up in the server.
+	proxy.Stall()
 	ctx, giveUp := context.WithCancel(rig.Context(t))
 	defer giveUp()
 	var readers sync.WaitGroup
@@ -75,7 +75,7 @@ func TestReadingManyLogsAtOnceStaysWithinMaxPending(t *testing.T) {
 		t.Fatal("the gateway asked for more than max_pending, and NATS closed its connection")
 	}
 
-	line.Cut()
+	proxy.Cut()
 	ctx = rig.Context(t)
 	for _, j := range logs {
 		rig.Eventually(t, "the log is read", func() bool { return j.Load(ctx) == nil })

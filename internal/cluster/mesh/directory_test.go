@@ -4,15 +4,18 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/mooring/mooring/internal/broker"
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/codec/meshpb"
 	"github.com/mooring/mooring/internal/fleet/presence"
+	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/seeded"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -74,6 +77,27 @@ func TestTheHolderIsTheNewestWhateverOrderTheNewsComesIn(t *testing.T) {
 				}
 			},
 		})
+	})
+}
+
+type emptyStore struct{ queue.Store }
+
+func (emptyStore) Scan(_, _ []byte, _ func(key, value []byte) bool) error { return nil }
+
+func TestAPartitionThatIsLostRecordsNoMoreEvents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, _ := offlineMesh(false)
+		noted := 0
+		lost, err := m.Keep(0, emptyStore{}, func(*queue.Write, *queue.Message) { noted++ })
+		rig.Check(t, err)
+		table, _ := m.shards[0].owner() // as a report that is under way has it
+		table.Connected(time.Now(), "early", "address", 0)
+		lost()
+		table.Connected(time.Now(), "late", "address", 0)
+		synctest.Wait()
+		if noted != 1 {
+			t.Errorf("%d events were noted, want the early one", noted)
+		}
 	})
 }
 

@@ -8,8 +8,8 @@ import (
 
 func (m *Mesh) registerMetrics(registry prometheus.Registerer) {
 	set := meter.NewSet(registry, "mooring_mesh_")
-	set.GaugeFunc("peers", "Other gateways in reach.", func() int64 { return int64(len(m.trunks.Handlers())) })
-	set.GaugeFunc("names", "Names with a link on any gateway in reach.", func() (n int64) {
+	set.GaugeFunc("peers", "Other gateways that are reachable.", func() int64 { return int64(len(m.trunks.Handlers())) })
+	set.GaugeFunc("names", "Names that are connected to any reachable gateway.", func() (n int64) {
 		for i := range m.shards {
 			m.shards[i].mu.RLock()
 			n += int64(len(m.shards[i].newest))
@@ -17,12 +17,12 @@ func (m *Mesh) registerMetrics(registry prometheus.Registerer) {
 		}
 		return n
 	})
-	set.GaugeFunc("backlog_bytes", "Live traffic that waits for room on the way to other gateways.", func() (n int64) {
+	set.GaugeFunc("backlog_bytes", "Non-persistent traffic that is queued for other gateways.", func() (n int64) {
 		for _, r := range m.trunks.Handlers() {
 			n += int64(r.trunk.Out.Queued())
 		}
 		return n
 	})
 	set.CounterFunc("repeats_total", "NATS messages to other gateways that were lost, and sent again.", m.trunks.Retransmitted)
-	m.remotesLost = set.Counter("peers_lost_total", "Times that another gateway went out of reach without a goodbye.")
+	m.remotesLost = set.Counter("peers_lost_total", "Times that another gateway became unreachable without shutting down.")
 }

@@ -1,17 +1,15 @@
-package mesh
+package mesh_test
 
 import (
 	"fmt"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/broker"
-	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec/serverpb"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/testkit/rig"
@@ -20,7 +18,7 @@ import (
 )
 
 // expectEvents takes presence events, each as NAME SEQUENCE ONLINE.
-func (s *site) expectEvents(events ...string) {
+func (s *testCluster) expectEvents(events ...string) {
 	s.Helper()
 	for _, want := range events {
 		var content wire.Content
@@ -36,10 +34,10 @@ func (s *site) expectEvents(events ...string) {
 func ask[T any, P interface {
 	*T
 	proto.Message
-}](s *site, a *agent.Agent, verb string, question proto.Message) (P, error) {
+}](s *testCluster, a *agent.Agent, verb string, question proto.Message) (P, error) {
 	body, err := proto.Marshal(question)
 	rig.Check(s, err)
-	reply, err := a.Request(s.ctx, name.Gateway, &agent.Message{Type: verb, Body: body})
+	reply, err := a.Request(s.Ctx, name.Gateway, &agent.Message{Type: verb, Body: body})
 	if err != nil {
 		return nil, err
 	}
@@ -50,13 +48,13 @@ func ask[T any, P interface {
 func server(c *wire.Claims, _ *agent.Config) { c.Server, c.Admin = true, true }
 
 func TestPresenceIsNumberedThroughMovesOfTerminalAndPartition(t *testing.T) {
-	s := newSite(t)
+	s := newTestCluster(t)
 	admin, partition := s.connect(2, "mooring/admin", nil, server), s.members[0].node.PartitionOf("cam")
 	for i := range 6 {
 		cam := s.connect(i%3, "cam", nil)
 		s.expectEvents(fmt.Sprint("cam ", 2*i+1, " true"))
 		s.assign(partition, i/2)
-		if who, err := admin.Who(s.ctx, "cam"); err != nil || !who.Online || who.Link == "" {
+		if who, err := admin.Who(s.Ctx, "cam"); err != nil || !who.Online || who.Link == "" {
 			t.Fatalf("who cam = %v, %v", who, err)
 		}
 		cam.Close()
@@ -65,14 +63,14 @@ func TestPresenceIsNumberedThroughMovesOfTerminalAndPartition(t *testing.T) {
 
 	s.assign(partition, 1)
 	s.connect(0, "cam", nil)
-	s.members[0].line.SetDown(true)
+	s.members[0].proxy.SetDown(true)
 	s.expectEvents("cam 13 true", "cam 14 false")
-	s.members[0].line.SetDown(false)
+	s.members[0].proxy.SetDown(false)
 	s.expectEvents("cam 15 true")
 }
 
 func TestWhoAndStatusCoverAllPartitions(t *testing.T) {
-	s := newSite(t)
+	s := newTestCluster(t)
 	login, report := s.connect(0, "mooring/login", nil, server), &serverpb.SessionReport{Server: "login:3478", Run: 1, Restart: true, Complete: true}
 	var names []string
 	for i := range 5000 { // several pages
@@ -111,27 +109,27 @@ func TestWhoAndStatusCoverAllPartitions(t *testing.T) {
 	}
 	s.lost[0]()
 	_, err = ask[serverpb.SessionReceipt](s, login, "sessions", &serverpb.SessionReport{Run: 1})
-	s.expectErr(err, agent.ErrBusy)
+	s.ExpectError(err, agent.ErrBusy)
 }
 
 func TestRefusalsAndDisconnectionsReachOtherGateways(t *testing.T) {
-	s := newSite(t)
+	s := newTestCluster(t)
 	admin := s.connect(0, "mooring/admin", nil, server)
 	for on, m := range s.members {
 		why := fmt.Sprint("reason ", on)
 		m.Refused(time.Now(), "stranger", why)
-		rig.Eventually(t, "the refusal shows", func() bool { who, err := admin.Who(s.ctx, "stranger"); return err == nil && who.Refusal == why })
+		rig.Eventually(t, "the refusal shows", func() bool { who, err := admin.Who(s.Ctx, "stranger"); return err == nil && who.Refusal == why })
 	}
 	s.connect(1, "cam", nil)
 	_, err := ask[wire.WhoPage](s, admin, "disconnect", &wire.WhoQuery{Name: "cam"})
 	rig.Check(t, err)
 	s.expectEvents("cam 1 true", "cam 2 false", "cam 3 true")
 	_, err = ask[wire.WhoPage](s, admin, "disconnect", &wire.WhoQuery{Name: "ghost"})
-	s.expectErr(err, agent.ErrNobody)
+	s.ExpectError(err, agent.ErrNobody)
 }
 
 func TestAServiceIsAskedOnEveryGatewayThatHasIt(t *testing.T) {
-	s := newSite(t, func(i int, g *gateway.Gateway) {
+	s := newTestCluster(t, func(i int, g *gateway.Gateway) {
 		if i > 0 {
 			g.AddService("mooring/kv", broker.Service{Serve: func(caller *wire.Claims, request *wire.Content) (*wire.Content, *wire.Failure) {
 				if string(request.Body) != fmt.Sprint("key", i) {
@@ -144,28 +142,11 @@ func TestAServiceIsAskedOnEveryGatewayThatHasIt(t *testing.T) {
 	for on := range 3 {
 		a := s.connect(on, fmt.Sprint("a", on), nil)
 		for _, key := range []string{"key1", "key2"} {
-			if reply, err := a.Request(s.ctx, "mooring/kv", agent.Text(key)); err != nil || reply.Text() != a.Name() {
+			if reply, err := a.Request(s.Ctx, "mooring/kv", agent.Text(key)); err != nil || reply.Text() != a.Name() {
 				t.Errorf("%s on gateway %d: %v (%v)", key, on, reply, err)
 			}
 		}
-		_, err := a.Request(s.ctx, "mooring/kv", agent.Text("key3"))
-		s.expectErr(err, agent.ErrHandler)
+		_, err := a.Request(s.Ctx, "mooring/kv", agent.Text("key3"))
+		s.ExpectError(err, agent.ErrHandler)
 	}
-}
-
-func TestAPartitionThatIsLostRecordsNoMoreEvents(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		m, _ := offlineMesh(false)
-		noted := 0
-		lost, err := m.Keep(0, new(presenceStore), func(*queue.Write, *queue.Message) { noted++ })
-		rig.Check(t, err)
-		table, _ := m.shards[0].owner() // as a report that is under way has it
-		table.Connected(time.Now(), "early", "address", 0)
-		lost()
-		table.Connected(time.Now(), "late", "address", 0)
-		synctest.Wait()
-		if noted != 1 {
-			t.Errorf("%d events were noted, want the early one", noted)
-		}
-	})
 }

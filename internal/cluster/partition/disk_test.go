@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -48,34 +49,16 @@ func (d *sizedDisk) GetDiskUsage(dir string) (vfs.DiskUsage, error) {
 	return vfs.DiskUsage{AvailBytes: uint64(max(free, 0))}, err
 }
 
-// A logBuffer collects what a gateway logs.
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) count(words string) int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return strings.Count(b.text.String(), words)
-}
-
-// startOnDisk is start for a gateway whose working copies are on the given disk.
-func startOnDisk(t *testing.T, settings cluster.Settings, disk store.Options) (*member, *logBuffer) {
-	disk.Dir = "partitions"
+// startOnDisk is start for a gateway whose working copies are on the given disk. It does not wait until that is ready.
+func startOnDisk(t testing.TB, settings cluster.Settings, disk store.Options) (*member, *rig.Buffer) {
+	disk.Dir = cmp.Or(disk.Dir, "partitions")
 	scratch, err := store.OpenScratch(disk)
 	rig.Check(t, err)
 	q := New(Config{
 		Node: natsrig.Join(t, settings), Settings: queue.DefaultSettings(), Scratch: scratch,
 		Keeper: func(int, queue.Store, func(*queue.Write, *queue.Message)) (func(), error) { return func() {}, nil },
 	})
-	log := new(logBuffer)
+	log := new(rig.Buffer)
 	q.log = slog.New(slog.NewTextHandler(log, nil))
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
@@ -172,7 +155,7 @@ func TestAGatewayWithTooSmallADiskStaysOutUntilItHasSpace(t *testing.T) {
 	rig.Eventually(t, "its share has filled its disk", func() bool { return small.inRun(func() bool { return small.self.status.Cramped }) })
 	rig.Eventually(t, "it has dropped its share, and has the space back", func() bool { return !small.readsOrServes() && small.CheckSpace() == nil })
 	small.staysOut()
-	rig.Eventually(t, "it has said why", func() bool { return log.count("too small for its share") == 1 })
+	rig.Eventually(t, "it has said why", func() bool { return log.Count("too small for its share") == 1 })
 	small.stored(small.enqueue(small.queueIn(0), "through the small one", nil), small.enqueue(small.queueIn(1), "through the small one", nil))
 
 	// When all disks are short, moving a partition that has an owner would only fill another.
@@ -198,7 +181,7 @@ func TestTheLastGatewayDoesNotFillItsDiskWithALogThatCannotFit(t *testing.T) {
 		if small.servers[0].Load() != nil {
 			t.Fatal("it has read all of the long log")
 		}
-		return log.count("too little to read the rest") > 0
+		return log.Count("too little to read the rest") > 0
 	})
 	if ids := small.browse(small.queueIn(1)); !slices.Equal(ids, []string{"short log"}) {
 		t.Errorf("the other partition holds %q", ids)

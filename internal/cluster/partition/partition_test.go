@@ -1,13 +1,10 @@
 package partition
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"sync"
 	"testing"
 	"time"
 
@@ -30,18 +27,8 @@ type member struct {
 }
 
 func start(t testing.TB, settings cluster.Settings) *member {
-	scratch, err := store.OpenScratch(store.Options{Dir: t.TempDir()})
-	rig.Check(t, err)
-	q := New(Config{
-		Node: natsrig.Join(t, settings), Settings: queue.DefaultSettings(), Scratch: scratch,
-		Keeper: func(int, queue.Store, func(*queue.Write, *queue.Message)) (func(), error) { return func() {}, nil },
-	})
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error)
-	go func() { done <- errors.Join(q.Run(ctx), scratch.Close()) }()
-	m := &member{t, q, sync.OnceFunc(func() { cancel(); rig.Check(t, <-done) })}
-	t.Cleanup(m.stop)
-	rig.Eventually(t, "it is ready", func() bool { return q.Ready() == nil })
+	m, _ := startOnDisk(t, settings, store.Options{Dir: t.TempDir()})
+	rig.Eventually(t, "it is ready", func() bool { return m.Ready() == nil })
 	return m
 }
 
@@ -89,11 +76,11 @@ func TestTrackersReportsAreStoredOnceThoughTheirAnswersAreLost(t *testing.T) {
 	t.Parallel()
 	settings := natsrig.New(t, 1).Settings(4)
 	settings.Lease = time.Second
-	line, cuttable := rig.NewLine(t, settings.NATS[0]), settings
-	cuttable.NATS = []string{line.Addr()}
+	proxy, cuttable := rig.NewProxy(t, settings.NATS[0]), settings
+	cuttable.NATS = []string{proxy.Addr()}
 	steady, deaf := start(t, settings), start(t, cuttable)
 
-	line.Stall()
+	proxy.Stall()
 	var answers []<-chan *wire.Failure
 	for i := range 32 {
 		answers = append(answers, deaf.enqueue(fmt.Sprint("queue:", i/2), strconv.Itoa(i%2), nil))
@@ -106,7 +93,7 @@ func TestTrackersReportsAreStoredOnceThoughTheirAnswersAreLost(t *testing.T) {
 		}
 		return true
 	})
-	line.Cut()
+	proxy.Cut()
 	deaf.stored(answers...)
 	for i := range 16 {
 		if ids := steady.browse(fmt.Sprint("queue:", i)); !slices.Equal(ids, []string{"0", "1"}) {

@@ -129,7 +129,8 @@ func (r *route) refusal() *wire.Failure {
 		return wire.Fail(wire.Code_CODE_BUSY, "nothing can be kept now: %v; try again later, or through another gateway", err)
 	}
 	if r.orphaned {
-		return wire.Fail(wire.Code_CODE_BUSY, "no gateway has taken partition %d; try again later, and see the gateways' logs for why", r.partition)
+		return wire.Fail(wire.Code_CODE_BUSY,
+			"no gateway has taken partition %d; try again later, and see the gateways' logs for why", r.partition)
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ func TestAClusterRunsOnMutualTLSAndTheSubjectsThatTheManualNames(t *testing.T) {
 		pair, trusted := rig.Must(tls.LoadX509KeyPair(certFile, keyFile)), x509.NewCertPool()
 		trusted.AddCert(pair.Leaf)
 		o.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert}
-		o.TLSTimeout, o.AuthTimeout = rig.Patience.Seconds(), rig.Patience.Seconds()
+		o.TLSTimeout, o.AuthTimeout = rig.Timeout.Seconds(), rig.Timeout.Seconds()
 	}).Settings(2)
 	settings.CAFile, settings.CertFile, settings.CertKeyFile = certFile, certFile, keyFile
 	settings.CredentialsFile = credentials(t, account, settings.Name+".>", "_INBOX.>", "$JS.API.>")

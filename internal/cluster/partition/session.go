@@ -73,7 +73,8 @@ func (q *Queues) Leave(client string, forGood bool, written ...*wire.Cancel) {
 		}
 		// This must be a request, so that it is repeated to a new owner if the Join before it is.
 		askEach(s.routes, func(*route) request {
-			return request{call: &partitionpb.Call{Client: client, Seat: s.id, Written: written, Verb: &partitionpb.Call_Leave{Leave: forGood}}}
+			verb := &partitionpb.Call_Leave{Leave: forGood}
+			return request{call: &partitionpb.Call{Client: client, Seat: s.id, Written: written, Verb: verb}}
 		}, func([]*partitionpb.Result) { done() })
 		if !forGood || s.routes[0].unavailable {
 			done()

@@ -22,7 +22,9 @@ func (g Gateway) willing() bool { return g.Status.GetWilling() && !g.Late }
 
 // waitsFor reports whether the gateway has loaded a partition's log, and waits for the owner to release it.
 func (g Gateway) waitsFor(partition int) bool {
-	return slices.ContainsFunc(g.Status.GetHoldings(), func(h *partitionpb.Holding) bool { return int(h.Partition) == partition && h.Waiting })
+	return slices.ContainsFunc(g.Status.GetHoldings(), func(h *partitionpb.Holding) bool {
+		return int(h.Partition) == partition && h.Waiting
+	})
 }
 
 // find returns the gateway with an ID, or the zero Gateway.

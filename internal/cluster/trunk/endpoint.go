@@ -66,7 +66,7 @@ func (e *endpoint[H]) run(ctx context.Context, beats await.Signal) {
 	defer sub.Unsubscribe() //nolint:errcheck // it fails only if the connection is closed, which does the same
 
 	e.set.sayHello() // A gateway that has just started then need not wait for a beat.
-	e.restart(e.set.nextSession(), nil)
+	e.restart(e.set.nextSession(e.number), nil)
 
 	stop := ctx.Done()
 	var drainDeadline <-chan time.Time // nil until ctx ends
@@ -152,7 +152,7 @@ func (e *endpoint[H]) receive(message []byte) error {
 		}
 		return nil
 	case h.session > e.number:
-		e.set.sawSession(h.session)
+		e.set.nextSession(h.session) // A later endpoint for this gateway must propose a higher number.
 		e.restart(h.session, ErrReset)
 	}
 	e.member.heard()
@@ -183,7 +183,7 @@ func (e *endpoint[H]) accept(segment []byte) {
 	e.unacked++
 	e.unackedBytes += len(segment)
 	if err := e.frames.Feed(segment, e.handler.Handle); err != nil {
-		e.restart(e.set.nextSession(), err)
+		e.restart(e.set.nextSession(e.number), err)
 	} else if e.unacked >= windowSegments/4 || e.unackedBytes >= windowBytes/4 {
 		e.sendHeader()
 	}
@@ -196,7 +196,7 @@ func (e *endpoint[H]) send() {
 		return
 	}
 	if cause := e.trunk.resetCause.Load(); cause != nil {
-		e.restart(e.set.nextSession(), *cause)
+		e.restart(e.set.nextSession(e.number), *cause)
 		return
 	}
 	e.sendUnsent()

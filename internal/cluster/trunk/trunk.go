@@ -169,19 +169,12 @@ func (s *Set[H]) sayHello() {
 	_ = s.config.Conn.Publish(HelloSubject(s.config.Subject), []byte(s.config.ID)) // The next beat tries again.
 }
 
-// nextSession returns a session number above all that were proposed or seen.
-func (s *Set[H]) nextSession() uint64 {
+// nextSession returns a session number above seen, and above all that it was given or has returned before.
+func (s *Set[H]) nextSession(seen uint64) uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastSession++
+	s.lastSession = max(s.lastSession, seen) + 1
 	return s.lastSession
-}
-
-// sawSession records a session number that a remote gateway proposed.
-func (s *Set[H]) sawSession(number uint64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.lastSession = max(s.lastSession, number)
 }
 
 // editHandlers replaces the list of open trunks with an edited copy.

@@ -23,7 +23,7 @@ import (
 type node struct {
 	*Set[*node]
 	trunk  *Trunk // the newest
-	line   *rig.Line
+	proxy  *rig.Proxy
 	conn   *nats.Conn
 	stop   func()
 	opened chan *Trunk
@@ -49,7 +49,7 @@ func newServer(t *testing.T, options server.Options) *server.Server {
 	s := rig.Must(server.NewServer(&options))
 	s.Start()
 	t.Cleanup(s.Shutdown)
-	s.ReadyForConnections(rig.Patience)
+	s.ReadyForConnections(rig.Timeout)
 	return s
 }
 
@@ -57,7 +57,7 @@ func newServer(t *testing.T, options server.Options) *server.Server {
 func start(t *testing.T, config Config, url string, options ...nats.Option) *node {
 	n := &node{opened: make(chan *Trunk, 99), closed: make(chan error, 99), frames: make(chan []byte, 16)}
 	n.conn = rig.Must(nats.Connect(url, append(options, nats.MaxReconnects(-1), nats.ReconnectWait(time.Millisecond),
-		nats.ReconnectJitter(0, 0), nats.ReconnectBufSize(-1), nats.Timeout(rig.Patience),
+		nats.ReconnectJitter(0, 0), nats.ReconnectBufSize(-1), nats.Timeout(rig.Timeout),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) { n.errs.Add(1) }))...))
 	config.Conn = n.conn
 	config.Members = cmp.Or(config.Members, new(Members))
@@ -70,7 +70,15 @@ func start(t *testing.T, config Config, url string, options ...nats.Option) *nod
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- n.Run(ctx) }()
-	n.stop = sync.OnceFunc(func() { cancel(); rig.Check(t, <-done); _ = n.conn.Flush(); n.conn.Close() })
+	n.stop = sync.OnceFunc(func() {
+		cancel()
+		rig.Check(t, <-done)
+		// Flush takes its timer from a global pool, so it must not be called in fake time, where there is no proxy.
+		if n.proxy != nil {
+			_ = n.conn.Flush()
+		}
+		n.conn.Close()
+	})
 	t.Cleanup(n.stop)
 	return n
 }
@@ -79,13 +87,13 @@ func start(t *testing.T, config Config, url string, options ...nats.Option) *nod
 func pair(t *testing.T, beat time.Duration) (a, b *node) {
 	t.Parallel()
 	s := newServer(t, server.Options{})
-	behindLine := func(id string) *node {
-		line := rig.NewLine(t, s.Addr().String())
-		n := start(t, Config{ID: id, Beat: beat}, line.Addr())
-		n.line = line
+	behindProxy := func(id string) *node {
+		proxy := rig.NewProxy(t, s.Addr().String())
+		n := start(t, Config{ID: id, Beat: beat}, proxy.Addr())
+		n.proxy = proxy
 		return n
 	}
-	return behindLine("a"), behindLine("b")
+	return behindProxy("a"), behindProxy("b")
 }
 
 // inFakeTime runs a test under synctest, with a NATS server that is reached through memory.
@@ -124,15 +132,15 @@ func TestFramesOutliveCutsOfEitherSide(t *testing.T) {
 	a, b := pair(t, 500*time.Millisecond)
 	out := rig.Next(t, a.opened)
 	for round := range 4 {
-		b.line.Stall()
+		b.proxy.Stall()
 		before := a.conn.Stats().OutBytes
 		for i := range 1000 {
 			put(out, numbered(round*1000+i))
 		}
 		rig.Eventually(t, "some are on their way", func() bool { return a.conn.Stats().OutBytes > before+maxSegment })
-		b.line.Cut()
+		b.proxy.Cut()
 		if round%2 == 1 {
-			a.line.Cut()
+			a.proxy.Cut()
 		}
 		expect(t, b, round*1000, round*1000+1000)
 	}
@@ -212,12 +220,12 @@ func TestHowTrunksEnd(t *testing.T) {
 		ends(b, ErrReset)
 	}
 
-	b.line.SetDown(true)
+	b.proxy.SetDown(true)
 	put(out, numbered(1))
 	rig.Eventually(t, "b is late", out.Late)
 	ends(a, ErrSilent)
 	ends(b, ErrSilent)
-	b.line.SetDown(false)
+	b.proxy.SetDown(false)
 
 	put(rig.Next(t, a.opened), numbered(2))
 	a.stop()

@@ -1,4 +1,4 @@
-package mesh
+package mesh_test
 
 import (
 	"context"
@@ -6,17 +6,18 @@ import (
 	"net"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/goleak"
 
 	"github.com/mooring/mooring/internal/app/gateway"
-	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/broker/store"
+	"github.com/mooring/mooring/internal/cluster"
+	"github.com/mooring/mooring/internal/cluster/mesh"
 	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -25,26 +26,24 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const partitions = 6
 
-// A site is three gateways on one NATS server. The test, and no lease, says who keeps
-// each partition, and stands in for the partitions' logs.
-type site struct {
-	*testing.T
-	ctx      context.Context
-	key      *token.Key
-	servers  *natsrig.Servers
-	members  []*member
-	settings gateway.Settings
+// A testCluster is three gateways on one NATS server. It has no leases and no logs: the test
+// says which gateway owns each partition, and a presenceStore stands in for each log.
+type testCluster struct {
+	*testbed.Deployment
+	members []*member
 
 	logs   [partitions]presenceStore
 	lost   [partitions]func()
 	events chan *queue.Message
 }
 
-// A member is a gateway whose way to NATS can be cut.
+// A member is a gateway whose connection to NATS can be cut.
 type member struct {
-	*Mesh
+	*mesh.Mesh
+	node    *cluster.Node
+	gateway *gateway.Gateway
 	address string
-	line    *rig.Line
+	proxy   *rig.Proxy
 	metrics *prometheus.Registry
 	stop    func()
 }
@@ -59,25 +58,27 @@ func (n *presenceStore) Scan(_, _ []byte, visit func(key, value []byte) bool) er
 	return nil
 }
 
-func newSite(t *testing.T, prepare ...func(int, *gateway.Gateway)) *site {
+func newTestCluster(t *testing.T, prepare ...func(int, *gateway.Gateway)) *testCluster {
 	t.Parallel()
-	s := &site{T: t, ctx: rig.Context(t), key: token.NewKey(), servers: natsrig.New(t, 1), settings: gateway.DefaultSettings(), events: make(chan *queue.Message, 1<<14)}
-	s.settings.TLS = false
-	settings := s.servers.Settings(partitions)
+	s := &testCluster{Deployment: testbed.New(t), events: make(chan *queue.Message, 1<<14)}
+	s.Settings.Gateway.TLS = false
+	settings := natsrig.New(t, 1).Settings(partitions)
 	direct := settings.NATS[0]
 	for i := range 3 {
-		m := &member{line: rig.NewLine(t, direct), metrics: prometheus.NewRegistry()}
-		settings.NATS = []string{m.line.Addr()}
-		m.Mesh = New(natsrig.Join(t, settings), m.metrics)
+		m := &member{proxy: rig.NewProxy(t, direct), metrics: prometheus.NewRegistry()}
+		settings.NATS = []string{m.proxy.Addr()}
+		m.node = natsrig.Join(t, settings)
+		m.Mesh = mesh.New(m.node, m.metrics)
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		rig.Check(t, err)
 		m.address = listener.Addr().String()
 		db, err := store.Open(store.Options{Dir: t.TempDir()})
 		rig.Check(t, err)
 		g, err := gateway.New(gateway.Options{
-			Settings: s.settings, Queues: queue.DefaultSettings(), Key: s.key, Listener: listener, Advertised: m.address, Store: db, Mesh: m.Mesh, Metrics: m.metrics,
+			Settings: s.Settings.Gateway, Queues: queue.DefaultSettings(), Key: s.Key, Listener: listener, Advertised: m.address, Store: db, Mesh: m.Mesh, Metrics: m.metrics,
 		})
 		rig.Check(t, err)
+		m.gateway = g
 		for _, f := range prepare {
 			f(i, g)
 		}
@@ -96,7 +97,7 @@ func newSite(t *testing.T, prepare ...func(int, *gateway.Gateway)) *site {
 }
 
 // assign moves a partition to a gateway, and waits until all have heard.
-func (s *site) assign(partition, to int) {
+func (s *testCluster) assign(partition, to int) {
 	if s.lost[partition] != nil {
 		s.lost[partition]()
 	}
@@ -116,57 +117,27 @@ func (s *site) assign(partition, to int) {
 	rig.Next(s, settled)
 }
 
-func (s *site) awaitRemotes(counts ...float64) {
+func (s *testCluster) awaitRemotes(counts ...float64) {
 	for i, n := range counts {
 		rig.Eventually(s, "the gateways know who is in reach", func() bool { return s.metric(i, "mooring_mesh_peers", "") == n })
 	}
 }
 
 // connect starts an Agent on one gateway.
-func (s *site) connect(on int, who string, handler agent.Handler, adjust ...func(*wire.Claims, *agent.Config)) *agent.Agent {
+func (s *testCluster) connect(on int, who string, handler agent.Handler, adjust ...func(*wire.Claims, *agent.Config)) *agent.Agent {
 	s.Helper()
 	claims := &wire.Claims{Name: who, Admin: who == "admin", Shared: who == "shared"}
 	config := agent.Config{Gateways: []string{s.members[on].address}, NoLogin: true, NoTLS: true}
-	if handler != nil {
-		config.Handlers = map[string]agent.Handler{"*": handler}
-	}
+	testbed.Handling(handler)(&config)
 	for _, f := range adjust {
 		f(claims, &config)
 	}
-	tok, err := s.key.Issue(claims, time.Now())
-	rig.Check(s, err)
-	config.Token = tok.Text()
-	a, err := agent.Connect(s.ctx, config)
-	rig.Check(s, err)
-	s.Cleanup(a.Close)
-	return a
-}
-
-func (s *site) subscribe(a *agent.Agent, to string, options agent.SubscribeOptions) *agent.Subscription {
-	s.Helper()
-	sub, err := a.Subscribe(s.ctx, to, options)
-	rig.Check(s, err)
-	return sub
-}
-
-func (s *site) expect(sub *agent.Subscription, bodies ...string) {
-	s.Helper()
-	for _, want := range bodies {
-		if m, err := sub.Receive(s.ctx); err != nil || m.Text() != want {
-			s.Fatalf("received %+v (%v), want %q", m, err, want)
-		}
-	}
-}
-
-func (s *site) expectErr(got, want error) {
-	s.Helper()
-	if !errors.Is(got, want) {
-		s.Fatalf("got error %v, want %v", got, want)
-	}
+	config.Token = s.Token(claims)
+	return s.ConnectWith(config)
 }
 
 // metric sums one gateway's series of a metric, or those with the given label value.
-func (s *site) metric(on int, name, label string) (sum float64) {
+func (s *testCluster) metric(on int, name, label string) (sum float64) {
 	families, err := s.members[on].metrics.Gather()
 	rig.Check(s, err)
 	for _, family := range families {
@@ -180,19 +151,4 @@ func (s *site) metric(on int, name, label string) (sum float64) {
 }
 
 // published returns how many bytes a gateway has given to NATS.
-func (s *site) published(on int) uint64 { return s.members[on].node.Conn.Stats().OutBytes }
-
-func echo(_ context.Context, m *agent.Message) (*agent.Message, error) { return m, nil }
-
-// collect returns a handler that passes its messages on, for as long as it is wanted.
-func collect() (agent.Handler, <-chan *agent.Message) {
-	messages := make(chan *agent.Message)
-	return func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
-		select {
-		case messages <- m:
-			return nil, nil
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}, messages
-}
+func (s *testCluster) published(on int) uint64 { return s.members[on].node.Conn.Stats().OutBytes }

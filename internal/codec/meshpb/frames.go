@@ -1,5 +1,5 @@
-// Package meshpb defines the frames that gateways exchange over a trunk. Requests,
-// replies, relayed datagrams and credit keep the kinds that they have on a link.
+// Package meshpb defines the frames that gateways exchange over the mesh's trunks. Requests, replies,
+// relayed datagrams and credit have the same kinds there as on a client's connection.
 package meshpb
 
 import (
@@ -11,31 +11,31 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// The kinds of frame that only gateways exchange. mesh.proto has their payloads, but for Run.
+// These are the kinds of frame that only gateways exchange. mesh.proto defines all their payloads except Run.
 const (
 	KindRun wire.Kind = 100 + iota
 	KindFollow
 	KindHold
 	KindRelease
 	KindBarrier
-	KindPassed // a Barrier on its way back
+	KindPassed // the answer to a Barrier, with the same payload
 	KindKeeping
 	KindRemark
 	KindQuestion
 	KindResult
 )
 
-// A Run is notifications from one sender to one destination. It names both once, so
-// that a small message costs little more than its content.
+// A Run is a batch of notifications from one sender to one destination. It names both only once,
+// so that a small message costs little more than its content.
 type Run struct {
-	Follow   uint64 // the number under which they were asked for, or 0 for a name's link
-	Loan     []byte // names the sender's credit that they tie up; empty from a topic
+	Follow   uint64 // the ID of the Follow that asked for them, or 0 if they are for a name's connection
+	Loan     []byte // identifies the sender's credit that they use; empty for a topic
 	To, From []byte
-	Extra    []byte // as in fastwire.Live
+	Extra    []byte // the envelope's other fields, still encoded
 	Contents [][]byte
 }
 
-// Append appends r as a whole frame: Follow as a varint, then all else, each after its length.
+// Append appends r as a whole frame: Follow as a varint, and then each other field after its length.
 func (r *Run) Append(b []byte) []byte {
 	heads := [...][]byte{r.Loan, r.To, r.From, r.Extra}
 	size := protowire.SizeVarint(r.Follow)
@@ -69,7 +69,8 @@ func (r *Run) Parse(b []byte) error {
 			return errRun
 		}
 	}
-	for r.Contents, b = r.Contents[:0], b[n:]; len(b) > 0; b = b[n:] {
+	r.Contents = r.Contents[:0]
+	for b = b[n:]; len(b) > 0; b = b[n:] {
 		var content []byte
 		content, n = protowire.ConsumeBytes(b)
 		if n < 0 {
