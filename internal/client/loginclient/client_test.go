@@ -157,7 +157,7 @@ func TestSwallowedPortIsGivenUp(t *testing.T) {
 	})
 }
 
-func TestThousandTerminalsLogInOverAWretchedLink(t *testing.T) {
+func TestThousandTerminalsLogInOverALossyNetwork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in, c, server := simulated(t)
 		home := in.Host(homeIP)

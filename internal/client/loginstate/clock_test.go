@@ -10,7 +10,7 @@ import (
 
 func TestRequestsKeepTheirPaceThoughTheClockIsSet(t *testing.T) {
 	pace := func(step time.Duration) (times []time.Duration) {
-		s := newStage(t, Heartbeating, exact, 1)
+		s := newHarness(t, Heartbeating, exact, 1)
 		began := wallclock.Stepped(s.now, 0)
 		s.SetOnline(began, false)
 		s.SetOnline(began, true) // its deadlines now have monotonic readings, as a driver's do
@@ -39,7 +39,7 @@ func TestRequestsKeepTheirPaceThoughTheClockIsSet(t *testing.T) {
 // On Linux the monotonic clock stands still during a sleep, and on Windows it runs on. Either way the server has forgotten the session.
 func TestASleeperLogsInAgainWithNoBurst(t *testing.T) {
 	for counted, want := range map[time.Duration]time.Duration{0: 27 * time.Second, time.Hour: 11 * time.Second} {
-		s := newStage(t, Heartbeating, exact, 1)
+		s := newHarness(t, Heartbeating, exact, 1)
 		s.deliver(s.control())
 		s.now, s.sent = s.now.Add(counted), nil
 		woke := s.now

@@ -39,7 +39,7 @@ func TestTriesFallOnTheTablesTimes(t *testing.T) {
 		{Heartbeating, wire.DatagramSealed, []float64{0, 1, 3, 7}, 11, Locating},
 	} {
 		t.Run(row.state.String(), func(t *testing.T) {
-			s := newStage(t, row.state, exact, 1)
+			s := newHarness(t, row.state, exact, 1)
 			s.sent = []request{s.last(row.kind)}
 			for s.Status().State == row.state && s.now.Sub(epoch) < 99*time.Second {
 				s.wait()
@@ -62,7 +62,7 @@ func TestTriesFallOnTheTablesTimes(t *testing.T) {
 
 func TestAnsweredHeartbeatsKeepTheirPace(t *testing.T) {
 	for want, schedule := range map[time.Duration]Schedule{16 * time.Second: exact, 3 * time.Second: {Jitter: -1, Heartbeat: 3 * time.Second}} {
-		s := newStage(t, Heartbeating, schedule, 1)
+		s := newHarness(t, Heartbeating, schedule, 1)
 		for heartbeat := range time.Duration(5) {
 			if got := s.last(wire.DatagramSealed).at.Sub(epoch); got != heartbeat*want {
 				t.Fatalf("heartbeat %d at %v, want one every %v", heartbeat, got, want)
@@ -80,7 +80,7 @@ func TestAnsweredHeartbeatsKeepTheirPace(t *testing.T) {
 func TestJitterPartsTerminalsFromTheFirstRetry(t *testing.T) {
 	waits := make(map[time.Duration]bool)
 	for seed := range byte(50) {
-		s := newStage(t, LoggingIn, Schedule{}, seed)
+		s := newHarness(t, LoggingIn, Schedule{}, seed)
 		wait := s.Next().Sub(epoch)
 		if waits[wait] || wait < 1600*time.Millisecond || wait > 2*time.Second {
 			t.Fatalf("terminal %d retries after %v; the others after %v", seed, wait, waits)
@@ -90,7 +90,7 @@ func TestJitterPartsTerminalsFromTheFirstRetry(t *testing.T) {
 }
 
 func TestFailureNamesTheServerFromANewSocket(t *testing.T) {
-	s := newStage(t, Heartbeating, exact, 1)
+	s := newHarness(t, Heartbeating, exact, 1)
 	old := s.last(wire.DatagramSealed).socket
 	for s.Status().State != Locating {
 		s.wait()
@@ -102,7 +102,7 @@ func TestFailureNamesTheServerFromANewSocket(t *testing.T) {
 }
 
 func TestLocatingDoesNotStayOnOneSocket(t *testing.T) {
-	s := newStage(t, Locating, exact, 1)
+	s := newHarness(t, Locating, exact, 1)
 	for s.now.Sub(epoch) < 30*time.Second {
 		s.wait()
 	}
@@ -112,7 +112,7 @@ func TestLocatingDoesNotStayOnOneSocket(t *testing.T) {
 }
 
 func TestSilentSecondPortLeavesTheNATUnknown(t *testing.T) {
-	s := newStage(t, DetectingNAT, exact, 1)
+	s := newHarness(t, DetectingNAT, exact, 1)
 	s.detection.seen.Local = secondPort // behind a NAT
 	s.deliver(s.control())
 	for s.Status().State == DetectingNAT {
@@ -125,7 +125,7 @@ func TestSilentSecondPortLeavesTheNATUnknown(t *testing.T) {
 
 func TestFiveFilteredTriesTakeFiveRoundTrips(t *testing.T) {
 	const rtt = 30 * time.Millisecond
-	s := newStage(t, DetectingFirewall, exact, 1)
+	s := newHarness(t, DetectingFirewall, exact, 1)
 	for range 5 {
 		// A proxy that sends the second port's Echo from the first proves nothing.
 		s.deliver(s.echo(wire.EchoKind_ECHO_KIND_OTHER_PORT, firstPort))
@@ -140,7 +140,7 @@ func TestFiveFilteredTriesTakeFiveRoundTrips(t *testing.T) {
 }
 
 func TestLateAndRepeatedAnswersAreIgnoredAndCounted(t *testing.T) {
-	s := newStage(t, Locating, exact, 1)
+	s := newHarness(t, Locating, exact, 1)
 	var stale []answer
 	ignored := uint32(0)
 	for range 5 {
@@ -166,7 +166,7 @@ func TestLateAndRepeatedAnswersAreIgnoredAndCounted(t *testing.T) {
 }
 
 func TestTotalsAreReportedUntilASessionHasAcknowledgedThem(t *testing.T) {
-	s := newStage(t, LoggingIn, exact, 1)
+	s := newHarness(t, LoggingIn, exact, 1)
 	s.wait()
 	check := func(retries, timeouts []uint32) {
 		t.Helper()
@@ -186,7 +186,7 @@ func TestTotalsAreReportedUntilASessionHasAcknowledgedThem(t *testing.T) {
 }
 
 func TestStrangersRefusalOnlyGetsReported(t *testing.T) {
-	s := newStage(t, LoggingIn, exact, 1)
+	s := newHarness(t, LoggingIn, exact, 1)
 	s.deliver(answer{firstPort, serverpb.NewRefusal(s.last(wire.DatagramLogin).ID, wire.RefusalReason_REFUSAL_REASON_FOREIGN)})
 	if got := s.Status(); got.State != LoggingIn || !errors.Is(got.Refusal, token.ErrForeign) || s.refused != nil {
 		t.Fatalf("status %+v, refused: %v", got, s.refused)
@@ -198,7 +198,7 @@ func TestStrangersRefusalOnlyGetsReported(t *testing.T) {
 }
 
 func TestAuthenticatedRefusalEndsTheTrying(t *testing.T) {
-	s := newStage(t, LoggingIn, exact, 1)
+	s := newHarness(t, LoggingIn, exact, 1)
 	s.deliver(s.loginAnswer(&wire.LoginResult{Refusal: wire.RefusalReason_REFUSAL_REASON_EXPIRED}))
 	if !errors.Is(s.refused, ErrRefused) || !errors.Is(s.refused, token.ErrExpired) || !s.Next().IsZero() {
 		t.Errorf("refused: %v; next at %v", s.refused, s.Next())
@@ -207,7 +207,7 @@ func TestAuthenticatedRefusalEndsTheTrying(t *testing.T) {
 
 func TestOfflineIsSilentFromEveryState(t *testing.T) {
 	for state := Locating; state <= Heartbeating; state++ {
-		s := newStage(t, state, exact, 1)
+		s := newHarness(t, state, exact, 1)
 		s.sent = nil
 		s.SetOnline(s.now, false)
 		s.tick()
@@ -240,7 +240,7 @@ func FuzzReceive(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, state, kind byte, body []byte) {
-		s := newStage(t, Locating+State(state)%Heartbeating, exact, 1)
+		s := newHarness(t, Locating+State(state)%Heartbeating, exact, 1)
 		a := answer{firstPort, wire.Datagram{Kind: wire.DatagramKind(kind), ID: s.nonce, Body: body}.Append(nil)}
 		echo, result := new(wire.Echo), new(wire.LoginResult)
 		if s.channel != nil && kind == byte(wire.DatagramSealed) && wire.UnmarshalPadded(body, echo) == nil {
@@ -256,7 +256,7 @@ func FuzzReceive(f *testing.F) {
 }
 
 func TestHeartbeatSlowsOnlyAfterTheServerHasBeenTold(t *testing.T) {
-	s := newStage(t, Heartbeating, exact, 1)
+	s := newHarness(t, Heartbeating, exact, 1)
 	s.status.Heartbeat = time.Minute // a trial ends while a heartbeat is under way
 	s.deliver(s.control())
 	s.wait()

@@ -42,21 +42,21 @@ func (tr *trial) write(seed byte, size int) {
 	rig.Check(tr.t, os.WriteFile(tr.source, tr.content, 0o700))
 }
 
-// A spoilt stream lets a test at each piece of the file that is written to it.
-type spoilt struct {
+// A corruptingConn stream lets a test at each piece of the file that is written to it.
+type corruptingConn struct {
 	net.Conn
-	spoil func(piece []byte, stream io.Closer)
+	corrupt func(piece []byte, stream io.Closer)
 }
 
-func (s spoilt) Write(b []byte) (int, error) {
-	if s.spoil != nil && len(b) > 1000 {
-		s.spoil(b, s)
+func (s corruptingConn) Write(b []byte) (int, error) {
+	if s.corrupt != nil && len(b) > 1000 {
+		s.corrupt(b, s)
 	}
 	return s.Conn.Write(b)
 }
 
 // copy returns the sender's result, and the errors of both.
-func (tr *trial) copy(spoil func([]byte, io.Closer)) (transfer.Result, error) {
+func (tr *trial) copy(corrupt func([]byte, io.Closer)) (transfer.Result, error) {
 	near, far := net.Pipe()
 	received := make(chan error, 1)
 	go func() {
@@ -70,7 +70,7 @@ func (tr *trial) copy(spoil func([]byte, io.Closer)) (transfer.Result, error) {
 	file, err := transfer.Open(os.OpenFile, tr.source)
 	rig.Check(tr.t, err)
 	defer file.Close()
-	result, err := transfer.Send(spoilt{near, spoil}, file, nil)
+	result, err := transfer.Send(corruptingConn{near, corrupt}, file, nil)
 	near.Close()
 	return result, errors.Join(err, <-received)
 }
@@ -89,10 +89,10 @@ func (tr *trial) wantIntact(resumed int64) {
 	}
 }
 
-func (tr *trial) wantFailure(words string, spoil func([]byte, io.Closer)) {
+func (tr *trial) wantFailure(words string, corrupt func([]byte, io.Closer)) {
 	tr.t.Helper()
 	before, _ := tr.target.Dir.ReadFile(tr.target.Name)
-	if _, err := tr.copy(spoil); err == nil || !strings.Contains(err.Error(), words) {
+	if _, err := tr.copy(corrupt); err == nil || !strings.Contains(err.Error(), words) {
 		tr.t.Fatalf("got error %v, want one with %q", err, words)
 	}
 	if after, _ := tr.target.Dir.ReadFile(tr.target.Name); !bytes.Equal(before, after) {

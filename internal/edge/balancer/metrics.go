@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/mooring/mooring/internal/common/meter"
 )
 
 type metrics struct {
@@ -16,9 +18,8 @@ type metrics struct {
 }
 
 func newMetrics(reg prometheus.Registerer, s *Server) metrics {
-	with := promauto.With(reg)
 	for role, p := range s.pools {
-		with.NewGaugeFunc(prometheus.GaugeOpts{
+		promauto.With(reg).NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "mooring_balancer_servers", Help: "Servers that take new terminals, by role.",
 			ConstLabels: prometheus.Labels{"role": string(role)},
 		}, func() float64 {
@@ -27,20 +28,13 @@ func newMetrics(reg prometheus.Registerer, s *Server) metrics {
 			return float64(len(p.rank(time.Now(), netip.Addr{}, "")))
 		})
 	}
-	request := with.NewCounterVec(prometheus.CounterOpts{
-		Name: "mooring_balancer_requests_total", Help: "Requests for servers, by transport.",
-	}, []string{"transport"}).WithLabelValues
-	drop := with.NewCounterVec(prometheus.CounterOpts{
-		Name: "mooring_balancer_dropped_total", Help: "Datagrams and connections that were not served, by reason.",
-	}, []string{"reason"}).WithLabelValues
+	set := meter.NewSet(reg, "mooring_balancer_")
+	request := set.Counters("requests_total", "Requests for servers, by transport.", "transport").WithLabelValues
+	drop := set.Counters("dropped_total", "Datagrams and connections that were not served, by reason.", "reason").WithLabelValues
 	return metrics{
 		overUDP: request("udp"), overTCP: request("tcp"),
-		retries: with.NewCounter(prometheus.CounterOpts{
-			Name: "mooring_balancer_retries_total", Help: "Requests that were not a terminal's first try.",
-		}),
-		unserved: with.NewCounter(prometheus.CounterOpts{
-			Name: "mooring_balancer_unserved_total", Help: "Requests that came while no login server took new terminals.",
-		}),
+		retries:   set.Counter("retries_total", "Requests that were not a terminal's first try."),
+		unserved:  set.Counter("unserved_total", "Requests that came while no login server took new terminals."),
 		malformed: drop("malformed"), version: drop("version"), unpadded: drop("unpadded"),
 		forged: drop("forged"), stale: drop("stale"), full: drop("full"), busy: drop("busy"),
 	}

@@ -22,8 +22,8 @@ var (
 	secondPort = netip.MustParseAddrPort("192.0.2.1:3479")
 )
 
-// A stage plays a Machine's clock and servers, one datagram at a time.
-type stage struct {
+// A harness plays a Machine's clock and servers, one datagram at a time.
+type harness struct {
 	*Machine
 	t       testing.TB
 	now     time.Time
@@ -41,10 +41,10 @@ type request struct {
 	count  uint64
 }
 
-// newStage returns a machine that has just sent its first request in the given state.
-func newStage(t testing.TB, state State, schedule Schedule, seed byte) *stage {
+// newHarness returns a machine that has just sent its first request in the given state.
+func newHarness(t testing.TB, state State, schedule Schedule, seed byte) *harness {
 	tok := rig.Must(key.Issue(&wire.Claims{Name: "cam", Expires: 1}, epoch))
-	s := &stage{t: t, now: epoch, Machine: rig.Must(New(Config{Balancer: "lb:7400", Token: tok, Schedule: schedule, Seed: [32]byte{seed}}))}
+	s := &harness{t: t, now: epoch, Machine: rig.Must(New(Config{Balancer: "lb:7400", Token: tok, Schedule: schedule, Seed: [32]byte{seed}}))}
 	s.SetOnline(s.now, true)
 	for s.tick(); s.Status().State != state; {
 		s.deliver(s.answer())
@@ -54,7 +54,7 @@ func newStage(t testing.TB, state State, schedule Schedule, seed byte) *stage {
 
 var exact = Schedule{Jitter: -1}
 
-func (s *stage) tick() {
+func (s *harness) tick() {
 	work := s.Tick(s.now)
 	s.refused = work.Refused
 	for _, d := range work.Send {
@@ -68,7 +68,7 @@ func (s *stage) tick() {
 }
 
 // wait goes to the machine's next deadline, and checks that nothing was due before it.
-func (s *stage) wait() {
+func (s *harness) wait() {
 	s.t.Helper()
 	s.now = s.Next()
 	if early := s.Tick(s.now.Add(-1)); len(early.Send) > 0 {
@@ -77,7 +77,7 @@ func (s *stage) wait() {
 	s.tick()
 }
 
-func (s *stage) last(kind wire.DatagramKind) request {
+func (s *harness) last(kind wire.DatagramKind) request {
 	for i := len(s.sent) - 1; ; i-- {
 		if s.sent[i].Kind == kind {
 			return s.sent[i]
@@ -90,13 +90,13 @@ type answer struct {
 	data []byte
 }
 
-func (s *stage) deliver(a answer) {
+func (s *harness) deliver(a answer) {
 	s.Receive(s.now, s.main, socket.Path{Local: home, Remote: a.from}, bytes.Clone(a.data))
 	s.tick()
 }
 
 // answer returns what moves the machine on from its state, for a terminal with no NAT.
-func (s *stage) answer() answer {
+func (s *harness) answer() answer {
 	switch s.Status().State {
 	case Locating:
 		return answer{firstPort, wire.NewDatagram(wire.DatagramLocated, s.last(wire.DatagramLocate).ID, &wire.Located{Login: firstPort.String()}, 0)}
@@ -110,14 +110,14 @@ func (s *stage) answer() answer {
 	return s.control()
 }
 
-func (s *stage) control() answer { return s.echo(wire.EchoKind_ECHO_KIND_CONTROL, firstPort) }
+func (s *harness) control() answer { return s.echo(wire.EchoKind_ECHO_KIND_CONTROL, firstPort) }
 
-func (s *stage) echo(kind wire.EchoKind, from netip.AddrPort) answer {
+func (s *harness) echo(kind wire.EchoKind, from netip.AddrPort) answer {
 	echo := &wire.Echo{Kind: kind, Pulse: uint32(s.last(wire.DatagramSealed).count), Public: wire.AppendAddress(nil, home)}
 	return answer{from, s.channel.Seal(nil, echo, 0)}
 }
 
-func (s *stage) loginAnswer(result *wire.LoginResult) answer {
+func (s *harness) loginAnswer(result *wire.LoginResult) answer {
 	r, login := s.last(wire.DatagramLogin), new(wire.Login)
 	rig.Must(0, wire.UnmarshalPadded(r.Body, login))
 	responder := rig.Must(noise.Respond(r.ID, rig.Must(key.Open(login.Claims)), noise.Ephemeral{1: 1}, login.Handshake))
