@@ -42,7 +42,7 @@ func (tr *trial) write(seed byte, size int) {
 	rig.Check(tr.t, os.WriteFile(tr.source, tr.content, 0o700))
 }
 
-// A corruptingConn stream lets a test at each piece of the file that is written to it.
+// A corruptingConn lets a test change each piece of the file that is written to it.
 type corruptingConn struct {
 	net.Conn
 	corrupt func(piece []byte, stream io.Closer)
