@@ -13,21 +13,26 @@ import (
 // queueCases are about persistent messages in queues.
 var queueCases = []testCase{
 	{name: "a receipt means stored across a restart", needs: Queues, run: receiptMeansStored},
-	{name: "a full queue gives no receipt", needs: Queues, run: fullQueueRefuses, configure: func(c *server.Settings) {
-		c.Queues.MaxMessages = 1
-	}},
+	{
+		name: "a full queue gives no receipt", needs: Queues, run: fullQueueRefuses,
+		configure: func(c *server.Settings) { c.Queues.MaxMessages = 1 },
+	},
 	{name: "order is kept in both directions", needs: Queues, run: orderIsKept},
-	{name: "a cut brings redelivery", needs: Queues, run: cutBringsRedelivery, configure: func(c *server.Settings) {
-		c.Queues.Grace = time.Millisecond // Some protocols could resume within the grace, so the gateway waits for them.
-	}},
-	{name: "rejects end in the dead letters", needs: Queues | Rejects, run: rejectsEndInDeadLetters, configure: func(c *server.Settings) {
-		c.Queues.Tries = 2
-	}},
+	{
+		name: "a cut brings redelivery", needs: Queues, run: cutBringsRedelivery,
+		// Some protocols could resume within the grace, so the gateway waits for them.
+		configure: func(c *server.Settings) { c.Queues.Grace = time.Millisecond },
+	},
+	{
+		name: "rejects end in the dead letters", needs: Queues | Rejects, run: rejectsEndInDeadLetters,
+		configure: func(c *server.Settings) { c.Queues.Tries = 2 },
+	},
 	{name: "prefetch leaves the rest to others", needs: Queues | Prefetch, run: prefetchBoundsAConsumer},
 	{name: "a selector leaves the rest in the queue", needs: Queues | Selectors, run: selectorFiltersAQueue},
-	{name: "a body over the limit is refused", needs: Queues, run: bodyLimitHolds, configure: func(c *server.Settings) {
-		c.Gateway.MaxBody = maxBody
-	}},
+	{
+		name: "a body over the limit is refused", needs: Queues, run: bodyLimitHolds,
+		configure: func(c *server.Settings) { c.Gateway.MaxBody = maxBody },
+	},
 	{name: "headers cross to and from a Go Agent", needs: Queues | Headers, run: headersCross},
 	{name: "a transaction is all or nothing", needs: Queues | Transactions, run: transactionIsAtomic},
 }

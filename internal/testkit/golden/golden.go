@@ -28,7 +28,8 @@ func File(t *testing.T, path, want string) {
 		for gotLines[i] == wantLines[i] {
 			i++
 		}
-		t.Errorf("%s is stale; run this package's tests with -update. Line %d is\n%s\nand should be\n%s", path, i+1, gotLines[i], wantLines[i])
+		t.Errorf("%s is stale; run this package's tests with -update. Line %d is\n%s\nand should be\n%s",
+			path, i+1, gotLines[i], wantLines[i])
 	}
 }
 

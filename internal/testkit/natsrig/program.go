@@ -22,14 +22,16 @@ const ProgramVariable = "MOORING_NATS_SERVER"
 
 // startProcess runs the program with the options that Start sets, and returns once it accepts connections.
 func startProcess(program string, o *server.Options) (*exec.Cmd, error) {
-	args := []string{"--name", o.ServerName, "--addr", o.Host, "--port", strconv.Itoa(o.Port), "--jetstream", "--store_dir", o.StoreDir}
+	args := []string{"--name", o.ServerName, "--addr", o.Host, "--port", strconv.Itoa(o.Port)}
+	args = append(args, "--jetstream", "--store_dir", o.StoreDir)
 	if len(o.Routes) > 0 {
 		var routes []string
 		for _, route := range o.Routes {
 			routes = append(routes, route.String())
 		}
 		listen := "nats://" + net.JoinHostPort(o.Cluster.Host, strconv.Itoa(o.Cluster.Port))
-		args = append(args, "--cluster_name", o.Cluster.Name, "--cluster", listen, "--no_advertise", "--routes", strings.Join(routes, ","))
+		args = append(args, "--cluster_name", o.Cluster.Name, "--cluster", listen, "--no_advertise")
+		args = append(args, "--routes", strings.Join(routes, ","))
 	}
 	process := exec.Command(program, args...)
 	if err := process.Start(); err != nil {

@@ -57,7 +57,9 @@ func (c *Cluster) StartBalancer() {
 	c.Metrics = NewMetrics(c.t)
 	settings := balancer.DefaultSettings()
 	settings.Port = int(c.addr.Port())
-	s, err := balancer.New(balancer.Config{Settings: settings, Key: c.Key, Host: c.addr.Addr(), Registerer: c.Metrics, Network: c.network})
+	s, err := balancer.New(balancer.Config{
+		Settings: settings, Key: c.Key, Host: c.addr.Addr(), Registerer: c.Metrics, Network: c.network,
+	})
 	rig.Check(c.t, err)
 	c.addr = s.Addr()
 	c.Address = s.Addr().String()
