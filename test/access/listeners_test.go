@@ -104,7 +104,7 @@ func tryPeer(d *testbed.Deployment, text string) error {
 }
 
 // logIn starts a session with no connection beside it. Its first result is nil once it is logged in, or else why not.
-func logIn(d *testbed.Deployment, ctx context.Context, text string) <-chan error {
+func logIn(ctx context.Context, d *testbed.Deployment, text string) <-chan error {
 	tok, err := token.Parse(text)
 	if err != nil { // a login with no claims
 		tok = &token.Token{Claims: new(wire.Claims), Secret: make([]byte, 32)}
@@ -126,7 +126,7 @@ func logIn(d *testbed.Deployment, ctx context.Context, text string) <-chan error
 
 func tryLogin(d *testbed.Deployment, text string) error {
 	ctx, stop := context.WithCancel(d.Ctx)
-	results := logIn(d, ctx, text)
+	results := logIn(ctx, d, text)
 	first := rig.Next(d, results)
 	stop()
 	_ = rig.Next(d, results) // the other ends because of stop

@@ -33,7 +33,7 @@ func TestRevocationEndsAllThatANameHasAndOutlivesRestarts(t *testing.T) {
 		bystander, first, second := d.ConnectToken(d.Token(&wire.Claims{Name: "van-2"})), d.ConnectToken(stolen), here.ConnectToken(stolen)
 		stomp, err := dialSTOMP(d, stolen)
 		rig.Check(d, errors.Join(err, tryHTTP(d, stolen)))
-		session := logIn(d, d.Ctx, stolen)
+		session := logIn(d.Ctx, d, stolen)
 		rig.Check(d, rig.Next(d, session))
 
 		began := time.Now()

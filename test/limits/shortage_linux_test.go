@@ -18,7 +18,7 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-const heldUp = "messages are held up"
+const heldUp = "persistent messages are held up"
 
 var listeners = []string{"gateway", "stomp", "gt06", "http", "balancer"}
 

@@ -54,7 +54,7 @@ func (p *Proxy) Cut() int {
 	return count
 }
 
-// SetDown(true) cuts every connection and closes new ones at once. SetDown(false) forwards new ones again.
+// SetDown with true cuts every connection and closes new ones at once. With false it forwards new ones again.
 func (p *Proxy) SetDown(down bool) {
 	p.mu.Lock()
 	p.down = down

@@ -194,7 +194,7 @@ func Serve(
 func addresses(bound server.Addresses, trackers []server.Listener) map[string]string {
 	named := make(map[string]string)
 	for field, value := range reflect.ValueOf(bound).Fields() {
-		if address, ok := value.Interface().(netip.AddrPort); ok && address.IsValid() {
+		if address, ok := reflect.TypeAssert[netip.AddrPort](value); ok && address.IsValid() {
 			named[strings.ToLower(field.Name)] = address.String()
 		}
 	}
