@@ -103,25 +103,25 @@ gateway:
   tls: true
   # Largest message body, in bytes; at most 16MiB.
   max-body: 1MiB
-  # Links at once; fewer if the limit on open files is lower.
+  # Connections at once, of all protocols together; fewer if the limit on open files is lower.
   max-links: 1000000
-  # New connections taken each second, so that a fleet's return does not starve those already served.
+  # New connections that each listener takes in a second, so that a fleet's return does not starve those already served.
   admit-rate: 2500
   # Time that a new connection has to prove its token.
   register-timeout: 10s
-  # How often Agents ping. A link that is silent, or takes no data, for three times this is closed.
+  # How often Agents ping. A connection that is silent, or takes no data, for three times this is closed.
   ping: 15s
-  # Bytes of notifications that one link may have on their way to one destination.
+  # Bytes of notifications that one client may have on their way to one destination.
   window: 262144
-  # Bytes that may wait for one link before it loses topic messages and is too busy for requests.
+  # Bytes that may wait for one client before it loses topic messages and is too busy for requests.
   link-backlog: 32MiB
-  # Bytes of notifications that may wait for all links together; one link may take a quarter.
+  # Bytes of notifications that may wait for all clients together; one client may take a quarter.
   total-backlog: 512MiB
-  # Bytes that all links together may hold as unread data, unfinished frames, open transactions and selectors; past it, those that hold most are closed.
+  # Bytes that all connections together may hold as unread data, unfinished frames, open transactions and selectors; past it, those that hold most are closed.
   total-buffers: 1GiB
-  # Bytes of all links' sends that may await their receipts. Further ones wait, or are refused as busy if the store has stalled.
+  # Bytes of all clients' sends that may await their receipts. Further ones wait, or are refused as busy if the store has stalled.
   total-pending: 256MiB
-  # Keep idle links in a poller, without a goroutine each. It needs epoll, and is always off elsewhere.
+  # Keep idle connections in a poller, without a goroutine each. It needs epoll, and is always off elsewhere.
   park: true
   # Longest wait, on shutdown, for requests in flight.
   drain: 10s

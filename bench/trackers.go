@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/mooring/mooring/internal/app/vehicle"
+	"github.com/mooring/mooring/internal/app/simulator"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
 )
@@ -39,7 +39,7 @@ func trackers(ctx context.Context, r *round) (found figures, err error) {
 	consumer, dispatcher := ends[0].(mooringClient), ends[1].(mooringClient)
 	size := r.scaled(fleetSize)
 	sentReports := newReportLog(size, reportEvery)
-	fleet, err := vehicle.New(vehicle.Config{
+	fleet, err := simulator.NewVehicleFleet(simulator.VehicleConfig{
 		Protocol: "jt808", Address: m.JT808, Count: size, Every: reportEvery, Reporting: sentReports.send,
 	})
 	if err != nil {
@@ -78,7 +78,7 @@ func trackers(ctx context.Context, r *round) (found figures, err error) {
 
 // measureFleet has the fleet report for the round's length, but at least once, while the dispatcher sends locate requests.
 func (r *round) measureFleet(
-	ctx context.Context, server processes, fleet *vehicle.Fleet, sentReports *reportLog, dispatcher *agent.Agent,
+	ctx context.Context, server processes, fleet *simulator.VehicleFleet, sentReports *reportLog, dispatcher *agent.Agent,
 ) (figures, error) {
 	finish, err := r.profile(server)
 	if err != nil {

@@ -5,5 +5,5 @@
 //   - console serves the web console and its JSON API.
 //   - endpoint serves /metrics, /healthz and /readyz over HTTP.
 //   - gateway assembles a gateway from the broker and its front ends.
-//   - simulator and vehicle simulate Agents and trackers, for demos and load tests.
+//   - simulator simulates Agents and trackers, for demos and load tests.
 package app

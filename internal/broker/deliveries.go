@@ -4,121 +4,126 @@ import (
 	"sync"
 
 	"github.com/mooring/mooring/internal/broker/queue"
-	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// deliveries follows a link's kept messages from the queues to its socket, for two purposes.
+// A deliveryTracker follows a client's persistent messages from the queues to its socket, for two purposes.
 //
-// The queues send a link only a window of bytes, and more as those are written. Credit alone
-// would not do: it counts for each subscription, and a client may have thousands.
+// The queues send a client only a window of bytes, and more as those are written. Credit alone would
+// not do, since it counts for each subscription, and a client may have thousands.
 //
-// When the link ends, the queues are told which deliveries were written. The client cannot have
-// seen the others, so they do not bring their messages any closer to the dead letters.
-type deliveries struct {
-	mu         sync.Mutex
-	waiting    []waitingDelivery // in the order of the socket
-	written    map[uint64]uint64 // the last tag, by subscription
-	unreported int               // bytes that have been written, and that the queues still count
+// When the connection ends, the queues are told which deliveries were written. The client cannot
+// have seen the others, so they do not bring their messages any closer to the dead letters.
+type deliveryTracker struct {
+	mu          sync.Mutex
+	observing   bool              // The connection reports its writes.
+	unwritten   []TrackedDelivery // in the order of their offsets
+	lastWritten map[uint64]uint64 // the tag of each subscription's last written delivery
+	unreported  int               // bytes that have been written, and that the queues still count against the window
 }
 
-type waitingDelivery struct {
-	offset            int64 // in the link's Writer, at or before its start
-	subscription, tag uint64
-	size              int
+// A TrackedDelivery is a persistent message on its way to the socket.
+type TrackedDelivery struct {
+	Subscription uint64
+	// Tag is the queues' number for the delivery, or 0 if the front end has dropped it.
+	Tag uint64
+	// Size is that of the envelope that ClientOutbound.Deliver got.
+	Size int
+	// Offset says when the client may have seen the message: once the connection's Progress.Begun has reached it.
+	Offset int64
 }
 
-// deliveryWindow returns how many bytes of deliveries may wait for one link.
+// deliveryWindow returns how many bytes of deliveries may wait for one client.
 func (s Settings) deliveryWindow() int { return max(s.LinkBacklog/8, queue.MinWindow) }
 
-// deliver is the link's queue.Sink.
-func (l *link) deliver(envelope []byte) {
-	var m codec.Envelope
-	_ = m.Parse(envelope) // The queues have encoded it.
-	d := &l.needQueueing().deliveries
-	d.mu.Lock()
-	d.waiting = append(d.waiting, waitingDelivery{l.out.Appended(), m.Subscription, m.ID, len(envelope)})
-	d.mu.Unlock()
-	l.append(len(envelope), func(b []byte) []byte {
-		return append(wire.AppendHeader(b, wire.KindKept, len(envelope)), envelope...)
-	})
+// TrackDelivery notes a persistent message that is being written to the client. Any goroutine may call it.
+func (c *Client) TrackDelivery(delivery TrackedDelivery) {
+	t := &c.needQueueState().deliveries
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.observing {
+		t.observing = true
+		c.conn.ObserveWrites(c.followWrites)
+	}
+	t.unwritten = append(t.unwritten, delivery)
 }
 
-// Wrote implements stream.Follower. It notes the deliveries that the Writer has begun with.
-func (l *link) Wrote() {
-	state := l.queueing.Load()
-	if state == nil || l.visitor { // A visitor's Adapter queues them once more, and tells when it has written them.
+// followWrites takes note of the deliveries that a write has started on.
+func (c *Client) followWrites() { c.markWritten(c.conn.Progress().Begun) }
+
+// markWritten takes note of the deliveries up to an offset, and reopens the window for them.
+func (c *Client) markWritten(offset int64) {
+	t := &c.needQueueState().deliveries
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for len(t.unwritten) > 0 && t.unwritten[0].Offset <= offset {
+		d := t.unwritten[0]
+		t.unwritten = t.unwritten[1:]
+		t.unreported += d.Size
+		t.setLastWritten(d.Subscription, d.Tag)
+	}
+	if len(t.unwritten) == 0 {
+		t.unwritten = nil
+	}
+	if t.unreported >= queue.MinWindow/2 && c.out.CloseReason() == nil {
+		c.broker.queues.DeliveriesWritten(c.instanceKey, t.unreported)
+		t.unreported = 0
+	}
+}
+
+// setLastWritten does nothing for tag 0. The caller holds t.mu.
+func (t *deliveryTracker) setLastWritten(subscription, tag uint64) {
+	if tag == 0 {
 		return
 	}
-	d := &state.deliveries
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	n, begun := 0, l.out.Begun()
-	for n < len(d.waiting) && d.waiting[n].offset < begun {
-		n++
+	if t.lastWritten == nil {
+		t.lastWritten = make(map[uint64]uint64)
 	}
-	l.noteWritten(d, n)
+	t.lastWritten[subscription] = tag
 }
 
-// Wrote tells that the Adapter of a visitor has begun to write n more of the kept messages that it was given.
-func (guest *Guest) Wrote(n int) {
-	d := &guest.link.needQueueing().deliveries
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	guest.link.noteWritten(d, n)
+// hasUnwrittenDeliveries reports whether the client cannot yet have seen all of its deliveries.
+func (c *Client) hasUnwrittenDeliveries() bool {
+	c.followWrites()
+	t := &c.needQueueState().deliveries
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.unwritten) > 0
 }
 
-// noteWritten takes the first n deliveries off those that wait. The caller holds d.mu.
-func (l *link) noteWritten(d *deliveries, n int) {
-	for _, w := range d.waiting[:n] {
-		d.unreported += w.size
-		if w.tag != 0 {
-			d.written[w.subscription] = w.tag
-		}
-	}
-	d.waiting = d.waiting[n:]
-	if len(d.waiting) == 0 {
-		d.waiting = nil
-	}
-	if d.unreported >= queue.MinWindow/2 && l.reason.Load() == nil {
-		l.g.queues.DeliveriesWritten(l.client, d.unreported)
-		d.unreported = 0
-	}
-}
-
-// resumeDeliveries notes the last tag that a subscription got on an earlier link.
-func (l *link) resumeDeliveries(request *wire.Subscribe) {
+// resumeDeliveries notes the last tag that a subscription got on an earlier connection, if any.
+func (c *Client) resumeDeliveries(request *wire.Subscribe) {
 	if request.After == 0 {
 		return
 	}
-	d := &l.needQueueing().deliveries
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.written[request.Id] = request.After
+	t := &c.needQueueState().deliveries
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.setLastWritten(request.Id, request.After)
 }
 
 // forgetDeliveries drops what is known of a subscription that the queues have ended.
-func (l *link) forgetDeliveries(subscription uint64) {
-	d := &l.needQueueing().deliveries
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.written, subscription)
-	for i := range d.waiting {
-		if d.waiting[i].subscription == subscription {
-			d.waiting[i].tag = 0
+func (c *Client) forgetDeliveries(subscription uint64) {
+	t := &c.needQueueState().deliveries
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.lastWritten, subscription)
+	for i := range t.unwritten {
+		if t.unwritten[i].Subscription == subscription {
+			t.unwritten[i].Tag = 0
 		}
 	}
 }
 
-// lastWritten returns the last delivery that was written for each of the link's subscriptions.
-func (l *link) lastWritten() []*wire.Cancel {
-	l.Wrote()
-	d := &l.needQueueing().deliveries
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	written := make([]*wire.Cancel, 0, len(l.subscriptions))
-	for _, o := range l.subscriptions {
-		written = append(written, &wire.Cancel{Subscription: o.id, After: d.written[o.id]})
+// lastWrittenTags returns the last written delivery of each of the client's subscriptions, as Queues.Leave takes them.
+func (c *Client) lastWrittenTags() []*wire.Cancel {
+	c.followWrites()
+	t := &c.needQueueState().deliveries
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	written := make([]*wire.Cancel, len(c.subscriptions))
+	for i, s := range c.subscriptions {
+		written[i] = &wire.Cancel{Subscription: s.id, After: t.lastWritten[s.id]}
 	}
 	return written
 }

@@ -2,87 +2,69 @@ package broker
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// commandLife is that of mail to a device whose sender gives none: a fuel cut must not fire days later.
-const commandLife = 10 * time.Minute
+// A persistent message to a device is a command. It differs from other mail in two ways, which hold
+// while the device is offline too: it always expires, and its reply-to is told the outcome.
 
-// ReserveForDevices makes the names with this prefix those of devices. No token can
-// take one, and their mail expires and has an outcome. Call it before Run.
-func (g *Broker) ReserveForDevices(prefix string) {
-	g.devicePrefixes = append(g.devicePrefixes, prefix)
-	g.queues.NotifyUndelivered(g.isDevice, func(m *queue.Message, expired bool) *queue.Message {
-		outcome := Outcome(m.To, m.MessageId, m.Decoded, "expired", &wire.Content{Body: []byte("the device did not take the command in time")})
-		if !expired {
-			outcome = Outcome(m.To, m.MessageId, m.Decoded, "failed", &wire.Content{Body: []byte("the device's connection closed at each try")})
-		}
-		content, _ := proto.Marshal(outcome) // its texts come from a message that decoded
-		notice, _ := queue.NewMessage(m.To, m.Decoded.ReplyTo, m.MessageId+"#outcome", content, time.Now())
-		return notice
-	})
+// commandTTL is the time to live of a command whose sender gives none. A fuel cut must not fire days later.
+const commandTTL = 10 * time.Minute
+
+// ReserveForDevices makes the names with this prefix those of devices, which no token can take. Call it before Start.
+func (b *Broker) ReserveForDevices(prefix string) {
+	b.auth.ReserveForDevices(prefix)
+	b.queues.NotifyUndelivered(b.auth.IsDevice, undeliveredOutcome)
 }
 
-// Outcome makes body into the word that the reply-to of a kept command gets:
-// that it was answered, failed or expired.
-func Outcome(terminal, id string, command *wire.Content, outcome string, body *wire.Content) *wire.Content {
-	body.Type, body.CorrelationId, body.BodyKind = "outcome", cmp.Or(command.CorrelationId, id), cmp.Or(body.BodyKind, wire.BodyKind_BODY_KIND_TEXT)
-	if body.Properties == nil {
-		body.Properties = make(map[string]*wire.Value)
+// undeliveredOutcome returns the outcome of a command that has expired in its mailbox, or has become a dead letter.
+func undeliveredOutcome(command *queue.Message, expired bool) *queue.Message {
+	outcome, text := "failed", "the device's connection closed at each try"
+	if expired {
+		outcome, text = "expired", "the device did not take the command in time"
 	}
-	for key, text := range map[string]string{"outcome": outcome, "terminal": terminal, "command": command.Type} {
-		body.Properties[key] = &wire.Value{Kind: &wire.Value_Text{Text: text}}
+	content := CommandOutcome(command.To, command.MessageId, command.Decoded, outcome, &wire.Content{Body: []byte(text)})
+	notice, _ := queue.NewMessage(command.To, command.Decoded.ReplyTo, command.MessageId+"#outcome", codec.Encode(content), time.Now())
+	return notice
+}
+
+// CommandOutcome turns answer into the message that a command's reply-to gets. The outcome is "answered", "failed" or "expired".
+func CommandOutcome(device, commandID string, command *wire.Content, outcome string, answer *wire.Content) *wire.Content {
+	answer.Type = "outcome"
+	answer.CorrelationId = cmp.Or(command.CorrelationId, commandID)
+	answer.BodyKind = cmp.Or(answer.BodyKind, wire.BodyKind_BODY_KIND_TEXT)
+	if answer.Properties == nil {
+		answer.Properties = make(map[string]*wire.Value)
 	}
-	return body
-}
-
-func (g *Broker) isDevice(who string) bool {
-	return slices.ContainsFunc(g.devicePrefixes, func(prefix string) bool { return strings.HasPrefix(who, prefix) })
-}
-
-// checkName refuses a token that bears a device's name.
-func (g *Broker) checkName(claims *wire.Claims) error {
-	if g.isDevice(claims.Name) {
-		return fmt.Errorf("the name %q belongs to a device protocol; issue a token whose name starts otherwise", claims.Name)
+	for key, text := range map[string]string{"outcome": outcome, "terminal": device, "command": command.Type} {
+		answer.Properties[key] = &wire.Value{Kind: &wire.Value_Text{Text: text}}
 	}
-	return nil
+	return answer
 }
 
-// checkCommand gives mail to a device its life, and checks where its outcome is to go.
-func (l *link) checkCommand(m *queue.Message) *wire.Failure {
-	if !l.g.isDevice(m.To) {
+// prepareCommand gives a message to a device its time to live, and checks where its outcome is to go.
+func (c *Client) prepareCommand(m *queue.Message) *wire.Failure {
+	if !c.broker.auth.IsDevice(m.To) {
 		return nil
 	}
 	if m.Expires == 0 {
-		m.Expires = m.Time + int64(m.Decoded.Delay) + commandLife.Milliseconds()
+		m.Expires = m.Time + int64(m.Decoded.Delay) + commandTTL.Milliseconds()
 	}
 	replyTo := m.Decoded.ReplyTo
 	if replyTo == "" {
 		return nil
 	}
-	// The gateway itself will write there, so no grant of a receiver guards the servers' own destinations.
-	failure := l.checkSend(replyTo)
-	if failure != nil && (name.CheckDestination(replyTo) != nil || !token.MaySend(new(wire.Claims), replyTo)) {
+	// The gateway itself writes the outcome, and could write anywhere. So where an ordinary
+	// token may not send, being allowed to read the destination is not enough.
+	openToAll := name.CheckDestination(replyTo) == nil && token.MaySend(new(wire.Claims), replyTo)
+	if failure := c.CheckSend(replyTo); failure != nil && !openToAll {
 		return wire.Fail(failure.Code, "reply-to: %s", failure.Text)
 	}
 	return nil
-}
-
-// WarnUnlessKept logs a warning as the gateway starts, if no durable subscription follows the topic.
-func (g *Broker) WarnUnlessKept(topic, warning string) {
-	g.queues.CountDurable(queue.Query{Queue: topic, Done: func(page *wire.QueuePage, failure *wire.Failure) {
-		if failure == nil && page.GetCount() == 0 {
-			g.log.Warn(warning)
-		}
-	}})
 }

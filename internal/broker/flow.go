@@ -1,78 +1,70 @@
 package broker
 
-import (
-	"github.com/mooring/mooring/internal/auth/token"
-	"github.com/mooring/mooring/internal/common/name"
-	"github.com/mooring/mooring/pkg/wire"
-)
+// Notifications are under credit-based flow control. A sender may have gateway.window bytes of them
+// on their way to each destination. It gets that credit back when they leave the gateway, so a
+// slow receiver slows down its senders, and only their messages to that receiver.
 
-// maxOwing bounds the flows whose refund waits to be worth a frame.
-const maxOwing = 256
+// maxRefundsDue limits how many of an endpoint's flows can have a refund that is too small to send yet.
+const maxRefundsDue = 256
 
-// A flow is one link's credit for notifications to one destination. It exists only
-// while some is spent. Its link's mu guards it.
+// A flow is one sender's spent credit for one destination. It exists only while some is spent. Its sender's mu guards it.
 type flow struct {
-	link    *link
-	to      string
-	kind    name.Kind
-	allowed bool
-	spent   int // as the Agent will see it once all frames have arrived
-	owed    int // the part of spent that it is due to get back
+	sender    *endpoint
+	to        string
+	topic     bool
+	allowed   bool // by the sender's grants
+	spent     int  // as the sender will see it once all frames have arrived
+	refundDue int  // the part of spent that the sender is to get back
 }
 
-// spend charges a run to its flow. An Agent may send while it is below the window.
-func (l *link) spend(r *run) (*flow, error) {
-	to, last := r.to, wire.LiveCost(len(r.contents[len(r.contents)-1]))
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	f := l.flows[string(to)]
-	if f == nil {
-		f = &flow{link: l, to: string(to)}
-		if err := name.CheckDestination(f.to); err != nil {
-			return nil, wire.Fail(wire.Code_CODE_PROTOCOL, "a notification has an %v", err)
-		}
-		f.kind, f.allowed = name.KindOf(f.to), token.MaySend(l.claims, f.to)
-		if l.flows == nil {
-			l.flows = make(map[string]*flow)
-		}
-		l.flows[f.to] = f
+// addFlow starts the flow for a destination. The caller holds e.mu.
+func (e *endpoint) addFlow(to string) *flow {
+	if e.flows == nil {
+		e.flows = make(map[string]*flow)
 	}
-	if f.spent+r.cost-last >= l.g.settings.Window {
-		return nil, wire.Fail(wire.Code_CODE_PROTOCOL, "it overspent its credit for %q; wait for a Credit frame", f.to)
-	}
-	f.spent += r.cost
-	return f, nil
+	f := &flow{sender: e, to: to}
+	e.flows[to] = f
+	return f
 }
 
-// refund frees credit. The Agent hears of it once that is worth a frame, or from the Monitor.
-func (f *flow) refund(cost int) {
-	l := f.link
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if f.owed == 0 {
-		l.owing = append(l.owing, f)
+// refund frees credit. The sender is told once the amount is worth a frame, or else by the Monitor.
+func (f *flow) refund(credit int) {
+	e := f.sender
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if f.refundDue == 0 {
+		e.refundsDue = append(e.refundsDue, f)
 	}
-	f.owed += cost
-	if f.owed >= l.g.settings.Window/4 || len(l.owing) >= maxOwing {
-		l.payBack()
+	f.refundDue += credit
+	if f.refundDue >= e.broker.settings.Window/4 || len(e.refundsDue) >= maxRefundsDue {
+		e.sendRefunds()
 	}
 }
 
-// payBack sends all the credit that is owed. The caller holds l.mu.
-func (l *link) payBack() {
-	if len(l.owing) == 0 {
+// sendRefunds gives back all the credit that is due. The caller holds e.mu.
+func (e *endpoint) sendRefunds() {
+	if len(e.refundsDue) == 0 {
 		return
 	}
-	for _, f := range l.owing {
-		l.queue(wire.KindCredit, &wire.Credit{To: f.to, Live: uint64(f.owed)})
-		f.spent, f.owed = f.spent-f.owed, 0
+	for _, f := range e.refundsDue {
+		e.out.Refund(f.to, f.refundDue)
+		f.spent -= f.refundDue
+		f.refundDue = 0
 		if f.spent == 0 {
-			delete(l.flows, f.to)
+			delete(e.flows, f.to)
 		}
 	}
-	l.owing = nil
-	if len(l.flows) == 0 {
-		l.flows = nil
+	e.refundsDue = nil
+	if len(e.flows) == 0 {
+		e.flows = nil
 	}
-	l.out.Flush()
+	e.out.Flush()
+}
+
+// hasCredit reports whether the endpoint may send a further notification to a destination.
+func (e *endpoint) hasCredit(to string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	f := e.flows[to]
+	return f == nil || f.spent < e.broker.settings.Window
 }

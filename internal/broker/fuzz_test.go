@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"io"
@@ -14,7 +14,7 @@ import (
 )
 
 // A client says anything at all, before or after it has registered, and the gateway goes on serving others.
-func FuzzLink(f *testing.F) {
+func FuzzAgentFrames(f *testing.F) {
 	content := func(kind string) []byte {
 		b, _ := proto.Marshal(&wire.Content{Type: kind, Body: []byte("\n\x07queue:q")})
 		return b
@@ -34,9 +34,9 @@ func FuzzLink(f *testing.F) {
 	for _, verb := range []string{"who", "renew", "peers", "browse", "queues"} {
 		f.Add(true, wire.AppendFrame(nil, wire.KindRequest, &wire.Envelope{To: name.Gateway, Id: 1, Content: content(verb)}))
 	}
-	f.Add(false, wire.AppendFrame(nil, wire.KindHello, &wire.Hello{Version: wire.Version, Claims: []byte("\n\x01a"), Nonce: make([]byte, nonceSize)}))
+	f.Add(false, wire.AppendFrame(nil, wire.KindHello, &wire.Hello{Version: wire.Version, Claims: []byte("\n\x01a"), Nonce: make([]byte, 16)}))
 	f.Fuzz(func(t *testing.T, registered bool, frames []byte) {
-		onBench(t, func(b *bench) {
+		withGateway(t, func(b *harness) {
 			client := b.dial()
 			if registered {
 				client = b.register(&wire.Claims{Name: "client"})

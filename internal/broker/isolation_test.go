@@ -1,8 +1,9 @@
-package broker
+package broker_test
 
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -10,9 +11,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/mooring/mooring/internal/auth/revocation"
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/fleet"
+	"github.com/mooring/mooring/internal/testkit/pipes"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
@@ -20,11 +24,9 @@ import (
 
 // A severableCluster is one gateway's own queues, posing as a cluster that the test can cut off.
 type severableCluster struct {
-	Queues
+	broker.Queues
 	severed atomic.Bool
 }
-
-func (*severableCluster) Publish(func(*queue.Message)) {}
 
 func (c *severableCluster) Ready() error {
 	if c.severed.Load() {
@@ -33,15 +35,11 @@ func (c *severableCluster) Ready() error {
 	return nil
 }
 
-func (*severableCluster) Revocations(context.Context) (revocation.Store, error) {
-	return queue.RevocationStore{Store: forgetfulStore{}}, nil
-}
-
 // A severableGateway runs on the fake clock, and is dialed through pipes.
 type severableGateway struct {
-	*Broker
+	*gateway.Gateway
 	cluster  *severableCluster
-	listener pipeListener
+	listener *pipes.Listener
 	dials    atomic.Int32
 }
 
@@ -57,14 +55,16 @@ func onSeverableGateways(t *testing.T, test func(*severableGateways)) {
 		var running sync.WaitGroup
 		t.Cleanup(running.Wait)
 		for _, address := range []string{"a", "b", "c"} {
-			settings := DefaultSettings()
+			settings := gateway.DefaultSettings()
 			settings.TLS, settings.Park = false, false
-			listener := pipeListener{conns: make(chan net.Conn), closed: t.Context()}
-			g, err := New(Options{Settings: settings, Queues: queue.DefaultSettings(), Key: s.key, Listener: listener, Store: forgetfulStore{}})
-			rig.Check(t, err)
-			cluster := &severableCluster{Queues: g.queues}
-			g.options.Cluster = cluster
-			s.at[address] = &severableGateway{Broker: g, cluster: cluster, listener: listener}
+			queues := rig.Must(broker.OpenSingleQueues(queue.DefaultSettings(), pipes.NullStore{}, nil))
+			presence := rig.Must(fleet.LoadPresence(pipes.NullStore{}, slog.Default(), queues.WriteRecord))
+			cluster := &severableCluster{Queues: queues}
+			listener := pipes.Listen()
+			g := rig.Must(gateway.New(gateway.Options{
+				Settings: settings, Key: s.key, Listener: listener, Cluster: cluster, Mesh: broker.NewSingleMesh(presence),
+			}))
+			s.at[address] = &severableGateway{Gateway: g, cluster: cluster, listener: listener}
 			running.Go(func() { _ = g.Run(t.Context()) })
 		}
 		test(s)
@@ -76,15 +76,9 @@ func (s *severableGateways) connect(who string) *agent.Agent {
 	rig.Check(s, err)
 	a, err := agent.Connect(s.Context(), agent.Config{
 		Token: tok.Text(), Gateways: []string{"a", "b", "c"}, NoLogin: true, NoTLS: true,
-		Dial: func(ctx context.Context, _, address string) (net.Conn, error) {
-			near, far := net.Pipe()
+		Dial: func(_ context.Context, _, address string) (net.Conn, error) {
 			s.at[address].dials.Add(1)
-			select {
-			case s.at[address].listener.conns <- far:
-				return near, nil
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
+			return s.at[address].listener.Dial(), nil
 		},
 	})
 	rig.Check(s, err)
@@ -100,7 +94,8 @@ func (s *severableGateways) sever(severed bool, addresses ...string) {
 
 // history returns what a gateway's `who` has recorded of a name.
 func (s *severableGateways) history(address, who string) []*wire.Event {
-	return s.at[address].fleet.Who(time.Now(), &wire.WhoQuery{Name: who}).Events
+	page, _ := s.at[address].Mesh().Who(&wire.WhoQuery{Name: who})
+	return page.Events
 }
 
 func TestAnAgentLeavesAnIsolatedGatewayForAHealthyOne(t *testing.T) {
@@ -140,7 +135,7 @@ func TestAnAgentStaysWhileAllGatewaysAreIsolated(t *testing.T) {
 		time.Sleep(time.Minute)
 
 		if events := s.history("a", "cam"); len(events) != 1 || len(s.history("b", "cam")) > 0 {
-			s.Errorf("cam did not keep its one link: %v", events)
+			s.Errorf("cam did not keep its one connection: %v", events)
 		}
 		probes := s.at["b"].dials.Load()
 		if probes > 100 {

@@ -14,28 +14,34 @@ type metrics struct {
 	slow                             prometheus.Gauge
 }
 
-func newMetrics(g *Broker, registry prometheus.Registerer) *metrics {
+func newMetrics(b *Broker, registry prometheus.Registerer) *metrics {
 	set := meter.NewSet(registry, "mooring_gateway_")
-	set.GaugeFunc("links", "Registered links.", g.registered.Load)
-	set.GaugeFunc("online", "Names with a live session or link.", func() int64 { all, _ := g.roll.Online(); return int64(all) })
-	set.GaugeFunc("udp_blocked", "Linked terminals that found their UDP blocked.", func() int64 { _, n := g.roll.Online(); return int64(n) })
-	set.GaugeFunc("backlog_bytes", "Notifications that wait for their receivers' credit.", g.backlog.Load)
+	set.GaugeFunc("links", "Registered connections, of all protocols.", b.registered.Load)
+	set.GaugeFunc("online", "Names that have a login session or a connection.", func() int64 {
+		all, _ := b.mesh.Online()
+		return int64(all)
+	})
+	set.GaugeFunc("udp_blocked", "Connected terminals that found their UDP blocked.", func() int64 {
+		_, blocked := b.mesh.Online()
+		return int64(blocked)
+	})
+	set.GaugeFunc("backlog_bytes", "Notifications that wait for their receivers' credit.", b.heldBytes.Load)
 	set.GaugeFunc("disk_full", "1 while sends are refused for want of disk space.", func() int64 {
-		if g.queues.CheckSpace() != nil {
+		if b.queues.CheckSpace() != nil {
 			return 1
 		}
 		return 0
 	})
 
 	m := &metrics{
-		opened: set.Counter("links_opened_total", "Links that registered."),
+		opened: set.Counter("links_opened_total", "Connections that registered."),
 		busy:   set.Counter("sends_busy_total", "Sends and transactions that were refused because gateway.total-pending was waiting for a stalled store."),
-		slow:   set.Gauge("slow_links", "Links that live messages are waiting for."),
-		closed: set.Counters("links_closed_total", "Registered links that closed.", "reason",
+		slow:   set.Gauge("slow_links", "Clients that non-persistent messages are waiting for."),
+		closed: set.Counters("links_closed_total", "Registered connections that closed.", "reason",
 			"bye", "cut", "idle", "slow", "protocol", "too_large", "replaced", "refused", "shutdown"),
-		refused: set.Counters("links_refused_total", "Connections that did not become links.", "reason",
+		refused: set.Counters("links_refused_total", "Connections that ended before they registered.", "reason",
 			"refused", "full", "protocol", "too_large", "idle", "cut", "bye"),
-		dropped: set.Counters("dropped_total", "Live messages that were not delivered.", "reason",
+		dropped: set.Counters("dropped_total", "Non-persistent messages that were not delivered.", "reason",
 			"nobody", "left", "slow", "forbidden", "late", "relay"),
 		failed: set.Counters("requests_failed_total", "Requests that ended without a reply.", "reason",
 			"nobody", "left", "busy", "handler", "timeout", "forbidden", "invalid", "selector", "queue_full", "disk_full"),
@@ -48,4 +54,8 @@ func newMetrics(g *Broker, registry prometheus.Registerer) *metrics {
 		m.messages[kind] = messages.WithLabelValues(label)
 	}
 	return m
+}
+
+func (m *metrics) drop(reason string, count int) {
+	m.dropped.WithLabelValues(reason).Add(float64(count))
 }

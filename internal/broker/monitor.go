@@ -7,70 +7,79 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-var timedOut = wire.Fail(wire.Code_CODE_TIMEOUT, "no reply came in time")
+var errTimedOut = wire.Fail(wire.Code_CODE_TIMEOUT, "no reply came in time")
 
-// monitor is the Monitor: all of the gateway's clockwork, so that no link needs a timer.
-func (g *Broker) monitor(ctx context.Context) {
-	tick := time.NewTicker(min(time.Second, g.settings.Ping/2))
+// KeepAliveState is what the Monitor tells each front end about its client and the gateway.
+type KeepAliveState struct {
+	// Uptime is the time since the Monitor started.
+	Uptime time.Duration
+	// Heard says that the client has sent something, or was throttled, since the last call.
+	Heard bool
+	// Isolated says that the gateway is cut off from its cluster.
+	Isolated bool
+}
+
+// monitor is the Monitor. It does the periodic work for all clients, so that an idle one needs no timer:
+// it closes those that are silent or whose tokens have ended, times requests out, and sends small refunds.
+func (b *Broker) monitor(ctx context.Context) error {
+	tick := time.NewTicker(min(time.Second, b.settings.Ping/2))
 	defer tick.Stop()
 	began := time.Now()
 	previous := began
-	var links []*link // kept, so that an idle fleet makes no garbage
+	var clients []*Client // reused, so that an idle fleet makes no garbage
 	for {
 		select {
 		case <-ctx.Done():
-			return
+			return nil
 		case <-tick.C:
 		}
-		now, slow := time.Now(), 0
-		isolated := g.isolated() != nil
-		links = g.links.AppendAll(links[:0])
-		for _, l := range links {
-			l.tellIsolation(isolated)
-			if l.inspect(now, now.Sub(began), now.Sub(previous)) {
+		now := time.Now()
+		state := KeepAliveState{Uptime: now.Sub(began), Isolated: b.Isolated()}
+		slow := 0
+		clients = b.clients.AppendAll(clients[:0])
+		for _, c := range clients {
+			c.checkLiveness(now, now.Sub(previous), state)
+			c.expire(now)
+			if c.isSlow() {
 				slow++
 			}
 		}
+		clear(clients)
 		previous = now
-		clear(links)
-		g.metrics.slow.Set(float64(slow))
-		for _, l := range g.exports.links() {
-			l.tidy(now)
+		b.metrics.slow.Set(float64(slow))
+		for _, r := range b.exports.allRemotes() {
+			r.expire(now)
 		}
-		g.budget.tidy()
-		g.roll.Tick(now)
-		g.alarms.ring(now)
+		b.resumable.expire(now)
+		b.mesh.Tick(now)
 	}
 }
 
-// inspect does a link's periodic work, and reports whether messages are waiting for it.
-// The Monitor's last round was elapsed ago.
-func (l *link) inspect(now time.Time, uptime, elapsed time.Duration) (slow bool) {
-	settings := &l.g.settings
-	if l.heard.Swap(false) {
-		l.silentFor.Store(0)
-		// The pings of an Agent on a slow line queue behind its data, and it must not take the wait for a dead gateway.
-		if l.pinged.Swap(false) || l.pongDue == 0 {
-			l.pongDue = uptime + settings.Ping*3/2
-		} else if uptime > l.pongDue {
-			l.pongDue = uptime + settings.Ping
-			l.send(wire.KindPong, &wire.Pong{})
-		}
-	} else if time.Duration(l.silentFor.Add(int64(elapsed))) >= l.patience {
-		l.close(wire.Fail(wire.Code_CODE_IDLE, "it sent nothing for %v", l.patience))
+// checkLiveness closes a client that is idle or has lost its token. The Monitor's last round was elapsed ago.
+func (c *Client) checkLiveness(now time.Time, elapsed time.Duration, state KeepAliveState) {
+	state.Heard = c.heard.Swap(false)
+	if state.Heard {
+		c.silentFor.Store(0)
+	} else if silence := time.Duration(c.silentFor.Add(int64(elapsed))); c.idleTimeout > 0 && silence >= c.idleTimeout {
+		c.conn.Close(wire.Fail(wire.Code_CODE_IDLE, "it sent nothing for %v", c.idleTimeout))
 	}
-	if why := l.checkStanding(now); why != nil {
-		l.close(why)
+	if reason := c.CheckToken(now); reason != nil {
+		c.conn.Close(reason)
 	}
-	return l.tidy(now)
+	c.outbound().KeepAlive(state)
 }
 
-// tidy is the part of that which a Peer's link needs too.
-func (l *link) tidy(now time.Time) (slow bool) {
-	l.failRequests(func(r *request) bool { return now.After(r.ends) || r.caller.reason.Load() != nil }, timedOut)
+// expire fails the requests that e has not answered in time or whose callers have gone, and sends the refunds that are due.
+func (e *endpoint) expire(now time.Time) {
+	e.failRequests(func(r *request) bool { return now.After(r.deadline) || r.caller.out.CloseReason() != nil }, errTimedOut)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.sendRefunds()
+}
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.payBack()
-	return l.backlog > 0 || l.out.Queued() > relayBacklog
+// isSlow reports whether non-persistent messages are waiting for the client.
+func (c *Client) isSlow() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.heldBytes > 0 || c.out.Backlog() > relayBacklog
 }

@@ -1,177 +1,196 @@
 package broker
 
 import (
-	"bytes"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A run is notifications that follow one another in a read, to one destination.
-type run struct {
-	to       []byte
-	contents [][]byte
-	cost     int
-	// forbidden says that their reply-to is beyond the sender's grants.
-	forbidden bool
-}
-
-func (l *link) onNotify(payload []byte) error {
-	var in codec.Envelope
-	if err := in.Parse(payload); err != nil {
-		return err
-	}
-	r, forbidden := &l.batch.run, l.checkReplyTo(in.Content) != nil
-	if !bytes.Equal(in.To, r.to) || forbidden != r.forbidden {
-		if err := l.endRun(); err != nil {
-			return err
-		}
-	}
-	r.to, r.forbidden = in.To, forbidden
-	r.contents = append(r.contents, in.Content)
-	r.cost += wire.LiveCost(len(in.Content))
-	return nil
-}
-
-// endRun forwards the run, if there is one.
-func (l *link) endRun() error {
-	r := &l.batch.run
-	if len(r.contents) == 0 {
-		return nil
-	}
-	defer func() {
-		clear(r.contents)
-		*r = run{contents: r.contents[:0]}
-	}()
-	l.g.metrics.messages[wire.KindNotify].Add(float64(len(r.contents)))
-	f, err := l.spend(r)
+// Notify routes one notification for each of the encoded contents, all to one destination. Taking
+// several at once saves a lock and a look-up for each. It may overwrite the slice contents.
+func (c *Client) Notify(to []byte, contents [][]byte) error {
+	b := c.broker
+	b.metrics.messages[wire.KindNotify].Add(float64(len(contents)))
+	cost := notificationCost(contents)
+	f, err := c.spendCredit(to, cost, wire.LiveCost(len(contents[len(contents)-1])))
 	if err != nil {
 		return err
 	}
-	m, held := passing{Envelope: codec.Envelope{To: r.to, From: l.stamp}}, 0
-	switch {
-	case !f.allowed || r.forbidden:
-		l.g.metrics.dropped.WithLabelValues("forbidden").Add(float64(len(r.contents)))
-	case f.kind == name.Topic:
-		l.g.publish(f.to, &m, r.contents, l.touch)
-	default:
-		held = l.notify(f, &m, r.contents)
+	allowed := slices.DeleteFunc(contents, func(content []byte) bool {
+		return !f.allowed || c.checkReplyTo(string(codec.ReplyTo(content))) != nil
+	})
+	if len(allowed) < len(contents) {
+		b.metrics.drop("forbidden", len(contents)-len(allowed))
 	}
-	if held < r.cost {
-		f.refund(r.cost - held)
+
+	m := routedMessage{Envelope: codec.Envelope{To: to, From: c.sender}}
+	held := 0
+	switch {
+	case len(allowed) == 0:
+	case f.topic:
+		b.publish(f.to, &m, allowed, c.flushLater)
+	default:
+		held = c.notifyOne(f, &m, allowed)
+	}
+	if held < cost {
+		f.refund(cost - held)
 	}
 	return nil
 }
 
-// notify offers each of the contents to one outlet, and returns the credit that they tie up.
-func (l *link) notify(f *flow, m *passing, contents [][]byte) (held int) {
-	if outlets := l.g.outletsFor(f.to); len(outlets) == 1 && !outlets[0].choosy() {
-		defer l.touch(outlets[0].link)
-		return outlets[0].offer(m.Envelope, contents, f)
+func notificationCost(contents [][]byte) (cost int) {
+	for _, content := range contents {
+		cost += wire.LiveCost(len(content))
+	}
+	return cost
+}
+
+// spendCredit charges notifications to their flow. The last of them may overdraw it.
+func (c *Client) spendCredit(to []byte, cost, costOfLast int) (*flow, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := c.flows[string(to)]
+	if f == nil {
+		dest := string(to)
+		if err := name.CheckDestination(dest); err != nil {
+			return nil, wire.Fail(wire.Code_CODE_PROTOCOL, "a notification has an %v", err)
+		}
+		f = c.addFlow(dest)
+		f.topic = name.KindOf(dest) == name.Topic
+		f.allowed = token.MaySend(c.claims, dest)
+	}
+	if f.spent+cost-costOfLast >= c.broker.settings.Window {
+		return nil, wire.Fail(wire.Code_CODE_PROTOCOL, "it overspent its credit for %q; wait for a Credit frame", f.to)
+	}
+	f.spent += cost
+	return f, nil
+}
+
+// notifyOne gives each notification to one subscriber of a name or a queue. It returns the credit that stays spent.
+func (c *Client) notifyOne(f *flow, m *routedMessage, contents [][]byte) (held int) {
+	b := c.broker
+	if all := b.subscribersOf(f.to); len(all) == 1 && !all[0].filtered() {
+		s := all[0]
+		held = s.owner.offer(s, m.Envelope, contents, f)
+		c.flushLater(s.owner.base())
+		return held
 	}
 	for i, content := range contents {
-		m.Content, m.decoded = content, nil
-		if o := l.g.pick(f.to, m); o != nil {
-			held += o.offer(m.Envelope, contents[i:i+1], f)
-			l.touch(o.link)
-		} else {
-			l.g.metrics.dropped.WithLabelValues("nobody").Inc()
+		m.Content = content
+		m.decoded = nil
+		s := b.pick(f.to, m)
+		if s == nil {
+			b.metrics.drop("nobody", 1)
+			continue
 		}
+		held += s.owner.offer(s, m.Envelope, contents[i:i+1], f)
+		c.flushLater(s.owner.base())
 	}
 	return held
 }
 
-// A passing message is decoded only if a selector needs to look at it.
-type passing struct {
+// A routedMessage is a message whose subscribers are being chosen. It is decoded only if a selector needs that.
+type routedMessage struct {
 	codec.Envelope
-	decoded *queue.Message
-	kept    bool // durable subscriptions have it already
+	decoded    *queue.Message
+	persistent bool // Durable subscribers get it from their queues.
 }
 
-func (m *passing) suits(o *outlet) bool {
+func (m *routedMessage) suits(s *subscriber) bool {
 	switch {
-	case o.durable && m.kept, o.leavesOut(m.From):
+	case s.durable && m.persistent, s.excludes(m.From):
 		return false
-	case o.selector == nil:
+	case s.selector == nil:
 		return true
 	case m.decoded == nil:
-		m.decoded = &queue.Message{Envelope: new(wire.Envelope), Decoded: new(wire.Content)}
-		_ = proto.Unmarshal(m.Content, m.decoded.Decoded) // rubbish has no properties; its receiver drops it
+		m.decoded = &queue.Message{Envelope: new(wire.Envelope), Decoded: codec.DecodeContent(m.Content)}
 	}
-	return m.decoded.Matches(o.selector)
+	return m.decoded.Matches(s.selector)
 }
 
-// pick returns the outlet whose turn it is to take m, or nil if none will.
-func (g *Broker) pick(to string, m *passing) *outlet {
-	outlets, turn := g.routes.Links(to)
-	if len(outlets) == 0 {
-		outlets = g.outletsFor(to)
+// subscribersOf returns the subscribers of a destination, on this gateway or another.
+func (b *Broker) subscribersOf(to string) []*subscriber {
+	subscribers := b.routes.Peek(to)
+	if len(subscribers) == 0 {
+		if remote, _ := b.mesh.Locate(to); remote != nil {
+			return remote.inboxes
+		}
 	}
-	for i := range uint32(len(outlets)) {
-		if o := outlets[(turn+i)%uint32(len(outlets))]; m.suits(o) {
-			return o
+	return subscribers
+}
+
+// pick returns the subscriber whose turn it is to take m, or nil if none will.
+func (b *Broker) pick(to string, m *routedMessage) *subscriber {
+	subscribers, turn := b.routes.Links(to)
+	if len(subscribers) == 0 {
+		subscribers = b.subscribersOf(to)
+	}
+	count := uint32(len(subscribers))
+	for i := range count {
+		if s := subscribers[(turn+i)%count]; m.suits(s) {
+			return s
 		}
 	}
 	return nil
 }
 
-// publish offers the contents to each of a topic's subscribers, and to one member of each group.
-func (g *Broker) publish(topic string, m *passing, contents [][]byte, touch func(*link)) {
-	var choosy []*outlet
-	for _, o := range g.routes.Peek(topic) {
-		if o.choosy() {
-			choosy = append(choosy, o)
-		} else if m.suits(o) {
-			o.offer(m.Envelope, contents, nil)
-			touch(o.link)
+// publish gives the contents to each subscriber of a topic, and to one member of each group. It calls flush for each recipient.
+func (b *Broker) publish(topic string, m *routedMessage, contents [][]byte, flush func(*endpoint)) {
+	var filtered []*subscriber
+	for _, s := range b.routes.Peek(topic) {
+		if s.filtered() {
+			filtered = append(filtered, s)
+		} else if m.suits(s) {
+			s.owner.offer(s, m.Envelope, contents, nil)
+			flush(s.owner.base())
 		}
 	}
-	for i := 0; i < len(contents) && len(choosy) > 0; i++ {
+	for i := 0; i < len(contents) && len(filtered) > 0; i++ {
 		m.Content = contents[i]
-		if i > 0 {
-			m.decoded = nil
+		_, turn := b.routes.Links(topic)
+		for _, s := range m.choose(filtered, turn) {
+			s.owner.offer(s, m.Envelope, contents[i:i+1], nil)
+			flush(s.owner.base())
 		}
-		_, turn := g.routes.Links(topic)
-		for _, o := range m.takers(choosy, turn) {
-			o.offer(m.Envelope, contents[i:i+1], nil)
-			touch(o.link)
-		}
+		m.decoded = nil
 	}
 }
 
-// takers returns the outlets that m suits, of each group only the one whose turn it is.
-func (m *passing) takers(outlets []*outlet, turn uint32) (takers []*outlet) {
-	var groups [][]*outlet
-	places := make(map[string]int) // in groups
-	for _, o := range outlets {
-		if !m.suits(o) {
-			continue
-		}
-		if o.group == "" {
-			takers = append(takers, o)
-		} else if i, ok := places[o.group]; ok {
-			groups[i] = append(groups[i], o)
-		} else {
-			places[o.group], groups = len(groups), append(groups, []*outlet{o})
+// choose returns the subscribers that m suits. Of each group it returns only the member whose turn it is.
+func (m *routedMessage) choose(subscribers []*subscriber, turn uint32) (chosen []*subscriber) {
+	groups := make(map[string][]*subscriber)
+	for _, s := range subscribers {
+		switch {
+		case !m.suits(s):
+		case s.group == "":
+			chosen = append(chosen, s)
+		default:
+			groups[s.group] = append(groups[s.group], s)
 		}
 	}
 	for _, members := range groups {
-		takers = append(takers, members[turn%uint32(len(members))])
+		chosen = append(chosen, members[turn%uint32(len(members))])
 	}
-	return takers
+	return chosen
 }
 
-// publishKept gives live subscribers their copy of a message that was sent to their topic.
-func (g *Broker) publishKept(m *queue.Message) {
-	if !slices.ContainsFunc(g.routes.Peek(m.To), func(o *outlet) bool { return !o.durable }) {
+// publishPersistent gives a topic's non-durable subscribers their copy of a message that the queues have stored.
+func (b *Broker) publishPersistent(stored *queue.Message) {
+	if !slices.ContainsFunc(b.routes.Peek(stored.To), func(s *subscriber) bool { return !s.durable }) {
 		return
 	}
-	headers, _ := proto.Marshal(&wire.Envelope{MessageId: m.MessageId, Time: m.Time, Expires: m.Expires, Deliveries: 1}) // it encoded before
-	live := codec.Envelope{To: []byte(m.To), From: []byte(m.From), Content: m.Content, Extra: headers}
-	g.publish(m.To, &passing{Envelope: live, decoded: m, kept: true}, [][]byte{m.Content}, func(l *link) { l.out.Flush() })
+	// These fields have been encoded before, so this cannot fail.
+	headers, _ := proto.Marshal(&wire.Envelope{MessageId: stored.MessageId, Time: stored.Time, Expires: stored.Expires, Deliveries: 1})
+	m := routedMessage{
+		Envelope:   codec.Envelope{To: []byte(stored.To), From: []byte(stored.From), Extra: headers},
+		decoded:    stored,
+		persistent: true,
+	}
+	b.publish(stored.To, &m, [][]byte{stored.Content}, func(e *endpoint) { e.out.Flush() })
 }

@@ -8,53 +8,58 @@ import (
 
 const (
 	maxDatagram = 2 << 10
-	// relayBacklog is where datagrams start to drop, which is what tells their sender to slow down.
+	// relayBacklog is the backlog at which datagrams are dropped. The loss tells their sender's QUIC to slow down.
 	relayBacklog = 1 << 20
-	maxCallers   = 4096
+	// maxRelayCallers limits the names that one client may relay back to without a grant.
+	maxRelayCallers = 4096
 )
 
-// onRelay passes a datagram between peers. The way back needs no grant.
-func (l *link) onRelay(in *codec.Envelope) {
+// Relay passes a datagram of a peer connection between two Agents that have no direct path.
+// The caller needs a grant for the callee. The way back needs none.
+func (c *Client) Relay(in *codec.Envelope) {
+	b := c.broker
+	b.metrics.messages[wire.KindRelay].Inc()
 	to := string(in.To)
-	l.mu.Lock()
-	calledBy := l.callers[to]
-	l.mu.Unlock()
-	granted := token.MaySend(l.claims, to)
-	if !granted && !calledBy || len(in.Content) > maxDatagram {
-		l.g.metrics.dropped.WithLabelValues("forbidden").Inc()
+	c.mu.Lock()
+	answering := c.relayCallers[to]
+	c.mu.Unlock()
+	granted := token.MaySend(c.claims, to)
+	if !granted && !answering || len(in.Content) > maxDatagram {
+		b.metrics.drop("forbidden", 1)
 		return
 	}
-	l.relay(l.g.outletsFor(to), l.stamp, in, granted)
+	c.relayTo(b.subscribersOf(to), codec.Envelope{To: in.To, From: c.sender, Content: in.Content}, granted)
 }
 
-// relay passes a datagram to the very link that it names, or to the Peer that has that.
-func (l *link) relay(targets []*outlet, from []byte, in *codec.Envelope, granted bool) {
-	if len(targets) == 0 || targets[0].id != 0 || targets[0].far == nil && targets[0].link.name != string(in.To) {
-		l.g.metrics.dropped.WithLabelValues("nobody").Inc()
+// relayTo passes a datagram to the one Agent that it names, or to that Agent's gateway. It never picks a member of a pool.
+func (e *endpoint) relayTo(subscribers []*subscriber, envelope codec.Envelope, granted bool) {
+	if len(subscribers) == 0 {
+		e.broker.metrics.drop("nobody", 1)
 		return
 	}
-	target, out := targets[0].link, codec.Envelope{From: from, Content: in.Content}
+	s := subscribers[0]
+	target := s.owner.base()
 	switch {
-	case target.out.Queued() > relayBacklog:
-		l.g.metrics.dropped.WithLabelValues("relay").Inc()
-		return
-	case targets[0].far != nil:
-		out.To = in.To
-		if granted {
-			out.ID = 1
-		}
-	case granted:
-		target.noteCaller(string(from))
+	case s.id != 0 || !target.shared && target.name != string(envelope.To):
+		e.broker.metrics.drop("nobody", 1)
+	case target.out.Backlog() > relayBacklog:
+		e.broker.metrics.drop("relay", 1)
+	default:
+		s.owner.relay(envelope, granted)
+		e.flushLater(target)
 	}
-	target.queueLive(wire.KindRelay, &out)
-	l.touch(target)
 }
 
-func (l *link) noteCaller(caller string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.callers == nil || len(l.callers) >= maxCallers { // live callers are noted again with their next datagram
-		l.callers = make(map[string]bool)
+// relay implements recipient.
+func (c *Client) relay(envelope codec.Envelope, granted bool) {
+	if granted {
+		c.mu.Lock()
+		if c.relayCallers == nil || len(c.relayCallers) >= maxRelayCallers {
+			c.relayCallers = make(map[string]bool) // Callers that are still active come back with their next datagram.
+		}
+		c.relayCallers[string(envelope.From)] = true
+		c.mu.Unlock()
 	}
-	l.callers[caller] = true
+	envelope.To = nil
+	c.out.Forward(wire.KindRelay, envelope)
 }

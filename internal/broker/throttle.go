@@ -1,94 +1,126 @@
 package broker
 
 import (
+	"sync/atomic"
 	"time"
 
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
 // The queues take every call at once, so that nothing else in the gateway ever waits for a
 // disk or for NATS. These limits keep the calls from piling up:
 //
-//   - While the queues have all the calls that keep them busy, a link that has more than its
-//     allowance unanswered is not read. So a greedy sender waits, and a modest one never does.
-//   - A link's sends are limited by its window, and its subscriptions by their number. It is not
-//     read while it has maxOtherCalls of the remaining kinds unanswered, however idle the queues.
-//   - The bytes of all unanswered sends are limited by gateway.total-pending. Past that a
-//     send waits for its turn or, if the store has stalled, is refused.
-//   - Each link that comes and goes leaves a few calls behind. Past maxQueuesBacklog of
-//     them, new links are turned away.
+//   - While the queues have enough calls to keep them busy, a client that has callAllowance or
+//     more unanswered is not read. So a greedy client waits, and a modest one never does.
+//   - A client's sends are limited by its window, and its subscriptions by their number. Its other
+//     calls have no such limit, so it is not read while maxUnwindowedCalls of them are unanswered.
+//   - The bytes of all clients' unanswered sends are limited by gateway.total-pending. Past that,
+//     a send waits for its turn or, if the store has stalled, is refused.
+//   - Each client that comes and goes leaves a few calls behind. Past maxWaitingCalls of them,
+//     new connections are turned away.
 const (
-	callAllowance    = 64
-	maxOtherCalls    = 16 << 10
-	maxQueuesBacklog = 1 << 20
-	// stallPatience is how long a send waits for room while the store answers nothing.
-	stallPatience = 2 * time.Second
+	callAllowance      = 64
+	maxUnwindowedCalls = 16 << 10
+	maxWaitingCalls    = 1 << 20
+	// stallTimeout is how long a send waits for its turn while the store answers nothing.
+	stallTimeout = 2 * time.Second
 )
 
-// A callCost is what a call of the queues counts for, in units of one small call.
-type callCost struct {
-	all   int
-	other int // the part that counts against maxOtherCalls
+// queueState is the part of a Client that only deliveries and heavy use of the queues need.
+// It is allocated on first use, since most clients are idle.
+type queueState struct {
+	deliveries      deliveryTracker
+	unwindowedCalls atomic.Int32 // the cost of the unanswered calls that count against maxUnwindowedCalls
+	answered        await.Signal // notified when the queues answer one of the client's calls
 }
 
-func otherCost(n int) callCost { return callCost{all: n, other: n} }
+func (c *Client) needQueueState() *queueState {
+	if c.queueState.Load() == nil {
+		c.queueState.CompareAndSwap(nil, &queueState{answered: await.NewSignal()})
+	}
+	return c.queueState.Load()
+}
 
-// settleCost returns the cost of a call about so many deliveries of a subscription. Unless the link
-// consumes by that subscription, a cluster cannot know where they are, and asks every partition.
-func (l *link) settleCost(subscription uint64, tags int) int {
+// A callCost is what a call to the queues counts for, in units of one small call.
+type callCost struct {
+	total      int
+	unwindowed int // the part that counts against maxUnwindowedCalls
+}
+
+func unwindowedCost(n int) callCost { return callCost{total: n, unwindowed: n} }
+
+// batchCost returns the cost of a send or a commit with so many bytes of messages.
+func (c *Client) batchCost(batch *queue.Batch, size int) callCost {
+	var cost callCost
+	if batch.Chain == queue.CommitChain { // The window does not limit commits that only acknowledge.
+		cost.unwindowed = 1
+		for _, ack := range batch.Acks {
+			cost.unwindowed += c.settleCost(ack.Subscription, len(ack.Tags))
+		}
+	}
+	cost.total = wire.KeptCost(size) + cost.unwindowed
+	return cost
+}
+
+// settleCost returns the cost of a call about so many deliveries of a subscription. If the client has no
+// consumer of that number, a cluster cannot know where the deliveries are, and asks every partition.
+func (c *Client) settleCost(subscription uint64, tags int) int {
 	cost := 1 + tags/64
-	o := l.outlet(subscription)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if o == nil || !o.consumes || o.closed {
-		cost *= l.g.queues.Partitions()
+	s := c.subscriber(subscription)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s == nil || !s.consumes || s.closed {
+		cost *= c.broker.queues.Partitions()
 	}
 	return cost
 }
 
-// beginCall counts a call of the queues. It first waits, on the link's Receiver, until the link
-// may make one, and fails if the link is closed meanwhile. Call endCall when the queues have answered.
-func (l *link) beginCall(cost callCost) error {
-	if l.throttled() {
-		if why := l.awaitAnswers(); why != nil {
-			return why
+// beginCall counts a call to the queues. It first blocks the Receiver until the client may make
+// one, and fails if the connection closes meanwhile. Call endCall when the queues have answered.
+func (c *Client) beginCall(cost callCost) error {
+	if c.throttled() {
+		if reason := c.awaitAnswers(); reason != nil {
+			return reason
 		}
 	}
-	l.countCall(cost.all, cost.other)
+	c.addCalls(cost.total, cost.unwindowed)
 	return nil
 }
 
-func (l *link) endCall(cost callCost) {
-	l.countCall(-cost.all, -cost.other)
-	if state := l.queueing.Load(); state != nil {
+func (c *Client) endCall(cost callCost) {
+	c.addCalls(-cost.total, -cost.unwindowed)
+	if state := c.queueState.Load(); state != nil {
 		state.answered.Notify()
 	}
 }
 
-func (l *link) countCall(all, other int) {
-	l.g.calls.Add(int64(all))
-	l.calls.Add(int32(all))
-	if other != 0 {
-		l.needQueueing().otherCalls.Add(int32(other))
+func (c *Client) addCalls(total, unwindowed int) {
+	c.broker.queueCalls.Add(int64(total))
+	c.queueCalls.Add(int32(total))
+	if unwindowed != 0 {
+		c.needQueueState().unwindowedCalls.Add(int32(unwindowed))
 	}
 }
 
-func (l *link) throttled() bool {
-	calls := l.calls.Load()
-	if calls >= maxOtherCalls && l.needQueueing().otherCalls.Load() >= maxOtherCalls {
+func (c *Client) throttled() bool {
+	calls := c.queueCalls.Load()
+	if calls >= maxUnwindowedCalls && c.needQueueState().unwindowedCalls.Load() >= maxUnwindowedCalls {
 		return true
 	}
-	return calls >= callAllowance && l.g.calls.Load() >= int64(l.g.queues.CallCapacity())
+	return calls >= callAllowance && c.broker.queueCalls.Load() >= int64(c.broker.queues.CallCapacity())
 }
 
-func (l *link) awaitAnswers() *wire.Failure {
-	l.batch.flush() // What this read has routed so far is not to wait too.
-	answered := l.needQueueing().answered
+// awaitAnswers blocks while the client is throttled. If the connection closes first, it returns the reason.
+func (c *Client) awaitAnswers() *wire.Failure {
+	c.Flush() // What this read has routed so far must not wait too.
+	answered := c.needQueueState().answered
 	tick := time.NewTicker(100 * time.Millisecond)
 	defer tick.Stop()
-	for l.throttled() {
-		if !l.stillWaiting() {
-			return l.reason.Load()
+	for c.throttled() {
+		if !c.stillOpen() {
+			return c.out.CloseReason()
 		}
 		select {
 		case <-answered:
@@ -98,25 +130,33 @@ func (l *link) awaitAnswers() *wire.Failure {
 	return nil
 }
 
-// reservePending waits until a send's bytes fit within gateway.total-pending. It returns
-// false if the store has stalled, or the link has been closed.
-func (l *link) reservePending(bytes int) bool {
-	if l.g.pending.TryAcquire(int64(bytes)) {
+// reservePending blocks until a send's bytes fit within gateway.total-pending.
+// It returns false if the store has stalled, or the connection has closed.
+func (c *Client) reservePending(bytes int) bool {
+	if c.broker.pendingBytes.TryAcquire(int64(bytes)) {
 		return true
 	}
-	l.batch.flush()
-	return l.g.pending.Acquire(int64(bytes), l.stillWaiting)
+	c.Flush()
+	return c.broker.pendingBytes.Acquire(int64(bytes), c.stillOpen)
 }
 
-// stillWaiting reports whether a link that is not being read is still open. Its silence is the
-// gateway's doing, so the Monitor is told to leave it open and to keep sending it Pongs.
-func (l *link) stillWaiting() bool {
-	l.heard.Store(true)
-	return l.reason.Load() == nil
+// stillOpen is polled while a client is not being read. That silence is the gateway's doing,
+// so stillOpen also keeps the Monitor from closing the client as idle.
+func (c *Client) stillOpen() bool {
+	c.MarkHeard()
+	return c.out.CloseReason() == nil
 }
 
-func (g *Broker) tooMuchPending() *wire.Failure {
+func (b *Broker) tooMuchPending() *wire.Failure {
 	return wire.Fail(wire.Code_CODE_BUSY,
-		"this gateway has %d KiB of messages waiting to be kept, and its store is not taking any; try again later, or raise gateway.total-pending",
-		g.settings.TotalPending>>10)
+		"this gateway has %d KiB of messages waiting to be stored, and its store is not taking any; try again later, or raise gateway.total-pending",
+		b.settings.TotalPending>>10)
+}
+
+// Overloaded returns why the broker should get no new connection now, or "".
+func (b *Broker) Overloaded() string {
+	if b.queues.WaitingCalls() >= maxWaitingCalls {
+		return "its store has been stalled while very many clients came and went; see why /readyz fails"
+	}
+	return ""
 }

@@ -1,4 +1,4 @@
-package broker
+package broker_test
 
 import (
 	"strings"
@@ -11,9 +11,9 @@ import (
 )
 
 // who returns what the gateway knows of a name once all is quiet, or nil.
-func (b *bench) who(name string) *wire.Terminal {
+func (b *harness) who(name string) *wire.Terminal {
 	synctest.Wait()
-	page := b.gateway.fleet.Who(time.Now(), &wire.WhoQuery{Name: name})
+	page, _ := b.gateway.Mesh().Who(&wire.WhoQuery{Name: name})
 	if len(page.Terminals) == 0 {
 		return nil
 	}
@@ -21,17 +21,17 @@ func (b *bench) who(name string) *wire.Terminal {
 }
 
 // abandonRegistration hangs up on the gateway's challenge.
-func (b *bench) abandonRegistration(name string) {
+func (b *harness) abandonRegistration(name string) {
 	tok, err := b.key.Issue(&wire.Claims{Name: name}, time.Now().Add(-time.Minute))
 	b.check(err)
 	conn := b.dial()
-	hello := &wire.Hello{Version: wire.Version, Claims: tok.Public, Nonce: make([]byte, nonceSize)}
+	hello := &wire.Hello{Version: wire.Version, Claims: tok.Public, Nonce: make([]byte, 16)}
 	b.check(stream.Exchange(conn, wire.KindHello, hello, wire.KindChallenge, new(wire.Challenge)))
 	conn.Close()
 }
 
-func TestLastSeenIsWhenALinkWasLastHeard(t *testing.T) {
-	onBench(t, func(b *bench) {
+func TestLastSeenIsWhenAClientWasLastHeard(t *testing.T) {
+	withGateway(t, func(b *harness) {
 		cam := b.register(&wire.Claims{Name: "cam"})
 		time.Sleep(10 * time.Second)
 		b.expectAlive(cam)
@@ -45,9 +45,9 @@ func TestLastSeenIsWhenALinkWasLastHeard(t *testing.T) {
 }
 
 func TestARevokedTerminalThatHangsUpShowsAsRevoked(t *testing.T) {
-	onBench(t, func(b *bench) {
+	withGateway(t, func(b *harness) {
 		cam := b.register(&wire.Claims{Name: "cam"})
-		b.gateway.revoked.Merge(&wire.Revocation{Name: "cam", Time: time.Now().UnixMilli() + 1})
+		b.gateway.Auth().Revoked.Merge(&wire.Revocation{Name: "cam", Time: time.Now().UnixMilli() + 1})
 		cam.Close() // as an Agent does that its login server has told first
 		if left := b.who("cam").Left; !strings.Contains(left, "revoked") {
 			b.Errorf("it left because %q", left)
@@ -60,7 +60,7 @@ func TestARevokedTerminalThatHangsUpShowsAsRevoked(t *testing.T) {
 }
 
 func TestAnAbandonedRegistrationIsNotRecordedAsEOF(t *testing.T) {
-	onBench(t, func(b *bench) {
+	withGateway(t, func(b *harness) {
 		b.abandonRegistration("cam")
 		if refusal := b.who("cam").GetRefusal(); !strings.Contains(refusal, "secret") {
 			b.Errorf("without TLS, it was refused because %q", refusal)

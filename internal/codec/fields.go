@@ -1,5 +1,15 @@
-// Package codec reads and writes the Envelope and the Content of package wire in
-// place, for the paths that every message takes. Its tests hold it to what protobuf does.
+// Package codec holds all the protobuf that Mooring reads or writes by hand. It does that only on the
+// paths that every message takes, where it saves allocations and copies. numbers.go lists the field
+// numbers, and the tests hold the results to what the protobuf library does.
+//
+// The packages below this one are the generated types that only Mooring's own programs use:
+//
+//   - meshpb and partitionpb go between gateways.
+//   - serverpb goes between login servers, balancers and gateways.
+//   - peerpb goes between two Agents.
+//   - storepb is what the queues store.
+//
+// protofield is a quick reader of short fields, which this package shares with pkg/wire.
 package codec
 
 import (
@@ -8,7 +18,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// Every field number is under 16, so every tag takes one byte.
+// As in protobuf, these functions leave out a field that is empty or zero.
 
 func sizeBytes(length int) int {
 	if length == 0 {

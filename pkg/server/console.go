@@ -9,6 +9,7 @@ import (
 	"github.com/mooring/mooring/internal/app/console"
 	"github.com/mooring/mooring/internal/app/endpoint"
 	"github.com/mooring/mooring/internal/app/gateway"
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/edge/balancer"
 	"github.com/mooring/mooring/internal/transport/certificate"
 	"github.com/mooring/mooring/internal/transport/socket"
@@ -23,10 +24,17 @@ func (s *Server) addConsole(g *gateway.Gateway, reporter *balancer.Reporter) err
 	}
 	settings.Hosts = slices.Concat(settings.Hosts, s.settings.Certificate.Names, []string{s.settings.Advertised()})
 	c := console.New(console.Options{
-		Settings: settings, Key: s.key, CheckToken: g.CheckToken, Logger: s.log,
+		Settings: settings, Key: s.key, Logger: s.log,
+		CheckToken: func(text string) (*token.Token, error) {
+			tok, failure := g.Auth().Authenticate(text)
+			if failure != nil {
+				return nil, failure
+			}
+			return tok, nil
+		},
 		Agent: agent.Config{Gateways: []string{config.Inside(s.addresses.Gateway)}, NoTLS: !s.settings.Gateway.TLS},
 		Status: func() *wire.ServerList {
-			status := g.Status()
+			status := g.Mesh().Status()
 			status.Servers = append(reporter.Balancers(), status.Servers...)
 			return status
 		},

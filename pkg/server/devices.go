@@ -19,12 +19,15 @@ func (s *Server) AllowDevices(listeners []Listener) error {
 func (s *Server) addDevices(g *gateway.Gateway) (err error) {
 	s.devices, err = tracker.New(tracker.Options{
 		Listeners: s.settings.Devices, Protocols: tracker.Protocols(s.settings.KV, s.protocols),
-		Gateway: g, Key: s.key, Logger: s.log, Metrics: s.metrics,
+		Broker: g.Broker, Logger: s.log, Metrics: s.metrics,
 	})
 	if err != nil {
 		return err
 	}
 	s.add(part{close: s.devices.Close})
+	for _, l := range s.devices.Listeners() {
+		g.AddListener(l)
+	}
 	s.addresses.Devices = s.devices.Addresses()
 	return nil
 }

@@ -27,6 +27,6 @@ func (s *Server) addSTOMP(g *gateway.Gateway) error {
 	}
 	s.add(part{close: listener.Close})
 	s.addresses.STOMP = boundTo(listener, address)
-	g.AddEntrance(stomp.Entrance(listener, s.settings.STOMP, secure, s.metrics))
+	g.AddListener(stomp.Listener(listener, g.Broker, s.settings.STOMP, secure, s.metrics))
 	return nil
 }

@@ -74,6 +74,16 @@ func restingGoroutines(t *testing.T) (count int) {
 	return count
 }
 
+// baselineGoroutines includes those of the server's own clients, and those that it starts on first use.
+func baselineGoroutines(t *testing.T, d *testbed.Deployment) int {
+	first := d.Connect("first", testbed.Echo, reuseMessages)
+	rig.Eventually(t, "the login server has joined", func() bool {
+		servers, _ := first.Servers(d.Ctx)
+		return len(servers) == 2
+	})
+	return restingGoroutines(t)
+}
+
 // The case without parking is the control: it shows that the count does see a connection's goroutine.
 func TestAnIdleConnectionHasNoGoroutineUnlessParkingIsOff(t *testing.T) {
 	const connections = 8
@@ -81,13 +91,7 @@ func TestAnIdleConnectionHasNoGoroutineUnlessParkingIsOff(t *testing.T) {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			var d *testbed.Deployment
 			pprof.Do(t.Context(), pprof.Labels(serverLabel, t.Name()), func(context.Context) { d = start(t, c.secure, c.park) })
-			// The baseline includes the server's own clients, and what it starts on first use.
-			first := d.Connect("first", testbed.Echo, reuseMessages)
-			rig.Eventually(t, "the login server has joined", func() bool {
-				servers, _ := first.Servers(d.Ctx)
-				return len(servers) == 2
-			})
-			baseline := restingGoroutines(t)
+			baseline := baselineGoroutines(t, d)
 
 			var agents []*agent.Agent
 			for i := range connections {

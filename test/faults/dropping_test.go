@@ -10,15 +10,15 @@ import (
 
 // TestTheCheckerCatchesAGatewayThatDropsSends builds gateways with two mistakes. Past
 // gateway.total-pending they drop a send without an answer, and they take any resend below
-// the highest id that they have kept for one that was kept too.
+// the highest id that they have stored for one that was stored too.
 func TestTheCheckerCatchesAGatewayThatDropsSends(t *testing.T) {
 	if os.Getenv("MOORING_DROPPING") == "" {
 		t.Skip("takes minutes, and shows only that the fault run can fail; set MOORING_DROPPING=1")
 	}
 	changes := newOverlay(t)
-	changes.replace("internal/broker/kept.go", "l.g.metrics.busy.Inc()", "l.g.metrics.busy.Inc(); if true { return nil }")
-	changes.replace("internal/broker/queue/marks.go", "return false, errOvertaken", "return true, nil")
-	changes.replace("internal/broker/queue/marks.go", "return false, errGap", "return false, nil")
+	changes.replace("internal/broker/enqueue.go", "b.metrics.busy.Inc()", "b.metrics.busy.Inc(); if true { return nil }")
+	changes.replace("internal/broker/queue/dedup.go", "return false, errOvertaken", "return true, nil")
+	changes.replace("internal/broker/queue/dedup.go", "return false, errGap", "return false, nil")
 	s := startCluster(t, setup{changes: changes, settings: scaledLimits})
 	s.awaitService()
 	s.overload(0)

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/app/vehicle"
+	"github.com/mooring/mooring/internal/app/simulator"
 	"github.com/mooring/mooring/internal/client/loginclient"
 	"github.com/mooring/mooring/internal/client/loginstate"
 	"github.com/mooring/mooring/internal/common/name"
@@ -64,8 +64,8 @@ func startLoad(t *testing.T, d *testbed.Deployment) *load {
 	}
 	for _, protocol := range []string{"jt808", "gt06"} {
 		l.live(func(ctx context.Context) {
-			config := vehicle.Config{Protocol: protocol, Address: d.Addr[protocol], Count: 10, Every: time.Second}
-			_ = rig.Must(vehicle.New(config)).Run(ctx)
+			config := simulator.VehicleConfig{Protocol: protocol, Address: d.Addr[protocol], Count: 10, Every: time.Second}
+			_ = rig.Must(simulator.NewVehicleFleet(config)).Run(ctx)
 		})
 	}
 	return l

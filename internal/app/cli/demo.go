@@ -11,7 +11,6 @@ import (
 
 	"github.com/mooring/mooring/internal/app/config"
 	"github.com/mooring/mooring/internal/app/simulator"
-	"github.com/mooring/mooring/internal/app/vehicle"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
@@ -120,9 +119,9 @@ var demoIDs = []string{"013800000001", "350000000000001"}
 
 // startDemoVehicles starts eight vehicles for each demo listener, and returns once they are online.
 func startDemoVehicles(ctx context.Context, out *output, group *errgroup.Group, bound server.Addresses) error {
-	var fleets []*vehicle.Fleet
+	var fleets []*simulator.VehicleFleet
 	for i, address := range bound.Devices[len(bound.Devices)-len(demoListeners):] {
-		f, err := vehicle.New(vehicle.Config{
+		f, err := simulator.NewVehicleFleet(simulator.VehicleConfig{
 			Protocol: demoListeners[i].Protocol, Address: address.String(), FirstID: demoIDs[i], Count: 8, Every: demoInterval,
 		})
 		if err != nil {
@@ -136,7 +135,7 @@ func startDemoVehicles(ctx context.Context, out *output, group *errgroup.Group, 
 			return nil
 		})
 	}
-	offline := func(f *vehicle.Fleet) bool { return f.Progress().Online < f.Progress().Vehicles }
+	offline := func(f *simulator.VehicleFleet) bool { return f.Progress().Online < f.Progress().Vehicles }
 	deadline := time.Now().Add(answerTimeout)
 	for slices.ContainsFunc(fleets, offline) && ctx.Err() == nil && time.Now().Before(deadline) {
 		time.Sleep(10 * time.Millisecond)

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mooring/mooring/internal/app/config"
-	"github.com/mooring/mooring/internal/app/vehicle"
+	"github.com/mooring/mooring/internal/app/simulator"
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 
@@ -39,7 +39,7 @@ func (v *vehicleFlags) listenerAddress(settings config.Settings) string {
 
 func (s *simulation) runVehicles(ctx context.Context, c *client) error {
 	address := s.listenerAddress(c.settings)
-	f, err := vehicle.New(vehicle.Config{
+	f, err := simulator.NewVehicleFleet(simulator.VehicleConfig{
 		Protocol: s.protocol, Address: address, FirstID: s.firstID, Count: s.count, Every: s.every,
 	})
 	if err != nil {
@@ -71,7 +71,7 @@ func (s *simulation) runVehicles(ctx context.Context, c *client) error {
 }
 
 // awaitVehicles shows progress, and reports whether all came online before ctx ended.
-func awaitVehicles(ctx context.Context, out *output, f *vehicle.Fleet) bool {
+func awaitVehicles(ctx context.Context, out *output, f *simulator.VehicleFleet) bool {
 	bar := progressBar{out: out, drawn: time.Now()}
 	defer bar.end()
 	for ; ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {

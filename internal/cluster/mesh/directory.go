@@ -61,7 +61,13 @@ func (m *Mesh) Locate(name string) (_ *broker.Remote, connected bool) {
 }
 
 // Register implements broker.Mesh.
-func (m *Mesh) Register(name, address string, instance uint64, displace func(uint64, string)) {
+func (m *Mesh) Register(name, address string, instance uint64, savedKey uint32, displace func(uint64, string)) {
+	m.announce(name, address, instance, displace)
+	m.KeySaved(time.Now(), name, savedKey)
+}
+
+// announce records a local connection, and tells all other gateways of it.
+func (m *Mesh) announce(name, address string, instance uint64, displace func(uint64, string)) {
 	s := m.shardOf(name)
 	s.mu.Lock()
 	defer s.mu.Unlock()

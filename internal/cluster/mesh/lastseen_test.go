@@ -12,7 +12,7 @@ func TestAConnectionsSilenceReachesTheGatewayThatTracksItsPresence(t *testing.T)
 	s := newTestCluster(t)
 	admin := s.connect(0, "mooring/admin", nil, server)
 	for i, m := range s.members { // one of which is the owner
-		m.Register("cam", "192.0.2.1:1", 1, func(uint64, string) {})
+		m.Register("cam", "192.0.2.1:1", 1, 0, func(uint64, string) {})
 		m.Disconnected(time.Now(), "cam", "idle", 24*time.Hour)
 		s.expectEvents(fmt.Sprint("cam ", 2*i+1, " true"), fmt.Sprint("cam ", 2*i+2, " false"))
 		who, err := admin.Who(s.Ctx, "cam")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/frontend/stomp/frame"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -21,7 +22,7 @@ func FuzzHeaders(f *testing.F) {
 	f.Add([]byte("ACK\nid:1.2.3\nheart-beat:10, 0\ndestination:jobs\n\n\x08\x01\x00"))
 	f.Add([]byte("SEND\ndestination:/remote-temp-topic/a,b\n\n\x00"))
 	f.Add([]byte("SEND\ndestination:/remote-temp-queue/a>\n\n\x00"))
-	n := namesOf("a/~0000000000000001")
+	n := names{instance: "a/~0000000000000001"}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		sent, err := firstFrame(data)
 		if sent == nil || err != nil {
@@ -32,27 +33,27 @@ func FuzzHeaders(f *testing.F) {
 				t.Errorf("%q is shown as %q, which reads as %q: %v", dest, n.show(dest), again, failure)
 			}
 		}
-		if ticket, ok := parseTicket(sent.Get("id")); ok {
-			if again, _ := parseTicket(ticket.String()); again != ticket {
-				t.Errorf("the ticket %v reads back as %v", ticket, again)
+		if ack, ok := parseAckID(sent.Get("id")); ok {
+			if again, _ := parseAckID(ack.String()); again != ack {
+				t.Errorf("the ack %v reads back as %v", ack, again)
 			}
 		}
-		if p := new(pulse); p.agree(sent.Get("heart-beat")) == nil && (p.in != 0 && p.in < fastestBeat || p.out != 0 && p.out < fastestBeat) {
+		if p := new(heartBeats); p.agree(sent.Get("heart-beat")) == nil && (p.in != 0 && p.in < fastestBeat || p.out != 0 && p.out < fastestBeat) {
 			t.Errorf("heart-beats of %v and %v", p.in, p.out)
 		}
 		deliver := func(content []byte) *frame.Frame {
-			got, err := firstFrame(n.fill(&frame.Frame{Command: "MESSAGE"}, &wire.Envelope{From: "sender", Content: content}).Append(nil, frame.V12))
+			got, err := firstFrame(n.finishMessage(&frame.Frame{Command: "MESSAGE"}, &wire.Envelope{From: "sender"}, codec.DecodeContent(content)).Append(nil, frame.V12))
 			if got == nil || err != nil || got.Get("JMSXUserID") != "sender" {
 				t.Fatalf("it is delivered as %+v: %v", got, err)
 			}
 			return got
 		}
-		deliver(sent.Body) // an Agent's live message may hold anything
-		d, failure := n.readDraft(sent)
+		deliver(sent.Body) // an Agent's notification may hold anything
+		m, failure := n.readMessage(sent)
 		if failure != nil {
 			return
 		}
-		got := deliver(encode(d.content))
+		got := deliver(codec.Encode(m.Content))
 		for _, h := range sent.Headers {
 			if (isProperty(h.Name) || h.Name == "type" || h.Name == "correlation-id") && got.Get(h.Name) != sent.Get(h.Name) {
 				t.Errorf("%s: sent %q, got %q", h.Name, sent.Get(h.Name), got.Get(h.Name))

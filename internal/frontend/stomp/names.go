@@ -7,18 +7,28 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// replyPrefix starts the reply-to of a live request. The gateway's id for that follows.
+// replyPrefix starts the reply-to of a request. The broker's id for the request follows it.
 const replyPrefix = "/reply/"
 
-// names translates destinations for one connection. It lists the more particular prefixes first.
-type names []struct{ stomp, mooring string }
+// names translates destinations between STOMP's form and Mooring's, for one connection.
+type names struct {
+	instance string // the session's instance name, which owns its temporary destinations
+}
 
-func namesOf(instance string) names {
-	return names{
-		{"/temp-queue/", "queue:" + instance + "/"}, {"/temp-topic/", "topic:" + instance + "/"},
-		{"/remote-temp-queue/", "queue:"}, {"/remote-temp-topic/", "topic:"},
-		{"/queue/", "queue:"}, {"/topic/", "topic:"}, {"/durable/", "durable:"}, {"/agent/", ""},
-	}
+// prefixes pair STOMP's with Mooring's, the more particular ones first.
+var prefixes = []struct {
+	stomp, mooring string
+	own            bool // The instance name and a slash follow Mooring's prefix.
+	remote         bool // It is shown only for a name that would mean something else under /queue/ or /topic/.
+}{
+	{stomp: "/temp-queue/", mooring: "queue:", own: true},
+	{stomp: "/temp-topic/", mooring: "topic:", own: true},
+	{stomp: "/remote-temp-queue/", mooring: "queue:", remote: true},
+	{stomp: "/remote-temp-topic/", mooring: "topic:", remote: true},
+	{stomp: "/queue/", mooring: "queue:"},
+	{stomp: "/topic/", mooring: "topic:"},
+	{stomp: "/durable/", mooring: "durable:"},
+	{stomp: "/agent/", mooring: ""},
 }
 
 // parse returns the destination that a header names.
@@ -27,17 +37,20 @@ func (n names) parse(header, given string) (string, *wire.Failure) {
 		return "", badFrame("the header %s is missing; give one such as /queue/jobs", header)
 	}
 	if !strings.HasPrefix(given, "/") && !strings.Contains(given, ":") {
-		given = "/queue/" + given // as ActiveMQ has it
+		given = "/queue/" + given // as in ActiveMQ
 	}
-	for _, p := range n {
+	for _, p := range prefixes {
 		rest, found := strings.CutPrefix(given, p.stomp)
-		dest := p.mooring + rest
-		if !found || p.mooring == "" && name.KindOf(dest) != name.Agent {
+		if !found || p.mooring == "" && name.KindOf(rest) != name.Agent {
 			continue
 		}
 		if (p.stomp == "/queue/" || p.stomp == "/topic/") && looksPlural(rest) {
 			return "", invalid("%s %.200q looks like a list or a wildcard, which Mooring lacks; name one destination", header, given)
 		}
+		if p.own {
+			rest = n.instance + "/" + rest
+		}
+		dest := p.mooring + rest
 		if err := name.CheckDestination(dest); err != nil {
 			return "", invalid("%s: %v", header, err)
 		}
@@ -53,11 +66,22 @@ func looksPlural(dest string) bool {
 
 // show returns a destination as the client is to see it, and "" for none. The client can give it back, to reply.
 func (n names) show(dest string) string {
-	for _, p := range n {
-		remote := strings.HasPrefix(p.stomp, "/remote-")
-		if rest, found := strings.CutPrefix(dest, p.mooring); found && dest != "" && (!remote || name.IsTemporary(dest) || looksPlural(dest)) {
+	for _, p := range prefixes {
+		rest, found := strings.CutPrefix(dest, p.mooring)
+		switch {
+		case !found || dest == "":
+		case p.own:
+			if rest, own := strings.CutPrefix(rest, n.instance+"/"); own {
+				return p.stomp + rest
+			}
+		case !p.remote || name.IsTemporary(dest) || looksPlural(dest):
 			return p.stomp + rest
 		}
 	}
 	return ""
+}
+
+// nonPersistentPrefix starts the message-id of a message that has none of its own. It is unique to the connection.
+func (n names) nonPersistentPrefix() string {
+	return strings.TrimPrefix(n.instance, name.InstancePrefix(name.Base(n.instance))) + "-live-"
 }

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -54,11 +52,6 @@ func toValue(given any) *wire.Value {
 }
 
 func validText(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
-
-func encode(c *wire.Content) []byte {
-	encoded, _ := proto.Marshal(c) // it fails only on text that is not valid
-	return encoded
-}
 
 func toFailure(err error) *wire.Failure {
 	code := wire.Code_CODE_HANDLER

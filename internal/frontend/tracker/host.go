@@ -1,6 +1,7 @@
-// Package tracker hosts device protocols in a gateway. It keeps the listeners and
-// their allow lists, and gives each connection an adapter between its protocol and
-// a link, so that a device has the mailbox, requests and presence of an Agent.
+// Package tracker is the front end for devices that speak a vendor's protocol, such as GPS trackers.
+// Each protocol is a device.Protocol, in a package below this one. This package keeps the listeners
+// and their allow lists, and runs a protocol for each connection. It gives the device a
+// broker.Session, so that it has a name, a mailbox and a presence as an Agent does.
 package tracker
 
 import (
@@ -8,98 +9,108 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/netip"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
-	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker"
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/transport"
 	"github.com/mooring/mooring/internal/transport/socket"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// kvProtocol is the name of the built-in key-value protocol.
-const kvProtocol = "kv"
+const defaultIdleTimeout = 10 * time.Minute
 
 // Options are what a Host is made of. Metrics may be nil.
 type Options struct {
 	Listeners []Listener
 	Protocols []*device.Protocol
-	Gateway   *broker.Broker // not yet running
-	Key       *token.Key
+	Broker    *broker.Broker // not yet started
 	Logger    *slog.Logger
 	Metrics   prometheus.Registerer
 }
 
-// A Host has no goroutine: the gateway's do its work.
+// A Host is all of a gateway's device listeners. It has no goroutine of its own.
 type Host struct {
 	options   Options
+	broker    *broker.Broker
 	log       *slog.Logger
-	secret    []byte
+	secret    []byte // from which each device's secret is derived
 	listeners []*listener
 	refusals  refusals
-	warn      rate.Sometimes
+	warnings  rate.Sometimes
 }
 
-type listener struct {
-	host    *Host
-	socket  net.Listener
-	plan    atomic.Pointer[plan] // of which only the lists change
-	metrics *protocolMetrics
-
-	mu       sync.Mutex
-	sessions map[*session]string // with the id of each, once it has one
-}
-
-// New binds the listeners and adds them to the gateway.
+// New binds the listeners, and reserves each protocol's names in the broker.
 func New(options Options) (*Host, error) {
 	if err := Validate(options.Listeners, options.Protocols); err != nil {
 		return nil, err
 	}
-	h := &Host{options: options, log: options.Logger, secret: options.Key.DeviceSecret(), warn: rate.Sometimes{Interval: time.Minute}}
-	g, metrics := options.Gateway, newMetrics(options.Metrics)
-	g.AddService(ServiceName, broker.Service{Serve: h.refusals.serve, Merge: mergeRefusals})
-	counters := make(map[*device.Protocol]*protocolMetrics)
-	for _, p := range options.Protocols {
-		g.ReserveForDevices(p.Name + "/")
-		counters[p] = metrics.of(p.Name)
+	b := options.Broker
+	h := &Host{options: options, broker: b, log: options.Logger, secret: b.Auth().Key.DeviceSecret(), warnings: rate.Sometimes{Interval: time.Minute}}
+	b.AddService(ServiceName, broker.Service{Serve: h.refusals.serve, Merge: mergeRefusals})
+	allMetrics := newMetrics(options.Metrics)
+	metrics := make(map[*device.Protocol]*protocolMetrics)
+	for _, protocol := range options.Protocols {
+		b.ReserveForDevices(protocol.Name + "/")
+		metrics[protocol] = allMetrics.of(protocol.Name)
 	}
-	trackers := false
+
+	hasTrackers := false
 	for i, settings := range options.Listeners {
-		plan, _ := settings.compile(options.Protocols) // validated
-		p := plan.protocol
-		bound, err := socket.OS{}.ListenTCP(plan.address)
+		p, _ := settings.compile(options.Protocols) // Validate has checked it.
+		bound, err := socket.OS{}.ListenTCP(p.address)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("devices[%d].listen: %w; choose another address", i, err), h.Close())
 		}
-		l := &listener{host: h, socket: bound, metrics: counters[p], sessions: make(map[*session]string)}
-		l.plan.Store(plan)
-		h.listeners = append(h.listeners, l)
-		g.AddEntrance(broker.Entrance{Listener: bound, Idle: cmp.Or(plan.idle, p.Idle, 10*time.Minute), Open: l.open})
-		if p.Service != nil {
-			g.AddService(name.ServerPrefix+p.Name, broker.Service{Serve: h.service(p)})
+		l := &listener{
+			host:        h,
+			socket:      bound,
+			idleTimeout: cmp.Or(settings.Idle, p.protocol.Idle, defaultIdleTimeout),
+			metrics:     metrics[p.protocol],
+			connections: make(map[*connection]string),
 		}
-		trackers = trackers || !p.Shared
-		h.log.Info("listening for devices", "protocol", p.Name, "address", bound.Addr().String())
+		l.policy.Store(p)
+		h.listeners = append(h.listeners, l)
+		if p.protocol.Service != nil {
+			b.AddService(name.ServerPrefix+p.protocol.Name, broker.Service{Serve: h.service(p.protocol)})
+		}
+		hasTrackers = hasTrackers || !p.protocol.Shared
+		h.log.Info("listening for devices", "protocol", p.protocol.Name, "address", bound.Addr().String())
 	}
-	if trackers {
-		g.WarnUnlessKept(name.Positions, "no durable subscription keeps "+name.Positions+", so a position is lost unless someone is listening; "+
-			"start a consumer with --durable, or add one to queues.declare")
+	if hasTrackers {
+		h.warnUnlessPositionsAreStored()
 	}
 	return h, nil
+}
+
+// warnUnlessPositionsAreStored logs its warning once the queues have started.
+func (h *Host) warnUnlessPositionsAreStored() {
+	h.broker.Queues().CountDurable(queue.Query{Queue: name.Positions, Done: func(page *wire.QueuePage, failure *wire.Failure) {
+		if failure == nil && page.GetCount() == 0 {
+			h.log.Warn("no durable subscription keeps " + name.Positions + ", so a position is lost unless someone is listening; " +
+				"start a consumer with --durable, or add one to queues.declare")
+		}
+	}})
+}
+
+// Listeners returns what the gateway is to serve.
+func (h *Host) Listeners() (listeners []*transport.Listener) {
+	for _, l := range h.listeners {
+		listeners = append(listeners, &transport.Listener{Socket: l.socket, WriteTimeout: l.idleTimeout, Open: l.open})
+	}
+	return listeners
 }
 
 // Addresses returns what each listener has bound.
 func (h *Host) Addresses() (bound []netip.AddrPort) {
 	for _, l := range h.listeners {
-		bound = append(bound, netip.AddrPortFrom(l.plan.Load().address.Addr(), addrPort(l.socket.Addr()).Port()))
+		bound = append(bound, netip.AddrPortFrom(l.policy.Load().address.Addr(), addrPort(l.socket.Addr()).Port()))
 	}
 	return bound
 }
@@ -113,8 +124,7 @@ func (h *Host) Close() error {
 	return errors.Join(errs...)
 }
 
-// Allow takes new lists for the same listeners, all or none, and closes the
-// connections that those no longer allow.
+// Allow gives the same listeners new lists of ids and networks, all or none. It closes the connections that those no longer allow.
 func (h *Host) Allow(listeners []Listener) error {
 	if err := Validate(listeners, h.options.Protocols); err != nil {
 		return err
@@ -122,68 +132,24 @@ func (h *Host) Allow(listeners []Listener) error {
 	if len(listeners) != len(h.listeners) {
 		return errors.New("devices: only allow and networks can change while the gateway runs; restart it to add or remove a listener")
 	}
-	plans := make([]*plan, len(listeners))
+	policies := make([]*policy, len(listeners))
 	for i, settings := range listeners {
-		p, _ := settings.compile(h.options.Protocols) // validated
-		was := h.options.Listeners[i]
-		if old := h.listeners[i].plan.Load(); p.protocol != old.protocol || p.address != old.address ||
-			settings.Zone != was.Zone || settings.Idle != was.Idle || settings.Timeout != was.Timeout || settings.Tries != was.Tries {
+		p, _ := settings.compile(h.options.Protocols) // Validate has checked it.
+		old, was := h.listeners[i].policy.Load(), h.options.Listeners[i]
+		samePort := p.protocol == old.protocol && p.address == old.address
+		sameOptions := settings.Zone == was.Zone && settings.Idle == was.Idle && settings.Timeout == was.Timeout && settings.Tries == was.Tries
+		if !samePort || !sameOptions {
 			return fmt.Errorf("devices[%d]: only allow and networks can change while the gateway runs; restart it for the rest", i)
 		}
-		plans[i] = p
+		policies[i] = p
 	}
 	for i, l := range h.listeners {
-		l.replace(plans[i])
+		l.setPolicy(policies[i])
 	}
 	return nil
 }
 
-var disallowed = wire.Fail(wire.Code_CODE_REFUSED, "the setting devices no longer allows it")
-
-func (l *listener) replace(p *plan) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.plan.Store(p)
-	for s, id := range l.sessions {
-		s.review(p, id)
-	}
-}
-
-// note files a session under its id. It looks at the lists again, which may have changed meanwhile.
-func (l *listener) note(s *session, id string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.sessions[s] = id
-	s.review(l.plan.Load(), id)
-}
-
-func (l *listener) forget(s *session) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.sessions, s)
-}
-
-func (l *listener) open(guest *broker.Guest) broker.Adapter {
-	p := l.plan.Load()
-	s := &session{listener: l, guest: guest, protocol: p.protocol}
-	if !p.admits(s.Addr().Addr()) {
-		s.refuse("", "its address is not in networks")
-		return nil
-	}
-	if p.protocol.Name == kvProtocol {
-		// These clients never sleep and send no heartbeat, so idle alone would keep a dead one for a day.
-		socket.SetKeepAlive(guest.Conn(), true)
-	}
-	s.driver = device.NewDriver(p.protocol, s, p.options)
-	l.note(s, "")
-	return s
-}
-
-func addrPort(addr net.Addr) netip.AddrPort {
-	tcp := addr.(*net.TCPAddr).AddrPort()
-	return netip.AddrPortFrom(tcp.Addr().Unmap().WithZone(""), tcp.Port())
-}
-
+// service adapts a protocol's Service to the broker. A panic in it fails only that request.
 func (h *Host) service(p *device.Protocol) func(*wire.Claims, *wire.Content) (*wire.Content, *wire.Failure) {
 	return func(_ *wire.Claims, request *wire.Content) (reply *wire.Content, failure *wire.Failure) {
 		defer func() {

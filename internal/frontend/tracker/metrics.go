@@ -14,9 +14,9 @@ type metrics struct {
 }
 
 type protocolMetrics struct {
-	connected                   prometheus.Gauge
-	kept, lost, refused, panics prometheus.Counter
-	commands, faults            *prometheus.CounterVec
+	connected                               prometheus.Gauge
+	published, unpublished, refused, panics prometheus.Counter
+	commands, faults                        *prometheus.CounterVec
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -38,9 +38,13 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 func (m *metrics) of(protocol string) *protocolMetrics {
 	label := prometheus.Labels{"protocol": protocol}
 	p := &protocolMetrics{
-		connected: m.connected.With(label), refused: m.refused.With(label), panics: m.panics.With(label),
-		kept: m.positions.WithLabelValues(protocol, "published"), lost: m.positions.WithLabelValues(protocol, "refused"),
-		commands: m.commands.MustCurryWith(label), faults: m.faults.MustCurryWith(label),
+		connected:   m.connected.With(label),
+		published:   m.positions.WithLabelValues(protocol, "published"),
+		unpublished: m.positions.WithLabelValues(protocol, "refused"),
+		refused:     m.refused.With(label),
+		panics:      m.panics.With(label),
+		commands:    m.commands.MustCurryWith(label),
+		faults:      m.faults.MustCurryWith(label),
 	}
 	for _, outcome := range []string{"answered", "failed", "expired"} {
 		p.commands.WithLabelValues(outcome)

@@ -18,7 +18,7 @@ func TestZerosInFrontDoNotCountInAllow(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := [3]bool{p.allows(short), p.allows(long), p.allows(stranger)}; got != want {
+		if got := [3]bool{p.allowsID(short), p.allowsID(long), p.allowsID(stranger)}; got != want {
 			t.Errorf("%s allows %v, want %v", entry, got, want)
 		}
 	}

@@ -26,8 +26,8 @@ type Refusal struct {
 	Last     time.Time  `json:"last"`
 }
 
-// isOf reports whether both are of the same device.
-func (r Refusal) isOf(other Refusal) bool {
+// sameDevice reports whether both refusals are of one device.
+func (r Refusal) sameDevice(other Refusal) bool {
 	return r.ID == other.ID && r.Protocol == other.Protocol && (r.ID != "" || r.Address == other.Address)
 }
 
@@ -36,11 +36,12 @@ type refusals struct {
 	recent []Refusal // the latest last
 }
 
-func (r *refusals) note(latest Refusal) {
+// add records a refusal, or counts it with the same device's earlier one.
+func (r *refusals) add(latest Refusal) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	latest.Count = 1
-	if i := slices.IndexFunc(r.recent, latest.isOf); i >= 0 {
+	if i := slices.IndexFunc(r.recent, latest.sameDevice); i >= 0 {
 		latest.Count += r.recent[i].Count
 		r.recent = slices.Delete(r.recent, i, i+1)
 	}
@@ -50,7 +51,8 @@ func (r *refusals) note(latest Refusal) {
 func (r *refusals) serve(caller *wire.Claims, request *wire.Content) (*wire.Content, *wire.Failure) {
 	if !caller.Admin {
 		return nil, wire.Fail(wire.Code_CODE_FORBIDDEN, "listing refused devices needs an admin token; issue one with --admin")
-	} else if request.Type != "refused" {
+	}
+	if request.Type != "refused" {
 		return nil, wire.Fail(wire.Code_CODE_HANDLER, "%s has no handler for type %q; use refused", ServiceName, request.Type)
 	}
 	r.mu.Lock()
@@ -73,7 +75,7 @@ func mergeRefusals(replies []*wire.Content) (*wire.Content, *wire.Failure) {
 	slices.SortStableFunc(all, func(a, b Refusal) int { return b.Last.Compare(a.Last) })
 	list := []Refusal{}
 	for _, r := range all {
-		if i := slices.IndexFunc(list, r.isOf); i >= 0 {
+		if i := slices.IndexFunc(list, r.sameDevice); i >= 0 {
 			list[i].Count += r.Count
 		} else if len(list) < maxRefusals {
 			list = append(list, r)

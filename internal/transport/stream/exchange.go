@@ -12,7 +12,7 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// maxRegistration bounds the frames of a link that has not yet registered.
+// maxRegistration bounds the frames of a connection that has not yet registered.
 const maxRegistration = 2 << 10
 
 // Exchange writes one frame of registration and reads the one that answers it.
@@ -50,7 +50,7 @@ func Expect(r io.Reader, want wire.Kind, into proto.Message) error {
 	return nil
 }
 
-// Bye is the reason of a Close frame that gives none: its sender leaves for good.
+// Bye is the reason of a Close frame that gives none, which means that its sender leaves for good.
 var Bye = wire.Fail(wire.Code_CODE_BYE, "closed by the application")
 
 // CloseReason returns the *wire.Failure in a Close frame.
@@ -62,8 +62,8 @@ func CloseReason(payload []byte) error {
 	return cmp.Or(frame.Failure, Bye)
 }
 
-// HangUp waits a while for the other side to close. Closing with its data unread would
-// reset the connection, and could destroy the frame that says why.
+// HangUp ends the writing, and waits up to linger for the other side to close. Closing a socket
+// that has unread data resets the connection, which can destroy the frame that gives the reason.
 func HangUp(socket net.Conn, linger time.Duration) {
 	if tcp, ok := socket.(*net.TCPConn); ok && tcp.CloseWrite() == nil && tcp.SetReadDeadline(time.Now().Add(linger)) == nil {
 		_, _ = io.Copy(io.Discard, tcp)

@@ -17,7 +17,8 @@ func rawConn(conn net.Conn) syscall.RawConn {
 	return nil
 }
 
-// A call is a system call on a socket. It is pooled with its closures, which would escape.
+// A call is a read or a write system call on a socket. Calls are pooled with their
+// closures, which would otherwise be allocated for each.
 type call struct {
 	trap  uintptr
 	p     []byte
@@ -29,16 +30,17 @@ type call struct {
 
 var calls = sync.Pool{New: func() any {
 	c := new(call)
-	c.once = c.make
+	c.once = c.run
 	c.ready = func(fd uintptr) bool {
-		c.make(fd)
+		c.run(fd)
 		return c.errno != syscall.EAGAIN
 	}
 	return c
 }}
 
-func (c *call) make(fd uintptr) {
-	for c.errno = syscall.EINTR; c.errno == syscall.EINTR; {
+func (c *call) run(fd uintptr) {
+	c.errno = syscall.EINTR
+	for c.errno == syscall.EINTR {
 		c.n, c.errno = transfer(c.trap, fd, c.p)
 	}
 }
@@ -51,7 +53,8 @@ func (c *call) free() {
 func read(raw syscall.RawConn, p []byte, wait bool) (n int, err error) {
 	c := calls.Get().(*call)
 	defer c.free()
-	c.trap, c.p = syscall.SYS_READ, p
+	c.trap = syscall.SYS_READ
+	c.p = p
 	if wait {
 		err = raw.Read(c.ready)
 	} else {
@@ -61,7 +64,7 @@ func read(raw syscall.RawConn, p []byte, wait bool) (n int, err error) {
 	case err != nil:
 		return 0, err
 	case c.errno == syscall.EAGAIN:
-		return 0, errWouldWait
+		return 0, errWouldBlock
 	case c.errno != 0:
 		return 0, os.NewSyscallError("read", c.errno)
 	case c.n == 0:
@@ -73,7 +76,8 @@ func read(raw syscall.RawConn, p []byte, wait bool) (n int, err error) {
 func write(raw syscall.RawConn, p []byte) int {
 	c := calls.Get().(*call)
 	defer c.free()
-	c.trap, c.p = syscall.SYS_WRITE, p
+	c.trap = syscall.SYS_WRITE
+	c.p = p
 	if raw.Control(c.once) != nil {
 		return 0
 	}

@@ -7,42 +7,43 @@ import (
 	"syscall"
 )
 
-// errWouldWait is temporary, so crypto/tls resumes its record with the next Read.
-var errWouldWait error = wouldWait{}
+// errWouldBlock ends a non-blocking read. It claims to be temporary, so that crypto/tls
+// keeps an unfinished record and resumes it with the next Read.
+var errWouldBlock error = wouldBlock{}
 
-type wouldWait struct{}
+type wouldBlock struct{}
 
-func (wouldWait) Error() string   { return "nothing has arrived" }
-func (wouldWait) Timeout() bool   { return false }
-func (wouldWait) Temporary() bool { return true }
+func (wouldBlock) Error() string   { return "nothing has arrived" }
+func (wouldBlock) Timeout() bool   { return false }
+func (wouldBlock) Temporary() bool { return true }
 
-var errChatter = errors.New("the other side asks for new TLS keys without end")
+var errKeyUpdateFlood = errors.New("the other side asks for new TLS keys without end")
 
-// A socket is what lies below TLS.
+// A socket is the net.Conn that TLS reads from and writes to.
 type socket struct {
 	net.Conn
-	raw syscall.RawConn // nil if every call may wait
+	raw syscall.RawConn // nil if the connection has no non-blocking calls
 
-	// The Receiver's own.
-	hurried bool // Read must not wait
-	drained bool // the last Read came back short, so another would find nothing
+	// These belong to the goroutine that reads.
+	mode    ReadMode
+	drained bool // The last Read came back short, so another would find nothing.
 
-	// Once there is a Writer, records gather here for it: one write then takes
-	// several, and TLS, which a write that times out would ruin, never waits.
-	gathering bool
-	mu        sync.Mutex // TLS may answer a record as it reads
-	records   []byte
-	sealing   bool // the Writer's data, and not such an answer
+	// Once there is a Writer, Write only gathers TLS records for it. One system call then takes
+	// several records, and TLS never sees a write time out, which would ruin its state.
+	gathering  bool
+	encrypting bool       // The records hold the Writer's data, and not an answer of TLS itself.
+	mu         sync.Mutex // guards encrypting and records, since TLS may answer a record while it reads
+	records    []byte
 }
 
 func (s *socket) Read(p []byte) (n int, err error) {
 	switch {
-	case s.hurried && (s.drained || s.raw == nil):
-		return 0, errWouldWait
+	case s.mode != Blocking && s.raw == nil, s.mode == NonBlocking && s.drained:
+		return 0, errWouldBlock
 	case s.raw == nil:
 		return s.Conn.Read(p)
 	}
-	n, err = read(s.raw, p, !s.hurried)
+	n, err = read(s.raw, p, s.mode == Blocking)
 	s.drained = n < len(p)
 	return n, err
 }
@@ -53,28 +54,30 @@ func (s *socket) Write(p []byte) (int, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.sealing && len(s.records) > smallRead {
-		return 0, errChatter
+	if !s.encrypting && len(s.records) > smallRead {
+		return 0, errKeyUpdateFlood
 	}
 	s.records = append(s.records, p...)
 	return len(p), nil
 }
 
-// gather returns the records that write makes of size bytes, and any from before.
+// gather returns the TLS records that write makes of size bytes, after any that were waiting.
 func (s *socket) gather(size int, write func() error) ([]byte, error) {
+	overhead := size/32 + 64 // A connection's first records are small, so there can be many headers.
 	s.mu.Lock()
-	s.records = enlarge(s.records, len(s.records)+size+size/32+64) // the first records are small ones
-	s.sealing = true
+	s.records = enlarge(s.records, len(s.records)+size+overhead)
+	s.encrypting = true
 	s.mu.Unlock()
 	err := write()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	records := s.records
-	s.records, s.sealing = nil, false
+	s.records = nil
+	s.encrypting = false
 	return records, err
 }
 
-// tryWrite returns how much of p the socket takes at once. An error is left to the next Write.
+// tryWrite returns how much of p the socket takes without blocking. An error is left to the next Write.
 func (s *socket) tryWrite(p []byte) int {
 	if s.raw == nil {
 		return 0

@@ -1,47 +1,35 @@
-// Package stream moves a link's bytes, for the gateway and the Agent alike: a
-// reader that borrows its buffer and a writer that gathers frames into few writes.
-// Both work below TLS, where a call that would wait can be left undone.
+// Package stream moves the bytes of one TCP connection, for the gateway and the Agent alike.
+// Its reader borrows a buffer only while there is data, and its Writer gathers many frames into
+// few writes. Both work below TLS, where a system call that would block can be left undone.
 package stream
 
 import (
 	"crypto/tls"
-	"errors"
 	"net"
-	"os"
-	"sync/atomic"
-	"time"
 )
 
-const (
-	// A connection is busy after busyWakes that each came within busyGap of the one
-	// before, until a busyPeriod with fewer reads than that pace would give.
-	busyWakes  = 4
-	busyGap    = 50 * time.Millisecond
-	busyPeriod = 500 * time.Millisecond
-)
-
-// ErrInterrupted ends the reading after Interrupt.
-var ErrInterrupted = errors.New("the reading was interrupted")
-
-var epoch = time.Now()
-
-// A Conn is a connection, perhaps with TLS on top. Read and Write are ordinary
-// ones, for registration; after that it belongs to one Receiver and one Writer.
+// A Conn is a connection, with or without TLS. Read and Write block as usual, and are meant for
+// the handshake. After the handshake, one goroutine at a time reads, and a Writer does the writing.
 type Conn struct {
-	socket      socket
-	tls         *tls.Conn     // or nil
-	woken       time.Duration // since epoch
-	quickWakes  int32
-	interrupted atomic.Bool
+	socket socket
+	tls    *tls.Conn // nil without TLS
 }
 
-// NewConn wraps conn, which the caller still closes. Secure is nil, or starts TLS.
+// NewConn wraps conn, which the caller still closes. If secure is not nil, it adds TLS.
 func NewConn(conn net.Conn, secure func(net.Conn) *tls.Conn) *Conn {
 	c := &Conn{socket: socket{Conn: conn, raw: rawConn(conn)}}
 	if secure != nil {
 		c.tls = secure(&c.socket)
 	}
 	return c
+}
+
+// Handshake completes the TLS handshake, if there is one to do.
+func (c *Conn) Handshake() error {
+	if c.tls == nil {
+		return nil
+	}
+	return c.tls.Handshake()
 }
 
 func (c *Conn) Read(p []byte) (int, error) {
@@ -58,89 +46,89 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return c.socket.Write(p)
 }
 
-// Interrupt frees the Receiver, now and for good.
-func (c *Conn) Interrupt() {
-	c.interrupted.Store(true)
-	_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // it fails only on a closed socket, which does the same
+// CloseTLS tells the other side that no more data will come. Call it after the Writer has ended.
+func (c *Conn) CloseTLS() {
+	if c.tls != nil {
+		c.socket.gathering = false
+		_ = c.tls.CloseWrite() // The connection is closed next, whether or not this arrives.
+	}
 }
 
-// Receive hands all that arrives to handle, until either fails. The data is valid
-// only during the call.
+// A ReadMode says when ReadBatch blocks, and how it finds that nothing more has arrived.
+type ReadMode uint8
+
+const (
+	// Blocking waits for the first byte.
+	Blocking ReadMode = iota
+	// NonBlocking never waits. It stops after a short read, which saves a system call.
+	NonBlocking
+	// Exhaustive never waits, and reads on after a short read. Use it once the poller has
+	// reported a hang-up, since no further event will announce the end of the stream.
+	Exhaustive
+)
+
+// Receive passes all that arrives to handle, until the connection or handle fails.
+// The data is valid only during the call.
 func (c *Conn) Receive(handle func(data []byte) error) error {
 	for {
-		if err := c.readAll(true, handle); err != nil {
+		if _, err := c.ReadBatch(Blocking, handle, func() bool { return true }); err != nil {
 			return err
 		}
 	}
 }
 
-// ReceiveWhileBusy is Receive for a connection that can be parked: it returns nil
-// once that is the cheaper way to wait. It takes over the read deadline.
-func (c *Conn) ReceiveWhileBusy(handle func(data []byte) error) error {
-	now := time.Since(epoch)
-	c.quickWakes++
-	if now-c.woken >= busyGap {
-		c.quickWakes = 0
-	}
-	busy := c.quickWakes >= busyWakes
-	c.woken = now
-	if c.interrupted.Load() {
-		return ErrInterrupted
-	}
-	err := c.readAll(false, handle)
-	for busy && err == nil {
-		err = c.socket.SetReadDeadline(time.Now().Add(busyPeriod))
-		if c.interrupted.Load() { // whose deadline this may have undone
-			return ErrInterrupted
-		}
-		reads := 0
-		for ; err == nil; reads++ {
-			err = c.readAll(true, handle)
-		}
-		if errors.Is(err, os.ErrDeadlineExceeded) && !c.interrupted.Load() {
-			busy, err = reads > int(busyPeriod/busyGap), nil
-		}
-	}
-	return err
-}
-
-// readAll hands over all that has arrived, after waiting for some if asked to. It
-// waits on a small buffer, and borrows a large one for as long as reads fill theirs.
-func (c *Conn) readAll(wait bool, handle func([]byte) error) error {
-	buf, err := c.fill(Borrow(smallRead), wait)
+// ReadBatch passes the data that has arrived to handle, in pieces of up to 64 KiB that are valid
+// only during the call. It asks proceed before it reads a further piece. If it returns more, data
+// or an error is still to be read, and no poller event will announce that.
+//
+// It waits on a small buffer, and borrows a large one only when the small one fills up.
+func (c *Conn) ReadBatch(mode ReadMode, handle func(data []byte) error, proceed func() bool) (more bool, err error) {
+	buf, err := c.fill(Borrow(smallRead), mode)
 	defer func() { GiveBack(buf) }()
+	mode = max(mode, NonBlocking)
 	if len(buf) == cap(buf) && err == nil {
-		buf, err = c.fill(enlarge(buf, largeRead), false)
+		buf, err = c.fill(enlarge(buf, largeRead), mode)
 	}
 	for len(buf) > 0 {
 		if err := handle(buf); err != nil {
-			return err
+			return false, err
 		}
-		if len(buf) < min(cap(buf), largeRead) || err != nil {
-			break
+		// An error that follows data is left to the next call, so that the caller can answer the data first.
+		if err != nil {
+			return true, nil //nolint:nilerr // The next read fails too.
 		}
-		buf, err = c.fill(buf[:0], false)
+		if len(buf) < min(cap(buf), largeRead) {
+			return false, nil
+		}
+		if !proceed() {
+			return true, nil
+		}
+		buf, err = c.fill(buf[:0], mode)
 	}
-	return err
+	return false, err
 }
 
 // fill appends to buf until that is full or nothing more has arrived.
-func (c *Conn) fill(buf []byte, wait bool) ([]byte, error) {
-	c.socket.hurried, c.socket.drained = !wait, false
-	for full := min(cap(buf), largeRead); len(buf) < full; c.socket.hurried = true {
+func (c *Conn) fill(buf []byte, mode ReadMode) ([]byte, error) {
+	c.socket.mode = mode
+	c.socket.drained = false
+	full := min(cap(buf), largeRead)
+	for len(buf) < full {
 		n, err := c.Read(buf[len(buf):full])
 		buf = buf[:len(buf)+n]
-		if err == errWouldWait { //nolint:errorlint // TLS hands it on as it is
+		if err == errWouldBlock { //nolint:errorlint // TLS passes it on unwrapped.
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return buf, err
 		}
+		c.socket.mode = max(mode, NonBlocking)
 	}
 	return buf, nil
 }
 
-// seal turns a borrowed buffer into one with the bytes for the socket.
-func (c *Conn) seal(plain []byte) ([]byte, error) {
+// encrypt turns a borrowed buffer of plain text into a borrowed buffer of bytes for the socket.
+func (c *Conn) encrypt(plain []byte) ([]byte, error) {
 	if c.tls == nil {
 		return plain, nil
 	}

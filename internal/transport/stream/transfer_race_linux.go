@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// transfer takes the ordinary way, by which the race detector learns that a write comes before its read.
+// transfer makes ordinary system calls here, from which the race detector learns that a write happens before its read.
 func transfer(trap, fd uintptr, p []byte) (int, syscall.Errno) {
 	call := syscall.Read
 	if trap == syscall.SYS_WRITE {

@@ -6,51 +6,61 @@ import (
 	"time"
 )
 
-// An Owner hears of a Writer's troubles.
+// An Owner is told when its Writer fails.
 type Owner interface {
 	// WriteFailed is called once, from the Sender.
 	WriteFailed(error)
 }
 
-// A Follower is an Owner that also wants to hear of progress.
-type Follower interface {
-	// Wrote is called after each write. It must not block, nor call the Writer but for its counts.
+// A ProgressOwner is an Owner that is also told of each write.
+type ProgressOwner interface {
+	// Wrote is called after each write. It must not block, and may call only Queued and Progress.
 	Wrote()
 }
 
-// A Writer queues bytes for a connection without ever blocking its callers.
-// Its goroutine, the Sender, runs only while there is something to write.
-// The owner bounds the queue, by Queued, and closes the connection.
+// Progress gives three offsets in the stream of bytes that a Writer has been given.
+type Progress struct {
+	// Appended is the end of all that was queued.
+	Appended int64
+	// Begun is the end of what a write has started on. The other side cannot have anything after it.
+	Begun int64
+	// Written is the end of what the socket has taken.
+	Written int64
+}
+
+// A Writer queues bytes for a connection, and never blocks its callers. Its goroutine, the Sender,
+// runs only while there is something to write. The owner limits the queue and closes the connection.
 type Writer struct {
-	conn   *Conn
-	stall  time.Duration
-	owner  Owner
-	ready  func() // of a handover
-	sender sync.WaitGroup
+	conn         *Conn
+	stallTimeout time.Duration
+	owner        Owner
+	ready        func() // set only by NewHandover
+	sender       sync.WaitGroup
 
-	queued          atomic.Int64
-	appended, begun atomic.Int64 // bytes so far
+	queued                   atomic.Int64
+	appended, begun, written atomic.Int64
 
-	mu      sync.Mutex
-	filled  [][]byte // ahead of buf
-	buf     []byte
-	sending bool
-	closed  bool
+	mu        sync.Mutex
+	filled    [][]byte // full buffers, which come before buf
+	buf       []byte
+	sending   bool
+	closed    bool
+	discarded bool // The stream has a gap, so begun and written no longer advance.
 }
 
-// NewWriter takes over the writing to conn, before there is a Receiver. It fails
-// if a write does, or if the connection takes no 64 KiB within stall.
-func NewWriter(conn *Conn, stall time.Duration, owner Owner) *Writer {
+// NewWriter takes over the writing to conn. Call it before any goroutine starts to read conn.
+// The Writer fails if a write does, or if the connection takes no 64 KiB within stallTimeout.
+func NewWriter(conn *Conn, stallTimeout time.Duration, owner Owner) *Writer {
 	conn.socket.gathering = conn.tls != nil
-	return &Writer{conn: conn, stall: stall, owner: owner}
+	return &Writer{conn: conn, stallTimeout: stallTimeout, owner: owner}
 }
 
-// NewHandover returns a Writer with no connection and no Sender. Where that would
-// start, it calls ready, which must not block, and its owner is to call Take.
+// NewHandover returns a Writer without a connection, whose owner collects the bytes with Take.
+// In place of starting a Sender, it calls ready, which must not block.
 func NewHandover(ready func()) *Writer { return &Writer{ready: ready} }
 
 // handoverSize is the most that a handover puts in one buffer, unless a single frame is larger.
-// A buffer that grew without end would be moved again and again, by callers that must not be held up.
+// A buffer that grew without limit would be copied again and again, by callers that must not be held up.
 const handoverSize = 256 << 10
 
 // Take returns a handover's oldest buffer, which ends with a whole frame. If there is another, it calls ready.
@@ -59,7 +69,6 @@ func (w *Writer) Take() []byte {
 	defer w.mu.Unlock()
 	buf := w.next()
 	w.queued.Add(-int64(len(buf)))
-	w.begun.Add(int64(len(buf)))
 	if !w.empty() {
 		w.ready()
 	}
@@ -69,14 +78,14 @@ func (w *Writer) Take() []byte {
 // Append queues what encode appends. Nothing is written before Flush or Push.
 func (w *Writer) Append(encode func([]byte) []byte) { w.AppendSized(0, encode) }
 
-// AppendSized is Append for about size bytes, which saves moving a large frame as it grows.
+// AppendSized is Append for about size bytes. Knowing the size saves copying a large frame as it grows.
 func (w *Writer) AppendSized(size int, encode func([]byte) []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.append(size, encode)
 }
 
-// Send is AppendSized and Flush.
+// Send is AppendSized followed by Flush.
 func (w *Writer) Send(size int, encode func([]byte) []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -88,15 +97,18 @@ func (w *Writer) append(size int, encode func([]byte) []byte) {
 	if w.closed {
 		return
 	}
-	const margin = 128
-	switch need := len(w.buf) + size + margin; {
-	case w.ready != nil && need > handoverSize && len(w.buf) > 0:
-		w.filled, w.buf = append(w.filled, w.buf), nil
-	case need <= min(cap(w.buf), largeWrite) || w.ready != nil:
-	case need > largeWrite && len(w.buf) > 0:
-		w.filled, w.buf = append(w.filled, w.buf), Borrow(max(size+margin, largeRead))
-	default:
-		w.buf = enlarge(w.buf, max(need, min(8*len(w.buf), largeWrite))) // a busy link soon has a large one
+	const headerMargin = 128
+	needed := len(w.buf) + size + headerMargin
+	switch {
+	case w.ready != nil:
+		if needed > handoverSize && len(w.buf) > 0 {
+			w.startBuffer(nil)
+		}
+	case needed > largeWrite && len(w.buf) > 0:
+		w.startBuffer(Borrow(max(size+headerMargin, largeRead)))
+	case needed > cap(w.buf):
+		// Growing eightfold gives a busy connection a large buffer after few copies.
+		w.buf = enlarge(w.buf, max(needed, min(8*len(w.buf), largeWrite)))
 	}
 	before := len(w.buf)
 	w.buf = encode(w.buf)
@@ -104,29 +116,34 @@ func (w *Writer) append(size int, encode func([]byte) []byte) {
 	w.appended.Add(int64(len(w.buf) - before))
 }
 
-// Queued returns how many bytes await the socket.
+func (w *Writer) startBuffer(empty []byte) {
+	w.filled = append(w.filled, w.buf)
+	w.buf = empty
+}
+
+// Queued returns how many bytes are waiting for the socket.
 func (w *Writer) Queued() int { return int(w.queued.Load()) }
 
-// Appended returns how many bytes have been queued so far.
-func (w *Writer) Appended() int64 { return w.appended.Load() }
+// Progress returns how far the writing has come.
+func (w *Writer) Progress() Progress {
+	return Progress{Written: w.written.Load(), Begun: w.begun.Load(), Appended: w.appended.Load()}
+}
 
-// Begun returns how many of those a write, or Take, has begun with. The other side cannot have any of the rest.
-func (w *Writer) Begun() int64 { return w.begun.Load() }
-
-// Flush starts the Sender, unless it is at work already. What is appended until
-// that runs goes into the same write.
+// Flush starts the Sender, unless it is running. Whatever is appended before the Sender
+// gets a processor goes into the same write.
 func (w *Writer) Flush() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.start()
 }
 
-// Push is Flush for a caller that has no more to add and a moment to spare: it
-// makes the write itself, and leaves to a Sender only what the socket does not take.
+// Push is Flush for a caller that has no more to add and can spare a system call. It makes a
+// non-blocking write itself, and starts a Sender only for what the socket does not take.
 func (w *Writer) Push() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.sending || w.closed || w.ready != nil || len(w.filled) > 0 || len(w.buf) == 0 || len(w.buf) > largeWrite {
+	oneSmallBuffer := len(w.filled) == 0 && len(w.buf) > 0 && len(w.buf) <= largeWrite
+	if w.sending || w.closed || w.ready != nil || !oneSmallBuffer {
 		w.start()
 		return
 	}
@@ -134,16 +151,15 @@ func (w *Writer) Push() {
 	w.sender.Add(1)
 	plain := w.next()
 	w.mu.Unlock()
-	p := w.begin(plain)
+	p := w.beginWrite(plain)
 	w.mu.Lock()
-	if p.finished() && w.empty() {
-		w.release(p)
-		w.tellProgress()
-		w.sending = false
-		w.sender.Done()
+	if p.err != nil || p.written < len(p.encrypted) || !w.empty() {
+		go w.send(p)
 		return
 	}
-	go w.send(p)
+	w.endWrite(p)
+	w.sending = false
+	w.sender.Done()
 }
 
 // Close flushes, and makes later calls of Append do nothing.
@@ -154,20 +170,16 @@ func (w *Writer) Close() {
 	w.closed = true
 }
 
-// Abandon is Close that writes what encode appends in place of all that is still queued.
-func (w *Writer) Abandon(encode func([]byte) []byte) {
+// Discard drops all the bytes that no write has started on. What is appended later is still written.
+func (w *Writer) Discard() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed {
-		return
-	}
+	w.discarded = true
 	for !w.empty() {
 		unsent := w.next()
-		w.release(piece{size: len(unsent), sealed: unsent})
+		w.queued.Add(-int64(len(unsent)))
+		GiveBack(unsent)
 	}
-	w.append(0, encode)
-	w.start()
-	w.closed = true
 }
 
 // Wait returns once the Sender of a closed Writer has ended. Closing the connection hastens that.
@@ -183,88 +195,94 @@ func (w *Writer) start() {
 	default:
 		w.sending = true
 		w.sender.Add(1)
-		go w.send(piece{})
+		go w.send(pendingWrite{})
 	}
 }
 
-// next takes the first buffer off the queue.
-func (w *Writer) next() (buf []byte) {
+// next takes the oldest buffer off the queue.
+func (w *Writer) next() []byte {
+	buf := w.buf
 	if len(w.filled) == 0 {
-		buf, w.buf = w.buf, nil
-		return buf
+		w.buf = nil
+	} else {
+		buf = w.filled[0]
+		w.filled[0] = nil
+		w.filled = w.filled[1:]
 	}
-	buf, w.filled[0], w.filled = w.filled[0], nil, w.filled[1:]
 	if len(w.filled) == 0 {
 		w.filled = nil
+	}
+	if !w.discarded {
+		w.begun.Add(int64(len(buf)))
 	}
 	return buf
 }
 
-// A piece is one buffer on its way to the socket.
-type piece struct {
-	size    int // as queued
-	sealed  []byte
-	written int
-	err     error
+// A pendingWrite is one buffer on its way to the socket.
+type pendingWrite struct {
+	size      int // before encryption
+	encrypted []byte
+	written   int
+	err       error
 }
 
-func (p *piece) finished() bool { return p.err == nil && p.written == len(p.sealed) }
-
-// begin writes as much of a buffer as needs no waiting.
-func (w *Writer) begin(plain []byte) piece {
-	p := piece{size: len(plain)}
-	w.begun.Add(int64(p.size))
-	p.sealed, p.err = w.conn.seal(plain)
+// beginWrite writes as much of a buffer as the socket takes without blocking.
+func (w *Writer) beginWrite(plain []byte) pendingWrite {
+	p := pendingWrite{size: len(plain)}
+	p.encrypted, p.err = w.conn.encrypt(plain)
 	if p.err == nil {
-		p.written = w.conn.socket.tryWrite(p.sealed)
+		p.written = w.conn.socket.tryWrite(p.encrypted)
 	}
 	return p
 }
 
-func (w *Writer) release(p piece) {
-	GiveBack(p.sealed)
-	w.queued.Add(int64(-p.size))
-}
-
-func (w *Writer) tellProgress() {
-	if follower, ok := w.owner.(Follower); ok {
-		follower.Wrote()
+// finishWrite blocks until the socket has taken the rest. Each 64 KiB gets its own
+// deadline, so that a slow connection is not mistaken for a stalled one.
+func (w *Writer) finishWrite(p *pendingWrite) {
+	socket := w.conn.socket.Conn
+	for p.err == nil && p.written < len(p.encrypted) {
+		p.err = socket.SetWriteDeadline(time.Now().Add(w.stallTimeout))
+		if p.err == nil {
+			var n int
+			n, p.err = socket.Write(p.encrypted[p.written:min(len(p.encrypted), p.written+largeRead)])
+			p.written += n
+		}
 	}
 }
 
-// send is the Sender. It finishes p, and then all that is queued.
-func (w *Writer) send(p piece) {
+// endWrite accounts for a write that has ended, and tells the owner. The caller holds w.mu.
+func (w *Writer) endWrite(p pendingWrite) {
+	GiveBack(p.encrypted)
+	w.queued.Add(-int64(p.size))
+	if p.err == nil && !w.discarded {
+		w.written.Add(int64(p.size))
+	}
+	if owner, ok := w.owner.(ProgressOwner); ok && p.size > 0 {
+		owner.Wrote()
+	}
+}
+
+// send is the Sender. It finishes p, and then writes all that is queued.
+func (w *Writer) send(p pendingWrite) {
 	defer w.sender.Done()
 	for {
-		w.finish(&p)
-		w.release(p)
-		w.tellProgress()
+		w.finishWrite(&p)
 		w.mu.Lock()
+		w.endWrite(p)
 		if p.err != nil {
-			w.filled, w.buf, w.closed = nil, nil, true
+			w.filled, w.buf = nil, nil
+			w.closed = true
 			w.mu.Unlock()
 			w.owner.WriteFailed(p.err)
 			return
 		}
-		w.sending = !w.empty()
-		if !w.sending {
+		if w.empty() {
+			w.sending = false
 			w.mu.Unlock()
 			return
 		}
 		plain := w.next()
 		w.mu.Unlock()
-		p = w.begin(plain)
-	}
-}
-
-// finish waits for the socket 64 KiB at a time, so that a slow link is told from a stuck one.
-func (w *Writer) finish(p *piece) {
-	for socket := w.conn.socket.Conn; p.err == nil && p.written < len(p.sealed); {
-		p.err = socket.SetWriteDeadline(time.Now().Add(w.stall))
-		if p.err == nil {
-			var n int
-			n, p.err = socket.Write(p.sealed[p.written:min(len(p.sealed), p.written+largeRead)])
-			p.written += n
-		}
+		p = w.beginWrite(plain)
 	}
 }

@@ -123,10 +123,12 @@ func TestAHandoverGivesALongQueueInPartsOfWholeFrames(t *testing.T) {
 	}
 }
 
-func TestAnAbandonedWriterSendsOnlyItsLastWords(t *testing.T) {
+func TestAWriterSendsOnlyWhatIsAppendedAfterDiscard(t *testing.T) {
 	w := NewHandover(func() {})
 	w.Append(func(b []byte) []byte { return append(b, make([]byte, 1<<20)...) })
-	w.Abandon(func(b []byte) []byte { return append(b, "bye"...) })
+	w.Discard()
+	w.Append(func(b []byte) []byte { return append(b, "bye"...) })
+	w.Close()
 	w.Append(func(b []byte) []byte { return append(b, "late"...) })
 	if queued, taken := w.Queued(), w.Take(); queued != 3 || string(taken) != "bye" {
 		t.Errorf("%d bytes are queued, and they begin with %.8q", queued, taken)

@@ -26,12 +26,14 @@ type Parser struct {
 	MaxBody int
 
 	data    []byte // not yet parsed
-	scanned int    // of data, in search of a line's or a body's end
-	frame   *Frame // unfinished
-	head    int    // its bytes so far
-	crlf    bool   // its command ended so
-	inBody  bool
-	length  int // from content-length, or -1
+	scanned int    // how much of data has been searched for the end of a line or a body
+
+	// These describe the frame that is being read.
+	frame  *Frame
+	head   int  // the size of its command and headers so far
+	crlf   bool // Its command ended in CR LF.
+	inBody bool
+	length int // from content-length, or -1
 }
 
 // Feed adds a copy of data to what Next reads.
@@ -59,15 +61,19 @@ func (p *Parser) Next() (*Frame, error) {
 	body, whole, err := p.body()
 	if err != nil {
 		return p.frame, err
-	} else if !whole {
+	}
+	if !whole {
 		return nil, nil
 	}
 	f := p.frame
-	f.Body, p.frame, p.head, p.inBody = body, nil, 0, false
+	f.Body = body
+	p.frame = nil
+	p.head = 0
+	p.inBody = false
 	return f, nil
 }
 
-// cut takes the bytes before the delimiter, or else shows all that there are.
+// cut takes the bytes before the delimiter. If that has not arrived, it returns all bytes without taking them.
 func (p *Parser) cut(delimiter byte) (_ []byte, whole bool) {
 	if i := bytes.IndexByte(p.data[p.scanned:], delimiter); i >= 0 {
 		return p.take(p.scanned + i), true
@@ -78,7 +84,8 @@ func (p *Parser) cut(delimiter byte) (_ []byte, whole bool) {
 // take returns the first n bytes, and drops the one after them.
 func (p *Parser) take(n int) []byte {
 	taken := p.data[:n:n]
-	p.data, p.scanned = p.data[n+1:], 0
+	p.data = p.data[n+1:]
+	p.scanned = 0
 	if len(p.data) == 0 {
 		p.data = nil
 	}
@@ -87,18 +94,21 @@ func (p *Parser) take(n int) []byte {
 
 func (p *Parser) line(raw []byte) error {
 	line, crlf := bytes.CutSuffix(raw, []byte("\r"))
-	if p.frame != nil && p.Version == V11 && !p.crlf { // where a carriage return is text
+	if p.frame != nil && p.Version == V11 && !p.crlf { // In STOMP 1.1, a carriage return is part of the value.
 		line = raw
 	}
 	switch {
 	case bytes.IndexByte(line, 0) >= 0:
-		return fmt.Errorf("%w: a NUL comes before the blank line that ends the headers; if the frame before has a NUL in its body, give it a content-length", ErrMalformed)
+		return fmt.Errorf("%w: a NUL comes before the blank line that ends the headers; "+
+			"if the frame before has a NUL in its body, give it a content-length", ErrMalformed)
 	case !utf8.Valid(line):
 		return fmt.Errorf("%w: its command and headers must be UTF-8", ErrMalformed)
 	case p.frame == nil && len(line) == 0: // a heart-beat
 		return nil
 	case p.frame == nil:
-		p.frame, p.crlf, p.head = &Frame{Command: string(line), Headers: make([]Header, 0, 6)}, crlf, len(raw)+1
+		p.frame = &Frame{Command: string(line), Headers: make([]Header, 0, 6)}
+		p.crlf = crlf
+		p.head = len(raw) + 1
 		return nil
 	case len(line) == 0:
 		return p.endHead()
@@ -117,7 +127,7 @@ func (p *Parser) header(line string) error {
 		return fmt.Errorf("%w: it has over %d headers; move some into the body", ErrTooLarge, MaxHeaders)
 	}
 	version := p.Version
-	if version == Unagreed && p.frame.Command == "STOMP" { // only under its older name is this frame free of escapes
+	if version == Unagreed && p.frame.Command == "STOMP" { // Of the first frame's two names, only CONNECT has no escapes.
 		version = V12
 	}
 	name, nameOK := version.unescape(name)
@@ -150,7 +160,8 @@ func (v Version) unescape(s string) (_ string, ok bool) {
 }
 
 func (p *Parser) endHead() error {
-	p.inBody, p.length = true, -1
+	p.inBody = true
+	p.length = -1
 	given, ok := p.frame.Lookup("content-length")
 	if !ok {
 		return nil
@@ -172,7 +183,8 @@ func (p *Parser) body() (_ []byte, whole bool, _ error) {
 		body, whole := p.cut(0)
 		if len(body) > p.MaxBody {
 			return nil, false, p.bodyTooLarge()
-		} else if !whole {
+		}
+		if !whole {
 			p.scanned = len(body)
 		}
 		return body, whole, nil

@@ -1,0 +1,191 @@
+package simulator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/mooring/mooring/internal/frontend/tracker/gt06"
+	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
+	"github.com/mooring/mooring/internal/transport"
+	"github.com/mooring/mooring/internal/transport/stream"
+	"github.com/mooring/mooring/pkg/device"
+)
+
+const (
+	// dialRate stays below the rate at which a gateway admits connections by default.
+	dialRate = 2000
+	dialers  = 64
+	// paceInterval is the period of the one timer that paces all vehicles.
+	paceInterval = 5 * time.Millisecond
+)
+
+// A terminal is the tracker's side of a protocol, for one connection.
+type terminal interface {
+	Hello() []byte
+	Report(device.Position) []byte
+	Take(f device.Frame, at device.Position) (answer []byte, online bool, err error)
+}
+
+type model struct {
+	protocol *device.Protocol
+	firstID  string
+	terminal func(id string) (terminal, error)
+}
+
+var models = map[string]model{
+	"jt808": {jt808.Protocol(), "013900000001", func(id string) (terminal, error) { return jt808.NewTerminal(id) }},
+	"gt06":  {gt06.Protocol(), "860000000000001", func(id string) (terminal, error) { return gt06.NewTerminal(id) }},
+}
+
+// VehicleConfig describes a VehicleFleet.
+type VehicleConfig struct {
+	Protocol string // jt808 or gt06
+	Address  string // of the listener
+	FirstID  string // the others count up from it; empty for the protocol's usual one
+	Count    int
+	Every    time.Duration // between one vehicle's reports; 0 for none
+	// Reporting, if set, may change a report before it is sent, or withhold it. Its
+	// calls are serial. The report's Time is when it was due.
+	Reporting func(vehicle int, p *device.Position) (send bool)
+}
+
+// VehicleProgress is what a VehicleFleet has done so far.
+type VehicleProgress struct {
+	Vehicles int `json:"vehicles"`
+	Online   int `json:"online"`
+	Reported int `json:"reported"`
+	Answered int `json:"answered"` // frames of the gateway that asked for an answer
+	Cut      int `json:"cut"`      // connections lost after their login
+}
+
+// A VehicleFleet is vehicles that connect, report, answer commands, and connect again when cut.
+type VehicleFleet struct {
+	config   VehicleConfig
+	model    model
+	vehicles []*vehicle
+	dials    *rate.Limiter
+	offline  chan *vehicle // those that are due to connect; its capacity is the whole fleet
+	runtime  *transport.Runtime
+	fail     func(error)
+
+	online, reported, answered, cut atomic.Int64
+	reached                         atomic.Bool // a login has succeeded
+}
+
+// NewVehicleFleet checks the configuration and returns a VehicleFleet that is ready to Run.
+func NewVehicleFleet(config VehicleConfig) (*VehicleFleet, error) {
+	m, ok := models[strings.ToLower(config.Protocol)]
+	if !ok {
+		return nil, fmt.Errorf("there are no simulated vehicles for %q; use jt808 or gt06", config.Protocol)
+	}
+	first := cmp.Or(config.FirstID, m.firstID)
+	number, ok := new(big.Int).SetString(first, 10)
+	if !ok {
+		return nil, fmt.Errorf("ids cannot count up from %q; give digits", first)
+	}
+	f := &VehicleFleet{config: config, model: m, offline: make(chan *vehicle, config.Count), dials: rate.NewLimiter(dialRate, dialRate/20)}
+	for range config.Count {
+		id := fmt.Sprintf("%0*d", len(first), number)
+		if _, err := m.terminal(id); err != nil {
+			return nil, err
+		}
+		v := &vehicle{fleet: f, id: id, at: device.Position{
+			Lat:    51.92 + rand.NormFloat64()/20,
+			Lon:    4.48 + rand.NormFloat64()/12,
+			Speed:  float64(rand.N(110)),
+			Course: rand.N(360),
+			Valid:  true,
+			Time:   time.Now(),
+		}}
+		f.vehicles = append(f.vehicles, v)
+		f.offline <- v
+		number.Add(number, big.NewInt(1))
+	}
+	return f, nil
+}
+
+// Name returns the name by which the nth vehicle is reached.
+func (f *VehicleFleet) Name(n int) string { return f.model.protocol.Name + "/" + f.vehicles[n].id }
+
+// Progress may be called at any time.
+func (f *VehicleFleet) Progress() VehicleProgress {
+	return VehicleProgress{
+		Vehicles: len(f.vehicles),
+		Online:   int(f.online.Load()),
+		Reported: int(f.reported.Load()),
+		Answered: int(f.answered.Load()),
+		Cut:      int(f.cut.Load()),
+	}
+}
+
+// Run drives until ctx ends. It fails if a vehicle is refused, or if the very first tries to connect fail.
+func (f *VehicleFleet) Run(ctx context.Context) (err error) {
+	f.runtime, err = transport.Start(transport.Options{Park: true, MaxBuffered: math.MaxInt64})
+	if err != nil {
+		return err
+	}
+	defer f.runtime.Shutdown(stream.Bye)
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	f.fail = fail
+	var workers sync.WaitGroup
+	for range dialers {
+		workers.Go(func() { f.dial(running) })
+	}
+	if f.config.Every > 0 && len(f.vehicles) > 0 {
+		workers.Go(func() { f.pace(running) })
+	}
+	<-running.Done()
+	for _, v := range f.vehicles {
+		v.retire()
+	}
+	workers.Wait()
+	if ctx.Err() != nil {
+		return nil
+	}
+	return context.Cause(running)
+}
+
+func (f *VehicleFleet) dial(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case v := <-f.offline:
+			if f.dials.Wait(ctx) == nil {
+				v.connect(ctx)
+			}
+		}
+	}
+}
+
+// pace has the vehicles report in turn, spread evenly over each interval. If it
+// falls behind it catches up, so the rate holds.
+func (f *VehicleFleet) pace(ctx context.Context) {
+	gap := max(f.config.Every/time.Duration(len(f.vehicles)), 1)
+	tick := time.NewTicker(max(gap, paceInterval))
+	defer tick.Stop()
+	n, due := 0, time.Now()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-tick.C:
+			for due.Before(now) && ctx.Err() == nil {
+				f.vehicles[n].report(n, due)
+				n = (n + 1) % len(f.vehicles)
+				due = due.Add(gap)
+			}
+		}
+	}
+}

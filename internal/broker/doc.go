@@ -1,0 +1,33 @@
+// Package broker routes messages between the clients of a gateway, whichever protocol they speak.
+// It checks grants, keeps the route table, applies flow control, and passes persistent messages to
+// the queues. It opens no socket and parses no client's bytes; the front ends do that.
+//
+// # Two ways in
+//
+// A [Client] is one connection's state in the broker. Its methods take messages that are still
+// encoded, and leave call ids, credit and resends to the caller. The native front end uses it
+// directly, because an Agent keeps all that on its own side.
+//
+// A [Session] wraps a Client and does that bookkeeping on the server's side. Its methods take
+// decoded messages, and its callbacks run on the connection's own goroutine. Every other front
+// end uses a Session, and a new protocol should too.
+//
+// # Where to read on
+//
+//	notify.go, flow.go, subscriber.go   notifications and their credit
+//	request.go, service.go              requests and replies
+//	enqueue.go, subscribe.go            persistent messages, on their way to and from package queue
+//	throttle.go, deliveries.go          what keeps one client from overloading the queues
+//	session*.go                         the Session
+//	cluster.go, single.go, remote*.go   other gateways, and a gateway that has none
+//
+// # Concurrency
+//
+// A client's calls come from its connection's Receiver, one at a time. The broker routes a message
+// on the sender's Receiver, and appends it straight to the recipient's write queue. A Receiver
+// never waits for another client. What cannot be passed on at once is held against its sender's
+// credit, or is dropped and counted, or is refused.
+//
+// The packages below this one are queue (persistent messages), store (the embedded store),
+// selector (message filters) and admin (the requests that operators make).
+package broker

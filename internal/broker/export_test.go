@@ -1,0 +1,11 @@
+package broker
+
+// These are the limits that the tests in package broker_test reach.
+const (
+	CallAllowance      = callAllowance
+	MaxUnwindowedCalls = maxUnwindowedCalls
+	MaxMeshCalls       = maxMeshCalls
+)
+
+// LeaveCapacityForOneRequest spares a test a million requests.
+func (r *Remote) LeaveCapacityForOneRequest() { r.openRequests.Store(maxRemoteRequests - 1) }

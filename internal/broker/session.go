@@ -1,0 +1,252 @@
+package broker
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/mooring/mooring/internal/transport/stream"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A SessionConn is what a Session needs of its connection. *transport.Conn implements it, and describes the methods.
+type SessionConn interface {
+	Conn
+	Post(task func())
+	Wake()
+	AfterWrite(run func())
+	Backlog() int
+	Discard()
+	Fail(err error)
+	CloseReason() *wire.Failure
+}
+
+// A Handler is the front end's side of a Session. Its methods run on the connection's Receiver.
+type Handler interface {
+	// Deliver writes a message to the connection. If it returns false, the message has not been passed on:
+	// a persistent one goes back to its queue when the consumer closes, and a request fails.
+	// Once it has returned false, it must do so for all of that consumer's later messages.
+	Deliver(d *Delivery) (accepted bool)
+	// Failed reports that a consumer has stopped after its Subscribe succeeded.
+	Failed(failure *wire.Failure)
+}
+
+// SessionOptions are what a front end asks of a Session. The zero value suits a plain client.
+type SessionOptions struct {
+	// ClientID tells apart the programs that share a token. Each has its own durable subscriptions.
+	ClientID string
+	// Expiry, unless 0, keeps the session for so long after its connection ends. Resume takes up
+	// the kept session with the same token name and ClientID, if this gateway has one; see session_resume.go.
+	Expiry time.Duration
+	Resume bool
+	// Will is published if the session ends without the client having said goodbye.
+	Will *Message
+
+	// Inbox has the session take the notifications and requests to its name without subscribing to it.
+	Inbox bool
+	// IdleTimeout, unless 0, closes the connection if MarkHeard is not called for so long.
+	IdleTimeout time.Duration
+	// Reachable, if set, is called once all gateways route to the session.
+	Reachable func()
+	// Expired, if set, is called for each message that is dropped because it expired before it could be stored.
+	Expired func()
+}
+
+// A Done is called once, on the connection's Receiver, with nil if a call has taken effect.
+// It may be called before the call returns. It is not called once the Session is closed.
+type Done func(*wire.Failure)
+
+// A Session is the typed interface to the broker, for front ends whose clients do not speak Mooring's
+// own protocol. It does on the server what an Agent does for itself: it numbers calls, keeps sends to
+// one destination in order, stays within its credit, and grants credit as its connection is written.
+//
+// Only the connection's Receiver may call a Session, its Consumers and its transactions,
+// and all callbacks run there too. A front end should read from its client only while Writable.
+type Session struct {
+	client  *Client
+	conn    SessionConn
+	handler Handler
+	options SessionOptions
+
+	closeReason atomic.Pointer[wire.Failure]
+	closed      chan struct{} // closed by Close; nil unless the session is resumable
+	posted      atomic.Int64  // bytes of messages that wait for the Receiver
+
+	lastCallID   uint64
+	lastDelivery uint64 // the last Delivery.Number
+	flushPosted  bool
+
+	chains       map[string]*chain // by destination
+	requests     map[uint64]func(*Delivery, *wire.Failure)
+	outOfCredit  string // a destination whose credit for notifications has run out, if any
+	transactions transactions
+
+	consumers map[uint64]*Consumer
+	named     map[string]*Consumer
+	inbox     *Consumer   // nil without SessionOptions.Inbox
+	dirty     []*Consumer // those that have acknowledgements or credit to pass on
+}
+
+// Open registers a client that the front end has authenticated, and displaces any older connection with its name.
+// It reports whether it has resumed an earlier session. Unless it fails, the front end must call Close.
+func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOptions, handler Handler) (_ *Session, resumed bool, _ *wire.Failure) {
+	s := &Session{
+		conn:      conn,
+		handler:   handler,
+		options:   options,
+		consumers: make(map[uint64]*Consumer),
+		named:     make(map[string]*Consumer),
+	}
+	clientOptions := ClientOptions{
+		Claims:      claims,
+		Instance:    rand.Uint64(),
+		Inbox:       options.Inbox,
+		InboxCredit: notificationWindow,
+		IdleTimeout: options.IdleTimeout,
+	}
+	s.client = b.NewClient(conn, sessionOutbound{s}, clientOptions)
+	if options.Will != nil {
+		if failure := s.checkSend(options.Will); failure != nil {
+			return nil, false, failure
+		}
+	}
+	previous, failure := b.resumable.replace(s)
+	if failure != nil {
+		return nil, false, failure
+	}
+	if previous != nil {
+		clientOptions.Instance = previous.client.instance
+		s.client = b.NewClient(conn, sessionOutbound{s}, clientOptions)
+	}
+	if options.Inbox {
+		s.inbox = &Consumer{session: s}
+	}
+	s.client.Register(0, func() {
+		if options.Reachable != nil {
+			s.post(options.Reachable)
+		}
+	})
+	if previous != nil {
+		s.resume(previous)
+	}
+	return s, previous != nil, nil
+}
+
+// Name returns the name by which the client is reached.
+func (s *Session) Name() string { return s.client.name }
+
+// InstanceName returns the name that owns the session's temporary destinations.
+func (s *Session) InstanceName() string { return s.client.instanceKey }
+
+// MarkHeard notes that the client has sent something.
+func (s *Session) MarkHeard() { s.client.MarkHeard() }
+
+// Writable reports whether the session can take a further call from its client without going past
+// its credit. When that may have changed, the connection's Handler gets a Tick.
+func (s *Session) Writable() bool {
+	if s.outOfCredit != "" && s.client.hasCredit(s.outOfCredit) {
+		s.outOfCredit = ""
+	}
+	return s.outOfCredit == "" &&
+		s.client.UnansweredBytes() < wire.KeptWindow &&
+		len(s.requests) < maxSessionRequests &&
+		!s.transactions.blocking()
+}
+
+// Drain closes all consumers in good order, and then calls done. Use it when the client says goodbye.
+func (s *Session) Drain(done Done) {
+	s.afterCommits(func() {
+		all := newJoin(done)
+		for _, c := range s.consumers {
+			c.close("", all.add())
+		}
+		all.seal()
+	})
+}
+
+// Close ends the session. Its open transactions are rolled back. Unless it is resumable, its temporary
+// destinations go, and what it has not acknowledged is delivered again. The reason stream.Bye says that the
+// client has said goodbye. Call Close from the transport.Handler's Closed, or to open another Session.
+func (s *Session) Close(reason *wire.Failure) {
+	s.flush() // What has been written to a consumer with AckAuto must not be delivered again.
+	if s.options.Will != nil && reason != stream.Bye {
+		s.enqueue(s.options.Will, func(*wire.Failure) {}) // The queues count a refusal, and there is nobody to tell.
+	}
+	s.closeReason.Store(reason)
+	s.conn.AddBuffered(-s.transactions.bytes)
+
+	// A client that has gone will not see the deliveries that wait, so they must not count against their
+	// messages' tries. Any other client is still sent them as its connection closes.
+	gone := reason.Code == wire.Code_CODE_CUT || reason.Code == wire.Code_CODE_IDLE || reason.Code == wire.Code_CODE_SLOW
+	if gone && s.client.hasUnwrittenDeliveries() {
+		s.conn.Discard()
+	} else {
+		s.client.markWritten(math.MaxInt64)
+	}
+	s.client.Close(s.options.Expiry == 0)
+	s.client.broker.resumable.suspend(s)
+}
+
+// post has the Receiver run task, unless the session is closed by then. Any goroutine may call it.
+func (s *Session) post(task func()) {
+	s.conn.Post(func() {
+		if s.closeReason.Load() == nil {
+			task()
+		}
+	})
+}
+
+// postDone returns a function that any goroutine can call, and that calls done on the Receiver.
+func (s *Session) postDone(done Done) func(*wire.Failure) {
+	return func(failure *wire.Failure) { s.post(func() { done(failure) }) }
+}
+
+func (s *Session) nextCallID() uint64 {
+	s.lastCallID++
+	return s.lastCallID
+}
+
+// flushSoon has flush called once the Receiver has finished its present read, so that many calls share it.
+func (s *Session) flushSoon() {
+	if !s.flushPosted {
+		s.flushPosted = true
+		s.post(s.flush)
+	}
+}
+
+// flush passes on the acknowledgements and credit that have built up, and sends what the session has routed.
+func (s *Session) flush() {
+	s.flushPosted = false
+	for _, c := range s.dirty {
+		c.flush()
+	}
+	s.dirty = nil
+	s.client.Flush()
+}
+
+// A join calls one Done after several calls have ended, with the first failure among them.
+type join struct {
+	done    Done
+	pending int
+	failure *wire.Failure
+}
+
+// newJoin returns a join that waits for seal, and for all the functions that add returns before that.
+func newJoin(done Done) *join { return &join{done: done, pending: 1} }
+
+func (j *join) add() Done {
+	j.pending++
+	return j.end
+}
+
+func (j *join) seal() { j.end(nil) }
+
+func (j *join) end(failure *wire.Failure) {
+	j.failure = cmp.Or(j.failure, failure)
+	j.pending--
+	if j.pending == 0 {
+		j.done(j.failure)
+	}
+}

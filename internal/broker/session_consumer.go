@@ -1,0 +1,265 @@
+package broker
+
+import (
+	"iter"
+	"maps"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+const (
+	// notificationWindow is how many bytes of one consumer's notifications may wait for the socket.
+	notificationWindow = 256 << 10
+	// maxUnsettled limits a consumer's unsettled messages. Only transactions that are rolled back take it past its prefetch.
+	maxUnsettled = wire.MaxTransactionSteps
+)
+
+// An AckMode says how a consumer's persistent messages are settled.
+type AckMode uint8
+
+// The modes of acknowledgement.
+const (
+	AckAuto       AckMode = iota // A message is acknowledged once it is written to the socket.
+	AckCumulative                // Settling a message also settles all earlier ones.
+	AckIndividual                // Each message is settled by itself.
+)
+
+// SubscribeOptions describe a consumer.
+type SubscribeOptions struct {
+	// Name is the client's own name for the consumer. It must be unique in the session.
+	Name     string
+	To       string
+	Selector string
+	// Durable is the name of a durable subscription to a topic. The session's ClientID is added to it.
+	Durable string
+	NoLocal bool
+	Ack     AckMode
+	// Prefetch is how many persistent messages may be unsettled. It is brought within 1 to wire.MaxPrefetch.
+	Prefetch uint64
+	// StrictPrefetch has a message that is settled in a transaction count against Prefetch until
+	// the commit. Without it, a transaction can be larger than the prefetch.
+	StrictPrefetch bool
+	// Browse delivers copies of the queue's messages, and consumes nothing.
+	Browse bool
+}
+
+// A Consumer is one subscription of a Session.
+type Consumer struct {
+	session *Session
+	id      uint64
+	options SubscribeOptions
+	closed  bool
+
+	unsettled []*unsettled // in the order of their numbers
+	lastTag   uint64       // of the last persistent message that the Handler accepted
+
+	// These wait for the session's next flush.
+	dirty         bool
+	writtenUpTo   uint64 // with AckAuto, the number of the last delivery that the socket has taken
+	byteCredit    int    // for notifications
+	messageCredit int    // for persistent messages
+}
+
+// Subscribe starts a consumer, and calls done once all gateways route to it and its queue has it.
+func (s *Session) Subscribe(options SubscribeOptions, done Done) {
+	switch {
+	case s.named[options.Name] != nil:
+		done(wire.Fail(wire.Code_CODE_INVALID, "subscription %.40q exists; give each its own id", options.Name))
+	case len(s.consumers) >= maxSubscriptions:
+		done(errTooManySubscriptions)
+	default:
+		options.Prefetch = max(min(options.Prefetch, wire.MaxPrefetch), 1)
+		c := &Consumer{session: s, id: s.nextCallID(), options: options}
+		c.start(done)
+	}
+}
+
+func (c *Consumer) start(done Done) {
+	s := c.session
+	s.consumers[c.id] = c
+	s.named[c.options.Name] = c
+	if c.options.Browse {
+		c.browse(&wire.QueueQuery{Queue: c.options.To, Selector: c.options.Selector}, done)
+		return
+	}
+	request := &wire.Subscribe{
+		Id:       c.id,
+		To:       c.options.To,
+		Selector: c.options.Selector,
+		Durable:  s.durableName(c.options.Durable),
+		NoLocal:  c.options.NoLocal,
+		Live:     notificationWindow,
+		Kept:     c.options.Prefetch,
+	}
+	answer := s.postDone(func(failure *wire.Failure) {
+		if failure != nil {
+			c.close("", func(*wire.Failure) {})
+		}
+		done(failure)
+		done = s.reportFailure // for a refusal that follows the first answer
+	})
+	s.conn.Fail(s.client.Subscribe(request, func(a *wire.Answer) { answer(a.Failure) }))
+}
+
+// reportFailure is the Done of a call that the client did not make.
+func (s *Session) reportFailure(failure *wire.Failure) {
+	if failure != nil {
+		s.handler.Failed(failure)
+	}
+}
+
+// browse delivers one page of a queue, and asks for the next once that is written.
+func (c *Consumer) browse(query *wire.QueueQuery, done Done) {
+	s := c.session
+	s.client.Browse(query, func(page *wire.QueuePage, failure *wire.Failure) {
+		s.post(func() {
+			defer done(failure)
+			if failure != nil || c.closed {
+				return
+			}
+			for _, headers := range page.Messages {
+				s.handler.Deliver(s.newDelivery(Browsed, c, headers))
+			}
+			if len(page.Cursor) == 0 {
+				s.handler.Deliver(s.newDelivery(BrowseEnd, c, new(wire.Envelope)))
+				return
+			}
+			query.Cursor = page.Cursor
+			s.conn.AfterWrite(func() { s.post(func() { c.browse(query, s.reportFailure) }) })
+		})
+	})
+}
+
+func (s *Session) durableName(name string) string {
+	if name == "" || s.options.ClientID == "" {
+		return name
+	}
+	return name + "@" + s.options.ClientID
+}
+
+// DeleteDurable deletes one of the client's durable subscriptions, which must have no consumer.
+func (s *Session) DeleteDurable(name string, done Done) {
+	s.afterCommits(func() { s.deleteDurable(name, done) })
+}
+
+func (s *Session) deleteDurable(name string, done Done) {
+	answer := s.postDone(done)
+	s.client.DeleteDurable(&wire.QueueQuery{Queue: s.durableName(name)}, func(_ *wire.QueuePage, failure *wire.Failure) { answer(failure) })
+}
+
+// Consumer returns the open consumer with this SubscribeOptions.Name, or nil.
+func (s *Session) Consumer(name string) *Consumer { return s.named[name] }
+
+// ConsumerByID returns the open consumer with this ID, or nil.
+func (s *Session) ConsumerByID(id uint64) *Consumer { return s.consumers[id] }
+
+// Consumers yields the open consumers, in no order.
+func (s *Session) Consumers() iter.Seq[*Consumer] { return maps.Values(s.consumers) }
+
+// ID returns the consumer's number. A later consumer of the session has a higher one.
+func (c *Consumer) ID() uint64 { return c.id }
+
+// Options returns what the consumer was started with.
+func (c *Consumer) Options() *SubscribeOptions { return &c.options }
+
+// Close ends the consumer, and then calls done. What it has not settled is delivered again.
+func (c *Consumer) Close(done Done) { c.CloseAndDelete("", done) }
+
+// CloseAndDelete is Close followed by DeleteDurable, without waiting for the store in between.
+func (c *Consumer) CloseAndDelete(durable string, done Done) {
+	c.session.afterCommits(func() { c.close(durable, done) })
+}
+
+// close ends the consumer, and deletes a durable subscription unless its name is "".
+func (c *Consumer) close(durable string, done Done) {
+	s := c.session
+	if s.consumers[c.id] != c {
+		done(nil)
+		return
+	}
+	delete(s.consumers, c.id)
+	delete(s.named, c.options.Name)
+	all := newJoin(done)
+	cancel := func() {
+		c.closed = true
+		c.unsettled = nil
+		if !c.options.Browse {
+			cancelled := s.postDone(all.add())
+			s.conn.Fail(s.client.Cancel(&wire.Cancel{Subscription: c.id, After: c.lastTag}, func() { cancelled(nil) }))
+		}
+		if durable != "" {
+			s.deleteDurable(durable, all.add())
+		}
+		all.seal()
+	}
+	if c.options.Ack != AckAuto || len(c.unsettled) == 0 {
+		cancel()
+		return
+	}
+	// Only what has been written may be acknowledged, so wait for that first.
+	s.conn.AfterWrite(func() {
+		c.settle(c.unsettled, wire.Outcome_OUTCOME_ACK, all.add())
+		cancel()
+	})
+}
+
+// deliverPersistent gives the Handler a message from the queues, and reports whether it was accepted.
+func (c *Consumer) deliverPersistent(headers *wire.Envelope) bool {
+	s := c.session
+	if len(c.unsettled) >= maxUnsettled {
+		s.handler.Failed(wire.Fail(wire.Code_CODE_TOO_LARGE, "aborted transactions have left %d messages unacknowledged; ACK or NACK them", maxUnsettled))
+		return false
+	}
+	if headers.Id <= c.lastTag { // A resumed session gets its unsettled messages once more.
+		headers.Deliveries = max(headers.Deliveries, 2)
+	}
+	d := s.newDelivery(Persistent, c, headers)
+	// The entry comes first, since the Handler may settle the message before it returns.
+	c.unsettled = append(c.unsettled, &unsettled{consumer: c, number: d.Number, tag: headers.Id, messageID: headers.MessageId})
+	if !s.handler.Deliver(d) {
+		c.unsettled = c.unsettled[:len(c.unsettled)-1]
+		return false
+	}
+	c.lastTag = max(c.lastTag, headers.Id)
+
+	// The prefetch counts messages, but the queues charge more for a large one. That extra is given back once it is written.
+	extra := wire.KeptCost(len(headers.Content)) - 1
+	if number := d.Number; c.options.Ack == AckAuto || extra > 0 {
+		s.conn.AfterWrite(func() {
+			c.writtenUpTo = number
+			c.addCredit(0, extra)
+		})
+	}
+	return true
+}
+
+// addCredit lets the consumer be sent more, from the session's next flush on.
+func (c *Consumer) addCredit(bytes, messages int) {
+	c.byteCredit += bytes
+	c.messageCredit += messages
+	if !c.dirty {
+		c.dirty = true
+		c.session.dirty = append(c.session.dirty, c)
+		c.session.flushSoon()
+	}
+}
+
+// flush acknowledges what AckAuto has made due, and passes the consumer's credit on.
+func (c *Consumer) flush() {
+	s := c.session
+	c.dirty = false
+	if c.closed {
+		return
+	}
+	if c.options.Ack == AckAuto {
+		written := c.takeUpTo(c.writtenUpTo)
+		c.settle(written, wire.Outcome_OUTCOME_ACK, nil)
+		c.messageCredit += len(written)
+	}
+	for c.byteCredit+c.messageCredit > 0 {
+		messages := min(c.messageCredit, wire.MaxPrefetch)
+		s.conn.Fail(s.client.Credit(&wire.Credit{Subscription: c.id, Live: uint64(c.byteCredit), Kept: uint64(messages)}))
+		c.byteCredit = 0
+		c.messageCredit -= messages
+	}
+}

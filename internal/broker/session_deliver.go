@@ -1,0 +1,145 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// A DeliveryKind says what a Delivery is.
+type DeliveryKind uint8
+
+// The kinds of Delivery.
+const (
+	Persistent   DeliveryKind = iota // It must be settled, unless its consumer has AckAuto.
+	Notification                     // It needs no answer.
+	Request                          // It waits for Session.Reply until Headers.Expires.
+	Response                         // It is the result of Session.Request.
+	Browsed                          // It is a copy of a message that stays in its queue.
+	BrowseEnd                        // It has no message, and follows a browser's last one.
+)
+
+// A Delivery is a message for a Session's client. The Handler may keep it.
+type Delivery struct {
+	Kind DeliveryKind
+	// Consumer is nil for a Response.
+	Consumer *Consumer
+	// Number rises with each of the session's deliveries. Consumer.Settle takes it.
+	Number uint64
+	// RequestID is set for a Request.
+	RequestID uint64
+	// Headers are what the gateway has stamped the message with, such as From, MessageId and Time.
+	Headers *wire.Envelope
+	Content *wire.Content
+}
+
+// LastDelivery returns the highest Delivery.Number so far.
+func (s *Session) LastDelivery() uint64 { return s.lastDelivery }
+
+func (s *Session) newDelivery(kind DeliveryKind, c *Consumer, headers *wire.Envelope) *Delivery {
+	s.lastDelivery++
+	headers.Time = cmp.Or(headers.Time, time.Now().UnixMilli())
+	return &Delivery{Kind: kind, Consumer: c, Number: s.lastDelivery, Headers: headers, Content: codec.DecodeContent(headers.Content)}
+}
+
+// sessionOutbound is the ClientOutbound of a Session. It copies each message, and posts it to the Session's Receiver.
+type sessionOutbound struct{ *Session }
+
+func (s sessionOutbound) Flush()                   {} // Posting has woken the Receiver already.
+func (s sessionOutbound) Push()                    {}
+func (s sessionOutbound) KeepAlive(KeepAliveState) {} // Each protocol has its own keep-alive.
+func (s sessionOutbound) Refund(string, int)       { s.conn.Wake() }
+func (s sessionOutbound) Backlog() int             { return s.conn.Backlog() + int(s.posted.Load()) }
+
+func (s sessionOutbound) CloseReason() *wire.Failure {
+	return cmp.Or(s.closeReason.Load(), s.conn.CloseReason())
+}
+
+// postMessage is post for a task that holds so many bytes, which count as backlog until it runs.
+func (s sessionOutbound) postMessage(size int, task func()) {
+	s.posted.Add(int64(size))
+	s.post(func() {
+		s.posted.Add(int64(-size))
+		task()
+	})
+}
+
+func (s sessionOutbound) Deliver(envelope []byte) {
+	envelope = slices.Clone(envelope)
+	s.postMessage(len(envelope), func() { s.deliverPersistent(codec.DecodeEnvelope(envelope), len(envelope)) })
+}
+
+func (s sessionOutbound) Notify(envelope codec.Envelope, contents [][]byte) {
+	envelope, contents = envelope.CloneWith(contents)
+	s.postMessage(notificationCost(contents), func() {
+		for _, content := range contents {
+			envelope.Content = content
+			s.deliverNotification(envelope.Decode())
+		}
+	})
+}
+
+func (s sessionOutbound) Forward(kind wire.Kind, envelope codec.Envelope) {
+	if kind == wire.KindRelay { // Only Agents have peer connections.
+		return
+	}
+	envelope.Content = slices.Clone(envelope.Content)
+	headers := envelope.Decode()
+	s.postMessage(len(headers.Content), func() {
+		if kind == wire.KindRequest {
+			s.deliverRequest(headers)
+		} else {
+			s.deliverResponse(headers)
+		}
+	})
+}
+
+// openConsumer returns the consumer that a message is for, or nil if that is closed or closing.
+func (s *Session) openConsumer(id uint64) *Consumer {
+	if id == 0 {
+		return s.inbox
+	}
+	return s.consumers[id]
+}
+
+// deliverPersistent takes a message from the queues, whose envelope had the given size.
+func (s *Session) deliverPersistent(headers *wire.Envelope, size int) {
+	tracked := TrackedDelivery{Subscription: headers.Subscription, Size: size}
+	if c := s.openConsumer(headers.Subscription); c != nil && c.deliverPersistent(headers) {
+		tracked.Tag = headers.Id
+	}
+	tracked.Offset = s.conn.Progress().Appended
+	s.client.TrackDelivery(tracked)
+	s.client.followWrites() // The write may have started already, or the Handler may have written nothing.
+}
+
+func (s *Session) deliverNotification(headers *wire.Envelope) {
+	c := s.openConsumer(headers.Subscription)
+	if c == nil || !s.handler.Deliver(s.newDelivery(Notification, c, headers)) {
+		s.client.broker.metrics.drop("left", 1)
+		return
+	}
+	cost := wire.LiveCost(len(headers.Content))
+	s.conn.AfterWrite(func() { c.addCredit(cost, 0) })
+}
+
+func (s *Session) deliverRequest(headers *wire.Envelope) {
+	if c := s.openConsumer(headers.Subscription); c != nil {
+		headers.Expires = time.Now().UnixMilli() + int64(headers.Timeout)
+		d := s.newDelivery(Request, c, headers)
+		d.RequestID = headers.Id
+		if s.handler.Deliver(d) {
+			return
+		}
+	}
+	_ = s.Reply(Reply{RequestID: headers.Id, Failure: wire.Fail(wire.Code_CODE_LEFT, "the client has unsubscribed")}) // It has no reply-to.
+}
+
+func (s *Session) deliverResponse(headers *wire.Envelope) {
+	done := s.requests[headers.Id]
+	delete(s.requests, headers.Id)
+	done(s.newDelivery(Response, nil, headers), headers.Failure)
+}

@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+const (
+	// maxSessionRequests limits a Session's requests in flight. Past it, the Session is not Writable.
+	maxSessionRequests = 1024
+	// forever is a time to live so long that the client must mean none.
+	forever = 100 * 365 * 24 * time.Hour
+)
+
+// A Message is what a Session sends. Its texts must be valid UTF-8.
+type Message struct {
+	To      string
+	Content *wire.Content
+	// Expires is a Unix time in milliseconds, or 0 for never. It is for protocols that give a
+	// time and not a time to live, and applies only to persistent messages.
+	Expires int64
+}
+
+func (s *Session) checkSend(m *Message) *wire.Failure {
+	return cmp.Or(s.client.checkReplyTo(m.Content.ReplyTo), s.client.CheckSend(m.To))
+}
+
+// Publish sends a persistent message, and calls done once it is stored. If it is refused, so are the later
+// ones to the same destination that are on their way by then, so that no gap opens unnoticed.
+//
+// Two kinds of message are dropped, and count as stored: one that has expired already, and one to a
+// temporary destination whose owner has gone. A worker must not fail because its caller gave up.
+func (s *Session) Publish(m *Message, done Done) {
+	if failure := s.checkSend(m); failure != nil {
+		done(failure)
+		return
+	}
+	s.enqueue(m, done)
+}
+
+func (s *Session) enqueue(m *Message, done Done) {
+	content, alive := s.encodePersistent(m)
+	if !alive {
+		done(nil)
+		return
+	}
+	temporary := name.IsTemporary(m.To)
+	id, previous, answer := s.extendChain(m.To, func(failure *wire.Failure) {
+		if code := failure.GetCode(); temporary && (code == wire.Code_CODE_NOBODY || code == wire.Code_CODE_GAP) {
+			failure = nil
+		}
+		done(failure)
+	})
+	s.conn.Fail(s.client.Enqueue(&codec.Envelope{To: []byte(m.To), ID: id, Previous: previous, Content: content}, answer))
+	s.flushSoon()
+}
+
+// encodePersistent returns a message's content with its time to live as of now, and whether it can still be delivered.
+func (s *Session) encodePersistent(m *Message) (content []byte, alive bool) {
+	if ttl := m.Expires - time.Now().UnixMilli(); m.Expires != 0 && ttl < forever.Milliseconds() {
+		if ttl <= int64(m.Content.Delay) {
+			if s.options.Expired != nil {
+				s.options.Expired()
+			}
+			return nil, false
+		}
+		m.Content.Ttl = uint64(ttl)
+	}
+	return codec.Encode(m.Content), true
+}
+
+// A chain is a session's unanswered sends to one destination, or its unanswered commits.
+// Each names the one before it, and the queues refuse it if they have refused that one.
+type chain struct{ last uint64 }
+
+// extendChain numbers a send or a commit, and names the unanswered one that it must not overtake, if any.
+// The function that it returns takes the queues' answer on any goroutine, and passes it on to done.
+func (s *Session) extendChain(key string, done Done) (id, previous uint64, answer func(*wire.Failure)) {
+	if s.chains == nil {
+		s.chains = make(map[string]*chain)
+	}
+	c := s.chains[key]
+	if c == nil {
+		c = new(chain)
+		s.chains[key] = c
+	}
+	callID := s.nextCallID()
+	previous = c.last
+	c.last = callID
+	return callID, previous, s.postDone(func(failure *wire.Failure) {
+		// What the client sends after it has learned of a refusal starts a new chain.
+		if s.chains[key] == c && (failure != nil || c.last == callID) {
+			delete(s.chains, key)
+		}
+		done(failure)
+	})
+}
+
+// Notify sends a non-persistent message, which is delivered at most once. Call it only while the Session is Writable.
+func (s *Session) Notify(m *Message) *wire.Failure {
+	if failure := s.checkSend(m); failure != nil {
+		return failure
+	}
+	s.conn.Fail(s.client.Notify([]byte(m.To), [][]byte{codec.Encode(m.Content)}))
+	if !s.client.hasCredit(m.To) {
+		s.outOfCredit = m.To
+	}
+	s.flushSoon()
+	return nil
+}
+
+// Request sends a request, and calls done with the reply or with the reason why there is none. A timeout of 0 means 30 s.
+// If it refuses the request at once, it returns the failure, and does not call done.
+func (s *Session) Request(m *Message, timeout time.Duration, done func(*Delivery, *wire.Failure)) *wire.Failure {
+	if failure := s.checkSend(m); failure != nil {
+		return failure
+	}
+	if s.requests == nil {
+		s.requests = make(map[uint64]func(*Delivery, *wire.Failure))
+	}
+	id := s.nextCallID()
+	s.requests[id] = done
+	s.client.Request(&codec.Envelope{To: []byte(m.To), ID: id, Timeout: uint64(timeout.Milliseconds()), Content: codec.Encode(m.Content)})
+	s.flushSoon()
+	return nil
+}
+
+// A Reply answers the request of a Delivery, with either a content or a failure.
+type Reply struct {
+	RequestID uint64
+	Content   *wire.Content
+	Failure   *wire.Failure
+}
+
+// Reply answers a request. If that has ended already, the reply is dropped and counted.
+func (s *Session) Reply(r Reply) *wire.Failure {
+	if failure := s.client.checkReplyTo(r.Content.GetReplyTo()); failure != nil {
+		return failure
+	}
+	envelope := codec.Envelope{ID: r.RequestID}
+	if r.Failure != nil {
+		envelope.Failure = codec.Encode(r.Failure)
+	} else {
+		envelope.Content = codec.Encode(r.Content)
+	}
+	s.client.Reply(&envelope)
+	s.flushSoon()
+	return nil
+}

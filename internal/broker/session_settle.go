@@ -1,0 +1,96 @@
+package broker
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// An unsettled is a persistent message that the client has been given, and has yet to settle.
+type unsettled struct {
+	consumer  *Consumer
+	number    uint64 // the Delivery's
+	tag       uint64 // the queues' own number for the delivery
+	messageID string
+	credited  bool // Its place in the prefetch has been given back.
+}
+
+// Find returns the number of the unsettled delivery that has this message id, or 0.
+func (c *Consumer) Find(messageID string) (number uint64) {
+	if i := slices.IndexFunc(c.unsettled, func(u *unsettled) bool { return u.messageID == messageID }); i >= 0 {
+		return c.unsettled[i].number
+	}
+	return 0
+}
+
+// Settle applies an outcome to the delivery with this number, as the consumer's AckMode says, and calls
+// done once that is stored. For a delivery that is settled already or needs no settling, it only calls done.
+func (c *Consumer) Settle(number uint64, outcome wire.Outcome, done Done) {
+	covered := c.take(number)
+	c.settle(covered, outcome, done)
+	c.freePrefetch(covered)
+}
+
+// settle passes an outcome to the queues. With a nil done, the Receiver is not woken for the answer.
+func (c *Consumer) settle(deliveries []*unsettled, outcome wire.Outcome, done Done) {
+	s := c.session
+	var all *join
+	if done != nil {
+		all = newJoin(done)
+		defer all.seal()
+	}
+	for some := range slices.Chunk(deliveries, wire.MaxTransactionSteps) {
+		request := &wire.Settle{Subscription: c.id, Outcome: outcome, Tags: make([]uint64, len(some))}
+		for i, u := range some {
+			request.Tags[i] = u.tag
+		}
+		stored := func(*wire.Failure) {}
+		if all != nil {
+			stored = s.postDone(all.add())
+		}
+		s.conn.Fail(s.client.Settle(request, func() { stored(nil) }))
+	}
+}
+
+// freePrefetch gives back the places of deliveries in their consumer's prefetch, unless that has been done.
+func (c *Consumer) freePrefetch(deliveries []*unsettled) {
+	for _, u := range deliveries {
+		if !u.credited {
+			u.credited = true
+			c.addCredit(0, 1)
+		}
+	}
+}
+
+// take removes and returns the deliveries that settling this number covers.
+func (c *Consumer) take(number uint64) []*unsettled {
+	i, found := c.position(number)
+	individual := c.options.Ack == AckIndividual && found
+	switch {
+	case c.options.Ack == AckCumulative, individual && i == 0:
+		return c.takeUpTo(number)
+	case individual:
+		u := c.unsettled[i]
+		c.unsettled = slices.Delete(c.unsettled, i, i+1)
+		return []*unsettled{u}
+	}
+	return nil
+}
+
+func (c *Consumer) takeUpTo(number uint64) []*unsettled {
+	n, _ := c.position(number + 1)
+	taken := c.unsettled[:n:n]
+	c.unsettled = c.unsettled[n:]
+	return taken
+}
+
+// putBack undoes take for one delivery.
+func (c *Consumer) putBack(u *unsettled) {
+	i, _ := c.position(u.number)
+	c.unsettled = slices.Insert(c.unsettled, i, u)
+}
+
+func (c *Consumer) position(number uint64) (index int, found bool) {
+	return slices.BinarySearchFunc(c.unsettled, number, func(u *unsettled, number uint64) int { return cmp.Compare(u.number, number) })
+}

@@ -1,0 +1,180 @@
+package broker_test
+
+import (
+	"io"
+	"net"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/mooring/mooring/internal/app/gateway"
+	"github.com/mooring/mooring/internal/broker"
+	"github.com/mooring/mooring/internal/testkit/pipes"
+	"github.com/mooring/mooring/internal/transport"
+	"github.com/mooring/mooring/internal/transport/stream"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// The conformance suite covers what the front ends use of a Session. These tests cover the rest of its options.
+
+// A puppet is a front end without a protocol. The test calls its Session directly.
+type puppet struct {
+	conn      *transport.Conn
+	socket    net.Conn // the client's end
+	session   *broker.Session
+	resumed   bool
+	failure   *wire.Failure
+	delivered []*broker.Delivery
+}
+
+func (*puppet) Ready() bool                    { return true }
+func (*puppet) Read([]byte) error              { return nil }
+func (*puppet) Tick() error                    { return nil }
+func (p *puppet) Failed(failure *wire.Failure) { p.done(failure) }
+
+func (p *puppet) Closed(reason *wire.Failure) {
+	if p.session != nil {
+		p.session.Close(reason)
+	}
+}
+
+func (p *puppet) Deliver(d *broker.Delivery) bool {
+	p.delivered = append(p.delivered, d)
+	return true
+}
+
+func (p *puppet) done(failure *wire.Failure) {
+	if failure != nil {
+		p.failure = failure
+	}
+}
+
+// do runs f on the puppet's Receiver, and waits for all that follows from it.
+func (p *puppet) do(f func()) {
+	p.conn.Post(f)
+	synctest.Wait()
+}
+
+func (p *puppet) subscribe(to string) {
+	p.do(func() {
+		p.session.Subscribe(broker.SubscribeOptions{Name: to, To: to, Ack: broker.AckIndividual, Prefetch: 10}, p.done)
+	})
+}
+
+func (p *puppet) publish(to, body string) {
+	p.do(func() { p.session.Publish(&broker.Message{To: to, Content: &wire.Content{Body: []byte(body)}}, p.done) })
+}
+
+func (p *puppet) cut() {
+	p.socket.Close()
+	synctest.Wait()
+}
+
+// withPuppets gives the test a function that opens a session under one shared token.
+func withPuppets(t *testing.T, test func(t *testing.T, open func(broker.SessionOptions) *puppet)) {
+	var listener *pipes.Listener
+	opened := new(puppet)
+	withGateway(t, func(b *harness) {
+		test(b.T, func(options broker.SessionOptions) *puppet {
+			p := new(puppet)
+			opened = p
+			p.socket = listener.Dial()
+			synctest.Wait()
+			claims := &wire.Claims{Name: "pool", Shared: true, Send: []string{"queue:*"}}
+			p.do(func() { p.session, p.resumed, p.failure = b.gateway.Open(p.conn, claims, options, p) })
+			return p
+		})
+	}, func(b *harness, o *gateway.Options) {
+		o.Settings.MaxLinks = 10
+		listener = pipes.Listen()
+		b.prepare = func() {
+			b.gateway.AddListener(&transport.Listener{Socket: listener, Open: func(conn *transport.Conn, _ io.ReadWriter) transport.Handler {
+				opened.conn = conn
+				return opened
+			}})
+		}
+	})
+}
+
+func TestAWillIsPublishedUnlessTheClientSaysGoodbye(t *testing.T) {
+	withPuppets(t, func(t *testing.T, open func(broker.SessionOptions) *puppet) {
+		watcher := open(broker.SessionOptions{})
+		watcher.subscribe("queue:wills")
+		will := func(body string) broker.SessionOptions {
+			return broker.SessionOptions{Will: &broker.Message{To: "queue:wills", Content: &wire.Content{Body: []byte(body)}}}
+		}
+		open(will("polite")).conn.Close(stream.Bye)
+		open(will("cut")).cut()
+		if got := watcher.delivered; len(got) != 1 || string(got[0].Content.Body) != "cut" {
+			t.Errorf("%d wills were published, want only that of the connection that was cut", len(got))
+		}
+
+		forbidden := open(broker.SessionOptions{Will: &broker.Message{To: "topic:secret", Content: new(wire.Content)}})
+		if forbidden.failure.GetCode() != wire.Code_CODE_FORBIDDEN {
+			t.Errorf("a will beyond the grants: %v", forbidden.failure)
+		}
+	})
+}
+
+func TestAResumedSessionHasItsConsumersAndItsUnsettledMessages(t *testing.T) {
+	withPuppets(t, func(t *testing.T, open func(broker.SessionOptions) *puppet) {
+		options := broker.SessionOptions{ClientID: "door", Resume: true, Expiry: time.Minute}
+		sender, first := open(broker.SessionOptions{}), open(options)
+		first.subscribe("queue:q")
+		sender.publish("queue:q", "settled")
+		sender.publish("queue:q", "unsettled")
+		first.publish("queue:out", "before")
+		first.do(func() {
+			first.delivered[0].Consumer.Settle(first.delivered[0].Number, wire.Outcome_OUTCOME_ACK, first.done)
+		})
+		first.cut()
+		sender.publish("queue:q", "new")
+
+		second := open(options)
+		if first.resumed || !second.resumed || second.session.Name() != first.session.Name() {
+			t.Fatalf("resumed: %v and then %v, as %s and %s", first.resumed, second.resumed, first.session.Name(), second.session.Name())
+		}
+		got := second.delivered
+		if len(got) != 2 || string(got[0].Content.Body) != "unsettled" || got[0].Headers.Deliveries < 2 || got[1].Headers.Deliveries != 1 {
+			t.Fatalf("it was given %d messages, want the unsettled one, marked, and then the new one", len(got))
+		}
+
+		// Its call ids go on, so that its next message is not taken for a resend.
+		second.publish("queue:out", "after")
+		sender.subscribe("queue:out")
+		if len(sender.delivered) != 2 || second.failure != nil {
+			t.Errorf("%d of its two messages were stored: %v", len(sender.delivered), second.failure)
+		}
+	})
+}
+
+func TestASessionIsResumedOnlyByItsOwnClientAndInTime(t *testing.T) {
+	withPuppets(t, func(t *testing.T, open func(broker.SessionOptions) *puppet) {
+		options := broker.SessionOptions{ClientID: "door", Resume: true, Expiry: 5 * time.Second}
+		first := open(options)
+		if open(broker.SessionOptions{ClientID: "gate", Resume: true}).resumed {
+			t.Error("another client id resumed it")
+		}
+		second := open(options)
+		if reason := first.conn.CloseReason(); !second.resumed || reason.GetCode() != wire.Code_CODE_REPLACED {
+			t.Errorf("taking over a connected session: resumed is %v, and the older connection ended with %v", second.resumed, reason)
+		}
+
+		second.subscribe("queue:q")
+		second.publish("queue:q", "held")
+		other := open(broker.SessionOptions{})
+		other.subscribe("queue:q")
+		second.cut()
+		if len(other.delivered) != 0 {
+			t.Error("its message went to another consumer before the session expired")
+		}
+		time.Sleep(7 * time.Second)
+		synctest.Wait()
+		if len(other.delivered) != 1 || open(options).resumed {
+			t.Errorf("it has outlived its expiry; %d messages have gone to another consumer", len(other.delivered))
+		}
+		if open(broker.SessionOptions{ClientID: "door", Expiry: time.Minute}).resumed {
+			t.Error("it was resumed without being asked for")
+		}
+	})
+}

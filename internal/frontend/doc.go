@@ -1,0 +1,11 @@
+// Package frontend holds one package for each protocol that clients speak to a gateway:
+//
+//   - native is Mooring's own protocol, which Agents speak.
+//   - stomp is STOMP 1.1 and 1.2.
+//   - tracker hosts the vendors' protocols of GPS trackers, each in a package below it.
+//
+// A front end only translates. It gives a transport.Listener to the gateway, implements
+// transport.Handler for each connection, and turns what it parses into calls of a broker.Session.
+// Sockets, TLS, timers and write queues are the transport's job. Call ids, credit, ordering and
+// transactions are the Session's. CONTRIBUTING.md says how to add a protocol.
+package frontend
