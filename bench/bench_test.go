@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/testkit/lab"
 	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
@@ -27,7 +26,7 @@ func TestEveryTrialRuns(t *testing.T) {
 	for _, trial := range trials {
 		t.Run(trial.name, func(t *testing.T) {
 			if trial.extra && trial.name != "restart" {
-				lab.Long(t)
+				rig.Long(t)
 			}
 			o := options{json: true, rounds: 1, length: 30 * time.Millisecond, window: 16, scale: 0.002}
 			for _, c := range trial.cases {

@@ -54,7 +54,7 @@ func (r *Remote) Handle(kind wire.Kind, payload []byte) error {
 	case meshpb.KindRun:
 		return r.onNotifications(payload)
 	case meshpb.KindFollow:
-		return stream.Heed(payload, r.onExport)
+		return stream.Apply(payload, r.onExport)
 	case wire.KindCredit:
 		return stream.Handle(payload, r.onCredit)
 	case wire.KindRequest, wire.KindReply, wire.KindRelay:

@@ -39,7 +39,7 @@ func (c *remoteCredits) add(f *flow, amount int) (key []byte) {
 // offer implements recipient. The subscriber's own credit is kept by its own gateway, so nothing is held here.
 func (r *Remote) offer(s *subscriber, envelope codec.Envelope, contents [][]byte, f *flow) (held int) {
 	b := r.broker
-	run := meshpb.Run{Follow: s.id, To: envelope.To, From: envelope.From, Extra: envelope.Extra, Contents: contents}
+	run := meshpb.Run{ExportID: s.id, To: envelope.To, From: envelope.From, Extra: envelope.Extra, Contents: contents}
 	cost := notificationCost(contents)
 	// A topic's notifications tie up no credit. They are dropped well below the backlog at which requests are refused.
 	limit := 2 * b.settings.LinkBacklog
@@ -56,7 +56,7 @@ func (r *Remote) offer(s *subscriber, envelope codec.Envelope, contents [][]byte
 		b.metrics.drop("slow", len(contents))
 		return 0
 	case f != nil:
-		run.Loan = r.credits.add(f, cost)
+		run.CreditKey = r.credits.add(f, cost)
 	}
 	r.trunk.write(cost, run.Append)
 	return cost
@@ -100,11 +100,11 @@ func (r *Remote) onNotifications(payload []byte) error {
 	defer clear(run.Contents)
 	var f *flow
 	cost := 0
-	if len(run.Loan) > 0 {
+	if len(run.CreditKey) > 0 {
 		cost = notificationCost(run.Contents)
-		f = r.spendRemoteCredit(run.Loan, cost)
+		f = r.spendRemoteCredit(run.CreditKey, cost)
 	}
-	subscribers := r.chosenSubscribers(run.Follow, run.To)
+	subscribers := r.chosenSubscribers(run.ExportID, run.To)
 	persistent := len(run.Extra) > 0 // Such a message comes from its partition's owner, and not from its sender's gateway.
 	if !persistent && r.senderHasMoved(run.From) {
 		subscribers = nil

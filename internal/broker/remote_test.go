@@ -107,7 +107,7 @@ func TestAFloodedTopicLeavesRoomInATrunkForRequests(t *testing.T) {
 func TestTheSmallestRemoteCreditIsRefundedAtOnce(t *testing.T) {
 	withGateway(t, func(b *harness) {
 		n := b.meet()
-		n.say((&meshpb.Run{Loan: []byte("key"), To: []byte("nobody"), From: []byte("far"), Contents: [][]byte{nil}}).Append(nil))
+		n.say((&meshpb.Run{CreditKey: []byte("key"), To: []byte("nobody"), From: []byte("far"), Contents: [][]byte{nil}}).Append(nil))
 		var credit wire.Credit
 		if n.heard(wire.KindCredit, &credit) != 1 || credit.To != "key" || int(credit.Live) != wire.LiveCost(0) {
 			t.Errorf("it got back %v", &credit)

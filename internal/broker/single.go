@@ -87,7 +87,7 @@ func (m *singleMesh) Who(query *wire.WhoQuery) (*wire.WhoPage, *wire.Failure) {
 
 func (m *singleMesh) Status() *wire.ServerList {
 	list := &wire.ServerList{Servers: append([]*wire.Server{m.broker.ServerInfo()}, m.LoginServers()...)}
-	list.Known, list.Online = m.Census()
+	list.Known, list.Online = m.Counts()
 	return list
 }
 

@@ -69,14 +69,14 @@ func TestAStreamThatNATSWouldTrimIsRefused(t *testing.T) {
 		"interest":    func(c *jetstream.StreamConfig) { c.Retention = jetstream.InterestPolicy },
 	} {
 		node := natsrig.Join(t, servers.Settings(1))
-		rig.Must(node.Ledger(ctx))
+		rig.Must(node.Revocations(ctx))
 		for _, stream := range []string{node.Stream(0), node.Name + "_revoked"} {
 			config := rig.Must(node.JetStream.Stream(ctx, stream)).CachedInfo().Config
 			edit(&config)
 			rig.Must(node.JetStream.UpdateStream(ctx, config))
 		}
 		_, ofLog := cluster.Connect(ctx, node.Settings, nil)
-		_, ofLedger := node.Ledger(ctx)
+		_, ofLedger := node.Revocations(ctx)
 		for _, err := range []error{ofLog, ofLedger} {
 			if err == nil || !strings.Contains(err.Error(), "would drop records") {
 				t.Errorf("with a limit by %s, the error is %v", limit, err)

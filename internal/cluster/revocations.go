@@ -22,8 +22,8 @@ type revocationStream struct {
 	loaded  uint64 // the number of the last record that Load has read
 }
 
-// Ledger returns the store of the cluster's revocations.
-func (n *Node) Ledger(ctx context.Context) (revocation.Store, error) {
+// Revocations returns the store of the cluster's revocations.
+func (n *Node) Revocations(ctx context.Context) (revocation.Store, error) {
 	r := &revocationStream{node: n, subject: n.Subject("revoked")}
 	return r, n.retryJetStream(ctx, func(ctx context.Context) (err error) {
 		r.stream, err = n.openStream(ctx, jetstream.StreamConfig{

@@ -36,8 +36,8 @@ func DefaultSettings() Settings {
 	return Settings{Name: "mooring", Partitions: 16, Replicas: 3, Lease: 5 * time.Second}
 }
 
-// On reports whether the settings make the gateway part of a cluster.
-func On(s Settings) bool { return len(s.NATS) > 0 }
+// Enabled reports whether the settings make the gateway part of a cluster.
+func Enabled(s Settings) bool { return len(s.NATS) > 0 }
 
 // Beat returns the time between the heartbeats that gateways send to each other.
 func Beat(s Settings) time.Duration { return s.Lease / LeaseBeats }

@@ -48,7 +48,7 @@ func (n *Node) prepareStreams(ctx context.Context) error {
 		rest.Go(func() error { return prepare(partition) })
 	}
 	rest.Go(func() error {
-		_, err := n.Ledger(ctx)
+		_, err := n.Revocations(ctx)
 		return err
 	})
 	return rest.Wait()

@@ -11,18 +11,15 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// The tags of the fields that UnmarshalContent reads by hand. A test checks them against the descriptors.
+// These are the tags of the fields that UnmarshalContent reads by hand.
 const (
-	// In wire.Content.
-	tagProperty = 4<<3 | byte(protowire.BytesType)
-	// In an entry of a protobuf map.
-	tagKey   = 1<<3 | byte(protowire.BytesType)
-	tagValue = 2<<3 | byte(protowire.BytesType)
-	// In wire.Value.
-	tagText    = 1<<3 | byte(protowire.BytesType)
-	tagInteger = 2<<3 | byte(protowire.VarintType)
-	tagReal    = 3<<3 | byte(protowire.Fixed64Type)
-	tagFlag    = 4<<3 | byte(protowire.VarintType)
+	tagProperty = byte(contentProperties)<<3 | byte(protowire.BytesType)
+	tagKey      = byte(entryKey)<<3 | byte(protowire.BytesType)
+	tagValue    = byte(entryValue)<<3 | byte(protowire.BytesType)
+	tagText     = byte(valueText)<<3 | byte(protowire.BytesType)
+	tagInteger  = byte(valueInteger)<<3 | byte(protowire.VarintType)
+	tagReal     = byte(valueReal)<<3 | byte(protowire.Fixed64Type)
+	tagFlag     = byte(valueFlag)<<3 | byte(protowire.VarintType)
 )
 
 // UnmarshalContent decodes an encoded Content into c, except for its properties. It returns those
@@ -35,7 +32,7 @@ func UnmarshalContent(content []byte, c *wire.Content) (map[string]any, error) {
 	start := 0 // of the first property
 	for start < len(content) {
 		field, _, n := protowire.ConsumeField(content[start:])
-		if n < 0 || field == protowire.Number(tagProperty>>3) {
+		if n < 0 || field == contentProperties {
 			break
 		}
 		start += n

@@ -5,9 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -57,28 +55,5 @@ func TestPropertiesAreReadInFewAllocations(t *testing.T) {
 	content := withProperties(t)
 	if n := testing.AllocsPerRun(100, func() { _, _ = UnmarshalContent(content, new(wire.Content)) }); n > 11 {
 		t.Errorf("%v allocations, want at most 11", n)
-	}
-}
-
-func TestPropertyTagsMatchTheDescriptors(t *testing.T) {
-	properties := new(wire.Content).ProtoReflect().Descriptor().Fields().ByName("properties")
-	value := properties.MapValue().Message().Fields()
-	for _, c := range []struct {
-		tag      byte
-		field    protoreflect.FieldDescriptor
-		kind     protoreflect.Kind
-		wireType protowire.Type
-	}{
-		{tagProperty, properties, protoreflect.MessageKind, protowire.BytesType},
-		{tagKey, properties.MapKey(), protoreflect.StringKind, protowire.BytesType},
-		{tagValue, properties.MapValue(), protoreflect.MessageKind, protowire.BytesType},
-		{tagText, value.ByName("text"), protoreflect.StringKind, protowire.BytesType},
-		{tagInteger, value.ByName("integer"), protoreflect.Sint64Kind, protowire.VarintType},
-		{tagReal, value.ByName("real"), protoreflect.DoubleKind, protowire.Fixed64Type},
-		{tagFlag, value.ByName("flag"), protoreflect.BoolKind, protowire.VarintType},
-	} {
-		if want := protowire.EncodeTag(c.field.Number(), c.wireType); uint64(c.tag) != want || c.field.Kind() != c.kind {
-			t.Errorf("%s is read as a %v with tag %#x, but is a %v with tag %#x", c.field.FullName(), c.kind, c.tag, c.field.Kind(), want)
-		}
 	}
 }

@@ -8,6 +8,7 @@
 //     Most tests under test/ begin with it.
 //   - conformance is the suite that every front end runs: the broker's promises, checked through
 //     that protocol's own sockets.
+//   - pipes has a listener and a store that let a gateway run on a fake clock.
 //   - natsrig runs the NATS servers of a cluster.
 //   - udprig runs only the balancer, the login servers and their terminals, on any network.
 //   - protocoltest runs a tracker protocol without a gateway, on a fake clock.
@@ -15,7 +16,7 @@
 // To shape the network and the clock:
 //
 //   - simnet is an internet in memory, with NATs and lossy links.
-//   - lab puts hosts behind the kernel's own NATs, in network namespaces.
+//   - natlab puts hosts behind the kernel's own NATs, in network namespaces.
 //   - wallclock imitates a machine whose clock has been set.
 //
 // For any test:

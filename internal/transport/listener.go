@@ -85,7 +85,7 @@ func (l *Listener) overloaded(conn net.Conn) string {
 	switch {
 	case l.runtime.count() >= l.runtime.options.MaxConns:
 		return "it has all the connections that it may; raise gateway.max-links, or add a gateway"
-	case socket.Crowds(conn, socket.SpareForVisits):
+	case socket.UsesReserve(conn, socket.HealthCheckReserve):
 		return "it is short of descriptors; raise the limit on open files"
 	case l.unestablished.Load() >= maxUnestablished:
 		return "too many connections have yet to register; lower gateway.register-timeout or gateway.admit-rate"

@@ -100,7 +100,7 @@ func (a *Agent) Who(ctx context.Context, terminal string) (*wire.Terminal, error
 		return nil, err
 	}
 	if len(page.Terminals) == 0 {
-		return nil, fmt.Errorf("%w: %s", ErrNobody, name.WhyUnknown(terminal))
+		return nil, fmt.Errorf("%w: %s", ErrNobody, name.ExplainUnknown(terminal))
 	}
 	return page.Terminals[0], nil
 }

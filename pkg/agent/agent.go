@@ -36,7 +36,7 @@ type Agent struct {
 	instance   uint64                      // random, to tell this Agent from others with the same token
 	name       string
 	log        *slog.Logger
-	login      *loginclient.Uplink // nil with NoLogin
+	login      *loginclient.Client // nil with NoLogin
 	pool       *pool
 	handlers   map[string]Handler // by message type
 	fallback   Handler            // for other types, or nil

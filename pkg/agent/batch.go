@@ -62,7 +62,7 @@ const lengthSize = 4
 type batchTask struct {
 	delivery // shared by all the messages
 	decoder
-	buf  []byte // from stream.Borrow; holds a length and a content for each message
+	buf  []byte // from stream.GetBuffer; holds a length and a content for each message
 	read int    // the offset in buf of the next message
 	owed int    // the credit of the messages handled so far, to be returned at the end
 }
@@ -75,7 +75,7 @@ func (s *Subscription) dispatchBatch(b *batch, d decoder) {
 	t := &batchTask{
 		delivery: delivery{sub: s, kind: wire.KindNotify},
 		decoder:  d,
-		buf:      stream.Borrow(b.size + lengthSize*len(b.contents)),
+		buf:      stream.GetBuffer(b.size + lengthSize*len(b.contents)),
 	}
 	for _, content := range b.contents {
 		t.buf = append(binary.LittleEndian.AppendUint32(t.buf, uint32(len(content))), content...)
@@ -102,7 +102,7 @@ func (t *batchTask) handleNext(ctx context.Context) (done bool) {
 	if t.read < len(t.buf) {
 		return false
 	}
-	stream.GiveBack(t.buf)
+	stream.PutBuffer(t.buf)
 	t.buf = nil
 	t.last = codec.Content{} // it points into buf
 	a.mu.Lock()

@@ -34,7 +34,7 @@ func (a *Agent) onPong(conn *connection, payload []byte) error {
 	if len(payload) == 0 { // as nearly all are
 		return nil
 	}
-	return stream.Heed(payload, func(pong *wire.Pong) {
+	return stream.Apply(payload, func(pong *wire.Pong) {
 		if pong.Isolated != nil {
 			a.setIsolated(conn, *pong.Isolated)
 		}

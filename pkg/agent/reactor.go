@@ -31,9 +31,9 @@ func (a *Agent) handleFrame(conn *connection, kind wire.Kind, payload []byte) er
 	case wire.KindRelay:
 		return a.peers.onRelay(payload)
 	case wire.KindCredit:
-		return stream.Heed(payload, func(credit *wire.Credit) { a.onCredit(conn, credit) })
+		return stream.Apply(payload, func(credit *wire.Credit) { a.onCredit(conn, credit) })
 	case wire.KindAnswer:
-		return stream.Heed(payload, a.onAnswer)
+		return stream.Apply(payload, a.onAnswer)
 	case wire.KindPong:
 		return a.onPong(conn, payload)
 	case wire.KindClose:

@@ -46,7 +46,7 @@ type Schedule = loginstate.Schedule
 // before each try, of which the last repeats, and its field Tries is the most tries.
 type Step = loginstate.Step
 
-func (a *Agent) newLoginClient() (*loginclient.Uplink, error) {
+func (a *Agent) newLoginClient() (*loginclient.Client, error) {
 	return loginclient.New(loginclient.Config{
 		Server:   a.config.Server,
 		Token:    a.token.Load(),

@@ -15,10 +15,10 @@ import (
 // natsTimeout is how long a gateway waits for NATS servers that start along with it.
 const natsTimeout = 30 * time.Second
 
-// addKeeping sets up the gateway's storage, either a cluster or the embedded store, and returns the options for it.
-func (s *Server) addKeeping() (gateway.Options, error) {
+// addStorage sets up the gateway's storage, either a cluster or the embedded store, and returns the options for it.
+func (s *Server) addStorage() (gateway.Options, error) {
 	disk := store.Options{Dir: s.settings.StoreDir(), Reserve: s.settings.Queues.DiskReserve, Logger: s.log}
-	if cluster.On(s.settings.Cluster) {
+	if cluster.Enabled(s.settings.Cluster) {
 		return s.addCluster(disk)
 	}
 	return s.addEmbeddedStore(disk)
@@ -53,7 +53,7 @@ func (s *Server) addCluster(disk store.Options) (gateway.Options, error) {
 
 	gateways := mesh.New(node, s.metrics)
 	queues := partition.New(partition.Config{
-		Node: node, Settings: s.settings.Queues, Scratch: scratch, Keeper: gateways.Keep, Metrics: s.metrics,
+		Node: node, Settings: s.settings.Queues, Scratch: scratch, TrackPresence: gateways.TrackPresence, Metrics: s.metrics,
 	})
 	return gateway.Options{Cluster: queues, Mesh: gateways}, nil
 }

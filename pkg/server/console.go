@@ -32,7 +32,7 @@ func (s *Server) addConsole(g *gateway.Gateway, reporter *balancer.Reporter) err
 			}
 			return tok, nil
 		},
-		Agent: agent.Config{Gateways: []string{config.Inside(s.addresses.Gateway)}, NoTLS: !s.settings.Gateway.TLS},
+		Agent: agent.Config{Gateways: []string{config.LocalAddress(s.addresses.Gateway)}, NoTLS: !s.settings.Gateway.TLS},
 		Status: func() *wire.ServerList {
 			status := g.Mesh().Status()
 			status.Servers = append(reporter.Balancers(), status.Servers...)
@@ -44,7 +44,8 @@ func (s *Server) addConsole(g *gateway.Gateway, reporter *balancer.Reporter) err
 	address, err := s.settings.HTTPSAddress()
 	if err != nil {
 		return err
-	} else if !address.IsValid() {
+	}
+	if !address.IsValid() {
 		s.http.Handle("/", c)
 		s.addresses.Console = s.addresses.HTTP
 		return nil

@@ -7,12 +7,12 @@ import (
 	"sync"
 )
 
-// A part is a piece of a Server. Any of its functions may be nil.
+// A part is a piece of a Server, such as a tier or a listener. Any of its functions may be nil.
 type part struct {
-	run   func(context.Context) error // until the context ends
-	close func() error                // after run, or instead of it
+	run   func(context.Context) error // works until the context ends
+	close func() error                // is called after run, or in place of it
 	ready func() error                // counts for /readyz
-	warm  func() bool                 // worth waiting for at the start, and no more
+	warm  func() bool                 // is waited for at the start, but does not count for /readyz
 
 	// serving replaces ready in the wait at the start. It is for a part whose readiness depends
 	// on processes that are usually started after this one.

@@ -42,9 +42,9 @@ type Addresses struct {
 	Devices []netip.AddrPort
 }
 
-// startPatience is how long Started waits for the tiers to find each other.
+// startTimeout is how long Started waits for the tiers to find each other.
 // After that they serve what they can, and /readyz says what is missing.
-const startPatience = 2 * time.Second
+const startTimeout = 2 * time.Second
 
 // A Server is one or more tiers in this process.
 type Server struct {
@@ -54,18 +54,18 @@ type Server struct {
 	metrics   *prometheus.Registry
 	addresses Addresses
 	http      *http.ServeMux
-	balancers []string           // to report to
+	balancers []string           // that the tiers report their load to
 	protocols []*device.Protocol // beside the built-in ones
 	devices   *tracker.Host      // nil without a gateway
 
-	parts    []part // each may rely on those before it
+	parts    []part // Each may rely on those before it.
 	started  chan struct{}
 	stopping atomic.Bool
 }
 
 // New checks the settings, opens the store and binds every port. Call Run, or
 // else Close. With All tiers, it makes the key in the data folder on first use,
-// and leaves word there for client commands. A nil logger is silent.
+// and writes its addresses there for client commands. A nil logger is silent.
 // Settings.Devices may name the given protocols, beside the built-in ones.
 func New(settings Settings, tiers Tiers, logger *slog.Logger, protocols ...*device.Protocol) (*Server, error) {
 	if tiers == 0 || tiers&^All != 0 {
@@ -75,8 +75,11 @@ func New(settings Settings, tiers Tiers, logger *slog.Logger, protocols ...*devi
 		return nil, err
 	}
 	s := &Server{
-		settings: config.Settings(settings), protocols: protocols, log: cmp.Or(logger, slog.New(slog.DiscardHandler)),
-		metrics: prometheus.NewRegistry(), started: make(chan struct{}),
+		settings:  config.Settings(settings),
+		protocols: protocols,
+		log:       cmp.Or(logger, slog.New(slog.DiscardHandler)),
+		metrics:   prometheus.NewRegistry(),
+		started:   make(chan struct{}),
 	}
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if err := s.wire(tiers); err != nil {
@@ -91,7 +94,7 @@ func (s *Server) Addresses() Addresses { return s.addresses }
 // Started is closed once Run serves.
 func (s *Server) Started() <-chan struct{} { return s.started }
 
-// Ready returns nil while every tier can take newcomers, and otherwise why not.
+// Ready returns nil while every tier can take new clients, and otherwise why not.
 func (s *Server) Ready() error {
 	if s.stopping.Load() {
 		return errors.New("the server is stopping")
@@ -140,13 +143,13 @@ func (s *Server) Close() error {
 
 func (s *Server) awaitStart(ctx context.Context) bool {
 	starting := func(p part) bool { return p.startError() != nil || p.warm != nil && !p.warm() }
-	patience := time.After(startPatience)
+	timeout := time.After(startTimeout)
 	for slices.ContainsFunc(s.parts, starting) {
 		select {
 		case <-time.After(5 * time.Millisecond):
 		case <-ctx.Done():
 			return false
-		case <-patience:
+		case <-timeout:
 			if err := s.Ready(); err != nil {
 				s.log.Warn("serving, but unfit for newcomers", "cause", err)
 			}

@@ -19,20 +19,20 @@ import (
 
 const (
 	loginName = name.ServerPrefix + "login"
-	// balancerTurn is how long a balancer has to lead to a gateway, when there is another way to try.
-	balancerTurn = 3 * time.Second
+	// balancerTimeout is how long a balancer has to lead to a gateway, when there is another way to try.
+	balancerTimeout = 3 * time.Second
 )
 
-// A sessionReporter is a login server's Agent at the gateway. It connects when
-// there is something to report, so logins never wait for a gateway.
+// A sessionReporter is the Agent by which a login server tells a gateway of its login sessions.
+// It connects when there is something to report, so a login never waits for a gateway.
 type sessionReporter struct {
-	config    agent.Config
-	balancers []string
-	turn      int
-	misses    int          // balancers tried since the last link, or the last try of known
-	known     string       // the gateway last linked to
-	agent     *agent.Agent // nil while there is no link
-	heard     atomic.Bool  // a gateway has taken a report
+	config          agent.Config
+	balancers       []string
+	nextBalancer    int
+	failedBalancers int          // since the last connection, or the last try of lastGateway
+	lastGateway     string       // that it was connected to
+	agent           *agent.Agent // nil while it is not connected
+	reported        atomic.Bool  // A gateway has taken a report.
 }
 
 func newSessionReporter(key *token.Key, balancers, gateways []string, useTLS bool) (*sessionReporter, error) {
@@ -54,46 +54,47 @@ func (r *sessionReporter) Report(ctx context.Context, report *serverpb.SessionRe
 			return nil, err
 		}
 	}
-	r.known = cmp.Or(r.agent.Status().Gateway, r.known)
+	r.lastGateway = cmp.Or(r.agent.Status().Gateway, r.lastGateway)
 	reply, err := r.agent.Request(ctx, name.Gateway, &agent.Message{Type: "sessions", Body: body})
 	if err != nil {
-		// Its balancer may be gone too, or the gateway hung or cut off from its cluster: start over with the next.
+		// The gateway may be gone, hung, or cut off from its cluster. Start over, with the next gateway or balancer.
 		if r.agent.Status().Gateway == "" || errors.Is(err, agent.ErrBusy) || errors.Is(err, agent.ErrTimeout) {
 			_ = r.close()
 		}
 		return nil, err
 	}
-	r.heard.Store(true)
+	r.reported.Store(true)
 	receipt := new(serverpb.SessionReceipt)
 	return receipt, proto.Unmarshal(reply.Body, receipt)
 }
 
 func (r *sessionReporter) connect(ctx context.Context) (err error) {
-	if len(r.config.Gateways) == 0 && (len(r.balancers) > 1 || r.known != "") {
+	if len(r.config.Gateways) == 0 && (len(r.balancers) > 1 || r.lastGateway != "") {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, balancerTurn)
+		ctx, cancel = context.WithTimeout(ctx, balancerTimeout)
 		defer cancel()
 	}
-	if r.agent, err = agent.Connect(ctx, r.nextWay()); err == nil {
-		r.misses = 0
+	if r.agent, err = agent.Connect(ctx, r.nextConfig()); err == nil {
+		r.failedBalancers = 0
 	}
 	return err
 }
 
-// nextWay takes the set gateways in turn or, with none set, the balancers. When
-// those have all failed it gives the known gateway one try, since that can outlive them.
-func (r *sessionReporter) nextWay() agent.Config {
+// nextConfig takes the configured gateways in turn or, if there are none, the balancers. When all
+// balancers have failed, it tries the last gateway once, since that can outlive them.
+func (r *sessionReporter) nextConfig() agent.Config {
 	config := r.config
 	switch set := config.Gateways; {
 	case len(set) > 0:
 		config.Gateways = slices.Concat(set[1:], set[:1])
 		r.config = config
-	case r.misses >= len(r.balancers) && r.known != "":
-		config.Gateways, r.misses = []string{r.known}, 0
+	case r.failedBalancers >= len(r.balancers) && r.lastGateway != "":
+		config.Gateways = []string{r.lastGateway}
+		r.failedBalancers = 0
 	default:
-		config.Server = r.balancers[r.turn%len(r.balancers)]
-		r.turn++
-		r.misses++
+		config.Server = r.balancers[r.nextBalancer%len(r.balancers)]
+		r.nextBalancer++
+		r.failedBalancers++
 	}
 	return config
 }

@@ -34,10 +34,10 @@ func reportWithin(t *testing.T, r *sessionReporter, patience time.Duration) erro
 func TestALoginServerLeavesAGatewayThatHangs(t *testing.T) {
 	t.Parallel()
 	key, bound := runAll(t)
-	line := rig.NewLine(t, bound.Gateway.String())
+	line := rig.NewProxy(t, bound.Gateway.String())
 	r := rig.Must(newSessionReporter(key, []string{bound.Balancer.String()}, []string{bound.Gateway.String(), line.Addr()}, true))
 	defer func() { rig.Check(t, r.close()) }()
-	rig.Check(t, reportWithin(t, r, rig.Patience))
+	rig.Check(t, reportWithin(t, r, rig.Timeout))
 	line.Stall()
 	if err := reportWithin(t, r, 50*time.Millisecond); !errors.Is(err, agent.ErrTimeout) {
 		t.Fatalf("through a gateway that hangs, the report ended with %v", err)
@@ -45,7 +45,7 @@ func TestALoginServerLeavesAGatewayThatHangs(t *testing.T) {
 	if r.agent != nil {
 		t.Fatal("it waits for the link's pings to fail, by when its sessions count as over")
 	}
-	rig.Check(t, reportWithin(t, r, rig.Patience))
+	rig.Check(t, reportWithin(t, r, rig.Timeout))
 	if r.agent.Status().Gateway == line.Addr() {
 		t.Error("it has gone back to the same gateway")
 	}
@@ -54,10 +54,10 @@ func TestALoginServerLeavesAGatewayThatHangs(t *testing.T) {
 func TestALoginServerFindsItsGatewayAgainWithoutABalancer(t *testing.T) {
 	t.Parallel()
 	key, bound := runAll(t)
-	line := rig.NewLine(t, bound.Balancer.String())
+	line := rig.NewProxy(t, bound.Balancer.String())
 	r := rig.Must(newSessionReporter(key, []string{line.Addr()}, nil, true))
 	defer func() { rig.Check(t, r.close()) }()
-	rig.Check(t, reportWithin(t, r, rig.Patience))
+	rig.Check(t, reportWithin(t, r, rig.Timeout))
 
 	line.Stall()
 	rig.Check(t, r.close()) // as after a report that the gateway's death cut short

@@ -17,7 +17,9 @@ func (s *Server) addSTOMP(g *gateway.Gateway) error {
 	}
 	var secure *tls.Config
 	if s.settings.STOMP.TLS {
-		if secure, err = certificate.TLS(s.settings.Certificate, s.key, s.log, s.settings.Advertised(), s.settings.HostIP().String(), address.Addr().WithZone("").String()); err != nil {
+		hosts := []string{s.settings.Advertised(), s.settings.HostIP().String(), address.Addr().WithZone("").String()}
+		secure, err = certificate.TLS(s.settings.Certificate, s.key, s.log, hosts...)
+		if err != nil {
 			return err
 		}
 	}

@@ -60,7 +60,7 @@ func startFailingGateway(t *testing.T, clustered bool) *failingGateway {
 	rig.Check(t, s.addHTTP(Gateway))
 	address, err := s.addBalancer(balancer.Config{Settings: settings.Balancer, Key: key, Host: s.settings.HostIP()})
 	rig.Check(t, err)
-	s.balancers = []string{config.Inside(address)}
+	s.balancers = []string{config.LocalAddress(address)}
 	rig.Check(t, s.addGateway(options))
 
 	var running context.Context
@@ -80,7 +80,7 @@ func startFailingGateway(t *testing.T, clustered bool) *failingGateway {
 	})
 	rig.Eventually(t, "it is ready", func() bool { return s.Ready() == nil })
 	g.agent, err = agent.Connect(rig.Context(t), agent.Config{
-		Server: s.balancers[0], Gateways: []string{config.Inside(s.addresses.Gateway)}, NoLogin: true, NoTLS: true,
+		Server: s.balancers[0], Gateways: []string{config.LocalAddress(s.addresses.Gateway)}, NoLogin: true, NoTLS: true,
 		Token: rig.Must(key.Issue(&wire.Claims{Name: "admin", Admin: true}, time.Now())).Text(),
 	})
 	rig.Check(t, err)

@@ -65,7 +65,7 @@ func (s *Server) importRevocations(ctx context.Context, node *cluster.Node, revo
 	if len(revocations) == 0 {
 		return nil
 	}
-	shared, err := node.Ledger(ctx)
+	shared, err := node.Revocations(ctx)
 	if err != nil {
 		return err
 	}

@@ -23,9 +23,9 @@ func (s *Server) wire(tiers Tiers) (err error) {
 	if err := s.loadKey(tiers); err != nil {
 		return err
 	}
-	var kept gateway.Options
-	if tiers&Gateway != 0 { // first, as its lock gives the plainest word of a second start
-		if kept, err = s.addKeeping(); err != nil {
+	var storage gateway.Options
+	if tiers&Gateway != 0 { // The store comes first, because its lock gives the clearest error when a server is started twice.
+		if storage, err = s.addStorage(); err != nil {
 			return err
 		}
 	}
@@ -40,12 +40,12 @@ func (s *Server) wire(tiers Tiers) (err error) {
 		if s.addresses.Balancer, err = s.addBalancer(cfg); err != nil {
 			return err
 		}
-		s.balancers = append([]string{config.Inside(s.addresses.Balancer)}, s.balancers...)
+		s.balancers = append([]string{config.LocalAddress(s.addresses.Balancer)}, s.balancers...)
 	} else if len(s.balancers) == 0 {
 		s.balancers = []string{s.settings.OwnBalancer()}
 	}
 	if tiers&Gateway != 0 {
-		if err := s.addGateway(kept); err != nil {
+		if err := s.addGateway(storage); err != nil {
 			return err
 		}
 	}
@@ -55,7 +55,7 @@ func (s *Server) wire(tiers Tiers) (err error) {
 		}
 	}
 	if tiers == All {
-		return s.addLocalEntrance()
+		return s.addLocalAccess()
 	}
 	return nil
 }
@@ -112,8 +112,13 @@ func (s *Server) addGateway(options gateway.Options) error {
 	s.add(part{close: listener.Close})
 	s.addresses.Gateway = boundTo(listener, address)
 	advertised := socket.Join(s.settings.Advertised(), s.addresses.Gateway.Port())
-	options.Settings, options.Queues, options.Key = s.settings.Gateway, s.settings.Queues, s.key
-	options.Listener, options.Advertised, options.Logger, options.Metrics = listener, advertised, s.log, s.metrics
+	options.Settings = s.settings.Gateway
+	options.Queues = s.settings.Queues
+	options.Key = s.key
+	options.Listener = listener
+	options.Advertised = advertised
+	options.Logger = s.log
+	options.Metrics = s.metrics
 	g, err := gateway.New(options)
 	if err != nil {
 		return err
@@ -127,8 +132,8 @@ func (s *Server) addGateway(options gateway.Options) error {
 	s.add(part{run: g.Run, ready: g.Ready})
 	// The reporter stops first, so the balancers hear of a drain before it begins.
 	reporter, err := s.addReporter(balancer.Gateway, advertised, s.balancers, func() (uint64, bool) {
-		links, draining := g.Load()
-		return uint64(links), draining
+		clients, draining := g.Load()
+		return uint64(clients), draining
 	})
 	if err != nil {
 		return err
@@ -152,13 +157,13 @@ func (s *Server) addLogin() error {
 		return err
 	}
 	if len(gateways) == 0 && s.addresses.Gateway.IsValid() {
-		gateways = []string{config.Inside(s.addresses.Gateway)}
+		gateways = []string{config.LocalAddress(s.addresses.Gateway)}
 	}
 	reports, err := newSessionReporter(s.key, s.balancers, gateways, s.settings.Gateway.TLS)
 	if err != nil {
 		return err
 	}
-	s.add(part{close: reports.close, warm: reports.heard.Load})
+	s.add(part{close: reports.close, warm: reports.reported.Load})
 	l, err := login.New(login.Config{
 		Settings: s.settings.Login, Key: s.key, Balancers: s.balancers, Gateway: reports, Registerer: s.metrics, Logger: s.log,
 		Host: s.settings.HostIP(), Advertise: s.settings.Advertised(), AltHost: s.settings.AltHostIP(), AltAdvertise: s.settings.AltAdvertiseIP(),
@@ -172,19 +177,19 @@ func (s *Server) addLogin() error {
 	return nil
 }
 
-// addLocalEntrance tells client commands on this machine where to connect. A
-// one-to-one NAT may not loop back, so where the advertised address is not the
-// bound one, they get a balancer of their own that names the bound one.
-func (s *Server) addLocalEntrance() error {
+// addLocalAccess tells client commands on this machine where to connect. Behind a one-to-one NAT,
+// the advertised address may not be reachable from the machine itself. So if it differs from the
+// bound address, those commands get a balancer of their own, which hands out the bound one.
+func (s *Server) addLocalAccess() error {
 	local := config.Local{
-		Balancer: config.Inside(s.addresses.Balancer), Gateway: config.Inside(s.addresses.Gateway),
-		HTTP: config.Inside(s.addresses.HTTP), NoTLS: !s.settings.Gateway.TLS, Devices: map[string]string{},
+		Balancer: config.LocalAddress(s.addresses.Balancer), Gateway: config.LocalAddress(s.addresses.Gateway),
+		HTTP: config.LocalAddress(s.addresses.HTTP), NoTLS: !s.settings.Gateway.TLS, Devices: map[string]string{},
 	}
 	if s.addresses.Console.IsValid() {
 		local.Console = s.settings.ConsoleURL(s.addresses.Console)
 	}
 	for i, l := range slices.Backward(s.settings.Devices) {
-		local.Devices[strings.ToLower(l.Protocol)] = config.Inside(s.addresses.Devices[i])
+		local.Devices[strings.ToLower(l.Protocol)] = config.LocalAddress(s.addresses.Devices[i])
 	}
 	if s.settings.Advertised() != s.settings.HostIP().String() {
 		cfg := balancer.Config{Settings: balancer.DefaultSettings(), Key: s.key, Host: netip.AddrFrom4([4]byte{127, 0, 0, 1})}
@@ -194,8 +199,8 @@ func (s *Server) addLocalEntrance() error {
 			return err
 		}
 		local.Balancer = inner.String()
-		unloaded := func() (uint64, bool) { return 0, false } // there is no other to choose
-		if _, err := s.addReporter(balancer.Login, config.Inside(s.addresses.Login), []string{local.Balancer}, unloaded); err != nil {
+		unloaded := func() (uint64, bool) { return 0, false } // There is no other login server to choose.
+		if _, err := s.addReporter(balancer.Login, config.LocalAddress(s.addresses.Login), []string{local.Balancer}, unloaded); err != nil {
 			return err
 		}
 	}

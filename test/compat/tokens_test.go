@@ -58,7 +58,7 @@ func freezeTokens(t *testing.T, r release) {
 	derived.add("proofs", append(mine, theirs...))
 	derived.add("voucher", rig.Must(proto.Marshal(cam.Vouch(fingerprint))))
 	derived.add("renewal", rig.Must(cam.Seal(r.token("leased"))))
-	derived.add("authority", rig.Must(key.Authority()).Raw)
+	derived.add("authority", rig.Must(key.CACertificate()).Raw)
 	derived.add("devices", rig.Must(token.ParseKey(key.All()[2].Text())).DeviceSecret())
 	r.save(t, "derived.txt", derived)
 }
@@ -100,7 +100,7 @@ func TestWhatFollowsFromAKeyStays(t *testing.T) {
 		}
 		var voucher wire.Voucher
 		rig.Check(t, proto.Unmarshal(derived.get("voucher").bytes(), &voucher))
-		if key.Vouched(&voucher, fingerprint).GetName() != "cam" {
+		if key.CheckVoucher(&voucher, fingerprint).GetName() != "cam" {
 			t.Error("a peer's voucher is not believed")
 		}
 		if renewed, err := cam.Unseal(derived.get("renewal").bytes()); err != nil || renewed.Claims.Name != "leased" {

@@ -48,7 +48,7 @@ func TestALinkSignsInOnceAndHoldsNoToken(t *testing.T) {
 	rig.Check(t, json.Unmarshal([]byte(redeem(200, o.link)), &session))
 	o.call(200, "GET fleet", "", "Authorization", "Bearer "+session.Token)
 	o.expectContains(redeem(401, o.link), "has been used")
-	redeem(401, console.Link(o.Key, "", time.Now().Add(-console.LinkLife-time.Second)))
+	redeem(401, console.Link(o.Key, "", time.Now().Add(-console.LinkLifetime-time.Second)))
 	fresh, err := o.mooring("console").Output()
 	rig.Check(t, err)
 	redeem(200, string(fresh))

@@ -20,7 +20,7 @@ var (
 )
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	for _, page := range append(pages(t), readme) {
+	for _, page := range append(pages(t), readme, "../../CONTRIBUTING.md", "../../SECURITY.md") {
 		for _, found := range link.FindAllStringSubmatch(prose(t, page), -1) {
 			file, anchor, _ := strings.Cut(found[1], "#")
 			target := page

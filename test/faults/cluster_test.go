@@ -20,7 +20,7 @@ import (
 
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/edge/nat"
-	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natlab"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/test/faults/steppedclock"
 )
@@ -42,7 +42,7 @@ type labCluster struct {
 	*testing.T
 	dir            string // of logs and the history
 	key            *token.Key
-	server         *lab.Host
+	server         *natlab.Host
 	nats, gateways []*process
 	udpTiers       []*process // the balancers and the login server
 	programs       string     // the folder of those that were built
@@ -64,7 +64,7 @@ type setup struct {
 type process struct {
 	cluster *labCluster
 	name    string
-	host    *lab.Host
+	host    *natlab.Host
 	args    []string
 	health  string // a URL that answers 200 while it is fit
 	cmd     *exec.Cmd
@@ -77,7 +77,7 @@ const agentPort = "7402"
 
 // startCluster builds the programs and starts all.
 func startCluster(t *testing.T, gateways setup) *labCluster {
-	l := lab.New(t)
+	l := natlab.New(t)
 	s := &labCluster{T: t, dir: t.ArtifactDir(), key: token.NewKey(), server: l.Server}
 	s.recording = newRecording(t, filepath.Join(s.dir, "history.jsonl"))
 	work := t.TempDir()
@@ -103,12 +103,12 @@ func startCluster(t *testing.T, gateways setup) *labCluster {
 			"--name", p.name, "--store_dir", filepath.Join(work, p.name), "--routes", strings.Join(routes, ","),
 		}
 	}
-	tier := func(program, name string, host *lab.Host, ip, port string, args ...string) *process {
+	tier := func(program, name string, host *natlab.Host, ip, port string, args ...string) *process {
 		return &process{cluster: s, name: name, host: host, health: "http://" + ip + ":" + port + "/readyz", args: append([]string{
 			filepath.Join(work, program), "--host", ip, "--http.listen", port, "--data", filepath.Join(work, name),
 		}, args...)}
 	}
-	balancers := "--balancers=" + lab.ServerIP + "," + lab.AltIP
+	balancers := "--balancers=" + natlab.ServerIP + "," + natlab.AltIP
 	for i := range 3 {
 		name := fmt.Sprint("gateway", i)
 		host := l.Add(name, nat.Open)
@@ -125,8 +125,8 @@ func startCluster(t *testing.T, gateways setup) *labCluster {
 		s.gateways = append(s.gateways, p)
 	}
 	s.udpTiers = []*process{
-		tier("lbserver", "balancer0", l.Server, lab.ServerIP, "7481"), tier("lbserver", "balancer1", l.Server, lab.AltIP, "7481"),
-		tier("loginserver", "login", l.Server, lab.ServerIP, "7482", balancers),
+		tier("lbserver", "balancer0", l.Server, natlab.ServerIP, "7481"), tier("lbserver", "balancer1", l.Server, natlab.AltIP, "7481"),
+		tier("loginserver", "login", l.Server, natlab.ServerIP, "7482", balancers),
 	}
 	for _, p := range s.processes() {
 		p.start()
@@ -152,7 +152,7 @@ func (p *process) configure(program string, args ...string) {
 }
 
 // command returns a command whose standard error goes to a log among the test's artifacts.
-func (s *labCluster) command(host *lab.Host, name string, args ...string) *exec.Cmd {
+func (s *labCluster) command(host *natlab.Host, name string, args ...string) *exec.Cmd {
 	log, err := os.OpenFile(filepath.Join(s.dir, name+".log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	rig.Check(s, err)
 	s.Cleanup(func() { log.Close() })

@@ -16,7 +16,7 @@ import (
 
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/common/name"
-	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natlab"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -107,7 +107,7 @@ func (l *load) connect(who string, handlers map[string]agent.Handler) *agent.Age
 	check(err)
 	l.turns++
 	a, err := agent.Connect(context.Background(), agent.Config{
-		Server: []string{lab.ServerIP, lab.AltIP}[l.turns%2], Token: tok.Text(), Handlers: handlers,
+		Server: []string{natlab.ServerIP, natlab.AltIP}[l.turns%2], Token: tok.Text(), Handlers: handlers,
 		NoLogin: who == "restless", Logger: slog.With("agent", who),
 	})
 	check(err)

@@ -7,12 +7,12 @@ import (
 	"net"
 	"sync"
 
-	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natlab"
 )
 
 // A faultyNetwork opens one Agent's connections, and can make that Agent stop reading or writing.
 type faultyNetwork struct {
-	host *lab.Host
+	host *natlab.Host
 
 	mu      sync.Mutex
 	current *faultyConn
@@ -75,7 +75,7 @@ func (n *faultyNetwork) dial(ctx context.Context, _, address string) (net.Conn, 
 }
 
 // dialSmall opens a connection with a small receive buffer, so that the gateway soon notices if it is not read.
-func dialSmall(ctx context.Context, host *lab.Host, address string) (net.Conn, error) {
+func dialSmall(ctx context.Context, host *natlab.Host, address string) (net.Conn, error) {
 	conn, err := host.DialTCP(ctx, address)
 	if err != nil {
 		return nil, err

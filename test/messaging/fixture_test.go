@@ -116,7 +116,7 @@ func (d *fixture) run(n *node) {
 	options := gateway.Options{Settings: d.Settings.Gateway, Queues: d.Settings.Queues, Key: d.Key, Listener: listener, Metrics: n.metrics}
 	disk := store.Options{Dir: n.dir, Reserve: d.Settings.Queues.DiskReserve, FS: cmp.Or(n.disk, d.disk)}
 	var release func() error
-	if cluster.On(d.Settings.Cluster) {
+	if cluster.Enabled(d.Settings.Cluster) {
 		release = d.join(n, disk, &options)
 	} else {
 		db, err := store.Open(disk)

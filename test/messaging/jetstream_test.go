@@ -60,7 +60,7 @@ func (d *fixture) join(n *node, disk store.Options, options *gateway.Options) (r
 	rig.Check(d, err)
 	live := mesh.New(member, n.metrics)
 	options.Mesh = live
-	options.Cluster = partition.New(partition.Config{Node: member, Settings: d.Settings.Queues, Scratch: scratch, Keeper: live.Keep, Metrics: n.metrics})
+	options.Cluster = partition.New(partition.Config{Node: member, Settings: d.Settings.Queues, Scratch: scratch, TrackPresence: live.TrackPresence, Metrics: n.metrics})
 
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan error)
@@ -74,7 +74,7 @@ func (d *fixture) join(n *node, disk store.Options, options *gateway.Options) (r
 
 // awaitBalance waits until these gateways of a cluster know each other and have shared out the partitions.
 func (d *fixture) awaitBalance(nodes ...*node) {
-	if !cluster.On(d.Settings.Cluster) {
+	if !cluster.Enabled(d.Settings.Cluster) {
 		return
 	}
 	rig.Eventually(d, "the cluster has shared out its partitions", func() bool {

@@ -10,22 +10,22 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/edge/nat"
-	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natlab"
 	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 func TestKernelCommandLine(t *testing.T) {
 	rig.Long(t)
-	l := lab.New(t)
+	l := natlab.New(t)
 	mooring, data := filepath.Join(rig.Build(t, "cmd/mooring"), "mooring"), t.TempDir()
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Timeout)
 	defer cancel()
-	serve := func(host *lab.Host, args ...string) {
+	serve := func(host *natlab.Host, args ...string) {
 		cmd := host.Command(ctx, mooring, args...)
 		rig.Check(t, cmd.Start())
 		t.Cleanup(func() { _ = cmd.Wait() }) // killed when ctx ends
 	}
-	run := func(host *lab.Host, args ...string) (string, error) {
+	run := func(host *natlab.Host, args ...string) (string, error) {
 		out, err := host.Command(ctx, mooring, args...).Output()
 		return strings.TrimSpace(string(out)), err
 	}
@@ -39,7 +39,7 @@ func TestKernelCommandLine(t *testing.T) {
 	}
 	serve(l.Server, "up", "--data", data, "--host", serverIP, "--alt-host", altIP)
 	// echo returns how long a new terminal on the host takes to answer a request.
-	echo := func(host *lab.Host, name string) time.Duration {
+	echo := func(host *natlab.Host, name string) time.Duration {
 		listen, request := as(name, "listen", "--echo"), as("asker", "request", name, "hello")
 		start := time.Now()
 		serve(host, listen...)
@@ -51,7 +51,7 @@ func TestKernelCommandLine(t *testing.T) {
 	}
 	echo(l.Server, "local")
 
-	var host *lab.Host
+	var host *natlab.Host
 	for _, want := range verdicts {
 		host = l.Add(want.Kind.String(), want.Kind)
 		out, err := run(host, as(want.Kind.String(), "netcheck", "--json")...)

@@ -10,7 +10,7 @@ import (
 	"github.com/mooring/mooring/internal/client/loginclient"
 	"github.com/mooring/mooring/internal/client/loginstate"
 	"github.com/mooring/mooring/internal/edge/nat"
-	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natlab"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/udprig"
 	"github.com/mooring/mooring/internal/transport/socket"
@@ -19,7 +19,7 @@ import (
 func TestMain(m *testing.M) { rig.Main(m) }
 
 const (
-	serverIP, altIP = lab.ServerIP, lab.AltIP
+	serverIP, altIP = natlab.ServerIP, natlab.AltIP
 
 	independent, byAddress, byBoth = nat.EndpointIndependent, nat.AddressDependent, nat.AddressAndPortDependent
 )

@@ -13,20 +13,20 @@ import (
 	"github.com/mooring/mooring/internal/client/loginstate"
 	"github.com/mooring/mooring/internal/edge/login"
 	"github.com/mooring/mooring/internal/edge/nat"
-	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natlab"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/udprig"
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 
-func newLab(t *testing.T) (*lab.Lab, *udprig.Cluster) {
-	l := lab.New(t)
+func newLab(t *testing.T) (*natlab.Lab, *udprig.Cluster) {
+	l := natlab.New(t)
 	t.Parallel()
 	return l, udprig.New(t, l.Server, serverIP)
 }
 
 // fastest returns the least of a few times, since a busy machine can only add to them.
-func fastest(t *testing.T, c *udprig.Cluster, host *lab.Host, want nat.Verdict, limit time.Duration, of func(udprig.Record) time.Duration) {
+func fastest(t *testing.T, c *udprig.Cluster, host *natlab.Host, want nat.Verdict, limit time.Duration, of func(udprig.Record) time.Duration) {
 	t.Helper()
 	var times []time.Duration
 	for range 3 {
@@ -154,7 +154,7 @@ func (k *socketRecorder) ListenUDP(addr netip.AddrPort) (socket.Conn, error) {
 var verdictLine = regexp.MustCompile(`(?m)^(NAT with|No NAT).*!`)
 
 // discover returns the verdicts of turnutils_natdiscovery on each host.
-func discover(t *testing.T, hosts []*lab.Host, port string) [][]string {
+func discover(t *testing.T, hosts []*natlab.Host, port string) [][]string {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	found := make([][]string, len(hosts))
@@ -182,7 +182,7 @@ func TestKernelNatdiscoveryAgreesWithCoturn(t *testing.T) {
 		"--log-file", "stdout", "--pidfile", filepath.Join(dir, "pid"), "--db", filepath.Join(dir, "db"))
 	rig.Check(t, coturn.Start())
 	t.Cleanup(func() { _ = coturn.Wait() }) // killed when the test's context ends
-	var hosts []*lab.Host
+	var hosts []*natlab.Host
 	for _, v := range withUDP {
 		hosts = append(hosts, l.Add(v.Kind.String(), v.Kind))
 	}

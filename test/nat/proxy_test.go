@@ -74,7 +74,7 @@ func TestProxyBeforeTheServerIsNotTakenForANAT(t *testing.T) {
 			}
 
 			got := c.Terminal(in.Host(homeIP), "cam").Classified().NAT
-			if got.Kind != nat.Unknown || got.NAT != nat.Untold || got.Firewall != nat.Untold || !strings.Contains(got.Explain(), "proxy") {
+			if got.Kind != nat.Unknown || got.NAT != nat.UnknownFact || got.Firewall != nat.UnknownFact || !strings.Contains(got.Explain(), "proxy") {
 				t.Errorf("verdict %+v, explained as %q; want nothing known, and the proxy named", got, got.Explain())
 			}
 			time.Sleep(time.Second)

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/edge/nat"
-	"github.com/mooring/mooring/internal/testkit/lab"
+	"github.com/mooring/mooring/internal/testkit/natlab"
 	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
-func newLab(t *testing.T) (*lab.Lab, *cluster) {
+func newLab(t *testing.T) (*natlab.Lab, *cluster) {
 	rig.Long(t)
-	l := lab.New(t)
-	return l, newCluster(t, l.Server, "--host", lab.ServerIP, "--alt-host", lab.AltIP)
+	l := natlab.New(t)
+	return l, newCluster(t, l.Server, "--host", natlab.ServerIP, "--alt-host", natlab.AltIP)
 }
 
 func canGoDirect(a, b nat.Kind) bool {

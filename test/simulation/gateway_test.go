@@ -133,7 +133,7 @@ func (g *gatewayMachine) runInCluster(ctx context.Context, p *gatewayProcess, op
 	live := mesh.New(node, p.metrics)
 	options.Mesh = live
 	options.Cluster = partition.New(partition.Config{
-		Node: node, Settings: options.Queues, Scratch: scratch, Keeper: live.Keep, Metrics: p.metrics, Clock: options.Clock,
+		Node: node, Settings: options.Queues, Scratch: scratch, TrackPresence: live.TrackPresence, Metrics: p.metrics, Clock: options.Clock,
 	})
 	server, err := p.listen(options)
 	if err != nil {

@@ -240,7 +240,7 @@ func TestTheOperatorsOwnCertificateIsShown(t *testing.T) {
 
 	d := start(t, func(c *server.Settings) { c.Certificate.File, c.Certificate.KeyFile = both, both })
 	trust := &tls.Config{RootCAs: x509.NewCertPool()}
-	trust.RootCAs.AddCert(rig.Must(key.Authority()))
+	trust.RootCAs.AddCert(rig.Must(key.CACertificate()))
 	trust.ServerName, trust.MaxVersion = "mq.example.com", tls.VersionTLS12
 	c := newClient(d, tls.Client(dialWithoutTLS(d).conn, trust))
 	c.write("CONNECT|accept-version:1.1|passcode:%s||", d.Token(&wire.Claims{Name: "old"}))

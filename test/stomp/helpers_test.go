@@ -50,7 +50,7 @@ func ask(d *testbed.Deployment, to string) func() (*agent.Message, error) {
 
 func authorityFile(d *testbed.Deployment) string {
 	path := filepath.Join(d.TempDir(), "mooring.pem")
-	d.Check(os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rig.Must(d.Key.Authority()).Raw}), 0o600))
+	d.Check(os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rig.Must(d.Key.CACertificate()).Raw}), 0o600))
 	return path
 }
 

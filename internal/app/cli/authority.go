@@ -28,7 +28,7 @@ It needs the cluster key, but no running server.`,
 			}
 			var blocks []byte
 			for _, one := range key.All() {
-				root, err := one.Authority()
+				root, err := one.CACertificate()
 				if err != nil {
 					return err
 				}

@@ -110,7 +110,7 @@ func execute(root *cobra.Command) int {
 		return 0
 	}
 	if !started { // cobra rejected the command line
-		message := inertLines(token.Redact(strings.TrimSpace(err.Error())))
+		message := escapeLines(token.Redact(strings.TrimSpace(err.Error())))
 		fmt.Fprintf(os.Stderr, "%s: %s\nRun `%[1]s --help` for usage and an example.\n", cmd.CommandPath(), message)
 		return statusUsage
 	}
@@ -118,18 +118,18 @@ func execute(root *cobra.Command) int {
 		return statusFailed // the reader has gone, as with `| head`, which needs no message
 	}
 	for _, cause := range splitJoined(err) {
-		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), text.Inert(token.Redact(cause.Error())))
+		fmt.Fprintf(os.Stderr, "%s: %s\n", cmd.CommandPath(), text.Escape(token.Redact(cause.Error())))
 	}
 	return statusOf(err)
 }
 
-// inertLines is text.Inert for cobra's errors. It escapes control characters, but keeps
+// escapeLines is text.Escape for cobra's errors. It escapes control characters, but keeps
 // the line breaks and tabs with which cobra lays out its suggestions.
-func inertLines(s string) string {
+func escapeLines(s string) string {
 	lines := strings.Split(s, "\n")
 	for i, line := range lines {
 		words := strings.TrimLeft(line, "\t")
-		lines[i] = line[:len(line)-len(words)] + text.Inert(words)
+		lines[i] = line[:len(line)-len(words)] + text.Escape(words)
 	}
 	return strings.Join(lines, "\n")
 }

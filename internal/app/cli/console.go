@@ -62,6 +62,6 @@ func printConsoleLink(out *output, settings config.Settings, bound server.Addres
 	}
 	out.notice("Open the console: %s", console.Link(key, settings.ConsoleURL(bound.Console), time.Now()))
 	out.notice("The link signs in once, within %.0f minutes. `%s console` prints another.",
-		console.LinkLife.Minutes(), invocation())
+		console.LinkLifetime.Minutes(), invocation())
 	return nil
 }

@@ -105,7 +105,7 @@ In a second terminal window, in this folder, try:
 Metrics are at http://%[4]s/metrics. Ctrl-C stops everything.
 Messages that the terminals receive appear here.
 
-`, setUp, invocation(), simulator.Topic, config.Inside(bound.HTTP))
+`, setUp, invocation(), simulator.Topic, config.LocalAddress(bound.HTTP))
 }
 
 // demoListeners are added after the user's own tracker listeners. They accept any id, so they always bind loopback.

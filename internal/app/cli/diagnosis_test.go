@@ -37,7 +37,7 @@ func TestATerminalWhoseGatewayPortIsBlocked(t *testing.T) {
 
 func TestConsumersExitWhenTheirSubscriptionCannotResume(t *testing.T) {
 	sh, server := up(t, "--gateway.tls=false")
-	spoiler := rig.NewSpoiler(t, server.address("gateway"))
+	spoiler := rig.NewSubscriptionBreaker(t, server.address("gateway"))
 	listen := sh.serve("mooring", "listen", "--as", "bob", "--gateways", spoiler.Addr())
 	receive := sh.serve("mooring", "receive", "queue:jobs", "--gateways", spoiler.Addr())
 	spoiler.RefuseResumptions()

@@ -40,7 +40,7 @@ a file named MOVED that keeps a gateway from using it by mistake.`,
 		if err != nil {
 			return err
 		}
-		if !cluster.On(settings.Cluster) {
+		if !cluster.Enabled(settings.Cluster) {
 			return usageError("cluster.nats is empty; name the NATS servers of the cluster to move into")
 		}
 		if err := settings.Cluster.Validate(); err != nil {

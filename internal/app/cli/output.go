@@ -36,7 +36,7 @@ func (o *output) result(object any, lines ...string) error {
 	}
 	var b []byte
 	for _, line := range lines {
-		b = fmt.Appendln(b, text.Inert(line))
+		b = fmt.Appendln(b, text.Escape(line))
 	}
 	return o.write(o.stdout, b)
 }
@@ -51,7 +51,7 @@ func (o *output) object(v any) error {
 
 // notice prints a line of progress or advice to standard error.
 func (o *output) notice(format string, args ...any) {
-	_ = o.write(o.stderr, fmt.Appendln(nil, text.Inert(fmt.Sprintf(format, args...))))
+	_ = o.write(o.stderr, fmt.Appendln(nil, text.Escape(fmt.Sprintf(format, args...))))
 }
 
 func (o *output) write(w io.Writer, b []byte) error {
@@ -85,7 +85,7 @@ func (t *table) row(object any, cells ...any) error {
 	}
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = text.Inert(fmt.Sprint(cell))
+		texts[i] = text.Escape(fmt.Sprint(cell))
 		if texts[i] == "" {
 			texts[i] = "-"
 		}

@@ -31,7 +31,7 @@ func (v *vehicleFlags) listenerAddress(settings config.Settings) string {
 	address := cmp.Or(v.address, local.Devices[strings.ToLower(v.protocol)])
 	for _, l := range settings.Devices {
 		if bound, ok := socket.ParseBind(l.Listen); ok && strings.EqualFold(l.Protocol, v.protocol) {
-			address = cmp.Or(address, config.Inside(bound))
+			address = cmp.Or(address, config.LocalAddress(bound))
 		}
 	}
 	return address

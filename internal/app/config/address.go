@@ -41,8 +41,8 @@ func (s Settings) Advertised() string {
 	return cmp.Or(strings.Trim(s.Advertise, "[]"), s.HostIP().String())
 }
 
-// Inside returns the address at which a program on this machine reaches a socket that is bound to the given address.
-func Inside(bound netip.AddrPort) string {
+// LocalAddress returns the address at which a program on this machine reaches a socket that is bound to the given address.
+func LocalAddress(bound netip.AddrPort) string {
 	if bound.Addr().IsUnspecified() { // a wildcard socket accepts both IPv4 and IPv6
 		return netip.AddrPortFrom(loopback, bound.Port()).String()
 	}
@@ -51,7 +51,7 @@ func Inside(bound netip.AddrPort) string {
 
 // OwnBalancer returns the address of a balancer that runs on this machine with these settings.
 func (s Settings) OwnBalancer() string {
-	return Inside(netip.AddrPortFrom(cmp.Or(s.HostIP(), loopback), uint16(s.Balancer.Port)))
+	return LocalAddress(netip.AddrPortFrom(cmp.Or(s.HostIP(), loopback), uint16(s.Balancer.Port)))
 }
 
 // OwnHTTP returns the HTTP address of a `mooring up` or a gateway that runs on this machine with these settings.
@@ -60,7 +60,7 @@ func (s Settings) OwnHTTP() (string, error) {
 	if local, ok := s.ReadLocal(); ok && (s.HTTP.Listen == "" || bound.Port() == 0) {
 		return local.HTTP, err
 	}
-	return Inside(bound), cmp.Or(s.checkHost(), err)
+	return LocalAddress(bound), cmp.Or(s.checkHost(), err)
 }
 
 // HTTPAddress returns the address on which a process with these tiers serves HTTP.
@@ -106,9 +106,9 @@ func (s Settings) HTTPSAddress() (netip.AddrPort, error) {
 func (s Settings) ConsoleURL(bound netip.AddrPort) string {
 	switch {
 	case s.Console.HTTPS == "":
-		return "http://" + Inside(bound)
+		return "http://" + LocalAddress(bound)
 	case s.Advertise == "" || bound.Addr().IsLoopback():
-		return "https://" + Inside(bound)
+		return "https://" + LocalAddress(bound)
 	}
 	return "https://" + socket.Join(s.Advertised(), bound.Port())
 }

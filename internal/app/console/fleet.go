@@ -50,7 +50,7 @@ func (c *Console) terminal(r *apiRequest) (any, error) {
 		return nil, err
 	}
 	if len(page.Terminals) == 0 {
-		return nil, newAPIError(http.StatusNotFound, "nobody", "%s", name.WhyUnknown(terminalName))
+		return nil, newAPIError(http.StatusNotFound, "nobody", "%s", name.ExplainUnknown(terminalName))
 	}
 	if page.Terminals[0].Name != terminalName {
 		return nil, newAPIError(http.StatusNotFound, "nobody",

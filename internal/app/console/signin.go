@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// LinkLife is how long a sign-in link stays valid.
-	LinkLife    = 15 * time.Minute
-	sessionLife = 12 * time.Hour
+	// LinkLifetime is how long a sign-in link stays valid.
+	LinkLifetime = 15 * time.Minute
+	sessionLife  = 12 * time.Hour
 
 	// A ticket is a header, which is its time of creation and a nonce, followed by a truncated HMAC of the header.
 	ticketHeaderSize = 8 + 8
@@ -64,9 +64,9 @@ func (t *ticketChecker) redeem(now time.Time, text string) (made time.Time, _ er
 	made = time.UnixMilli(int64(binary.BigEndian.Uint64(ticket)))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.used, func(_ string, made time.Time) bool { return now.Sub(made) > LinkLife })
+	maps.DeleteFunc(t.used, func(_ string, made time.Time) bool { return now.Sub(made) > LinkLifetime })
 	_, used := t.used[string(ticket)]
-	tooOld := now.Sub(made) > LinkLife || made.UnixMilli() < t.since.UnixMilli()
+	tooOld := now.Sub(made) > LinkLifetime || made.UnixMilli() < t.since.UnixMilli()
 	if used || tooOld {
 		return made, unauthorized("the link has been used, or is too old; `mooring console` prints a new one")
 	}

@@ -63,7 +63,7 @@ func ServeTLS(ctx context.Context, listener net.Listener, secure *tls.Config, ha
 
 // limited caps the number of open connections, and closes new ones when the store would run short of file descriptors.
 func limited(listener net.Listener) net.Listener {
-	return netutil.LimitListener(socket.Sparing(listener), maxConnections)
+	return netutil.LimitListener(socket.ReserveDescriptors(listener), maxConnections)
 }
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {

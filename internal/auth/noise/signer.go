@@ -55,5 +55,7 @@ func mac(key, b []byte) []byte {
 	return h.Sum(nil)
 }
 
-// Timely reports whether a time stamp, in Unix nanoseconds, is within MaxSkew of now.
-func Timely(stamp int64, now time.Time) bool { return now.Sub(time.Unix(0, stamp)).Abs() <= MaxSkew }
+// WithinSkew reports whether a time stamp, in Unix nanoseconds, is within MaxSkew of now.
+func WithinSkew(stamp int64, now time.Time) bool {
+	return now.Sub(time.Unix(0, stamp)).Abs() <= MaxSkew
+}

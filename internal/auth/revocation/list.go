@@ -62,8 +62,8 @@ func (l *List) Check(name string, issued int64) error {
 		token.ErrRevoked, name, time.UnixMilli(revoked).UTC().Format(time.RFC3339))
 }
 
-// HasRoom reports whether name can be revoked without taking the list over MaxNames.
-func (l *List) HasRoom(name string) bool {
+// HasCapacity reports whether name can be revoked without taking the list over MaxNames.
+func (l *List) HasCapacity(name string) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return len(l.times) < MaxNames || l.times[name] != 0

@@ -28,7 +28,7 @@ func TestAFullListIsCopiedPageByPageFromAnyCursor(t *testing.T) {
 		full.Merge(&wire.Revocation{Name: strconv.Itoa(i), Time: 1})
 	}
 	other.Merge(&wire.Revocation{Name: "x", Time: 1})
-	if full.HasRoom("new") || !full.HasRoom("0") || !other.HasRoom("new") {
+	if full.HasCapacity("new") || !full.HasCapacity("0") || !other.HasCapacity("new") {
 		t.Error("the limit is not on new names alone")
 	}
 	page, pages := other.Page(nil), 0

@@ -46,8 +46,8 @@ var (
 	forever = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
 )
 
-// Authority returns the certificate of the key's certificate authority. Every call returns the same bytes.
-func (k *Key) Authority() (*x509.Certificate, error) {
+// CACertificate returns the certificate of the key's certificate authority. Every call returns the same bytes.
+func (k *Key) CACertificate() (*x509.Certificate, error) {
 	root := &x509.Certificate{
 		SerialNumber:          big.NewInt(1),
 		Subject:               pkix.Name{CommonName: "Mooring " + k.String()},
@@ -68,7 +68,7 @@ func (k *Key) Authority() (*x509.Certificate, error) {
 
 // Certify returns a new server certificate for host names and IP addresses, signed by the key's certificate authority.
 func (k *Key) Certify(hosts []string, from, until time.Time) (tls.Certificate, error) {
-	root, err := k.Authority()
+	root, err := k.CACertificate()
 	if err != nil {
 		return tls.Certificate{}, err
 	}

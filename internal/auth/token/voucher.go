@@ -12,8 +12,8 @@ func (t *Token) Vouch(fingerprint []byte) *wire.Voucher {
 	return &wire.Voucher{Claims: t.Public, Proof: mac(t.Secret, []byte("mooring peer"), fingerprint)}
 }
 
-// Vouched checks a result of Vouch against a certificate's fingerprint. It returns the token's claims, or nil if the check fails.
-func (k *Key) Vouched(v *wire.Voucher, fingerprint []byte) *wire.Claims {
+// CheckVoucher checks a result of Vouch against a certificate's fingerprint. It returns the token's claims, or nil if the check fails.
+func (k *Key) CheckVoucher(v *wire.Voucher, fingerprint []byte) *wire.Claims {
 	if t, err := k.Open(v.GetClaims()); err == nil && hmac.Equal(v.Proof, t.Vouch(fingerprint).Proof) {
 		return t.Claims
 	}

@@ -49,7 +49,7 @@ func (s Service) checkRevocation(r *wire.Revocation) error {
 	case now.Sub(time.UnixMilli(r.Time)).Abs() > noise.MaxSkew:
 		return fmt.Errorf("this machine's clock is over %v from the gateway's, which says %s; set the clocks",
 			noise.MaxSkew, now.UTC().Format(time.RFC3339))
-	case !auth.Revoked.HasRoom(r.Name):
+	case !auth.Revoked.HasCapacity(r.Name):
 		return fmt.Errorf("%d names are revoked, which is the limit; to shut out more, replace the cluster key", revocation.MaxNames)
 	}
 	return name.Check(r.Name)
@@ -76,7 +76,7 @@ func (s Service) checkPeers(c call) *wire.Failure {
 	auth := s.Broker.Auth()
 	for i, peer := range asked.Peers {
 		tokenName := name.Base(peer.Name)
-		if claims := auth.Key.Vouched(peer.Voucher, peer.Fingerprint); claims != nil && claims.Name == tokenName {
+		if claims := auth.Key.CheckVoucher(peer.Voucher, peer.Fingerprint); claims != nil && claims.Name == tokenName {
 			peer.Issued = claims.Issued
 		}
 		asked.Peers[i] = &wire.Standing{Issued: peer.Issued, Revoked: auth.Revoked.Check(tokenName, peer.Issued) != nil}

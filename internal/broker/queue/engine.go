@@ -15,7 +15,7 @@ import (
 //
 // Its methods return at once. The calls for the clients of one token name take effect in the order
 // in which they were made, and so do the calls for no client. Join, Leave and WriteRecord also take
-// effect before all later calls. After, Flush, Receive and the queries keep their place among all calls.
+// effect before all later calls. After, the outbox's calls and the queries keep their place among all calls.
 // Otherwise the scheduler shares the Engine fairly between token names.
 //
 // Callbacks run on the Engine's goroutine after the commit, and must not block. Calls pile

@@ -39,8 +39,8 @@ func TestAnEarlierOwnerDoesNotAnswerThatThereWasNothingToDo(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			store := &claimedStore{mapStore: &mapStore{data: make(map[string][]byte)}}
-			share := Share{Of: func(string) int { return 0 }, Posted: func(int) {}}
-			e, err := OpenShare(share, DefaultSettings(), store, func(*Message) {}, NewMetrics(nil))
+			share := PartitionOptions{Of: func(string) int { return 0 }, Posted: func(int) {}}
+			e, err := OpenPartition(share, DefaultSettings(), store, func(*Message) {}, NewMetrics(nil))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -70,8 +70,8 @@ func unmarshalContent(encoded []byte, into *wire.Content) error {
 	return nil
 }
 
-// Restore returns the Message for an envelope that NewMessage has checked before, such as on another gateway.
-func Restore(envelope *wire.Envelope) (*Message, error) {
+// RestoreMessage returns the Message for an envelope that NewMessage has checked before, such as on another gateway.
+func RestoreMessage(envelope *wire.Envelope) (*Message, error) {
 	m := &Message{Envelope: envelope, Decoded: new(wire.Content)}
 	return m, unmarshalContent(envelope.Content, m.Decoded)
 }

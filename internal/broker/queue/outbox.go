@@ -14,14 +14,14 @@ import (
 // An outbox holds what one partition has to do to the others, as in the transactional outbox pattern.
 // Each outbox entry is a storepb.Letter with a rising number. It travels in four steps:
 //
-//  1. post commits the entry together with its cause, and calls Share.Posted.
-//  2. The cluster reads the entry with Letters, and sends it to the target partition.
-//  3. The target's Receive commits the entry's effect together with its number.
-//  4. The cluster calls Delivered, which deletes the entry.
+//  1. post commits the entry together with its cause, and calls PartitionOptions.Posted.
+//  2. The cluster reads the entry with ReadOutbox, and sends it to the target partition.
+//  3. The target's ApplyOutbox commits the entry's effect together with its number.
+//  4. The cluster calls ConfirmOutbox, which deletes the entry.
 //
 // So each entry takes effect once and in order, however often either partition changes its owner.
 type outbox struct {
-	Share
+	PartitionOptions
 	targets  map[int]*outboxTarget // by partition
 	received map[int]uint64        // the number of the last entry applied, by source partition
 }
@@ -101,14 +101,14 @@ func (e *Engine) afterDelivery(callback func(), targets ...int) {
 	e.afterCommit(done)
 }
 
-// Flush calls done once all that is in the outbox has taken effect.
-func (e *Engine) Flush(done func()) {
+// FlushOutbox calls done once all that is in the outbox has taken effect.
+func (e *Engine) FlushOutbox(done func()) {
 	e.calls.submit(noClient, barrier, func() { e.afterDelivery(done, slices.Collect(maps.Keys(e.outbox.targets))...) })
 }
 
-// Letters reads outbox entries for the target partition from an Engine's store. It returns those
+// ReadOutbox reads outbox entries for the target partition from an Engine's store. It returns those
 // whose numbers follow after, up to about limit bytes.
-func Letters(store Store, target int, after uint64, limit int) (numbers []uint64, entries [][]byte, err error) {
+func ReadOutbox(store Store, target int, after uint64, limit int) (numbers []uint64, entries [][]byte, err error) {
 	prefix := partitionKey(outboxPrefix, target)
 	err = store.Scan([]byte(prefix), numberKey(prefix, after+1), func(key, value []byte) bool {
 		numbers = append(numbers, binary.BigEndian.Uint64(key[len(prefix):]))
@@ -119,8 +119,8 @@ func Letters(store Store, target int, after uint64, limit int) (numbers []uint64
 	return numbers, entries, err
 }
 
-// Receive applies those of the source partition's outbox entries that it has not applied before.
-func (e *Engine) Receive(source int, numbers []uint64, entries [][]byte, done func()) {
+// ApplyOutbox applies those of the source partition's outbox entries that it has not applied before.
+func (e *Engine) ApplyOutbox(source int, numbers []uint64, entries [][]byte, done func()) {
 	e.calls.submit(noClient, barrier, func() {
 		key := []byte(partitionKey(receivedPrefix, source))
 		last, known := e.outbox.received[source]
@@ -157,8 +157,8 @@ func (e *Engine) applyOutboxEntry(source int, encoded []byte) {
 	}
 }
 
-// Delivered deletes the outbox entries that the target partition has applied.
-func (e *Engine) Delivered(target int, numbers []uint64) {
+// ConfirmOutbox deletes the outbox entries that the target partition has applied.
+func (e *Engine) ConfirmOutbox(target int, numbers []uint64) {
 	e.calls.submit(noClient, inFlow, func() {
 		t := e.outbox.target(target)
 		prefix := partitionKey(outboxPrefix, target)

@@ -8,9 +8,9 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Share makes an Engine one partition of a cluster. The Engine then has only that partition's
+// A PartitionOptions makes an Engine one partition of a cluster. The Engine then has only that partition's
 // queues, and changes those of other partitions through its outbox.
-type Share struct {
+type PartitionOptions struct {
 	Partition, Partitions int
 	// Of returns a destination's partition. A durable subscription is in the partition of its topic.
 	Of func(dest string) int
@@ -21,9 +21,9 @@ type Share struct {
 	MayShareBodies func() bool
 }
 
-// OpenShare is Open for one partition. All partitions of a gateway count in the same Metrics.
-func OpenShare(share Share, settings Settings, store Store, publish func(*Message), metrics *Metrics) (*Engine, error) {
-	o := &outbox{Share: share, targets: make(map[int]*outboxTarget), received: make(map[int]uint64)}
+// OpenPartition is Open for one partition. All partitions of a gateway count in the same Metrics.
+func OpenPartition(share PartitionOptions, settings Settings, store Store, publish func(*Message), metrics *Metrics) (*Engine, error) {
+	o := &outbox{PartitionOptions: share, targets: make(map[int]*outboxTarget), received: make(map[int]uint64)}
 	return open(o, settings, store, publish, metrics)
 }
 
@@ -39,8 +39,8 @@ type Totals struct {
 	Names map[string]Usage
 }
 
-// Weigh tells the Engine the totals of the other partitions, and calls done with its own.
-func (e *Engine) Weigh(others Totals, done func(Totals)) {
+// ExchangeTotals tells the Engine the totals of the other partitions, and calls done with its own.
+func (e *Engine) ExchangeTotals(others Totals, done func(Totals)) {
 	e.calls.submit(noClient, inFlow, func() {
 		for tokenName := range e.otherPartitions.Names { // These names may have fallen below their quotas.
 			if a := e.accounts[tokenName]; a != nil {
@@ -59,9 +59,9 @@ func (e *Engine) Weigh(others Totals, done func(Totals)) {
 	})
 }
 
-// Yield moves a durable subscription whose topic has changed to the target partition, which has the
+// MoveSubscription moves a durable subscription whose topic has changed to the target partition, which has the
 // new topic. Each call moves one turn's worth of messages, and the last deletes the subscription here.
-func (e *Engine) Yield(query Query, target int) {
+func (e *Engine) MoveSubscription(query Query, target int) {
 	e.calls.submit(noClient, barrier, func() {
 		page := new(wire.QueuePage)
 		failure := e.moveSubscription(e.findQueue(query.Queue), target, page)
@@ -101,7 +101,7 @@ func (e *Engine) moveSubscription(q *queue, target int, page *wire.QueuePage) *w
 func (e *Engine) applyForwarded(forwarded *storepb.Parcel) {
 	envelope := new(wire.Envelope)
 	e.failTurn(proto.Unmarshal(forwarded.Envelope, envelope))
-	m, err := Restore(envelope)
+	m, err := RestoreMessage(envelope)
 	e.failTurn(err)
 	if e.turn.err != nil {
 		return

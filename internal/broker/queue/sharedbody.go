@@ -52,8 +52,8 @@ func (e *Engine) cacheSharedBody(b *sharedBody) {
 	}
 }
 
-// IsBody reports whether a key is that of a shared body. Format 1 of the store has none.
-func IsBody(key []byte) bool { return len(key) > 0 && key[0] == bodyPrefix[0] }
+// IsSharedBodyKey reports whether a key is that of a shared body. Format 1 of the store has none.
+func IsSharedBodyKey(key []byte) bool { return len(key) > 0 && key[0] == bodyPrefix[0] }
 
 // chargePerCopy returns the part of a message's size that counts against the quota of one copy's owner.
 // b is nil for a message that shares nothing.

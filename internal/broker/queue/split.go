@@ -16,7 +16,7 @@ import (
 
 // Split passes each record of a single gateway's store to give, with the partition that is to have it,
 // and returns how much the store holds. `mooring migrate` uses it to move a store into a cluster.
-// The arguments partitionOf and partitions are as Share.Of and Share.Partitions.
+// The arguments partitionOf and partitions are as Of and Partitions in PartitionOptions.
 func Split(store Store, partitionOf func(dest string) int, partitions int, give func(partition int, w Write) error) (Totals, error) {
 	s := &splitter{
 		store:       store,

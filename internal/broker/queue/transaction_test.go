@@ -20,7 +20,7 @@ type pair struct {
 
 func (fx *fixture) openShare(partition int) {
 	of := func(dest string) int { return strings.Count(dest, "queue:") }
-	e, err := OpenShare(Share{Partition: partition, Of: of, Posted: func(int) {}}, fx.settings, fx.store, func(*Message) {}, NewMetrics(nil))
+	e, err := OpenPartition(PartitionOptions{Partition: partition, Of: of, Posted: func(int) {}}, fx.settings, fx.store, func(*Message) {}, NewMetrics(nil))
 	if err != nil {
 		fx.Fatal(err)
 	}
@@ -62,11 +62,11 @@ func (p *pair) transaction() *Batch {
 // forward delivers a partition's outbox entries, and confirms that unless the confirmation is lost.
 func (p *pair) forward(from, to *fixture, lost bool) {
 	synctest.Wait()
-	numbers, entries, _ := Letters(from.store, to.outbox.Partition, 0, 1<<20)
-	to.Receive(from.outbox.Partition, numbers, entries, func() {})
+	numbers, entries, _ := ReadOutbox(from.store, to.outbox.Partition, 0, 1<<20)
+	to.ApplyOutbox(from.outbox.Partition, numbers, entries, func() {})
 	synctest.Wait()
 	if !lost {
-		from.Delivered(to.outbox.Partition, numbers)
+		from.ConfirmOutbox(to.outbox.Partition, numbers)
 	}
 	synctest.Wait()
 }

@@ -47,8 +47,8 @@ type Config struct {
 	Network socket.Network // nil for the operating system's
 }
 
-// An Uplink keeps one terminal logged in.
-type Uplink struct {
+// An Client keeps one terminal logged in.
+type Client struct {
 	cfg Config
 
 	token         atomic.Pointer[token.Token]
@@ -71,8 +71,8 @@ type Uplink struct {
 	lookups       int  // the DNS lookups ever started
 }
 
-// New checks cfg and returns an Uplink that goes online when Run is called.
-func New(cfg Config) (*Uplink, error) {
+// New checks cfg and returns a Client that goes online when Run is called.
+func New(cfg Config) (*Client, error) {
 	if cfg.Token == nil {
 		return nil, errors.New("login client: no token; make one with `mooring token NAME`")
 	}
@@ -88,7 +88,7 @@ func New(cfg Config) (*Uplink, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &Uplink{
+	u := &Client{
 		cfg:           cfg,
 		onlineChanged: await.NewSignal(),
 		beatRequested: await.NewSignal(),
@@ -102,23 +102,23 @@ func New(cfg Config) (*Uplink, error) {
 }
 
 // Status returns the terminal's latest status.
-func (u *Uplink) Status() loginstate.Status { return *u.status.Load() }
+func (u *Client) Status() loginstate.Status { return *u.status.Load() }
 
 // SetOnline starts a new session or, with false, logs out and stops sending. It does not wait for either.
-func (u *Uplink) SetOnline(online bool) {
+func (u *Client) SetOnline(online bool) {
 	u.offline.Store(!online)
 	u.onlineChanged.Notify()
 }
 
 // SetToken replaces the token that later logins use. The current session continues.
-func (u *Uplink) SetToken(t *token.Token) { u.token.Store(t) }
+func (u *Client) SetToken(t *token.Token) { u.token.Store(t) }
 
 // Beat asks for a heartbeat now, to learn of a new public address. It does not
 // wait, and causes at most one a second.
-func (u *Uplink) Beat() { u.beatRequested.Notify() }
+func (u *Client) Beat() { u.beatRequested.Notify() }
 
 // WriteTo sends a datagram from the socket whose addresses Status gives.
-func (u *Uplink) WriteTo(b []byte, to netip.AddrPort) error {
+func (u *Client) WriteTo(b []byte, to netip.AddrPort) error {
 	conn := u.shared.Load()
 	if conn == nil {
 		return ErrNoSocket
@@ -128,7 +128,7 @@ func (u *Uplink) WriteTo(b []byte, to netip.AddrPort) error {
 
 // Run keeps the terminal logged in. When ctx ends it logs out and returns nil.
 // Its only error is an authenticated refusal, which wraps ErrRefused.
-func (u *Uplink) Run(ctx context.Context) error {
+func (u *Client) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer u.goroutines.Wait()
 	defer cancel()
@@ -163,7 +163,7 @@ func (u *Uplink) Run(ctx context.Context) error {
 }
 
 // tick advances the machine to now, and carries out the work that it returns.
-func (u *Uplink) tick(ctx context.Context, now time.Time) error {
+func (u *Client) tick(ctx context.Context, now time.Time) error {
 	work := u.machine.Tick(now)
 	for _, d := range work.Send {
 		u.send(ctx, d)
@@ -187,7 +187,7 @@ func (u *Uplink) tick(ctx context.Context, now time.Time) error {
 }
 
 // post hands an event to Run's goroutine.
-func (u *Uplink) post(ctx context.Context, event func(now time.Time)) {
+func (u *Client) post(ctx context.Context, event func(now time.Time)) {
 	select {
 	case u.events <- event:
 	case <-ctx.Done():
@@ -196,7 +196,7 @@ func (u *Uplink) post(ctx context.Context, event func(now time.Time)) {
 
 // publishStatus makes the machine's status visible to Status, and calls OnChange if more than
 // the round-trip time has changed.
-func (u *Uplink) publishStatus() {
+func (u *Client) publishStatus() {
 	was := u.Status()
 	status := u.machine.Status()
 	if was == status {

@@ -16,7 +16,7 @@ const maxResolving = 4
 
 // send sends a datagram for the machine, resolving its host name in the background if it has one.
 // Any failure is treated as packet loss: the machine will repeat the datagram.
-func (u *Uplink) send(ctx context.Context, d loginstate.Datagram) {
+func (u *Client) send(ctx context.Context, d loginstate.Datagram) {
 	conn, err := u.openSocket(ctx, d.Socket)
 	if err != nil {
 		u.cfg.Logger.Warn("cannot open a UDP socket", "err", err)
@@ -63,7 +63,7 @@ func onePerFamily(addrs []netip.AddrPort, turn int) []netip.AddrPort {
 	return picked
 }
 
-func (u *Uplink) write(conn socket.Conn, b []byte, to netip.AddrPort) {
+func (u *Client) write(conn socket.Conn, b []byte, to netip.AddrPort) {
 	if err := conn.Write(b, socket.Path{Remote: to}); err != nil {
 		u.cfg.Logger.Debug("cannot send", "to", to, "err", err)
 	}
@@ -71,7 +71,7 @@ func (u *Uplink) write(conn socket.Conn, b []byte, to netip.AddrPort) {
 
 // openSocket returns the socket with the machine's number. On first use it opens the socket and
 // starts its reader.
-func (u *Uplink) openSocket(ctx context.Context, number loginstate.Socket) (socket.Conn, error) {
+func (u *Client) openSocket(ctx context.Context, number loginstate.Socket) (socket.Conn, error) {
 	if conn, ok := u.sockets[number]; ok {
 		return conn, nil
 	}
@@ -88,7 +88,7 @@ func (u *Uplink) openSocket(ctx context.Context, number loginstate.Socket) (sock
 	return conn, nil
 }
 
-func (u *Uplink) closeUnusedSockets() {
+func (u *Client) closeUnusedSockets() {
 	main, side := u.machine.Sockets()
 	if u.sockets[main] == nil {
 		u.shared.Store(nil)
@@ -103,7 +103,7 @@ func (u *Uplink) closeUnusedSockets() {
 
 // readLoop passes a socket's datagrams to the machine or to OnPeerDatagram, until the socket is
 // closed. If the socket breaks instead, the machine's requests time out and it asks for a new one.
-func (u *Uplink) readLoop(ctx context.Context, number loginstate.Socket, conn socket.Conn, shared bool) {
+func (u *Client) readLoop(ctx context.Context, number loginstate.Socket, conn socket.Conn, shared bool) {
 	buf := make([]byte, socket.BufferSize)
 	for {
 		n, path, err := conn.Read(buf)

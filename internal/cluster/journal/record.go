@@ -36,7 +36,7 @@ func formatOf(flags byte) byte {
 
 // flagsFor returns the flags that a commit needs because of one of its writes.
 func flagsFor(w queue.Write) byte {
-	if queue.IsBody(w.Key) && !w.Delete {
+	if queue.IsSharedBodyKey(w.Key) && !w.Delete {
 		return flagBodies
 	}
 	return 0

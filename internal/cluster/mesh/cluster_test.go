@@ -102,7 +102,7 @@ func (s *testCluster) assign(partition, to int) {
 		s.lost[partition]()
 	}
 	var err error
-	s.lost[partition], err = s.members[to].Keep(partition, &s.logs[partition], func(w *queue.Write, event *queue.Message) {
+	s.lost[partition], err = s.members[to].TrackPresence(partition, &s.logs[partition], func(w *queue.Write, event *queue.Message) {
 		if w != nil {
 			s.logs[partition].values.Store(string(w.Key), w.Value)
 		}

@@ -88,7 +88,7 @@ func TestAPartitionThatIsLostRecordsNoMoreEvents(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, _ := offlineMesh(false)
 		noted := 0
-		lost, err := m.Keep(0, emptyStore{}, func(*queue.Write, *queue.Message) { noted++ })
+		lost, err := m.TrackPresence(0, emptyStore{}, func(*queue.Write, *queue.Message) { noted++ })
 		rig.Check(t, err)
 		table, _ := m.shards[0].owner() // as a report that is under way has it
 		table.Connected(time.Now(), "early", "address", 0)

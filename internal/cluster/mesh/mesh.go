@@ -158,21 +158,21 @@ func (r *remote) Start() {
 func (r *remote) Handle(kind wire.Kind, payload []byte) error {
 	switch kind {
 	case meshpb.KindHold:
-		return stream.Heed(payload, r.onConnected)
+		return stream.Apply(payload, r.onConnected)
 	case meshpb.KindRelease:
-		return stream.Heed(payload, r.onDisconnected)
+		return stream.Apply(payload, r.onDisconnected)
 	case meshpb.KindBarrier:
-		return stream.Heed(payload, r.onBarrier)
+		return stream.Apply(payload, r.onBarrier)
 	case meshpb.KindPassed:
-		return stream.Heed(payload, func(b *meshpb.Barrier) { r.barriers.FinishThrough(b.Number) })
+		return stream.Apply(payload, func(b *meshpb.Barrier) { r.barriers.FinishThrough(b.Number) })
 	case meshpb.KindKeeping:
-		return stream.Heed(payload, r.onOwnership)
+		return stream.Apply(payload, r.onOwnership)
 	case meshpb.KindRemark:
-		return stream.Heed(payload, r.mesh.applyUpdate)
+		return stream.Apply(payload, r.mesh.applyUpdate)
 	case meshpb.KindQuestion:
-		return stream.Heed(payload, func(q *meshpb.Question) { r.trunk.Send(meshpb.KindResult, r.mesh.answer(q)) })
+		return stream.Apply(payload, func(q *meshpb.Question) { r.trunk.Send(meshpb.KindResult, r.mesh.answer(q)) })
 	case meshpb.KindResult:
-		return stream.Heed(payload, func(result *meshpb.Result) { r.questions.Finish(result.Id, result) })
+		return stream.Apply(payload, func(result *meshpb.Result) { r.questions.Finish(result.Id, result) })
 	}
 	return r.data.Handle(kind, payload)
 }

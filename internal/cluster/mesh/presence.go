@@ -15,12 +15,12 @@ import (
 	"github.com/mooring/mooring/internal/fleet/presence"
 )
 
-// Keep makes this gateway track the presence of a partition that it has taken over, until stop is
+// TrackPresence makes this gateway track the presence of a partition that it has taken over, until stop is
 // called. It loads the terminals from the partition's store, and passes each change to record.
 //
 // Since record blocks while the store is behind, the changes wait in a queue and do not hold up a trunk.
 // The queue cannot grow for long, because a gateway whose store stays slow loses the partition.
-func (m *Mesh) Keep(partition int, store queue.Store, record func(*queue.Write, *queue.Message)) (stop func(), err error) {
+func (m *Mesh) TrackPresence(partition int, store queue.Store, record func(*queue.Write, *queue.Message)) (stop func(), err error) {
 	changes := await.NewInbox()
 	table, err := fleet.LoadPresence(store, m.log, func(w *queue.Write, event *queue.Message) {
 		changes.Put(func() { record(w, event) })

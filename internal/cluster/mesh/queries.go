@@ -71,7 +71,7 @@ func (m *Mesh) answer(q *meshpb.Question) *meshpb.Result {
 	default:
 		result.Status = &wire.ServerList{Servers: []*wire.Server{m.broker.ServerInfo()}}
 		for _, table := range m.tables() {
-			known, online := table.Census()
+			known, online := table.Counts()
 			mergeStatus(result.Status, &wire.ServerList{Servers: table.LoginServers(), Known: known, Online: online})
 		}
 	}

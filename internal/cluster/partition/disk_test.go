@@ -56,7 +56,7 @@ func startOnDisk(t testing.TB, settings cluster.Settings, disk store.Options) (*
 	rig.Check(t, err)
 	q := New(Config{
 		Node: natsrig.Join(t, settings), Settings: queue.DefaultSettings(), Scratch: scratch,
-		Keeper: func(int, queue.Store, func(*queue.Write, *queue.Message)) (func(), error) { return func() {}, nil },
+		TrackPresence: func(int, queue.Store, func(*queue.Write, *queue.Message)) (func(), error) { return func() {}, nil },
 	})
 	log := new(rig.Buffer)
 	q.log = slog.New(slog.NewTextHandler(log, nil))

@@ -85,11 +85,11 @@ func (g *gateway) Start() {
 func (g *gateway) Handle(kind wire.Kind, payload []byte) error {
 	switch kind {
 	case kindStatus:
-		return stream.Heed(payload, g.onStatus)
+		return stream.Apply(payload, g.onStatus)
 	case kindCall:
-		return stream.Heed(payload, g.onCall)
+		return stream.Apply(payload, g.onCall)
 	case kindResult:
-		return stream.Heed(payload, g.onResult)
+		return stream.Apply(payload, g.onResult)
 	}
 	return fmt.Errorf("%w: a frame of kind %d; run one release on all gateways", wire.ErrMalformed, kind)
 }

@@ -179,7 +179,7 @@ func fill(ctx context.Context, from *store.Store, node *cluster.Node, dests []*d
 func moveRevocations(ctx context.Context, from *store.Store, node *cluster.Node) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	revocations, err := node.Ledger(ctx)
+	revocations, err := node.Revocations(ctx)
 	if err != nil {
 		return err
 	}

@@ -46,7 +46,7 @@ func (f *outboxForwarder) forward(ctx context.Context, engine *queue.Engine, tar
 	q := f.queues
 	received := await.NewSignal()
 	for after := uint64(0); ; {
-		numbers, entries, err := queue.Letters(f.store, target, after, outboxBatchBytes)
+		numbers, entries, err := queue.ReadOutbox(f.store, target, after, outboxBatchBytes)
 		if err != nil {
 			return err
 		}
@@ -63,7 +63,7 @@ func (f *outboxForwarder) forward(ctx context.Context, engine *queue.Engine, tar
 			return nil
 		}
 		if len(numbers) > 0 {
-			engine.Delivered(target, numbers)
+			engine.ConfirmOutbox(target, numbers)
 			q.metrics.forwarded.Add(float64(len(numbers)))
 			after = numbers[len(numbers)-1]
 		}

@@ -127,11 +127,11 @@ func (o *ownership) mayClaim(writer string) bool {
 func (o *ownership) serve(ctx context.Context, log *journal.Journal, epoch uint64) error {
 	q := o.queues
 	outbox := newOutboxForwarder(q, o.partition, log)
-	share := queue.Share{
+	share := queue.PartitionOptions{
 		Partition: o.partition, Partitions: len(q.routes), Of: q.node.PartitionOf,
 		Posted: outbox.wake, MayShareBodies: q.mayShareBodies.Load,
 	}
-	engine, err := queue.OpenShare(share, q.config.Settings, log, q.publish, q.metrics.engines)
+	engine, err := queue.OpenPartition(share, q.config.Settings, log, q.publish, q.metrics.engines)
 	if err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func (o *ownership) serve(ctx context.Context, log *journal.Journal, epoch uint6
 		engineErr = engine.Run(engineCtx)
 		stop()
 	})
-	stopPresence, err := q.config.Keeper(o.partition, log, engine.WriteRecord)
+	stopPresence, err := q.config.TrackPresence(o.partition, log, engine.WriteRecord)
 	if err == nil {
 		callers.Go(func() {
 			compactErr = log.Compact(ctx)

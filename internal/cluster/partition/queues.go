@@ -38,18 +38,18 @@ import (
 // trunkPurpose is the part of a subject that tells this package's trunks from the mesh's.
 const trunkPurpose = "kept"
 
-// A Keeper tracks a partition's presence while this gateway owns the partition. It must load its records
+// A PresenceTracker tracks a partition's presence while this gateway owns the partition. It must load its records
 // from the store before it returns. It may then write through record until stop has returned.
-type Keeper func(partition int, store queue.Store, record func(*queue.Write, *queue.Message)) (stop func(), err error)
+type PresenceTracker func(partition int, store queue.Store, record func(*queue.Write, *queue.Message)) (stop func(), err error)
 
 // Config is the argument of New.
 type Config struct {
-	Node     *cluster.Node
-	Settings queue.Settings
-	Scratch  *store.Scratch // holds the working copies of the partitions that this gateway owns
-	Keeper   Keeper
-	Metrics  prometheus.Registerer // may be nil
-	Clock    func() time.Time      // this machine's wall clock; nil for time.Now
+	Node          *cluster.Node
+	Settings      queue.Settings
+	Scratch       *store.Scratch // holds the working copies of the partitions that this gateway owns
+	TrackPresence PresenceTracker
+	Metrics       prometheus.Registerer // may be nil
+	Clock         func() time.Time      // this machine's wall clock; nil for time.Now
 }
 
 // Queues implements broker.Cluster. As with a queue.Engine, its methods return at once,
@@ -124,7 +124,7 @@ func (q *Queues) NotifyUndelivered(covers func(queue string) bool, notice func(m
 
 // Revocations implements broker.Cluster.
 func (q *Queues) Revocations(ctx context.Context) (revocation.Store, error) {
-	return q.node.Ledger(ctx)
+	return q.node.Revocations(ctx)
 }
 
 // CheckSpace returns an error if this gateway's disk or JetStream is too full for new messages.

@@ -103,7 +103,7 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 		}
 		s.engine.Decide(decodeBatch(c.Client, verb.Decide), pinned, finish)
 	case *partitionpb.Call_Mail:
-		s.engine.Receive(int(verb.Mail.Source), verb.Mail.Numbers, verb.Mail.Letters, done)
+		s.engine.ApplyOutbox(int(verb.Mail.Source), verb.Mail.Numbers, verb.Mail.Letters, done)
 	case *partitionpb.Call_Order:
 		s.query(verb.Order, func(page *wire.QueuePage, failure *wire.Failure) {
 			s.reply(from, &partitionpb.Result{Number: number, Failure: failure, Page: page})
@@ -117,7 +117,7 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 func decodeBatch(client string, work *partitionpb.Work) *queue.Batch {
 	b := &queue.Batch{Client: client, Chain: string(work.Chain), ID: work.Id, Previous: work.Previous, Acks: work.Acks, Refusal: work.Refusal}
 	for _, envelope := range work.Messages {
-		m, err := queue.Restore(envelope)
+		m, err := queue.RestoreMessage(envelope)
 		b.Messages = append(b.Messages, m)
 		if err != nil {
 			b.Refusal = cmp.Or(b.Refusal, wire.Fail(wire.Code_CODE_INVALID, "%v", err))
@@ -208,15 +208,15 @@ func (s *partitionServer) query(order *partitionpb.Order, done func(*wire.QueueP
 	case partitionpb.Order_KIND_FOLLOWERS:
 		s.engine.CountDurable(query)
 	case partitionpb.Order_KIND_YIELD:
-		s.engine.Yield(query, int(order.Heir))
+		s.engine.MoveSubscription(query, int(order.Heir))
 	case partitionpb.Order_KIND_FLUSH:
-		s.engine.Flush(func() { done(nil, nil) })
+		s.engine.FlushOutbox(func() { done(nil, nil) })
 	case partitionpb.Order_KIND_REPLAY: // The answer waits until the messages have reached their partitions.
 		var page *wire.QueuePage
 		var failure *wire.Failure
 		query.Done = func(p *wire.QueuePage, f *wire.Failure) { page, failure = p, f }
 		s.engine.Replay(query)
-		s.engine.Flush(func() { done(page, failure) })
+		s.engine.FlushOutbox(func() { done(page, failure) })
 	default:
 		done(nil, errUnknownCall)
 	}

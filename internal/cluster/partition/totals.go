@@ -37,7 +37,7 @@ func (q *Queues) shareTotals() {
 	for partition, o := range q.owned {
 		if s := q.servers[partition].Load(); s != nil && q.routes[partition].owner == q.self {
 			elsewhere := sumExcept(served, partition)
-			s.inbox.Put(func() { s.engine.Weigh(elsewhere, func(own queue.Totals) { q.do(func() { o.totals = own }) }) })
+			s.inbox.Put(func() { s.engine.ExchangeTotals(elsewhere, func(own queue.Totals) { q.do(func() { o.totals = own }) }) })
 		}
 	}
 }

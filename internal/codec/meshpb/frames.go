@@ -28,23 +28,23 @@ const (
 // A Run is a batch of notifications from one sender to one destination. It names both only once,
 // so that a small message costs little more than its content.
 type Run struct {
-	Follow   uint64 // the ID of the Follow that asked for them, or 0 if they are for a name's connection
-	Loan     []byte // identifies the sender's credit that they use; empty for a topic
-	To, From []byte
-	Extra    []byte // the envelope's other fields, still encoded
-	Contents [][]byte
+	ExportID  uint64 // the ID of the Follow that asked for them, or 0 if they are for a name's connection
+	CreditKey []byte // identifies the sender's credit that they use; empty for a topic
+	To, From  []byte
+	Extra     []byte // the envelope's other fields, still encoded
+	Contents  [][]byte
 }
 
 // Append appends r as a whole frame: Follow as a varint, and then each other field after its length.
 func (r *Run) Append(b []byte) []byte {
-	heads := [...][]byte{r.Loan, r.To, r.From, r.Extra}
-	size := protowire.SizeVarint(r.Follow)
+	heads := [...][]byte{r.CreditKey, r.To, r.From, r.Extra}
+	size := protowire.SizeVarint(r.ExportID)
 	for _, fields := range [][][]byte{heads[:], r.Contents} {
 		for _, field := range fields {
 			size += protowire.SizeBytes(len(field))
 		}
 	}
-	b = binary.AppendUvarint(wire.AppendHeader(b, KindRun, size), r.Follow)
+	b = binary.AppendUvarint(wire.AppendHeader(b, KindRun, size), r.ExportID)
 	for _, fields := range [][][]byte{heads[:], r.Contents} {
 		for _, field := range fields {
 			b = protowire.AppendBytes(b, field)
@@ -58,11 +58,11 @@ var errRun = fmt.Errorf("%w: not a valid Run", wire.ErrMalformed)
 // Parse points r at the fields of a payload. It reuses Contents.
 func (r *Run) Parse(b []byte) error {
 	var n int
-	r.Follow, n = protowire.ConsumeVarint(b)
+	r.ExportID, n = protowire.ConsumeVarint(b)
 	if n < 0 {
 		return errRun
 	}
-	for _, head := range [...]*[]byte{&r.Loan, &r.To, &r.From, &r.Extra} {
+	for _, head := range [...]*[]byte{&r.CreditKey, &r.To, &r.From, &r.Extra} {
 		b = b[n:]
 		*head, n = protowire.ConsumeBytes(b)
 		if n < 0 {

@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// WhyUnknown explains to a user why the presence table has no record of a name. Only for an
+// ExplainUnknown explains to a user why the presence table has no record of a name. Only for an
 // ordinary client's name does the absence mean that the client has never connected.
-func WhyUnknown(s string) string {
+func ExplainUnknown(s string) string {
 	switch {
 	case KindOf(s) != Agent:
 		return fmt.Sprintf("%q is a queue or a topic; give a terminal's name", s)

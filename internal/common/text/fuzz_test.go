@@ -36,7 +36,7 @@ func FuzzLinesAndTheirPrinting(f *testing.F) {
 		if err != nil || json.Unmarshal(encoded, &decoded) != nil || utf8.ValidString(input) && decoded != input {
 			t.Errorf("as JSON it is %s: %v", encoded, err)
 		}
-		printed := Inert(input) + strings.TrimSuffix(string(encoded), "\n")
+		printed := Escape(input) + strings.TrimSuffix(string(encoded), "\n")
 		if !utf8.ValidString(printed) || strings.ContainsFunc(printed, func(r rune) bool { return !Visible(r) }) {
 			t.Errorf("%q can act on a terminal", printed)
 		}

@@ -75,9 +75,9 @@ func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 	}
 }
 
-// Inert returns s as one line that cannot control a tty: control
+// Escape returns s as one line that cannot control a tty: control
 // characters, direction marks and invalid bytes appear as Go escapes.
-func Inert(s string) string {
+func Escape(s string) string {
 	var b strings.Builder
 	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)

@@ -49,7 +49,7 @@ func TestInert(t *testing.T) {
 		"\u009b\x9b\x7f":  `\u009b\x9b\x7f`,
 		"a\u202eb\u2028":  `a\u202eb\u2028`,
 	} {
-		if got := Inert(input); got != want {
+		if got := Escape(input); got != want {
 			t.Errorf("Inert(%q) = %s, want %s", input, got, want)
 		}
 	}

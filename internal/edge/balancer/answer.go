@@ -82,7 +82,7 @@ func (s *Server) onLoadReport(now time.Time, id uint64, request []byte, from net
 		})
 		return drop(s.metrics.forged)
 	}
-	if !noise.Timely(report.Time, now) {
+	if !noise.WithinSkew(report.Time, now) {
 		s.warnings.Do(func() {
 			s.log.Warn("load report is out of date; set the servers' clocks",
 				"server", report.Address, "off_by", now.Sub(time.Unix(0, report.Time)), "limit", noise.MaxSkew)

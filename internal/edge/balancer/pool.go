@@ -59,7 +59,7 @@ func (p *pool) report(now time.Time, r *serverpb.LoadReport, forgetAfter time.Du
 	}
 	m := p.servers[i]
 	// Reject a replay. If the stored stamp is itself far off, the clocks have been set back.
-	if r.Time <= m.stamp && noise.Timely(m.stamp, now) {
+	if r.Time <= m.stamp && noise.WithinSkew(m.stamp, now) {
 		return false, errStale
 	}
 	joined = !p.available(now, m) && !r.Draining

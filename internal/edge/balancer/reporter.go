@@ -147,7 +147,7 @@ func (r *Reporter) reportTo(ctx context.Context, balancer string) {
 // nextStamp returns the time to put in a report. Stamps rise, so that a balancer can recognise a
 // replay, unless the clock has been set so far back that no balancer would accept a later stamp.
 func nextStamp(last int64, now time.Time) int64 {
-	if noise.Timely(last+1, now) {
+	if noise.WithinSkew(last+1, now) {
 		return max(last+1, now.UnixNano())
 	}
 	return now.UnixNano()

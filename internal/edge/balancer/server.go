@@ -167,7 +167,7 @@ func (s *Server) serveTCP(ctx context.Context) error {
 		case err != nil: // out of descriptors, most likely
 			s.warnings.Do(func() { s.log.Warn("balancer cannot accept connections", "err", err) })
 			time.Sleep(acceptPause)
-		case socket.Crowds(conn, socket.SpareForStore) || !s.tryServe(ctx, &conns, conn):
+		case socket.UsesReserve(conn, socket.StoreReserve) || !s.tryServe(ctx, &conns, conn):
 			s.metrics.busy.Inc()
 			conn.Close()
 		}

@@ -75,7 +75,7 @@ func (s *Server) onRelay(now time.Time, id uint64, b []byte, path socket.Path) d
 	switch {
 	case s.relaySigner.Verify(b, &relay) != nil:
 		return dropForged
-	case !noise.Timely(relay.Time, now):
+	case !noise.WithinSkew(relay.Time, now):
 		return dropReplayed
 	case len(relay.Payload) == 0: // a ping
 		s.send(s.relaySigner.Sign(wire.DatagramReceipt, id, &serverpb.RelayReceipt{SecondPort: uint32(s.ports.second)}, 0), path)

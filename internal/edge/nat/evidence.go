@@ -3,7 +3,7 @@ package nat
 import "net/netip"
 
 // Evidence holds the results of one socket's NAT tests against a login server. An address that
-// is not valid, or a Fact that is Untold, stands for a test that was not made or not answered.
+// is not valid, or a Fact that is UnknownFact, stands for a test that was not made or not answered.
 type Evidence struct {
 	Server netip.Addr     // the address that the socket sent to
 	Local  netip.AddrPort // the socket's own address
@@ -33,7 +33,7 @@ func (e Evidence) Verdict() Verdict {
 	}
 	switch {
 	case v.NAT == No:
-		v.Kind = [...]Kind{Untold: Unknown, No: Open, Yes: Firewall}[v.Firewall]
+		v.Kind = [...]Kind{UnknownFact: Unknown, No: Open, Yes: Firewall}[v.Firewall]
 	case v.NAT == Yes && v.Mapping == EndpointIndependent:
 		v.Kind = [...]Kind{Unknown, FullCone, RestrictedCone, PortRestricted}[v.Filtering]
 	case v.NAT == Yes && (v.Mapping != UnknownBehavior || e.differs(e.AtOtherAddress)):
@@ -49,7 +49,7 @@ func (e Evidence) differs(seen netip.AddrPort) bool { return seen.IsValid() && s
 func (e Evidence) translated() Fact {
 	switch {
 	case !e.Public.IsValid() || !e.Local.IsValid():
-		return Untold
+		return UnknownFact
 	case e.differs(netip.AddrPortFrom(e.Local.Addr().WithZone(""), e.Local.Port())):
 		return Yes
 	}

@@ -57,7 +57,7 @@ type Fact uint8
 
 // The values of a Fact.
 const (
-	Untold Fact = iota
+	UnknownFact Fact = iota
 	No
 	Yes
 )
@@ -66,7 +66,7 @@ func (f Fact) String() string { return [...]string{"unknown", "no", "yes"}[f] }
 
 // MarshalJSON writes true, false or "unknown".
 func (f Fact) MarshalJSON() ([]byte, error) {
-	if f == Untold {
+	if f == UnknownFact {
 		return json.Marshal(f.String())
 	}
 	return json.Marshal(f == Yes)

@@ -51,8 +51,8 @@ func (table *Table) search(now time.Time, after string, filter *wire.WhoFilter) 
 	return page
 }
 
-// Census returns how many terminals are known, and how many are online behind each kind of NAT.
-func (table *Table) Census() (known uint64, online map[string]uint64) {
+// Counts returns how many terminals are known, and how many are online behind each kind of NAT.
+func (table *Table) Counts() (known uint64, online map[string]uint64) {
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	online = make(map[string]uint64)

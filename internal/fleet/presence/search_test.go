@@ -48,7 +48,7 @@ func TestSearchPagesThroughWhatMatches(t *testing.T) {
 			t.Errorf("%v: the pages held %d, want %d", c.filter, seen, c.want)
 		}
 	}
-	if known, online := f.Census(); known != 3*searchBatch || online["unknown"] != known-2 || online["udp-blocked"] != 1 {
+	if known, online := f.Counts(); known != 3*searchBatch || online["unknown"] != known-2 || online["udp-blocked"] != 1 {
 		t.Errorf("Census = %d, %v", known, online)
 	}
 }

@@ -134,6 +134,6 @@ func (d *Deployment) DialTLS(address string) net.Conn {
 // browsers and STOMP clients must.
 func (d *Deployment) ClientTLS() *tls.Config {
 	config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1"}
-	config.RootCAs.AddCert(rig.Must(d.Key.Authority()))
+	config.RootCAs.AddCert(rig.Must(d.Key.CACertificate()))
 	return config
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A Terminal is a running Uplink, with a record of what it has reported.
+// A Terminal is a running loginclient.Client, with a record of what it has reported.
 type Terminal struct {
-	*loginclient.Uplink
+	*loginclient.Client
 	Stop func()
 
 	t       testing.TB
@@ -63,7 +63,7 @@ func (c *Cluster) Terminal(network socket.Network, name string, changes ...func(
 		change(&cfg)
 	}
 	var err error
-	term.Uplink, err = loginclient.New(cfg)
+	term.Client, err = loginclient.New(cfg)
 	rig.Check(c.t, err)
 	term.Stop = Start(c.t, func(ctx context.Context) error {
 		err := term.Run(ctx)

@@ -24,7 +24,7 @@ func verify(t *testing.T, config *tls.Config, key *token.Key, host string) error
 	rig.Check(t, err)
 	leaf, err := x509.ParseCertificate(shown.Certificate[0])
 	rig.Check(t, err)
-	root, err := key.Authority()
+	root, err := key.CACertificate()
 	rig.Check(t, err)
 	roots := x509.NewCertPool()
 	roots.AddCert(root)
@@ -46,8 +46,8 @@ func TestTheDefaultVerifiesByNameForYears(t *testing.T) {
 		if verify(t, config, key, "0.0.0.0") == nil || verify(t, config, token.NewKey(), "localhost") == nil {
 			t.Error("it verifies for another name, or under another key")
 		}
-		first, _ := key.Authority()
-		if again, _ := key.Authority(); !first.Equal(again) {
+		first, _ := key.CACertificate()
+		if again, _ := key.CACertificate(); !first.Equal(again) {
 			t.Error("the authority's certificate changes")
 		}
 	})

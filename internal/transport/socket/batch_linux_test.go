@@ -15,7 +15,7 @@ func listen(t *testing.T, ip string) Conn {
 		t.Skipf("this machine lacks the address: %v", err)
 	}
 	t.Cleanup(func() { c.Close() })
-	rig.Check(t, c.(*conn).udp.SetReadDeadline(time.Now().Add(rig.Patience)))
+	rig.Check(t, c.(*conn).udp.SetReadDeadline(time.Now().Add(rig.Timeout)))
 	return c
 }
 

@@ -24,8 +24,8 @@ var (
 	pools [len(sizes)]sync.Pool
 )
 
-// Borrow returns an empty buffer with capacity for size bytes.
-func Borrow(size int) []byte {
+// GetBuffer returns an empty buffer with capacity for size bytes.
+func GetBuffer(size int) []byte {
 	class, _ := slices.BinarySearch(sizes[:], size)
 	if class == len(sizes) {
 		return make([]byte, 0, size)
@@ -36,8 +36,8 @@ func Borrow(size int) []byte {
 	return make([]byte, 0, sizes[class])
 }
 
-// GiveBack returns a buffer to its pool. It accepts any buffer that is no longer in use.
-func GiveBack(buf []byte) {
+// PutBuffer returns a buffer to its pool. It accepts any buffer that is no longer in use.
+func PutBuffer(buf []byte) {
 	if class, ok := slices.BinarySearch(sizes[:], cap(buf)); ok {
 		pools[class].Put(unsafe.SliceData(buf))
 	}
@@ -45,7 +45,7 @@ func GiveBack(buf []byte) {
 
 // enlarge moves the contents of buf to a buffer with capacity for size bytes.
 func enlarge(buf []byte, size int) []byte {
-	larger := append(Borrow(size), buf...)
-	GiveBack(buf)
+	larger := append(GetBuffer(size), buf...)
+	PutBuffer(buf)
 	return larger
 }

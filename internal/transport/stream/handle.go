@@ -21,8 +21,8 @@ func Handle[T any, P message[T]](payload []byte, use func(P) error) error {
 	return use(frame)
 }
 
-// Heed is Handle for a function that cannot fail.
-func Heed[T any, P message[T]](payload []byte, use func(P)) error {
+// Apply is Handle for a function that cannot fail.
+func Apply[T any, P message[T]](payload []byte, use func(P)) error {
 	return Handle(payload, func(frame P) error {
 		use(frame)
 		return nil

@@ -83,8 +83,8 @@ func (c *Conn) Receive(handle func(data []byte) error) error {
 //
 // It waits on a small buffer, and borrows a large one only when the small one fills up.
 func (c *Conn) ReadBatch(mode ReadMode, handle func(data []byte) error, proceed func() bool) (more bool, err error) {
-	buf, err := c.fill(Borrow(smallRead), mode)
-	defer func() { GiveBack(buf) }()
+	buf, err := c.fill(GetBuffer(smallRead), mode)
+	defer func() { PutBuffer(buf) }()
 	mode = max(mode, NonBlocking)
 	if len(buf) == cap(buf) && err == nil {
 		buf, err = c.fill(enlarge(buf, largeRead), mode)
@@ -132,7 +132,7 @@ func (c *Conn) encrypt(plain []byte) ([]byte, error) {
 	if c.tls == nil {
 		return plain, nil
 	}
-	defer GiveBack(plain)
+	defer PutBuffer(plain)
 	return c.socket.gather(len(plain), func() error {
 		_, err := c.tls.Write(plain)
 		return err

@@ -105,7 +105,7 @@ func (w *Writer) append(size int, encode func([]byte) []byte) {
 			w.startBuffer(nil)
 		}
 	case needed > largeWrite && len(w.buf) > 0:
-		w.startBuffer(Borrow(max(size+headerMargin, largeRead)))
+		w.startBuffer(GetBuffer(max(size+headerMargin, largeRead)))
 	case needed > cap(w.buf):
 		// Growing eightfold gives a busy connection a large buffer after few copies.
 		w.buf = enlarge(w.buf, max(needed, min(8*len(w.buf), largeWrite)))
@@ -178,7 +178,7 @@ func (w *Writer) Discard() {
 	for !w.empty() {
 		unsent := w.next()
 		w.queued.Add(-int64(len(unsent)))
-		GiveBack(unsent)
+		PutBuffer(unsent)
 	}
 }
 
@@ -252,7 +252,7 @@ func (w *Writer) finishWrite(p *pendingWrite) {
 
 // endWrite accounts for a write that has ended, and tells the owner. The caller holds w.mu.
 func (w *Writer) endWrite(p pendingWrite) {
-	GiveBack(p.encrypted)
+	PutBuffer(p.encrypted)
 	w.queued.Add(-int64(p.size))
 	if p.err == nil && !w.discarded {
 		w.written.Add(int64(p.size))

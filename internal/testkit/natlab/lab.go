@@ -1,6 +1,6 @@
-// Package lab puts hosts behind real kernel NATs for a test, through the script test/natlab.
+// Package natlab puts hosts behind real kernel NATs for a test, through the script test/natlab.
 // Nothing in a lab has a route out of it.
-package lab
+package natlab
 
 import (
 	"bytes"
@@ -42,12 +42,6 @@ type Host struct {
 
 	lab  *Lab
 	name string
-}
-
-// Long is another name for rig.Long.
-func Long(t testing.TB) {
-	t.Helper()
-	rig.Long(t)
 }
 
 // New builds a lab that lasts until the test ends. It skips the test where that cannot be done.
