@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,6 +26,8 @@ const probeEvery = 2 * time.Millisecond
 // 99th percentile of their delay during the scenario with that before it, on the same server.
 func bystander(scenarioName string) measureFunc {
 	return func(ctx context.Context, r *round) (figures, error) {
+		// The disk may still be busy deleting the last round's store. That would inflate the quiet figure, and so flatter the ratio.
+		syscall.Sync()
 		settings := append([]string{"--stomp.listen=0", "--stomp.tls=false"}, scenarios[scenarioName].settings(r.scale)...)
 		m, err := r.startMooring(setup{}, settings...)
 		if err != nil {

@@ -105,8 +105,11 @@ func besideIdleSelectors(nb *neighbour) func() figures {
 		nb.awaitReceived(messages)
 		return time.Since(began)
 	}
-	alone := drain("queue:alone")
-	return func() figures { return figures{"slowdown": drain("queue:crowded").Seconds() / alone.Seconds()} }
+	// Both run beside the bystander, whose presence slows any bulk consumer down.
+	return func() figures {
+		alone := drain("queue:alone")
+		return figures{"slowdown": drain("queue:crowded").Seconds() / alone.Seconds()}
+	}
 }
 
 // singleThreadedWorker takes jobs of 100 KB from ten queues over STOMP, with the default prefetch.

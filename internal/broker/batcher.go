@@ -17,10 +17,10 @@ const (
 	maxUnstoredReports = 4096
 )
 
-// A publishBatcher passes reported messages to the queues in rounds. Thousands of trackers each
+// A reportBatcher passes reported messages to the queues in rounds. Thousands of trackers each
 // report one position at a time, and a commit for every few would cost more than the messages do.
 // A report that comes alone never waits.
-type publishBatcher struct {
+type reportBatcher struct {
 	backlogged atomic.Bool // changed under mu
 
 	mu       sync.Mutex
@@ -68,7 +68,7 @@ func (b *Broker) AfterReportBacklog(wake func()) {
 	p.addUnstored(0)
 }
 
-func (p *publishBatcher) addUnstored(messages int) {
+func (p *reportBatcher) addUnstored(messages int) {
 	var waiting []func()
 	p.mu.Lock()
 	p.unstored += messages
@@ -88,7 +88,7 @@ func (p *publishBatcher) addUnstored(messages int) {
 }
 
 // run passes reports on until there are none.
-func (p *publishBatcher) run(queues Queues) {
+func (p *reportBatcher) run(queues Queues) {
 	var round []report
 	for {
 		p.mu.Lock()

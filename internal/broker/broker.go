@@ -43,14 +43,14 @@ type Broker struct {
 	log        *slog.Logger
 	metrics    *metrics
 
-	clients   route.Table[*Client]     // by the client's name
-	routes    route.Table[*subscriber] // the route table, by destination
-	exports   exports
-	resumable resumableSessions
-	batcher   publishBatcher
+	clients  route.Table[*Client]     // by the client's name
+	routes   route.Table[*subscriber] // the route table, by destination
+	exports  exports
+	sessions storedSessions
+	batcher  reportBatcher
 
 	// These are set before Start.
-	admin    func(*Call)
+	admin    func(*ServiceRequest)
 	services map[string]Service
 
 	background   sync.WaitGroup // the batcher, and the calls that wait for other gateways

@@ -182,6 +182,13 @@ func (c *Client) Close(forGood bool) {
 	c.registered.Done()
 }
 
+// AwaitCluster returns once the other gateways know all that this one has told them of the client.
+func (c *Client) AwaitCluster() {
+	known := make(chan struct{})
+	c.broker.mesh.Barrier(func() { close(known) })
+	<-known
+}
+
 // ClosedByClient reports whether the client or the network ended a connection, and not the gateway.
 func ClosedByClient(reason *wire.Failure) bool {
 	return reason.Code == wire.Code_CODE_CUT || reason.Code == wire.Code_CODE_BYE

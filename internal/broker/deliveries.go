@@ -115,7 +115,8 @@ func (c *Client) forgetDeliveries(subscription uint64) {
 	}
 }
 
-// lastWrittenTags returns the last written delivery of each of the client's subscriptions, as Queues.Leave takes them.
+// lastWrittenTags returns the last written delivery of each of the client's subscriptions.
+// Queues.Leave takes these as wire.Cancel, whose two fields mean the same.
 func (c *Client) lastWrittenTags() []*wire.Cancel {
 	c.followWrites()
 	t := &c.needQueueState().deliveries

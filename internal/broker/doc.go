@@ -14,19 +14,22 @@
 //
 // # Where to read on
 //
-//	notify.go, flow.go, subscriber.go   notifications and their credit
+//	routing.go, subscriber.go           how a destination leads to a client
+//	notify.go, flow.go                  notifications and their credit
 //	request.go, service.go              requests and replies
 //	enqueue.go, subscribe.go            persistent messages, on their way to and from package queue
 //	throttle.go, deliveries.go          what keeps one client from overloading the queues
 //	session*.go                         the Session
-//	cluster.go, single.go, remote*.go   other gateways, and a gateway that has none
+//	backend.go, single.go               the queues and the mesh, in a cluster and alone
+//	remote*.go                          other gateways
 //
 // # Concurrency
 //
 // A client's calls come from its connection's Receiver, one at a time. The broker routes a message
-// on the sender's Receiver, and appends it straight to the recipient's write queue. A Receiver
-// never waits for another client. What cannot be passed on at once is held against its sender's
-// credit, or is dropped and counted, or is refused.
+// on the sender's Receiver, and appends it straight to the recipient's write queue. Routing never
+// waits for the recipient. What cannot be passed on at once is held against its sender's credit, or
+// is dropped and counted, or is refused. A Receiver waits only for its own client's sake: for the
+// connection that it displaces, for other gateways to learn of a subscription, and in throttle.go.
 //
 // The packages below this one are queue (persistent messages), store (the embedded store),
 // selector (message filters) and admin (the requests that operators make).

@@ -11,16 +11,16 @@ import (
 
 // An Outbound takes the messages that the broker has routed to a Client or a Remote. Any goroutine may call
 // its methods, also while holding the broker's locks. So they must not block, must not call the
-// broker, and must copy the bytes that they keep. Nothing need be sent before Flush or Push.
+// broker, and must copy the bytes that they keep. Nothing need be sent before Flush or FlushInline.
 type Outbound interface {
 	// Forward takes a request, a reply or a relayed datagram.
 	Forward(kind wire.Kind, envelope codec.Envelope)
 	// Refund gives back credit that the client spent on notifications to a destination.
 	Refund(to string, credit int)
 
-	// Flush starts the sending. Push is Flush for a caller that has no more to add.
+	// Flush starts the sending. FlushInline is Flush for a caller that has no more to add.
 	Flush()
-	Push()
+	FlushInline()
 	// Backlog returns how many bytes have yet to be sent.
 	Backlog() int
 	// CloseReason returns nil while messages are still taken.
@@ -32,7 +32,7 @@ type recipient interface {
 	base() *endpoint
 	// offer takes notifications for one of the recipient's subscribers. The flow is the sender's
 	// credit, or nil from a topic. It returns how much of that credit stays spent for now.
-	offer(s *subscriber, envelope codec.Envelope, contents [][]byte, f *flow) (held int)
+	offer(s *subscriber, envelope codec.Envelope, contents [][]byte, f *creditFlow) (held int)
 	// relay takes a datagram for the Agent that envelope.To names.
 	relay(envelope codec.Envelope, granted bool)
 }
@@ -49,9 +49,9 @@ type endpoint struct {
 
 	// mu also guards the endpoint's subscribers and flows. No other endpoint's is taken while it is held.
 	mu            sync.Mutex
-	flows         map[string]*flow    // by destination
-	refundsDue    []*flow             // those with credit to give back
-	serving       map[uint64]*request // the requests that wait for this endpoint's reply, by the id that it was given
+	flows         map[string]*creditFlow // by destination
+	refundsDue    []*creditFlow          // those with credit to give back
+	serving       map[uint64]*request    // the requests that wait for this endpoint's reply, by the id that it was given
 	lastRequestID uint64
 }
 
@@ -75,7 +75,7 @@ var flushLists = sync.Pool{New: func() any { return new(flushList) }}
 // sender to a topic with many subscribers does the writing, and copies do not pile up.
 func (e *endpoint) flushLater(target *endpoint) {
 	if target.out.Backlog() >= worthAWrite {
-		target.out.Push()
+		target.out.FlushInline()
 		return
 	}
 	if e.unflushed == nil {
@@ -96,7 +96,7 @@ func (e *endpoint) Flush() {
 	}
 	for i, target := range list.recipients {
 		if i < maxPushes {
-			target.out.Push()
+			target.out.FlushInline()
 		} else {
 			target.out.Flush()
 		}

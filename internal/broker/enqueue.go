@@ -97,7 +97,7 @@ func (c *Client) newMessage(in *codec.Envelope) (*queue.Message, *wire.Failure) 
 // enqueue passes a batch of the given size to the queues, once the limits in throttle.go allow it.
 func (c *Client) enqueue(batch *queue.Batch, size int, done func(*wire.Failure)) error {
 	b := c.broker
-	if batch.ID == 0 { // It would pass for a resend, and get a receipt without being stored.
+	if batch.ID == 0 { // The queues would take id 0 for a resend, and give a receipt without storing anything.
 		return wire.Fail(wire.Code_CODE_PROTOCOL, "a persistent message or a commit needs an id above 0")
 	}
 	batch.Client = c.instanceKey

@@ -7,8 +7,8 @@ package broker
 // maxRefundsDue limits how many of an endpoint's flows can have a refund that is too small to send yet.
 const maxRefundsDue = 256
 
-// A flow is one sender's spent credit for one destination. It exists only while some is spent. Its sender's mu guards it.
-type flow struct {
+// A creditFlow is one sender's spent credit for one destination. It exists only while some is spent. Its sender's mu guards it.
+type creditFlow struct {
 	sender    *endpoint
 	to        string
 	topic     bool
@@ -18,17 +18,17 @@ type flow struct {
 }
 
 // addFlow starts the flow for a destination. The caller holds e.mu.
-func (e *endpoint) addFlow(to string) *flow {
+func (e *endpoint) addFlow(to string) *creditFlow {
 	if e.flows == nil {
-		e.flows = make(map[string]*flow)
+		e.flows = make(map[string]*creditFlow)
 	}
-	f := &flow{sender: e, to: to}
+	f := &creditFlow{sender: e, to: to}
 	e.flows[to] = f
 	return f
 }
 
 // refund frees credit. The sender is told once the amount is worth a frame, or else by the Monitor.
-func (f *flow) refund(credit int) {
+func (f *creditFlow) refund(credit int) {
 	e := f.sender
 	e.mu.Lock()
 	defer e.mu.Unlock()

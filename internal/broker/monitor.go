@@ -50,7 +50,7 @@ func (b *Broker) monitor(ctx context.Context) error {
 		for _, r := range b.exports.allRemotes() {
 			r.expire(now)
 		}
-		b.resumable.expire(now)
+		b.sessions.expire(now)
 		b.mesh.Tick(now)
 	}
 }

@@ -52,7 +52,7 @@ func notificationCost(contents [][]byte) (cost int) {
 }
 
 // spendCredit charges notifications to their flow. The last of them may overdraw it.
-func (c *Client) spendCredit(to []byte, cost, costOfLast int) (*flow, error) {
+func (c *Client) spendCredit(to []byte, cost, costOfLast int) (*creditFlow, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := c.flows[string(to)]
@@ -73,7 +73,7 @@ func (c *Client) spendCredit(to []byte, cost, costOfLast int) (*flow, error) {
 }
 
 // notifyOne gives each notification to one subscriber of a name or a queue. It returns the credit that stays spent.
-func (c *Client) notifyOne(f *flow, m *routedMessage, contents [][]byte) (held int) {
+func (c *Client) notifyOne(f *creditFlow, m *routedMessage, contents [][]byte) (held int) {
 	b := c.broker
 	if all := b.subscribersOf(f.to); len(all) == 1 && !all[0].filtered() {
 		s := all[0]
@@ -93,51 +93,6 @@ func (c *Client) notifyOne(f *flow, m *routedMessage, contents [][]byte) (held i
 		c.flushLater(s.owner.base())
 	}
 	return held
-}
-
-// A routedMessage is a message whose subscribers are being chosen. It is decoded only if a selector needs that.
-type routedMessage struct {
-	codec.Envelope
-	decoded    *queue.Message
-	persistent bool // Durable subscribers get it from their queues.
-}
-
-func (m *routedMessage) suits(s *subscriber) bool {
-	switch {
-	case s.durable && m.persistent, s.excludes(m.From):
-		return false
-	case s.selector == nil:
-		return true
-	case m.decoded == nil:
-		m.decoded = &queue.Message{Envelope: new(wire.Envelope), Decoded: codec.DecodeContent(m.Content)}
-	}
-	return m.decoded.Matches(s.selector)
-}
-
-// subscribersOf returns the subscribers of a destination, on this gateway or another.
-func (b *Broker) subscribersOf(to string) []*subscriber {
-	subscribers := b.routes.Peek(to)
-	if len(subscribers) == 0 {
-		if remote, _ := b.mesh.Locate(to); remote != nil {
-			return remote.inboxes
-		}
-	}
-	return subscribers
-}
-
-// pick returns the subscriber whose turn it is to take m, or nil if none will.
-func (b *Broker) pick(to string, m *routedMessage) *subscriber {
-	subscribers, turn := b.routes.Links(to)
-	if len(subscribers) == 0 {
-		subscribers = b.subscribersOf(to)
-	}
-	count := uint32(len(subscribers))
-	for i := range count {
-		if s := subscribers[(turn+i)%count]; m.suits(s) {
-			return s
-		}
-	}
-	return nil
 }
 
 // publish gives the contents to each subscriber of a topic, and to one member of each group. It calls flush for each recipient.

@@ -41,7 +41,7 @@ func (b *Broker) AddRemote(out *stream.Writer) *Remote {
 		endpoint:    endpoint{broker: b, out: trunk, shared: true},
 		trunk:       trunk,
 		subscribers: make(map[uint64]*subscriber),
-		credits:     remoteCredits{byKey: make(map[string]*remoteCredit), byFlow: make(map[*flow]*remoteCredit)},
+		credits:     remoteCredits{byKey: make(map[string]*remoteCredit), byFlow: make(map[*creditFlow]*remoteCredit)},
 	}
 	r.inboxes = []*subscriber{{owner: r}}
 	b.exports.addRemote(r)

@@ -12,19 +12,19 @@ import (
 // gateway gives it back as they leave, so a slow receiver there holds up its senders, and not the trunk.
 type remoteCredit struct {
 	key    []byte // names it on the trunk
-	flow   *flow
+	flow   *creditFlow
 	amount int
 }
 
 // remoteCredits are all that one remote gateway has yet to give back. The maps are nil once it is closed.
 type remoteCredits struct {
 	byKey   map[string]*remoteCredit
-	byFlow  map[*flow]*remoteCredit
+	byFlow  map[*creditFlow]*remoteCredit
 	lastKey uint64
 }
 
 // add notes that the remote gateway has more of a flow's credit, and returns the key to give it back by.
-func (c *remoteCredits) add(f *flow, amount int) (key []byte) {
+func (c *remoteCredits) add(f *creditFlow, amount int) (key []byte) {
 	credit := c.byFlow[f]
 	if credit == nil {
 		c.lastKey++
@@ -37,7 +37,7 @@ func (c *remoteCredits) add(f *flow, amount int) (key []byte) {
 }
 
 // offer implements recipient. The subscriber's own credit is kept by its own gateway, so nothing is held here.
-func (r *Remote) offer(s *subscriber, envelope codec.Envelope, contents [][]byte, f *flow) (held int) {
+func (r *Remote) offer(s *subscriber, envelope codec.Envelope, contents [][]byte, f *creditFlow) (held int) {
 	b := r.broker
 	run := meshpb.Run{ExportID: s.id, To: envelope.To, From: envelope.From, Extra: envelope.Extra, Contents: contents}
 	cost := notificationCost(contents)
@@ -98,7 +98,7 @@ func (r *Remote) onNotifications(payload []byte) error {
 		return err
 	}
 	defer clear(run.Contents)
-	var f *flow
+	var f *creditFlow
 	cost := 0
 	if len(run.CreditKey) > 0 {
 		cost = notificationCost(run.Contents)
@@ -128,7 +128,7 @@ func (r *Remote) onNotifications(payload []byte) error {
 }
 
 // spendRemoteCredit charges notifications to a flow. A Remote's flows go by the other gateway's keys, and not by destination.
-func (r *Remote) spendRemoteCredit(key []byte, cost int) *flow {
+func (r *Remote) spendRemoteCredit(key []byte, cost int) *creditFlow {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f := r.flows[string(key)]

@@ -14,8 +14,8 @@ import (
 // maxMeshCalls limits the requests that wait for other gateways' answers.
 const maxMeshCalls = 1024
 
-// A Call is a request that the gateway answers itself. It must end in one call of Answer, from any goroutine.
-type Call struct {
+// A ServiceRequest is a request that the gateway answers itself. It must end in one call of Answer, from any goroutine.
+type ServiceRequest struct {
 	Client  *Client
 	Content *wire.Content
 
@@ -32,7 +32,7 @@ type Service struct {
 }
 
 // SetAdmin sets the handler of requests to name.Gateway. It runs on the caller's Receiver. Call SetAdmin before Start.
-func (b *Broker) SetAdmin(handle func(*Call)) { b.admin = handle }
+func (b *Broker) SetAdmin(handle func(*ServiceRequest)) { b.admin = handle }
 
 // AddService has s answer the clients that may send to a name, which starts with name.ServerPrefix. Call it before Start.
 func (b *Broker) AddService(name string, s Service) { b.services[name] = s }
@@ -46,7 +46,7 @@ func (b *Broker) answersItself(to string) bool {
 	return to == name.Gateway || b.services[to].Serve != nil || len(b.subscribersOf(to)) == 0
 }
 
-// callBroker starts a Call, or says why it cannot.
+// callBroker starts a ServiceRequest, or says why it cannot.
 func (c *Client) callBroker(r *request, to string, content []byte) *wire.Failure {
 	b := c.broker
 	if to != name.Gateway { // The admin handler checks the grants for each kind of request itself.
@@ -54,7 +54,7 @@ func (c *Client) callBroker(r *request, to string, content []byte) *wire.Failure
 			return failure
 		}
 	}
-	call := &Call{Client: c, Content: new(wire.Content), to: to, request: r}
+	call := &ServiceRequest{Client: c, Content: new(wire.Content), to: to, request: r}
 	if err := wire.Decode(content, call.Content); err != nil {
 		return wire.Fail(wire.Code_CODE_INVALID, "%v", err)
 	}
@@ -91,8 +91,8 @@ func (b *Broker) Serve(service string, caller *wire.Claims, request *wire.Conten
 	return cmp.Or(reply, new(wire.Content)), nil
 }
 
-// Answer ends the call with the failure or, if that is nil, with the reply.
-func (c *Call) Answer(reply *wire.Content, failure *wire.Failure) {
+// Answer ends the request with the failure or, if that is nil, with the reply.
+func (c *ServiceRequest) Answer(reply *wire.Content, failure *wire.Failure) {
 	if failure != nil {
 		c.request.fail(failure)
 		return
@@ -101,9 +101,9 @@ func (c *Call) Answer(reply *wire.Content, failure *wire.Failure) {
 	c.request.caller.out.Flush()
 }
 
-// AskMesh answers the call with the result of ask, which may wait for other gateways.
+// AskMesh answers the request with the result of ask, which may wait for other gateways.
 // In a cluster, ask gets a goroutine of its own, so that the caller's Receiver goes on.
-func (c *Call) AskMesh(ask func() (*wire.Content, *wire.Failure)) {
+func (c *ServiceRequest) AskMesh(ask func() (*wire.Content, *wire.Failure)) {
 	b := c.Client.broker
 	if b.isSingle() {
 		c.Answer(ask())

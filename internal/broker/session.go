@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -15,6 +17,8 @@ import (
 type SessionConn interface {
 	Conn
 	Post(task func())
+	Reserve(bytes int) bool
+	Release(bytes int)
 	Wake()
 	AfterWrite(run func())
 	Backlog() int
@@ -41,6 +45,9 @@ type SessionOptions struct {
 	// the kept session with the same token name and ClientID, if this gateway has one; see session_resume.go.
 	Expiry time.Duration
 	Resume bool
+	// Exclusive makes the ClientID identify one session. Opening it closes or discards any other with the
+	// same token name and ClientID. Expiry and Resume imply it.
+	Exclusive bool
 	// Will is published if the session ends without the client having said goodbye.
 	Will *Message
 
@@ -71,8 +78,7 @@ type Session struct {
 	options SessionOptions
 
 	closeReason atomic.Pointer[wire.Failure]
-	closed      chan struct{} // closed by Close; nil unless the session is resumable
-	posted      atomic.Int64  // bytes of messages that wait for the Receiver
+	stored      *storedSession // nil unless the session is exclusive
 
 	lastCallID   uint64
 	lastDelivery uint64 // the last Delivery.Number
@@ -112,12 +118,12 @@ func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOpti
 			return nil, false, failure
 		}
 	}
-	previous, failure := b.resumable.replace(s)
+	previous, failure := b.sessions.replace(s)
 	if failure != nil {
 		return nil, false, failure
 	}
 	if previous != nil {
-		clientOptions.Instance = previous.client.instance
+		clientOptions.Instance = previous.instance
 		s.client = b.NewClient(conn, sessionOutbound{s}, clientOptions)
 	}
 	if options.Inbox {
@@ -140,7 +146,7 @@ func (s *Session) Name() string { return s.client.name }
 // InstanceName returns the name that owns the session's temporary destinations.
 func (s *Session) InstanceName() string { return s.client.instanceKey }
 
-// MarkHeard notes that the client has sent something.
+// MarkHeard notes that the client has sent something. Only a session with an IdleTimeout needs that.
 func (s *Session) MarkHeard() { s.client.MarkHeard() }
 
 // Writable reports whether the session can take a further call from its client without going past
@@ -171,8 +177,9 @@ func (s *Session) Drain(done Done) {
 // client has said goodbye. Call Close from the transport.Handler's Closed, or to open another Session.
 func (s *Session) Close(reason *wire.Failure) {
 	s.flush() // What has been written to a consumer with AckAuto must not be delivered again.
-	if s.options.Will != nil && reason != stream.Bye {
-		s.enqueue(s.options.Will, func(*wire.Failure) {}) // The queues count a refusal, and there is nobody to tell.
+	// A client whose token has been revoked or has expired may publish nothing more.
+	if s.options.Will != nil && reason != stream.Bye && reason.Code != wire.Code_CODE_REFUSED {
+		s.publishWill()
 	}
 	s.closeReason.Store(reason)
 	s.conn.AddBuffered(-s.transactions.bytes)
@@ -186,7 +193,18 @@ func (s *Session) Close(reason *wire.Failure) {
 		s.client.markWritten(math.MaxInt64)
 	}
 	s.client.Close(s.options.Expiry == 0)
-	s.client.broker.resumable.suspend(s)
+	s.client.broker.sessions.suspend(s)
+}
+
+// publishWill passes the will straight to the queues, since a closed connection cannot wait for the throttle.
+// The queues count a refusal, and there is nobody to tell of it.
+func (s *Session) publishWill() {
+	will := s.options.Will
+	if content, alive := s.encodePersistent(will); alive {
+		m, failure := s.client.newMessage(&codec.Envelope{To: []byte(will.To), ID: s.nextCallID(), Content: content})
+		batch := &queue.Batch{Client: s.client.instanceKey, Chain: will.To, ID: s.lastCallID, Messages: []*queue.Message{m}, Refusal: failure}
+		s.client.broker.queues.Enqueue(batch, func(*wire.Failure) {})
+	}
 }
 
 // post has the Receiver run task, unless the session is closed by then. Any goroutine may call it.

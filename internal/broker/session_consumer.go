@@ -61,6 +61,7 @@ type Consumer struct {
 }
 
 // Subscribe starts a consumer, and calls done once all gateways route to it and its queue has it.
+// A subscription to a topic that is not durable has no queue, so it gets even persistent messages as notifications.
 func (s *Session) Subscribe(options SubscribeOptions, done Done) {
 	switch {
 	case s.named[options.Name] != nil:
@@ -78,6 +79,7 @@ func (c *Consumer) start(done Done) {
 	s := c.session
 	s.consumers[c.id] = c
 	s.named[c.options.Name] = c
+	s.conn.AddBuffered(c.size())
 	if c.options.Browse {
 		c.browse(&wire.QueueQuery{Queue: c.options.To, Selector: c.options.Selector}, done)
 		return
@@ -100,6 +102,9 @@ func (c *Consumer) start(done Done) {
 	})
 	s.conn.Fail(s.client.Subscribe(request, func(a *wire.Answer) { answer(a.Failure) }))
 }
+
+// size returns the memory of the options whose length the client chooses.
+func (c *Consumer) size() int { return len(c.options.Selector) + len(c.options.Durable) }
 
 // reportFailure is the Done of a call that the client did not make.
 func (s *Session) reportFailure(failure *wire.Failure) {
@@ -179,6 +184,7 @@ func (c *Consumer) close(durable string, done Done) {
 	}
 	delete(s.consumers, c.id)
 	delete(s.named, c.options.Name)
+	s.conn.AddBuffered(-c.size())
 	all := newJoin(done)
 	cancel := func() {
 		c.closed = true

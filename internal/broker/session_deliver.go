@@ -49,46 +49,56 @@ func (s *Session) newDelivery(kind DeliveryKind, c *Consumer, headers *wire.Enve
 type sessionOutbound struct{ *Session }
 
 func (s sessionOutbound) Flush()                   {} // Posting has woken the Receiver already.
-func (s sessionOutbound) Push()                    {}
+func (s sessionOutbound) FlushInline()             {}
 func (s sessionOutbound) KeepAlive(KeepAliveState) {} // Each protocol has its own keep-alive.
 func (s sessionOutbound) Refund(string, int)       { s.conn.Wake() }
-func (s sessionOutbound) Backlog() int             { return s.conn.Backlog() + int(s.posted.Load()) }
+func (s sessionOutbound) Backlog() int             { return s.conn.Backlog() }
 
 func (s sessionOutbound) CloseReason() *wire.Failure {
 	return cmp.Or(s.closeReason.Load(), s.conn.CloseReason())
 }
 
-// postMessage is post for a task that holds so many bytes, which count as backlog until it runs.
-func (s sessionOutbound) postMessage(size int, task func()) {
-	s.posted.Add(int64(size))
-	s.post(func() {
-		s.posted.Add(int64(-size))
-		task()
+// postReserved is post for a task whose message has been given to the connection's Reserve.
+// That counts it against the limits on the backlog while it waits.
+func (s sessionOutbound) postReserved(size int, task func()) {
+	s.conn.Post(func() {
+		s.conn.Release(size)
+		if s.closeReason.Load() == nil {
+			task()
+		}
 	})
 }
 
 func (s sessionOutbound) Deliver(envelope []byte) {
-	envelope = slices.Clone(envelope)
-	s.postMessage(len(envelope), func() { s.deliverPersistent(codec.DecodeEnvelope(envelope), len(envelope)) })
+	if size := len(envelope); s.conn.Reserve(size) {
+		clone := slices.Clone(envelope)
+		s.postReserved(size, func() { s.deliverPersistent(codec.DecodeEnvelope(clone), size) })
+	}
 }
 
 func (s sessionOutbound) Notify(envelope codec.Envelope, contents [][]byte) {
-	envelope, contents = envelope.CloneWith(contents)
-	s.postMessage(notificationCost(contents), func() {
-		for _, content := range contents {
-			envelope.Content = content
-			s.deliverNotification(envelope.Decode())
+	size := notificationCost(contents)
+	if !s.conn.Reserve(size) {
+		s.client.broker.metrics.drop("left", len(contents))
+		return
+	}
+	clone, clones := envelope.CloneWith(contents)
+	s.postReserved(size, func() {
+		for _, content := range clones {
+			clone.Content = content
+			s.deliverNotification(clone.Decode())
 		}
 	})
 }
 
 func (s sessionOutbound) Forward(kind wire.Kind, envelope codec.Envelope) {
-	if kind == wire.KindRelay { // Only Agents have peer connections.
+	size := wire.LiveCost(len(envelope.Content))
+	if kind == wire.KindRelay || !s.conn.Reserve(size) { // Only Agents take relayed datagrams.
 		return
 	}
 	envelope.Content = slices.Clone(envelope.Content)
 	headers := envelope.Decode()
-	s.postMessage(len(headers.Content), func() {
+	s.postReserved(size, func() {
 		if kind == wire.KindRequest {
 			s.deliverRequest(headers)
 		} else {
@@ -135,7 +145,8 @@ func (s *Session) deliverRequest(headers *wire.Envelope) {
 			return
 		}
 	}
-	_ = s.Reply(Reply{RequestID: headers.Id, Failure: wire.Fail(wire.Code_CODE_LEFT, "the client has unsubscribed")}) // It has no reply-to.
+	// Reply can refuse only a content, and this reply has none.
+	_ = s.Reply(Reply{RequestID: headers.Id, Failure: wire.Fail(wire.Code_CODE_LEFT, "the client has unsubscribed")})
 }
 
 func (s *Session) deliverResponse(headers *wire.Envelope) {

@@ -12,92 +12,110 @@ import (
 // A session with an Expiry outlives its connection, in this gateway's memory. The session that
 // resumes it has the same instance name and the same consumers. It is given the unsettled messages
 // again, marked as redelivered. The queues hold those for it, and its temporary destinations, for
-// no longer than queues.grace. Only durable subscriptions collect a topic's messages meanwhile.
+// queues.grace, whatever the Expiry. Only durable subscriptions collect a topic's messages meanwhile.
 
-// maxResumable limits the sessions that a gateway keeps, connected or not.
-const maxResumable = 100_000
+// maxStoredSessions limits the exclusive sessions that a gateway knows, connected or not.
+const maxStoredSessions = 100_000
 
 type sessionKey struct{ tokenName, clientID string }
 
-// resumableSessions holds the latest session of each client that asks for an Expiry or to Resume.
-type resumableSessions struct {
-	mu     sync.Mutex
-	latest map[sessionKey]*Session
-	ends   map[*Session]time.Time // of those among them that are closed
+// A storedSession is what outlives an exclusive Session. It holds on to neither the connection nor the front end.
+type storedSession struct {
+	key    sessionKey
+	closed chan struct{}
+	conn   SessionConn // nil once closed; guarded by storedSessions.mu
+
+	// These are set when the Session closes.
+	resumable                bool
+	instance                 uint64
+	lastCallID, lastDelivery uint64
+	consumers                []Consumer // with only their ids, options and last tags
 }
 
-func (s *Session) key() sessionKey { return sessionKey{s.client.claims.Name, s.options.ClientID} }
+// storedSessions has the latest exclusive session of each client.
+type storedSessions struct {
+	mu     sync.Mutex
+	latest map[sessionKey]*storedSession
+	ends   map[*storedSession]time.Time // of those among them that are closed
+}
 
 // replace makes s the latest session of its client. It closes the one before, and waits
 // for that to end. It returns that one if s is to resume it, and otherwise discards it.
-func (r *resumableSessions) replace(s *Session) (previous *Session, _ *wire.Failure) {
-	if !s.options.Resume && s.options.Expiry == 0 {
+func (all *storedSessions) replace(s *Session) (previous *storedSession, _ *wire.Failure) {
+	if !s.options.Exclusive && !s.options.Resume && s.options.Expiry == 0 {
 		return nil, nil
 	}
-	key := s.key()
-	r.mu.Lock()
-	previous = r.latest[key]
-	if previous == nil && len(r.latest) >= maxResumable {
-		r.mu.Unlock()
-		return nil, wire.Fail(wire.Code_CODE_BUSY, "this gateway keeps %d sessions, which is the limit; connect without one, or use shorter expiries", maxResumable)
+	key := sessionKey{s.client.claims.Name, s.options.ClientID}
+	all.mu.Lock()
+	previous = all.latest[key]
+	if previous == nil && len(all.latest) >= maxStoredSessions {
+		all.mu.Unlock()
+		return nil, wire.Fail(wire.Code_CODE_BUSY, "this gateway has %d sessions with a client id, which is the limit; use shorter expiries", maxStoredSessions)
 	}
-	if r.latest == nil {
-		r.latest = make(map[sessionKey]*Session)
-		r.ends = make(map[*Session]time.Time)
+	if all.latest == nil {
+		all.latest = make(map[sessionKey]*storedSession)
+		all.ends = make(map[*storedSession]time.Time)
 	}
-	s.closed = make(chan struct{})
-	r.latest[key] = s
-	delete(r.ends, previous)
-	r.mu.Unlock()
+	s.stored = &storedSession{key: key, closed: make(chan struct{}), conn: s.conn}
+	all.latest[key] = s.stored
+	delete(all.ends, previous)
+	if previous != nil && previous.conn != nil {
+		previous.conn.Close(wire.Fail(wire.Code_CODE_REPLACED, "the client %.64q has connected again; give each program its own client id", key.clientID))
+	}
+	all.mu.Unlock()
 	if previous == nil {
 		return nil, nil
 	}
-
-	previous.conn.Close(wire.Fail(wire.Code_CODE_REPLACED, "the client %.64q has connected again; give each program its own client id", key.clientID))
 	<-previous.closed
-	if !s.options.Resume || previous.options.Expiry == 0 {
-		previous.client.Leave()
+	if !s.options.Resume || !previous.resumable {
 		return nil, nil
 	}
 	return previous, nil
 }
 
-// suspend starts the expiry of a session that has closed.
-func (r *resumableSessions) suspend(s *Session) {
-	if s.closed == nil {
+// suspend stores what a closed session leaves behind, and starts its expiry.
+func (all *storedSessions) suspend(s *Session) {
+	stored := s.stored
+	if stored == nil {
 		return
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.latest[s.key()] == s {
-		r.ends[s] = time.Now().Add(s.options.Expiry)
+	stored.resumable = s.options.Expiry > 0
+	stored.instance = s.client.instance
+	stored.lastCallID = s.lastCallID
+	stored.lastDelivery = s.lastDelivery
+	for _, id := range slices.Sorted(maps.Keys(s.consumers)) {
+		if c := s.consumers[id]; !c.options.Browse {
+			stored.consumers = append(stored.consumers, Consumer{id: id, options: c.options, lastTag: c.lastTag})
+		}
 	}
-	close(s.closed)
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	stored.conn = nil
+	if all.latest[stored.key] == stored {
+		all.ends[stored] = time.Now().Add(s.options.Expiry)
+	}
+	close(stored.closed)
 }
 
 // expire discards the sessions that have not been resumed in time. The Monitor calls it.
-func (r *resumableSessions) expire(now time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for s, end := range r.ends {
+func (all *storedSessions) expire(now time.Time) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for stored, end := range all.ends {
 		if !now.Before(end) {
-			delete(r.ends, s)
-			delete(r.latest, s.key())
-			s.client.Leave()
+			delete(all.ends, stored)
+			delete(all.latest, stored.key)
 		}
 	}
 }
 
 // resume takes over the counters and the consumers of a session that has closed.
-func (s *Session) resume(previous *Session) {
+func (s *Session) resume(previous *storedSession) {
 	s.lastCallID = previous.lastCallID
 	s.lastDelivery = previous.lastDelivery
-	for _, id := range slices.Sorted(maps.Keys(previous.consumers)) {
-		old := previous.consumers[id]
-		if !old.options.Browse {
-			s.client.resumeDeliveries(&wire.Subscribe{Id: id, After: old.lastTag})
-			c := &Consumer{session: s, id: id, options: old.options, lastTag: old.lastTag}
-			c.start(s.reportFailure)
-		}
+	for _, c := range previous.consumers {
+		c.session = s
+		s.client.resumeDeliveries(&wire.Subscribe{Id: c.id, After: c.lastTag})
+		c.start(s.reportFailure)
 	}
 }

@@ -3,12 +3,14 @@ package broker_test
 import (
 	"io"
 	"net"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/broker"
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/testkit/pipes"
 	"github.com/mooring/mooring/internal/transport"
 	"github.com/mooring/mooring/internal/transport/stream"
@@ -70,6 +72,8 @@ func (p *puppet) cut() {
 	synctest.Wait()
 }
 
+const maxPuppetBacklog = 8 << 20
+
 // withPuppets gives the test a function that opens a session under one shared token.
 func withPuppets(t *testing.T, test func(t *testing.T, open func(broker.SessionOptions) *puppet)) {
 	var listener *pipes.Listener
@@ -80,7 +84,7 @@ func withPuppets(t *testing.T, test func(t *testing.T, open func(broker.SessionO
 			opened = p
 			p.socket = listener.Dial()
 			synctest.Wait()
-			claims := &wire.Claims{Name: "pool", Shared: true, Send: []string{"queue:*"}}
+			claims := &wire.Claims{Name: "pool", Shared: true, Send: []string{"queue:*", "topic:pool*"}}
 			p.do(func() { p.session, p.resumed, p.failure = b.gateway.Open(p.conn, claims, options, p) })
 			return p
 		})
@@ -88,7 +92,7 @@ func withPuppets(t *testing.T, test func(t *testing.T, open func(broker.SessionO
 		o.Settings.MaxLinks = 10
 		listener = pipes.Listen()
 		b.prepare = func() {
-			b.gateway.AddListener(&transport.Listener{Socket: listener, Open: func(conn *transport.Conn, _ io.ReadWriter) transport.Handler {
+			b.gateway.AddListener(&transport.Listener{Socket: listener, MaxBacklog: maxPuppetBacklog, Open: func(conn *transport.Conn, _ io.ReadWriter) transport.Handler {
 				opened.conn = conn
 				return opened
 			}})
@@ -104,6 +108,7 @@ func TestAWillIsPublishedUnlessTheClientSaysGoodbye(t *testing.T) {
 			return broker.SessionOptions{Will: &broker.Message{To: "queue:wills", Content: &wire.Content{Body: []byte(body)}}}
 		}
 		open(will("polite")).conn.Close(stream.Bye)
+		open(will("revoked")).conn.Close(wire.Fail(wire.Code_CODE_REFUSED, "revoked"))
 		open(will("cut")).cut()
 		if got := watcher.delivered; len(got) != 1 || string(got[0].Content.Body) != "cut" {
 			t.Errorf("%d wills were published, want only that of the connection that was cut", len(got))
@@ -112,6 +117,22 @@ func TestAWillIsPublishedUnlessTheClientSaysGoodbye(t *testing.T) {
 		forbidden := open(broker.SessionOptions{Will: &broker.Message{To: "topic:secret", Content: new(wire.Content)}})
 		if forbidden.failure.GetCode() != wire.Code_CODE_FORBIDDEN {
 			t.Errorf("a will beyond the grants: %v", forbidden.failure)
+		}
+	})
+}
+
+func TestMessagesThatWaitForASessionsReceiverCountAsItsBacklog(t *testing.T) {
+	withPuppets(t, func(t *testing.T, open func(broker.SessionOptions) *puppet) {
+		p := open(broker.SessionOptions{})
+		topic := "topic:" + p.session.InstanceName() + "/wide"
+		for n := range 64 {
+			p.do(func() { p.session.Subscribe(broker.SubscribeOptions{Name: strconv.Itoa(n), To: topic}, p.done) })
+		}
+		p.do(func() {
+			p.done(p.session.Notify(&broker.Message{To: topic, Content: &wire.Content{Body: make([]byte, 1<<20)}}))
+		})
+		if reason := p.conn.CloseReason(); reason.GetCode() != wire.Code_CODE_SLOW || p.conn.Backlog() > maxPuppetBacklog+2<<20 {
+			t.Errorf("%d MiB were copied for it, and it was closed with %v: %v", p.conn.Backlog()>>20, reason, p.failure)
 		}
 	})
 }
@@ -166,15 +187,15 @@ func TestASessionIsResumedOnlyByItsOwnClientAndInTime(t *testing.T) {
 		other.subscribe("queue:q")
 		second.cut()
 		if len(other.delivered) != 0 {
-			t.Error("its message went to another consumer before the session expired")
+			t.Error("its message went to another consumer at once")
 		}
-		time.Sleep(7 * time.Second)
+		time.Sleep(queue.DefaultSettings().Grace + 2*time.Second)
 		synctest.Wait()
 		if len(other.delivered) != 1 || open(options).resumed {
 			t.Errorf("it has outlived its expiry; %d messages have gone to another consumer", len(other.delivered))
 		}
-		if open(broker.SessionOptions{ClientID: "door", Expiry: time.Minute}).resumed {
-			t.Error("it was resumed without being asked for")
+		if open(broker.SessionOptions{ClientID: "door", Exclusive: true}).resumed || open(options).resumed {
+			t.Error("a clean start has not discarded it")
 		}
 	})
 }

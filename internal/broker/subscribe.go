@@ -43,9 +43,7 @@ func (c *Client) Subscribe(request *wire.Subscribe, done func(*wire.Answer)) err
 	c.addSelectorBytes(len(s.selector.String()))
 	c.addRoutes(s)
 	if len(s.routes) > 0 { // The answer promises that every gateway routes to the subscriber.
-		routed := make(chan struct{})
-		c.broker.mesh.Barrier(func() { close(routed) })
-		<-routed
+		c.AwaitCluster()
 	}
 	if name.KindOf(request.To) == name.Topic && !s.durable {
 		done(&wire.Answer{Id: request.Id})

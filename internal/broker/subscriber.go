@@ -37,7 +37,7 @@ type heldBatch struct {
 	envelope codec.Envelope
 	contents [][]byte
 	cost     int
-	flow     *flow // the sender's credit that the batch ties up; nil from a topic
+	flow     *creditFlow // the sender's credit that the batch ties up; nil from a topic
 }
 
 // filtered reports whether s may take one of a sender's messages and leave the next.
@@ -86,7 +86,7 @@ func (c *Client) removeRoutes(s *subscriber) {
 func (c *Client) exportsRoute(dest string) bool { return dest != c.name && !c.broker.isSingle() }
 
 // offer implements recipient. It passes on the notifications that s has credit for, and holds the rest.
-func (c *Client) offer(s *subscriber, envelope codec.Envelope, contents [][]byte, f *flow) (held int) {
+func (c *Client) offer(s *subscriber, envelope codec.Envelope, contents [][]byte, f *creditFlow) (held int) {
 	s.address(&envelope)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -120,7 +120,7 @@ func (c *Client) offer(s *subscriber, envelope codec.Envelope, contents [][]byte
 }
 
 // cannotHold returns the reason, as metrics label it, for which s can hold no further notifications, or "".
-func (c *Client) cannotHold(s *subscriber, f *flow) string {
+func (c *Client) cannotHold(s *subscriber, f *creditFlow) string {
 	// Notifications that tie up their sender's credit slow the sender down, so more of them may wait than of a topic's.
 	settings := &c.broker.settings
 	ownLimit, totalLimit := settings.TotalBacklog/4, settings.TotalBacklog

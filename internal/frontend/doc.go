@@ -7,5 +7,6 @@
 // A front end only translates. It gives a transport.Listener to the gateway, implements
 // transport.Handler for each connection, and turns what it parses into calls of a broker.Session.
 // Sockets, TLS, timers and write queues are the transport's job. Call ids, credit, ordering and
-// transactions are the Session's. CONTRIBUTING.md says how to add a protocol.
+// transactions are the Session's. Only native needs no Session, since an Agent does all that itself.
+// CONTRIBUTING.md says how to add a protocol.
 package frontend

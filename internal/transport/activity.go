@@ -10,6 +10,13 @@ const (
 	busyPeriod = 500 * time.Millisecond
 )
 
+// Posted tasks go before a blocking read. But after maxSkippedReads in a row, the
+// socket is read for up to briefRead, so that a steady stream of tasks cannot starve it.
+const (
+	maxSkippedReads = 200
+	briefRead       = time.Millisecond
+)
+
 // epoch lets a time be stored in eight bytes.
 var epoch = time.Now()
 
@@ -19,8 +26,9 @@ type activity struct {
 	// since is when the last read was made or, while busy, when the current period began. It counts from epoch.
 	since time.Duration
 	// reads counts the quick reads in a row or, while busy, the reads of the current period.
-	reads int32
-	busy  bool
+	reads   int32
+	busy    bool
+	skipped uint8 // blocking reads in a row
 }
 
 // countWake notes a read of a parked connection, and reports whether that has made it busy.
@@ -35,12 +43,20 @@ func (a *activity) countWake() bool {
 	return a.busy
 }
 
-// deadline returns when a blocking read is to end, or the zero time for never.
-func (a *activity) deadline() time.Time {
-	if !a.busy {
-		return time.Time{}
+// nextRead says whether to make a blocking read now, and its deadline. The zero time means none.
+func (a *activity) nextRead(tasksWaiting bool) (deadline time.Time, mayRead bool) {
+	if tasksWaiting && a.skipped < maxSkippedReads {
+		a.skipped++
+		return time.Time{}, false
 	}
-	return epoch.Add(a.since + busyPeriod)
+	a.skipped = 0
+	switch {
+	case tasksWaiting:
+		deadline = time.Now().Add(briefRead)
+	case a.busy:
+		deadline = epoch.Add(a.since + busyPeriod)
+	}
+	return deadline, true
 }
 
 // calmedDown starts a new period if the current one is over, and reports whether the connection has just ceased to be busy.

@@ -37,16 +37,18 @@ type Conn struct {
 	webSocket *webSocket // nil unless the client has opened one
 	handler   Handler
 	reason    atomic.Pointer[wire.Failure] // set once, by Close
+	reserved  atomic.Int32                 // see Reserve
 
 	// These belong to the Receiver.
+	fd             int32       // the socket's key in its poller
 	poller         *poller     // nil if the connection cannot be parked
 	establishTimer *time.Timer // nil once the connection is established
 	unread         []byte      // read from the socket while the Handler was not ready
 	activity       activity
-	buffered       int32 // the sum of the calls of AddBuffered
-	fd             int32 // the socket's key in its poller
 
 	nextWaiting *Conn // guarded by the worker pool's mutex
+
+	buffered int32 // the sum of the calls of AddBuffered; it belongs to the Receiver
 
 	mu          sync.Mutex
 	handshaking bool

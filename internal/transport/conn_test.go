@@ -242,3 +242,35 @@ func (h *ticker) Tick() error {
 	h.ticks.Add(1)
 	return nil
 }
+
+func TestAWriteCallbackDoesNotRunForAWriteThatWasDropped(t *testing.T) {
+	near, _ := tcpPair(t)
+	h := newRecorder(t)
+	c := startRuntime(t, true).Adopt(near, h, time.Minute)
+	c.Post(func() {
+		c.Close(errTestOver) // Another goroutine can do this at any moment.
+		c.Write(1, func(b []byte) []byte { return append(b, 'x') })
+		c.AfterWrite(func() { t.Error("the callback has run") })
+	})
+	rig.Next(t, h.closed)
+}
+
+func TestAStreamOfTasksDoesNotKeepTheClientFromBeingRead(t *testing.T) {
+	near, far := tcpPair(t)
+	h := newRecorder(t)
+	c := startRuntime(t, false).Adopt(near, h, time.Minute)
+	var task func()
+	started := make(chan struct{})
+	start := sync.OnceFunc(func() { close(started) })
+	task = func() {
+		start()
+		c.Post(task)
+		if len(h.data) > 0 {
+			c.Close(errTestOver)
+		}
+	}
+	c.Post(task)
+	<-started
+	rig.Must(far.Write([]byte("x")))
+	rig.Next(t, h.closed)
+}

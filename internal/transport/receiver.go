@@ -71,9 +71,12 @@ func (c *Conn) runCallbacks() {
 	woken := c.woken
 	c.woken = false
 	var tasks []func()
-	if c.callbacks != nil {
-		tasks = c.callbacks.tasks
-		c.callbacks.tasks = nil
+	if cb := c.callbacks; cb != nil {
+		tasks = cb.tasks
+		cb.tasks = nil
+		if cb.afterWrite == nil && cb.writeObserver == nil && cb.timer == nil {
+			c.callbacks = nil // An idle connection is not to pay for it.
+		}
 	}
 	c.mu.Unlock()
 	if !woken {
@@ -124,15 +127,18 @@ func (c *Conn) read() error {
 // connections do it, and so do those that have no poller. It returns when there is other work.
 func (c *Conn) readBlocking() error {
 	c.mu.Lock()
-	c.blocking = true
-	// This fails only on a closed connection, which the read then reports in better words.
-	_ = c.socket.SetReadDeadline(c.activity.deadline())
+	deadline, mayRead := c.activity.nextRead(c.woken)
+	if mayRead {
+		c.blocking = true
+		_ = c.socket.SetReadDeadline(deadline) // This fails only on a closed connection, which the read then reports.
+	}
 	c.mu.Unlock()
 
 	var err error
-	for err == nil && c.shouldReadOn() {
+	for mayRead {
 		_, err = c.stream.ReadBatch(stream.Blocking, c.consume, c.shouldReadOn)
 		c.activity.reads++
+		mayRead = err == nil && c.shouldReadOn()
 	}
 
 	c.mu.Lock()

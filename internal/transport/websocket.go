@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -15,10 +16,11 @@ import (
 // A webSocket decodes a client's WebSocket frames from bytes that may be cut anywhere. It holds no
 // message in memory: the Handler gets the payloads of all messages as one stream, as it would from TCP.
 type webSocket struct {
-	partial    []byte    // the start of a frame's header, or of a control frame's payload
-	header     ws.Header // of the current frame
-	offset     int64     // in the current frame's payload
-	pong       *ws.Frame // waits for the backlog to be written; usually nil
+	partial    []byte        // the start of a frame's header, or of a control frame's payload
+	header     ws.Header     // of the current frame
+	offset     int64         // in the current frame's payload
+	pong       *ws.Frame     // waits for the backlog to be written; usually nil
+	status     ws.StatusCode // for the server's Close frame; 0 for a normal closure
 	inPayload  bool
 	fragmented bool // The current message has more frames to come.
 }
@@ -49,6 +51,10 @@ func (c *Conn) readWebSocket(data []byte) error {
 		if err != nil || len(data) == 0 {
 			return err
 		}
+		if !c.handler.Ready() { // A Close frame must not overtake what the Handler has yet to work through.
+			c.unread = slices.Clone(data)
+			return nil
+		}
 	}
 }
 
@@ -69,7 +75,7 @@ func (w *webSocket) readHeader(data []byte) (used int, err error) {
 		err = ws.CheckHeader(header, state)
 	}
 	if err != nil {
-		return 0, wire.Fail(wire.Code_CODE_PROTOCOL, "a WebSocket frame is malformed: %v", err)
+		return 0, w.malformed(err)
 	}
 	used = len(w.partial) - in.Len() - earlier
 	w.partial = w.partial[:0]
@@ -93,7 +99,7 @@ func (c *Conn) readControl(payload []byte) error {
 	w.partial = nil
 	switch {
 	case w.header.OpCode == ws.OpClose:
-		return errors.New("the client closed its WebSocket")
+		return w.readClose(payload)
 	case w.header.OpCode == ws.OpPing && c.Backlog() < budgetStep:
 		c.writeControl(ws.NewPongFrame(payload))
 	case w.header.OpCode == ws.OpPing:
@@ -101,6 +107,23 @@ func (c *Conn) readControl(payload []byte) error {
 		c.writeLatestPong(payload)
 	}
 	return nil
+}
+
+// readClose has the server's own Close frame repeat the client's status, and returns the error that ends the connection.
+func (w *webSocket) readClose(payload []byte) error {
+	if len(payload) > 0 {
+		status, reason := ws.ParseCloseFrameData(payload)
+		if err := ws.CheckCloseFrameData(status, reason); err != nil {
+			return w.malformed(err)
+		}
+		w.status = status
+	}
+	return errors.New("the client closed its WebSocket")
+}
+
+func (w *webSocket) malformed(err error) error {
+	w.status = ws.StatusProtocolError
+	return wire.Fail(wire.Code_CODE_PROTOCOL, "a WebSocket frame is malformed: %v", err)
 }
 
 // writeLatestPong answers a ping once the backlog is written, unless a later ping arrives before that.
@@ -120,7 +143,8 @@ func (c *Conn) writeControl(frame ws.Frame) {
 }
 
 func (c *Conn) writeWebSocketClose() {
-	c.writeControl(ws.NewCloseFrame(ws.NewCloseFrameBody(ws.StatusNormalClosure, "")))
+	frame := ws.NewCloseFrame(ws.NewCloseFrameBody(cmp.Or(c.webSocket.status, ws.StatusNormalClosure), ""))
+	c.out.AppendLast(func(b []byte) []byte { return append(b, ws.MustCompileFrame(frame)...) })
 }
 
 // appendMessage appends what encode appends as one WebSocket message, which is what browser libraries expect.

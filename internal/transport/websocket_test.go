@@ -68,6 +68,7 @@ func TestWebSocketFramesMayBeCutAnywhere(t *testing.T) {
 
 func TestMalformedWebSocketFramesCloseTheConnection(t *testing.T) {
 	for what, frames := range map[string][]byte{
+		"a status of one byte":        masked(ws.OpClose, true, "a"),
 		"no mask":                     ws.MustCompileFrame(ws.NewTextFrame([]byte("a"))),
 		"a continuation of nothing":   masked(ws.OpContinuation, true, "a"),
 		"a message within another":    slices.Concat(masked(ws.OpText, false, "a"), masked(ws.OpText, true, "b")),
@@ -81,8 +82,42 @@ func TestMalformedWebSocketFramesCloseTheConnection(t *testing.T) {
 			if reason := <-h.closed; reason.Code != wire.Code_CODE_PROTOCOL {
 				t.Errorf("%s: closed with %v", what, reason)
 			}
+			if status, _ := ws.ParseCloseFrameData(rig.Must(ws.ReadFrame(client)).Payload); status != ws.StatusProtocolError {
+				t.Errorf("%s: the Close frame has status %d", what, status)
+			}
 		})
 	}
+}
+
+// A pausingRecorder is not ready after each Read.
+type pausingRecorder struct{ *recorder }
+
+func (r pausingRecorder) Read(data []byte) error {
+	defer func() { r.paused = true }()
+	return r.recorder.Read(data)
+}
+
+func TestACloseFrameWaitsForAHandlerThatIsNotReady(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		defer far.Close()
+		h := pausingRecorder{newRecorder(t)}
+		c := startRuntime(t, false).Adopt(near, h, time.Hour)
+		c.Post(func() { c.webSocket = new(webSocket) })
+		synctest.Wait()
+		rig.Must(far.Write(slices.Concat(masked(ws.OpText, true, "a"), masked(ws.OpText, true, "b"), masked(ws.OpClose, true, ""))))
+		for range 2 {
+			synctest.Wait()
+			if reason := c.CloseReason(); reason != nil {
+				t.Fatalf("closed early: %v", reason)
+			}
+			c.Post(func() { h.paused = false })
+		}
+		<-h.closed
+		if string(h.data) != "ab" {
+			t.Errorf("read %q", h.data)
+		}
+	})
 }
 
 func TestAClientThatPingsWithoutReadingGetsTheLatestPong(t *testing.T) {

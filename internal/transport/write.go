@@ -9,42 +9,68 @@ import (
 )
 
 // Write queues the bytes that encode appends, which should be about size. On a WebSocket they make
-// one message. Nothing is sent before Flush or Push. After Close, Write does nothing.
+// one message. Nothing is sent before Flush or FlushInline. After Close, Write does nothing.
 //
 // Flow control keeps the queue short for a client that reads. One that asks for more than it reads is closed.
 func (c *Conn) Write(size int, encode func([]byte) []byte) {
-	before := c.out.Queued()
-	if limit := c.listener.MaxBacklog; limit > 0 && before > limit {
+	before := c.Backlog()
+	if c.checkBacklog(before) {
+		c.out.AppendSized(size, c.framed(encode))
+		c.recount(before)
+	}
+}
+
+// Reserve adds bytes to the Backlog, for a message that another goroutine posts to the Receiver. It returns
+// false, and adds nothing, if the connection is closed. Call Release before that message is written.
+func (c *Conn) Reserve(bytes int) bool {
+	before := c.Backlog()
+	if !c.checkBacklog(before) {
+		return false
+	}
+	c.reserved.Add(int32(bytes))
+	c.recount(before)
+	return true
+}
+
+// Release undoes Reserve.
+func (c *Conn) Release(bytes int) { c.reserved.Add(int32(-bytes)) }
+
+// checkBacklog closes the connection if its backlog is over the limit, and reports whether it is still open.
+func (c *Conn) checkBacklog(backlog int) bool {
+	if limit := c.listener.MaxBacklog; limit > 0 && backlog > limit {
 		c.Close(wire.Fail(wire.Code_CODE_SLOW, "over %d MiB were waiting for it to read; %s", limit>>20, c.listener.BacklogRemedy))
 	}
-	if c.CloseReason() != nil {
-		return
-	}
-	c.append(size, encode)
-	if worthRecounting(before, c.out.Queued()) {
+	return c.CloseReason() == nil
+}
+
+// recount tells the memory budget if the backlog has changed by much.
+func (c *Conn) recount(backlogBefore int) {
+	if worthRecounting(backlogBefore, c.Backlog()) {
 		c.listener.runtime.budget.update(c, unchanged)
 	}
 }
 
 // WriteLast is Write for a Handler's Closed, where it can tell the client the reason.
-func (c *Conn) WriteLast(encode func([]byte) []byte) { c.append(0, encode) }
+func (c *Conn) WriteLast(encode func([]byte) []byte) { c.out.AppendLast(c.framed(encode)) }
 
-func (c *Conn) append(size int, encode func([]byte) []byte) {
-	if c.webSocket == nil {
-		c.out.AppendSized(size, encode)
-		return
+// framed returns encode with the framing that a WebSocket needs around it, if this is one.
+func (c *Conn) framed(encode func([]byte) []byte) func([]byte) []byte {
+	return func(b []byte) []byte {
+		if c.webSocket == nil {
+			return encode(b)
+		}
+		return c.listener.WebSocket.appendMessage(b, encode)
 	}
-	c.out.AppendSized(size, func(b []byte) []byte { return c.listener.WebSocket.appendMessage(b, encode) })
 }
 
 // Flush starts to send what has been written. Whatever is written before the Sender runs shares its system call.
 func (c *Conn) Flush() { c.out.Flush() }
 
-// Push is Flush for a caller that has no more to write. It saves starting a Sender if the socket takes all.
-func (c *Conn) Push() { c.out.Push() }
+// FlushInline is Flush for a caller that has no more to write. It saves starting a Sender if the socket takes all.
+func (c *Conn) FlushInline() { c.out.FlushInline() }
 
 // Backlog returns how many bytes are waiting for the socket.
-func (c *Conn) Backlog() int { return c.out.Queued() }
+func (c *Conn) Backlog() int { return c.out.Queued() + int(c.reserved.Load()) }
 
 // Progress returns how far the writing has come.
 func (c *Conn) Progress() stream.Progress { return c.out.Progress() }
@@ -61,6 +87,9 @@ type writeCallback struct {
 // AfterWrite has the Receiver call run once the socket has taken all that has been written so far.
 // Call it from the Receiver. If the connection closes before that, run is never called.
 func (c *Conn) AfterWrite(run func()) {
+	if c.CloseReason() != nil { // The last Write may have been dropped.
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	progress := c.out.Progress()

@@ -134,7 +134,7 @@ func (conn *connection) queueEnvelope(kind wire.Kind, m *codec.Envelope) {
 // writes it, so that many frames share one system call.
 func (conn *connection) flush(alone bool) {
 	if alone {
-		conn.out.Push()
+		conn.out.FlushInline()
 	} else {
 		conn.out.Flush()
 	}

@@ -41,7 +41,7 @@ func (a *Agent) send(ctx context.Context, to string, m *Message) (*Receipt, erro
 	return a.calls.start(a.conn, id, &call{
 		Receipt: Receipt{id: wire.MessageID(a.instance, id)},
 		chain:   to,
-		cost:    wire.LiveCost(len(content)),
+		cost:    wire.LiveCost(len(content)), // The window counts bytes, as the credit for notifications does.
 		body:    m.bodySize(),
 		encode: func(b []byte, previous uint64) []byte {
 			return (&codec.Envelope{To: []byte(to), ID: id, Previous: previous, Content: content}).Append(b, wire.KindKept)

@@ -109,6 +109,6 @@ func (a *Agent) reportLoginRefusal(refusal error) {
 	if conn != nil {
 		frame := &wire.Close{Failure: wire.Fail(wire.Code_CODE_BYE, "its login was %v", refusal)}
 		conn.out.Append(func(b []byte) []byte { return wire.AppendFrame(b, wire.KindClose, frame) })
-		conn.out.Push() // write it now: with Flush, the socket might close before a Sender has started
+		conn.out.FlushInline() // write it now: with Flush, the socket might close before a Sender has started
 	}
 }

@@ -24,7 +24,9 @@ func FrameLimit(maxBody int) int {
 }
 
 // LiveCost returns the credit that a notification costs, given the size of its encoded content.
+// It is in bytes, and is also how KeptWindow and MaxTransaction measure a persistent message.
 func LiveCost(size int) int { return size + 64 }
 
 // KeptCost returns the credit that the delivery of a persistent message costs, given the size of its encoded content.
+// It is in places of the prefetch, of which a large message takes several.
 func KeptCost(size int) int { return 1 + size/(16<<10) }

@@ -55,7 +55,7 @@ func (v *vehicle) connect(ctx context.Context) {
 // write sends a frame. The caller holds v.mu.
 func (v *vehicle) write(frame []byte) {
 	v.conn.Write(len(frame), func(b []byte) []byte { return append(b, frame...) })
-	v.conn.Push()
+	v.conn.FlushInline()
 }
 
 // Ready and Tick implement transport.Handler.
@@ -152,7 +152,8 @@ func (v *vehicle) report(n int, due time.Time) {
 	defer v.mu.Unlock()
 	v.drive(f.config.Every)
 	v.at.Time = due
-	if p := v.at; v.online && (f.config.Reporting == nil || f.config.Reporting(n, &p)) {
+	// A vehicle whose socket is full skips its report, so that no backlog builds up here.
+	if p := v.at; v.online && v.conn.Backlog() == 0 && (f.config.Reporting == nil || f.config.Reporting(n, &p)) {
 		v.write(v.terminal.Report(p))
 		f.reported.Add(1)
 	}

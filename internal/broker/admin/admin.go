@@ -20,7 +20,7 @@ type Service struct {
 }
 
 // Handle is the function for Broker.SetAdmin. The request's type says what is asked.
-func (s Service) Handle(request *broker.Call) {
+func (s Service) Handle(request *broker.ServiceRequest) {
 	c := call{request}
 	if failure := s.dispatch(c); failure != nil {
 		c.Answer(nil, failure)
@@ -55,7 +55,7 @@ func (s Service) dispatch(c call) *wire.Failure {
 }
 
 // A call is a request whose body and reply are protobuf messages.
-type call struct{ *broker.Call }
+type call struct{ *broker.ServiceRequest }
 
 func (c call) decode(into proto.Message) *wire.Failure {
 	if err := wire.Decode(c.Content.Body, into); err != nil {

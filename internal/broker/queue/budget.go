@@ -12,21 +12,35 @@ const (
 	maxBudget = 2048
 )
 
-// targetWorkTime is how long a turn may work even if its commit is faster than that.
-const targetWorkTime = time.Millisecond
+const (
+	// targetWorkTime is how long a turn may work even if its commit is faster than that.
+	targetWorkTime = time.Millisecond
+	// contendedWorkTime takes its place while the Engine is contended; see scheduler.go.
+	contendedWorkTime = 250 * time.Microsecond
+)
 
 // A budgetController fits the budget to the machine and to the current kind of work. Every call
 // waits for the turn before its own, so turns should be short. But each turn also costs a
 // commit, so on a slow disk a turn may work for as long as its commit takes.
 type budgetController struct {
 	units atomic.Int64 // CallCapacity reads it from other goroutines.
+	// fastestCommit estimates what a synced commit takes when it is small and nothing is in its way.
+	fastestCommit time.Duration
+}
+
+// noteSyncedCommit lets fastestCommit follow a faster commit at once, and slower ones gradually.
+func (b *budgetController) noteSyncedCommit(took time.Duration) {
+	if b.fastestCommit == 0 || took < b.fastestCommit {
+		b.fastestCommit = took
+	} else {
+		b.fastestCommit = min(took, b.fastestCommit+b.fastestCommit/32+1)
+	}
 }
 
 // adjust sets the next turn's budget. It is given the units of work that the last turn did,
-// the time that they took, and the time that its commit took.
-func (b *budgetController) adjust(work int, workTime, commitTime time.Duration) {
+// the time that they took, and the time that a turn is allowed to work.
+func (b *budgetController) adjust(work int, workTime, allowed time.Duration) {
 	budget := b.units.Load()
-	allowed := max(targetWorkTime, commitTime)
 	switch {
 	case int64(work) < budget/2: // The budget did not limit this turn, so its length says nothing.
 	case workTime > allowed:

@@ -28,13 +28,28 @@ func TestTheBudgetSettlesAtWhatATurnHasTimeFor(t *testing.T) {
 			p.units.Store(start)
 			for range 100 {
 				full := p.units.Load()
-				p.adjust(int(full), time.Duration(full)*c.unit, c.commit)
-				p.adjust(1, time.Second, 0) // A turn that did little says nothing of the budget.
+				p.adjust(int(full), time.Duration(full)*c.unit, max(targetWorkTime, c.commit))
+				p.adjust(1, time.Second, targetWorkTime) // A turn that did little says nothing of the budget.
 			}
 			if budget := int(p.units.Load()); budget < c.least || budget > c.most {
 				t.Errorf("%s: from %d the budget went to %d, want %d to %d", c.what, start, budget, c.least, c.most)
 			}
 		}
+	}
+}
+
+func TestTheFastestCommitIgnoresAPauseAndFollowsASlowerDisk(t *testing.T) {
+	var b budgetController
+	b.noteSyncedCommit(time.Millisecond)
+	b.noteSyncedCommit(time.Second)
+	if b.fastestCommit > 2*time.Millisecond {
+		t.Errorf("after one pause it is %v", b.fastestCommit)
+	}
+	for range 100 {
+		b.noteSyncedCommit(10 * time.Millisecond)
+	}
+	if b.fastestCommit != 10*time.Millisecond {
+		t.Errorf("after 100 commits of 10ms it is %v", b.fastestCommit)
 	}
 }
 

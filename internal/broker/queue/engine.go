@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/google/btree"
@@ -13,7 +14,7 @@ import (
 
 // An Engine holds a gateway's queues, or those of one partition of a cluster.
 //
-// Its methods return at once. The calls for the clients of one token name take effect in the order
+// Its methods return at once (WriteRecord can wait briefly). The calls for the clients of one token name take effect in the order
 // in which they were made, and so do the calls for no client. Join, Leave and WriteRecord also take
 // effect before all later calls. After, the outbox's calls and the queries keep their place among all calls.
 // Otherwise the scheduler shares the Engine fairly between token names.
@@ -56,7 +57,7 @@ type Engine struct {
 	total           size                // of the messages in all queues
 	otherPartitions Totals              // what the rest of a cluster holds
 	accounts        map[string]*account // by token name
-	largestIsolated *queue              // among the isolated subscriptions that have lately been sent a message
+	largestLossy    *queue              // among the lossy subscriptions that have lately been sent a message
 
 	// Every entry is in exactly one of ready and unavailable.
 	ready       *entryTree
@@ -88,7 +89,7 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 		outbox:         outbox,
 		metrics:        &metrics{Metrics: shared},
 		clock:          time.Now,
-		calls:          newScheduler(),
+		calls:          newScheduler(runtime.GOMAXPROCS(0)),
 		pendingRecords: await.NewBudget(maxPendingRecords, recordStallTimeout),
 		now:            time.Now().UnixMilli(),
 		turn:           newTurn(),
@@ -161,11 +162,17 @@ func (e *Engine) takeTurn() error {
 
 	ended := time.Now()
 	workTime := ended.Sub(began) - e.groupCommit.waited - commitTime
-	e.calls.endTurn(ended, work, workTime)
-	if e.calls.contended() && !e.calls.resting {
-		e.budget.shrinkIfUnused(work)
+	if !e.calls.contended() {
+		e.budget.adjust(work, workTime, max(targetWorkTime, commitTime))
+		return err
 	}
-	e.budget.adjust(work, workTime, commitTime)
+	// A large commit, or one that waits for a processor, delays a sparse sender as much as the work itself does.
+	busyTime := workTime + max(commitTime-e.budget.fastestCommit, 0)
+	e.calls.endTurn(ended, work, busyTime)
+	if !e.calls.resting {
+		e.budget.shrinkIfUnused(work)
+		e.budget.adjust(work, busyTime, max(contendedWorkTime, e.budget.fastestCommit))
+	}
 	return err
 }
 
@@ -209,6 +216,11 @@ func (e *Engine) timeToNextTurn() time.Duration {
 // After calls done once all earlier calls have taken effect.
 func (e *Engine) After(done func()) {
 	e.calls.submit(noClient, barrier, func() { e.afterCommit(done) })
+}
+
+// AfterClient calls done once a client's earlier calls have taken effect. Unlike After, it holds up no other client.
+func (e *Engine) AfterClient(client string, done func()) {
+	e.calls.submit(client, inFlow, func() { e.afterCommit(done) })
 }
 
 // WaitingCalls returns how many calls have been submitted and have not run yet.

@@ -216,7 +216,7 @@ func (e *Engine) appendCopies(placements []placement, m *Message) []placement {
 // insert stores a placement whose limits have been checked, and applies its queue's overflow policy.
 func (e *Engine) insert(p placement) {
 	q := p.queue
-	if q.isolated && !e.admitIsolated(p) {
+	if q.lossy && !e.admitLossy(p) {
 		e.countOverflow(q)
 		return
 	}

@@ -28,7 +28,7 @@ func (e *Engine) nextCall(callsSoFar int) func() {
 		return run
 	}
 	g := &e.groupCommit
-	// During a rest the expected calls are mostly bulk ones, which this turn would not run.
+	// While bulk work rests (see scheduler.go), the expected calls are mostly ones that this turn would not run.
 	if callsSoFar >= g.expected || !e.turn.sync || e.calls.resting {
 		return nil
 	}

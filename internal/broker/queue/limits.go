@@ -102,9 +102,9 @@ func (e *Engine) checkCapacity(placements []placement, removed ...*entry) *wire.
 			grown.add(m.queue, -1, m.size, m.body)
 		}
 	}
-	refusable := false // Isolated subscriptions never cause a refusal.
+	refusable := false // Lossy subscriptions never cause a refusal.
 	for _, p := range placements {
-		if p.queue.isolated {
+		if p.queue.lossy {
 			continue
 		}
 		refusable = true

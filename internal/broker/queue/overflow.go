@@ -10,7 +10,7 @@ import (
 //
 //   - By default it refuses the sender.
 //   - With drop-oldest it drops its oldest messages. Only the limits on all queues together refuse the sender.
-//   - An isolated subscription drops its oldest too, and never refuses a publisher, so that a forgotten
+//   - A lossy subscription drops its oldest too, and never refuses a publisher, so that a forgotten
 //     subscription cannot stop its topic. It also leaves a quarter of the totals to other queues.
 //
 // A queue counts the messages that it drops as missed, and its next delivery carries that count to the consumer.
@@ -20,12 +20,12 @@ import (
 const minBacklog = 128
 
 func (q *queue) dropsOldest() bool {
-	return q.isolated || q.policy.DropOldest || q.binding != nil && q.binding.dropOldest
+	return q.lossy || q.policy.DropOldest || q.binding != nil && q.binding.dropOldest
 }
 
-// admitIsolated reports whether an isolated subscription's copy of a message can be stored. If the
-// totals are three quarters used, it first drops old messages from the largest isolated subscription.
-func (e *Engine) admitIsolated(p placement) bool {
+// admitLossy reports whether a lossy subscription's copy of a message can be stored. If the
+// totals are three quarters used, it first drops old messages from the largest lossy subscription.
+func (e *Engine) admitLossy(p placement) bool {
 	q := p.queue
 	growth := size{messages: 1, bytes: int64(len(p.message.Content))}
 	if growth.bytes > q.policy.MaxBytes {
@@ -34,15 +34,15 @@ func (e *Engine) admitIsolated(p placement) bool {
 	if p.body != nil && p.body.number != 0 {
 		growth.bytes = 0 // An earlier copy has stored the body.
 	}
-	largest := e.largestIsolated
-	if largest == nil || !largest.isolated || e.fractionOfTotals(q) > e.fractionOfTotals(largest) {
-		e.largestIsolated = q
+	largest := e.largestLossy
+	if largest == nil || !largest.lossy || e.fractionOfTotals(q) > e.fractionOfTotals(largest) {
+		e.largestLossy = q
 	}
 	messages, bytes := e.settings.TotalMessages, e.settings.TotalBytes
 	if e.clusterTotal().plus(growth).exceeds(messages-messages/4, bytes-bytes/4) {
 		// Twice the growth is freed, so that these subscriptions also give back what other queues have grown into.
-		e.freeSpace(e.largestIsolated, growth.bytes)
-		e.freeSpace(e.largestIsolated, growth.bytes)
+		e.freeSpace(e.largestLossy, growth.bytes)
+		e.freeSpace(e.largestLossy, growth.bytes)
 	}
 	return !e.clusterTotal().plus(growth).exceeds(messages, bytes)
 }
@@ -134,7 +134,7 @@ func (e *Engine) restoreMissed(m *entry) {
 // that was told to drop its oldest is meant to be full, and dead letters have their own alert.
 func (e *Engine) updateHalfFull(q *queue) {
 	halfFull := q.size.exceeds(q.policy.MaxMessages/2, q.policy.MaxBytes/2) &&
-		(q.isolated || !q.dropsOldest()) &&
+		(q.lossy || !q.dropsOldest()) &&
 		q.name != name.DeadLetters
 	switch {
 	case halfFull && !q.halfFull:

@@ -23,7 +23,7 @@ func (e *Engine) applyPolicy(q *queue) {
 
 	onServerTopic := undeclaredSubscription && name.IsServerTopic(q.binding.topic)
 	topicDropsOldest := slices.ContainsFunc(e.policies, func(d Declared) bool { return coversByTopic(d) && d.DropOldest })
-	q.isolated = onServerTopic || topicDropsOldest
+	q.lossy = onServerTopic || topicDropsOldest
 
 	e.updateHalfFull(q)
 	q.countBacklog(q.size.messages, q.chargedBytes)

@@ -35,7 +35,7 @@ type queue struct {
 	dirty      bool // it is in Engine.dirty
 	unfinished bool // it is in Engine.unfinished
 	declared   bool // the settings declare it by its own name
-	isolated   bool // see overflow.go
+	lossy      bool // When it is full, it drops messages and does not refuse their senders; see overflow.go.
 	halfFull   bool // it counts in the gauge of half-full queues
 }
 

@@ -10,7 +10,7 @@ type Usage struct {
 	Queues         int64 // those that its sends and subscriptions have created
 	Subscriptions  int64 // durable ones
 	Unacknowledged int64 // messages that its consumers hold
-	// Messages and Bytes are the backlog of its durable subscriptions, except for the declared and the isolated ones.
+	// Messages and Bytes are the backlog of its durable subscriptions, except for the declared and the lossy ones.
 	Messages, Bytes int64
 }
 
@@ -109,9 +109,9 @@ func (e *Engine) countQueue(q *queue, n int64) {
 }
 
 // hasBacklogQuota reports whether q's messages count against its owner's backlog quota.
-// Those of an isolated subscription do not, or it would make its owner's other subscriptions refuse publishers.
+// Those of a lossy subscription do not, or it would make its owner's other subscriptions refuse publishers.
 func (q *queue) hasBacklogQuota() bool {
-	return q.account != nil && !q.declared && !q.isolated && name.KindOf(q.name) == name.Durable
+	return q.account != nil && !q.declared && !q.lossy && name.KindOf(q.name) == name.Durable
 }
 
 // countBacklog adds some of q's backlog to its owner's account. Negative amounts take it off.

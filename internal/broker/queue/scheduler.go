@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,8 +18,8 @@ import (
 //     backlog. Light flows go before bulk flows, as sparse ones do in FQ-CoDel. When both classes
 //     are saturated, each gets half of the work.
 //  3. Rests. The Engine is contended while it has a sparse sender, which is one that causes little
-//     work. A turn that was mostly bulk work is then followed by a short rest, in which only light
-//     work is done. So the sparse sender mostly finds the Engine idle and a processor free.
+//     work. Turns are then kept shorter. One that was mostly bulk work is followed by a rest, in which
+//     only light work is done. So the sparse sender mostly finds the Engine idle and a processor free.
 //
 // Calls of different flows may therefore run in another order than they were submitted in. No client can
 // tell that from a delay on the network, since a call is answered only after it has run. The
@@ -45,11 +46,11 @@ const (
 	contendedFor = time.Second
 	// contendedBudget is the budget that a contended Engine returns to while it has little to do.
 	contendedBudget = 256
-	// A rest lasts restFactor times as long as the bulk work before it, up to maxRest. A rest
-	// shorter than minRest is left out, because a timer would overshoot it. A factor of 0 turns rests off.
-	restFactor = 2
-	minRest    = 250 * time.Microsecond
-	maxRest    = 4 * time.Millisecond
+	// A rest lasts up to maxRestFactor times as long as the bulk work before it, and at most maxRest.
+	// A rest shorter than minRest is left out, because a timer would overshoot it.
+	maxRestFactor = 4
+	minRest       = 250 * time.Microsecond
+	maxRest       = 10 * time.Millisecond
 )
 
 // An ordering says which other calls a call keeps its place among.
@@ -77,12 +78,15 @@ type call struct {
 	ordering ordering
 }
 
-// A flow is the calls of one token name. It exists while it has waiting calls or recent work.
-type flow struct {
+// A callFlow is the calls of one token name. It exists while it has waiting calls or recent work.
+type callFlow struct {
 	calls      []func()
-	deficit    int            // the work that it may still do in this round
-	recentWork int            // see decayInterval
-	node       ringNode[flow] // in the ring of its class while it has calls
+	deficit    int // the work that it may still do in this round
+	recentWork int // see decayInterval
+	// fleet marks the flow of a gateway's own messages, such as the positions of all its trackers. It stands
+	// for many light clients that can wait a moment. So it is never bulk, and never a sparse sender.
+	fleet bool
+	node  ringNode[callFlow] // in the ring of its class while it has calls
 }
 
 // A scheduler holds the calls that have not run yet. It reads no clock. Any goroutine
@@ -91,18 +95,19 @@ type scheduler struct {
 	inbox    *await.Queue[call]
 	admitted atomic.Int64 // the calls that have left the inbox and have not run
 
-	flows       map[string]*flow // by token name
-	light, bulk ring[flow]       // the flows that have calls
-	lightLead   int              // see maxLightLead
+	flows       map[string]*callFlow // by token name
+	light, bulk ring[callFlow]       // the flows that have calls
+	lightLead   int                  // see maxLightLead
 	decayedAt   time.Time
 
 	// fence is a call that is not inFlow. Later calls stay in the inbox until it has run.
 	fence call
 	// current is the flow of the call that next returned last, or nil if that was a fence.
-	current *flow
+	current *callFlow
 
-	sparseSender *flow // the last flow that sent a message while it was sparse
+	sparseSender *callFlow // the last flow that sent a message while it was sparse
 	sparseSentAt time.Time
+	restFactor   int
 	restUntil    time.Time
 
 	// These describe the current turn.
@@ -111,8 +116,10 @@ type scheduler struct {
 	lightWork int
 }
 
-func newScheduler() *scheduler {
-	return &scheduler{inbox: await.NewQueue[call](), flows: make(map[string]*flow)}
+// newScheduler returns a scheduler for a process that may use so many processors. The more there are,
+// the less it takes to keep one free, so the rests get shorter. With more than eight there are none.
+func newScheduler(processors int) *scheduler {
+	return &scheduler{inbox: await.NewQueue[call](), flows: make(map[string]*callFlow), restFactor: min(8/processors, maxRestFactor)}
 }
 
 // submit adds a call. It never waits, whatever the disk does.
@@ -142,11 +149,11 @@ func (s *scheduler) admit() {
 }
 
 // ensureFlow returns the flow of a client's token name, and creates it if necessary.
-func (s *scheduler) ensureFlow(client string) *flow {
+func (s *scheduler) ensureFlow(client string) *callFlow {
 	tokenName := name.Base(client)
 	f := s.flows[tokenName]
 	if f == nil {
-		f = new(flow)
+		f = &callFlow{fleet: client == noClient || strings.HasPrefix(client, name.ServerPrefix)}
 		f.node.value = f
 		s.flows[tokenName] = f
 	}
@@ -154,11 +161,11 @@ func (s *scheduler) ensureFlow(client string) *flow {
 }
 
 // classify puts a flow into the ring that it belongs in. If it is there already, it keeps its position.
-func (s *scheduler) classify(f *flow) {
+func (s *scheduler) classify(f *callFlow) {
 	switch {
 	case len(f.calls) == 0:
 		f.node.unlink()
-	case f.recentWork > bulkWork:
+	case f.recentWork > bulkWork && !f.fleet:
 		s.bulk.pushBack(&f.node)
 	default:
 		s.light.pushBack(&f.node)
@@ -268,7 +275,7 @@ func (s *scheduler) charge(work int) {
 
 // noteSend is called by a running call that stores a client's messages.
 func (s *scheduler) noteSend() {
-	if s.current.recentWork <= sparseWork {
+	if s.current.recentWork <= sparseWork && !s.current.fleet {
 		s.sparseSender = s.current
 		s.sparseSentAt = s.now
 	}
@@ -292,13 +299,13 @@ func (s *scheduler) contended() bool {
 
 // endTurn starts a rest if the turn calls for one. It is given all the work that the turn did, and the
 // time that the work took. Only the bulk work in excess of the light work counts, so that a turn in
-// which many light clients keep the Engine busy causes no rest.
+// which many light clients keep the Engine busy causes no rest. Nor does one that leaves light calls waiting.
 func (s *scheduler) endTurn(now time.Time, work int, workTime time.Duration) {
 	excess := work - 2*s.lightWork
-	if s.resting || excess <= 0 || !s.contended() {
+	if s.resting || excess <= 0 || s.light.front() != nil || !s.contended() {
 		return
 	}
-	rest := restFactor * workTime * time.Duration(excess) / time.Duration(work)
+	rest := workTime * time.Duration(s.restFactor*excess) / time.Duration(work)
 	if rest >= minRest {
 		s.restUntil = now.Add(min(rest, maxRest))
 	}

@@ -23,7 +23,7 @@ type schedule struct {
 }
 
 func newSchedule() *schedule {
-	return &schedule{scheduler: newScheduler(), clock: time.Unix(1e9, 0)}
+	return &schedule{scheduler: newScheduler(2), clock: time.Unix(1e9, 0)}
 }
 
 // add submits some sends of a client, each of which costs the given work.
@@ -169,6 +169,37 @@ func TestBulkWorkRestsOnlyBesideASparseSender(t *testing.T) {
 	}
 }
 
+func TestTrackersAreNeitherRestedNorRestedFor(t *testing.T) {
+	for _, trackers := range []string{noClient, "mooring/a-gateway"} {
+		s := newSchedule()
+		s.makeBulk("bulk")
+		s.add("bulk", 100, 1)
+		s.add(trackers, 1, 1)
+		s.turn(maxBudget)
+		if s.contended() {
+			t.Errorf("%q counts as a sparse sender", trackers)
+		}
+		for range 10 {
+			s.add(trackers, 1000, 2)
+			s.add("sparse", 1, 1)
+			if ran := s.turn(2 * maxBudget); len(ran) != 1001 || s.restLeft(s.clock) > 0 {
+				t.Fatalf("%d calls of %q ran, and a rest of %v follows", len(ran), trackers, s.restLeft(s.clock))
+			}
+		}
+	}
+}
+
+func TestManyProcessorsNeedNoRest(t *testing.T) {
+	s := &schedule{scheduler: newScheduler(16), clock: time.Unix(1e9, 0)}
+	s.makeBulk("bulk")
+	s.add("bulk", 1000, 1)
+	s.add("sparse", 1, 1)
+	s.turn(100)
+	if !s.contended() || s.restLeft(s.clock) > 0 {
+		t.Errorf("contended: %v; it rests for %v", s.contended(), s.restLeft(s.clock))
+	}
+}
+
 func TestManyLightClientsCauseNoRest(t *testing.T) {
 	s := newSchedule()
 	s.makeBulk("consumer")
@@ -305,6 +336,7 @@ func TestJoinAndLeaveTakeEffectBeforeOtherClientsLaterSends(t *testing.T) {
 func TestABacklogIsDeliveredBetweenRestsAndASparseSenderDuringThem(t *testing.T) {
 	withFixture(t, func(fx *fixture) {
 		const backlog, deliveryTime = wire.MaxPrefetch, 10 * time.Microsecond
+		fx.calls.submit(noClient, barrier, func() { fx.calls.restFactor = maxRestFactor }) // whatever this machine has
 		fx.together("queue:backlog", bodies(backlog, 0)...)
 		fx.grant("queue:own", 1, "", 10)
 		for range 20 {
@@ -327,7 +359,7 @@ func TestABacklogIsDeliveredBetweenRestsAndASparseSenderDuringThem(t *testing.T)
 		if after := received.Load(); len(fx.delivered) != 1 || after != before || after == backlog {
 			fx.Errorf("%d own deliveries during a rest; the backlog went from %d to %d", len(fx.delivered), before, after)
 		}
-		time.Sleep((1 + restFactor) * backlog * deliveryTime)
+		time.Sleep((1 + maxRestFactor) * backlog * deliveryTime)
 		synctest.Wait()
 		if received.Load() != backlog {
 			fx.Errorf("%d of %d were delivered in their share of the time", received.Load(), backlog)

@@ -131,6 +131,9 @@ func (e *Engine) commit() (took time.Duration, _ error) {
 		}
 		took = time.Since(began)
 		e.metrics.commits.Observe(took.Seconds())
+		if t.sync {
+			e.budget.noteSyncedCommit(took)
+		}
 		e.groupCommit.expect(t.sends+e.WaitingCalls(), took)
 	}
 	e.updateGauges()

@@ -47,7 +47,7 @@ type Config struct {
 	Network socket.Network // nil for the operating system's
 }
 
-// An Client keeps one terminal logged in.
+// A Client keeps one terminal logged in.
 type Client struct {
 	cfg Config
 
@@ -88,7 +88,7 @@ func New(cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &Client{
+	c := &Client{
 		cfg:           cfg,
 		onlineChanged: await.NewSignal(),
 		beatRequested: await.NewSignal(),
@@ -96,30 +96,30 @@ func New(cfg Config) (*Client, error) {
 		machine:       machine,
 		sockets:       make(map[loginstate.Socket]socket.Conn),
 	}
-	u.token.Store(cfg.Token)
-	u.status.Store(new(loginstate.Status))
-	return u, nil
+	c.token.Store(cfg.Token)
+	c.status.Store(new(loginstate.Status))
+	return c, nil
 }
 
 // Status returns the terminal's latest status.
-func (u *Client) Status() loginstate.Status { return *u.status.Load() }
+func (c *Client) Status() loginstate.Status { return *c.status.Load() }
 
 // SetOnline starts a new session or, with false, logs out and stops sending. It does not wait for either.
-func (u *Client) SetOnline(online bool) {
-	u.offline.Store(!online)
-	u.onlineChanged.Notify()
+func (c *Client) SetOnline(online bool) {
+	c.offline.Store(!online)
+	c.onlineChanged.Notify()
 }
 
 // SetToken replaces the token that later logins use. The current session continues.
-func (u *Client) SetToken(t *token.Token) { u.token.Store(t) }
+func (c *Client) SetToken(t *token.Token) { c.token.Store(t) }
 
 // Beat asks for a heartbeat now, to learn of a new public address. It does not
 // wait, and causes at most one a second.
-func (u *Client) Beat() { u.beatRequested.Notify() }
+func (c *Client) Beat() { c.beatRequested.Notify() }
 
 // WriteTo sends a datagram from the socket whose addresses Status gives.
-func (u *Client) WriteTo(b []byte, to netip.AddrPort) error {
-	conn := u.shared.Load()
+func (c *Client) WriteTo(b []byte, to netip.AddrPort) error {
+	conn := c.shared.Load()
 	if conn == nil {
 		return ErrNoSocket
 	}
@@ -128,34 +128,34 @@ func (u *Client) WriteTo(b []byte, to netip.AddrPort) error {
 
 // Run keeps the terminal logged in. When ctx ends it logs out and returns nil.
 // Its only error is an authenticated refusal, which wraps ErrRefused.
-func (u *Client) Run(ctx context.Context) error {
+func (c *Client) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	defer u.goroutines.Wait()
+	defer c.goroutines.Wait()
 	defer cancel()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	u.machine.SetOnline(time.Now(), !u.offline.Load())
+	c.machine.SetOnline(time.Now(), !c.offline.Load())
 	for {
 		ended := ctx.Err() != nil
 		if ended {
-			u.machine.SetOnline(time.Now(), false)
+			c.machine.SetOnline(time.Now(), false)
 		}
-		if err := u.tick(ctx, time.Now()); err != nil || ended {
+		if err := c.tick(ctx, time.Now()); err != nil || ended {
 			return err
 		}
-		if next := u.machine.Next(); next.IsZero() {
+		if next := c.machine.Next(); next.IsZero() {
 			timer.Stop()
 		} else {
 			timer.Reset(time.Until(next))
 		}
 		select {
-		case event := <-u.events:
-			u.machine.SetToken(u.token.Load()) // an event, the balancer's answer, is what starts a login
+		case event := <-c.events:
+			c.machine.SetToken(c.token.Load()) // an event, the balancer's answer, is what starts a login
 			event(time.Now())
-		case <-u.onlineChanged:
-			u.machine.SetOnline(time.Now(), !u.offline.Load())
-		case <-u.beatRequested:
-			u.machine.Beat(time.Now())
+		case <-c.onlineChanged:
+			c.machine.SetOnline(time.Now(), !c.offline.Load())
+		case <-c.beatRequested:
+			c.machine.Beat(time.Now())
 		case <-timer.C:
 		case <-ctx.Done():
 		}
@@ -163,53 +163,53 @@ func (u *Client) Run(ctx context.Context) error {
 }
 
 // tick advances the machine to now, and carries out the work that it returns.
-func (u *Client) tick(ctx context.Context, now time.Time) error {
-	work := u.machine.Tick(now)
+func (c *Client) tick(ctx context.Context, now time.Time) error {
+	work := c.machine.Tick(now)
 	for _, d := range work.Send {
-		u.send(ctx, d)
+		c.send(ctx, d)
 	}
-	u.closeUnusedSockets()
-	if work.AskOverTCP && !u.askingOverTCP {
-		u.askingOverTCP = true
-		u.goroutines.Go(func() {
-			gateways, err := askOverTCP(ctx, u.cfg.Network, u.cfg.Server)
-			u.post(ctx, func(now time.Time) {
-				u.askingOverTCP = false
-				u.machine.AnsweredOverTCP(now, gateways, err)
+	c.closeUnusedSockets()
+	if work.AskOverTCP && !c.askingOverTCP {
+		c.askingOverTCP = true
+		c.goroutines.Go(func() {
+			gateways, err := askOverTCP(ctx, c.cfg.Network, c.cfg.Server)
+			c.post(ctx, func(now time.Time) {
+				c.askingOverTCP = false
+				c.machine.AnsweredOverTCP(now, gateways, err)
 			})
 		})
 	}
-	u.publishStatus()
-	if len(work.Gateways) > 0 && u.cfg.OnGateways != nil {
-		u.cfg.OnGateways(work.Gateways)
+	c.publishStatus()
+	if len(work.Gateways) > 0 && c.cfg.OnGateways != nil {
+		c.cfg.OnGateways(work.Gateways)
 	}
 	return work.Refused
 }
 
 // post hands an event to Run's goroutine.
-func (u *Client) post(ctx context.Context, event func(now time.Time)) {
+func (c *Client) post(ctx context.Context, event func(now time.Time)) {
 	select {
-	case u.events <- event:
+	case c.events <- event:
 	case <-ctx.Done():
 	}
 }
 
 // publishStatus makes the machine's status visible to Status, and calls OnChange if more than
 // the round-trip time has changed.
-func (u *Client) publishStatus() {
-	was := u.Status()
-	status := u.machine.Status()
+func (c *Client) publishStatus() {
+	was := c.Status()
+	status := c.machine.Status()
 	if was == status {
 		return
 	}
-	u.status.Store(new(status))
+	c.status.Store(new(status))
 	was.RTT = status.RTT
 	if was == status {
 		return
 	}
-	u.cfg.Logger.Debug("terminal", "state", status.State, "login_server", status.LoginServer, "public", status.Public,
+	c.cfg.Logger.Debug("terminal", "state", status.State, "login_server", status.LoginServer, "public", status.Public,
 		"kind", status.NAT.Kind, "heartbeat", status.Heartbeat, "problem", cmp.Or(status.Refusal, status.Unreachable))
-	if u.cfg.OnChange != nil {
-		u.cfg.OnChange(status)
+	if c.cfg.OnChange != nil {
+		c.cfg.OnChange(status)
 	}
 }

@@ -16,36 +16,36 @@ const maxResolving = 4
 
 // send sends a datagram for the machine, resolving its host name in the background if it has one.
 // Any failure is treated as packet loss: the machine will repeat the datagram.
-func (u *Client) send(ctx context.Context, d loginstate.Datagram) {
-	conn, err := u.openSocket(ctx, d.Socket)
+func (c *Client) send(ctx context.Context, d loginstate.Datagram) {
+	conn, err := c.openSocket(ctx, d.Socket)
 	if err != nil {
-		u.cfg.Logger.Warn("cannot open a UDP socket", "err", err)
+		c.cfg.Logger.Warn("cannot open a UDP socket", "err", err)
 		return
 	}
 	if literal, err := netip.ParseAddrPort(d.Host); err == nil {
 		d.To = literal
 	}
 	if d.To.IsValid() {
-		u.write(conn, d.Data, d.To)
+		c.write(conn, d.Data, d.To)
 		return
 	}
-	if u.resolving == maxResolving {
+	if c.resolving == maxResolving {
 		return
 	}
-	u.resolving++
-	u.lookups++
-	turn := u.lookups
-	u.goroutines.Go(func() {
+	c.resolving++
+	c.lookups++
+	turn := c.lookups
+	c.goroutines.Go(func() {
 		lookupCtx, cancel := context.WithTimeout(ctx, askTimeout)
 		defer cancel()
 		addrs, err := socket.Resolve(lookupCtx, d.Host)
 		if err != nil {
-			u.cfg.Logger.Debug("cannot resolve", "address", d.Host, "err", err)
+			c.cfg.Logger.Debug("cannot resolve", "address", d.Host, "err", err)
 		}
 		for _, to := range onePerFamily(addrs, turn) {
-			u.write(conn, d.Data, to)
+			c.write(conn, d.Data, to)
 		}
-		u.post(ctx, func(time.Time) { u.resolving-- })
+		c.post(ctx, func(time.Time) { c.resolving-- })
 	})
 }
 
@@ -63,47 +63,47 @@ func onePerFamily(addrs []netip.AddrPort, turn int) []netip.AddrPort {
 	return picked
 }
 
-func (u *Client) write(conn socket.Conn, b []byte, to netip.AddrPort) {
+func (c *Client) write(conn socket.Conn, b []byte, to netip.AddrPort) {
 	if err := conn.Write(b, socket.Path{Remote: to}); err != nil {
-		u.cfg.Logger.Debug("cannot send", "to", to, "err", err)
+		c.cfg.Logger.Debug("cannot send", "to", to, "err", err)
 	}
 }
 
 // openSocket returns the socket with the machine's number. On first use it opens the socket and
 // starts its reader.
-func (u *Client) openSocket(ctx context.Context, number loginstate.Socket) (socket.Conn, error) {
-	if conn, ok := u.sockets[number]; ok {
+func (c *Client) openSocket(ctx context.Context, number loginstate.Socket) (socket.Conn, error) {
+	if conn, ok := c.sockets[number]; ok {
 		return conn, nil
 	}
-	conn, err := u.cfg.Network.ListenUDP(netip.AddrPort{})
+	conn, err := c.cfg.Network.ListenUDP(netip.AddrPort{})
 	if err != nil {
 		return nil, err
 	}
-	u.sockets[number] = conn
-	main, _ := u.machine.Sockets()
+	c.sockets[number] = conn
+	main, _ := c.machine.Sockets()
 	if number == main {
-		u.shared.Store(&conn)
+		c.shared.Store(&conn)
 	}
-	u.goroutines.Go(func() { u.readLoop(ctx, number, conn, number == main) })
+	c.goroutines.Go(func() { c.readLoop(ctx, number, conn, number == main) })
 	return conn, nil
 }
 
-func (u *Client) closeUnusedSockets() {
-	main, side := u.machine.Sockets()
-	if u.sockets[main] == nil {
-		u.shared.Store(nil)
+func (c *Client) closeUnusedSockets() {
+	main, side := c.machine.Sockets()
+	if c.sockets[main] == nil {
+		c.shared.Store(nil)
 	}
-	for number, conn := range u.sockets {
+	for number, conn := range c.sockets {
 		if number != main && number != side {
 			conn.Close()
-			delete(u.sockets, number)
+			delete(c.sockets, number)
 		}
 	}
 }
 
 // readLoop passes a socket's datagrams to the machine or to OnPeerDatagram, until the socket is
 // closed. If the socket breaks instead, the machine's requests time out and it asks for a new one.
-func (u *Client) readLoop(ctx context.Context, number loginstate.Socket, conn socket.Conn, shared bool) {
+func (c *Client) readLoop(ctx context.Context, number loginstate.Socket, conn socket.Conn, shared bool) {
 	buf := make([]byte, socket.BufferSize)
 	for {
 		n, path, err := conn.Read(buf)
@@ -112,8 +112,8 @@ func (u *Client) readLoop(ctx context.Context, number loginstate.Socket, conn so
 			return
 		case n == 0:
 		case isPeerDatagram(buf[0]):
-			if shared && u.cfg.OnPeerDatagram != nil {
-				u.cfg.OnPeerDatagram(buf[:n], path.Remote)
+			if shared && c.cfg.OnPeerDatagram != nil {
+				c.cfg.OnPeerDatagram(buf[:n], path.Remote)
 			}
 		default:
 			if path.Local.Addr().IsUnspecified() { // this operating system does not report the local address
@@ -121,7 +121,7 @@ func (u *Client) readLoop(ctx context.Context, number loginstate.Socket, conn so
 				path.Local = netip.AddrPortFrom(ip, path.Local.Port())
 			}
 			b := bytes.Clone(buf[:n])
-			u.post(ctx, func(now time.Time) { u.machine.Receive(now, number, path, b) })
+			c.post(ctx, func(now time.Time) { c.machine.Receive(now, number, path, b) })
 		}
 	}
 }

@@ -165,8 +165,8 @@ func (q *Queues) routesOf(client string, id uint64) []*route {
 // Settle passes the outcome of deliveries to their partition. It is never refused.
 func (q *Queues) Settle(client string, settle *wire.Settle, done func()) {
 	q.do(func() {
-		askEach(q.routesOf(client, settle.Subscription), func(*route) request {
-			return request{call: &partitionpb.Call{Client: client, Verb: &partitionpb.Call_Settle{Settle: settle}}, size: 8 * len(settle.Tags)}
+		askEach(q.routesOf(client, settle.Subscription), func(*route) repeatedCall {
+			return repeatedCall{call: &partitionpb.Call{Client: client, Verb: &partitionpb.Call_Settle{Settle: settle}}, size: 8 * len(settle.Tags)}
 		}, func([]*partitionpb.Result) {
 			done()
 			q.flushLater(client)
@@ -177,8 +177,8 @@ func (q *Queues) Settle(client string, settle *wire.Settle, done func()) {
 // Cancel ends a consumer. It does not wait for a partition that is unavailable.
 func (q *Queues) Cancel(client string, cancel *wire.Cancel, done func()) {
 	q.do(func() {
-		requestFor := func(*route) request {
-			return request{call: &partitionpb.Call{Client: client, Verb: &partitionpb.Call_Cancel{Cancel: cancel}}}
+		requestFor := func(*route) repeatedCall {
+			return repeatedCall{call: &partitionpb.Call{Client: client, Verb: &partitionpb.Call_Cancel{Cancel: cancel}}}
 		}
 		var available []*route
 		for _, r := range q.routesOf(client, cancel.Subscription) {

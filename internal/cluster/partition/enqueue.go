@@ -71,7 +71,7 @@ func (q *Queues) send(b *queue.Batch, done func(*wire.Failure)) {
 	c.unanswered++
 	work, size := encodeBatch(b)
 	call := &partitionpb.Call{Client: b.Client, Verb: &partitionpb.Call_Keep{Keep: work}}
-	r.ask(request{call: call, size: size}, func(result *partitionpb.Result) {
+	r.ask(repeatedCall{call: call, size: size}, func(result *partitionpb.Result) {
 		c.unanswered--
 		if c.unanswered == 0 {
 			delete(q.chains, key)

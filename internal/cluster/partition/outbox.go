@@ -53,7 +53,7 @@ func (f *outboxForwarder) forward(ctx context.Context, engine *queue.Engine, tar
 		next := f.woken[target]
 		if len(numbers) > 0 {
 			mail := &partitionpb.Mail{Source: uint32(f.source), Numbers: numbers, Letters: entries}
-			req := request{call: &partitionpb.Call{Verb: &partitionpb.Call_Mail{Mail: mail}}}
+			req := repeatedCall{call: &partitionpb.Call{Verb: &partitionpb.Call_Mail{Mail: mail}}}
 			q.do(func() { q.routes[target].ask(req, func(*partitionpb.Result) { received.Notify() }) })
 			next = received
 		}

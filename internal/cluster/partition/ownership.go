@@ -23,7 +23,7 @@ type ownership struct {
 	release, abort context.CancelFunc
 
 	// These belong to Run's goroutine.
-	waiting bool   // it has loaded the log, and waits for the owner
+	waiting bool   // it has loaded the partitionLog, and waits for the owner
 	epoch   uint64 // of its claim, or 0 until it serves
 	totals  queue.Totals
 }
@@ -61,33 +61,33 @@ func (o *ownership) setEpoch(epoch uint64) {
 func (o *ownership) run(writing, serving context.Context) (err error) {
 	working := o.queues.config.Scratch.Section()
 	defer func() { err = errors.Join(err, working.Clear()) }()
-	log := journal.Open(o.queues.node, o.partition, working)
-	for o.loadUntilClaimable(serving, log) {
-		epoch, err := log.Claim(writing)
+	partitionLog := journal.Open(o.queues.node, o.partition, working)
+	for o.loadUntilClaimable(serving, partitionLog) {
+		epoch, err := partitionLog.Claim(writing)
 		if errors.Is(err, journal.ErrFenced) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		if err := o.serve(serving, log, epoch); err != nil {
+		if err := o.serve(serving, partitionLog, epoch); err != nil {
 			return err
 		}
 		o.queues.log.Info("handing a partition over", "partition", o.partition)
-		return log.Release()
+		return partitionLog.Release()
 	}
 	return nil
 }
 
 // loadUntilClaimable follows the log until it may be claimed. It returns false if ctx ends first.
-func (o *ownership) loadUntilClaimable(ctx context.Context, log *journal.Journal) bool {
+func (o *ownership) loadUntilClaimable(ctx context.Context, partitionLog *journal.Journal) bool {
 	q := o.queues
 	var lastLogged string
 	for {
-		err := log.LoadWhile(ctx, func() error { return q.checkSpaceToLoad(log) })
+		err := partitionLog.LoadWhile(ctx, func() error { return q.checkSpaceToLoad(partitionLog) })
 		if err == nil {
-			err = checkNotMoving(log)
+			err = checkNotMoving(partitionLog)
 		}
-		if err == nil && o.mayClaim(log.Owner()) {
+		if err == nil && o.mayClaim(partitionLog.Owner()) {
 			return ctx.Err() == nil
 		}
 		if err != nil && ctx.Err() == nil && err.Error() != lastLogged {
@@ -124,14 +124,14 @@ func (o *ownership) mayClaim(writer string) bool {
 }
 
 // serve runs an Engine on the log until ctx ends or a write fails.
-func (o *ownership) serve(ctx context.Context, log *journal.Journal, epoch uint64) error {
+func (o *ownership) serve(ctx context.Context, partitionLog *journal.Journal, epoch uint64) error {
 	q := o.queues
-	outbox := newOutboxForwarder(q, o.partition, log)
+	outbox := newOutboxForwarder(q, o.partition, partitionLog)
 	share := queue.PartitionOptions{
 		Partition: o.partition, Partitions: len(q.routes), Of: q.node.PartitionOf,
 		Posted: outbox.wake, MayShareBodies: q.mayShareBodies.Load,
 	}
-	engine, err := queue.OpenPartition(share, q.config.Settings, log, q.publish, q.metrics.engines)
+	engine, err := queue.OpenPartition(share, q.config.Settings, partitionLog, q.publish, q.metrics.engines)
 	if err != nil {
 		return err
 	}
@@ -149,20 +149,20 @@ func (o *ownership) serve(ctx context.Context, log *journal.Journal, epoch uint6
 		engineErr = engine.Run(engineCtx)
 		stop()
 	})
-	stopPresence, err := q.config.TrackPresence(o.partition, log, engine.WriteRecord)
+	stopPresence, err := q.config.TrackPresence(o.partition, partitionLog, engine.WriteRecord)
 	if err == nil {
 		callers.Go(func() {
-			compactErr = log.Compact(ctx)
+			compactErr = partitionLog.Compact(ctx)
 			stop()
 		})
 		callers.Go(func() {
 			outboxErr = outbox.run(ctx, engine)
 			stop()
 		})
-		server := newPartitionServer(o.partition, log, engine, epoch)
+		server := newPartitionServer(o.partition, partitionLog, engine, epoch)
 		q.servers[o.partition].Store(server)
 		o.setEpoch(epoch)
-		q.log.Info("took a partition", "partition", o.partition, "epoch", epoch, "log", log.Size())
+		q.log.Info("took a partition", "partition", o.partition, "epoch", epoch, "log", partitionLog.Size())
 		q.metrics.taken.Inc()
 		cluster.ServeInbox(ctx, server.inbox)
 		q.servers[o.partition].Store(nil)

@@ -17,13 +17,13 @@ import (
 // listBytes is the size at which a page of the list of queues ends. An Engine uses the same size.
 const listBytes = 256 << 10
 
-func queryRequest(kind partitionpb.Order_Kind, query queue.Query) request {
+func queryRequest(kind partitionpb.Order_Kind, query queue.Query) repeatedCall {
 	encoded := &wire.QueueQuery{Queue: query.Queue, Selector: query.Selector.String(), Cursor: query.Cursor}
-	return request{call: &partitionpb.Call{Verb: &partitionpb.Call_Order{Order: &partitionpb.Order{Kind: kind, Query: encoded}}}}
+	return repeatedCall{call: &partitionpb.Call{Verb: &partitionpb.Call_Order{Order: &partitionpb.Order{Kind: kind, Query: encoded}}}}
 }
 
 func (q *Queues) queryAll(kind partitionpb.Order_Kind, query queue.Query, done func([]*partitionpb.Result)) {
-	askEach(q.routes, func(*route) request { return queryRequest(kind, query) }, done)
+	askEach(q.routes, func(*route) repeatedCall { return queryRequest(kind, query) }, done)
 }
 
 // startQuery runs work on Run's goroutine, or fails the query if a route that it needs takes no new work.
@@ -142,7 +142,7 @@ func (q *Queues) moveDurable(durable string, home *route, done func(*route, *wir
 
 // handOver asks partitions to send a durable subscription's messages to home, page by page, until none has more.
 func handOver(durable string, from []*route, home *route, done func(*route, *wire.Failure)) {
-	askEach(from, func(*route) request {
+	askEach(from, func(*route) repeatedCall {
 		req := queryRequest(partitionpb.Order_KIND_YIELD, queue.Query{Queue: durable})
 		req.call.GetOrder().Heir = uint32(home.partition)
 		return req

@@ -52,8 +52,8 @@ type Config struct {
 	Clock         func() time.Time      // this machine's wall clock; nil for time.Now
 }
 
-// Queues implements broker.Cluster. As with a queue.Engine, its methods return at once,
-// callbacks must not block, and the caller limits how many of its calls are unanswered.
+// Queues implements broker.Queues. As with a queue.Engine, callbacks must not block, and the caller limits
+// how many of its calls are unanswered. Its methods return at once, except that Join and Leave may wait briefly.
 type Queues struct {
 	config  Config
 	node    *cluster.Node
@@ -113,7 +113,7 @@ func New(config Config) *Queues {
 	return q
 }
 
-// Publish implements broker.Cluster. The owner of a topic's partition is the gateway that calls publish.
+// Publish implements broker.Queues. The owner of a topic's partition is the gateway that calls publish.
 func (q *Queues) Publish(publish func(*queue.Message)) { q.publish = publish }
 
 // NotifyUndelivered is passed on to the Engine of each partition that this gateway comes to own. Call it before Run.
@@ -122,7 +122,7 @@ func (q *Queues) NotifyUndelivered(covers func(queue string) bool, notice func(m
 	q.undeliveredFor = notice
 }
 
-// Revocations implements broker.Cluster.
+// Revocations implements broker.Queues.
 func (q *Queues) Revocations(ctx context.Context) (revocation.Store, error) {
 	return q.node.Revocations(ctx)
 }

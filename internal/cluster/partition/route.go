@@ -19,12 +19,12 @@ type route struct {
 	epoch       uint64   // the highest that was announced
 	orphaned    bool     // it has had no owner for a long time
 	unavailable bool     // it is orphaned, or this gateway has lost NATS
-	pending     trunk.Calls[request, *partitionpb.Result]
+	pending     trunk.Calls[repeatedCall, *partitionpb.Result]
 	sessions    map[*clientSession]bool // those that the owner must know of
 }
 
-// A request is a call that is repeated to each new owner until one answers it. So repeating it must be harmless.
-type request struct {
+// A repeatedCall is sent to each new owner until one answers it. So repeating it must be harmless.
+type repeatedCall struct {
 	call     *partitionpb.Call
 	size     int       // of the call's messages
 	deadline time.Time // if set, the call is not repeated after this time
@@ -34,7 +34,7 @@ var errTooLate = wire.Fail(wire.Code_CODE_TIMEOUT,
 	"the partition had no owner for too long, so the operation may or may not have happened; check, and ask again")
 
 // ask sends a request, and calls done with its result.
-func (r *route) ask(req request, done func(*partitionpb.Result)) {
+func (r *route) ask(req repeatedCall, done func(*partitionpb.Result)) {
 	q := r.queues
 	cost := callCost + req.size
 	q.pendingBytes += cost
@@ -48,11 +48,11 @@ func (r *route) ask(req request, done func(*partitionpb.Result)) {
 }
 
 // askEach sends a request on each of the routes, and calls done with all their results, in the same order.
-func askEach(routes []*route, requestFor func(*route) request, done func([]*partitionpb.Result)) {
+func askEach(routes []*route, requestFor func(*route) repeatedCall, done func([]*partitionpb.Result)) {
 	trunk.Gather(routes, func(r *route, done func(*partitionpb.Result)) { r.ask(requestFor(r), done) }, done)
 }
 
-func (r *route) attempt(number uint64, req request) {
+func (r *route) attempt(number uint64, req repeatedCall) {
 	if req.deadline.IsZero() || time.Now().Before(req.deadline) {
 		r.tell(req.call)
 	} else {
@@ -109,7 +109,7 @@ func (r *route) setAvailability(nodeReady, orphaned bool) {
 	if was || !r.unavailable {
 		return
 	}
-	r.pending.Each(func(number uint64, req request) {
+	r.pending.Each(func(number uint64, req repeatedCall) {
 		if !req.deadline.IsZero() {
 			r.pending.Finish(number, &partitionpb.Result{Failure: errTooLate})
 		}

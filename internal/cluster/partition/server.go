@@ -71,11 +71,11 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 	case *partitionpb.Call_Join:
 		s.join(session, c.Client, verb.Join)
 		if number != 0 {
-			s.engine.After(done)
+			s.engine.AfterClient(c.Client, done)
 		}
 	case *partitionpb.Call_Leave:
 		s.leave(session, c.Client, verb.Leave, c.Written)
-		s.engine.After(done)
+		s.engine.AfterClient(c.Client, done)
 	case *partitionpb.Call_Subscribe:
 		s.subscribe(session, verb.Subscribe)
 	case *partitionpb.Call_Credit:

@@ -41,7 +41,7 @@ func (q *Queues) Join(options queue.ClientOptions) {
 			done()
 			return
 		}
-		home.ask(request{call: s.joinCall(home)}, func(*partitionpb.Result) { done() })
+		home.ask(repeatedCall{call: s.joinCall(home)}, func(*partitionpb.Result) { done() })
 	})
 }
 
@@ -72,9 +72,9 @@ func (q *Queues) Leave(client string, forGood bool, written ...*wire.Cancel) {
 			delete(r.sessions, s)
 		}
 		// This must be a request, so that it is repeated to a new owner if the Join before it is.
-		askEach(s.routes, func(*route) request {
+		askEach(s.routes, func(*route) repeatedCall {
 			verb := &partitionpb.Call_Leave{Leave: forGood}
-			return request{call: &partitionpb.Call{Client: client, Seat: s.id, Written: written, Verb: verb}}
+			return repeatedCall{call: &partitionpb.Call{Client: client, Seat: s.id, Written: written, Verb: verb}}
 		}, func([]*partitionpb.Result) { done() })
 		if !forGood || s.routes[0].unavailable {
 			done()

@@ -130,10 +130,10 @@ func (q *Queues) prepare(p *txPipeline, s *txStep) {
 	if s.prepared {
 		return
 	}
-	askEach(slices.Collect(maps.Keys(parts)), func(r *route) request {
+	askEach(slices.Collect(maps.Keys(parts)), func(r *route) repeatedCall {
 		work, size := encodeBatch(parts[r])
 		work.Acks = parts[r].Acks
-		return request{call: &partitionpb.Call{Client: b.Client, Verb: &partitionpb.Call_Prepare{Prepare: work}}, size: size}
+		return repeatedCall{call: &partitionpb.Call{Client: b.Client, Verb: &partitionpb.Call_Prepare{Prepare: work}}, size: size}
 	}, func(results []*partitionpb.Result) {
 		for _, result := range results {
 			s.failure = cmp.Or(s.failure, result.Failure)
@@ -157,7 +157,7 @@ func (q *Queues) decide(p *txPipeline, s *txStep) {
 	work.Refusal = s.failure
 	work.Pinned = s.pinned
 	call := &partitionpb.Call{Client: p.client, Verb: &partitionpb.Call_Decide{Decide: work}}
-	q.routeOf(p.client).ask(request{call: call, size: size}, func(result *partitionpb.Result) {
+	q.routeOf(p.client).ask(repeatedCall{call: call, size: size}, func(result *partitionpb.Result) {
 		s.failure = result.Failure
 		s.decided = true
 		q.advance(p)

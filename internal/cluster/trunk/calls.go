@@ -40,7 +40,8 @@ func (c *Calls[Request, Result]) Add(request Request, done func(Result)) (number
 	c.pending[number] = call[Request, Result]{request: request, done: done}
 	c.mu.Unlock()
 	if closed {
-		c.FinishThrough(number)
+		var zero Result
+		c.Finish(number, zero)
 	}
 	return number
 }
@@ -77,7 +78,8 @@ func (c *Calls[Request, Result]) Close() {
 	c.mu.Lock()
 	c.closed = true
 	c.mu.Unlock()
-	c.FinishThrough(All)
+	var zero Result
+	c.Each(func(number uint64, _ Request) { c.Finish(number, zero) })
 }
 
 // Each visits the calls that are pending now, oldest first. The visitor may add and finish calls.

@@ -16,20 +16,20 @@ import (
 // maxFrame is enough for the largest transaction.
 const maxFrame = 256 << 20
 
-// An endpoint is the goroutine that talks to one remote gateway for one Set. It runs one session
-// after another, until that gateway leaves or falls silent. Users see each session as a Trunk.
+// An endpoint is the goroutine that talks to one remote gateway for one Set. It runs one epoch
+// after another, until that gateway leaves or falls silent. Users see each epoch as a Trunk.
 type endpoint[H Handler] struct {
 	set      *Set[H]
 	remoteID string
 	subject  string // to which it publishes
-	member   *member
-	woken    await.Signal // rings when the Trunk has frames to send, or has been reset
+	member   *membership
+	woken    await.Signal // notified when the Trunk has frames to send, or has been reset
 	buffer   []byte       // reused for each NATS message
-	session[H]
+	epoch[H]
 }
 
-// A session is the state that both gateways discard together.
-type session[H Handler] struct {
+// An epoch is the state that both gateways discard together.
+type epoch[H Handler] struct {
 	number  uint64
 	trunk   *Trunk // nil until the remote gateway agrees on the number
 	handler H
@@ -45,18 +45,18 @@ type session[H Handler] struct {
 // connect starts an endpoint for a remote gateway, unless the Set already has one.
 func (s *Set[H]) connect(ctx context.Context, id string, endpoints *sync.WaitGroup) {
 	c := &s.config
-	member, beats := c.Members.join(id, c.Subject, c.Beat)
+	member := c.Members.join(id, c)
 	if member == nil {
 		return
 	}
 	e := &endpoint[H]{set: s, remoteID: id, subject: c.Subject + "." + id + "." + c.ID, member: member, woken: await.NewSignal()}
 	endpoints.Go(func() {
 		defer c.Members.leave(id, c.Subject)
-		e.run(ctx, beats)
+		e.run(ctx)
 	})
 }
 
-func (e *endpoint[H]) run(ctx context.Context, beats await.Signal) {
+func (e *endpoint[H]) run(ctx context.Context) {
 	config := &e.set.config
 	in := make(chan *nats.Msg, 4*windowSegments) // enough for a window, its retransmission and acknowledgements
 	sub, err := config.Conn.ChanSubscribe(config.Subject+"."+config.ID+"."+e.remoteID, in)
@@ -66,7 +66,7 @@ func (e *endpoint[H]) run(ctx context.Context, beats await.Signal) {
 	defer sub.Unsubscribe() //nolint:errcheck // it fails only if the connection is closed, which does the same
 
 	e.set.sayHello() // A gateway that has just started then need not wait for a beat.
-	e.restart(e.set.nextSession(e.number), nil)
+	e.restart(e.set.nextEpoch(e.number), nil)
 
 	stop := ctx.Done()
 	var drainDeadline <-chan time.Time // nil until ctx ends
@@ -79,8 +79,8 @@ func (e *endpoint[H]) run(ctx context.Context, beats await.Signal) {
 			}
 			e.flush()
 		case <-e.woken:
-		case <-beats:
-			if e.member.silentFor() > config.Timeout {
+		case <-e.member.beats:
+			if e.member.expired.Load() {
 				err = ErrSilent
 			}
 			e.retransmitted = false
@@ -105,19 +105,16 @@ func (e *endpoint[H]) run(ctx context.Context, beats await.Signal) {
 	e.closeTrunk(err)
 }
 
-// restart ends the current session, if there is one, and proposes or accepts the next.
+// restart ends the current epoch, if there is one, and proposes or accepts the next.
 func (e *endpoint[H]) restart(number uint64, cause error) {
 	e.closeTrunk(cause)
-	e.session = session[H]{number: number, frames: wire.Splitter{Limit: maxFrame}}
+	e.epoch = epoch[H]{number: number, frames: wire.Splitter{Limit: maxFrame}}
 	e.sendHeader()
 }
 
 func (e *endpoint[H]) openTrunk() {
 	e.sendHeader() // The first header may have been sent before the remote gateway subscribed.
-	e.trunk = &Trunk{
-		ID: e.remoteID, Out: stream.NewHandover(e.woken.Notify),
-		member: e.member, timeout: e.set.config.Timeout, wake: e.woken.Notify,
-	}
+	e.trunk = &Trunk{ID: e.remoteID, Out: stream.NewHandover(e.woken.Notify), member: e.member, wake: e.woken.Notify}
 	e.handler = e.set.newHandler(e.trunk)
 	e.set.editHandlers(func(all []H) []H { return append(all, e.handler) })
 	e.handler.Start()
@@ -146,14 +143,14 @@ func (e *endpoint[H]) receive(message []byte) error {
 		return nil
 	case h.flags&flagGoodbye != 0:
 		return ErrLeft
-	case h.session < e.number:
+	case h.epoch < e.number:
 		if len(segment) == 0 {
 			e.sendHeader()
 		}
 		return nil
-	case h.session > e.number:
-		e.set.nextSession(h.session) // A later endpoint for this gateway must propose a higher number.
-		e.restart(h.session, ErrReset)
+	case h.epoch > e.number:
+		e.set.nextEpoch(h.epoch) // A later endpoint for this gateway must propose a higher number.
+		e.restart(h.epoch, ErrReset)
 	}
 	e.member.heard()
 	if e.trunk == nil {
@@ -183,7 +180,7 @@ func (e *endpoint[H]) accept(segment []byte) {
 	e.unacked++
 	e.unackedBytes += len(segment)
 	if err := e.frames.Feed(segment, e.handler.Handle); err != nil {
-		e.restart(e.set.nextSession(e.number), err)
+		e.restart(e.set.nextEpoch(e.number), err)
 	} else if e.unacked >= windowSegments/4 || e.unackedBytes >= windowBytes/4 {
 		e.sendHeader()
 	}
@@ -196,7 +193,7 @@ func (e *endpoint[H]) send() {
 		return
 	}
 	if cause := e.trunk.resetCause.Load(); cause != nil {
-		e.restart(e.set.nextSession(e.number), *cause)
+		e.restart(e.set.nextEpoch(e.number), *cause)
 		return
 	}
 	e.sendUnsent()
@@ -230,7 +227,7 @@ func (e *endpoint[H]) publish(flags byte, sequence uint64, segment []byte) {
 		flags |= flagGap
 	}
 	e.unacked, e.unackedBytes = 0, 0
-	h := header{flags: flags, session: e.number, sequence: sequence, expected: e.expected}
+	h := header{flags: flags, epoch: e.number, sequence: sequence, expected: e.expected}
 	e.buffer = append(h.append(e.buffer[:0]), segment...)
 	_ = e.set.config.Conn.Publish(e.subject, e.buffer) // A failure is handled like any other loss.
 }

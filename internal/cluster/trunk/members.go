@@ -8,9 +8,10 @@ import (
 	"github.com/mooring/mooring/internal/common/await"
 )
 
-// Members is a gateway's failure detector. It records which other gateways exist and for how
-// long each has been silent. A message on any trunk from a gateway shows that it is alive.
-// A hello does not, because a gateway that can no longer receive may still send hellos.
+// Members is a gateway's failure detector. It records which other gateways exist and for how long each
+// has been silent. A gateway counts as silent while any of its open trunks is, because calls on a
+// trunk that is stuck would otherwise wait for ever. A hello does not count as a sign of life, because
+// a gateway that can no longer receive may still send hellos.
 //
 // The zero value is ready to use.
 type Members struct {
@@ -18,24 +19,51 @@ type Members struct {
 	byID map[string]*member
 }
 
-// A member is a remote gateway to which some Set has a trunk, or is opening one.
+// A member is a remote gateway to which some Set has a trunk, or is opening one. Members.mu guards it.
 type member struct {
+	timer       *time.Timer
+	memberships map[string]*membership // by the subject of the Set
+}
+
+// A membership is one Set's registration for a member.
+type membership struct {
+	members *Members
+	member  *member
+	timeout time.Duration
+	beats   await.Signal // notified at each beat
+	open    atomic.Bool  // Something has arrived on the Set's trunk.
+	expired atomic.Bool  // The member has been silent for longer than timeout.
 	// silence is a time.Duration. It grows by one beat at a time and is not read from a clock,
 	// so a process that was paused or starved does not conclude that all the others are dead.
 	silence atomic.Int64
-
-	// These are guarded by Members.mu.
-	timer *time.Timer
-	beats map[string]await.Signal // one for each endpoint, by the subject of its Set
 }
 
-func (m *member) silentFor() time.Duration { return time.Duration(m.silence.Load()) }
+// heard notes that a message has arrived on this Set's trunk.
+func (m *membership) heard() {
+	m.silence.Store(0)
+	m.open.Store(true)
+}
 
-func (m *member) heard() { m.silence.Store(0) }
+// late reports whether the member has been silent for two fifths of the timeout.
+func (m *membership) late() bool {
+	m.members.mu.Lock()
+	defer m.members.mu.Unlock()
+	return m.expired.Load() || m.silentFor() >= m.timeout*2/5
+}
 
-// join registers a Set's endpoint for a remote gateway, and returns a Signal that rings at each
-// beat until leave is called. It returns nil if that Set already has such an endpoint.
-func (ms *Members) join(id, subject string, beat time.Duration) (*member, await.Signal) {
+// silentFor returns the member's silence. Another Set's trunk that never opens does not
+// count, or it would end this Set's trunk again and again. The caller holds Members.mu.
+func (m *membership) silentFor() (longest time.Duration) {
+	for _, other := range m.member.memberships {
+		if other == m || other.open.Load() {
+			longest = max(longest, time.Duration(other.silence.Load()))
+		}
+	}
+	return longest
+}
+
+// join registers a Set for a remote gateway, until leave. It returns nil if that Set is registered already.
+func (ms *Members) join(id string, set *Config) *membership {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	if ms.byID == nil {
@@ -43,24 +71,24 @@ func (ms *Members) join(id, subject string, beat time.Duration) (*member, await.
 	}
 	m := ms.byID[id]
 	if m == nil {
-		m = &member{beats: make(map[string]await.Signal)}
-		m.timer = time.AfterFunc(beat, func() { ms.tick(m, beat) })
+		m = &member{memberships: make(map[string]*membership)}
+		m.timer = time.AfterFunc(set.Beat, func() { ms.tick(m, set.Beat) })
 		ms.byID[id] = m
 	}
-	if m.beats[subject] != nil {
-		return nil, nil
+	if m.memberships[set.Subject] != nil {
+		return nil
 	}
-	m.beats[subject] = await.NewSignal()
-	return m, m.beats[subject]
+	m.memberships[set.Subject] = &membership{members: ms, member: m, timeout: set.Timeout, beats: await.NewSignal()}
+	return m.memberships[set.Subject]
 }
 
-// leave undoes join. A member is forgotten when its last endpoint leaves.
+// leave undoes join. A member is forgotten when its last Set leaves.
 func (ms *Members) leave(id, subject string) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	m := ms.byID[id]
-	delete(m.beats, subject)
-	if len(m.beats) == 0 {
+	delete(m.memberships, subject)
+	if len(m.memberships) == 0 {
 		m.timer.Stop()
 		delete(ms.byID, id)
 	}
@@ -69,21 +97,24 @@ func (ms *Members) leave(id, subject string) {
 func (ms *Members) tick(m *member, beat time.Duration) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
-	m.silence.Add(int64(beat))
-	for _, signal := range m.beats {
-		signal.Notify()
+	for _, membership := range m.memberships {
+		membership.silence.Add(int64(beat))
 	}
-	if len(m.beats) > 0 {
+	for _, membership := range m.memberships {
+		membership.expired.Store(membership.silentFor() > membership.timeout)
+		membership.beats.Notify()
+	}
+	if len(m.memberships) > 0 {
 		m.timer.Reset(beat)
 	}
 }
 
-// list returns the IDs of the members for which a Set has an endpoint.
+// list returns the IDs of the members that a Set is registered for.
 func (ms *Members) list(subject string) (ids []string) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	for id, m := range ms.byID {
-		if m.beats[subject] != nil {
+		if m.memberships[subject] != nil {
 			ids = append(ids, id)
 		}
 	}

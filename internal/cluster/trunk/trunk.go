@@ -71,8 +71,7 @@ type Trunk struct {
 	// Out takes whole frames of any size. It has no limit, so its users must watch Queued.
 	Out *stream.Writer
 
-	member     *member
-	timeout    time.Duration
+	member     *membership
 	wake       func()
 	resetCause atomic.Pointer[error]
 }
@@ -83,7 +82,7 @@ func (t *Trunk) Send(kind wire.Kind, payload proto.Message) {
 }
 
 // Late reports whether the remote gateway has been silent for two fifths of the timeout, and so may be dead.
-func (t *Trunk) Late() bool { return t.member.silentFor() >= t.timeout*2/5 }
+func (t *Trunk) Late() bool { return t.member.late() }
 
 // Reset ends the trunk soon. If the remote gateway is alive, a new trunk follows.
 func (t *Trunk) Reset(cause error) {
@@ -98,8 +97,8 @@ type Set[H Handler] struct {
 	retransmitted atomic.Uint64
 	handlers      atomic.Pointer[[]H] // replaced under mu and never edited in place, so readers need no lock
 
-	mu          sync.Mutex
-	lastSession uint64 // the highest session number that was seen or proposed
+	mu        sync.Mutex
+	lastEpoch uint64 // the highest epoch number that was seen or proposed
 }
 
 // NewSet returns a Set that is ready to Run. It calls newHandler for each trunk that opens.
@@ -169,12 +168,12 @@ func (s *Set[H]) sayHello() {
 	_ = s.config.Conn.Publish(HelloSubject(s.config.Subject), []byte(s.config.ID)) // The next beat tries again.
 }
 
-// nextSession returns a session number above seen, and above all that it was given or has returned before.
-func (s *Set[H]) nextSession(seen uint64) uint64 {
+// nextEpoch returns an epoch number above seen, and above all that it was given or has returned before.
+func (s *Set[H]) nextEpoch(seen uint64) uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastSession = max(s.lastSession, seen) + 1
-	return s.lastSession
+	s.lastEpoch = max(s.lastEpoch, seen) + 1
+	return s.lastEpoch
 }
 
 // editHandlers replaces the list of open trunks with an edited copy.

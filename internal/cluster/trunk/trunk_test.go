@@ -186,16 +186,19 @@ func TestAllSetsOfAGatewayAgreeOnWhoIsAlive(t *testing.T) {
 			time.Sleep(beats * beat)
 			synctest.Wait()
 			for i, n := range near {
-				if trunks[i].Late() != late || len(n.closed) != ended || len(n.Handlers()) != 1-ended {
+				if trunks[i].Late() != late || len(n.closed) != ended || i == 0 && len(n.Handlers()) != 1-ended {
 					t.Fatalf("Set %d: late is %v and %d trunks ended; want %v and %d", i, trunks[i].Late(), len(n.closed), late, ended)
 				}
 			}
 		}
-		far[0].conn.Close()
-		expectAfter(20, false, 0) // One trunk is enough to show that the gateway is alive.
-		far[1].conn.Close()
+		expectAfter(20, false, 0)
+		far[0].conn.Close() // Calls on this trunk must not wait for ever because the other one works.
 		expectAfter(5, true, 0)
 		expectAfter(7, true, 1)
+		expectAfter(50, true, 1)
+		if len(near[1].Handlers()) != 1 {
+			t.Error("the trunk that works has not opened again")
+		}
 	})
 }
 

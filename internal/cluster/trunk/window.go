@@ -12,7 +12,7 @@ const (
 // A header starts each NATS message. The rest of the message, if any, is a segment of the stream.
 type header struct {
 	flags    byte
-	session  uint64 // If the two gateways disagree, the higher number wins.
+	epoch    uint64 // If the two gateways disagree, the higher number wins.
 	sequence uint64 // the number of this segment or, if there is none, of the next one
 	expected uint64 // the number of the next segment that the header's sender will accept
 }
@@ -25,7 +25,7 @@ const (
 const headerSize = 1 + 3*8
 
 func (h header) append(b []byte) []byte {
-	b = binary.BigEndian.AppendUint64(append(b, h.flags), h.session)
+	b = binary.BigEndian.AppendUint64(append(b, h.flags), h.epoch)
 	b = binary.BigEndian.AppendUint64(b, h.sequence)
 	return binary.BigEndian.AppendUint64(b, h.expected)
 }
@@ -35,7 +35,7 @@ func parse(b []byte) (h header, segment []byte, ok bool) {
 		return h, nil, false
 	}
 	be := binary.BigEndian
-	return header{flags: b[0], session: be.Uint64(b[1:]), sequence: be.Uint64(b[9:]), expected: be.Uint64(b[17:])}, b[headerSize:], true
+	return header{flags: b[0], epoch: be.Uint64(b[1:]), sequence: be.Uint64(b[9:]), expected: be.Uint64(b[17:])}, b[headerSize:], true
 }
 
 // A window is the sending half of a stream.

@@ -13,16 +13,16 @@ import (
 
 // These are the kinds of frame that only gateways exchange. mesh.proto defines all their payloads except Run.
 const (
-	KindRun wire.Kind = 100 + iota
-	KindFollow
-	KindHold
-	KindRelease
-	KindBarrier
-	KindPassed // the answer to a Barrier, with the same payload
-	KindKeeping
-	KindRemark
-	KindQuestion
-	KindResult
+	KindRun      wire.Kind = 100 + iota // a batch of notifications
+	KindFollow                          // A subscriber has been added or removed; see broker.Remote.
+	KindHold                            // A name has connected to the sending gateway.
+	KindRelease                         // That name has disconnected.
+	KindBarrier                         // asks for KindPassed, once all earlier frames have been applied
+	KindPassed                          // the answer to a Barrier, with the same payload
+	KindKeeping                         // The sending gateway has started or stopped tracking a partition's presence.
+	KindRemark                          // a fact about a name, for the gateway that tracks its presence
+	KindQuestion                        // a query, such as who or status
+	KindResult                          // the answer to a Question
 )
 
 // A Run is a batch of notifications from one sender to one destination. It names both only once,
@@ -35,7 +35,7 @@ type Run struct {
 	Contents  [][]byte
 }
 
-// Append appends r as a whole frame: Follow as a varint, and then each other field after its length.
+// Append appends r as a whole frame: ExportID as a varint, and then each other field after its length.
 func (r *Run) Append(b []byte) []byte {
 	heads := [...][]byte{r.CreditKey, r.To, r.From, r.Extra}
 	size := protowire.SizeVarint(r.ExportID)

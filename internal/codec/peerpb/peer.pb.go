@@ -7,14 +7,12 @@
 package peerpb
 
 import (
+	wire "github.com/mooring/mooring/pkg/wire"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-
-	wire "github.com/mooring/mooring/pkg/wire"
 )
 
 const (

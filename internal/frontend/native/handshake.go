@@ -1,7 +1,7 @@
 // Package native serves Mooring's own protocol, which Agents speak. docs/protocol.md has its frames.
 //
 // It is the one front end that uses a broker.Client directly, and no broker.Session. An Agent
-// keeps its own call ids and credit, so messages are forwarded here without being decoded.
+// keeps its own call ids and credit, so its notifications and requests are forwarded without being decoded.
 package native
 
 import (

@@ -89,6 +89,9 @@ func (c *connection) Read(data []byte) error {
 func (c *connection) Closed(reason *wire.Failure) {
 	if c.client != nil {
 		c.client.Close(reason == stream.Bye)
+		if reason == stream.Bye { // The Agent's Close waits for the frame below, so its departure is recorded by then.
+			c.client.AwaitCluster()
+		}
 	}
 	c.frames = wire.Splitter{} // The memory is not to wait for the socket to close.
 	c.staged = nil
@@ -118,7 +121,7 @@ func (c *connection) handle(kind wire.Kind, payload []byte) error {
 	case wire.KindPing:
 		c.pinged.Store(true)
 		c.Write(0, func(b []byte) []byte { return wire.AppendHeader(b, wire.KindPong, 0) })
-		c.Push()
+		c.FlushInline()
 	case wire.KindBlocked:
 		c.server.broker.Mesh().UDPBlocked(time.Now(), c.client.Name())
 	case wire.KindClose:

@@ -54,7 +54,7 @@ func (c *connection) Read(data []byte) error {
 
 // Tick implements transport.Handler. It does all that nothing holds up any longer.
 func (c *connection) Tick() error {
-	defer c.conn.Push()
+	defer c.conn.FlushInline()
 	err := c.writeReceipts()
 	for err == nil && c.Ready() && c.readFrame() {
 		err = c.writeReceipts()

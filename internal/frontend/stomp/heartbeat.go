@@ -19,6 +19,7 @@ type heartBeats struct {
 	in, out time.Duration // the agreed intervals; 0 for none
 
 	lastRead  time.Time
+	overdue   time.Time // when the client was first found to have missed its heart-beats, if that is after lastRead
 	lastWrite time.Time
 	written   int64     // the connection's Progress.Appended at lastWrite
 	paused    bool      // The client was not being read at the last Tick.
@@ -59,9 +60,17 @@ func (c *connection) keepAlive(now time.Time) error {
 	if h.in > 0 {
 		timeout := 2*h.in + beatSlack
 		if now.Sub(h.lastRead) >= timeout {
-			return wire.Fail(wire.Code_CODE_IDLE, "it sent nothing for %v, though it promised a heart-beat every %v", timeout, h.in)
+			// The Receiver may have been held up by the broker's throttle, with heart-beats unread. So look once more.
+			if h.overdue.Before(h.lastRead) {
+				h.overdue = now
+			}
+			if now.Sub(h.overdue) >= fastestBeat {
+				return wire.Fail(wire.Code_CODE_IDLE, "it sent nothing for %v, though it promised a heart-beat every %v", timeout, h.in)
+			}
+			c.tickBy(now, h.overdue.Add(fastestBeat))
+		} else {
+			c.tickBy(now, h.lastRead.Add(timeout))
 		}
-		c.tickBy(now, h.lastRead.Add(timeout))
 	}
 
 	interval := h.out / 2 // Many clients allow no margin.

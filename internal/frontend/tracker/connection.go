@@ -40,12 +40,13 @@ func (c *connection) Read(data []byte) error {
 
 // Tick implements transport.Handler.
 func (c *connection) Tick() error {
-	var err error
-	if now := time.Now(); !c.timer.IsZero() && !now.Before(c.timer) {
-		c.timer = time.Time{}
-		err = c.driver.Tick(now)
+	now := time.Now()
+	due := !c.timer.IsZero() && !now.Before(c.timer)
+	c.timer = time.Time{} // If the wall clock has been set back, the timer has expired early, and must be set again.
+	if !due {
+		return c.afterDriver(nil)
 	}
-	return c.afterDriver(err)
+	return c.afterDriver(c.driver.Tick(now))
 }
 
 // Closed implements transport.Handler.
@@ -61,7 +62,7 @@ func (c *connection) Closed(reason *wire.Failure) {
 // afterDriver follows each call of the driver. It sends what the protocol has written and sets the
 // timer. If the call has failed, it returns the reason to close the connection with.
 func (c *connection) afterDriver(err error) error {
-	c.conn.Push()
+	c.conn.FlushInline()
 	if next := c.driver.Next(); !next.Equal(c.timer) {
 		c.timer = next
 		c.conn.SetTimer(next)

@@ -12,14 +12,14 @@ const (
 	// largeRead is the size that a read goes on with when the small buffer fills up.
 	largeRead = 64 << 10
 	// largeWrite fits a large read after the gateway has added the sender's name to its frames.
-	// The largest pooled buffer fits that much under TLS.
+	// The pooled buffer of 80 KiB fits that much under TLS.
 	largeWrite = 76 << 10
 )
 
 // Buffers are pooled, so that an idle connection holds none. They come in several sizes,
 // because one message to a topic takes a buffer for each of very many connections at once.
 var (
-	sizes = [...]int{512, 1 << 10, 2 << 10, smallRead, 8 << 10, 16 << 10, 32 << 10, 80 << 10}
+	sizes = [...]int{512, 1 << 10, 2 << 10, smallRead, 8 << 10, 16 << 10, 32 << 10, 80 << 10, 160 << 10, 320 << 10}
 	// The pools hold pointers to the first byte, since putting a slice in a pool allocates.
 	pools [len(sizes)]sync.Pool
 )

@@ -75,7 +75,7 @@ func (w *Writer) Take() []byte {
 	return buf
 }
 
-// Append queues what encode appends. Nothing is written before Flush or Push.
+// Append queues what encode appends. Nothing is written before Flush or FlushInline.
 func (w *Writer) Append(encode func([]byte) []byte) { w.AppendSized(0, encode) }
 
 // AppendSized is Append for about size bytes. Knowing the size saves copying a large frame as it grows.
@@ -94,6 +94,19 @@ func (w *Writer) Send(size int, encode func([]byte) []byte) {
 }
 
 func (w *Writer) append(size int, encode func([]byte) []byte) {
+	if !w.discarded {
+		w.encode(size, encode)
+	}
+}
+
+// AppendLast is Append that works after Discard too. It is for the frame that says why the connection closes.
+func (w *Writer) AppendLast(encode func([]byte) []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.encode(0, encode)
+}
+
+func (w *Writer) encode(size int, encode func([]byte) []byte) {
 	if w.closed {
 		return
 	}
@@ -137,9 +150,9 @@ func (w *Writer) Flush() {
 	w.start()
 }
 
-// Push is Flush for a caller that has no more to add and can spare a system call. It makes a
+// FlushInline is Flush for a caller that has no more to add and can spare a system call. It makes a
 // non-blocking write itself, and starts a Sender only for what the socket does not take.
-func (w *Writer) Push() {
+func (w *Writer) FlushInline() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	oneSmallBuffer := len(w.filled) == 0 && len(w.buf) > 0 && len(w.buf) <= largeWrite
@@ -170,7 +183,8 @@ func (w *Writer) Close() {
 	w.closed = true
 }
 
-// Discard drops all the bytes that no write has started on. What is appended later is still written.
+// Discard drops all the bytes that no write has started on. Only AppendLast adds anything after that,
+// so the other side never gets a frame from beyond the gap.
 func (w *Writer) Discard() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -74,7 +74,7 @@ func TestBytesKeepTheirOrderHoweverTheyAreWritten(t *testing.T) {
 				_, _ = random.Read(frame)
 				want = append(want, frame...)
 				w.AppendSized(len(frame)*dice.IntN(2), func(b []byte) []byte { return append(b, frame...) })
-				[]func(){w.Push, w.Push, w.Flush, func() {}}[dice.IntN(4)]()
+				[]func(){w.FlushInline, w.FlushInline, w.Flush, func() {}}[dice.IntN(4)]()
 			}
 		}
 		write(12 << 20)
@@ -123,11 +123,12 @@ func TestAHandoverGivesALongQueueInPartsOfWholeFrames(t *testing.T) {
 	}
 }
 
-func TestAWriterSendsOnlyWhatIsAppendedAfterDiscard(t *testing.T) {
+func TestAWriterSendsOnlyItsLastFrameAfterDiscard(t *testing.T) {
 	w := NewHandover(func() {})
 	w.Append(func(b []byte) []byte { return append(b, make([]byte, 1<<20)...) })
 	w.Discard()
-	w.Append(func(b []byte) []byte { return append(b, "bye"...) })
+	w.Append(func(b []byte) []byte { return append(b, "beyond the gap"...) })
+	w.AppendLast(func(b []byte) []byte { return append(b, "bye"...) })
 	w.Close()
 	w.Append(func(b []byte) []byte { return append(b, "late"...) })
 	if queued, taken := w.Queued(), w.Take(); queued != 3 || string(taken) != "bye" {

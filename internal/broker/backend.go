@@ -14,8 +14,9 @@ import (
 // The broker always works as a node of a cluster, through the two interfaces in this file.
 // The packages in internal/cluster implement them on NATS, and single.go for a cluster of one.
 
-// Queues store persistent messages. queue.Engine describes most of the methods. Calls that concern
-// one destination take effect in order. No call waits for the store, and each callback is called.
+// Queues store persistent messages. queue.Engine describes most of the methods. One client's calls
+// about one destination take effect in order. Each callback is called. No call waits for the store, except
+// that in a cluster, Join and Leave wait briefly for the client's partition.
 type Queues interface {
 	// Publish and NotifyUndelivered are called before Run. Publish sets the function that passes
 	// a topic's persistent messages to its non-durable subscribers.
