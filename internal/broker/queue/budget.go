@@ -51,12 +51,17 @@ func (b *budgetController) adjust(work int, workTime, allowed time.Duration) {
 	b.units.Store(budget)
 }
 
-// shrinkIfUnused moves the budget towards contendedBudget after a turn that used little of it. A contended Engine
-// calls it, so that a burst of bulk work starts with short turns, and gets longer ones only if adjust finds them quick.
-func (b *budgetController) shrinkIfUnused(work int) {
+// adjustContended is adjust for a contended Engine. busyTime is workTime plus what the commit took beyond the fastest one.
+func (b *budgetController) adjustContended(work int, workTime, busyTime time.Duration) {
 	budget := b.units.Load()
-	if int64(work) < budget/2 && budget > contendedBudget {
+	allowed := max(contendedWorkTime, b.fastestCommit)
+	switch {
+	case budget <= contendedBudget: // So small a turn is not to blame for a slow commit.
+		b.adjust(work, workTime, allowed)
+	case int64(work) < budget/2: // A burst of bulk work is to start with short turns.
 		b.units.Store(max(budget-budget/8, contendedBudget))
+	default:
+		b.adjust(work, busyTime, allowed)
 	}
 }
 

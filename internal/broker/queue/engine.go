@@ -170,8 +170,7 @@ func (e *Engine) takeTurn() error {
 	busyTime := workTime + max(commitTime-e.budget.fastestCommit, 0)
 	e.calls.endTurn(ended, work, busyTime)
 	if !e.calls.resting {
-		e.budget.shrinkIfUnused(work)
-		e.budget.adjust(work, busyTime, max(contendedWorkTime, e.budget.fastestCommit))
+		e.budget.adjustContended(work, workTime, busyTime)
 	}
 	return err
 }
