@@ -19,13 +19,11 @@ to another disk, and keep the cluster key with it. It needs an admin token.
 To restore, stop the gateway and replace the folder "store" with the copy.`,
 		Example: `  mv "$(mooring backup)" /mnt/backups/`,
 	}
-	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
-		return c.withAgent(ctx, func(a *agent.Agent) error {
-			path, err := a.Backup(ctx)
-			if err != nil {
-				return err
-			}
-			return c.result(map[string]string{"path": path}, path)
-		})
+	return agentCommand(cmd, func(ctx context.Context, c *client, a *agent.Agent) error {
+		path, err := a.Backup(ctx)
+		if err != nil {
+			return err
+		}
+		return c.result(map[string]string{"path": path}, path)
 	})
 }

@@ -20,29 +20,27 @@ func browseCommand() *cobra.Command {
 the order of delivery, and leaves them there. It exits 0 even if nothing matches.`,
 		Example: `  mooring browse queue:billing --selector "amount > 100" --count 10
   mooring browse queue:dead-letters --json`,
-		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
+		Args: checkDestinationArgs,
 	}
 	selectorFlag(cmd, &condition)
 	countFlag(cmd, &count, "Print at most this many messages.")
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		return c.withAgent(ctx, func(a *agent.Agent) error {
-			printed := 0
-			for m, err := range a.Browse(ctx, args[0], condition) {
-				if err != nil {
-					return err
-				}
-				if err := c.message(m); err != nil {
-					return err
-				}
-				printed++
-				if printed == count {
-					break
-				}
+	return agentCommand(cmd, func(ctx context.Context, c *client, a *agent.Agent) error {
+		printed := 0
+		for m, err := range a.Browse(ctx, c.args[0], condition) {
+			if err != nil {
+				return err
 			}
-			if printed == 0 {
-				c.notice("no messages")
+			if err := c.message(m); err != nil {
+				return err
 			}
-			return nil
-		})
+			printed++
+			if printed == count {
+				break
+			}
+		}
+		if printed == 0 {
+			c.notice("no messages")
+		}
+		return nil
 	})
 }

@@ -1,8 +1,8 @@
 // Package cli is the command line of mooring and of the single-tier programs.
 //
 // Each command has its own file, and an entry in the function commands. A command that talks to a cluster is built
-// with clientCommand (client.go), and one that runs servers with tierCommand (tier.go). Commands print through
-// an output (output.go), and exit.go maps their errors to exit statuses.
+// with clientCommand or agentCommand (client.go), and one that runs servers with tierCommand (tier.go). Commands
+// print through an output (output.go), and exit.go maps their errors to exit statuses.
 package cli
 
 import (
@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -30,16 +31,18 @@ const (
 )
 
 func commands() []*cobra.Command {
-	return []*cobra.Command{
+	servers := inGroup(groupServers,
 		upCommand(),
 		keygenCommand(),
 		tokenCommand(),
-		revokeCommand(),
 		keysCommand(),
 		authorityCommand(),
 		consoleCommand(),
 		healthCommand(),
-
+		migrateCommand(),
+	)
+	clients := inGroup(groupClients,
+		revokeCommand(),
 		listenCommand(),
 		notifyCommand(),
 		requestCommand(),
@@ -50,7 +53,6 @@ func commands() []*cobra.Command {
 		statusCommand(),
 		queuesCommand(),
 		backupCommand(),
-		migrateCommand(),
 		netcheckCommand(),
 		pingCommand(),
 		serveCommand(),
@@ -59,9 +61,16 @@ func commands() []*cobra.Command {
 		devicesCommand(),
 		kvCommand(),
 		simulateCommand(),
+	)
+	return append(slices.Concat(servers, clients), versionCommand())
+}
 
-		versionCommand(),
+// inGroup lists the commands under a heading.
+func inGroup(heading string, commands ...*cobra.Command) []*cobra.Command {
+	for _, cmd := range commands {
+		cmd.GroupID = heading
 	}
+	return commands
 }
 
 // Mooring runs the mooring program and returns its exit status.
@@ -191,13 +200,11 @@ func checkArgs(cmd *cobra.Command, args []string) error {
 
 // commandGroup makes cmd the parent of a single subcommand, with no action of its own.
 func commandGroup(cmd, subcommand *cobra.Command) *cobra.Command {
-	cmd.GroupID = groupClients
 	cmd.Example = subcommand.Example
 	cmd.Args = func(*cobra.Command, []string) error {
 		return fmt.Errorf("use `%s %s`", cmd.CommandPath(), subcommand.Use)
 	}
 	cmd.Run = func(*cobra.Command, []string) {} // cobra checks Args only for a command that can run
-	subcommand.GroupID = ""
 	cmd.AddCommand(subcommand)
 	return cmd
 }

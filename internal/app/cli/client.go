@@ -32,9 +32,10 @@ var (
 	rareClientSettings = []string{"key", "key-file", "gateways", "gateway.tls", "terminal", "log"}
 )
 
-// A client holds what a client command needs: its settings, its output, and the means to connect.
+// A client holds what a client command needs: its arguments, its settings, its output, and the means to connect.
 type client struct {
 	*output
+	args        []string
 	settings    config.Settings
 	watcher     *connWatcher // set by connect
 	warnUnsaved sync.Once    // warns that a renewed token could not be saved
@@ -42,10 +43,9 @@ type client struct {
 
 // clientCommand makes cmd a command that talks to a cluster. It adds the shared flags,
 // and calls run once the settings have been loaded and validated.
-func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
+func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client) error) *cobra.Command {
 	config.AddFlags(cmd.Flags(), clientSettings...)
 	addHiddenFlags(cmd.Flags(), rareClientSettings...)
-	cmd.GroupID = groupClients
 	if cmd.Args == nil {
 		cmd.Args = checkArgs
 	}
@@ -59,9 +59,16 @@ func clientCommand(cmd *cobra.Command, run func(ctx context.Context, c *client, 
 		}
 		out := newOutput(cmd)
 		out.warnOfExposure(settings)
-		return run(cmd.Context(), &client{output: out, settings: settings}, args)
+		return run(cmd.Context(), &client{output: out, args: args, settings: settings})
 	}
 	return cmd
+}
+
+// agentCommand is clientCommand for a command that does all its work within withAgent.
+func agentCommand(cmd *cobra.Command, run func(context.Context, *client, *agent.Agent) error) *cobra.Command {
+	return clientCommand(cmd, func(ctx context.Context, c *client) error {
+		return c.withAgent(ctx, func(a *agent.Agent) error { return run(ctx, c, a) })
+	})
 }
 
 // addHiddenFlags adds a hidden flag for each setting in the sections that has no flag yet.
@@ -72,10 +79,10 @@ func addHiddenFlags(flags *pflag.FlagSet, sections ...string) {
 	flags.AddFlagSet(more)
 }
 
-// checkDestinationArg checks that the first argument, if there is one, is a valid destination.
-func checkDestinationArg(_ *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return nil
+// checkDestinationArgs is checkArgs for a command whose first argument, if there is one, must be a valid destination.
+func checkDestinationArgs(cmd *cobra.Command, args []string) error {
+	if err := checkArgs(cmd, args); err != nil || len(args) == 0 {
+		return err
 	}
 	return name.CheckDestination(args[0])
 }

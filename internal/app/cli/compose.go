@@ -38,7 +38,7 @@ func (c *composer) addFlags(cmd *cobra.Command, timeoutHelp string) {
 	cmd.Flags().StringVar(&c.headers.CorrelationID, "correlation-id", "", "An id that relates this message to another.")
 	cmd.Flags().StringVar(&c.headers.ReplyTo, "reply-to", "", "The destination to which a reply should be sent.")
 	durationFlag(cmd, &c.timeout, "timeout", timeoutHelp)
-	cmd.Args = cobra.MatchAll(checkArgs, checkDestinationArg, func(_ *cobra.Command, args []string) error {
+	cmd.Args = cobra.MatchAll(checkDestinationArgs, func(_ *cobra.Command, args []string) error {
 		if c.lines && len(args) > 1 {
 			return usageError("--lines reads standard input; leave out BODY")
 		}

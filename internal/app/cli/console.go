@@ -13,9 +13,8 @@ import (
 
 func consoleCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "console [URL]",
-		GroupID: groupServers,
-		Short:   "Print a link that signs in to the console",
+		Use:   "console [URL]",
+		Short: "Print a link that signs in to the console",
 		Long: `Prints a link that signs a browser in to the web console as an admin. The link
 works once, within 15 minutes. Without URL, it leads to the "mooring up" that
 uses the data folder. It needs the cluster key.`,

@@ -33,8 +33,8 @@ contains one in [brackets].`,
 		Example: `  mooring cp camera-1:log/syslog . --as ops-1
   mooring cp firmware.bin camera-1:inbox/ --as ops-1`,
 	}
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		source, target := parseLocation(args[0]), parseLocation(args[1])
+	return clientCommand(cmd, func(ctx context.Context, c *client) error {
+		source, target := parseLocation(c.args[0]), parseLocation(c.args[1])
 		if (source.agent == "") == (target.agent == "") {
 			return usageError("one of SOURCE and TARGET must be local, and the other NAME:FOLDER/PATH")
 		}

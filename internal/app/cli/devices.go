@@ -12,7 +12,7 @@ import (
 )
 
 func devicesCommand() *cobra.Command {
-	refused := clientCommand(&cobra.Command{
+	refused := agentCommand(&cobra.Command{
 		Use:     "refused",
 		Short:   "List the ids and addresses that the allow lists refused",
 		Long:    "Lists the last 1,000 devices that the gateway refused, the latest first. It\nneeds an admin token.",
@@ -21,23 +21,19 @@ func devicesCommand() *cobra.Command {
 	return commandGroup(&cobra.Command{Use: "devices", Short: "List the devices that were refused"}, refused)
 }
 
-func listRefused(ctx context.Context, c *client, _ []string) error {
-	return c.withAgent(ctx, func(a *agent.Agent) error {
-		reply, err := a.Request(ctx, tracker.ServiceName, &agent.Message{Type: "refused"})
-		if err != nil {
-			return err
-		}
-		var refusals []tracker.Refusal
-		if err := json.Unmarshal(reply.Body, &refusals); err != nil {
-			return err
-		}
-		table := c.table("PROTOCOL", "ID", "ADDRESS", "COUNT", "LAST", "WHY")
-		for _, r := range refusals {
-			r.Last = r.Last.UTC().Truncate(time.Second)
-			if err := table.row(r, r.Protocol, r.ID, r.Address, r.Count, r.Last.Format(time.RFC3339), r.Why); err != nil {
-				return err
-			}
-		}
-		return table.end("no device has been refused since the gateway started")
-	})
+func listRefused(ctx context.Context, c *client, a *agent.Agent) error {
+	reply, err := a.Request(ctx, tracker.ServiceName, &agent.Message{Type: "refused"})
+	if err != nil {
+		return err
+	}
+	var refusals []tracker.Refusal
+	if err := json.Unmarshal(reply.Body, &refusals); err != nil {
+		return err
+	}
+	table := c.table("PROTOCOL", "ID", "ADDRESS", "COUNT", "LAST", "WHY")
+	for _, r := range refusals {
+		r.Last = r.Last.UTC().Truncate(time.Second)
+		table.row(r, r.Protocol, r.ID, r.Address, r.Count, r.Last.Format(time.RFC3339), r.Why)
+	}
+	return table.end("no device has been refused since the gateway started")
 }

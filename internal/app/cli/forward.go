@@ -23,11 +23,11 @@ that the Agent NAME offers with "mooring serve". Anyone who can reach the addres
 acts with this Agent's rights, so it is on loopback unless --listen names a host.`,
 		Example: `  mooring forward camera-1 22 --listen 2222 --as ops-1
   ssh -p 2222 localhost`,
-		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
+		Args: checkDestinationArgs,
 	}
 	cmd.Flags().StringVar(&listen, "listen", "0", "Where to listen, as `[HOST:]PORT`. Port 0 means any free port.")
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		port, err := parsePort(args[1])
+	return clientCommand(cmd, func(ctx context.Context, c *client) error {
+		port, err := parsePort(c.args[1])
 		if err != nil {
 			return err
 		}
@@ -43,7 +43,7 @@ acts with this Agent's rights, so it is on loopback unless --listen names a host
 			return fmt.Errorf("%w; choose another --listen", err)
 		}
 		defer listener.Close()
-		return c.withPeer(ctx, args[0], func(to *peerConn) error { return c.forward(ctx, listener, to, port) })
+		return c.withPeer(ctx, c.args[0], func(to *peerConn) error { return c.forward(ctx, listener, to, port) })
 	})
 }
 

@@ -20,9 +20,8 @@ const maxHealthAnswer = 4 << 10
 func healthCommand() *cobra.Command {
 	timeout := 3 * time.Second
 	cmd := &cobra.Command{
-		Use:     "health [URL]",
-		GroupID: groupServers,
-		Short:   "Check whether a server is ready",
+		Use:   "health [URL]",
+		Short: "Check whether a server is ready",
 		Long: `Requests a server's /readyz. It exits 0 if the server is ready, and otherwise
 prints the reason and exits 1. It needs no shell and no token, so it suits a
 container's health check.

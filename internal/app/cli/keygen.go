@@ -17,9 +17,8 @@ func keygenCommand() *cobra.Command {
 		ifAbsent bool
 	)
 	cmd := &cobra.Command{
-		Use:     "keygen",
-		GroupID: groupServers,
-		Short:   "Make a cluster key",
+		Use:   "keygen",
+		Short: "Make a cluster key",
 		Long: `Makes a cluster key: the secret that a cluster's servers share, and from which
 tokens are issued. It never overwrites a key. "mooring up" makes a key by itself.`,
 		Example: `  mooring keygen --out mooring-data/cluster.key

@@ -9,15 +9,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/app/console"
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
 func keysCommand() *cobra.Command {
 	keys := keyFileCommand(&cobra.Command{
-		Use:     "keys",
-		GroupID: groupServers,
-		Short:   "List and rotate the cluster's keys",
+		Use:   "keys",
+		Short: "List and rotate the cluster's keys",
 		Long: `Lists the keys in the key file. The subcommands rotate the key in three steps:
 add, promote and retire. After each step, copy the file to every server and
 restart the servers one at a time, in any order.
@@ -27,17 +27,14 @@ see which terminals still have an old token.`,
 		Example: `  mooring keys
   mooring keys add --key-file cluster.key`,
 	}, nil, "")
-	holders := clientCommand(&cobra.Command{
+	holders := agentCommand(&cobra.Command{
 		Use:   "holders",
 		Short: "List the terminals that still hold a token of an old key",
 		Long: `Lists the terminals, online or not, that have not saved a token of the current
 key. They cannot connect once the old key is retired. It needs a token that may
 receive topic:presence.`,
 		Example: "  mooring keys holders",
-	}, func(ctx context.Context, c *client, _ []string) error {
-		return c.withAgent(ctx, func(a *agent.Agent) error { return listHolders(ctx, c.output, a) })
-	})
-	holders.GroupID = ""
+	}, listHolders)
 	keys.AddCommand(
 		keyFileCommand(&cobra.Command{
 			Use: "add", Short: "First step: add a new key, which servers accept but do not use yet", Example: "  mooring keys add",
@@ -99,9 +96,7 @@ func listKeys(out *output, key *token.Key) error {
 		} else if key.IsOld(one.ID()) {
 			role = "old"
 		}
-		if err := table.row(map[string]string{"id": keyID(one), "role": role}, keyID(one), role); err != nil {
-			return err
-		}
+		table.row(map[string]string{"id": keyID(one), "role": role}, keyID(one), role)
 	}
 	return table.end("")
 }
@@ -113,17 +108,17 @@ type holderResult struct {
 	LastSeen time.Time `json:"last_seen,omitzero"`
 }
 
-func listHolders(ctx context.Context, out *output, a *agent.Agent) error {
+func listHolders(ctx context.Context, c *client, a *agent.Agent) error {
 	current, err := keyInUse(ctx, a)
 	if err != nil {
 		return err
 	}
-	table := out.table("NAME", "KEY", "ONLINE", "LAST SEEN")
+	table := c.table("NAME", "KEY", "ONLINE", "LAST SEEN")
 	for t, err := range a.Fleet(ctx) {
 		if err != nil {
 			return err
 		}
-		r := newTerminalResult(t)
+		r := console.NewTerminalView(t)
 		// A public address without a key id means an Agent that has logged in but never connected.
 		// A tracker has neither, and no token to renew.
 		if t.KeyId == 0 && t.Public != "" {
@@ -133,9 +128,7 @@ func listHolders(ctx context.Context, out *output, a *agent.Agent) error {
 			continue
 		}
 		holder := holderResult{Name: r.Name, Key: r.Key, Online: r.Online, LastSeen: r.LastSeen}
-		if err := table.row(holder, r.Name, r.Key, yesNo(r.Online), r.lastSeenText()); err != nil {
-			return err
-		}
+		table.row(holder, r.Name, r.Key, yesNo(r.Online), lastSeenText(r))
 	}
 	return table.end(fmt.Sprintf("every known terminal has a token of key %08x", current))
 }

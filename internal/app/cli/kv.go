@@ -13,7 +13,7 @@ import (
 )
 
 func kvCommand() *cobra.Command {
-	get := clientCommand(&cobra.Command{
+	get := agentCommand(&cobra.Command{
 		Use:   "get KEY",
 		Short: "Print a key's value",
 		Long: `Prints a key's value without its padding of zero bytes. It exits 3 if there is
@@ -23,17 +23,15 @@ no such key, or if the gateway has no listener with protocol kv.`,
 	return commandGroup(&cobra.Command{Use: "kv", Short: "Read the key-value table"}, get)
 }
 
-func getKey(ctx context.Context, c *client, args []string) error {
-	return c.withAgent(ctx, func(a *agent.Agent) error {
-		value, err := kv.Get(ctx, a, args[0])
-		if err != nil {
-			return err
-		}
-		value = bytes.TrimRight(value, "\x00")
-		object := map[string]any{"key": args[0], "value": string(value)}
-		if !utf8.Valid(value) {
-			object = map[string]any{"key": args[0], "value_base64": value}
-		}
-		return c.result(object, strings.Split(string(value), "\n")...)
-	})
+func getKey(ctx context.Context, c *client, a *agent.Agent) error {
+	value, err := kv.Get(ctx, a, c.args[0])
+	if err != nil {
+		return err
+	}
+	value = bytes.TrimRight(value, "\x00")
+	object := map[string]any{"key": c.args[0], "value": string(value)}
+	if !utf8.Valid(value) {
+		object = map[string]any{"key": c.args[0], "value_base64": value}
+	}
+	return c.result(object, strings.Split(string(value), "\n")...)
 }

@@ -42,7 +42,7 @@ type messagePrinter struct {
 	printed int
 }
 
-func (l *messagePrinter) run(ctx context.Context, c *client, _ []string) error {
+func (l *messagePrinter) run(ctx context.Context, c *client) error {
 	signal.Ignore(syscall.SIGPIPE) // survive a closed pipe, to release the message that could not be printed
 	listening, stop := context.WithCancelCause(context.Background())
 	defer stop(nil)

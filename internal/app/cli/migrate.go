@@ -20,9 +20,8 @@ const natsConnectTimeout = 15 * time.Second
 
 func migrateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "migrate",
-		GroupID: groupServers,
-		Short:   "Move a gateway's embedded store into a cluster",
+		Use:   "migrate",
+		Short: "Move a gateway's embedded store into a cluster",
 		Long: `Copies the whole store in the data folder into a new cluster: messages, queues,
 mailboxes, durable subscriptions, deduplication records, revocations and the
 records of terminals.

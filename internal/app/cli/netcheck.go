@@ -28,7 +28,7 @@ has, and then exits with the cause.`,
   mooring netcheck --json`,
 	}
 	durationFlag(cmd, &timeout, "timeout", "How long to wait for the test's result.")
-	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
+	return clientCommand(cmd, func(ctx context.Context, c *client) error {
 		// The verdict needs only UDP, so it is printed even while the gateway cannot be reached.
 		printed := make(chan error, 1)
 		var first sync.Once

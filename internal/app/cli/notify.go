@@ -23,17 +23,15 @@ send if you need to know that it arrived.
   tail -f sensor.log | mooring notify topic:telemetry --lines --prop floor:long=3`,
 	}
 	compose.addFlags(cmd, "How long one message may wait for a slow destination; 0 for no limit.")
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		return c.withAgent(ctx, func(a *agent.Agent) error {
-			count := 0
-			err := compose.each(ctx, cmd, args, func(ctx context.Context, d inputMessage) error {
-				count++
-				return a.Notify(ctx, args[0], d.message)
-			})
-			if err := cmp.Or(err, drain(ctx, a, compose.timeout)); err != nil {
-				return err
-			}
-			return c.result(map[string]any{"to": args[0], "notified": count})
+	return agentCommand(cmd, func(ctx context.Context, c *client, a *agent.Agent) error {
+		count := 0
+		err := compose.each(ctx, cmd, c.args, func(ctx context.Context, d inputMessage) error {
+			count++
+			return a.Notify(ctx, c.args[0], d.message)
 		})
+		if err := cmp.Or(err, drain(ctx, a, compose.timeout)); err != nil {
+			return err
+		}
+		return c.result(map[string]any{"to": c.args[0], "notified": count})
 	})
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -64,34 +65,34 @@ func (o *output) write(w io.Writer, b []byte) error {
 // A table prints results as aligned columns, or as objects with --json.
 type table struct {
 	out     *output
-	heading []string // printed with the first row, and nil after that
+	heading []string // printed with the first row
 	columns *tabwriter.Writer
 	rows    int
+	err     error // of the first row that could not be printed
 }
 
 func (o *output) table(heading ...string) *table {
 	return &table{out: o, heading: heading, columns: tabwriter.NewWriter(o.stdout, 0, 0, 2, ' ', 0)}
 }
 
-// row adds one result: the object with --json, and otherwise the cells.
-func (t *table) row(object any, cells ...any) error {
+// row adds one result: the object with --json, and otherwise the cells. If it fails, end returns the error.
+func (t *table) row(object any, cells ...any) {
+	if t.err != nil {
+		return
+	}
 	t.rows++
 	if t.out.json {
-		return t.out.object(object)
+		t.err = t.out.object(object)
+		return
 	}
-	if t.heading != nil {
+	if t.rows == 1 {
 		fmt.Fprintln(t.columns, strings.Join(t.heading, "\t"))
-		t.heading = nil
 	}
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = text.Escape(fmt.Sprint(cell))
-		if texts[i] == "" {
-			texts[i] = "-"
-		}
+		texts[i] = cmp.Or(text.Escape(fmt.Sprint(cell)), "-")
 	}
-	_, err := fmt.Fprintln(t.columns, strings.Join(texts, "\t"))
-	return err
+	_, t.err = fmt.Fprintln(t.columns, strings.Join(texts, "\t"))
 }
 
 // end prints the table, or the notice ifEmpty if the table has no rows.
@@ -99,7 +100,7 @@ func (t *table) end(ifEmpty string) error {
 	if t.rows == 0 {
 		t.out.notice("%s", ifEmpty)
 	}
-	return t.columns.Flush()
+	return cmp.Or(t.err, t.columns.Flush())
 }
 
 func isTTY(stream any) bool {

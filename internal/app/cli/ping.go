@@ -21,16 +21,16 @@ connection. The connection starts as a relay through the gateway, and becomes
 direct if both NATs allow it. It exits 0 if any ping was answered.`,
 		Example: `  mooring ping camera-1
   mooring ping camera-1 --count 3 --json`,
-		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
+		Args: checkDestinationArgs,
 	}
 	countFlag(cmd, &p.count, "Exit after this many pings.")
 	durationFlag(cmd, &p.interval, "interval", "The time between pings.")
 	durationFlag(cmd, &p.timeout, "timeout", "How long to wait for each answer.")
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+	return clientCommand(cmd, func(ctx context.Context, c *client) error {
 		if p.interval < 10*time.Millisecond || p.timeout == 0 {
 			return usageError("give an --interval of at least 10ms, and a --timeout above 0")
 		}
-		return c.withPeer(ctx, args[0], func(to *peerConn) error { return p.run(ctx, c, to) })
+		return c.withPeer(ctx, c.args[0], func(to *peerConn) error { return p.run(ctx, c, to) })
 	})
 }
 

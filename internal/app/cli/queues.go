@@ -12,7 +12,7 @@ import (
 
 func queuesCommand() *cobra.Command {
 	const listHelp = "Lists the queues, the durable subscriptions and the mailboxes that hold messages.\nIt needs an admin token."
-	queues := clientCommand(&cobra.Command{
+	queues := agentCommand(&cobra.Command{
 		Use:   "queues",
 		Short: "List, purge, delete and replay queues",
 		Long:  listHelp,
@@ -20,7 +20,7 @@ func queuesCommand() *cobra.Command {
   mooring queues purge queue:billing`,
 	}, listQueues)
 
-	list := clientCommand(&cobra.Command{
+	list := agentCommand(&cobra.Command{
 		Use: "list", Short: "List queues (the default)", Long: listHelp, Example: "  mooring queues list --json",
 	}, listQueues)
 
@@ -50,65 +50,53 @@ With DEST, it moves only those that came from DEST.`,
 	})
 	selectorFlag(replay, &condition)
 
-	unsubscribe := clientCommand(&cobra.Command{
+	unsubscribe := agentCommand(&cobra.Command{
 		Use:     "unsubscribe NAME",
 		Short:   "Delete a durable subscription of your own, with its messages",
 		Long:    "Undoes \"receive --durable NAME\". Give the same token or --as. It needs no admin token.",
 		Example: "  mooring queues unsubscribe audit --as auditor",
-	}, func(ctx context.Context, c *client, args []string) error {
-		return c.withAgent(ctx, func(a *agent.Agent) error {
-			if err := a.Unsubscribe(ctx, args[0]); err != nil {
-				return err
-			}
-			return c.result(map[string]string{"unsubscribed": args[0]}, "unsubscribed "+args[0])
-		})
+	}, func(ctx context.Context, c *client, a *agent.Agent) error {
+		if err := a.Unsubscribe(ctx, c.args[0]); err != nil {
+			return err
+		}
+		return c.result(map[string]string{"unsubscribed": c.args[0]}, "unsubscribed "+c.args[0])
 	})
 
-	for _, cmd := range []*cobra.Command{list, purge, remove, replay, unsubscribe} {
-		cmd.GroupID = ""
-		queues.AddCommand(cmd)
-	}
+	queues.AddCommand(list, purge, remove, replay, unsubscribe)
 	return queues
 }
 
 // queueAction makes cmd a command that calls act on a queue, and prints how many messages that affected.
 // done is the past tense of the action, such as "purged". It is also the key of the count in JSON.
 func queueAction(cmd *cobra.Command, done string, act func(*agent.Agent, context.Context, string) (int, error)) *cobra.Command {
-	cmd.Args = cobra.MatchAll(checkArgs, checkDestinationArg)
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+	cmd.Args = checkDestinationArgs
+	return agentCommand(cmd, func(ctx context.Context, c *client, a *agent.Agent) error {
 		queue := ""
-		if len(args) > 0 {
-			queue = args[0]
+		if len(c.args) > 0 {
+			queue = c.args[0]
 		}
-		return c.withAgent(ctx, func(a *agent.Agent) error {
-			n, err := act(a, ctx, queue)
-			summary := done + " " + plural(n, "message")
-			if err != nil && n > 0 {
-				return fmt.Errorf("%s, then: %w", summary, err)
-			} else if err != nil {
-				return err
-			}
-			return c.result(map[string]any{"queue": queue, done: n}, summary)
-		})
+		n, err := act(a, ctx, queue)
+		summary := done + " " + plural(n, "message")
+		if err != nil && n > 0 {
+			return fmt.Errorf("%s, then: %w", summary, err)
+		} else if err != nil {
+			return err
+		}
+		return c.result(map[string]any{"queue": queue, done: n}, summary)
 	})
 }
 
-func listQueues(ctx context.Context, c *client, _ []string) error {
-	return c.withAgent(ctx, func(a *agent.Agent) error {
-		table := c.table("NAME", "MESSAGES", "BYTES", "UNACKNOWLEDGED", "CONSUMERS", "SUBSCRIBED TO")
-		for q, err := range a.Queues(ctx) {
-			if err != nil {
-				return err
-			}
-			source := q.Topic
-			if q.Selector != "" {
-				source += " where " + q.Selector
-			}
-			err = table.row(console.NewQueueView(q), q.Name, q.Messages, q.Bytes, q.Unacknowledged, q.Consumers, source)
-			if err != nil {
-				return err
-			}
+func listQueues(ctx context.Context, c *client, a *agent.Agent) error {
+	table := c.table("NAME", "MESSAGES", "BYTES", "UNACKNOWLEDGED", "CONSUMERS", "SUBSCRIBED TO")
+	for q, err := range a.Queues(ctx) {
+		if err != nil {
+			return err
 		}
-		return table.end("no queues yet; try `mooring send queue:jobs hello`")
-	})
+		source := q.Topic
+		if q.Selector != "" {
+			source += " where " + q.Selector
+		}
+		table.row(console.NewQueueView(q), q.Name, q.Messages, q.Bytes, q.Unacknowledged, q.Consumers, source)
+	}
+	return table.end("no queues yet; try `mooring send queue:jobs hello`")
 }

@@ -33,7 +33,7 @@ gateway stores the topic's messages while you are away, until you run
 		Example: `  mooring receive queue:billing --selector "region = 'eu'" --idle 2s --json
   mooring receive topic:presence
   mooring receive topic:alerts --durable audit --as auditor`,
-		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
+		Args: checkDestinationArgs,
 	}
 	selectorFlag(cmd, &r.options.Selector)
 	countFlag(cmd, &r.count, "Exit after this many messages.")
@@ -63,8 +63,8 @@ type consumer struct {
 	echo    bool
 }
 
-func (r *consumer) run(ctx context.Context, c *client, args []string) error {
-	if r.options.Durable != "" && name.KindOf(args[0]) != name.Topic {
+func (r *consumer) run(ctx context.Context, c *client) error {
+	if r.options.Durable != "" && name.KindOf(c.args[0]) != name.Topic {
 		return usageError("--durable is for a topic:NAME; leave it out, as queues and mailboxes keep their messages anyway")
 	}
 	signal.Ignore(syscall.SIGPIPE) // survive a closed pipe, to release the message that could not be printed
@@ -78,11 +78,11 @@ func (r *consumer) run(ctx context.Context, c *client, args []string) error {
 	r.options.Prefetch = min(r.count, maxPrefetch)
 	bounded, cancel := withTimeout(ctx, answerTimeout)
 	defer cancel()
-	sub, err := a.Subscribe(bounded, args[0], r.options)
+	sub, err := a.Subscribe(bounded, c.args[0], r.options)
 	if err != nil {
 		return err
 	}
-	c.notice("ready: receiving %s", args[0])
+	c.notice("ready: receiving %s", c.args[0])
 	err = r.consume(ctx, c, a, sub)
 	if connected, _ := c.watcher.state(); err != nil && !connected {
 		return err

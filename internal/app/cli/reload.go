@@ -23,8 +23,7 @@ func reloadAllowLists(ctx context.Context, cmd *cobra.Command, s *server.Server,
 	hangUp := make(chan os.Signal, 1)
 	signal.Notify(hangUp, syscall.SIGHUP)
 	defer signal.Stop(hangUp)
-	poll := time.NewTicker(500 * time.Millisecond)
-	defer poll.Stop()
+	poll := time.Tick(500 * time.Millisecond)
 	path := config.File(cmd.Flags())
 	var seen, read string // the file's stamp at the last poll, and when it was last loaded
 	for {
@@ -32,7 +31,7 @@ func reloadAllowLists(ctx context.Context, cmd *cobra.Command, s *server.Server,
 		case <-ctx.Done():
 			return
 		case <-hangUp:
-		case <-poll.C:
+		case <-poll:
 			before := seen
 			seen = fileStamp(path)
 			if seen != before || seen == read {

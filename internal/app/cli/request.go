@@ -24,7 +24,7 @@ func requestCommand() *cobra.Command {
 	}
 	compose.addFlags(cmd, "How long to wait for each reply.")
 	cmd.Flags().BoolVar(&raw, "raw", false, "Write the reply's bytes unchanged. The output must be a file or a pipe.")
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+	return clientCommand(cmd, func(ctx context.Context, c *client) error {
 		switch {
 		case compose.timeout == 0:
 			return usageError("a request needs a --timeout above 0")
@@ -32,8 +32,8 @@ func requestCommand() *cobra.Command {
 			return usageError("--raw writes bytes that a tty could take for commands; redirect the output, and leave out --json")
 		}
 		return c.withAgent(ctx, func(a *agent.Agent) error {
-			return compose.each(ctx, cmd, args, func(ctx context.Context, d inputMessage) error {
-				reply, err := a.Request(ctx, args[0], d.message)
+			return compose.each(ctx, cmd, c.args, func(ctx context.Context, d inputMessage) error {
+				reply, err := a.Request(ctx, c.args[0], d.message)
 				if err != nil {
 					return err
 				}

@@ -26,35 +26,28 @@ A tracker has no token. Remove its id from its listener's allow list instead.`,
   mooring revoke --list`,
 	}
 	list := cmd.Flags().Bool("list", false, "List the revoked names instead.")
-	cmd.Args = cobra.MatchAll(checkArgs, checkDestinationArg, func(_ *cobra.Command, args []string) error {
+	cmd.Args = cobra.MatchAll(checkDestinationArgs, func(_ *cobra.Command, args []string) error {
 		if *list == (len(args) > 0) {
 			return errors.New("give either NAME or --list")
 		}
 		return nil
 	})
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		return c.withAgent(ctx, func(a *agent.Agent) error {
-			ctx, cancel := withTimeout(ctx, answerTimeout)
-			defer cancel()
-			if *list {
-				return listRevocations(ctx, c.output, a)
-			}
-			target := args[0]
-			_, lookupErr := a.Who(ctx, target)
-			if err := a.Revoke(ctx, target); err != nil {
-				return err
-			}
-			if errors.Is(lookupErr, agent.ErrNobody) && target != name.Console {
-				c.notice("%q is not in the fleet; if it should be, check its spelling and letter case", target)
-			}
-			return c.result(map[string]string{"name": target}, "revoked the tokens issued so far to "+target)
-		})
+	return agentCommand(cmd, func(ctx context.Context, c *client, a *agent.Agent) error {
+		ctx, cancel := withTimeout(ctx, answerTimeout)
+		defer cancel()
+		if *list {
+			return listRevocations(ctx, c.output, a)
+		}
+		target := c.args[0]
+		_, lookupErr := a.Who(ctx, target)
+		if err := a.Revoke(ctx, target); err != nil {
+			return err
+		}
+		if errors.Is(lookupErr, agent.ErrNobody) && target != name.Console {
+			c.notice("%q is not in the fleet; if it should be, check its spelling and letter case", target)
+		}
+		return c.result(map[string]string{"name": target}, "revoked the tokens issued so far to "+target)
 	})
-}
-
-type revocationResult struct {
-	Name    string    `json:"name"`
-	Revoked time.Time `json:"revoked"`
 }
 
 func listRevocations(ctx context.Context, out *output, a *agent.Agent) error {
@@ -65,9 +58,7 @@ func listRevocations(ctx context.Context, out *output, a *agent.Agent) error {
 	table := out.table("NAME", "REVOKED")
 	for _, r := range all {
 		at := console.TimeView(r.Time)
-		if err := table.row(revocationResult{Name: r.Name, Revoked: at}, r.Name, at.Format(time.RFC3339)); err != nil {
-			return err
-		}
+		table.row(map[string]any{"name": r.Name, "revoked": at}, r.Name, at.Format(time.RFC3339))
 	}
 	return table.end("no name has been revoked")
 }

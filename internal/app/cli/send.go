@@ -36,14 +36,14 @@ as that message is stored.
 	durationFlag(cmd, &s.headers.Delay, "delay", "Do not deliver the message until this time has passed.")
 	cmd.Flags().BoolVar(&s.headers.Transient, "transient", false,
 		"Do not sync the message to disk. It is lost if the gateway restarts.")
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+	return clientCommand(cmd, func(ctx context.Context, c *client) error {
 		switch priority := *s.headers.Priority; {
 		case priority < 0 || priority > 9:
 			return usageError("--priority is %d; use 0 to 9", priority)
 		case s.headers.TTL > 0 && s.headers.TTL <= s.headers.Delay:
 			return usageError("the message would expire before its --delay is over; give a longer --ttl")
 		}
-		return c.withAgent(ctx, func(a *agent.Agent) error { return s.run(ctx, cmd, c.output, a, args) })
+		return c.withAgent(ctx, func(a *agent.Agent) error { return s.run(ctx, cmd, c.output, a, c.args) })
 	})
 }
 

@@ -47,7 +47,7 @@ type serveFlags struct {
 	maxSize                   string
 }
 
-func (o *serveFlags) run(ctx context.Context, c *client, _ []string) error {
+func (o *serveFlags) run(ctx context.Context, c *client) error {
 	server := &share.Server{Folders: make(map[string]share.Folder), Report: c.printServeEvent}
 	defer func() {
 		for _, folder := range server.Folders {

@@ -53,10 +53,10 @@ type simulation struct {
 	every, duration time.Duration
 }
 
-func (s *simulation) run(ctx context.Context, c *client, args []string) error {
+func (s *simulation) run(ctx context.Context, c *client) error {
 	var badCount error
-	if len(args) > 0 {
-		badCount = (*countValue)(&s.count).Set(args[0])
+	if len(c.args) > 0 {
+		badCount = (*countValue)(&s.count).Set(c.args[0])
 	}
 	if badCount != nil || s.count > maxSimulated {
 		return usageError("N must be a whole number from 1 to %d; for more, run several with their own --prefix", maxSimulated)

@@ -16,24 +16,20 @@ func statusCommand() *cobra.Command {
 server that reports to it with its number of login sessions.`,
 		Example: "  mooring status --json",
 	}
-	return clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
-		return c.withAgent(ctx, func(a *agent.Agent) error {
-			servers, err := a.Servers(ctx)
-			if err != nil {
-				return err
+	return agentCommand(cmd, func(ctx context.Context, c *client, a *agent.Agent) error {
+		servers, err := a.Servers(ctx)
+		if err != nil {
+			return err
+		}
+		table := c.table("ROLE", "ADDRESS", "LOAD")
+		for _, s := range servers {
+			unit := "session"
+			if s.Role == "gateway" {
+				unit = "link"
 			}
-			table := c.table("ROLE", "ADDRESS", "LOAD")
-			for _, s := range servers {
-				unit := "session"
-				if s.Role == "gateway" {
-					unit = "link"
-				}
-				object := map[string]any{"role": s.Role, "address": s.Address, "load": s.Load}
-				if err := table.row(object, s.Role, s.Address, plural(s.Load, unit)); err != nil {
-					return err
-				}
-			}
-			return table.end("no servers")
-		})
+			object := map[string]any{"role": s.Role, "address": s.Address, "load": s.Load}
+			table.row(object, s.Role, s.Address, plural(s.Load, unit))
+		}
+		return table.end("no servers")
 	})
 }

@@ -118,10 +118,7 @@ func printSettings(out *output, shown map[string]any) error {
 // runTiers runs the servers until the command's context ends or one of them fails.
 func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, onStart startHook) error {
 	ctx, out := cmd.Context(), newOutput(cmd)
-	log, err := settings.Log.Logger(out.stderr)
-	if err != nil {
-		return err
-	}
+	log, _ := settings.Log.Logger(out.stderr) // validated with the other settings
 	s, err := server.New(server.Settings(settings), tiers, log)
 	if bind, ok := errors.AsType[*net.OpError](err); ok && errors.Is(bind, syscall.EADDRNOTAVAIL) {
 		return usageError("this machine cannot bind %v; give its own addresses as host, alt-host and http.listen, "+

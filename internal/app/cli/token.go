@@ -30,9 +30,8 @@ func tokenCommand() *cobra.Command {
 		renew  bool
 	)
 	cmd := &cobra.Command{
-		Use:     "token [NAME]",
-		GroupID: groupServers,
-		Short:   "Issue a token for a terminal or a service",
+		Use:   "token [NAME]",
+		Short: "Issue a token for a terminal or a service",
 		Long: `Prints a token that lets its holder act as NAME. It needs the cluster key, but no
 running server. Without NAME it reads names from standard input, one per line,
 and prints CSV with the columns name and token.

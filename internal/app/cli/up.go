@@ -15,9 +15,8 @@ import (
 func upCommand() *cobra.Command {
 	var demo bool
 	cmd := &cobra.Command{
-		Use:     "up",
-		GroupID: groupServers,
-		Short:   "Run all three tiers in this process",
+		Use:   "up",
+		Short: "Run all three tiers in this process",
 		Long: `Runs a balancer, a login server and a gateway. On first use it makes the cluster
 key. It prints a link that signs in to the web console. Client commands that are
 run in the same folder need no flags.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/mooring/mooring/internal/app/console"
 	"github.com/mooring/mooring/pkg/agent"
-	"github.com/mooring/mooring/pkg/wire"
 )
 
 func whoCommand() *cobra.Command {
@@ -25,20 +24,18 @@ it was last seen, why it left, and when it was last refused. It exits 3 if the
 name is unknown.`,
 		Example: `  mooring who
   mooring who door-7 --json`,
-		Args: cobra.MatchAll(checkArgs, checkDestinationArg),
+		Args: checkDestinationArgs,
 	}
-	return clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
-		return c.withAgent(ctx, func(a *agent.Agent) error {
-			if len(args) == 0 {
-				return listFleet(ctx, c.output, a)
-			}
-			terminal, err := a.Who(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			r := newTerminalResult(terminal)
-			return c.result(r, r.details()...)
-		})
+	return agentCommand(cmd, func(ctx context.Context, c *client, a *agent.Agent) error {
+		if len(c.args) == 0 {
+			return listFleet(ctx, c.output, a)
+		}
+		terminal, err := a.Who(ctx, c.args[0])
+		if err != nil {
+			return err
+		}
+		r := console.NewTerminalView(terminal)
+		return c.result(r, terminalDetails(r)...)
 	})
 }
 
@@ -48,37 +45,28 @@ func listFleet(ctx context.Context, out *output, a *agent.Agent) error {
 		if err != nil {
 			return err
 		}
-		r := newTerminalResult(terminal)
-		if err := table.row(r, r.Name, yesNo(r.Online), yesNo(r.Reachable), r.Public, r.Kind, r.lastSeenText()); err != nil {
-			return err
-		}
+		r := console.NewTerminalView(terminal)
+		table.row(r, r.Name, yesNo(r.Online), yesNo(r.Reachable), r.Public, r.Kind, lastSeenText(r))
 	}
 	return table.end("no terminal has connected yet; try `mooring listen --as bob`")
 }
 
-// A terminalResult is a terminal as --json prints it.
-type terminalResult console.TerminalView
-
-func newTerminalResult(t *wire.Terminal) terminalResult {
-	return terminalResult(console.NewTerminalView(t))
-}
-
-func (r terminalResult) lastSeenText() string {
+func lastSeenText(r console.TerminalView) string {
 	if r.Online {
 		return "now"
 	}
 	return ago(r.LastSeen)
 }
 
-func (r terminalResult) reachability() string {
+func reachability(r console.TerminalView) string {
 	if r.Online && !r.Reachable {
 		return "no: it has no gateway link, so requests find nobody; check that it can reach a gateway's TCP port"
 	}
 	return yesNo(r.Reachable)
 }
 
-// details returns the lines that `who NAME` prints.
-func (r terminalResult) details() (lines []string) {
+// terminalDetails returns the lines that `who NAME` prints.
+func terminalDetails(r console.TerminalView) (lines []string) {
 	add := func(label, value string) {
 		if value != "" {
 			lines = append(lines, fmt.Sprintf("%-13s %s", label, value))
@@ -96,13 +84,13 @@ func (r terminalResult) details() (lines []string) {
 	}
 	add("name", r.Name)
 	add("online", yesNo(r.Online))
-	add("reachable", r.reachability())
+	add("reachable", reachability(r))
 	add("session", session)
 	add("link", link)
 	add("public", r.Public)
 	add("kind", r.Kind)
 	add("key", r.Key)
-	add("last seen", r.lastSeenText())
+	add("last seen", lastSeenText(r))
 	add("last left", r.Left)
 	if r.Refusal != "" {
 		add("last refusal", ago(r.RefusedAt)+": "+r.Refusal)
