@@ -15,24 +15,24 @@ import (
 // natsTimeout is how long a gateway waits for NATS servers that start along with it.
 const natsTimeout = 30 * time.Second
 
-// addStorage sets up the gateway's storage, either a cluster or the embedded store, and returns the options for it.
-func (s *Server) addStorage() (gateway.Options, error) {
+// addStorage sets up the gateway's storage, either a cluster or the embedded store, and adds it to options.
+func (s *Server) addStorage(options *gateway.Options) error {
 	disk := store.Options{Dir: s.settings.StoreDir(), Reserve: s.settings.Queues.DiskReserve, Logger: s.log}
 	if cluster.Enabled(s.settings.Cluster) {
-		return s.addCluster(disk)
+		return s.addCluster(disk, options)
 	}
-	return s.addEmbeddedStore(disk)
+	return s.addEmbeddedStore(disk, options)
 }
 
-func (s *Server) addCluster(disk store.Options) (gateway.Options, error) {
+func (s *Server) addCluster(disk store.Options, options *gateway.Options) error {
 	revocations, err := s.embeddedRevocations()
 	if err != nil {
-		return gateway.Options{}, err
+		return err
 	}
 	disk.Dir = s.settings.ScratchDir()
 	scratch, err := store.OpenScratch(disk)
 	if err != nil {
-		return gateway.Options{}, err
+		return err
 	}
 	s.addStore(scratch)
 
@@ -40,20 +40,21 @@ func (s *Server) addCluster(disk store.Options) (gateway.Options, error) {
 	defer cancel()
 	node, err := cluster.Connect(ctx, s.settings.Cluster, s.log)
 	if err != nil {
-		return gateway.Options{}, err
+		return err
 	}
 	s.add(part{run: node.Run, close: func() error {
 		node.Close()
 		return nil
 	}})
 	if err := s.importRevocations(ctx, node, revocations); err != nil {
-		return gateway.Options{}, fmt.Errorf("the embedded store's revocations cannot be copied into the cluster: %w", err)
+		return fmt.Errorf("the embedded store's revocations cannot be copied into the cluster: %w", err)
 	}
 	s.log.Info("joined the cluster", "cluster", node.Name, "gateway", node.ID)
 
 	gateways := mesh.New(node, s.metrics)
-	queues := partition.New(partition.Config{
+	options.Mesh = gateways
+	options.Cluster = partition.New(partition.Config{
 		Node: node, Settings: s.settings.Queues, Scratch: scratch, TrackPresence: gateways.TrackPresence, Metrics: s.metrics,
 	})
-	return gateway.Options{Cluster: queues, Mesh: gateways}, nil
+	return nil
 }

@@ -9,10 +9,7 @@ import (
 	"github.com/mooring/mooring/internal/app/console"
 	"github.com/mooring/mooring/internal/app/endpoint"
 	"github.com/mooring/mooring/internal/app/gateway"
-	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/edge/balancer"
-	"github.com/mooring/mooring/internal/transport/certificate"
-	"github.com/mooring/mooring/internal/transport/socket"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -25,14 +22,8 @@ func (s *Server) addConsole(g *gateway.Gateway, reporter *balancer.Reporter) err
 	settings.Hosts = slices.Concat(settings.Hosts, s.settings.Certificate.Names, []string{s.settings.Advertised()})
 	c := console.New(console.Options{
 		Settings: settings, Key: s.key, Logger: s.log,
-		CheckToken: func(text string) (*token.Token, error) {
-			tok, failure := g.Auth().Authenticate(text)
-			if failure != nil {
-				return nil, failure
-			}
-			return tok, nil
-		},
-		Agent: agent.Config{Gateways: []string{config.LocalAddress(s.addresses.Gateway)}, NoTLS: !s.settings.Gateway.TLS},
+		CheckToken: g.Auth().Authenticate,
+		Agent:      agent.Config{Gateways: []string{config.LocalAddress(s.addresses.Gateway)}, NoTLS: !s.settings.Gateway.TLS},
 		Status: func() *wire.ServerList {
 			status := g.Mesh().Status()
 			status.Servers = append(reporter.Balancers(), status.Servers...)
@@ -41,25 +32,20 @@ func (s *Server) addConsole(g *gateway.Gateway, reporter *balancer.Reporter) err
 	})
 	s.add(part{run: c.Run})
 
-	address, err := s.settings.HTTPSAddress()
-	if err != nil {
-		return err
-	}
+	address, _ := s.settings.HTTPSAddress()
 	if !address.IsValid() {
 		s.http.Handle("/", c)
 		s.addresses.Console = s.addresses.HTTP
 		return nil
 	}
-	hosts := slices.Concat(settings.Hosts, []string{s.settings.HostIP().String(), address.Addr().WithZone("").String()})
-	secure, err := certificate.TLS(s.settings.Certificate, s.key, s.log, hosts...)
+	secure, err := s.tlsConfig(address, settings.Hosts...)
 	if err != nil {
 		return err
 	}
-	listener, err := socket.OS{}.ListenTCP(address)
+	listener, err := s.listen(address, &s.addresses.Console)
 	if err != nil {
 		return fmt.Errorf("console: %w; choose another console.https", err)
 	}
-	s.addresses.Console = boundTo(listener, address)
-	s.add(part{close: listener.Close, run: func(ctx context.Context) error { return endpoint.ServeTLS(ctx, listener, secure, c) }})
+	s.add(part{run: func(ctx context.Context) error { return endpoint.Serve(ctx, listener, secure, c) }})
 	return nil
 }

@@ -12,22 +12,18 @@ type part struct {
 	run   func(context.Context) error // works until the context ends
 	close func() error                // is called after run, or in place of it
 	ready func() error                // counts for /readyz
-	warm  func() bool                 // is waited for at the start, but does not count for /readyz
 
-	// serving replaces ready in the wait at the start. It is for a part whose readiness depends
-	// on processes that are usually started after this one.
-	serving func() error
+	// warm replaces ready in the wait at the start, and does not count for /readyz. It is for a part that has no
+	// readiness, or whose readiness depends on processes that are usually started after this one.
+	warm func() bool
 }
 
-// startError returns nil once the start need not wait for the part's readiness, and otherwise why it must.
-func (p part) startError() error {
-	switch {
-	case p.serving != nil:
-		return p.serving()
-	case p.ready != nil:
-		return p.ready()
+// starting reports whether the start must still wait for the part.
+func (p part) starting() bool {
+	if p.warm != nil {
+		return !p.warm()
 	}
-	return nil
+	return p.ready != nil && p.ready() != nil
 }
 
 func (s *Server) add(p part) {

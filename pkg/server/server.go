@@ -48,7 +48,7 @@ const startTimeout = 2 * time.Second
 
 // A Server is one or more tiers in this process.
 type Server struct {
-	settings  config.Settings
+	settings  config.Settings // New has validated them, so the addresses in them parse without error
 	key       *token.Key
 	log       *slog.Logger
 	metrics   *prometheus.Registry
@@ -142,9 +142,8 @@ func (s *Server) Close() error {
 }
 
 func (s *Server) awaitStart(ctx context.Context) bool {
-	starting := func(p part) bool { return p.startError() != nil || p.warm != nil && !p.warm() }
 	timeout := time.After(startTimeout)
-	for slices.ContainsFunc(s.parts, starting) {
+	for slices.ContainsFunc(s.parts, part.starting) {
 		select {
 		case <-time.After(5 * time.Millisecond):
 		case <-ctx.Done():

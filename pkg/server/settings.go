@@ -26,10 +26,7 @@ func DefaultSettings() Settings { return Settings(config.Default()) }
 // do. With an empty path, the file is the one in MOORING_CONFIG, if any.
 func LoadSettings(path string) (Settings, error) {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	config.AddFlags(flags)
-	if err := flags.Set("config", path); err != nil {
-		return Settings{}, err
-	}
+	flags.String("config", path, "")
 	loaded, err := config.Load(flags)
 	return Settings(loaded), err
 }

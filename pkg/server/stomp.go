@@ -6,8 +6,6 @@ import (
 
 	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/frontend/stomp"
-	"github.com/mooring/mooring/internal/transport/certificate"
-	"github.com/mooring/mooring/internal/transport/socket"
 )
 
 func (s *Server) addSTOMP(g *gateway.Gateway) error {
@@ -17,18 +15,15 @@ func (s *Server) addSTOMP(g *gateway.Gateway) error {
 	}
 	var secure *tls.Config
 	if s.settings.STOMP.TLS {
-		hosts := []string{s.settings.Advertised(), s.settings.HostIP().String(), address.Addr().WithZone("").String()}
-		secure, err = certificate.TLS(s.settings.Certificate, s.key, s.log, hosts...)
+		secure, err = s.tlsConfig(address)
 		if err != nil {
 			return err
 		}
 	}
-	listener, err := socket.OS{}.ListenTCP(address)
+	listener, err := s.listen(address, &s.addresses.STOMP)
 	if err != nil {
 		return fmt.Errorf("stomp: %w; choose another stomp.listen", err)
 	}
-	s.add(part{close: listener.Close})
-	s.addresses.STOMP = boundTo(listener, address)
 	g.AddListener(stomp.Listener(listener, g.Broker, s.settings.STOMP, secure, s.metrics))
 	return nil
 }

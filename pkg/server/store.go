@@ -16,14 +16,15 @@ type supervisedStore interface {
 	Close() error
 }
 
-// addEmbeddedStore returns the options of a gateway that keeps its messages on its own disk.
-func (s *Server) addEmbeddedStore(options store.Options) (gateway.Options, error) {
-	disk, err := store.Open(options)
+// addEmbeddedStore gives options the store of a gateway that keeps its messages on its own disk.
+func (s *Server) addEmbeddedStore(disk store.Options, options *gateway.Options) error {
+	embedded, err := store.Open(disk)
 	if err != nil {
-		return gateway.Options{}, err
+		return err
 	}
-	s.addStore(disk)
-	return gateway.Options{Store: disk}, nil
+	s.addStore(embedded)
+	options.Store = embedded
+	return nil
 }
 
 func (s *Server) addStore(disk supervisedStore) {
@@ -35,15 +36,14 @@ func (s *Server) addStore(disk supervisedStore) {
 // A disk that has stalled may recover, so the Server waits for it while it serves. During
 // a shutdown it does not: the gateway stops before this part does, and would wait for ever.
 func (s *Server) superviseStore(ctx context.Context, disk supervisedStore) error {
-	ticks := time.NewTicker(time.Second)
-	defer ticks.Stop()
+	ticks := time.Tick(time.Second)
 	for {
 		select {
 		case <-ctx.Done():
 			return disk.Err()
 		case <-disk.Failed():
 			return disk.Err()
-		case <-ticks.C:
+		case <-ticks:
 			if s.stopping.Load() {
 				disk.FailIfUnhealthy()
 			}

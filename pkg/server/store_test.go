@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/edge/balancer"
@@ -55,8 +56,8 @@ func startFailingGateway(t *testing.T, clustered bool) *failingGateway {
 		}
 		return nil
 	}))
-	options, err := addKeeping(store.Options{Dir: s.settings.StoreDir(), FS: disk, StallAfter: 500 * time.Millisecond})
-	rig.Check(t, err)
+	var options gateway.Options
+	rig.Check(t, addKeeping(store.Options{Dir: s.settings.StoreDir(), FS: disk, StallAfter: 500 * time.Millisecond}, &options))
 	rig.Check(t, s.addHTTP(Gateway))
 	address, err := s.addBalancer(balancer.Config{Settings: settings.Balancer, Key: key, Host: s.settings.HostIP()})
 	rig.Check(t, err)

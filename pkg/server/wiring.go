@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/edge/balancer"
 	"github.com/mooring/mooring/internal/edge/login"
+	"github.com/mooring/mooring/internal/transport/certificate"
 	"github.com/mooring/mooring/internal/transport/socket"
 )
 
@@ -25,16 +27,14 @@ func (s *Server) wire(tiers Tiers) (err error) {
 	}
 	var storage gateway.Options
 	if tiers&Gateway != 0 { // The store comes first, because its lock gives the clearest error when a server is started twice.
-		if storage, err = s.addStorage(); err != nil {
+		if err := s.addStorage(&storage); err != nil {
 			return err
 		}
 	}
 	if err := s.addHTTP(tiers); err != nil {
 		return err
 	}
-	if s.balancers, err = s.settings.BalancerAddresses(); err != nil {
-		return err
-	}
+	s.balancers, _ = s.settings.BalancerAddresses()
 	if tiers&Balancer != 0 {
 		cfg := balancer.Config{Settings: s.settings.Balancer, Key: s.key, Host: s.settings.HostIP(), Registerer: s.metrics, Logger: s.log}
 		if s.addresses.Balancer, err = s.addBalancer(cfg); err != nil {
@@ -48,6 +48,9 @@ func (s *Server) wire(tiers Tiers) (err error) {
 		if err := s.addGateway(storage); err != nil {
 			return err
 		}
+	}
+	if s.addresses.Console != s.addresses.HTTP {
+		s.http.HandleFunc("GET /{$}", endpoint.Index)
 	}
 	if tiers&Login != 0 {
 		if err := s.addLogin(); err != nil {
@@ -77,20 +80,13 @@ func (s *Server) loadKey(tiers Tiers) (err error) {
 }
 
 func (s *Server) addHTTP(tiers Tiers) error {
-	address, err := s.settings.HTTPAddress(tiers)
-	if err != nil {
-		return err
-	}
-	listener, err := socket.OS{}.ListenTCP(address)
+	address, _ := s.settings.HTTPAddress(tiers)
+	listener, err := s.listen(address, &s.addresses.HTTP)
 	if err != nil {
 		return fmt.Errorf("http: %w; choose another http.listen or host, and if tiers on this host share the setting, leave its port out", err)
 	}
-	s.addresses.HTTP = boundTo(listener, address)
 	s.http = endpoint.Handler(s.metrics, s.Ready)
-	if tiers&Gateway == 0 || !s.settings.Console.Enabled || s.settings.Console.HTTPS != "" {
-		s.http.HandleFunc("GET /{$}", endpoint.Index)
-	}
-	s.add(part{close: listener.Close, run: func(ctx context.Context) error { return endpoint.Serve(ctx, listener, s.http) }})
+	s.add(part{run: func(ctx context.Context) error { return endpoint.Serve(ctx, listener, nil, s.http) }})
 	return nil
 }
 
@@ -99,18 +95,16 @@ func (s *Server) addBalancer(cfg balancer.Config) (netip.AddrPort, error) {
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	s.add(part{run: b.Run, close: b.Close, ready: b.Ready, serving: b.Serving})
+	s.add(part{run: b.Run, close: b.Close, ready: b.Ready, warm: func() bool { return b.Serving() == nil }})
 	return netip.AddrPortFrom(cfg.Host, b.Addr().Port()), nil
 }
 
 func (s *Server) addGateway(options gateway.Options) error {
 	address := netip.AddrPortFrom(s.settings.HostIP(), uint16(s.settings.Gateway.Port))
-	listener, err := socket.OS{}.ListenTCP(address)
+	listener, err := s.listen(address, &s.addresses.Gateway)
 	if err != nil {
 		return fmt.Errorf("gateway: %w; choose another gateway.port or host", err)
 	}
-	s.add(part{close: listener.Close})
-	s.addresses.Gateway = boundTo(listener, address)
 	advertised := socket.Join(s.settings.Advertised(), s.addresses.Gateway.Port())
 	options.Settings = s.settings.Gateway
 	options.Queues = s.settings.Queues
@@ -152,10 +146,8 @@ func (s *Server) addReporter(role balancer.Role, address string, balancers []str
 }
 
 func (s *Server) addLogin() error {
-	gateways, err := s.settings.GatewayAddresses()
-	if err != nil {
-		return err
-	}
+	host := s.settings.HostIP()
+	gateways, _ := s.settings.GatewayAddresses()
 	if len(gateways) == 0 && s.addresses.Gateway.IsValid() {
 		gateways = []string{config.LocalAddress(s.addresses.Gateway)}
 	}
@@ -166,13 +158,14 @@ func (s *Server) addLogin() error {
 	s.add(part{close: reports.close, warm: reports.reported.Load})
 	l, err := login.New(login.Config{
 		Settings: s.settings.Login, Key: s.key, Balancers: s.balancers, Gateway: reports, Registerer: s.metrics, Logger: s.log,
-		Host: s.settings.HostIP(), Advertise: s.settings.Advertised(), AltHost: s.settings.AltHostIP(), AltAdvertise: s.settings.AltAdvertiseIP(),
+		Host: host, Advertise: s.settings.Advertised(),
+		AltHost: socket.ParseIP(s.settings.AltHost), AltAdvertise: socket.ParseIP(s.settings.AltAdvertise),
 	})
 	if err != nil {
 		return err
 	}
-	s.addresses.Login = netip.AddrPortFrom(s.settings.HostIP(), l.Addr().Port())
-	s.addresses.LoginSecond = netip.AddrPortFrom(s.settings.HostIP(), l.SecondAddr().Port())
+	s.addresses.Login = netip.AddrPortFrom(host, l.Addr().Port())
+	s.addresses.LoginSecond = netip.AddrPortFrom(host, l.SecondAddr().Port())
 	s.add(part{run: l.Run, close: l.Close, ready: l.Ready})
 	return nil
 }
@@ -212,7 +205,20 @@ func (s *Server) addLocalAccess() error {
 	return nil
 }
 
-// boundTo returns the address that was asked for, with the port that was given.
-func boundTo(listener net.Listener, asked netip.AddrPort) netip.AddrPort {
-	return netip.AddrPortFrom(asked.Addr(), uint16(listener.Addr().(*net.TCPAddr).Port))
+// listen binds a TCP address until the Server closes. It stores that address in bound, with the port that was given.
+func (s *Server) listen(address netip.AddrPort, bound *netip.AddrPort) (net.Listener, error) {
+	listener, err := socket.OS{}.ListenTCP(address)
+	if err != nil {
+		return nil, err
+	}
+	s.add(part{close: listener.Close})
+	*bound = netip.AddrPortFrom(address.Addr(), uint16(listener.Addr().(*net.TCPAddr).Port))
+	return listener, nil
+}
+
+// tlsConfig returns the TLS settings of a listener at address. A certificate from the cluster's
+// certificate authority names this machine and the given hosts.
+func (s *Server) tlsConfig(address netip.AddrPort, hosts ...string) (*tls.Config, error) {
+	own := []string{s.settings.Advertised(), s.settings.HostIP().String(), address.Addr().WithZone("").String()}
+	return certificate.TLS(s.settings.Certificate, s.key, s.log, append(own, hosts...)...)
 }

@@ -30,12 +30,6 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 // HostIP returns the address to bind.
 func (s Settings) HostIP() netip.Addr { return socket.ParseIP(s.Host) }
 
-// AltHostIP returns the second address to bind, or the zero Addr.
-func (s Settings) AltHostIP() netip.Addr { return socket.ParseIP(s.AltHost) }
-
-// AltAdvertiseIP returns the second address as terminals see it, or the zero Addr.
-func (s Settings) AltAdvertiseIP() netip.Addr { return socket.ParseIP(s.AltAdvertise) }
-
 // Advertised returns the name or IP address that terminals are told to connect to.
 func (s Settings) Advertised() string {
 	return cmp.Or(strings.Trim(s.Advertise, "[]"), s.HostIP().String())
@@ -43,10 +37,11 @@ func (s Settings) Advertised() string {
 
 // LocalAddress returns the address at which a program on this machine reaches a socket that is bound to the given address.
 func LocalAddress(bound netip.AddrPort) string {
-	if bound.Addr().IsUnspecified() { // a wildcard socket accepts both IPv4 and IPv6
-		return netip.AddrPortFrom(loopback, bound.Port()).String()
+	ip := bound.Addr()
+	if ip.IsUnspecified() { // a wildcard socket accepts both IPv4 and IPv6
+		ip = loopback
 	}
-	return netip.AddrPortFrom(bound.Addr().Unmap(), bound.Port()).String()
+	return netip.AddrPortFrom(ip.Unmap(), bound.Port()).String()
 }
 
 // OwnBalancer returns the address of a balancer that runs on this machine with these settings.
@@ -87,17 +82,11 @@ func defaultHTTPPort(tiers Tiers) uint16 {
 
 // STOMPAddress returns the address on which a gateway serves STOMP, or the zero AddrPort if that is off.
 func (s Settings) STOMPAddress() (netip.AddrPort, error) {
-	if s.STOMP.Listen == "" {
-		return netip.AddrPort{}, nil
-	}
 	return s.listenAddress("stomp.listen", s.STOMP.Listen, exampleSTOMPPort)
 }
 
 // HTTPSAddress returns the address on which a gateway serves the console over TLS, or the zero AddrPort if that is off.
 func (s Settings) HTTPSAddress() (netip.AddrPort, error) {
-	if s.Console.HTTPS == "" {
-		return netip.AddrPort{}, nil
-	}
 	return s.listenAddress("console.https", s.Console.HTTPS, exampleHTTPSPort)
 }
 
@@ -114,12 +103,13 @@ func (s Settings) ConsoleURL(bound netip.AddrPort) string {
 }
 
 // listenAddress parses the value of the setting key, which is IP:PORT, or a port to bind on the setting host.
+// An empty value gives the zero AddrPort.
 func (s Settings) listenAddress(key, given string, examplePort int) (netip.AddrPort, error) {
 	if port, err := strconv.ParseUint(given, 10, 16); err == nil {
 		return netip.AddrPortFrom(s.HostIP(), uint16(port)), nil
 	}
 	address, ok := socket.ParseBind(given)
-	if !ok {
+	if !ok && given != "" {
 		return address, fmt.Errorf("%s: %q is not an address to bind; write IP:PORT, such as 127.0.0.1:%d, or a port alone",
 			key, given, examplePort)
 	}

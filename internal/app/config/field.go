@@ -2,10 +2,11 @@ package config
 
 import (
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/spf13/viper"
 )
 
 const variablePrefix = "MOORING_"
@@ -24,9 +25,7 @@ func fieldsOf(section reflect.Value, prefix string) []field {
 	for member, value := range section.Fields() {
 		tag := member.Tag.Get("mapstructure")
 		switch {
-		case tag == "" || tag == "-":
-		case tag == ",squash":
-			fields = append(fields, fieldsOf(value, prefix)...)
+		case tag == "": // not a setting
 		case value.Kind() == reflect.Struct:
 			fields = append(fields, fieldsOf(value, prefix+tag+".")...)
 		default:
@@ -38,10 +37,9 @@ func fieldsOf(section reflect.Value, prefix string) []field {
 	return fields
 }
 
-func keysOf(fields []field) []string {
-	keys := make([]string, len(fields))
-	for i, f := range fields {
-		keys[i] = f.key
+func keysOf(fields []field) (keys []string) {
+	for _, f := range fields {
+		keys = append(keys, f.key)
 	}
 	return keys
 }
@@ -51,11 +49,6 @@ func inSection(key, section string) bool {
 	return key == section || strings.HasPrefix(key, section+".")
 }
 
-// inAny reports whether the field is one of the given settings, or lies in one of the given sections.
-func (f field) inAny(sections []string) bool {
-	return slices.ContainsFunc(sections, func(section string) bool { return inSection(f.key, section) })
-}
-
 // envName returns the name of the environment variable that sets key.
 func envName(key string) string {
 	return variablePrefix + strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(key))
@@ -63,7 +56,8 @@ func envName(key string) string {
 
 // kind names the field's type for --help.
 func (f field) kind() string {
-	switch v := f.value; {
+	v := f.value
+	switch {
 	case v.Type() == durationType:
 		return "duration"
 	case v.Kind() == reflect.Slice:
@@ -71,7 +65,7 @@ func (f field) kind() string {
 	case v.CanInt() || v.CanFloat():
 		return "number"
 	}
-	return f.value.Kind().String()
+	return v.Kind().String()
 }
 
 // shown returns the field's value as it would be written in a settings file. A secret is replaced by "(hidden)".
@@ -103,20 +97,11 @@ func plainValue(v reflect.Value) any {
 
 // nestBySection returns the fields' values as nested maps, with one level for each part of a key.
 func nestBySection(fields []field) map[string]any {
-	root := map[string]any{}
+	v := viper.New()
 	for _, f := range fields {
-		node := root
-		parts := strings.Split(f.key, ".")
-		last := len(parts) - 1
-		for _, section := range parts[:last] {
-			if node[section] == nil {
-				node[section] = map[string]any{}
-			}
-			node = node[section].(map[string]any)
-		}
-		node[parts[last]] = f.shown()
+		v.Set(f.key, f.shown())
 	}
-	return root
+	return v.AllSettings()
 }
 
 // durationText writes 1h where time.Duration writes 1h0m0s.

@@ -28,24 +28,30 @@ var kubernetesVariable = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_\w+)?|
 
 func (s *Settings) fields() []field { return fieldsOf(reflect.ValueOf(s).Elem(), "") }
 
+// fieldsIn returns the fields that are among the given keys, or lie in one of the given sections.
+func (s Settings) fieldsIn(sections []string) []field {
+	return slices.DeleteFunc(s.fields(), func(f field) bool {
+		return !slices.ContainsFunc(sections, func(section string) bool { return inSection(f.key, section) })
+	})
+}
+
 // AddFlags adds --config, and a flag for each setting in the given keys and sections.
 func AddFlags(flags *pflag.FlagSet, sections ...string) {
 	if flags.Lookup(fileFlag) == nil {
 		flags.String(fileFlag, "", "Read settings from this YAML `file`.")
 	}
-	defaults := Default()
-	for _, f := range defaults.fields() {
-		if flags.Lookup(f.key) != nil || !f.inAny(sections) {
+	for _, f := range Default().fieldsIn(sections) {
+		if flags.Lookup(f.key) != nil {
 			continue
 		}
 		flag := flags.VarPF(&flagText{kind: f.kind()}, f.key, "", f.help)
 		if !f.value.IsZero() {
 			flag.DefValue = strings.Trim(fmt.Sprint(f.shown()), "[]")
 		}
-		if f.kind() == "list" {
+		switch f.kind() {
+		case "list":
 			flag.DefValue = strings.ReplaceAll(flag.DefValue, " ", ",")
-		}
-		if f.kind() == "bool" {
+		case "bool":
 			flag.NoOptDefVal = "true"
 		}
 	}
@@ -90,9 +96,10 @@ func Load(flags *pflag.FlagSet) (Settings, error) {
 	errs := append(unknownKeys(v, keys, path), unknownVariables(keys)...)
 	for _, f := range fields {
 		source := path
-		v.MustBindEnv(f.key, envName(f.key))
-		if os.Getenv(envName(f.key)) != "" {
-			source = envName(f.key)
+		variable := envName(f.key)
+		v.MustBindEnv(f.key, variable)
+		if os.Getenv(variable) != "" {
+			source = variable
 		}
 		if flag := flags.Lookup(f.key); flag != nil && flag.Changed {
 			if typed, ok := flag.Value.(*flagText); ok { // a command's own flag may share a key's name
@@ -193,5 +200,5 @@ func unknownVariables(keys []string) (errs []error) {
 
 // Shown returns the settings in the given keys and sections, nested as in a settings file, with secrets hidden.
 func (s Settings) Shown(sections ...string) map[string]any {
-	return nestBySection(slices.DeleteFunc(s.fields(), func(f field) bool { return !f.inAny(sections) }))
+	return nestBySection(s.fieldsIn(sections))
 }

@@ -111,7 +111,7 @@ func (s Settings) checkAdvertise(tiers Tiers) error {
 }
 
 func (s Settings) checkAltHost() error {
-	alt, first := s.AltHostIP(), s.HostIP()
+	alt, first := socket.ParseIP(s.AltHost), s.HostIP()
 	if first.IsUnspecified() {
 		first = socket.ParseIP(s.Advertise)
 	}
@@ -128,7 +128,7 @@ func (s Settings) checkAltHost() error {
 }
 
 func (s Settings) checkAltAdvertise() error {
-	switch ip := s.AltAdvertiseIP(); {
+	switch ip := socket.ParseIP(s.AltAdvertise); {
 	case s.AltAdvertise == "":
 	case s.AltHost == "":
 		return errors.New("alt-advertise: is the public address of alt-host, which is empty; set both, or neither")

@@ -39,7 +39,7 @@ type apiRequest struct {
 }
 
 // serve turns an apiHandler into an HTTP handler with a time limit.
-func (c *Console) serve(handler apiHandler) http.HandlerFunc {
+func serve(handler apiHandler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		// The HTTP server's write timeout suits a metrics scrape, but is too short for a request to a slow terminal.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(callTimeout + writeTimeout))

@@ -6,7 +6,6 @@
 package console
 
 import (
-	"cmp"
 	"context"
 	"embed"
 	"io/fs"
@@ -22,14 +21,14 @@ import (
 //go:embed web
 var web embed.FS
 
-// Options configure a Console. Logger may be nil.
+// Options configure a Console.
 type Options struct {
 	Settings Settings
 	Key      *token.Key
 	// Agent says how to reach a gateway. The Console adds the token.
 	Agent agent.Config
 	// CheckToken authenticates a caller's token. The Console itself checks only that it is an admin token.
-	CheckToken func(text string) (*token.Token, error)
+	CheckToken func(text string) (*token.Token, *wire.Failure)
 	// Status returns the servers and their counters. It is called every few seconds, also while the Agent is not connected.
 	Status func() *wire.ServerList
 	Logger *slog.Logger
@@ -38,7 +37,6 @@ type Options struct {
 // A Console is the http.Handler of the pages and the API. It expects every path that no other handler serves.
 type Console struct {
 	options Options
-	log     *slog.Logger
 	mux     *http.ServeMux
 	policy  string        // the Content-Security-Policy header
 	calls   chan struct{} // a semaphore that limits the API calls in progress
@@ -51,7 +49,6 @@ type Console struct {
 func New(options Options) *Console {
 	c := &Console{
 		options: options,
-		log:     cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		mux:     http.NewServeMux(),
 		policy:  contentSecurityPolicy(options.Settings.Tiles),
 		calls:   make(chan struct{}, maxCalls),
@@ -60,18 +57,18 @@ func New(options Options) *Console {
 	}
 	pages, _ := fs.Sub(web, "web") // cannot fail: the folder is embedded
 	c.mux.Handle("/", http.FileServerFS(pages))
-	c.mux.Handle("/api/", c.serve(func(r *apiRequest) (any, error) {
+	c.mux.Handle("/api/", serve(func(r *apiRequest) (any, error) {
 		return nil, newAPIError(http.StatusNotFound, "no_route",
 			"the API has no %s %.80s; docs/console.md lists its routes", r.Method, r.URL.Path)
 	}))
-	c.mux.Handle("POST /api/session", c.serve(c.signIn))
+	c.mux.Handle("POST /api/session", serve(c.signIn))
 	for pattern, handler := range map[string]apiHandler{
 		"GET /api/overview": c.overview, "GET /api/positions": c.positions,
 		"GET /api/fleet": c.fleet, "GET /api/terminal": c.terminal, "POST /api/disconnect": c.disconnect,
 		"GET /api/queues": c.queues, "GET /api/browse": c.browse, "POST /api/purge": c.purge, "POST /api/replay": c.replay,
-		"POST /api/send": c.send, "POST /api/notify": c.notify, "POST /api/request": c.request,
+		"POST /api/send": c.post(send), "POST /api/notify": c.post(notify), "POST /api/request": c.post(request),
 	} {
-		c.mux.Handle(pattern, c.serve(c.forAdmins(handler)))
+		c.mux.Handle(pattern, serve(c.forAdmins(handler)))
 	}
 	return c
 }
@@ -79,13 +76,12 @@ func New(options Options) *Console {
 // Run samples the servers' counters, and disconnects the Agent when the console is idle, until ctx ends.
 func (c *Console) Run(ctx context.Context) error {
 	defer c.agent.close()
-	tick := time.NewTicker(sampleEvery)
-	defer tick.Stop()
+	ticks := time.Tick(sampleEvery)
 	for now := time.Now(); ; {
 		c.history.sample(now, c.options.Status())
 		c.agent.releaseIdle(now)
 		select {
-		case now = <-tick.C:
+		case now = <-ticks:
 		case <-ctx.Done():
 			return nil
 		}

@@ -94,6 +94,6 @@ func (c *Console) disconnect(r *apiRequest) (any, error) {
 	if err := c.agent.callGateway(r.Context(), "disconnect", &wire.WhoQuery{Name: body.Name}, new(wire.WhoPage)); err != nil {
 		return nil, err
 	}
-	c.log.Info("disconnected a terminal", "name", body.Name, "admin", r.admin)
+	c.options.Logger.Info("disconnected a terminal", "name", body.Name, "admin", r.admin)
 	return object{}, nil
 }

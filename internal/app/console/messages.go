@@ -99,48 +99,44 @@ func parseDuration(field, text string, into *time.Duration) (err error) {
 // A deliverFunc sends a message in one of the three ways, and returns the API's result.
 type deliverFunc func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error)
 
-// post decodes a messageRequest, and calls deliver with its message and its timeout.
-func (c *Console) post(r *apiRequest, deliver deliverFunc) (any, error) {
-	var d messageRequest
-	if err := r.decode(&d, maxMessageRequest); err != nil {
-		return nil, err
-	}
-	m, timeout, err := d.message()
-	if err != nil {
-		return nil, err
-	}
-	a, err := c.agent.get(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	c.log.Debug("a message through the API", "path", r.URL.Path, "to", d.To, "type", d.Type, "admin", r.admin)
-	ctx, cancel := context.WithTimeout(r.Context(), timeout)
-	defer cancel()
-	return deliver(ctx, a, d.To, m)
-}
-
-func (c *Console) send(r *apiRequest) (any, error) {
-	return c.post(r, func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error) {
-		receipt, err := a.Send(ctx, to, m)
+// post returns a handler that decodes a messageRequest, and calls deliver with its message and its timeout.
+func (c *Console) post(deliver deliverFunc) apiHandler {
+	return func(r *apiRequest) (any, error) {
+		var d messageRequest
+		if err := r.decode(&d, maxMessageRequest); err != nil {
+			return nil, err
+		}
+		m, timeout, err := d.message()
 		if err != nil {
 			return nil, err
 		}
-		return object{"id": receipt.ID()}, receipt.Wait(ctx)
-	})
-}
-
-func (c *Console) notify(r *apiRequest) (any, error) {
-	return c.post(r, func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error) {
-		return object{}, a.Notify(ctx, to, m)
-	})
-}
-
-func (c *Console) request(r *apiRequest) (any, error) {
-	return c.post(r, func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error) {
-		reply, err := a.Request(ctx, to, m)
+		a, err := c.agent.get(r.Context())
 		if err != nil {
 			return nil, err
 		}
-		return NewMessageView(reply), nil
-	})
+		c.options.Logger.Debug("a message through the API", "path", r.URL.Path, "to", d.To, "type", d.Type, "admin", r.admin)
+		ctx, cancel := context.WithTimeout(r.Context(), timeout)
+		defer cancel()
+		return deliver(ctx, a, d.To, m)
+	}
+}
+
+func send(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error) {
+	receipt, err := a.Send(ctx, to, m)
+	if err != nil {
+		return nil, err
+	}
+	return object{"id": receipt.ID()}, receipt.Wait(ctx)
+}
+
+func notify(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error) {
+	return object{}, a.Notify(ctx, to, m)
+}
+
+func request(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error) {
+	reply, err := a.Request(ctx, to, m)
+	if err != nil {
+		return nil, err
+	}
+	return NewMessageView(reply), nil
 }

@@ -42,12 +42,11 @@ func (c *Console) queues(r *apiRequest) (any, error) {
 				more = true
 			}
 		}
-		query.Cursor = page.Cursor
-		if len(query.Cursor) == 0 {
-			break
+		if len(page.Cursor) == 0 {
+			return object{"queues": queues, "matching": matching, "more": more}, nil
 		}
+		query.Cursor = page.Cursor
 	}
-	return object{"queues": queues, "matching": matching, "more": more}, nil
 }
 
 // browse returns one page of a queue's messages, without consuming them.
@@ -97,7 +96,7 @@ func (c *Console) purge(r *apiRequest) (any, error) {
 	}
 	n, err := a.Purge(r.Context(), body.Queue)
 	if n > 0 || err == nil {
-		c.log.Info("purged a queue", "queue", body.Queue, "messages", n, "admin", r.admin)
+		c.options.Logger.Info("purged a queue", "queue", body.Queue, "messages", n, "admin", r.admin)
 	}
 	return object{"count": n}, err
 }
@@ -116,7 +115,7 @@ func (c *Console) replay(r *apiRequest) (any, error) {
 	}
 	n, err := a.Replay(r.Context(), body.Origin, body.Selector)
 	if n > 0 || err == nil {
-		c.log.Info("replayed dead letters", "origin", body.Origin, "messages", n, "admin", r.admin)
+		c.options.Logger.Info("replayed dead letters", "origin", body.Origin, "messages", n, "admin", r.admin)
 	}
 	return object{"count": n}, err
 }

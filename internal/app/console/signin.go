@@ -31,8 +31,8 @@ const (
 // Link returns a URL that signs in once to the console at base. The URL holds a ticket instead of a token, so a log or
 // a browser's history reveals nothing that lasts. In a cluster, each gateway accepts the ticket once.
 func Link(key *token.Key, base string, now time.Time) string {
-	head := binary.BigEndian.AppendUint64(nil, uint64(now.UnixMilli()))
-	head = append(head, make([]byte, 8)...)
+	head := make([]byte, ticketHeaderSize)
+	binary.BigEndian.PutUint64(head, uint64(now.UnixMilli()))
 	rand.Read(head[8:])
 	return base + "/#ticket=" + base64.RawURLEncoding.EncodeToString(signTicket(key, head))
 }
@@ -79,15 +79,15 @@ func unauthorized(format string, args ...any) error {
 }
 
 // adminClaims returns the claims of the request's bearer token, or an error if that is not a valid admin token.
-func (c *Console) adminClaims(r *http.Request) (*wire.Claims, error) {
+func (c *Console) adminClaims(r *apiRequest) (*wire.Claims, error) {
 	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return nil, unauthorized("there is no token; send the header \"Authorization: Bearer TOKEN\", " +
 			"with one from `mooring token NAME --admin`")
 	}
-	t, err := c.options.CheckToken(text)
-	if err != nil {
-		return nil, unauthorized("%v", err)
+	t, failure := c.options.CheckToken(text)
+	if failure != nil {
+		return nil, unauthorized("%v", failure)
 	}
 	if !t.Claims.Admin {
 		return nil, newAPIError(http.StatusForbidden, "forbidden",
@@ -99,7 +99,7 @@ func (c *Console) adminClaims(r *http.Request) (*wire.Claims, error) {
 // forAdmins wraps a handler so that it needs an admin token, and counts against maxCalls.
 func (c *Console) forAdmins(handler apiHandler) apiHandler {
 	return func(r *apiRequest) (any, error) {
-		claims, err := c.adminClaims(r.Request)
+		claims, err := c.adminClaims(r)
 		if err != nil {
 			return nil, err
 		}
@@ -134,7 +134,7 @@ func (c *Console) signIn(r *apiRequest) (any, error) {
 			return nil, err
 		}
 	} else {
-		presented, err := c.adminClaims(r.Request)
+		presented, err := c.adminClaims(r)
 		if err != nil {
 			return nil, err
 		}
@@ -149,6 +149,6 @@ func (c *Console) signIn(r *apiRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.log.Info("signed in to the console", "admin", claims.Name, "from", r.RemoteAddr)
+	c.options.Logger.Info("signed in to the console", "admin", claims.Name, "from", r.RemoteAddr)
 	return object{"token": t.Text(), "name": claims.Name, "expires": time.UnixMilli(claims.Expires).UTC()}, nil
 }

@@ -51,22 +51,13 @@ func check(probe func() error) http.HandlerFunc {
 	}
 }
 
-// Serve serves HTTP on the listener until ctx ends, and then closes the listener.
-func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	return serve(ctx, limited(listener), handler)
-}
-
-// ServeTLS is Serve for HTTPS.
-func ServeTLS(ctx context.Context, listener net.Listener, secure *tls.Config, handler http.Handler) error {
-	return serve(ctx, tls.NewListener(limited(listener), secure), handler)
-}
-
-// limited caps the number of open connections, and closes new ones when the store would run short of file descriptors.
-func limited(listener net.Listener) net.Listener {
-	return netutil.LimitListener(socket.ReserveDescriptors(listener), maxConnections)
-}
-
-func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+// Serve serves HTTP on the listener until ctx ends, and then closes the listener. It uses TLS unless secure is nil.
+func Serve(ctx context.Context, listener net.Listener, secure *tls.Config, handler http.Handler) error {
+	// Cap the number of open connections, and close new ones when the store would run short of file descriptors.
+	listener = netutil.LimitListener(socket.ReserveDescriptors(listener), maxConnections)
+	if secure != nil {
+		listener = tls.NewListener(listener, secure)
+	}
 	server := &http.Server{
 		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ConnState: new(idleConns).track,
 		ReadTimeout: ioTimeout, WriteTimeout: ioTimeout, IdleTimeout: idleTimeout,

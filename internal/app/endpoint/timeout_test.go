@@ -32,7 +32,7 @@ func TestClientThatFallsSilentIsClosed(t *testing.T) {
 				listener := rig.Must(host.ListenTCP(netip.MustParseAddrPort(address)))
 				ctx, stop := context.WithCancel(t.Context())
 				var serving sync.WaitGroup
-				serving.Go(func() { _ = Serve(ctx, listener, http.HandlerFunc(Index)) })
+				serving.Go(func() { _ = Serve(ctx, listener, nil, http.HandlerFunc(Index)) })
 				defer serving.Wait()
 				defer stop()
 
