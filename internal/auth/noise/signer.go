@@ -33,7 +33,7 @@ func NewSigner(key *token.Key, purpose string) (s Signer) {
 // Sign encodes m into a signed datagram that is padded to at least size bytes.
 func (s Signer) Sign(kind wire.DatagramKind, id uint64, m proto.Message, size int) []byte {
 	b := wire.NewDatagram(kind, id, m, size-sha256.Size)
-	return append(b, mac(s.keys[0], b)...)
+	return append(b, token.MAC(s.keys[0], b)...)
 }
 
 // Verify checks a datagram that Sign made, and decodes it into m.
@@ -42,17 +42,11 @@ func (s Signer) Verify(b []byte, m proto.Message) error {
 		return ErrForged
 	}
 	end := len(b) - sha256.Size
-	signedWith := func(key []byte) bool { return hmac.Equal(b[end:], mac(key, b[:end])) }
+	signedWith := func(key []byte) bool { return hmac.Equal(b[end:], token.MAC(key, b[:end])) }
 	if !slices.ContainsFunc(s.keys, signedWith) {
 		return ErrForged
 	}
 	return wire.UnmarshalPadded(b[wire.DatagramHeaderSize:end], m)
-}
-
-func mac(key, b []byte) []byte {
-	h := hmac.New(sha256.New, key)
-	h.Write(b)
-	return h.Sum(nil)
 }
 
 // WithinSkew reports whether a time stamp, in Unix nanoseconds, is within MaxSkew of now.

@@ -61,7 +61,8 @@ func (k *Key) Derive(purpose string) []byte {
 	return derived
 }
 
-func mac(key []byte, parts ...[]byte) []byte {
+// MAC returns the HMAC-SHA256 of the parts, one after another.
+func MAC(key []byte, parts ...[]byte) []byte {
 	h := hmac.New(sha256.New, key)
 	for _, part := range parts {
 		h.Write(part)

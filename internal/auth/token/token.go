@@ -51,7 +51,7 @@ func (k *Key) Issue(claims *wire.Claims, now time.Time) (*Token, error) {
 		return nil, fmt.Errorf("name and grants take %d bytes, limit %d; use * to cover several destinations",
 			len(public), MaxClaims)
 	}
-	return &Token{Claims: claims, Public: public, Pin: k.pin(), Secret: mac(k.tokenKey, public)}, nil
+	return &Token{Claims: claims, Public: public, Pin: k.pin(), Secret: MAC(k.tokenKey, public)}, nil
 }
 
 func checkClaims(claims *wire.Claims) error {
@@ -90,7 +90,7 @@ func (k *Key) Open(public []byte) (*Token, error) {
 		return nil, fmt.Errorf("%w: it has a claim that this server does not know; "+
 			"if a newer release made it, upgrade the server, or else copy the line again", ErrMalformed)
 	}
-	return &Token{Claims: claims, Public: public, Secret: mac(issuer.tokenKey, public)}, nil
+	return &Token{Claims: claims, Public: public, Secret: MAC(issuer.tokenKey, public)}, nil
 }
 
 // Parse reads the text that Text wrote. It ignores surrounding space.
@@ -157,6 +157,6 @@ func (t *Token) Name(instance uint64) string {
 
 // Proofs returns the MACs by which the two sides of a connection prove that they know the token's secret.
 func (t *Token) Proofs(agentNonce, gatewayNonce []byte) (agent, gateway []byte) {
-	return mac(t.Secret, []byte("mooring agent"), agentNonce, gatewayNonce),
-		mac(t.Secret, []byte("mooring gateway"), agentNonce, gatewayNonce)
+	return MAC(t.Secret, []byte("mooring agent"), agentNonce, gatewayNonce),
+		MAC(t.Secret, []byte("mooring gateway"), agentNonce, gatewayNonce)
 }

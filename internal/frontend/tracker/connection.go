@@ -1,13 +1,12 @@
 package tracker
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/netip"
 	"time"
 
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/transport"
 	"github.com/mooring/mooring/pkg/device"
@@ -90,9 +89,7 @@ func (c *connection) Count(fault device.Fault) {
 
 // Secret implements device.Host.
 func (c *connection) Secret(id string) []byte {
-	mac := hmac.New(sha256.New, c.listener.host.secret)
-	fmt.Fprintf(mac, "%s/%s", c.protocol.Name, id)
-	return mac.Sum(nil)
+	return token.MAC(c.listener.host.secret, []byte(c.protocol.Name+"/"+id))
 }
 
 // Check implements device.Host.

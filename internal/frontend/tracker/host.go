@@ -37,7 +37,7 @@ type Options struct {
 
 // A Host is all of a gateway's device listeners. It has no goroutine of its own.
 type Host struct {
-	options   Options
+	protocols []*device.Protocol
 	broker    *broker.Broker
 	log       *slog.Logger
 	secret    []byte // from which each device's secret is derived
@@ -48,22 +48,27 @@ type Host struct {
 
 // New binds the listeners, and reserves each protocol's names in the broker.
 func New(options Options) (*Host, error) {
-	if err := Validate(options.Listeners, options.Protocols); err != nil {
+	policies, err := compileAll(options.Listeners, options.Protocols)
+	if err != nil {
 		return nil, err
 	}
 	b := options.Broker
-	h := &Host{options: options, broker: b, log: options.Logger, secret: b.Auth().Key.DeviceSecret(), warnings: rate.Sometimes{Interval: time.Minute}}
+	h := &Host{
+		protocols: options.Protocols,
+		broker:    b,
+		log:       options.Logger,
+		secret:    b.Auth().Key.DeviceSecret(),
+		warnings:  rate.Sometimes{Interval: time.Minute},
+	}
 	b.AddService(ServiceName, broker.Service{Serve: h.refusals.serve, Merge: mergeRefusals})
-	allMetrics := newMetrics(options.Metrics)
-	metrics := make(map[*device.Protocol]*protocolMetrics)
+	metricsOf := make(map[*device.Protocol]*metrics)
 	for _, protocol := range options.Protocols {
 		b.ReserveForDevices(protocol.Name + "/")
-		metrics[protocol] = allMetrics.of(protocol.Name)
+		metricsOf[protocol] = newMetrics(options.Metrics, protocol.Name)
 	}
 
 	hasTrackers := false
-	for i, settings := range options.Listeners {
-		p, _ := settings.compile(options.Protocols) // Validate has checked it.
+	for i, p := range policies {
 		bound, err := socket.OS{}.ListenTCP(p.address)
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("devices[%d].listen: %w; choose another address", i, err), h.Close())
@@ -71,8 +76,8 @@ func New(options Options) (*Host, error) {
 		l := &listener{
 			host:        h,
 			socket:      bound,
-			idleTimeout: cmp.Or(settings.Idle, p.protocol.Idle, defaultIdleTimeout),
-			metrics:     metrics[p.protocol],
+			idleTimeout: cmp.Or(p.idle, p.protocol.Idle, defaultIdleTimeout),
+			metrics:     metricsOf[p.protocol],
 			connections: make(map[*connection]string),
 		}
 		l.policy.Store(p)
@@ -116,32 +121,26 @@ func (h *Host) Addresses() (bound []netip.AddrPort) {
 }
 
 // Close frees the listeners of a gateway that did not run.
-func (h *Host) Close() error {
-	var errs []error
+func (h *Host) Close() (err error) {
 	for _, l := range h.listeners {
-		errs = append(errs, l.socket.Close())
+		err = errors.Join(err, l.socket.Close())
 	}
-	return errors.Join(errs...)
+	return err
 }
 
 // Allow gives the same listeners new lists of ids and networks, all or none. It closes the connections that those no longer allow.
 func (h *Host) Allow(listeners []Listener) error {
-	if err := Validate(listeners, h.options.Protocols); err != nil {
+	policies, err := compileAll(listeners, h.protocols)
+	if err != nil {
 		return err
 	}
 	if len(listeners) != len(h.listeners) {
 		return errors.New("devices: only allow and networks can change while the gateway runs; restart it to add or remove a listener")
 	}
-	policies := make([]*policy, len(listeners))
-	for i, settings := range listeners {
-		p, _ := settings.compile(h.options.Protocols) // Validate has checked it.
-		old, was := h.listeners[i].policy.Load(), h.options.Listeners[i]
-		samePort := p.protocol == old.protocol && p.address == old.address
-		sameOptions := settings.Zone == was.Zone && settings.Idle == was.Idle && settings.Timeout == was.Timeout && settings.Tries == was.Tries
-		if !samePort || !sameOptions {
+	for i, p := range policies {
+		if p.binding != h.listeners[i].policy.Load().binding {
 			return fmt.Errorf("devices[%d]: only allow and networks can change while the gateway runs; restart it for the rest", i)
 		}
-		policies[i] = p
 	}
 	for i, l := range h.listeners {
 		l.setPolicy(policies[i])

@@ -24,7 +24,7 @@ type listener struct {
 	socket      net.Listener
 	idleTimeout time.Duration
 	policy      atomic.Pointer[policy] // Only its lists of ids and networks ever change.
-	metrics     *protocolMetrics
+	metrics     *metrics
 
 	mu          sync.Mutex
 	connections map[*connection]string // each with its id, or "" before it has logged in
@@ -44,7 +44,7 @@ func (l *listener) open(conn *transport.Conn, _ io.ReadWriter) transport.Handler
 		// These clients never sleep and send no heartbeat, so the idle timeout alone would keep a dead one for a day.
 		conn.SetKeepAlive(true)
 	}
-	c.driver = device.NewDriver(p.protocol, c, p.options)
+	c.driver = device.NewDriver(p.protocol, c, device.Options{Zone: p.zone, Timeout: p.timeout, Tries: p.tries})
 	conn.Post(func() { conn.Fail(c.afterDriver(c.driver.Accept(time.Now()))) })
 	l.remember(c, "")
 	return c

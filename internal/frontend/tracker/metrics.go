@@ -2,57 +2,36 @@ package tracker
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/mooring/mooring/internal/common/meter"
 	"github.com/mooring/mooring/internal/frontend/tracker/kv"
 	"github.com/mooring/mooring/pkg/device"
 )
 
+// metrics are the series of one protocol.
 type metrics struct {
-	connected                                    *prometheus.GaugeVec
-	positions, commands, faults, refused, panics *prometheus.CounterVec
-}
-
-type protocolMetrics struct {
 	connected                               prometheus.Gauge
 	published, unpublished, refused, panics prometheus.Counter
 	commands, faults                        *prometheus.CounterVec
 }
 
-func newMetrics(registry prometheus.Registerer) *metrics {
-	const prefix = "mooring_devices_"
-	with := promauto.With(registry)
-	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return with.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, append([]string{"protocol"}, labels...))
-	}
-	return &metrics{
-		connected: with.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + "connected", Help: "Devices that are logged in."}, []string{"protocol"}),
-		positions: counters("positions_total", "Positions that were published, or refused by a full queue or disk.", "outcome"),
-		commands:  counters("commands_total", "Commands to connected devices that have ended.", "outcome"),
-		faults:    counters("faults_total", "Bad input that was passed over.", "kind"),
-		refused:   counters("refused_total", "Ids and addresses that allow or networks turned away."),
-		panics:    counters("panics_total", "Panics of a protocol, each of which closed one device."),
-	}
-}
-
-func (m *metrics) of(protocol string) *protocolMetrics {
-	label := prometheus.Labels{"protocol": protocol}
-	p := &protocolMetrics{
-		connected:   m.connected.With(label),
-		published:   m.positions.WithLabelValues(protocol, "published"),
-		unpublished: m.positions.WithLabelValues(protocol, "refused"),
-		refused:     m.refused.With(label),
-		panics:      m.panics.With(label),
-		commands:    m.commands.MustCurryWith(label),
-		faults:      m.faults.MustCurryWith(label),
-	}
-	for _, outcome := range []string{"answered", "failed", "expired"} {
-		p.commands.WithLabelValues(outcome)
+func newMetrics(registry prometheus.Registerer, protocol string) *metrics {
+	set := meter.NewSet(prometheus.WrapRegistererWith(prometheus.Labels{"protocol": protocol}, registry), "mooring_devices_")
+	positions := set.Counters("positions_total", "Positions that were published, or refused by a full queue or disk.", "outcome")
+	m := &metrics{
+		connected:   set.Gauge("connected", "Devices that are logged in."),
+		published:   positions.WithLabelValues("published"),
+		unpublished: positions.WithLabelValues("refused"),
+		refused:     set.Counter("refused_total", "Ids and addresses that allow or networks turned away."),
+		panics:      set.Counter("panics_total", "Panics of a protocol, each of which closed one device."),
+		faults:      set.Counters("faults_total", "Bad input that was passed over.", "kind"),
+		commands: set.Counters("commands_total", "Commands to connected devices that have ended.",
+			"outcome", "answered", "failed", "expired"),
 	}
 	for _, fault := range []device.Fault{
 		device.Noise, device.BadCheck, device.Malformed, device.UnknownType, device.Unfinished, device.Stranger, device.Unasked, kv.Full,
 	} {
-		p.faults.WithLabelValues(string(fault))
+		m.faults.WithLabelValues(string(fault))
 	}
-	return p
+	return m
 }

@@ -41,16 +41,16 @@ func (c *connection) advanceOutput() {
 		}
 		messages, err := positionMessages(reports)
 		if err != nil {
-			c.listener.countReports(reports, err)
+			c.listener.countRefused(reports, err)
 			c.writeFirstOutput(false)
 			continue
 		}
 		c.output.hasReported = true
 		c.listener.host.broker.Report(messages, func(failure *wire.Failure) {
 			if failure != nil {
-				c.listener.countReports(reports, failure)
+				c.listener.countRefused(reports, failure)
 			} else {
-				c.listener.countReports(reports, nil)
+				c.listener.metrics.published.Add(float64(len(reports)))
 			}
 			c.conn.Post(func() {
 				c.writeFirstOutput(failure == nil)
@@ -92,12 +92,8 @@ func (c *connection) outputReady() bool {
 	return !o.awaitingCapacity
 }
 
-// countReports counts reports as published or, if there is an error, as refused. Any goroutine may call it.
-func (l *listener) countReports(reports []device.Report, err error) {
-	if err == nil {
-		l.metrics.published.Add(float64(len(reports)))
-		return
-	}
+// countRefused counts and logs reports that were not published. Any goroutine may call it.
+func (l *listener) countRefused(reports []device.Report, err error) {
 	l.metrics.unpublished.Add(float64(len(reports)))
 	l.host.warnings.Do(func() {
 		l.host.log.Warn("positions are being refused, and go unanswered", "name", reports[0].Terminal, "cause", err)

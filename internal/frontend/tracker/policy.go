@@ -18,17 +18,25 @@ const maxID = 64
 
 // A policy is a Listener's settings, parsed.
 type policy struct {
-	protocol *device.Protocol
-	address  netip.AddrPort
-	options  device.Options
+	binding
+	zone *time.Location // nil for the protocol's own
 
 	ids      map[string]bool
 	patterns []string
 	networks []netip.Prefix
 }
 
+// A binding is the part of a policy that cannot change while the gateway runs.
+type binding struct {
+	protocol      *device.Protocol
+	address       netip.AddrPort
+	zoneName      string
+	idle, timeout time.Duration
+	tries         int
+}
+
 func (l Listener) compile(protocols []*device.Protocol) (p *policy, err error) {
-	p = &policy{options: device.Options{Timeout: l.Timeout, Tries: l.Tries}, ids: make(map[string]bool)}
+	p = &policy{binding: binding{zoneName: l.Zone, idle: l.Idle, timeout: l.Timeout, tries: l.Tries}, ids: make(map[string]bool)}
 	var names []string
 	for _, protocol := range protocols {
 		names = append(names, protocol.Name)
@@ -50,7 +58,7 @@ func (l Listener) compile(protocols []*device.Protocol) (p *policy, err error) {
 	case l.Tries < 0 || l.Tries > 8:
 		return nil, fmt.Errorf("tries: %d is out of range; give 1 to 8", l.Tries)
 	}
-	if p.options.Zone, err = parseZone(l.Zone); err != nil {
+	if p.zone, err = parseZone(l.Zone); err != nil {
 		return nil, err
 	}
 	for _, id := range l.Allow {
@@ -96,9 +104,8 @@ func parseZone(text string) (*time.Location, error) {
 
 // isID reports whether text that a device chose can be part of a name.
 func isID(id string) bool {
-	return id != "" && len(id) <= maxID && !strings.ContainsFunc(id, func(r rune) bool {
-		return (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z') && !strings.ContainsRune(".:_-", r)
-	})
+	const allowed = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.:_-"
+	return id != "" && len(id) <= maxID && strings.Trim(id, allowed) == ""
 }
 
 // allowsID disregards leading zeros, since the editions of a protocol send different numbers of them.

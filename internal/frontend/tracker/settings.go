@@ -48,21 +48,30 @@ func Protocols(table KV, extra []*device.Protocol) []*device.Protocol {
 
 // Validate reports every protocol that cannot be run, and every wrong listener.
 func Validate(listeners []Listener, protocols []*device.Protocol) error {
-	var errs []error
+	_, err := compileAll(listeners, protocols)
+	return err
+}
+
+// compileAll returns each listener's policy, or the error that Validate describes.
+func compileAll(listeners []Listener, protocols []*device.Protocol) ([]*policy, error) {
 	taken := []string{"mooring", "gateway", "login", "devices", "cli"}
 	for _, p := range protocols {
 		switch {
 		case p == nil || p.Split == nil || p.MaxFrame <= 0:
-			return errors.New("a device protocol needs Name, Split and MaxFrame; set them")
+			return nil, errors.New("a device protocol needs Name, Split and MaxFrame; set them")
 		case !isID(p.Name) || strings.Contains(p.Name, ":") || p.Name != strings.ToLower(p.Name) || slices.Contains(taken, p.Name):
-			return fmt.Errorf("a device protocol cannot be called %q; give it lower-case letters and digits that no other has", p.Name)
+			return nil, fmt.Errorf("a device protocol cannot be called %q; give it lower-case letters and digits that no other has", p.Name)
 		}
 		taken = append(taken, p.Name)
 	}
+	var policies []*policy
+	var errs []error
 	for i, l := range listeners {
-		if _, err := l.compile(protocols); err != nil {
+		p, err := l.compile(protocols)
+		if err != nil {
 			errs = append(errs, fmt.Errorf("devices[%d].%w", i, err))
 		}
+		policies = append(policies, p)
 	}
-	return errors.Join(errs...)
+	return policies, errors.Join(errs...)
 }

@@ -19,8 +19,8 @@ func commandKey(id, serial uint16) uint32 { return uint32(id)<<16 | uint32(seria
 // send sends the command c to the tracker, as a message with the given id and body.
 func send(c *device.Command, id uint16, body []byte) error {
 	s := sessionOf(c.Device)
-	frames, serial := s.encode(s.address, id, body)
-	c.Send(commandKey(id, serial), frames)
+	frames := s.encode(s.address, id, body)
+	c.Send(commandKey(id, s.nextSerial-1), frames) // the answer carries the last frame's serial number
 	return nil
 }
 

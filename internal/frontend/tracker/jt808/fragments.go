@@ -137,7 +137,6 @@ func (a *assembly) requestMissing(d *device.Device) {
 	for _, number := range missing {
 		body = be.AppendUint16(body, number)
 	}
-	frame, _ := sessionOf(d).encode(a.address, idMissing, body)
-	d.Write(frame)
+	d.Write(sessionOf(d).encode(a.address, idMissing, body))
 	a.requested = true
 }

@@ -158,10 +158,10 @@ func unescape(b []byte) []byte {
 // An encoder numbers and encodes the frames of one side of a connection.
 type encoder struct{ nextSerial uint16 }
 
-// encode returns a message as one frame, or as several fragments if it is long. It also returns the last frame's serial number.
-func (s *encoder) encode(a address, id uint16, body []byte) (frames []byte, serial uint16) {
+// encode returns a message as one frame, or as several fragments if it is long.
+func (s *encoder) encode(a address, id uint16, body []byte) []byte {
 	count := max((len(body)+maxBody-1)/maxBody, 1)
-	frames = make([]byte, 0, len(body)+count*28)
+	frames := make([]byte, 0, len(body)+count*28)
 	for number := 1; number <= count; number++ {
 		part := body[(number-1)*maxBody : min(number*maxBody, len(body))]
 		attributes := uint16(len(part))
@@ -174,15 +174,14 @@ func (s *encoder) encode(a address, id uint16, body []byte) (frames []byte, seri
 		} else {
 			b = be.AppendUint16(b, attributes)
 		}
-		serial = s.nextSerial
+		b = be.AppendUint16(append(b, a...), s.nextSerial)
 		s.nextSerial++
-		b = be.AppendUint16(append(b, a...), serial)
 		if count > 1 {
 			b = be.AppendUint16(be.AppendUint16(b, uint16(count)), uint16(number))
 		}
 		frames = appendFrame(frames, append(b, part...))
 	}
-	return frames, serial
+	return frames
 }
 
 // appendFrame appends plain as a frame: with its checksum, escaped, and between delimiters.

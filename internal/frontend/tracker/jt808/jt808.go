@@ -91,9 +91,7 @@ func (s *session) identityOf(a address) *identity {
 // answer returns the server's general answer to f.
 func answer(d *device.Device, f device.Frame, result byte) []byte {
 	h := header(f.Header)
-	s := sessionOf(d)
-	frame, _ := s.encode(address(h.phone()), idPlatformAnswer, answerBody(h, result))
-	return frame
+	return sessionOf(d).encode(address(h.phone()), idPlatformAnswer, answerBody(h, result))
 }
 
 func answerBody(h header, result byte) []byte {
@@ -145,8 +143,7 @@ func onRegister(d *device.Device, f device.Frame) error {
 		body = append(append(body, success), authCode(d, a)...)
 		s.identityOf(a).readRegistration(f.Body)
 	}
-	frame, _ := s.encode(a, idRegistered, body)
-	d.Write(frame)
+	d.Write(s.encode(a, idRegistered, body))
 	return nil
 }
 

@@ -27,8 +27,7 @@ var unhex = protocoltest.Hex
 func raw(digits string) []byte { return appendFrame(nil, unhex(digits)) }
 
 func message(phone string, id, serial uint16, body string) []byte {
-	frame, _ := (&encoder{serial}).encode(address(unhex(phone)), id, unhex(body))
-	return frame
+	return (&encoder{serial}).encode(address(unhex(phone)), id, unhex(body))
 }
 
 // summary gives the id and the body of each frame.

@@ -24,10 +24,7 @@ func NewTerminal(phone string) (*Terminal, error) {
 	return &Terminal{address: address(bcd)}, nil
 }
 
-func (t *Terminal) frame(id uint16, body []byte) []byte {
-	frame, _ := t.encode(t.address, id, body)
-	return frame
-}
+func (t *Terminal) frame(id uint16, body []byte) []byte { return t.encode(t.address, id, body) }
 
 // Hello returns the first frame of a connection, a registration whose fields are all zero.
 func (t *Terminal) Hello() []byte {

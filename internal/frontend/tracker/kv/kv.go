@@ -76,10 +76,7 @@ func (t *table) serve(now time.Time, request device.Message) (device.Message, er
 	if request.Type != "get" && request.Type != "" {
 		return device.Message{}, fmt.Errorf("there is no request of type %q; use get, with the key as the body", request.Type)
 	}
-	r, err := t.get(now, string(request.Body))
-	if err != nil {
-		return device.Message{}, err
-	}
+	r := t.get(now, string(request.Body))
 	if r == nil {
 		return device.Message{}, fmt.Errorf("the key %.40q was %w", request.Body, device.ErrNotFound)
 	}

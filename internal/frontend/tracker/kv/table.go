@@ -37,27 +37,35 @@ func newTable(limit int) *table {
 			"expires": {Name: "expires", Indexer: &memdb.IntFieldIndex{Field: "Expires"}},
 		},
 	}}})
-	if err != nil {
-		panic(err) // the schema is constant
-	}
+	check(err)
 	return &table{db: db, limit: limit}
 }
 
-func (r *row) valid(now time.Time) bool { return r != nil && r.Expires > now.UnixMilli() }
+// check panics on an error from go-memdb. Those arise only from misuse of the schema, which is constant.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
 
-func first(txn *memdb.Txn, index string, args ...any) (*row, error) {
+// ifValid returns r, or nil if r is nil or has expired.
+func (r *row) ifValid(now time.Time) *row {
+	if r == nil || r.Expires <= now.UnixMilli() {
+		return nil
+	}
+	return r
+}
+
+func first(txn *memdb.Txn, index string, args ...any) *row {
 	found, err := txn.First(rows, index, args...)
+	check(err)
 	r, _ := found.(*row)
-	return r, err
+	return r
 }
 
 // get returns nil for a key that is absent or has expired.
-func (t *table) get(now time.Time, key string) (*row, error) {
-	r, err := first(t.db.Txn(false), "id", "/"+key)
-	if !r.valid(now) {
-		return nil, err
-	}
-	return r, nil
+func (t *table) get(now time.Time, key string) *row {
+	return first(t.db.Txn(false), "id", "/"+key).ifValid(now)
 }
 
 // add inserts a key unless it is already present. A life of 0 means that the key never expires.
@@ -91,50 +99,33 @@ func (t *table) delete(now time.Time, key string) error {
 // is absent or has expired, and a nil result deletes the key.
 func (t *table) write(now time.Time, key string, change func(old *row) *row) error {
 	txn := t.db.Txn(true)
-	defer txn.Abort()
-	swept, err := sweep(txn, now)
-	if err != nil {
-		return err
-	}
-	stored, err := first(txn, "id", "/"+key)
-	if err != nil {
-		return err
-	}
-	size := t.size - swept
-	old := stored
-	if !old.valid(now) {
-		old = nil
-	}
-	switch next := change(old); {
+	defer txn.Commit()
+	t.sweep(txn, now)
+	stored := first(txn, "id", "/"+key)
+	switch next := change(stored.ifValid(now)); {
 	case next == stored:
 	case next == nil:
-		size--
-		err = txn.Delete(rows, stored)
+		t.size--
+		check(txn.Delete(rows, stored))
 	case stored != nil:
-		err = txn.Insert(rows, next)
-	case size >= t.limit:
+		check(txn.Insert(rows, next))
+	case t.size >= t.limit:
 		return Full
 	default:
-		size++
-		err = txn.Insert(rows, next)
+		t.size++
+		check(txn.Insert(rows, next))
 	}
-	if err == nil {
-		t.size = size
-		txn.Commit()
-	}
-	return err
+	return nil
 }
 
-// sweep deletes up to sweepStep expired rows, and returns how many it deleted.
-func sweep(txn *memdb.Txn, now time.Time) (swept int, err error) {
-	for ; swept < sweepStep; swept++ {
-		r, err := first(txn, "expires")
-		if r == nil || r.valid(now) {
-			return swept, err
+// sweep deletes up to sweepStep expired rows.
+func (t *table) sweep(txn *memdb.Txn, now time.Time) {
+	for range sweepStep {
+		r := first(txn, "expires")
+		if r == nil || r.ifValid(now) != nil {
+			return
 		}
-		if err := txn.Delete(rows, r); err != nil {
-			return swept, err
-		}
+		t.size--
+		check(txn.Delete(rows, r))
 	}
-	return swept, nil
 }
