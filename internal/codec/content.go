@@ -76,18 +76,11 @@ func ReplyTo(content []byte) (replyTo []byte) {
 // consumeField returns the size of the field that b starts with, which is negative if that
 // is malformed. It returns the number and the value only of a field that holds bytes.
 func consumeField(b []byte) (field protowire.Number, value []byte, size int) {
-	field, kind, tagSize := protowire.ConsumeTag(b)
-	if tagSize < 0 {
-		return 0, nil, tagSize
-	}
-	if kind == protowire.BytesType {
-		value, size = protowire.ConsumeBytes(b[tagSize:])
-	} else {
-		size = protowire.ConsumeFieldValue(field, kind, b[tagSize:])
-		field = 0
-	}
-	if size < 0 {
+	field, kind, size := protowire.ConsumeField(b)
+	if size < 0 || kind != protowire.BytesType {
 		return 0, nil, size
 	}
-	return field, value, tagSize + size
+	_, _, tagSize := protowire.ConsumeTag(b)
+	value, _ = protowire.ConsumeBytes(b[tagSize:])
+	return field, value, size
 }

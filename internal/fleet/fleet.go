@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/fleet/presence"
 	"github.com/mooring/mooring/pkg/wire"
@@ -34,13 +35,11 @@ func LoadPresence(store queue.Store, log *slog.Logger, commit func(*queue.Write,
 		return nil, fmt.Errorf("the store's terminals cannot be read: %w; restore it from a back-up", err)
 	}
 	table := presence.New(time.Now(), stored, func(t *wire.Terminal) { announce(t, log, commit) })
-	save := func(t *wire.Terminal) {
+	table.Save = func(t *wire.Terminal) {
 		if record, err := proto.Marshal(t); err == nil { // announce has already logged any encoding error
 			commit(recordWrite(t.Name, record), nil)
 		}
 	}
-	table.Rekeyed = save
-	table.SharedChanged = save
 	return table, nil
 }
 
@@ -61,20 +60,16 @@ func announce(t *wire.Terminal, log *slog.Logger, commit func(*queue.Write, *que
 	if !t.Online {
 		e.Left = &t.Left
 	}
-	body, err1 := json.Marshal(&e)
-	content, err2 := proto.Marshal(&wire.Content{
-		Type: "presence", Body: body, BodyKind: wire.BodyKind_BODY_KIND_TEXT,
-		Properties: map[string]*wire.Value{
-			"terminal": {Kind: &wire.Value_Text{Text: t.Name}},
-			"online":   {Kind: &wire.Value_Flag{Flag: t.Online}},
-			"sequence": {Kind: &wire.Value_Integer{Integer: int64(t.Sequence)}},
-			"kind":     {Kind: &wire.Value_Text{Text: t.Kind}},
-		},
-	})
-	record, err3 := proto.Marshal(t)
-	if err := cmp.Or(err1, err2, err3); err != nil {
+	body, jsonErr := json.Marshal(&e)
+	record, protoErr := proto.Marshal(t)
+	if err := cmp.Or(jsonErr, protoErr); err != nil {
 		log.Error("cannot encode a presence event", "name", t.Name, "cause", err)
 		return
+	}
+	start := codec.Content{Type: "presence", Body: body, Kind: wire.BodyKind_BODY_KIND_TEXT}
+	content := start.Append(nil)
+	for key, value := range map[string]any{"terminal": t.Name, "online": t.Online, "sequence": int64(t.Sequence), "kind": t.Kind} {
+		content = codec.AppendProperty(content, key, value)
 	}
 	id := fmt.Sprintf("%s#%d@%d", t.Name, t.Sequence, t.LastSeen)
 	event, _ := queue.NewMessage(name.Gateway, name.Presence, id, content, time.Now()) // cannot fail: content was just encoded

@@ -48,7 +48,7 @@ func (p *parser) selector() *node {
 	switch p.tok.symbol {
 	case symEnd:
 	case symClose:
-		p.fail(p.tok.offset, "this ) closes nothing; remove it or add a (")
+		p.failHere("this ) closes nothing; remove it or add a (")
 	default:
 		p.expected("an operator, such as =, AND or OR, or the end")
 	}
@@ -100,7 +100,7 @@ func (p *parser) predicate() *node {
 		return left.node
 	}
 	if p.tok.symbol.isComparison() {
-		p.fail(p.tok.offset, "comparisons do not chain; join them with AND, or use BETWEEN")
+		p.failHere("comparisons do not chain; join them with AND, or use BETWEEN")
 	}
 	return n
 }
@@ -134,7 +134,7 @@ func (p *parser) in(left operand) *node {
 	p.expect(symOpen, "a list in parentheses, as in IN ('a', 'b')")
 	for more := true; more; more = p.accept(symComma) {
 		if p.tok.symbol == symNumber {
-			p.fail(p.tok.offset, "IN lists only strings; test numbers with = and OR, or with BETWEEN")
+			p.failHere("IN lists only strings; test numbers with = and OR, or with BETWEEN")
 		}
 		n.set[p.stringLiteral("a string in single quotes")] = true
 	}
@@ -208,11 +208,11 @@ func (p *parser) primary() *node {
 		p.expect(symClose, "an operator or a closing )")
 		return inner.node
 	case sym == symNull:
-		p.fail(p.tok.offset, "NULL is not a value; test for it with IS NULL or IS NOT NULL")
+		p.failHere("NULL is not a value; test for it with IS NULL or IS NOT NULL")
 	case sym == symNot:
-		p.fail(p.tok.offset, "NOT cannot follow this operator; put it and its condition in parentheses")
+		p.failHere("NOT cannot follow this operator; put it and its condition in parentheses")
 	case sym.isKeyword():
-		p.fail(p.tok.offset, "%s is a reserved word; put a name or a value here", strings.ToUpper(p.tok.text))
+		p.failHere("%s is a reserved word; put a name or a value here", strings.ToUpper(p.tok.text))
 	default:
 		p.expected("a name or a value")
 	}
@@ -222,7 +222,7 @@ func (p *parser) primary() *node {
 func (p *parser) number(negative bool) *node {
 	v, err := parseNumber(p.tok.text, negative)
 	if err != nil {
-		p.fail(p.tok.offset, "%v", err)
+		p.failHere("%v", err)
 	}
 	p.next()
 	return constant(v)
@@ -268,8 +268,8 @@ func (p *parser) expect(sym symbol, what string) {
 
 func (p *parser) expected(what string) {
 	if p.tok.symbol == symEnd {
-		p.fail(p.tok.offset, "the selector ends too soon; add %s", what)
+		p.failHere("the selector ends too soon; add %s", what)
 		return
 	}
-	p.fail(p.tok.offset, "unexpected %s; expected %s", quote(p.tok.text), what)
+	p.failHere("unexpected %s; expected %s", quote(p.tok.text), what)
 }

@@ -94,10 +94,13 @@ type scanner struct {
 
 func (s *scanner) fail(offset int, format string, args ...any) {
 	if s.err == nil {
-		s.err = errorAt(s.text, offset, fmt.Sprintf(format, args...))
+		s.err = &Error{Column: columnAt(s.text, offset), Cause: fmt.Sprintf(format, args...)}
 	}
 	s.tok = token{symbol: symEnd, offset: len(s.text)}
 }
+
+// failHere fails at the current token.
+func (s *scanner) failHere(format string, args ...any) { s.fail(s.tok.offset, format, args...) }
 
 // start checks the text as a whole and reads its first token.
 func (s *scanner) start() {
@@ -125,7 +128,7 @@ func (s *scanner) next() token {
 	sym, text, err := scan(rest)
 	s.tok = token{symbol: sym, offset: offset, text: text}
 	if err != nil {
-		s.fail(offset, "%v", err)
+		s.failHere("%v", err)
 	}
 	return last
 }

@@ -66,19 +66,14 @@ func (s *Selector) String() string {
 	return s.text
 }
 
-// errorAt returns an Error for the character that holds the given byte of text.
-func errorAt(text string, offset int, cause string) *Error {
-	column := 0
-	for start := range text {
-		if start > offset {
-			break
+// columnAt returns the column of the character that holds the given byte of text.
+func columnAt(text string, offset int) (column int) {
+	for start := range text + " " { // the space gives the end of the text a column of its own
+		if start <= offset {
+			column++
 		}
-		column++
 	}
-	if offset == len(text) {
-		column++
-	}
-	return &Error{Column: column, Cause: cause}
+	return column
 }
 
 // quote shortens and escapes a piece of a selector so that it can appear in an error.

@@ -12,27 +12,18 @@ import (
 // JSON encodes v as one line that is safe to print: characters that could control a tty are escaped.
 func JSON(v any) ([]byte, error) {
 	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
+	encoder := json.NewEncoder(JSONWriter{Writer: &encoded})
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(v); err != nil {
-		return nil, err
-	}
-	return escape(encoded.Bytes()), nil
+	err := encoder.Encode(v)
+	return encoded.Bytes(), err
 }
 
 // JSONWriter escapes, in the JSON written through it, the characters that could control a tty.
 // A Write must not split a UTF-8 sequence.
 type JSONWriter struct{ io.Writer }
 
+// Write replaces each character that is not Visible with a \u escape. JSON encoders do so only for those below space.
 func (w JSONWriter) Write(encoded []byte) (int, error) {
-	if _, err := w.Writer.Write(escape(encoded)); err != nil {
-		return 0, err
-	}
-	return len(encoded), nil
-}
-
-// escape replaces each character that is not Visible with a \u escape. JSON encoders do so only for those below space.
-func escape(encoded []byte) []byte {
 	line := make([]byte, 0, len(encoded))
 	for _, r := range string(encoded) {
 		if Visible(r) || r == '\n' {
@@ -43,5 +34,8 @@ func escape(encoded []byte) []byte {
 			line = fmt.Appendf(line, `\u%04x`, unit)
 		}
 	}
-	return line
+	if _, err := w.Writer.Write(line); err != nil {
+		return 0, err
+	}
+	return len(encoded), nil
 }

@@ -4,6 +4,8 @@ import (
 	"container/heap"
 	"context"
 	"time"
+
+	"github.com/mooring/mooring/internal/common/await"
 )
 
 // expiryInterval is how often expiryLoop looks for sessions that are due.
@@ -11,20 +13,14 @@ const expiryInterval = 250 * time.Millisecond
 
 // expiryLoop ends the sessions whose heartbeats have stopped or whose tokens have expired.
 func (s *Server) expiryLoop(ctx context.Context) {
-	ticker := time.NewTicker(expiryInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case now := <-ticker.C:
-			for more := true; more && ctx.Err() == nil; {
-				var expired *sessionState
-				expired, more = s.sessions.expireOne(now)
-				if expired != nil {
-					s.sendFarewell(expired, 0)
-				}
+	for await.Sleep(ctx, expiryInterval) {
+		now := time.Now()
+		for more := true; more && ctx.Err() == nil; {
+			var expired *sessionState
+			expired, more = s.sessions.expireOne(now)
+			if expired != nil {
+				s.sendFarewell(expired, 0)
 			}
-		case <-ctx.Done():
-			return
 		}
 	}
 }

@@ -34,7 +34,7 @@ var dropLabels = [dropReasons]string{
 	dropNoSession: "no_session", dropBusy: "busy", dropLoginRate: "login_rate", dropSTUNRate: "stun_rate", dropUnsent: "unsent",
 }
 
-// maxStep bounds what one heartbeat can add to a total, so that one faulty terminal cannot drown the fleet's figures.
+// maxIncrease bounds what one heartbeat can add to a total, so that one faulty terminal cannot drown the fleet's figures.
 const maxIncrease = 10_000
 
 type byState [loginstate.Heartbeating + 1]prometheus.Counter
@@ -51,7 +51,7 @@ type metrics struct {
 	retried, retries, timeouts byState
 	dropped                    [dropReasons]prometheus.Counter
 	refusals                   map[wire.RefusalReason]prometheus.Counter
-	logouts                    map[endReason]prometheus.Counter
+	logouts                    *prometheus.CounterVec
 	sessions                   [nat.Kinds]prometheus.Gauge
 	proxied, secondAddress     prometheus.Gauge
 	rtt                        prometheus.Histogram
@@ -82,7 +82,7 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 		timeouts: states(loginstate.Locating, "terminal_timeouts_total",
 			"Times that tries ran out, by state, as terminals report them."),
 		refusals: make(map[wire.RefusalReason]prometheus.Counter),
-		logouts:  make(map[endReason]prometheus.Counter),
+		logouts:  set.Counters("login_logouts_total", "Sessions ended, by reason.", "reason"),
 		proxied: set.Gauge("login_proxied_sessions",
 			"Sessions that seem to come from a private network's router; many mean that a proxy hides source addresses."),
 		secondAddress: set.Gauge("login_second_address", "1 while alt-host or a partner gives NAT tests a second address."),
@@ -97,9 +97,8 @@ func newMetrics(reg prometheus.Registerer) *metrics {
 	for reason := wire.RefusalReason_REFUSAL_REASON_FOREIGN; reason <= wire.RefusalReason_REFUSAL_REASON_REVOKED; reason++ {
 		m.refusals[reason] = refusals(strings.ToLower(strings.TrimPrefix(reason.String(), "REFUSAL_REASON_")))
 	}
-	logouts := set.Counters("login_logouts_total", "Sessions ended, by reason.", "reason").WithLabelValues
 	for _, reason := range endReasons {
-		m.logouts[reason] = logouts(reason.label)
+		m.logouts.WithLabelValues(reason.label)
 	}
 	sessions := set.Gauges("login_sessions", "Sessions, by kind of NAT.", "kind")
 	for kind := range nat.Kinds {

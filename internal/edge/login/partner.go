@@ -25,13 +25,11 @@ const (
 type secondAddress struct {
 	first      netip.AddrPort // with its first port, as terminals see it
 	secondPort uint16
-	local      netip.Addr    // valid if the address is this server's own
-	lag        time.Duration // the round trip to the partner, if it is a partner's
-}
+	local      netip.Addr // valid if the address is this server's own
 
-type partner struct {
-	secondAddress
-	name string // as the balancer gives it
+	// These are set if the address is a partner's.
+	name string        // as the balancer gives it
+	lag  time.Duration // the round trip to the partner
 }
 
 type relayReceipt struct {
@@ -44,7 +42,7 @@ func (s *Server) secondAddressFor(path socket.Path) (other secondAddress, ok boo
 	if own := s.ports.otherHost(path.Local.Addr()); own.local.IsValid() {
 		other = secondAddress{first: netip.AddrPortFrom(own.public, s.ports.first), secondPort: s.ports.second, local: own.local}
 	} else if p := s.partner.Load(); p != nil {
-		other = p.secondAddress
+		other = *p
 	}
 	return other, other.first.IsValid() && other.first.Addr().Is4() == path.Remote.Addr().Is4()
 }
@@ -120,6 +118,7 @@ func (s *Server) partnerLoop(ctx context.Context) {
 		if p != nil {
 			p = s.pingPartner(round, *p)
 		}
+		missed++
 		if p != nil {
 			s.partner.Store(p)
 			s.metrics.secondAddress.Set(1)
@@ -127,10 +126,7 @@ func (s *Server) partnerLoop(ctx context.Context) {
 			if was == nil {
 				s.log.Info("a partner provides the second address for NAT tests", "partner", p.name)
 			}
-		} else {
-			missed++
-		}
-		if was != nil && missed >= maxMissedPings {
+		} else if was != nil && missed >= maxMissedPings {
 			s.partner.Store(nil)
 			s.metrics.secondAddress.Set(0)
 			s.log.Warn("the partner for NAT tests is silent", "partner", was.name)
@@ -141,7 +137,7 @@ func (s *Server) partnerLoop(ctx context.Context) {
 }
 
 // partnerCandidate returns a login server on another host, a different one each turn, or nil.
-func (s *Server) partnerCandidate(ctx context.Context, turn int) *partner {
+func (s *Server) partnerCandidate(ctx context.Context, turn int) *secondAddress {
 	ownHost, _, _ := socket.Split(s.address)
 	names := slices.DeleteFunc(slices.Sorted(slices.Values(s.cluster.Load().GetLogins())), func(name string) bool {
 		host, _, _ := socket.Split(name)
@@ -159,7 +155,7 @@ func (s *Server) partnerCandidate(ctx context.Context, turn int) *partner {
 		sameFamily := func(own netip.AddrPort) bool { return own.Addr().Is4() == addr.Addr().Is4() }
 		sameHost := func(own netip.AddrPort) bool { return own.Addr() == addr.Addr() }
 		if slices.ContainsFunc(ours, sameFamily) && !slices.ContainsFunc(ours, sameHost) {
-			return &partner{name: name, secondAddress: secondAddress{first: addr}}
+			return &secondAddress{name: name, first: addr}
 		}
 	}
 	return nil
@@ -167,7 +163,7 @@ func (s *Server) partnerCandidate(ctx context.Context, turn int) *partner {
 
 // pingPartner returns p with its second port and round trip filled in, or nil if p does not
 // answer before ctx ends.
-func (s *Server) pingPartner(ctx context.Context, p partner) *partner {
+func (s *Server) pingPartner(ctx context.Context, p secondAddress) *secondAddress {
 	id := rand.Uint64()
 	sent := time.Now()
 	s.relay(id, p.first, &serverpb.Relay{Time: sent.UnixNano()})

@@ -36,8 +36,13 @@ func bind(cfg Config) (*ports, error) {
 		if wildcard(cfg.Host) {
 			p.main.local = advertised
 		}
-		if err := p.checkHosts(cfg.Network); err != nil {
-			return nil, err
+		// Make sure that the server can send from both its addresses.
+		for _, ip := range []netip.Addr{p.main.local, p.alt.local} {
+			conn, err := cfg.Network.ListenUDP(netip.AddrPortFrom(ip, 0))
+			if err != nil {
+				return nil, fmt.Errorf("%w; set host and alt-host to two IP addresses of this machine", err)
+			}
+			conn.Close()
 		}
 	}
 	err := p.listen(cfg)
@@ -48,18 +53,6 @@ func bind(cfg Config) (*ports, error) {
 		return nil, fmt.Errorf("%w; choose another login.port, login.second-port or host", err)
 	}
 	return p, nil
-}
-
-// checkHosts makes sure that the server can send from both its addresses.
-func (p *ports) checkHosts(network socket.Network) error {
-	for _, ip := range []netip.Addr{p.main.local, p.alt.local} {
-		conn, err := network.ListenUDP(netip.AddrPortFrom(ip, 0))
-		if err != nil {
-			return fmt.Errorf("%w; set host and alt-host to two IP addresses of this machine", err)
-		}
-		conn.Close()
-	}
-	return nil
 }
 
 func (p *ports) listen(cfg Config) error {

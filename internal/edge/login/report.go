@@ -99,7 +99,7 @@ func (s *Server) report(ctx context.Context, report *serverpb.SessionReport) err
 	report.Server = s.address
 	report.Run = s.run
 	report.Total = uint64(s.sessions.count())
-	report.Revocations = s.revocations.next
+	report.Revocations = s.revocationCursor
 	report.Counts = &wire.Counts{
 		Time:       time.Now().UnixMilli(),
 		Logins:     meter.Sum(s.metrics.logins),

@@ -5,23 +5,17 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A revocationSync records how far the server has read the gateway's list of revoked tokens.
-type revocationSync struct {
-	next      *wire.RevocationCursor
-	unapplied bool // some revocations have not yet been checked against the sessions
-}
-
 // applyRevocations merges the page of revocations in a receipt. If more pages follow, it has
 // reportLoop fetch the next at once. After the last, it ends the sessions of revoked tokens.
 func (s *Server) applyRevocations(page *wire.Revocations) {
-	progress := &s.revocations
-	progress.next = page.GetNext()
-	added := s.sessions.revoked.Merge(page.GetRevocations()...)
-	progress.unapplied = progress.unapplied || added
+	s.revocationCursor = page.GetNext()
+	if s.sessions.revoked.Merge(page.GetRevocations()...) {
+		s.unapplied = true
+	}
 	if page.GetMore() {
 		s.sessions.changeLog.wake.Notify()
-	} else if progress.unapplied {
-		progress.unapplied = false
+	} else if s.unapplied {
+		s.unapplied = false
 		for _, state := range s.sessions.endRevoked() {
 			s.sendFarewell(state, 0)
 		}

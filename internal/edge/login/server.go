@@ -74,7 +74,9 @@ type Server struct {
 	cluster  atomic.Pointer[serverpb.LoadReceipt] // the gateways and login servers that a balancer last named
 	stopping atomic.Bool
 
-	revocations revocationSync // only reportLoop uses it
+	// How far the server has read the gateway's list of revoked tokens. Only reportLoop uses these.
+	revocationCursor *wire.RevocationCursor
+	unapplied        bool // some revocations have not yet been checked against the sessions
 
 	loginQueue   chan loginRequest
 	loginRate    *rate.Limiter
@@ -85,8 +87,8 @@ type Server struct {
 	stunLimit    *stun.Limiter // nil if STUN is off
 
 	relaySigner   noise.Signer
-	partner       atomic.Pointer[partner] // nil while there is none
-	relayReceipts chan relayReceipt       // from readLoop to partnerLoop
+	partner       atomic.Pointer[secondAddress] // nil while there is none
+	relayReceipts chan relayReceipt             // from readLoop to partnerLoop
 }
 
 // New binds the server's ports. Call Run, or else Close.

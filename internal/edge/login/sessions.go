@@ -192,7 +192,7 @@ func (ss *sessions) end(state *sessionState, reason endReason) {
 		ss.countRow(state.row, -1)
 		lastHeard := ss.began.Add(time.Duration(state.lastHeard) * time.Millisecond)
 		ss.changeLog.add(change{row: state.row, ended: reason.text, lastHeard: lastHeard})
-		ss.metrics.logouts[reason].Inc()
+		ss.metrics.logouts.WithLabelValues(reason.label).Inc()
 	}
 }
 
@@ -214,7 +214,7 @@ func (ss *sessions) removeAll() []*sessionState {
 			ss.countRow(state.row, -1)
 		}
 	}
-	ss.metrics.logouts[endShutdown].Add(float64(len(confirmed)))
+	ss.metrics.logouts.WithLabelValues(endShutdown.label).Add(float64(len(confirmed)))
 	clear(ss.byID)
 	ss.due = nil
 	ss.table = session.NewTable()

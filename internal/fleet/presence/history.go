@@ -17,8 +17,7 @@ const (
 // of a connection or a login session is added only when it ends, so a terminal that stays
 // connected takes no space here.
 type history struct {
-	ring []historyEntry
-	next int // the index of the oldest entry, once the ring is full
+	entries []historyEntry // the oldest first
 }
 
 type historyEntry struct {
@@ -27,13 +26,10 @@ type historyEntry struct {
 }
 
 func (h *history) add(name string, at int64, eventType, detail string) {
-	entry := historyEntry{name: name, eventType: eventType, detail: detail, time: at}
-	if len(h.ring) < maxHistory {
-		h.ring = append(h.ring, entry)
-		return
+	if len(h.entries) == maxHistory {
+		h.entries = h.entries[1:]
 	}
-	h.ring[h.next] = entry
-	h.next = (h.next + 1) % maxHistory
+	h.entries = append(h.entries, historyEntry{name: name, eventType: eventType, detail: detail, time: at})
 }
 
 // connectionEnded records the start and the end of t's connection, if it has one.
@@ -68,8 +64,8 @@ func (h *history) eventsOf(t *terminal) (events []*wire.Event) {
 	add := func(at int64, eventType, detail string) {
 		events = append(events, &wire.Event{Time: at, Type: eventType, Detail: detail})
 	}
-	for i := range h.ring {
-		if entry := &h.ring[(h.next+i)%len(h.ring)]; entry.name == t.name {
+	for _, entry := range h.entries {
+		if entry.name == t.name {
 			add(entry.time, entry.eventType, entry.detail)
 		}
 	}

@@ -27,15 +27,12 @@ const (
 )
 
 // A Table holds what one gateway knows about every name. It is safe for concurrent use.
-//
-// Set the exported callbacks, which are optional, before calling any method. They are called in order
-// with the Table's lock held, for changes that must be stored but are not presence events.
 type Table struct {
-	// Rekeyed receives a terminal that has saved a token from a different cluster key.
-	Rekeyed func(*wire.Terminal)
-	// SharedChanged receives the new record of a shared token's name; see shared.go.
-	SharedChanged func(*wire.Terminal)
-	changed       func(*wire.Terminal) // receives presence events
+	// Save receives the changes that must be stored but are not presence events: a terminal that has saved
+	// a token from a different cluster key, or the new record of a shared token's name (see shared.go).
+	// It is called in order, with the Table's lock held. To replace it, do so before calling any method.
+	Save    func(*wire.Terminal)
+	changed func(*wire.Terminal) // receives presence events
 
 	mu        sync.Mutex
 	terminals *btree.BTreeG[*terminal] // ordered by name
@@ -53,6 +50,7 @@ type Table struct {
 // gone offline, or whose address or kind of NAT has changed.
 func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *Table {
 	table := &Table{
+		Save:      func(*wire.Terminal) {},
 		changed:   changed,
 		terminals: btree.NewG(32, func(a, b *terminal) bool { return a.name < b.name }),
 		shared:    make(map[string]*sharedName),
@@ -129,9 +127,7 @@ func (table *Table) KeySaved(now time.Time, client string, key uint32) {
 func (table *Table) rekey(now time.Time, t *terminal, key uint32) {
 	if key != 0 && t.key != key {
 		t.key = key
-		if table.Rekeyed != nil {
-			table.Rekeyed(t.snapshot(now))
-		}
+		table.Save(t.snapshot(now))
 	}
 }
 

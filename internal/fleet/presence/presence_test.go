@@ -130,7 +130,7 @@ func TestAConnectionsKeyIsStoredOnce(t *testing.T) {
 	}
 	now := time.Unix(1000, 0)
 	f := New(now, nil, store("event"))
-	f.Rekeyed = store("alone")
+	f.Save = store("alone")
 	f.Connected(now, "cam", "192.0.2.1:1", 7)
 	f.Connected(now, "cam", "192.0.2.1:2", 7)
 	f.Connected(now, "cam", "192.0.2.1:3", 8)

@@ -80,15 +80,15 @@ func TestEventsAreListedLatestFirst(t *testing.T) {
 
 func TestHistoryIsBoundedAndFreeForThoseWhoStay(t *testing.T) {
 	f := crowd(100)
-	if len(f.history.ring) != 0 {
-		t.Errorf("%d events are held for links that have only begun", len(f.history.ring))
+	if len(f.history.entries) != 0 {
+		t.Errorf("%d events are held for links that have only begun", len(f.history.entries))
 	}
 	for i := range int64(maxHistory) {
 		f.Connected(time.UnixMilli(2+i), "Door-00000", "x", 0)
 	}
 	events := f.Who(time.Time{}, &wire.WhoQuery{Name: "Door-00000"}).Events
-	if len(f.history.ring) != maxHistory || len(events) != maxEvents || events[1].Time != 1+maxHistory {
-		t.Errorf("%d events held, %d given, the second %v", len(f.history.ring), len(events), events[1])
+	if len(f.history.entries) != maxHistory || len(events) != maxEvents || events[1].Time != 1+maxHistory {
+		t.Errorf("%d events held, %d given, the second %v", len(f.history.entries), len(events), events[1])
 	}
 }
 

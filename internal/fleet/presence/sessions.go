@@ -2,6 +2,7 @@ package presence
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -138,19 +139,14 @@ func (table *Table) Tick(now time.Time) {
 
 // LoginServers returns the login servers that are reporting, sorted by address.
 // Of two processes at one address, it returns the one that reported last.
-func (table *Table) LoginServers() []*wire.Server {
+func (table *Table) LoginServers() (servers []*wire.Server) {
 	table.mu.Lock()
 	defer table.mu.Unlock()
-	latest := make(map[string]*loginServer)
-	for _, server := range table.servers {
-		if other := latest[server.address]; other == nil || server.lastReport.After(other.lastReport) {
-			latest[server.address] = server
-		}
-	}
-	var servers []*wire.Server
-	for _, server := range latest {
+	latestFirst := slices.SortedFunc(maps.Values(table.servers), func(a, b *loginServer) int {
+		return cmp.Or(cmp.Compare(a.address, b.address), b.lastReport.Compare(a.lastReport))
+	})
+	for _, server := range slices.CompactFunc(latestFirst, func(a, b *loginServer) bool { return a.address == b.address }) {
 		servers = append(servers, &wire.Server{Role: "login", Address: server.address, Load: server.total, Counts: server.counts})
 	}
-	slices.SortFunc(servers, func(a, b *wire.Server) int { return cmp.Compare(a.Address, b.Address) })
 	return servers
 }

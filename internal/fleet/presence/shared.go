@@ -42,8 +42,8 @@ func (table *Table) countInstance(now time.Time, instance *terminal, online bool
 		shared.left = leftByRestart
 	}
 	// If an ordinary token has used the same name, the stored record belongs to that terminal and must not be overwritten.
-	if (first || last) && table.SharedChanged != nil && table.find(base) == nil {
-		table.SharedChanged(shared.record(now))
+	if (first || last) && table.find(base) == nil {
+		table.Save(shared.record(now))
 	}
 }
 

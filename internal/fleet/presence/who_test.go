@@ -59,7 +59,7 @@ func TestLastSeenIsTheLatestThatAnyServerHeard(t *testing.T) {
 func TestASharedNameIsRememberedWithoutItsInstances(t *testing.T) {
 	s := newFixture(t)
 	var stored *wire.Terminal
-	s.SharedChanged = func(record *wire.Terminal) { stored = record }
+	s.Save = func(record *wire.Terminal) { stored = record }
 	s.Connected(s.now, "pool/~1", "192.0.2.1:1", 0)
 	if crashed := newFixture(t, stored); crashed.who("pool").Online {
 		t.Error("the name is online after a restart")
