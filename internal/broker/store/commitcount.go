@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,10 +34,8 @@ func formatCommitCount(commits uint64) string { return fmt.Sprintf("%020d\n", co
 // checkCommitCount refuses a store that has lost commits. It opens the store read-only, because
 // otherwise Pebble deletes the files that a damaged manifest no longer names.
 func checkCommitCount(dir string, options *pebble.Options) error {
-	text, err := readFile(options.FS, dir, commitCountFile)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	text, found, err := readFile(options.FS, dir, commitCountFile)
+	if !found {
 		return err
 	}
 	want, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
@@ -52,26 +49,23 @@ func checkCommitCount(dir string, options *pebble.Options) error {
 	if err != nil {
 		return cannotOpen(err)
 	}
-	found, err := readCommitCount(db)
+	have, err := readCommitCount(db)
 	if err := errors.Join(err, db.Close()); err != nil {
 		return cannotOpen(err)
 	}
-	if found < want {
+	if have < want {
 		return fmt.Errorf("it is damaged: %d of its %d commits are lost; "+
 			"restore a back-up, or copy the folder and delete its file %s to go on with what is left",
-			want-found, want, commitCountFile)
+			want-have, want, commitCountFile)
 	}
 	return nil
 }
 
 func readCommitCount(db *pebble.DB) (uint64, error) {
-	value, closer, err := db.Get([]byte(commitCountKey))
-	if errors.Is(err, pebble.ErrNotFound) {
-		return 0, nil
-	} else if err != nil {
+	value, err := get(db, []byte(commitCountKey))
+	if value == nil {
 		return 0, err
 	}
-	defer closer.Close()
 	var total sum
 	err = total.MergeNewer(value)
 	return uint64(total), err

@@ -25,10 +25,8 @@ const formatFile = "FORMAT"
 
 // checkFormat reports whether dir has held a store before, and refuses one from a later release.
 func checkFormat(fs vfs.FS, dir string) (used bool, err error) {
-	text, err := readFile(fs, dir, formatFile)
-	if errors.Is(err, os.ErrNotExist) {
-		return false, nil
-	} else if err != nil {
+	text, found, err := readFile(fs, dir, formatFile)
+	if !found {
 		return false, err
 	}
 	format, err := strconv.Atoi(strings.TrimSpace(text))
@@ -52,15 +50,17 @@ func writeFormat(fs vfs.FS, dir string) error {
 	return writeFile(fs, dir, formatFile, fmt.Sprintln(Format))
 }
 
-// readFile returns the start of a file that writeFile made.
-func readFile(fs vfs.FS, dir, name string) (string, error) {
+// readFile returns the start of a file that writeFile made. If the file does not exist, it returns false and no error.
+func readFile(fs vfs.FS, dir, name string) (text string, ok bool, err error) {
 	file, err := fs.Open(fs.PathJoin(dir, name))
-	if err != nil {
-		return "", err
+	if errors.Is(err, os.ErrNotExist) {
+		return "", false, nil
+	} else if err != nil {
+		return "", false, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, 256))
-	return string(text), err
+	start, err := io.ReadAll(io.LimitReader(file, 256))
+	return string(start), err == nil, err
 }
 
 // writeFile writes a small file atomically, so that it survives a crash.

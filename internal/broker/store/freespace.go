@@ -66,20 +66,11 @@ type spaceGauge struct {
 	err  error
 }
 
-func newSpaceGauge(read func() (int64, error)) *spaceGauge {
-	return &spaceGauge{read: read, wanted: await.NewSignal(), stopped: make(chan struct{})}
-}
-
 // run takes the readings that are asked for, until ctx ends.
 func (g *spaceGauge) run(ctx context.Context) {
 	defer close(g.stopped)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-g.wanted:
-			g.measure()
-		}
+	for await.Receive(ctx, g.wanted) {
+		g.measure()
 	}
 }
 
@@ -115,12 +106,10 @@ func (g *spaceGauge) refresh() {
 	if slow {
 		return
 	}
-	timeout := time.NewTimer(spaceReadTimeout)
-	defer timeout.Stop()
 	select {
 	case <-done:
 	case <-g.stopped:
-	case <-timeout.C:
+	case <-time.After(spaceReadTimeout):
 		g.markSlow(done)
 	}
 }

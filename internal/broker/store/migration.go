@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,10 +24,7 @@ func OpenToMove(options Options) (*Store, error) {
 
 // Move returns the id that BeginMove was given, or "" if no move has begun.
 func (s *Store) Move() (string, error) {
-	move, err := readFile(s.options.FS, s.options.Dir, movedFile)
-	if errors.Is(err, os.ErrNotExist) {
-		return "", nil
-	}
+	move, _, err := readFile(s.options.FS, s.options.Dir, movedFile)
 	return move, err
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/mooring/mooring/internal/common/await"
 )
 
 const (
@@ -38,16 +40,10 @@ func (g *garbage) keyRange() (start, end []byte) { return g.first, append(slices
 // reclaim gives the space of consumed messages back. By itself Pebble compacts
 // only in response to new writes.
 func (s *Store) reclaim(ctx context.Context) {
-	tick := time.NewTicker(reclaimInterval)
-	defer tick.Stop()
+	ticks := time.Tick(reclaimInterval)
 	var start, end []byte
 	var err error
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
+	for await.Receive(ctx, ticks) {
 		if end == nil || !isShortage(err) { // After a shortage, the same range is tried again.
 			start, end, err = s.takeGarbageRange()
 		}

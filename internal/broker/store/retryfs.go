@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -37,10 +36,10 @@ func isShortage(err error) bool {
 type retryFS struct {
 	vfs.FS
 	log        *slog.Logger
-	lifetime   atomic.Pointer[context.Context] // nil while the store is opening, which should fail rather than wait
-	waitingFor atomic.Pointer[error]           // the shortage that an operation is waiting out
-	resumeAt   atomic.Pointer[time.Time]       // when compactions may start again
-	pauseNext  atomic.Bool                     // sleep before creating the next table
+	inService  atomic.Bool               // false while the store opens or closes, which should fail rather than wait
+	waitingFor atomic.Pointer[error]     // the shortage that an operation is waiting out
+	resumeAt   atomic.Pointer[time.Time] // when compactions may start again
+	pauseNext  atomic.Bool               // sleep before creating the next table
 	warnings   rate.Sometimes
 }
 
@@ -49,26 +48,21 @@ func newRetryFS(fs vfs.FS, log *slog.Logger) *retryFS {
 }
 
 // shortage returns the shortage that the store is waiting out, or nil.
-func (fs *retryFS) shortage() error {
-	if cause := fs.waitingFor.Load(); cause != nil {
-		return *cause
+func (fs *retryFS) shortage() error { return loadError(&fs.waitingFor) }
+
+// loadError returns the error that p points to, or nil.
+func loadError(p *atomic.Pointer[error]) error {
+	if err := p.Load(); err != nil {
+		return *err
 	}
 	return nil
-}
-
-// pauseNextTable keeps Pebble from repeating a failed flush or compaction as fast as it can.
-func (fs *retryFS) pauseNextTable() { fs.pauseNext.Store(true) }
-
-func (fs *retryFS) isOpen() bool {
-	ctx := fs.lifetime.Load()
-	return ctx != nil && (*ctx).Err() == nil
 }
 
 // retry calls try until it returns anything but a shortage, or until the store closes.
 func (fs *retryFS) retry(try func() error) error {
 	for {
 		err := try()
-		if err == nil || !isShortage(err) || !fs.isOpen() {
+		if err == nil || !isShortage(err) || !fs.inService.Load() {
 			return err
 		}
 		cause := fmt.Errorf("the gateway's store is waiting (%w); free some disk space, or raise the limit on open files", err)
@@ -125,7 +119,7 @@ func (fs *retryFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 
 func (fs *retryFS) compactionsPaused() bool {
 	resumeAt := fs.resumeAt.Load()
-	return resumeAt != nil && time.Now().Before(*resumeAt) && fs.isOpen()
+	return resumeAt != nil && time.Now().Before(*resumeAt) && fs.inService.Load()
 }
 
 func (fs *retryFS) Rename(from, to string) error {

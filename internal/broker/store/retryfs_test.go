@@ -39,7 +39,7 @@ func TestAWriteWaitsForSpaceQuietlyUntilTheStoreCloses(t *testing.T) {
 		var disk tightDisk
 		var log strings.Builder
 		fs := newRetryFS(disk.over(vfs.NewMem()), slog.New(slog.NewTextHandler(&log, nil)))
-		fs.lifetime.Store(new(t.Context()))
+		fs.inService.Store(true)
 		file, err := fs.Create("log", vfs.WriteCategoryUnspecified)
 		if err != nil {
 			t.Fatal(err)
@@ -63,6 +63,7 @@ func TestAWriteWaitsForSpaceQuietlyUntilTheStoreCloses(t *testing.T) {
 		disk.full.Store(new("log"))
 		go write()
 		t.Cleanup(func() {
+			fs.inService.Store(false)
 			if err := <-written; !errors.Is(err, syscall.ENOSPC) {
 				t.Errorf("once the store has closed: %v", err)
 			}

@@ -11,9 +11,10 @@ import (
 )
 
 // A Scratch holds working copies of data that is safe elsewhere, so that they need not be
-// in memory. It starts empty, and nothing in it survives a restart.
+// in memory. It starts empty, and nothing in it survives a restart. Its data is in Sections.
+// The embedded Store is for the state of the disk, and for Close.
 type Scratch struct {
-	store    *Store
+	*Store
 	sections atomic.Uint64
 }
 
@@ -30,29 +31,8 @@ func OpenScratch(options Options) (*Scratch, error) {
 		s.Close()
 		return nil, err
 	}
-	return &Scratch{store: s}, nil
+	return &Scratch{Store: s}, nil
 }
-
-// Close stops the Scratch and unlocks its folder.
-func (s *Scratch) Close() error { return s.store.Close() }
-
-// CheckSpace is the same as Store.CheckSpace.
-func (s *Scratch) CheckSpace() error { return s.store.CheckSpace() }
-
-// Space is the same as Store.Space.
-func (s *Scratch) Space() Space { return s.store.Space() }
-
-// Health is the same as Store.Health.
-func (s *Scratch) Health() error { return s.store.Health() }
-
-// Failed is the same as Store.Failed.
-func (s *Scratch) Failed() <-chan struct{} { return s.store.Failed() }
-
-// Err is the same as Store.Err.
-func (s *Scratch) Err() error { return s.store.Err() }
-
-// FailIfUnhealthy is the same as Store.FailIfUnhealthy.
-func (s *Scratch) FailIfUnhealthy() { s.store.FailIfUnhealthy() }
 
 // clear drops a range of keys, and counts it as garbage. Up to unflushed bytes of the range
 // may be in no table yet, and can still reach one after the call.
@@ -78,7 +58,7 @@ type Section struct {
 // Section returns a new, empty Section.
 func (s *Scratch) Section() *Section {
 	number := binary.BigEndian.AppendUint64(nil, s.sections.Add(1))[2:] // Six bytes are enough.
-	return &Section{store: s.store, prefix: slices.Clip(append(number, 0))}
+	return &Section{store: s.Store, prefix: slices.Clip(append(number, 0))}
 }
 
 // Get returns a key's value, or nil if it has none.
@@ -101,7 +81,7 @@ func (s *Section) Commit(writes []queue.Write, _ bool) error {
 	return s.store.Commit(writes, false)
 }
 
-// CheckSpace is the same as Scratch.CheckSpace.
+// CheckSpace is the same as Store.CheckSpace.
 func (s *Section) CheckSpace() error { return s.store.CheckSpace() }
 
 // Clear drops all its keys.

@@ -20,11 +20,11 @@ func TestSpaceComesBackFromASectionThatWasClearedDuringItsFlush(t *testing.T) {
 	w := queue.Write{Key: []byte("m"), Value: make([]byte, 6<<20)}
 	rand.Read(w.Value)
 	rig.Check(t, section.Commit([]queue.Write{w}, false))
-	flushed, err := s.store.db.AsyncFlush()
+	flushed, err := s.db.AsyncFlush()
 	rig.Check(t, err)
-	rig.Eventually(t, "the flush has begun", func() bool { return s.store.db.Metrics().Flush.NumInProgress > 0 })
+	rig.Eventually(t, "the flush has begun", func() bool { return s.db.Metrics().Flush.NumInProgress > 0 })
 	rig.Check(t, section.Clear())
 	disk.repair()
 	rig.Next(t, flushed)
-	rig.Eventually(t, "the table is gone", func() bool { return s.store.db.Metrics().Total().TablesSize < 1<<20 })
+	rig.Eventually(t, "the table is gone", func() bool { return s.db.Metrics().Total().TablesSize < 1<<20 })
 }

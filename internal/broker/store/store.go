@@ -14,7 +14,6 @@ package store
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -28,6 +27,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/common/await"
 )
 
 // Pebble holds up to memTables tables of memTableSize bytes in memory. When all are full, commits wait for a flush.
@@ -61,10 +61,9 @@ type Store struct {
 	watchdog *watchdog
 	gauge    *spaceGauge
 
-	writes       sync.WaitGroup     // the writes that Pebble has not finished, whether or not their callers still wait
-	stop         context.CancelFunc // stops the workers
-	workers      sync.WaitGroup     // the goroutines of reclaim and of the gauge
-	stopWatchdog func()             // returns once the watchdog has stopped
+	writes sync.WaitGroup // the writes that Pebble has not finished, whether or not their callers still wait
+
+	stopReclaim, stopGauge, stopWatchdog func() // each returns once its goroutine has ended
 }
 
 // Open opens the store in options.Dir, or creates one there.
@@ -75,28 +74,16 @@ func Open(options Options) (*Store, error) {
 	files := newRetryFS(options.FS, options.Logger)
 	options.FS = files
 	s := &Store{options: options, files: files, watchdog: newWatchdog(options, files)}
-	s.gauge = newSpaceGauge(s.readFreeSpace)
+	s.gauge = &spaceGauge{read: s.readFreeSpace, wanted: await.NewSignal(), stopped: make(chan struct{})}
 	if err := s.open(); err != nil {
 		return nil, fmt.Errorf("store %s: %w", options.Dir, err)
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	s.stop = stop
-	files.lifetime.Store(&ctx)
+	files.inService.Store(true)
 	s.gauge.measure()
-	s.workers.Go(func() { s.reclaim(ctx) })
-	s.workers.Go(func() { s.gauge.run(ctx) })
-	s.startWatchdog()
+	s.stopReclaim = await.Start(s.reclaim)
+	s.stopGauge = await.Start(s.gauge.run)
+	s.stopWatchdog = await.Start(s.watchdog.run)
 	return s, nil
-}
-
-func (s *Store) startWatchdog() {
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { s.watchdog.run(ctx) })
-	s.stopWatchdog = func() {
-		stop()
-		running.Wait()
-	}
 }
 
 // open locks and checks the folder, and opens Pebble in it.
@@ -155,7 +142,7 @@ func (s *Store) pebbleOptions(mustExist bool) *pebble.Options {
 	options := &pebble.Options{
 		FS:                          s.options.FS,
 		Lock:                        s.lock,
-		Logger:                      pebbleLogger{Logger: s.options.Logger, files: s.files},
+		Logger:                      s.watchdog.log,
 		ErrorIfNotExists:            mustExist,
 		EventListener:               &pebble.EventListener{DataCorruption: s.onCorruption, BackgroundError: s.watchdog.onBackgroundError},
 		ReadOnly:                    s.options.readOnly,
@@ -208,8 +195,9 @@ const closeTimeoutFactor = 6
 
 func (s *Store) close() error {
 	s.writes.Wait()
-	s.stop()
-	s.workers.Wait()
+	s.files.inService.Store(false)
+	s.stopReclaim()
+	s.stopGauge()
 	err := s.db.Close()
 	if s.commits != nil {
 		err = errors.Join(err, s.commits.close())
@@ -220,11 +208,17 @@ func (s *Store) close() error {
 // Get returns a key's value, or nil if it has none.
 func (s *Store) Get(key []byte) ([]byte, error) {
 	defer s.watchdog.end(s.watchdog.begin("a read"))
-	value, closer, err := s.db.Get(key)
+	value, err := get(s.db, key)
+	return value, s.explainReadError(err)
+}
+
+// get returns a copy of a key's value, or nil if it has none.
+func get(db *pebble.DB, key []byte) ([]byte, error) {
+	value, closer, err := db.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
-		return nil, s.explainReadError(err)
+		return nil, err
 	}
 	defer closer.Close()
 	return append([]byte{}, value...), nil

@@ -1,14 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/mooring/mooring/internal/common/await"
 )
 
 // defaultStallAfter is far above what a commit takes on a busy disk.
@@ -37,7 +39,7 @@ const exitAfter = time.Minute
 type watchdog struct {
 	tick   time.Duration
 	remedy string // the advice in the error of a store that has failed
-	log    *slog.Logger
+	log    pebbleLogger
 	files  *retryFS
 	exit   func(cause error) // ends the process
 
@@ -65,7 +67,7 @@ func newWatchdog(options Options, files *retryFS) *watchdog {
 	w := &watchdog{
 		tick:       options.StallAfter / stallTicks,
 		remedy:     "restore a back-up",
-		log:        options.Logger,
+		log:        pebbleLogger{Logger: options.Logger, files: files},
 		files:      files,
 		failed:     make(chan struct{}),
 		operations: make(map[*operation]struct{}),
@@ -75,7 +77,7 @@ func newWatchdog(options Options, files *retryFS) *watchdog {
 		w.remedy = scratchRemedy
 	}
 	w.exit = func(cause error) {
-		pebbleLogger{Logger: w.log, files: files}.Fatalf("the gateway has not stopped since its store failed: %v", cause)
+		w.log.Fatalf("the gateway has not stopped since its store failed: %v", cause)
 	}
 	return w
 }
@@ -97,9 +99,10 @@ func (w *watchdog) end(o *operation) {
 
 // onBackgroundError is called by Pebble for each flush or compaction that fails. Pebble holds its lock meanwhile.
 func (w *watchdog) onBackgroundError(err error) {
-	w.files.pauseNextTable()
+	w.files.pauseNext.Store(true) // Otherwise Pebble repeats the flush or compaction as fast as it can.
+
 	if isShortage(err) { // A shortage ends once somebody frees space, so it does not count.
-		pebbleLogger{Logger: w.log, files: w.files}.Errorf("%v", err)
+		w.log.Errorf("%v", err)
 		return
 	}
 	w.errorLogs.Do(func() { w.log.Error("the store cannot write its tables, and tries again", "cause", err) })
@@ -120,29 +123,21 @@ func (w *watchdog) fail(cause error) {
 	}
 }
 
-// run checks the store at each tick until ctx ends.
+// run checks the store at each tick until ctx ends. It ends the process unless a failed store is closed within exitAfter.
 func (w *watchdog) run(ctx context.Context) {
-	ticks := time.NewTicker(w.tick)
-	defer ticks.Stop()
+	ticks := time.Tick(w.tick)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticks.C:
+		case <-ticks:
 			w.check()
 		case <-w.failed:
-			w.awaitClose(ctx)
+			if await.Sleep(ctx, exitAfter) {
+				w.exit(*w.failure.Load())
+			}
 			return
 		}
-	}
-}
-
-// awaitClose ends the process unless the failed store is closed within exitAfter.
-func (w *watchdog) awaitClose(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(exitAfter):
-		w.exit(*w.failure.Load())
 	}
 }
 
@@ -199,15 +194,7 @@ func (w *watchdog) diagnose() (fatal bool, problem error) {
 }
 
 // Health returns an error if the store is making no progress. It does not touch the disk.
-func (s *Store) Health() error {
-	if err := s.Err(); err != nil {
-		return err
-	}
-	if problem := s.watchdog.unhealthy.Load(); problem != nil {
-		return *problem
-	}
-	return nil
-}
+func (s *Store) Health() error { return cmp.Or(s.Err(), loadError(&s.watchdog.unhealthy)) }
 
 // Failed is closed when the store has failed for good. Its commits then return Err,
 // including those that were waiting. The owner must close the store: after a minute without
@@ -215,12 +202,7 @@ func (s *Store) Health() error {
 func (s *Store) Failed() <-chan struct{} { return s.watchdog.failed }
 
 // Err returns the cause and the remedy once the store has failed, and nil before.
-func (s *Store) Err() error {
-	if failure := s.watchdog.failure.Load(); failure != nil {
-		return *failure
-	}
-	return nil
-}
+func (s *Store) Err() error { return loadError(&s.watchdog.failure) }
 
 // FailIfUnhealthy fails a store that is making no progress. A shutdown calls it, so as not to wait for that store.
 func (s *Store) FailIfUnhealthy() {
