@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/mooring/mooring/internal/common/await"
 )
 
 // These count consecutive probes, which are two beats apart. JetStream may take nine
@@ -29,14 +31,8 @@ var (
 // Run probes JetStream until ctx ends. A NATS server that is cut off from the other servers
 // still answers pings, so Run changes to another server when the probes keep failing.
 func (n *Node) Run(ctx context.Context) error {
-	ticks := time.NewTicker(2 * n.Beat())
-	defer ticks.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticks.C:
-		}
+	ticks := time.Tick(2 * n.Beat())
+	for await.Receive(ctx, ticks) {
 		if n.disconnected.Load() {
 			n.disconnectedProbes.Add(1)
 		} else {
@@ -55,6 +51,7 @@ func (n *Node) Run(ctx context.Context) error {
 			_ = n.Conn.ForceReconnect() // It fails only once the connection is closed.
 		}
 	}
+	return nil
 }
 
 // Connected reports whether JetStream answered the last probe and NATS is still connected.

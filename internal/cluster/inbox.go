@@ -10,12 +10,8 @@ import (
 // A trunk's handler must never wait for JetStream, so it passes such work to an Inbox.
 func ServeInbox(ctx context.Context, inbox *await.Inbox) {
 	defer inbox.Close()
-	for ctx.Err() == nil {
-		select {
-		case <-inbox.Ready:
-			RunWaiting(inbox)
-		case <-ctx.Done():
-		}
+	for ctx.Err() == nil && await.Receive(ctx, inbox.Ready) {
+		RunWaiting(inbox)
 	}
 	RunWaiting(inbox)
 }

@@ -14,11 +14,11 @@ type Sink func(envelope []byte)
 // A client is one run of a program that connects to the gateway. After it has lost its
 // connection, the Engine remembers it for the grace period, so that it can resume.
 type client struct {
-	name           string // the instance name
-	sink           Sink   // nil while it is disconnected
-	flush          func() // nil while it is disconnected, or if its connection needs no flush
-	flushPending   bool   // it is in turn.toFlush
-	disconnectedAt int64
+	name           string      // the instance name
+	sink           Sink        // nil while it is disconnected
+	flush          func()      // nil while it is disconnected, or if its connection needs no flush
+	flushPending   bool        // it is in turn.toFlush
+	disconnectedAt int64       // in uptime
 	consumers      []*consumer // sorted by id
 	temporary      []*queue    // its temporary queues
 
@@ -30,7 +30,7 @@ type client struct {
 // A gracePeriod is the time that a disconnected client has to come back and resume its consumers.
 type gracePeriod struct {
 	client *client
-	ends   int64
+	ends   int64 // in uptime
 }
 
 // MinWindow is the least ClientOptions.Window other than 0. A connection must call
@@ -120,21 +120,21 @@ func (e *Engine) ensureClient(instance string) *client {
 func (e *Engine) disconnect(c *client) {
 	c.sink = nil
 	c.flush = nil
-	c.disconnectedAt = e.now
+	c.disconnectedAt = e.uptime
 	for _, consumer := range c.consumers {
 		if consumer.connected() {
-			consumer.disconnectedAt = e.now
+			consumer.disconnectedAt = e.uptime
 			consumer.stop()
 		}
 	}
-	e.gracePeriods = append(e.gracePeriods, gracePeriod{client: c, ends: e.now + e.settings.Grace.Milliseconds()})
+	e.gracePeriods = append(e.gracePeriods, gracePeriod{client: c, ends: e.uptime + e.settings.Grace.Milliseconds()})
 }
 
 // endGracePeriods removes the clients that have not come back in time, and the consumers
 // that a client which did come back has not resumed.
 func (e *Engine) endGracePeriods() {
-	cutoff := e.now - e.settings.Grace.Milliseconds()
-	for len(e.gracePeriods) > 0 && e.gracePeriods[0].ends <= e.now {
+	cutoff := e.uptime - e.settings.Grace.Milliseconds()
+	for len(e.gracePeriods) > 0 && e.gracePeriods[0].ends <= e.uptime {
 		c := popFront(&e.gracePeriods).client
 		if isPreparedTx(c.name) {
 			e.requestVerdict(c)

@@ -13,11 +13,9 @@ func (e *Engine) UseClock(clock func() time.Time) {
 }
 
 // readClock fixes the time for a turn. Expiries and delays are dates: they survive a restart,
-// and follow the wall clock wherever it is set. Grace periods and the resend window are
-// durations, which a step of the wall clock must neither shorten nor stretch.
-//
-// The resend window also spans restarts, during which the wall clock may be set unnoticed.
-// So it is measured in uptime, which advances only while an Engine runs on the store.
+// and follow the wall clock wherever it is set. Grace periods and the resend window are durations,
+// which a step of the wall clock must neither shorten nor stretch, even unnoticed during a restart.
+// So they are measured in uptime, which advances only while an Engine runs on the store.
 func (e *Engine) readClock() {
 	last, now := e.clockReading, e.clock()
 	e.clockReading = now
@@ -25,27 +23,8 @@ func (e *Engine) readClock() {
 	e.uptime = time.Since(e.upSince).Milliseconds()
 
 	wallElapsed := now.Round(0).Sub(last.Round(0)) // Round drops the monotonic reading.
-	step := wallElapsed - now.Sub(last)
-	if step.Abs() >= time.Second {
-		e.compensateClockStep(step.Milliseconds())
-	}
-}
-
-// compensateClockStep moves the times that measure durations along with a step of the wall clock.
-func (e *Engine) compensateClockStep(step int64) {
-	for i := range e.gracePeriods {
-		e.gracePeriods[i].ends += step
-	}
-	for _, c := range e.clients {
-		c.disconnectedAt += step
-		for _, consumer := range c.consumers {
-			if !consumer.connected() {
-				consumer.disconnectedAt += step
-			}
-		}
-	}
-	e.dedup.sweepAt += step
-	if step < 0 {
+	setBackBy := now.Sub(last) - wallElapsed
+	if setBackBy >= time.Second {
 		e.capRedeliveryWaits()
 	}
 }

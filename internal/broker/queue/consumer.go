@@ -32,7 +32,7 @@ type consumer struct {
 	account     *account          // that counts the held messages; nil while there are none
 	retransmits []uint64          // tags of deliveries that were lost with a connection, and must be sent again
 
-	disconnectedAt int64  // 0 while it is connected
+	disconnectedAt int64  // in uptime, or 0 while it is connected
 	lastWritten    uint64 // after a disconnection, the last tag that reached the socket
 }
 

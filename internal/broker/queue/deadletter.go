@@ -6,18 +6,13 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A notifier holds the arguments of NotifyUndelivered.
-type notifier struct {
-	covers func(queue string) bool
-	notice func(m *Message, expired bool) *Message
-}
-
 // NotifyUndelivered makes the Engine tell a sender that no consumer will answer its message.
 // When a message with a reply-to expires or becomes a dead letter in a queue that covers accepts,
 // the Engine enqueues what notice returns, in the same commit. A notice that is nil or is refused
-// is left out. Call NotifyUndelivered before Run.
+// is left out, and a nil covers accepts no queue. Call NotifyUndelivered before Run.
 func (e *Engine) NotifyUndelivered(covers func(queue string) bool, notice func(m *Message, expired bool) *Message) {
-	e.notifier = &notifier{covers: covers, notice: notice}
+	e.wantsNotice = covers
+	e.notice = notice
 }
 
 // outOfTries reports whether m has had all the deliveries that its queue allows.
@@ -29,10 +24,10 @@ func (m *entry) outOfTries() bool {
 func (e *Engine) expireOrDeadLetter(m *entry) {
 	expired := m.expired(e.now)
 	var notice *Message
-	if e.notifier != nil && e.notifier.covers(m.queue.name) {
+	if e.wantsNotice != nil && e.wantsNotice(m.queue.name) {
 		message := e.readMessage(m)
 		if message.Decoded.ReplyTo != "" {
-			notice = e.notifier.notice(message, expired)
+			notice = e.notice(message, expired)
 		}
 	}
 	if expired {

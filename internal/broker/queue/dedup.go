@@ -61,8 +61,8 @@ type chainID struct{ client, chain string }
 type dedupState struct {
 	cache     map[chainID]*dedupRecord // emptied by each sweep
 	changed   []*dedupRecord           // to be written by this turn's commit
-	sweepAt   int64
-	sweepFrom []byte // the key at which an unfinished sweep continues
+	sweepAt   int64                    // in uptime
+	sweepFrom []byte                   // the key at which an unfinished sweep continues
 }
 
 // dedupRecord returns a chain's record, which is empty if the chain has stored nothing.
@@ -128,17 +128,17 @@ func (e *Engine) pastResendWindow(stored *storepb.Mark) bool {
 
 // sweepDedupRecords deletes the records that are older than the resend window, a limited number in each turn.
 func (e *Engine) sweepDedupRecords() {
-	if e.now < e.dedup.sweepAt {
+	if e.uptime < e.dedup.sweepAt {
 		return
 	}
 	start := e.dedup.sweepFrom
 	budget := e.turnBudget()
-	e.dedup = dedupState{cache: make(map[chainID]*dedupRecord), sweepAt: e.now + sweepInterval.Milliseconds()}
+	e.dedup = dedupState{cache: make(map[chainID]*dedupRecord), sweepAt: e.uptime + sweepInterval.Milliseconds()}
 	err := e.store.Scan([]byte(dedupPrefix), start, func(key, value []byte) bool {
 		budget--
 		if budget < 0 {
 			e.dedup.sweepFrom = slices.Clone(key)
-			e.dedup.sweepAt = e.now + sweepPause.Milliseconds()
+			e.dedup.sweepAt = e.uptime + sweepPause.Milliseconds()
 			return false
 		}
 		var stored storepb.Mark

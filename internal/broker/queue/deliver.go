@@ -62,12 +62,7 @@ func (e *Engine) transmit(c *consumer, m *entry) {
 // startRetransmits sends a resumed consumer the deliveries that were lost with its last connection. They
 // stay with this consumer, because another may have had later messages, and would get these out of order.
 func (e *Engine) startRetransmits(c *consumer, lastReceived uint64) {
-	tags := slices.Sorted(maps.Keys(c.held))
-	first, found := slices.BinarySearch(tags, lastReceived)
-	if found {
-		first++
-	}
-	c.retransmits = tags[first:]
+	c.retransmits = slices.DeleteFunc(slices.Sorted(maps.Keys(c.held)), func(tag uint64) bool { return tag <= lastReceived })
 	e.retransmit(c)
 }
 

@@ -16,7 +16,7 @@ import (
 //
 // Its methods return at once (WriteRecord can wait briefly). The calls for the clients of one token name take effect in the order
 // in which they were made, and so do the calls for no client. Join, Leave and WriteRecord also take
-// effect before all later calls. After, the outbox's calls and the queries keep their place among all calls.
+// effect before all later calls. The outbox's calls and the queries keep their place among all calls.
 // Otherwise the scheduler shares the Engine fairly between token names.
 //
 // Callbacks run on the Engine's goroutine after the commit, and must not block. Calls pile
@@ -26,13 +26,16 @@ type Engine struct {
 	policies       []Declared
 	store          Store
 	publish        func(*Message) // passes a topic's message to the non-durable subscribers
-	notifier       *notifier      // nil unless NotifyUndelivered was called
 	outbox         *outbox        // nil outside a cluster
 	metrics        *metrics
 	clock          func() time.Time
 	calls          *scheduler
 	pendingRecords *await.Budget // limits the calls of WriteRecord that are waiting
 	budget         budgetController
+
+	// These are the arguments of NotifyUndelivered, or nil.
+	wantsNotice func(queue string) bool
+	notice      func(m *Message, expired bool) *Message
 
 	// Only Run's goroutine uses the fields below.
 
@@ -118,7 +121,7 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 func (e *Engine) Run(ctx context.Context) error {
 	defer e.calls.inbox.Close()
 	defer e.metrics.setGauges(gauges{})
-	// The uptime starts above 0, because 0 means that a deduplication record has no uptime.
+	// The uptime starts above 0, because 0 marks a deduplication record without one, and a consumer that is connected.
 	e.upSince = time.Now().Add(-time.Duration(e.uptime+1) * time.Millisecond)
 	e.disconnectAll()
 	e.capRedeliveryWaits() // The clock may have been set back since the last run.
@@ -202,22 +205,18 @@ func (e *Engine) timeToNextTurn() time.Duration {
 		return 0
 	}
 	next := e.dedup.sweepAt
-	if first, ok := e.timers.Min(); ok {
-		next = min(next, first.deadline())
-	}
 	if len(e.gracePeriods) > 0 {
 		next = min(next, e.gracePeriods[0].ends)
 	}
+	sleep := time.Duration(next)*time.Millisecond - time.Since(e.upSince)
+	if first, ok := e.timers.Min(); ok {
+		sleep = min(sleep, time.UnixMilli(first.deadline()).Sub(e.clock()))
+	}
 	// The sleep is bounded, because the wall clock may be set meanwhile.
-	return min(time.UnixMilli(next).Sub(e.clock()), sweepInterval)
+	return min(sleep, sweepInterval)
 }
 
-// After calls done once all earlier calls have taken effect.
-func (e *Engine) After(done func()) {
-	e.calls.submit(noClient, barrier, func() { e.afterCommit(done) })
-}
-
-// AfterClient calls done once a client's earlier calls have taken effect. Unlike After, it holds up no other client.
+// AfterClient calls done once a client's earlier calls have taken effect. It holds up no other client.
 func (e *Engine) AfterClient(client string, done func()) {
 	e.calls.submit(client, inFlow, func() { e.afterCommit(done) })
 }

@@ -146,7 +146,7 @@ func (e *Engine) stepSearch(s *search, q *queue) (match *entry, more bool) {
 		return nil, true
 	}
 	if x := s.index; x != nil {
-		missing := x.firstUnexamined(e.ready, q)
+		missing := x.unexamined.first(q, e.ready.first)
 		if missing != nil && (m == nil || !deliveredBefore(m, missing)) {
 			x.unexamined.skipPast(missing)
 			e.addToIndex(x, missing, e.examine(missing))

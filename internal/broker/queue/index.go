@@ -58,21 +58,15 @@ func (x *index) remove(m *entry) {
 	}
 }
 
-// first returns the first message with the key, at or after a position in the order of delivery.
-func (x *index) first(key uint64, priority uint8, from uint64) (found *entry) {
-	x.pivot = entry{priority: priority, number: from}
-	x.items.AscendGreaterOrEqual(indexItem{key: key, entry: &x.pivot}, func(item indexItem) bool {
-		if item.key == key {
+// firstInIndex returns the first message with the search's key, at or after a position in the order of delivery.
+func (s *search) firstInIndex(position entry) (found *entry) {
+	x := s.index
+	x.pivot = position
+	x.items.AscendGreaterOrEqual(indexItem{key: s.key, entry: &x.pivot}, func(item indexItem) bool {
+		if item.key == s.key {
 			found = item.entry
 		}
 		return false
 	})
 	return found
-}
-
-// firstUnexamined returns the first ready message of q that the index has yet to examine, or nil.
-func (x *index) firstUnexamined(ready *entryTree, q *queue) *entry {
-	return x.unexamined.first(func(priority uint8, from uint64) *entry {
-		return ready.first(entry{queue: q, priority: priority, number: from})
-	})
 }

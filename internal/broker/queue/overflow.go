@@ -94,12 +94,11 @@ func (e *Engine) dropOldest(q *queue) {
 		}
 	}
 	e.turn.work++
-	e.restoreMissed(oldest)
-	e.removeEntry(oldest)
-	e.countOverflow(q)
+	e.discard(oldest, "overflow")
+	e.addMissed(q, 1)
 }
 
-// countOverflow records that a queue has lost a message because it was full.
+// countOverflow records that a queue has not taken a message because it was full.
 func (e *Engine) countOverflow(q *queue) {
 	e.metrics.dropped.WithLabelValues("overflow").Inc()
 	e.addMissed(q, 1)

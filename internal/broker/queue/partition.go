@@ -62,39 +62,34 @@ func (e *Engine) ExchangeTotals(others Totals, done func(Totals)) {
 // MoveSubscription moves a durable subscription whose topic has changed to the target partition, which has the
 // new topic. Each call moves one turn's worth of messages, and the last deletes the subscription here.
 func (e *Engine) MoveSubscription(query Query, target int) {
-	e.calls.submit(noClient, barrier, func() {
-		page := new(wire.QueuePage)
-		failure := e.moveSubscription(e.findQueue(query.Queue), target, page)
-		e.afterDelivery(func() { query.Done(page, failure) }, target)
-	})
-}
-
-func (e *Engine) moveSubscription(q *queue, target int, page *wire.QueuePage) *wire.Failure {
-	switch {
-	case q == nil:
+	e.runQuery(query, func(page *wire.QueuePage) *wire.Failure {
+		q := e.findQueue(query.Queue)
+		switch {
+		case q == nil:
+			return nil
+		case q.binding != nil && q.policy.Topic != "":
+			return q.errDeclaredOtherwise()
+		case q.binding != nil && q.inUse():
+			return q.errUsedOtherwise()
+		}
+		e.setBinding(q, nil)
+		e.syncQueue(q)
+		var moved []*storepb.Parcel
+		for work := 0; q.size.messages > 0 && work < e.queueBudget(); {
+			m := e.firstInAnyState(q.start())
+			envelope := appendFields(e.readEnvelope(m), &wire.Envelope{Deliveries: m.deliveries})
+			moved = append(moved, &storepb.Parcel{Envelope: envelope, Errand: storepb.Errand_ERRAND_MOVE, Queue: q.name})
+			work += m.cost()
+			e.removeEntry(m)
+		}
+		e.post(target, &storepb.Letter{Parcels: moved})
+		if q.size.messages > 0 {
+			page.Cursor = repeatCursor()
+		} else {
+			e.destroyQueue(q)
+		}
 		return nil
-	case q.binding != nil && q.policy.Topic != "":
-		return q.errDeclaredOtherwise()
-	case q.binding != nil && q.inUse():
-		return q.errUsedOtherwise()
-	}
-	e.setBinding(q, nil)
-	e.syncQueue(q)
-	var moved []*storepb.Parcel
-	for work := 0; q.size.messages > 0 && work < e.queueBudget(); {
-		m := e.firstInAnyState(q.start())
-		envelope := appendFields(e.readEnvelope(m), &wire.Envelope{Deliveries: m.deliveries})
-		moved = append(moved, &storepb.Parcel{Envelope: envelope, Errand: storepb.Errand_ERRAND_MOVE, Queue: q.name})
-		work += m.cost()
-		e.removeEntry(m)
-	}
-	e.post(target, &storepb.Letter{Parcels: moved})
-	if q.size.messages > 0 {
-		page.Cursor = repeatCursor()
-	} else {
-		e.destroyQueue(q)
-	}
-	return nil
+	}, target)
 }
 
 // applyForwarded stores one message of another partition's outbox entry.

@@ -33,11 +33,12 @@ type Query struct {
 func repeatCursor() []byte { return []byte{0} }
 
 // runQuery submits a call that fills a page, and passes that page to query.Done after the commit.
-func (e *Engine) runQuery(query Query, fill func(*wire.QueuePage) *wire.Failure) {
+// The answer also waits until the target partitions, if any, have applied what was posted to them.
+func (e *Engine) runQuery(query Query, fill func(*wire.QueuePage) *wire.Failure, targets ...int) {
 	e.calls.submit(noClient, barrier, func() {
 		page := new(wire.QueuePage)
 		failure := fill(page)
-		e.afterCommit(func() { query.Done(page, failure) })
+		e.afterDelivery(func() { query.Done(page, failure) }, targets...)
 	})
 }
 

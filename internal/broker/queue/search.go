@@ -52,12 +52,11 @@ func (s *search) candidate(ready *entryTree, q *queue) *entry {
 	for len(s.matches) > 0 && (s.matches[0].removed() || !s.matches[0].isReady()) {
 		s.dropFirstMatch()
 	}
-	next := s.unexamined.first(func(priority uint8, from uint64) *entry {
-		if s.index != nil {
-			return s.index.first(s.key, priority, from)
-		}
-		return ready.first(entry{queue: q, priority: priority, number: from})
-	})
+	find := ready.first
+	if s.index != nil {
+		find = s.firstInIndex
+	}
+	next := s.unexamined.first(q, find)
 	if len(s.matches) == 0 {
 		return next
 	}
@@ -126,15 +125,15 @@ func (s *numberRanges) skipPast(m *entry) {
 	}
 }
 
-// first returns the first message within the ranges, in the order of delivery, or nil. It empties the ranges
+// first returns q's first message within the ranges, in the order of delivery, or nil. It empties the ranges
 // that have no message. The function find returns the first message at or after a position in that order.
-func (s *numberRanges) first(find func(priority uint8, from uint64) *entry) *entry {
+func (s *numberRanges) first(q *queue, find func(position entry) *entry) *entry {
 	for priority := priorities - 1; priority >= 0; priority-- {
 		r := &s[priority]
 		if r.from >= r.end {
 			continue
 		}
-		m := find(uint8(priority), r.from)
+		m := find(entry{queue: q, priority: uint8(priority), number: r.from})
 		if m != nil && int(m.priority) == priority && m.number < r.end {
 			return m
 		}

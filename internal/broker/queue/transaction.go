@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -92,7 +91,7 @@ func (e *Engine) applyVerdict(client string, id uint64, verdict storepb.Verdict)
 	for _, holder := range tx.consumers {
 		original := e.findConsumer(client, holder.id)
 		canReturn := original != nil && original.queue == holder.queue
-		for _, m := range slices.Collect(maps.Values(holder.held)) {
+		for _, m := range holder.held {
 			if verdict == storepb.Verdict_VERDICT_ACKNOWLEDGE {
 				e.acknowledge(m)
 			} else if verdict == storepb.Verdict_VERDICT_RELEASE && canReturn {

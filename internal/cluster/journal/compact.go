@@ -20,23 +20,13 @@ const (
 	minSlice = 256 << 10
 )
 
-// growth tracks the size of a log, to decide when it is worth measuring how much of it is obsolete.
-type growth struct {
-	size  int64 // of the log
-	freed int64 // by the commits since the last measurement
-	limit int64 // the size at which to measure again, less the slack
-}
-
-func (g *growth) mayBeBloated() bool {
-	return g.size > g.limit+slack || g.size > slack && g.freed > g.size/4
-}
-
 // Size returns about how many bytes the log takes on each replica.
 func (j *Journal) Size() int64 { return j.size.Load() }
 
-func (j *Journal) grow(bytes int64) {
-	j.growth.size += bytes
-	j.size.Store(j.growth.size)
+// mayBeBloated reports whether the log may have outgrown its live data. The caller holds the lock.
+func (j *Journal) mayBeBloated() bool {
+	size := j.Size()
+	return size > j.limit+slack || size > slack && j.freed > size/4
 }
 
 // Compact holds the log's size in proportion to its live data, until ctx ends or a write fails.
@@ -46,12 +36,7 @@ func (j *Journal) grow(bytes int64) {
 // it, so this needs no snapshot and no pause, and can be abandoned at any point.
 func (j *Journal) Compact(ctx context.Context) error {
 	j.grown.Notify() // The previous owner may have left a long log.
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-j.grown:
-		}
+	for await.Receive(ctx, j.grown) {
 		worth, err := j.measure(ctx)
 		if err == nil && worth {
 			err = j.rewrite(ctx)
@@ -60,14 +45,16 @@ func (j *Journal) Compact(ctx context.Context) error {
 			return err
 		}
 	}
+	return nil
 }
 
 // measure adds up the live data if the log may have outgrown it, and reports whether a rewrite is worthwhile.
 func (j *Journal) measure(ctx context.Context) (worth bool, err error) {
 	j.mu.Lock()
-	before := j.growth
+	size, freed := j.Size(), j.freed
+	due := j.mayBeBloated()
 	j.mu.Unlock()
-	if !before.mayBeBloated() {
+	if !due {
 		return false, nil
 	}
 	var live int64
@@ -77,11 +64,11 @@ func (j *Journal) measure(ctx context.Context) (worth bool, err error) {
 	})
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.growth.freed -= before.freed
-	j.growth.limit = max(2*live, before.size+before.size/4)
-	worth = before.size > 2*live+slack/2
+	j.freed -= freed
+	j.limit = max(2*live, size+size/4)
+	worth = size > 2*live+slack/2
 	if worth {
-		j.growth.limit = 2 * live
+		j.limit = 2 * live
 	}
 	return worth, err
 }
@@ -89,7 +76,7 @@ func (j *Journal) measure(ctx context.Context) (worth bool, err error) {
 func (j *Journal) rewrite(ctx context.Context) error {
 	j.mu.Lock()
 	base := j.last + 1
-	history := j.growth.size
+	history := j.Size()
 	j.mu.Unlock()
 	for at := (progress{key: []byte{}, size: history}); at.key != nil; {
 		if err := j.rewriteSlice(&at); err != nil || ctx.Err() != nil {
@@ -98,7 +85,7 @@ func (j *Journal) rewrite(ctx context.Context) error {
 	}
 	j.mu.Lock()
 	j.base = base
-	j.grow(-history)
+	j.size.Add(-history)
 	err := j.appendCommit(0, nil) // Readers must learn of the new base before the old records go.
 	j.mu.Unlock()
 	if err != nil {
@@ -128,7 +115,7 @@ func (j *Journal) rewriteSlice(at *progress) error {
 	j.mu.Lock() // No commit may come between reading a value and appending it.
 	defer j.mu.Unlock()
 	from := at.key
-	limit := minSlice + 2*int(j.growth.size-at.size)
+	limit := minSlice + 2*int(j.Size()-at.size)
 	encoded := make([]byte, 0, minSlice+minSlice/4)
 	var flags byte
 	at.key = nil
@@ -145,6 +132,6 @@ func (j *Journal) rewriteSlice(at *progress) error {
 	if err == nil {
 		err = j.appendCommit(flags, encoded)
 	}
-	at.size = j.growth.size
+	at.size = j.Size()
 	return err
 }

@@ -51,7 +51,7 @@ type Journal struct {
 	node            *cluster.Node
 	stream, subject string
 	grown           await.Signal // wakes Compact
-	size            atomic.Int64 // mirrors growth.size, for readers that must not wait for an append
+	size            atomic.Int64 // of the log; changed under mu, and atomic for readers that must not wait for an append
 
 	mu       chanMutex       // held during an append, because only one may be in flight
 	writing  context.Context // given to Claim; appends stop when it ends
@@ -61,7 +61,10 @@ type Journal struct {
 	last     uint64
 	base     uint64 // the first record that is still needed
 	partial  []byte // the fragments so far of the commit that is being read, or nil
-	growth   growth
+
+	// With size, these decide when it is worth measuring how much of the log is obsolete.
+	freed int64 // by the commits since the last measurement
+	limit int64 // the size at which to measure again, less the slack
 }
 
 // A chanMutex is a mutex made of a channel with room for one value. The Journal holds its
@@ -133,8 +136,8 @@ func (j *Journal) Commit(writes []queue.Write, _ bool) error {
 	if err := j.appendCommit(flags, encoded); err != nil {
 		return err
 	}
-	j.growth.freed += int64(freed)
-	if j.growth.mayBeBloated() {
+	j.freed += int64(freed)
+	if j.mayBeBloated() {
 		j.grown.Notify()
 	}
 	j.writeErr = j.Copy.Commit(writes, false)
@@ -165,7 +168,7 @@ func (j *Journal) append(flags byte, fragment []byte) error {
 		err := j.tryAppend(data)
 		switch {
 		case err == nil:
-			j.grow(int64(len(data) + recordCost))
+			j.size.Add(int64(len(data) + recordCost))
 			return nil
 		case errors.Is(err, ErrFenced), time.Since(began) > appendTimeout, !await.Sleep(j.writing, retryDelay):
 			j.writeErr = fmt.Errorf("stream %s: %w", j.stream, err)

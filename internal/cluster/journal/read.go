@@ -93,7 +93,8 @@ func (j *Journal) read(number uint64, data []byte) error {
 		}
 		j.first = number
 		j.partial = nil
-		j.growth = growth{}
+		j.size.Store(0)
+		j.freed, j.limit = 0, 0
 	}
 	// The fragments of a commit that was never finished are dropped when the next commit starts.
 	commit := r.fragment
@@ -125,7 +126,7 @@ func (j *Journal) read(number uint64, data []byte) error {
 	if r.flags&flagRelease != 0 {
 		j.owner = ""
 	}
-	j.grow(int64(len(data) + recordCost))
+	j.size.Add(int64(len(data) + recordCost))
 	return nil
 }
 

@@ -46,7 +46,7 @@ func (c *localConn) announcement(name string) *meshpb.Hold {
 	return &meshpb.Hold{Name: name, Since: c.since, Instance: c.instance, Address: c.address, KeyId: c.keyID}
 }
 
-func (m *Mesh) shardOf(name string) *shard { return &m.shards[m.node.PartitionOf(name)] }
+func (m *Mesh) shardOf(name string) *shard { return m.shards[m.node.PartitionOf(name)] }
 
 // Locate implements broker.Mesh.
 func (m *Mesh) Locate(name string) (_ *broker.Remote, connected bool) {

@@ -43,7 +43,7 @@ type Mesh struct {
 	trunks      *trunk.Set[*remote]
 	remotesLost prometheus.Counter
 	broker      *broker.Broker // set by Attach
-	shards      []shard        // by partition
+	shards      []*shard       // by partition
 	stopped     chan struct{}  // closed when Run ends
 }
 
@@ -63,9 +63,9 @@ type remote struct {
 
 // New returns a Mesh for gateway.Options. The registry may be nil.
 func New(node *cluster.Node, registry prometheus.Registerer) *Mesh {
-	m := &Mesh{node: node, log: node.Log, shards: make([]shard, node.Partitions), stopped: make(chan struct{})}
+	m := &Mesh{node: node, log: node.Log, shards: make([]*shard, node.Partitions), stopped: make(chan struct{})}
 	for i := range m.shards {
-		m.shards[i] = shard{
+		m.shards[i] = &shard{
 			partition: uint32(i), selfID: node.ID,
 			newest: make(map[string]location), older: make(map[string][]location), local: make(map[string]*localConn),
 		}
@@ -147,8 +147,8 @@ func (r *remote) onBarrier(b *meshpb.Barrier) {
 // Start implements trunk.Handler. It sends this gateway's state to the remote gateway.
 // A change that happens meanwhile may be sent twice, which is harmless.
 func (r *remote) Start() {
-	for i := range r.mesh.shards {
-		r.mesh.shards[i].introduce(r)
+	for _, s := range r.mesh.shards {
+		s.introduce(r)
 	}
 	r.trunk.Send(meshpb.KindBarrier, &meshpb.Barrier{}) // Barrier 0 ends the introduction.
 	r.mesh.log.Info("another gateway is reachable", "node", r.trunk.ID)
@@ -208,7 +208,7 @@ func (r *remote) Close(cause error) {
 		m.remotesLost.Inc()
 		m.log.Warn("a gateway is unreachable", "node", r.trunk.ID, "cause", cause)
 	}
-	for i := range m.shards {
-		m.shards[i].forget(r, "its gateway was lost")
+	for _, s := range m.shards {
+		s.forget(r, "its gateway was lost")
 	}
 }

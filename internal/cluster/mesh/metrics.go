@@ -10,10 +10,10 @@ func (m *Mesh) registerMetrics(registry prometheus.Registerer) {
 	set := meter.NewSet(registry, "mooring_mesh_")
 	set.GaugeFunc("peers", "Other gateways that are reachable.", func() int64 { return int64(len(m.trunks.Handlers())) })
 	set.GaugeFunc("names", "Names that are connected to any reachable gateway.", func() (n int64) {
-		for i := range m.shards {
-			m.shards[i].mu.RLock()
-			n += int64(len(m.shards[i].newest))
-			m.shards[i].mu.RUnlock()
+		for _, s := range m.shards {
+			s.mu.RLock()
+			n += int64(len(s.newest))
+			s.mu.RUnlock()
 		}
 		return n
 	})

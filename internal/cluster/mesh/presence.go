@@ -4,7 +4,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/mooring/mooring/internal/broker/queue"
@@ -28,14 +27,11 @@ func (m *Mesh) TrackPresence(partition int, store queue.Store, record func(*queu
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	var recorder sync.WaitGroup
-	recorder.Go(func() { cluster.ServeInbox(ctx, changes) })
-	m.setPresence(&m.shards[partition], table)
+	stopRecording := await.Start(func(ctx context.Context) { cluster.ServeInbox(ctx, changes) })
+	m.setPresence(m.shards[partition], table)
 	return func() {
-		m.setPresence(&m.shards[partition], nil)
-		cancel() // A session report may still be using the table. Its later changes are dropped.
-		recorder.Wait()
+		m.setPresence(m.shards[partition], nil)
+		stopRecording() // A session report may still be using the table. Its later changes are dropped.
 	}, nil
 }
 
@@ -58,7 +54,7 @@ func (r *remote) onOwnership(keeping *meshpb.Keeping) {
 	if int(keeping.Partition) >= len(r.mesh.shards) {
 		return
 	}
-	s := &r.mesh.shards[keeping.Partition]
+	s := r.mesh.shards[keeping.Partition]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.removeOwner(r)
@@ -85,8 +81,8 @@ func (s *shard) owner() (*presence.Table, *remote) {
 // tables yields the presence tables that this gateway has, each with its partition.
 func (m *Mesh) tables() iter.Seq2[uint32, *presence.Table] {
 	return func(yield func(uint32, *presence.Table) bool) {
-		for i := range m.shards {
-			if table, _ := m.shards[i].owner(); table != nil && !yield(uint32(i), table) {
+		for _, s := range m.shards {
+			if table, _ := s.owner(); table != nil && !yield(s.partition, table) {
 				return
 			}
 		}

@@ -113,9 +113,9 @@ func (m *Mesh) ReportSessions(report *serverpb.SessionReport) (*serverpb.Session
 	results := m.ask(func(r *remote) *meshpb.Question {
 		share := withSessions(report, nil)
 		q := &meshpb.Question{Asked: &meshpb.Question_Sessions{Sessions: share}}
-		for i := range m.shards {
-			if _, owner := m.shards[i].owner(); owner == r {
-				q.Partitions = append(q.Partitions, uint32(i))
+		for i, s := range m.shards {
+			if _, owner := s.owner(); owner == r {
+				q.Partitions = append(q.Partitions, s.partition)
 				share.Sessions = append(share.Sessions, sessions[i]...)
 			}
 		}

@@ -13,59 +13,38 @@ import (
 // outboxBatchBytes is about how much of an outbox is in flight to one partition at a time.
 const outboxBatchBytes = 1 << 20
 
-// An outboxForwarder sends the entries of one partition's outbox to their target partitions. It reads them
-// from the store, with a goroutine for each target. So an unavailable target costs no memory and delays no other.
-type outboxForwarder struct {
-	queues *Queues
-	source int
-	store  queue.Store
-	woken  []await.Signal // by target
-}
-
-func newOutboxForwarder(q *Queues, source int, store queue.Store) *outboxForwarder {
-	f := &outboxForwarder{queues: q, source: source, store: store}
-	for range q.routes {
-		f.woken = append(f.woken, await.NewSignal())
-	}
-	return f
-}
-
-// wake is called by the Engine when it has committed new entries for a target.
-func (f *outboxForwarder) wake(target int) { f.woken[target].Notify() }
-
-// run forwards entries until ctx ends or the store fails.
-func (f *outboxForwarder) run(ctx context.Context, engine *queue.Engine) error {
+// forwardOutbox sends the entries of the partition's outbox to their target partitions, until ctx ends or the store fails.
+// It reads them from the store, with a goroutine for each target. So an unavailable target costs no memory and delays no other.
+func (s *partitionServer) forwardOutbox(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for target := range f.woken {
-		group.Go(func() error { return f.forward(ctx, engine, target) })
+	for target := range s.posted {
+		group.Go(func() error { return s.forwardTo(ctx, target) })
 	}
 	return group.Wait()
 }
 
-func (f *outboxForwarder) forward(ctx context.Context, engine *queue.Engine, target int) error {
-	q := f.queues
+func (s *partitionServer) forwardTo(ctx context.Context, target int) error {
+	q := s.queues
 	received := await.NewSignal()
 	for after := uint64(0); ; {
-		numbers, entries, err := queue.ReadOutbox(f.store, target, after, outboxBatchBytes)
+		numbers, entries, err := queue.ReadOutbox(s.log, target, after, outboxBatchBytes)
 		if err != nil {
 			return err
 		}
-		next := f.woken[target]
-		if len(numbers) > 0 {
-			mail := &partitionpb.Mail{Source: uint32(f.source), Numbers: numbers, Letters: entries}
-			req := repeatedCall{call: &partitionpb.Call{Verb: &partitionpb.Call_Mail{Mail: mail}}}
-			q.do(func() { q.routes[target].ask(req, func(*partitionpb.Result) { received.Notify() }) })
-			next = received
+		if len(numbers) == 0 {
+			if !await.Receive(ctx, s.posted[target]) {
+				return nil
+			}
+			continue
 		}
-		select {
-		case <-next:
-		case <-ctx.Done():
+		mail := &partitionpb.Mail{Source: uint32(s.partition), Numbers: numbers, Letters: entries}
+		req := repeatedCall{call: &partitionpb.Call{Verb: &partitionpb.Call_Mail{Mail: mail}}}
+		q.do(func() { q.routes[target].ask(req, func(*partitionpb.Result) { received.Notify() }) })
+		if !await.Receive(ctx, received) {
 			return nil
 		}
-		if len(numbers) > 0 {
-			engine.ConfirmOutbox(target, numbers)
-			q.metrics.forwarded.Add(float64(len(numbers)))
-			after = numbers[len(numbers)-1]
-		}
+		s.engine.ConfirmOutbox(target, numbers)
+		q.metrics.forwarded.Add(float64(len(numbers)))
+		after = numbers[len(numbers)-1]
 	}
 }

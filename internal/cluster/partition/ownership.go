@@ -23,7 +23,7 @@ type ownership struct {
 	release, abort context.CancelFunc
 
 	// These belong to Run's goroutine.
-	waiting bool   // it has loaded the partitionLog, and waits for the owner
+	waiting bool   // it has loaded the log, and waits for the owner
 	epoch   uint64 // of its claim, or 0 until it serves
 	totals  queue.Totals
 }
@@ -94,9 +94,7 @@ func (o *ownership) loadUntilClaimable(ctx context.Context, partitionLog *journa
 			lastLogged = err.Error()
 			q.log.Warn("cannot take a partition yet", "partition", o.partition, "cause", err)
 		}
-		select {
-		case <-o.retry:
-		case <-ctx.Done():
+		if !await.Receive(ctx, o.retry) {
 			return false
 		}
 	}
@@ -118,7 +116,7 @@ func (o *ownership) mayClaim(writer string) bool {
 	select {
 	case allowed := <-answer:
 		return allowed
-	case <-q.stopped:
+	case <-q.lifetime.Done():
 		return false
 	}
 }
@@ -126,40 +124,29 @@ func (o *ownership) mayClaim(writer string) bool {
 // serve runs an Engine on the log until ctx ends or a write fails.
 func (o *ownership) serve(ctx context.Context, partitionLog *journal.Journal, epoch uint64) error {
 	q := o.queues
-	outbox := newOutboxForwarder(q, o.partition, partitionLog)
-	share := queue.PartitionOptions{
-		Partition: o.partition, Partitions: len(q.routes), Of: q.node.PartitionOf,
-		Posted: outbox.wake, MayShareBodies: q.mayShareBodies.Load,
-	}
-	engine, err := queue.OpenPartition(share, q.config.Settings, partitionLog, q.publish, q.metrics.engines)
+	server, err := openPartitionServer(q, o.partition, partitionLog, epoch)
 	if err != nil {
 		return err
-	}
-	engine.UseClock(q.config.Clock)
-	if q.wantsNotice != nil {
-		engine.NotifyUndelivered(q.wantsNotice, q.undeliveredFor)
 	}
 
 	// A failure of any part stops all the others. The Engine stops last, because they call it.
 	ctx, stop := context.WithCancel(ctx)
-	engineCtx, stopEngine := context.WithCancel(context.Background())
-	var callers, runner sync.WaitGroup
+	var callers sync.WaitGroup
 	var engineErr, compactErr, outboxErr error
-	runner.Go(func() {
-		engineErr = engine.Run(engineCtx)
+	stopEngine := await.Start(func(ctx context.Context) {
+		engineErr = server.engine.Run(ctx)
 		stop()
 	})
-	stopPresence, err := q.config.TrackPresence(o.partition, partitionLog, engine.WriteRecord)
+	stopPresence, err := q.config.TrackPresence(o.partition, partitionLog, server.engine.WriteRecord)
 	if err == nil {
 		callers.Go(func() {
 			compactErr = partitionLog.Compact(ctx)
 			stop()
 		})
 		callers.Go(func() {
-			outboxErr = outbox.run(ctx, engine)
+			outboxErr = server.forwardOutbox(ctx)
 			stop()
 		})
-		server := newPartitionServer(o.partition, partitionLog, engine, epoch)
 		q.servers[o.partition].Store(server)
 		o.setEpoch(epoch)
 		q.log.Info("took a partition", "partition", o.partition, "epoch", epoch, "log", partitionLog.Size())
@@ -171,6 +158,5 @@ func (o *ownership) serve(ctx context.Context, partitionLog *journal.Journal, ep
 	stop()
 	callers.Wait()
 	stopEngine()
-	runner.Wait()
 	return errors.Join(err, engineErr, compactErr, outboxErr)
 }

@@ -60,9 +60,11 @@ type Queues struct {
 	log     *slog.Logger
 	metrics *metrics
 	inbox   *await.Inbox // work for Run's goroutine
-	stopped chan struct{}
 	workers sync.WaitGroup
 	servers []atomic.Pointer[partitionServer] // by partition; nil unless it is served here
+
+	lifetime context.Context    // ends when Run does, after the last ownership
+	stop     context.CancelFunc // ends lifetime
 
 	started, mayShareBodies atomic.Bool  // from the last placement.Plan
 	pendingCalls            atomic.Int64 // in all routes
@@ -73,7 +75,6 @@ type Queues struct {
 	undeliveredFor func(m *queue.Message, expired bool) *queue.Message
 
 	// The rest belongs to Run's goroutine.
-	lifetime       context.Context // ends after the last ownership has
 	beats          int
 	placement      *placement.Machine
 	input          placement.Input
@@ -101,11 +102,12 @@ func New(config Config) *Queues {
 	node := config.Node
 	q := &Queues{
 		config: config, node: node, log: node.Log, metrics: newMetrics(config.Metrics),
-		inbox: await.NewInbox(), stopped: make(chan struct{}), placement: placement.New(node.ID, node.Partitions),
+		inbox: await.NewInbox(), placement: placement.New(node.ID, node.Partitions),
 		servers: make([]atomic.Pointer[partitionServer], node.Partitions), owned: make([]*ownership, node.Partitions),
 		clients: make(map[string]*clientSession), sessions: make(map[uint64]*clientSession), evicted: make(map[evictedSession]bool),
 		chains: make(map[chainKey]*chain), pipelines: make(map[string]*txPipeline),
 	}
+	q.lifetime, q.stop = context.WithCancel(context.Background())
 	q.self = &gateway{queues: q, id: node.ID}
 	for partition := range node.Partitions {
 		q.routes = append(q.routes, &route{queues: q, partition: partition, sessions: make(map[*clientSession]bool)})
@@ -157,27 +159,23 @@ func (q *Queues) Partitions() int { return len(q.routes) }
 
 // Run serves until ctx ends, and then hands this gateway's partitions to the other gateways.
 func (q *Queues) Run(ctx context.Context) error {
-	var stop context.CancelFunc
-	q.lifetime, stop = context.WithCancel(context.WithoutCancel(ctx))
 	trunks := trunk.NewSet(q.node.TrunkConfig(trunkPurpose, 0), func(t *trunk.Trunk) *gateway {
 		return &gateway{queues: q, id: t.ID, trunk: t}
 	})
 	failed := make(chan error, 1)
 	q.workers.Go(func() { failed <- trunks.Run(q.lifetime) })
 	defer q.workers.Wait()
-	defer stop()
-	defer close(q.stopped)
+	defer q.stop()
 	defer q.inbox.Close()
 
-	beats := time.NewTicker(q.node.Beat())
-	defer beats.Stop()
+	beats := time.Tick(q.node.Beat())
 	leave := ctx.Done()
 	q.place()
 	for !q.input.Leaving || slices.ContainsFunc(q.owned, func(o *ownership) bool { return o != nil }) {
 		select {
 		case <-q.inbox.Ready:
 			cluster.RunWaiting(q.inbox)
-		case <-beats.C:
+		case <-beats:
 			q.beat()
 		case <-leave:
 			leave = nil
@@ -196,13 +194,10 @@ func (q *Queues) do(work func()) { q.inbox.Put(work) }
 
 // doAndWait is like do, but waits until work calls done, for at most four beats.
 func (q *Queues) doAndWait(work func(done func())) {
-	finished := make(chan struct{})
-	q.do(func() { work(sync.OnceFunc(func() { close(finished) })) })
-	select {
-	case <-finished:
-	case <-q.stopped:
-	case <-time.After(4 * q.node.Beat()):
-	}
+	waiting, done := context.WithTimeout(q.lifetime, 4*q.node.Beat())
+	defer done()
+	q.do(func() { work(done) })
+	<-waiting.Done()
 }
 
 func (q *Queues) nextID() uint64 {

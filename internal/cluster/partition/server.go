@@ -16,11 +16,13 @@ import (
 // A partitionServer makes all gateways' calls for one partition on that partition's Engine. The Engine may
 // wait for JetStream, which a trunk must not do, so the calls queue in an inbox. Each gateway limits its own calls.
 type partitionServer struct {
+	queues    *Queues
 	partition int
 	log       *journal.Journal
 	engine    *queue.Engine
 	epoch     uint64
 	inbox     *await.Inbox
+	posted    []await.Signal // by target partition; notified when the outbox has new entries for it
 
 	// These belong to the goroutine that serves the inbox.
 	bySession map[sessionID]*attachment
@@ -41,11 +43,26 @@ type attachment struct {
 	since   int64  // when it connected, in Unix microseconds
 }
 
-func newPartitionServer(partition int, log *journal.Journal, engine *queue.Engine, epoch uint64) *partitionServer {
-	return &partitionServer{
-		partition: partition, log: log, engine: engine, epoch: epoch, inbox: await.NewInbox(),
-		bySession: make(map[sessionID]*attachment), byKey: make(map[string]*attachment),
+// openPartitionServer loads the Engine of a partition whose log has been claimed under an epoch.
+func openPartitionServer(q *Queues, partition int, log *journal.Journal, epoch uint64) (*partitionServer, error) {
+	var posted []await.Signal
+	for range q.routes {
+		posted = append(posted, await.NewSignal())
 	}
+	options := queue.PartitionOptions{
+		Partition: partition, Partitions: len(q.routes), Of: q.node.PartitionOf,
+		Posted: func(target int) { posted[target].Notify() }, MayShareBodies: q.mayShareBodies.Load,
+	}
+	engine, err := queue.OpenPartition(options, q.config.Settings, log, q.publish, q.metrics.engines)
+	if err != nil {
+		return nil, err
+	}
+	engine.UseClock(q.config.Clock)
+	engine.NotifyUndelivered(q.wantsNotice, q.undeliveredFor)
+	return &partitionServer{
+		queues: q, partition: partition, log: log, engine: engine, epoch: epoch, inbox: await.NewInbox(), posted: posted,
+		bySession: make(map[sessionID]*attachment), byKey: make(map[string]*attachment),
+	}, nil
 }
 
 func (s *partitionServer) reply(to *gateway, result *partitionpb.Result) {
@@ -143,7 +160,7 @@ func (s *partitionServer) join(session sessionID, client string, arrival *partit
 		return
 	default:
 		s.detach(rival, false)
-		s.engine.After(func() { s.notify(rival.session, &partitionpb.Result{Unseated: true}) })
+		s.engine.AfterClient(rival.client, func() { s.notify(rival.session, &partitionpb.Result{Unseated: true}) })
 	}
 	s.bySession[session] = a
 	s.byKey[a.key] = a
@@ -212,11 +229,10 @@ func (s *partitionServer) query(order *partitionpb.Order, done func(*wire.QueueP
 	case partitionpb.Order_KIND_FLUSH:
 		s.engine.FlushOutbox(func() { done(nil, nil) })
 	case partitionpb.Order_KIND_REPLAY: // The answer waits until the messages have reached their partitions.
-		var page *wire.QueuePage
-		var failure *wire.Failure
-		query.Done = func(p *wire.QueuePage, f *wire.Failure) { page, failure = p, f }
+		query.Done = func(page *wire.QueuePage, failure *wire.Failure) {
+			s.engine.FlushOutbox(func() { done(page, failure) })
+		}
 		s.engine.Replay(query)
-		s.engine.FlushOutbox(func() { done(page, failure) })
 	default:
 		done(nil, errUnknownCall)
 	}

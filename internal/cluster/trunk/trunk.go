@@ -143,14 +143,13 @@ func (s *Set[H]) Run(ctx context.Context) error {
 	defer endpoints.Wait()
 	defer sub.Unsubscribe() //nolint:errcheck // it fails only if the connection is closed, which does the same
 
-	beats := time.NewTicker(c.Beat)
-	defer beats.Stop()
+	beats := time.Tick(c.Beat)
 	s.sayHello()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-beats.C:
+		case <-beats:
 			s.sayHello()
 		case m := <-hellos:
 			id := string(m.Data)
