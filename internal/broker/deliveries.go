@@ -14,6 +14,9 @@ import (
 //
 // When the connection ends, the queues are told which deliveries were written. The client cannot
 // have seen the others, so they do not bring their messages any closer to the dead letters.
+//
+// For both, a delivery counts as written as soon as a write has started on it. That is earlier than
+// transport.Conn.AfterWrite, because from then on the client may have seen it.
 type deliveryTracker struct {
 	mu          sync.Mutex
 	observing   bool              // The connection reports its writes.

@@ -2,7 +2,7 @@
 // It checks grants, keeps the route table, applies flow control, and passes persistent messages to
 // the queues. It opens no socket and parses no client's bytes; the front ends do that.
 //
-// # Two ways in
+// # The ways in
 //
 // A [Client] is one connection's state in the broker. Its methods take messages that are still
 // encoded, and leave call ids, credit and resends to the caller. The native front end uses it
@@ -12,6 +12,9 @@
 // decoded messages, and its callbacks run on the connection's own goroutine. Every other front
 // end uses a Session, and a new protocol should too.
 //
+// [Broker.Report] takes the messages that the server itself makes about a client, such as a
+// tracker's positions. Those belong to no Client, and need no grant.
+//
 // # Where to read on
 //
 //	routing.go, subscriber.go           how a destination leads to a client
@@ -20,6 +23,7 @@
 //	enqueue.go, subscribe.go            persistent messages, on their way to and from package queue
 //	throttle.go, deliveries.go          what keeps one client from overloading the queues
 //	session*.go                         the Session
+//	report.go, devices.go               positions from devices, and commands to them
 //	backend.go, single.go               the queues and the mesh, in a cluster and alone
 //	remote*.go                          other gateways
 //

@@ -58,9 +58,9 @@ type endpoint struct {
 func (e *endpoint) base() *endpoint { return e }
 
 const (
-	// maxPushes limits the writes that a Receiver makes itself after one read.
+	// maxInlineFlushes limits the writes that a Receiver makes itself after one read.
 	// Senders make the rest, on other cores if there are any.
-	maxPushes = 64
+	maxInlineFlushes = 64
 	// worthAWrite is the backlog at which a recipient is written to without waiting for the end of the read.
 	worthAWrite = 32 << 10
 )
@@ -95,7 +95,7 @@ func (e *endpoint) Flush() {
 		return
 	}
 	for i, target := range list.recipients {
-		if i < maxPushes {
+		if i < maxInlineFlushes {
 			target.out.FlushInline()
 		} else {
 			target.out.Flush()

@@ -71,6 +71,9 @@ func (e *endpoint) forwardRequest(r *request, to string, s *subscriber, envelope
 	}
 	callee := s.owner.base()
 	if callee.out.Backlog() > e.broker.settings.LinkBacklog {
+		if callee.shared {
+			return wire.Fail(wire.Code_CODE_BUSY, "the way to the gateway of %q is full; try again later", to)
+		}
 		return wire.Fail(wire.Code_CODE_BUSY, "%q is not reading what it is sent; try again later", to)
 	}
 	defer e.flushLater(callee)

@@ -54,6 +54,7 @@ type SessionOptions struct {
 	// Inbox has the session take the notifications and requests to its name without subscribing to it.
 	Inbox bool
 	// IdleTimeout, unless 0, closes the connection if MarkHeard is not called for so long.
+	// The time for which the session is not Writable does not count.
 	IdleTimeout time.Duration
 	// Reachable, if set, is called once all gateways route to the session.
 	Reachable func()
@@ -78,6 +79,7 @@ type Session struct {
 	options SessionOptions
 
 	closeReason atomic.Pointer[wire.Failure]
+	paused      atomic.Bool    // Writable has last said no.
 	stored      *storedSession // nil unless the session is exclusive
 
 	lastCallID   uint64
@@ -150,15 +152,17 @@ func (s *Session) InstanceName() string { return s.client.instanceKey }
 func (s *Session) MarkHeard() { s.client.MarkHeard() }
 
 // Writable reports whether the session can take a further call from its client without going past
-// its credit. When that may have changed, the connection's Handler gets a Tick.
+// its credit. When that may have changed, the connection's transport.Handler gets a Tick.
 func (s *Session) Writable() bool {
 	if s.outOfCredit != "" && s.client.hasCredit(s.outOfCredit) {
 		s.outOfCredit = ""
 	}
-	return s.outOfCredit == "" &&
+	writable := s.outOfCredit == "" &&
 		s.client.UnansweredBytes() < wire.KeptWindow &&
 		len(s.requests) < maxSessionRequests &&
 		!s.transactions.blocking()
+	s.paused.Store(!writable)
+	return writable
 }
 
 // Drain closes all consumers in good order, and then calls done. Use it when the client says goodbye.

@@ -48,11 +48,17 @@ func (s *Session) newDelivery(kind DeliveryKind, c *Consumer, headers *wire.Enve
 // sessionOutbound is the ClientOutbound of a Session. It copies each message, and posts it to the Session's Receiver.
 type sessionOutbound struct{ *Session }
 
-func (s sessionOutbound) Flush()                   {} // Posting has woken the Receiver already.
-func (s sessionOutbound) FlushInline()             {}
-func (s sessionOutbound) KeepAlive(KeepAliveState) {} // Each protocol has its own keep-alive.
-func (s sessionOutbound) Refund(string, int)       { s.conn.Wake() }
-func (s sessionOutbound) Backlog() int             { return s.conn.Backlog() }
+func (s sessionOutbound) Flush()             {} // Posting has woken the Receiver already.
+func (s sessionOutbound) FlushInline()       {}
+func (s sessionOutbound) Refund(string, int) { s.conn.Wake() }
+func (s sessionOutbound) Backlog() int       { return s.conn.Backlog() }
+
+// KeepAlive keeps a client from counting as idle while it is not being read.
+func (s sessionOutbound) KeepAlive(KeepAliveState) {
+	if s.paused.Load() {
+		s.MarkHeard()
+	}
+}
 
 func (s sessionOutbound) CloseReason() *wire.Failure {
 	return cmp.Or(s.closeReason.Load(), s.conn.CloseReason())
@@ -121,6 +127,7 @@ func (s *Session) deliverPersistent(headers *wire.Envelope, size int) {
 	if c := s.openConsumer(headers.Subscription); c != nil && c.deliverPersistent(headers) {
 		tracked.Tag = headers.Id
 	}
+	// Only this goroutine writes, so the end of the frame is known. A write never starts in the middle of a frame.
 	tracked.Offset = s.conn.Progress().Appended
 	s.client.TrackDelivery(tracked)
 	s.client.followWrites() // The write may have started already, or the Handler may have written nothing.

@@ -122,6 +122,9 @@ func (s *Session) Request(m *Message, timeout time.Duration, done func(*Delivery
 	if s.requests == nil {
 		s.requests = make(map[uint64]func(*Delivery, *wire.Failure))
 	}
+	if timeout != 0 {
+		timeout = max(timeout, time.Millisecond) // The wire counts milliseconds.
+	}
 	id := s.nextCallID()
 	s.requests[id] = done
 	s.client.Request(&codec.Envelope{To: []byte(m.To), ID: id, Timeout: uint64(timeout.Milliseconds()), Content: codec.Encode(m.Content)})

@@ -137,6 +137,24 @@ func TestMessagesThatWaitForASessionsReceiverCountAsItsBacklog(t *testing.T) {
 	})
 }
 
+func TestASessionThatIsNotWritableIsNotIdle(t *testing.T) {
+	withPuppets(t, func(t *testing.T, open func(broker.SessionOptions) *puppet) {
+		options := broker.SessionOptions{IdleTimeout: 3 * time.Second}
+		open(broker.SessionOptions{}).subscribe("queue:mute")
+		silent, waiting := open(options), open(options)
+		waiting.do(func() {
+			for waiting.session.Writable() {
+				request := &broker.Message{To: "queue:mute", Content: new(wire.Content)}
+				waiting.done(waiting.session.Request(request, time.Minute, func(*broker.Delivery, *wire.Failure) {}))
+			}
+		})
+		time.Sleep(10 * time.Second)
+		if silent.conn.CloseReason().GetCode() != wire.Code_CODE_IDLE || waiting.conn.CloseReason() != nil {
+			t.Errorf("the silent one ended with %v, and the waiting one with %v", silent.conn.CloseReason(), waiting.conn.CloseReason())
+		}
+	})
+}
+
 func TestAResumedSessionHasItsConsumersAndItsUnsettledMessages(t *testing.T) {
 	withPuppets(t, func(t *testing.T, open func(broker.SessionOptions) *puppet) {
 		options := broker.SessionOptions{ClientID: "door", Resume: true, Expiry: time.Minute}

@@ -36,7 +36,7 @@ func OpenSingleQueues(settings queue.Settings, store Store, registry prometheus.
 	return q, err
 }
 
-// Publish implements Queues.
+// SetTopicFanOut implements Queues.
 func (q *SingleQueues) Publish(publish func(*queue.Message)) { q.publish = publish }
 
 // Ready implements Queues. There is no cluster to be cut off from.

@@ -137,16 +137,15 @@ func (c *Conn) Close(reason *wire.Failure) {
 	c.wake()
 }
 
-// Fail is Close for any error. It does nothing if err is nil.
+// Fail is Close for any error. It does nothing if err is nil, or is a nil *wire.Failure.
 func (c *Conn) Fail(err error) {
-	if err == nil {
-		return
-	}
-	reason, ok := errors.AsType[*wire.Failure](err)
-	if !ok {
+	reason, isFailure := errors.AsType[*wire.Failure](err)
+	if err != nil && !isFailure {
 		reason = wire.Fail(wire.Code_CODE_CUT, "the connection was lost (%v)", err)
 	}
-	c.Close(reason)
+	if reason != nil {
+		c.Close(reason)
+	}
 }
 
 // CloseReason returns nil while the connection is open.

@@ -36,6 +36,7 @@ type Listener struct {
 	KeepAlive bool
 
 	// WriteTimeout closes a client that takes no data for so long, with the reason StalledReason if that is set.
+	// Zero means a minute.
 	WriteTimeout  time.Duration
 	StalledReason *wire.Failure
 	// MaxBacklog, unless 0, closes a client that has so many bytes waiting for it. BacklogRemedy ends the reason.
@@ -54,6 +55,7 @@ type Listener struct {
 // Accept is the Acceptor of one listener. It returns when ctx ends, with the listener closed.
 func (r *Runtime) Accept(ctx context.Context, l *Listener) {
 	l.runtime = r
+	l.WriteTimeout = cmp.Or(l.WriteTimeout, time.Minute)
 	defer l.Socket.Close()
 	stop := context.AfterFunc(ctx, func() { l.Socket.Close() })
 	defer stop()
