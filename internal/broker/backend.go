@@ -20,7 +20,7 @@ import (
 type Queues interface {
 	// SetTopicFanOut and NotifyUndelivered are called before Run. The first sets the function that passes
 	// a topic's persistent messages to its non-durable subscribers.
-	Publish(publish func(*queue.Message))
+	SetTopicFanOut(publish func(*queue.Message))
 	NotifyUndelivered(covers func(queue string) bool, notice func(m *queue.Message, expired bool) *queue.Message)
 	Run(ctx context.Context) error
 

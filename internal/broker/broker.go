@@ -79,7 +79,7 @@ func New(options Options) *Broker {
 	}
 	b.metrics = newMetrics(b, options.Metrics)
 	b.auth.OnRefusal = b.RecordRefusal
-	b.queues.Publish(b.publishPersistent)
+	b.queues.SetTopicFanOut(b.publishPersistent)
 	b.mesh.Attach(b)
 	return b
 }

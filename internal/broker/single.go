@@ -37,7 +37,7 @@ func OpenSingleQueues(settings queue.Settings, store Store, registry prometheus.
 }
 
 // SetTopicFanOut implements Queues.
-func (q *SingleQueues) Publish(publish func(*queue.Message)) { q.publish = publish }
+func (q *SingleQueues) SetTopicFanOut(publish func(*queue.Message)) { q.publish = publish }
 
 // Ready implements Queues. There is no cluster to be cut off from.
 func (q *SingleQueues) Ready() error { return nil }

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// LeaseBeats is the length of a lease in beats. A beat is the time between two heartbeats.
+	// LeaseBeats is the length of a lease in beats. Each gateway sends the others a beat at a fixed interval.
 	LeaseBeats = 10
 	// MinPayload is the smallest max_payload that fits a record of a log or a segment of a trunk.
 	MinPayload = 512 << 10
@@ -116,7 +116,7 @@ func PartitionOf(s Settings, dest string) int {
 // PartitionOf returns the partition of a destination in this cluster.
 func (n *Node) PartitionOf(dest string) int { return PartitionOf(n.Settings, dest) }
 
-// Beat returns the time between two heartbeats in this cluster.
+// Beat returns the time between two beats in this cluster.
 func (n *Node) Beat() time.Duration { return Beat(n.Settings) }
 
 // A retryableError is one that NATS servers give while they start or elect a leader.

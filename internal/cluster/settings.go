@@ -39,7 +39,7 @@ func DefaultSettings() Settings {
 // Enabled reports whether the settings make the gateway part of a cluster.
 func Enabled(s Settings) bool { return len(s.NATS) > 0 }
 
-// Beat returns the time between the heartbeats that gateways send to each other.
+// Beat returns the time between the beats that gateways send to each other.
 func Beat(s Settings) time.Duration { return s.Lease / LeaseBeats }
 
 var validName = regexp.MustCompile(`^[A-Za-z0-9-]{1,64}$`)

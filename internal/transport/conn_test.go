@@ -249,7 +249,7 @@ func TestAWriteCallbackDoesNotRunForAWriteThatWasDropped(t *testing.T) {
 	c := startRuntime(t, true).Adopt(near, h, time.Minute)
 	c.Post(func() {
 		c.Fail((*wire.Failure)(nil)) // A Handler may return the result of a call that has succeeded.
-		c.Close(errTestOver) // Another goroutine can do this at any moment.
+		c.Close(errTestOver)         // Another goroutine can do this at any moment.
 		c.Write(1, func(b []byte) []byte { return append(b, 'x') })
 		c.AfterWrite(func() { t.Error("the callback has run") })
 	})

@@ -48,7 +48,7 @@ func (a *Agent) runConnector() error {
 		nextGateway = ""
 		if err == nil {
 			if lastGateway != "" && a.login != nil { // what broke the connection may have ended the login session too
-				a.login.Beat()
+				a.login.HeartbeatNow()
 			}
 			err = a.serve(conn)
 			lastGateway, nextGateway = conn.address, conn.nextGateway

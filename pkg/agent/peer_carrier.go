@@ -134,7 +134,7 @@ func (c carrier) Addresses() []netip.AddrPort {
 
 func (c carrier) Recheck() {
 	if c.login != nil {
-		c.login.Beat()
+		c.login.HeartbeatNow()
 	}
 }
 

@@ -54,7 +54,7 @@ type Client struct {
 	token         atomic.Pointer[token.Token]
 	offline       atomic.Bool
 	onlineChanged await.Signal // SetOnline was called
-	beatRequested await.Signal // Beat was called
+	beatRequested await.Signal // HeartbeatNow was called
 	status        atomic.Pointer[loginstate.Status]
 	shared        atomic.Pointer[socket.Conn] // the machine's main socket, for WriteTo
 
@@ -113,9 +113,9 @@ func (c *Client) SetOnline(online bool) {
 // SetToken replaces the token that later logins use. The current session continues.
 func (c *Client) SetToken(t *token.Token) { c.token.Store(t) }
 
-// Beat asks for a heartbeat now, to learn of a new public address. It does not
+// HeartbeatNow asks for a heartbeat now, to learn of a new public address. It does not
 // wait, and causes at most one a second.
-func (c *Client) Beat() { c.beatRequested.Notify() }
+func (c *Client) HeartbeatNow() { c.beatRequested.Notify() }
 
 // WriteTo sends a datagram from the socket whose addresses Status gives.
 func (c *Client) WriteTo(b []byte, to netip.AddrPort) error {
@@ -155,7 +155,7 @@ func (c *Client) Run(ctx context.Context) error {
 		case <-c.onlineChanged:
 			c.machine.SetOnline(time.Now(), !c.offline.Load())
 		case <-c.beatRequested:
-			c.machine.Beat(time.Now())
+			c.machine.HeartbeatNow(time.Now())
 		case <-timer.C:
 		case <-ctx.Done():
 		}

@@ -228,13 +228,13 @@ func TestBeatFindsANewAddressAtOnceButCannotFlood(t *testing.T) {
 		term := c.Terminal(home, "cam")
 		term.Classified()
 		for range 350 {
-			term.Beat()
+			term.HeartbeatNow()
 			time.Sleep(10 * time.Millisecond)
 		}
 		server.Metrics.Want(4, "mooring_login_heartbeats_total")
 		time.Sleep(time.Second)
 		home.Rebind(otherIP)
-		term.Beat()
+		term.HeartbeatNow()
 		time.Sleep(time.Second)
 		if term.Status().Public.Addr().String() != otherIP {
 			t.Errorf("status %+v", term.Status())

@@ -17,11 +17,11 @@ type heartbeat struct {
 	totals    totals        // the totals that the latest try reported
 }
 
-// minBeatGap limits the rate of the heartbeats that Beat causes.
+// minBeatGap limits the rate of the heartbeats that HeartbeatNow causes.
 const minBeatGap = time.Second
 
-// Beat brings the next heartbeat forward, for a caller who suspects that the public address has changed.
-func (m *Machine) Beat(now time.Time) {
+// HeartbeatNow brings the next heartbeat forward, for a caller who suspects that the public address has changed.
+func (m *Machine) HeartbeatNow(now time.Time) {
 	at := m.heartbeat.began.Add(minBeatGap)
 	if at.Before(now) {
 		at = now

@@ -152,7 +152,7 @@ func (m *Machine) endTrial(now time.Time, survived bool) {
 	was := m.status.Heartbeat
 	m.status.Heartbeat = m.tuner.search.Heartbeat()
 	if m.status.Heartbeat < was {
-		m.Beat(now)
+		m.HeartbeatNow(now)
 	}
 	m.nextTrial(now)
 }

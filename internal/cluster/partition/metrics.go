@@ -42,7 +42,7 @@ func (m *metrics) observe(q *Queues) {
 	var logs int64
 	for i := range q.servers {
 		if s := q.servers[i].Load(); s != nil {
-			logs += s.log.Size()
+			logs += s.journal.Size()
 		}
 	}
 	m.logs.Set(float64(logs))

@@ -27,7 +27,7 @@ func (s *partitionServer) forwardTo(ctx context.Context, target int) error {
 	q := s.queues
 	received := await.NewSignal()
 	for after := uint64(0); ; {
-		numbers, entries, err := queue.ReadOutbox(s.log, target, after, outboxBatchBytes)
+		numbers, entries, err := queue.ReadOutbox(s.journal, target, after, outboxBatchBytes)
 		if err != nil {
 			return err
 		}

@@ -170,7 +170,7 @@ func BenchmarkTakeOver(b *testing.B) {
 				m = start(b, settings)
 				m.stored(m.enqueue("queue:q", "first", nil))
 			}
-			b.ReportMetric(float64(m.servers[0].Load().log.Size())/(1<<20), "log-MiB")
+			b.ReportMetric(float64(m.servers[0].Load().journal.Size())/(1<<20), "log-MiB")
 		})
 	}
 }

@@ -115,8 +115,8 @@ func New(config Config) *Queues {
 	return q
 }
 
-// Publish implements broker.Queues. The owner of a topic's partition is the gateway that calls publish.
-func (q *Queues) Publish(publish func(*queue.Message)) { q.publish = publish }
+// SetTopicFanOut implements broker.Queues. The owner of a topic's partition is the gateway that calls publish.
+func (q *Queues) SetTopicFanOut(publish func(*queue.Message)) { q.publish = publish }
 
 // NotifyUndelivered is passed on to the Engine of each partition that this gateway comes to own. Call it before Run.
 func (q *Queues) NotifyUndelivered(covers func(queue string) bool, notice func(m *queue.Message, expired bool) *queue.Message) {

@@ -33,7 +33,7 @@ type repeatedCall struct {
 var errTooLate = wire.Fail(wire.Code_CODE_TIMEOUT,
 	"the partition had no owner for too long, so the operation may or may not have happened; check, and ask again")
 
-// ask sends a request, and calls done with its result.
+// ask makes a call, and runs done with its result.
 func (r *route) ask(req repeatedCall, done func(*partitionpb.Result)) {
 	q := r.queues
 	cost := callCost + req.size
@@ -47,9 +47,9 @@ func (r *route) ask(req repeatedCall, done func(*partitionpb.Result)) {
 	r.attempt(req.call.Number, req)
 }
 
-// askEach sends a request on each of the routes, and calls done with all their results, in the same order.
-func askEach(routes []*route, requestFor func(*route) repeatedCall, done func([]*partitionpb.Result)) {
-	trunk.Gather(routes, func(r *route, done func(*partitionpb.Result)) { r.ask(requestFor(r), done) }, done)
+// askEach makes a call on each of the routes, and runs done with all their results, in the same order.
+func askEach(routes []*route, callFor func(*route) repeatedCall, done func([]*partitionpb.Result)) {
+	trunk.Gather(routes, func(r *route, done func(*partitionpb.Result)) { r.ask(callFor(r), done) }, done)
 }
 
 func (r *route) attempt(number uint64, req repeatedCall) {
@@ -101,7 +101,7 @@ func (r *route) setOwner(owner *gateway, epoch uint64) {
 }
 
 // setAvailability records whether an answer can be expected soon. When that stops
-// being so, it ends the waits of requests with a deadline, and those of subscribers.
+// being so, it ends the waits of calls with a deadline, and those of subscribers.
 func (r *route) setAvailability(nodeReady, orphaned bool) {
 	was := r.unavailable
 	r.orphaned = orphaned

@@ -18,7 +18,7 @@ import (
 type partitionServer struct {
 	queues    *Queues
 	partition int
-	log       *journal.Journal
+	journal   *journal.Journal
 	engine    *queue.Engine
 	epoch     uint64
 	inbox     *await.Inbox
@@ -60,7 +60,7 @@ func openPartitionServer(q *Queues, partition int, log *journal.Journal, epoch u
 	engine.UseClock(q.config.Clock)
 	engine.NotifyUndelivered(q.wantsNotice, q.undeliveredFor)
 	return &partitionServer{
-		queues: q, partition: partition, log: log, engine: engine, epoch: epoch, inbox: await.NewInbox(), posted: posted,
+		queues: q, partition: partition, journal: log, engine: engine, epoch: epoch, inbox: await.NewInbox(), posted: posted,
 		bySession: make(map[sessionID]*attachment), byKey: make(map[string]*attachment),
 	}, nil
 }

@@ -71,7 +71,7 @@ func (q *Queues) Leave(client string, forGood bool, written ...*wire.Cancel) {
 		for _, r := range s.routes {
 			delete(r.sessions, s)
 		}
-		// This must be a request, so that it is repeated to a new owner if the Join before it is.
+		// This must be a repeatedCall, so that it is repeated to a new owner if the Join before it is.
 		askEach(s.routes, func(*route) repeatedCall {
 			verb := &partitionpb.Call_Leave{Leave: forGood}
 			return repeatedCall{call: &partitionpb.Call{Client: client, Seat: s.id, Written: written, Verb: verb}}

@@ -12,7 +12,7 @@ import (
 // A Gateway is a member of the cluster.
 type Gateway struct {
 	ID     string
-	Late   bool                  // it has missed several heartbeats
+	Late   bool                  // it has missed several beats
 	Status *partitionpb.Standing // its last announcement, or nil before the first
 }
 

@@ -218,7 +218,7 @@ func (e *endpoint[H]) retransmit() {
 	}
 }
 
-// sendHeader sends a header without a segment. It serves as a heartbeat, acknowledges what
+// sendHeader sends a header without a segment. It serves as a beat, acknowledges what
 // has arrived, and lets the remote gateway notice if the last segments were lost.
 func (e *endpoint[H]) sendHeader() { e.publish(0, e.out.next(), nil) }
 

@@ -47,7 +47,7 @@ type Config struct {
 	Conn    *nats.Conn
 	Subject string        // the prefix of the Set's subjects
 	ID      string        // this gateway's ID: letters, digits, _ and -
-	Beat    time.Duration // the time between heartbeats, the same for all Sets of one gateway
+	Beat    time.Duration // the time between beats, the same for all Sets of one gateway
 	Timeout time.Duration // how long a remote gateway may be silent before its trunk ends
 }
 

@@ -151,7 +151,7 @@ func TestFramesOutliveCutsOfEitherSide(t *testing.T) {
 
 func TestAReaderThatStopsIsSentOneWindow(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, start func(Config) *node) {
-		// With this beat the reader does not pass for dead, and no heartbeat helps the stream along.
+		// With this interval the reader does not pass for dead, and no beat helps the stream along.
 		a, b := start(Config{ID: "a", Beat: time.Hour}), start(Config{ID: "b", Beat: time.Hour})
 		out := rig.Next(t, a.opened)
 		const n = 4000 // several windows
