@@ -156,6 +156,8 @@ queues:
   grace: 15s
   # How long a resent message is recognised as such.
   resend-window: 24h
+  # Slow bulk work down while any client sends only now and then, so that its messages are not delayed. Turn it off for the highest throughput.
+  bulk-yields: true
   # Queues made at start-up, or given their own limits. The first that matches a queue counts.
   #   - name: ""  # queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits. topic:NAME stands for that topic's durable subscriptions, unless they are declared by name.
   #     topic: ""  # For a durable subscription: the topic that it keeps.

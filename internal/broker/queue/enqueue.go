@@ -39,7 +39,9 @@ var ErrTakenBack = wire.Fail(wire.Code_CODE_ROLLED_BACK,
 // stored before. Otherwise it calls done with the reason for the refusal.
 func (e *Engine) Enqueue(b *Batch, done func(*wire.Failure)) {
 	e.calls.submit(b.Client, inFlow, func() {
-		e.calls.noteSend()
+		if e.settings.BulkYields {
+			e.calls.noteSend()
+		}
 		failure := e.applyBatch(b)
 		e.metrics.countRefusal(failure)
 		e.afterCommit(func() { done(failure) })

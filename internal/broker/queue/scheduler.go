@@ -20,6 +20,7 @@ import (
 //  3. Rests. The Engine is contended while it has a sparse sender, which is one that causes little
 //     work. Turns are then kept shorter. One that was mostly bulk work is followed by a rest, in which
 //     only light work is done. So the sparse sender mostly finds the Engine idle and a processor free.
+//     Settings.BulkYields turns this rule on.
 //
 // Calls of different flows may therefore run in another order than they were submitted in. No client can
 // tell that from a delay on the network, since a call is answered only after it has run. The

@@ -366,3 +366,30 @@ func TestABacklogIsDeliveredBetweenRestsAndASparseSenderDuringThem(t *testing.T)
 		}
 	})
 }
+
+func TestBulkWorkDoesNotRestUnlessItIsToYield(t *testing.T) {
+	for _, yields := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			const backlog, deliveryTime = wire.MaxPrefetch, 10 * time.Microsecond
+			settings := DefaultSettings()
+			settings.BulkYields = yields
+			fx := newFixture(t, settings)
+			fx.calls.submit(noClient, barrier, func() { fx.calls.restFactor = maxRestFactor }) // whatever this machine has
+			fx.together("queue:backlog", bodies(backlog, 0)...)
+			fx.send("queue:idle", nil)
+			var received atomic.Int64
+			fx.Join(ClientOptions{Client: "worker", Sink: func([]byte) {
+				received.Add(1)
+				time.Sleep(deliveryTime)
+			}})
+			fx.Subscribe("worker", &wire.Subscribe{Id: 1, To: "queue:backlog", Kept: backlog}, nil, func(*wire.Answer) {})
+
+			time.Sleep(backlog * deliveryTime)
+			synctest.Wait()
+			if rested := received.Load() < backlog; rested != yields {
+				t.Errorf("with bulk-yields %v, %d of %d were delivered in the time that all take", yields, received.Load(), backlog)
+			}
+			time.Sleep(maxRestFactor * backlog * deliveryTime) // The Sink must not be asleep when the test ends.
+		})
+	}
+}

@@ -25,6 +25,7 @@ type Settings struct {
 	Tries         int             `mapstructure:"tries" help:"Deliveries after which a failing message becomes a dead letter."`
 	Grace         time.Duration   `mapstructure:"grace" help:"How long a consumer that has lost its connection keeps its unacknowledged messages."`
 	ResendWindow  time.Duration   `mapstructure:"resend-window" help:"How long a resent message is recognised as such."`
+	BulkYields    bool            `mapstructure:"bulk-yields" help:"Slow bulk work down while any client sends only now and then, so that its messages are not delayed. Turn it off for the highest throughput."`
 	Declare       []Declared      `mapstructure:"declare" help:"Queues made at start-up, or given their own limits. The first that matches a queue counts."`
 }
 
@@ -60,6 +61,7 @@ func DefaultSettings() Settings {
 		Tries:         10,
 		Grace:         15 * time.Second,
 		ResendWindow:  24 * time.Hour,
+		BulkYields:    true,
 	}
 }
 
