@@ -162,8 +162,7 @@ func (r *Remote) onRequest(in codec.Envelope) {
 
 func (r *Remote) onReply(in codec.Envelope) {
 	if req := r.takeRequest(in.ID); req != nil {
-		req.reply(in)
-		r.flushLater(req.caller)
+		r.forwardReply(req, in)
 	}
 }
 

@@ -68,7 +68,7 @@ func (r *Remote) onCredit(refund *wire.Credit) error {
 	credit := r.credits.byKey[refund.To]
 	if credit == nil || refund.Live > uint64(credit.amount) {
 		r.mu.Unlock()
-		return wire.Fail(wire.Code_CODE_PROTOCOL, "it gave back credit that it was not lent")
+		return wire.Fail(wire.Code_CODE_PROTOCOL, "it gave back more credit than it had")
 	}
 	credit.amount -= int(refund.Live)
 	if credit.amount == 0 {

@@ -104,6 +104,26 @@ func TestAFloodedTopicLeavesRoomInATrunkForRequests(t *testing.T) {
 	}, inCluster)
 }
 
+// A request whose subscriber has just left may be passed on to a third gateway. Its reply then goes from one trunk into another.
+func TestRepliesFromAThirdGatewayDoNotOverfillTheCallersTrunk(t *testing.T) {
+	withGateway(t, func(b *harness) {
+		const requests, goneSubscriber = 8, 99
+		caller, callee := b.meet(), b.meet("queue:work")
+		for id := range uint64(requests) {
+			request := &wire.Envelope{To: "queue:work", From: "far", Id: id + 1, Subscription: goneSubscriber, Timeout: 9000}
+			caller.say(wire.AppendFrame(nil, wire.KindRequest, request))
+		}
+		for id := range uint64(requests) { // together, more than the backlog at which a trunk is reset
+			callee.say(wire.AppendFrame(nil, wire.KindReply, &wire.Envelope{Id: id + 1, Content: make([]byte, 768<<10)}))
+		}
+		b.check(caller.remote.Flush())
+		var last wire.Envelope
+		if n := caller.heard(wire.KindReply, &last); n != requests || last.Failure.GetCode() != wire.Code_CODE_BUSY {
+			t.Errorf("%d of %d requests were answered, the last with the failure %v", n, requests, last.Failure)
+		}
+	}, inCluster)
+}
+
 func TestTheSmallestRemoteCreditIsRefundedAtOnce(t *testing.T) {
 	withGateway(t, func(b *harness) {
 		n := b.meet()

@@ -106,13 +106,20 @@ func (c *Client) Reply(in *codec.Envelope) {
 		r.fail(calleeFailure(in.Failure))
 	case forbidden != nil:
 		r.fail(wire.Fail(wire.Code_CODE_HANDLER, "its reply was refused: %s", forbidden.Text))
-	case r.caller.shared && r.caller.out.Backlog() > 2*c.broker.settings.LinkBacklog:
+	default:
+		c.forwardReply(r, codec.Envelope{From: c.sender, Content: in.Content})
+	}
+}
+
+// forwardReply passes the reply that e has given on to the request's caller.
+func (e *endpoint) forwardReply(r *request, envelope codec.Envelope) {
+	if r.caller.shared && r.caller.out.Backlog() > 2*e.broker.settings.LinkBacklog {
 		// The replies to one caller must not overfill, and so end, the trunk that all share.
 		r.fail(wire.Fail(wire.Code_CODE_BUSY, "the reply was dropped, since the way between two gateways is full; try again later"))
-	default:
-		r.reply(codec.Envelope{From: c.sender, Content: in.Content})
-		c.flushLater(r.caller)
+		return
 	}
+	r.reply(envelope)
+	e.flushLater(r.caller)
 }
 
 // takeRequest returns the request that a reply is for, or nil if that has ended already.

@@ -150,7 +150,7 @@ func (s *Server) awaitStart(ctx context.Context) bool {
 			return false
 		case <-timeout:
 			if err := s.Ready(); err != nil {
-				s.log.Warn("serving, but unfit for newcomers", "cause", err)
+				s.log.Warn("serving, but not ready for new clients", "cause", err)
 			}
 			return true
 		}

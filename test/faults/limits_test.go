@@ -99,7 +99,7 @@ var branches = map[branch]string{
 	gapRefused: "", deliveriesWithheld: "", oldestDropped: "", oldestDroppedEarly: "", deadLettered: "", expired: "",
 
 	pendingRefused:      "raise gateway.total-pending",
-	noNATSRefused:       "nothing can be kept now",
+	noNATSRefused:       "nothing can be stored now",
 	storageRefused:      "raise cluster.storage",
 	queueBytesRefused:   fmt.Sprintf("and %d; consume some, or raise queues.max-messages", queueBytes),
 	queueLengthRefused:  "may hold 5 and",

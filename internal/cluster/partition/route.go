@@ -126,7 +126,7 @@ func (r *route) setAvailability(nodeReady, orphaned bool) {
 // refusal returns why the route takes no new work, or nil if it does.
 func (r *route) refusal() *wire.Failure {
 	if err := r.queues.node.Ready(); err != nil {
-		return wire.Fail(wire.Code_CODE_BUSY, "nothing can be kept now: %v; try again later, or through another gateway", err)
+		return wire.Fail(wire.Code_CODE_BUSY, "nothing can be stored now: %v; try again later, or through another gateway", err)
 	}
 	if r.orphaned {
 		return wire.Fail(wire.Code_CODE_BUSY,
