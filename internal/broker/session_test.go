@@ -204,9 +204,11 @@ func TestASessionIsResumedOnlyByItsOwnClientAndInTime(t *testing.T) {
 		other := open(broker.SessionOptions{})
 		other.subscribe("queue:q")
 		second.cut()
-		if len(other.delivered) != 0 {
-			t.Error("its message went to another consumer at once")
-		}
+		other.do(func() { // Only a read on the Receiver is ordered before the delivery that a timer will cause.
+			if len(other.delivered) != 0 {
+				t.Error("its message went to another consumer at once")
+			}
+		})
 		time.Sleep(queue.DefaultSettings().Grace + 2*time.Second)
 		synctest.Wait()
 		if len(other.delivered) != 1 || open(options).resumed {

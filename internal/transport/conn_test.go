@@ -86,6 +86,14 @@ func (r *recorder) Closed(reason *wire.Failure) {
 	r.closed <- reason
 }
 
+// awaitClosed returns once Closed has been called.
+func (r *recorder) awaitClosed() {
+	r.t.Helper()
+	if rig.Next(r.t, r.closed) == nil {
+		r.t.Error("Closed was given no reason")
+	}
+}
+
 // The end of a connection may come in the same event as its last bytes.
 func TestAHandlerGetsAllBytesAndThenTheEnd(t *testing.T) {
 	for _, park := range []bool{true, false} {
@@ -226,7 +234,7 @@ func TestWriteCallbacksAndTimersRunWhenTheyAreDue(t *testing.T) {
 		}
 
 		c.Close(wire.Fail(wire.Code_CODE_SLOW, "slow"))
-		rig.Next(t, h.closed)
+		h.awaitClosed()
 		if written.Load() != 1 {
 			t.Error("the callback of bytes that were never taken has run")
 		}
@@ -253,7 +261,7 @@ func TestAWriteCallbackDoesNotRunForAWriteThatWasDropped(t *testing.T) {
 		c.Write(1, func(b []byte) []byte { return append(b, 'x') })
 		c.AfterWrite(func() { t.Error("the callback has run") })
 	})
-	rig.Next(t, h.closed)
+	h.awaitClosed()
 }
 
 func TestAStreamOfTasksDoesNotKeepTheClientFromBeingRead(t *testing.T) {
@@ -273,5 +281,5 @@ func TestAStreamOfTasksDoesNotKeepTheClientFromBeingRead(t *testing.T) {
 	c.Post(task)
 	<-started
 	rig.Must(far.Write([]byte("x")))
-	rig.Next(t, h.closed)
+	h.awaitClosed()
 }

@@ -58,7 +58,7 @@ func TestWebSocketFramesMayBeCutAnywhere(t *testing.T) {
 				rig.Must(client.Write(bytes.Clone(piece)))
 			}
 			pong, closing := rig.Must(ws.ReadFrame(client)), rig.Must(ws.ReadFrame(client))
-			<-h.closed
+			h.awaitClosed()
 			if string(h.data) != "one"+medium+large || string(pong.Payload) != "ping" || closing.Header.OpCode != ws.OpClose {
 				t.Errorf("in pieces of %d: read %d bytes, and answered %q and %v", size, len(h.data), pong.Payload, closing.Header)
 			}
@@ -113,7 +113,7 @@ func TestACloseFrameWaitsForAHandlerThatIsNotReady(t *testing.T) {
 			}
 			c.Post(func() { h.paused = false })
 		}
-		<-h.closed
+		h.awaitClosed()
 		if string(h.data) != "ab" {
 			t.Errorf("read %q", h.data)
 		}
@@ -147,8 +147,9 @@ func FuzzWebSocket(f *testing.F) {
 				for piece := range slices.Chunk(frames, size) {
 					_, _ = client.Write(piece) // It may be closed for them.
 				}
+				synctest.Wait() // Otherwise a pong that fails could end the connection before the last piece is handled.
 				client.Close()
-				<-h.closed
+				h.awaitClosed()
 				data = h.data
 			})
 			return data

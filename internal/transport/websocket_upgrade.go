@@ -55,11 +55,11 @@ func (c *Conn) upgrade(start []byte) error {
 	hash := sha1.Sum([]byte(request.Header.Get("Sec-WebSocket-Key") + acceptGUID))
 	response := "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n" +
 		"Sec-WebSocket-Accept: " + base64.StdEncoding.EncodeToString(hash[:]) + "\r\n"
-	for _, protocol := range options.Subprotocols {
-		if httpguts.HeaderValuesContainsToken(request.Header.Values("Sec-WebSocket-Protocol"), protocol) {
-			response += "Sec-WebSocket-Protocol: " + protocol + "\r\n"
-			break
-		}
+	offered := func(protocol string) bool {
+		return httpguts.HeaderValuesContainsToken(request.Header.Values("Sec-WebSocket-Protocol"), protocol)
+	}
+	if i := slices.IndexFunc(options.Subprotocols, offered); i >= 0 {
+		response += "Sec-WebSocket-Protocol: " + options.Subprotocols[i] + "\r\n"
 	}
 	if _, err := io.WriteString(c.stream, response+"\r\n"); err != nil {
 		return err
