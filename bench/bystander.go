@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"syscall"
@@ -26,8 +27,7 @@ const probeEvery = 2 * time.Millisecond
 // 99th percentile of their delay during the scenario with that before it, on the same server.
 func bystander(scenarioName string) measureFunc {
 	return func(ctx context.Context, r *round) (figures, error) {
-		// The disk may still be busy deleting the last round's store. That would inflate the quiet figure, and so flatter the ratio.
-		syscall.Sync()
+		syscall.Sync() // The last round's writes are not to reach the disk during this one.
 		settings := append([]string{"--stomp.listen=0", "--stomp.tls=false"}, scenarios[scenarioName].settings(r.scale)...)
 		m, err := r.startMooring(setup{}, settings...)
 		if err != nil {
@@ -37,7 +37,7 @@ func bystander(scenarioName string) measureFunc {
 		if err != nil {
 			return nil, err
 		}
-		quiet, err := p.during(ctx, func() error { return sleep(ctx, r.length) })
+		quiet, err := p.quietP99(ctx, r.length)
 		if err != nil {
 			return nil, err
 		}
@@ -64,7 +64,7 @@ func bystander(scenarioName string) measureFunc {
 		}
 
 		found["seconds"] = time.Since(began).Seconds()
-		found["quiet-p99"] = percentile(quiet, 0.99)
+		found["quiet-p99"] = quiet
 		found["p99"] = percentile(busy, 0.99)
 		found["p50"] = percentile(busy, 0.5)
 		found["most"] = percentile(busy, 1)
@@ -113,6 +113,20 @@ func (p *prober) onMessage(context.Context, *agent.Message) (*agent.Message, err
 	p.times = append(p.times, time.Since(p.sent[0]))
 	p.sent = p.sent[1:]
 	return nil, nil
+}
+
+// quietP99 returns the lowest 99th percentile, in µs, of three periods without other load. A disk may pause for
+// seconds after the last round's store is deleted. That would inflate the figure, and so flatter the ratio.
+func (p *prober) quietP99(ctx context.Context, period time.Duration) (float64, error) {
+	lowest := math.Inf(1)
+	for range 3 {
+		times, err := p.during(ctx, func() error { return sleep(ctx, period) })
+		if err != nil {
+			return 0, err
+		}
+		lowest = min(lowest, percentile(times, 0.99))
+	}
+	return lowest, nil
 }
 
 // during sends messages for as long as work runs, and returns their delays, sorted.
