@@ -13,6 +13,8 @@ import (
 const (
 	reclaimInterval = 2 * time.Second
 	minReclaimBytes = 4 << 20
+	// A backlog is being drained if, at the pace of the last interval, all tables would be garbage within drainIntervals.
+	drainIntervals = 16
 )
 
 // garbage is how many bytes have been freed since space was last reclaimed, and the range of their keys.
@@ -20,6 +22,7 @@ type garbage struct {
 	mu          sync.Mutex
 	first, last []byte
 	bytes       int64
+	recent      int64 // the part of bytes that was freed in the current interval
 }
 
 func (g *garbage) add(key []byte, size int) {
@@ -32,6 +35,7 @@ func (g *garbage) add(key []byte, size int) {
 		g.last = key
 	}
 	g.bytes += int64(size)
+	g.recent += int64(size)
 }
 
 // keyRange returns the range with an exclusive end. The caller holds the lock.
@@ -61,12 +65,19 @@ func (s *Store) reclaim(ctx context.Context) {
 // A message that is consumed at once never reaches a table, so garbage counts only as far as tables hold it.
 func (s *Store) takeGarbageRange() (start, end []byte, err error) {
 	g := &s.garbage
-	threshold := max(minReclaimBytes, s.db.Metrics().Total().TablesSize/4)
+	tables := s.db.Metrics().Total().TablesSize
 	g.mu.Lock()
 	start, end = g.keyRange()
 	freed := g.bytes
+	draining := g.recent > tables/drainIntervals
+	g.recent = 0
 	g.mu.Unlock()
-	if freed < threshold {
+	if freed < max(minReclaimBytes, tables/4) {
+		return nil, nil, nil
+	}
+	// During a drain, a compaction would mostly copy messages that are about to go, and delay the commits.
+	// So it waits, unless the disk lacks the space for as many tables again.
+	if space := s.Space(); draining && space.Free-space.Reserve > tables {
 		return nil, nil, nil
 	}
 	inTables, err := s.db.EstimateDiskUsage(start, end)

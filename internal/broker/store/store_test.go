@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/goleak"
 
 	"github.com/mooring/mooring/internal/broker/queue"
@@ -54,6 +55,33 @@ func TestCheckSpaceFollowsTheRealDisk(t *testing.T) {
 		rig.Check(t, err)
 		if err := s.CheckSpace(); (err == nil) != wantRoom {
 			t.Errorf("with a reserve of %d: %v", reserve, err)
+		}
+		rig.Check(t, s.Close())
+	}
+}
+
+func TestReclaimingWaitsForTheEndOfADrainUnlessSpaceIsShort(t *testing.T) {
+	const free = 1 << 40 // on a spaciousFS
+	for reserve, wantWait := range map[int64]bool{0: true, free - 1<<20: false} {
+		s, err := Open(Options{Dir: memDir, FS: spaciousFS{vfs.NewMem()}, Reserve: reserve})
+		rig.Check(t, err)
+		s.stopReclaim() // The test takes its place.
+		var deletes []queue.Write
+		for i := range 12 {
+			w := queue.Write{Key: fmt.Append(nil, "m", 10+i), Value: make([]byte, 1<<20)}
+			rand.Read(w.Value)
+			rig.Check(t, s.Commit([]queue.Write{w}, false))
+			deletes = append(deletes, queue.Write{Key: w.Key, Delete: true, Frees: len(w.Value)})
+		}
+		rig.Check(t, s.db.Flush())
+		rig.Check(t, s.Commit(deletes[:6], true))
+		due := func() bool {
+			_, end, err := s.takeGarbageRange()
+			rig.Check(t, err)
+			return end != nil
+		}
+		if duringDrain, afterDrain := due(), due(); duringDrain == wantWait || afterDrain != wantWait {
+			t.Errorf("with a reserve of %d, a compaction is due during the drain: %v, and after it: %v", reserve, duringDrain, afterDrain)
 		}
 		rig.Check(t, s.Close())
 	}
