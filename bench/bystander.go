@@ -27,7 +27,7 @@ const probeEvery = 2 * time.Millisecond
 // 99th percentile of their delay during the scenario with that before it, on the same server.
 func bystander(scenarioName string) measureFunc {
 	return func(ctx context.Context, r *round) (figures, error) {
-		syscall.Sync() // The last round's writes are not to reach the disk during this one.
+		syscall.Sync() // Otherwise the last round's writes could reach the disk during this round.
 		settings := append([]string{"--stomp.listen=0", "--stomp.tls=false"}, scenarios[scenarioName].settings(r.scale)...)
 		m, err := r.startMooring(setup{}, settings...)
 		if err != nil {

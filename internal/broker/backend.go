@@ -18,8 +18,8 @@ import (
 // about one destination take effect in order. Each callback is called. No call waits for the store, except
 // that in a cluster, Join and Leave wait briefly for the client's partition.
 type Queues interface {
-	// SetTopicFanOut and NotifyUndelivered are called before Run. The first sets the function that passes
-	// a topic's persistent messages to its non-durable subscribers.
+	// SetTopicFanOut sets the function that passes a topic's persistent messages to its non-durable subscribers.
+	// Call SetTopicFanOut and NotifyUndelivered before Run.
 	SetTopicFanOut(publish func(*queue.Message))
 	NotifyUndelivered(covers func(queue string) bool, notice func(m *queue.Message, expired bool) *queue.Message)
 	Run(ctx context.Context) error

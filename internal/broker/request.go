@@ -111,7 +111,7 @@ func (c *Client) Reply(in *codec.Envelope) {
 	}
 }
 
-// forwardReply passes the reply that e has given on to the request's caller.
+// forwardReply passes a reply from e to the request's caller.
 func (e *endpoint) forwardReply(r *request, envelope codec.Envelope) {
 	if r.caller.shared && r.caller.out.Backlog() > 2*e.broker.settings.LinkBacklog {
 		// The replies to one caller must not overfill, and so end, the trunk that all share.

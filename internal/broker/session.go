@@ -79,7 +79,7 @@ type Session struct {
 	options SessionOptions
 
 	closeReason atomic.Pointer[wire.Failure]
-	paused      atomic.Bool    // Writable has last said no.
+	paused      atomic.Bool    // The last call of Writable returned false.
 	stored      *storedSession // nil unless the session is exclusive
 
 	lastCallID   uint64

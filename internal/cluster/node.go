@@ -116,7 +116,7 @@ func PartitionOf(s Settings, dest string) int {
 // PartitionOf returns the partition of a destination in this cluster.
 func (n *Node) PartitionOf(dest string) int { return PartitionOf(n.Settings, dest) }
 
-// Beat returns the time between two beats in this cluster.
+// Beat returns the interval at which this cluster's gateways send each other a beat.
 func (n *Node) Beat() time.Duration { return Beat(n.Settings) }
 
 // A retryableError is one that NATS servers give while they start or elect a leader.

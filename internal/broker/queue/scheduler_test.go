@@ -333,6 +333,17 @@ func TestJoinAndLeaveTakeEffectBeforeOtherClientsLaterSends(t *testing.T) {
 	})
 }
 
+// consumeSlowly starts a consumer whose deliveries each take the given time, and returns the count of those deliveries.
+func (fx *fixture) consumeSlowly(dest string, deliveryTime time.Duration) *atomic.Int64 {
+	received := new(atomic.Int64)
+	fx.Join(ClientOptions{Client: "worker", Sink: func([]byte) {
+		received.Add(1)
+		time.Sleep(deliveryTime)
+	}})
+	fx.Subscribe("worker", &wire.Subscribe{Id: 1, To: dest, Kept: wire.MaxPrefetch}, nil, func(*wire.Answer) {})
+	return received
+}
+
 func TestABacklogIsDeliveredBetweenRestsAndASparseSenderDuringThem(t *testing.T) {
 	withFixture(t, func(fx *fixture) {
 		const backlog, deliveryTime = wire.MaxPrefetch, 10 * time.Microsecond
@@ -342,12 +353,7 @@ func TestABacklogIsDeliveredBetweenRestsAndASparseSenderDuringThem(t *testing.T)
 		for range 20 {
 			fx.send("queue:idle", nil) // The budget shrinks.
 		}
-		var received atomic.Int64
-		fx.Join(ClientOptions{Client: "worker", Sink: func([]byte) {
-			received.Add(1)
-			time.Sleep(deliveryTime)
-		}})
-		fx.Subscribe("worker", &wire.Subscribe{Id: 1, To: "queue:backlog", Kept: backlog}, nil, func(*wire.Answer) {})
+		received := fx.consumeSlowly("queue:backlog", deliveryTime)
 		var before int64
 		for received.Load() == 0 || received.Load() > before { // until the deliveries pause
 			before = received.Load()
@@ -367,7 +373,7 @@ func TestABacklogIsDeliveredBetweenRestsAndASparseSenderDuringThem(t *testing.T)
 	})
 }
 
-func TestBulkWorkDoesNotRestUnlessItIsToYield(t *testing.T) {
+func TestBulkWorkRestsOnlyIfBulkYieldsIsOn(t *testing.T) {
 	for _, yields := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
 			const backlog, deliveryTime = wire.MaxPrefetch, 10 * time.Microsecond
@@ -377,12 +383,7 @@ func TestBulkWorkDoesNotRestUnlessItIsToYield(t *testing.T) {
 			fx.calls.submit(noClient, barrier, func() { fx.calls.restFactor = maxRestFactor }) // whatever this machine has
 			fx.together("queue:backlog", bodies(backlog, 0)...)
 			fx.send("queue:idle", nil)
-			var received atomic.Int64
-			fx.Join(ClientOptions{Client: "worker", Sink: func([]byte) {
-				received.Add(1)
-				time.Sleep(deliveryTime)
-			}})
-			fx.Subscribe("worker", &wire.Subscribe{Id: 1, To: "queue:backlog", Kept: backlog}, nil, func(*wire.Answer) {})
+			received := fx.consumeSlowly("queue:backlog", deliveryTime)
 
 			time.Sleep(backlog * deliveryTime)
 			synctest.Wait()

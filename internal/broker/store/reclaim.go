@@ -13,7 +13,7 @@ import (
 const (
 	reclaimInterval = 2 * time.Second
 	minReclaimBytes = 4 << 20
-	// A backlog is being drained if, at the pace of the last interval, all tables would be garbage within drainIntervals.
+	// The store counts as draining if consumers, at their present pace, would empty it within this many intervals.
 	drainIntervals = 16
 )
 
@@ -22,7 +22,7 @@ type garbage struct {
 	mu          sync.Mutex
 	first, last []byte
 	bytes       int64
-	recent      int64 // the part of bytes that was freed in the current interval
+	recent      int64 // bytes freed since the last call of takeGarbageRange
 }
 
 func (g *garbage) add(key []byte, size int) {
@@ -76,7 +76,7 @@ func (s *Store) takeGarbageRange() (start, end []byte, err error) {
 		return nil, nil, nil
 	}
 	// During a drain, a compaction would mostly copy messages that are about to go, and delay the commits.
-	// So it waits, unless the disk lacks the space for as many tables again.
+	// So the compaction waits, provided that the disk has space for the store to double.
 	if space := s.Space(); draining && space.Free-space.Reserve > tables {
 		return nil, nil, nil
 	}

@@ -51,12 +51,12 @@ type Config struct {
 type Client struct {
 	cfg Config
 
-	token         atomic.Pointer[token.Token]
-	offline       atomic.Bool
-	onlineChanged await.Signal // SetOnline was called
-	beatRequested await.Signal // HeartbeatNow was called
-	status        atomic.Pointer[loginstate.Status]
-	shared        atomic.Pointer[socket.Conn] // the machine's main socket, for WriteTo
+	token              atomic.Pointer[token.Token]
+	offline            atomic.Bool
+	onlineChanged      await.Signal // SetOnline was called
+	heartbeatRequested await.Signal // HeartbeatNow was called
+	status             atomic.Pointer[loginstate.Status]
+	shared             atomic.Pointer[socket.Conn] // the machine's main socket, for WriteTo
 
 	// Only Run's goroutine touches the machine. The goroutines that read sockets, resolve names
 	// and ask over TCP send their results here, as functions for Run to call.
@@ -89,12 +89,12 @@ func New(cfg Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		cfg:           cfg,
-		onlineChanged: await.NewSignal(),
-		beatRequested: await.NewSignal(),
-		events:        make(chan func(time.Time)),
-		machine:       machine,
-		sockets:       make(map[loginstate.Socket]socket.Conn),
+		cfg:                cfg,
+		onlineChanged:      await.NewSignal(),
+		heartbeatRequested: await.NewSignal(),
+		events:             make(chan func(time.Time)),
+		machine:            machine,
+		sockets:            make(map[loginstate.Socket]socket.Conn),
 	}
 	c.token.Store(cfg.Token)
 	c.status.Store(new(loginstate.Status))
@@ -115,7 +115,7 @@ func (c *Client) SetToken(t *token.Token) { c.token.Store(t) }
 
 // HeartbeatNow asks for a heartbeat now, to learn of a new public address. It does not
 // wait, and causes at most one a second.
-func (c *Client) HeartbeatNow() { c.beatRequested.Notify() }
+func (c *Client) HeartbeatNow() { c.heartbeatRequested.Notify() }
 
 // WriteTo sends a datagram from the socket whose addresses Status gives.
 func (c *Client) WriteTo(b []byte, to netip.AddrPort) error {
@@ -154,7 +154,7 @@ func (c *Client) Run(ctx context.Context) error {
 			event(time.Now())
 		case <-c.onlineChanged:
 			c.machine.SetOnline(time.Now(), !c.offline.Load())
-		case <-c.beatRequested:
+		case <-c.heartbeatRequested:
 			c.machine.HeartbeatNow(time.Now())
 		case <-timer.C:
 		case <-ctx.Done():

@@ -221,7 +221,7 @@ func TestTerminalsMoveWhenTheirLoginServerGoes(t *testing.T) {
 	}
 }
 
-func TestBeatFindsANewAddressAtOnceButCannotFlood(t *testing.T) {
+func TestHeartbeatNowFindsANewAddressAtOnceButCannotFlood(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in, c, server := simulated(t)
 		home := in.HostBehind(simnet.Routers[nat.FullCone], homeIP)

@@ -177,7 +177,7 @@ func (q *Queues) Settle(client string, settle *wire.Settle, done func()) {
 // Cancel ends a consumer. It does not wait for a partition that is unavailable.
 func (q *Queues) Cancel(client string, cancel *wire.Cancel, done func()) {
 	q.do(func() {
-		requestFor := func(*route) repeatedCall {
+		callFor := func(*route) repeatedCall {
 			return repeatedCall{call: &partitionpb.Call{Client: client, Verb: &partitionpb.Call_Cancel{Cancel: cancel}}}
 		}
 		var available []*route
@@ -186,7 +186,7 @@ func (q *Queues) Cancel(client string, cancel *wire.Cancel, done func()) {
 			case cancel.Subscription == 0:
 			case r.unavailable:
 				// An owner that does not hear this has lost the session too, and ends the consumer after its grace period.
-				r.tell(requestFor(r).call)
+				r.tell(callFor(r).call)
 			default:
 				available = append(available, r)
 			}
@@ -195,6 +195,6 @@ func (q *Queues) Cancel(client string, cancel *wire.Cancel, done func()) {
 			s.onAnswer(&wire.Answer{Id: cancel.Subscription})
 			delete(s.consumers, cancel.Subscription)
 		}
-		askEach(available, requestFor, func([]*partitionpb.Result) { done() })
+		askEach(available, callFor, func([]*partitionpb.Result) { done() })
 	})
 }
