@@ -55,7 +55,8 @@ func value(i int) []byte {
 
 // usedFolders returns a store with records in two tables and in its log: as a kill leaves it, as a back-up, and closed.
 func usedFolders(t *testing.T) map[string]folder {
-	fs := spaciousFS{vfs.NewMem()}
+	memory := vfs.NewCrashableMem()
+	fs := spaciousFS{memory}
 	s, err := Open(Options{Dir: memDir, FS: fs})
 	rig.Check(t, err)
 	for i := range records {
@@ -66,7 +67,9 @@ func usedFolders(t *testing.T) map[string]folder {
 	}
 	backup, err := s.Backup()
 	rig.Check(t, err)
-	folders := map[string]folder{"killed": readFolder(t, fs, memDir), "back-up": readFolder(t, fs, backup)}
+	// A compaction may be running, so the files must be copied at one instant, as a kill leaves them.
+	killed := memory.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 100, RNG: rand.New(rand.NewPCG(1, 2))})
+	folders := map[string]folder{"killed": readFolder(t, killed, memDir), "back-up": readFolder(t, fs, backup)}
 	rig.Check(t, s.Close())
 	folders["closed"] = readFolder(t, fs, memDir)
 	return folders
