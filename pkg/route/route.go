@@ -1,5 +1,5 @@
-// Package route implements the route table, which maps a name to the connections that serve it.
-// The API calls a table's values links. A link can be of any comparable type.
+// Package route implements the route table, which maps a name to the connections that serve it, and
+// the patterns that stand for many names. The API calls a table's values links. A link can be of any comparable type.
 package route
 
 import (
