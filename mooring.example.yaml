@@ -138,14 +138,22 @@ queues:
   total-bytes: 32GiB
   # Queues and durable subscriptions that may exist; mailboxes do not count.
   max-queues: 100000
+  # Topics that may have a retained value; each takes about 100 bytes of memory beside its name.
+  max-retained: 2000000
+  # Bytes that all retained values together may take.
+  max-retained-bytes: 4GiB
   # What each token name may use. What it already has beyond that keeps working.
   quota:
     # Queues that its sends and subscriptions may make, temporary ones included.
     queues: 50000
-    # Durable subscriptions that it may have.
+    # Durable subscriptions that it may have. One with several topics or patterns counts once for each.
     subscriptions: 10000
     # Messages that its consumers may hold; it gets more as it settles them.
     unacknowledged: 250000
+    # Retained values that it may have been the last to send.
+    retained: 1000000
+    # Bytes that those may take.
+    retained-bytes: 2GiB
   # Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit.
   disk-reserve: 256MiB
   # Waits before a rejected message comes again; the last repeats.
@@ -160,12 +168,14 @@ queues:
   bulk-yields: true
   # Queues made at start-up, or given their own limits. The first that matches a queue counts.
   #   - name: ""  # queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits. topic:NAME stands for that topic's durable subscriptions, unless they are declared by name.
-  #     topic: ""  # For a durable subscription: the topic that it keeps.
+  #     topic: ""  # For a durable subscription: the topic or the pattern that it keeps.
   #     selector: ""  # For a durable subscription: which messages it keeps.
   #     max-messages: 0  # Messages that it may hold.
   #     max-bytes: 0  # Bytes that it may hold.
   #     tries: 0  # Deliveries before a dead letter.
   #     drop-oldest: false  # When full, drop the oldest message rather than refuse the new one.
+  #     dead-letters: ""  # The queue:NAME for its dead letters, which any token with a grant for it can read. Empty means queue:dead-letters.
+  #     dead-letter-expired: false  # Make a dead letter of a message that expires, rather than drop it.
   declare: []
 
 # Joins several gateways into a cluster on NATS JetStream; docs/cluster.md describes it.

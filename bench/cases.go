@@ -140,6 +140,17 @@ var trials = []trial{
 	{name: "notify-growth", measure: notify(setup{}, 500), cases: []benchCase{
 		{"notify-growth", "cpu", "µs", tenth, goal{}, "Server CPU per notification, 500 pairs against 50"},
 	}},
+	{name: "patterns-notify", measure: patterns(setup{}, 100_000), cost: heavy, extra: true, cases: []benchCase{
+		{"patterns-notify", "cpu", "µs", tenth, atMost(2), "Server CPU per notification, a million topics and 100,000 patterns"},
+	}},
+	{name: "patterns-send", measure: patterns(setup{store: true}, 100_000), cost: heavy, length: 10 * time.Second, extra: true, cases: []benchCase{
+		{"patterns-send", "cpu", "µs", tenth, atMost(2), "Server CPU per retained message, with those subscriptions durable"},
+		{"patterns-memory", "peak", "B", tenth, goal{}, "The gateway's peak memory in that case"},
+	}},
+	{name: "retained", measure: retainedStream, cost: heavy, extra: true, cases: []benchCase{
+		{"retained-memory", "growth", "B", "", atMost(100 << 20), "Memory growth while 100,000 retained values of 4 KiB are streamed"},
+		{"retained-rate", "rate", "/s", "", goal{}, "The values that the subscriber reads meanwhile"},
+	}},
 	{name: "million", measure: heartbeat(1_000_000), cost: huge, extra: true, cases: []benchCase{
 		{"million-memory", "peak", "B", "", atMost(2 << 30), "A login server's peak memory with a million sessions"},
 		{"million-gateway", "gateway-peak", "B", "", goal{}, "The peak memory of the gateway that it reports to"},
@@ -175,6 +186,10 @@ var trials = []trial{
 	{name: "cluster-unsynced", measure: durable(setup{cluster: true, store: true}), extra: true, cases: []benchCase{
 		{"cluster-unsynced", "rate", "/s", nats, goal{}, "Sends to three replicas; neither side syncs"},
 	}},
+	{name: "cluster-patterns", measure: patterns(setup{cluster: true, store: true}, 10_000), cost: huge, length: 10 * time.Second, extra: true,
+		cases: []benchCase{
+			{"cluster-patterns", "cpu", "µs", tenth, atMost(2), "CPU of all servers per retained message, 100,000 topics and 10,000 durable patterns"},
+		}},
 	{name: "cluster-hold", measure: holdConnections, cost: huge, length: time.Minute, extra: true, cases: []benchCase{
 		{"cluster-terminals", "linked", "", "", atLeast(40_000), "Agents that stay a minute on three gateways, none disconnected"},
 		{"cluster-gateways", "gateways", "B", "", goal{}, "Memory of the three gateways together"},

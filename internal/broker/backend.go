@@ -19,13 +19,15 @@ import (
 // that in a cluster, Join and Leave wait briefly for the client's partition.
 type Queues interface {
 	// SetTopicFanOut sets the function that passes a topic's persistent messages to its non-durable subscribers.
+	// It calls interrupted, which must not block, when some may have been stored without that.
 	// Call SetTopicFanOut and NotifyUndelivered before Run.
-	SetTopicFanOut(publish func(*queue.Message))
+	SetTopicFanOut(publish func(*queue.Message), interrupted func())
 	NotifyUndelivered(covers func(queue string) bool, notice func(m *queue.Message, expired bool) *queue.Message)
 	Run(ctx context.Context) error
 
 	// These are a client's calls.
 	Join(options queue.ClientOptions)
+	EndWill(client string, send bool, done func())
 	Leave(client string, forGood bool, written ...*wire.Cancel)
 	Enqueue(b *queue.Batch, done func(*wire.Failure))
 	Subscribe(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Answer))
@@ -33,6 +35,7 @@ type Queues interface {
 	DeliveriesWritten(client string, bytes int)
 	Settle(client string, request *wire.Settle, done func())
 	Cancel(client string, request *wire.Cancel, done func())
+	ReadRetained(query queue.RetainedQuery)
 
 	// These are an operator's.
 	List(query queue.Query)
@@ -40,6 +43,7 @@ type Queues interface {
 	Browse(query queue.Query)
 	Purge(query queue.Query)
 	Delete(query queue.Query)
+	Remove(query queue.Query)
 	Replay(query queue.Query)
 	Backup() (path string, err error)
 
@@ -47,8 +51,12 @@ type Queues interface {
 	WaitingCalls() int
 	CallCapacity() int
 	Partitions() int
+	PartitionOf(dest string) int
 	CheckSpace() error
 	Ready() error
+
+	// CheckUpgraded refuses what needs the second messaging model, while a gateway of the cluster has only the first.
+	CheckUpgraded() *wire.Failure
 
 	// Revocations returns the store of revocations, which lives beside the queues.
 	Revocations(ctx context.Context) (revocation.Store, error)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/mooring/mooring/internal/auth"
+	"github.com/mooring/mooring/internal/broker/topic"
 	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/common/meter"
 	"github.com/mooring/mooring/pkg/route"
@@ -44,7 +45,9 @@ type Broker struct {
 	metrics    *metrics
 
 	clients  route.Table[*Client]     // by the client's name
-	routes   route.Table[*subscriber] // the route table, by destination
+	routes   route.Table[*subscriber] // the route table, by the name of a client or a queue
+	topics   topic.Table[*subscriber] // its part for topics
+	feeds    retainedFeeds
 	exports  exports
 	sessions storedSessions
 	batcher  reportBatcher
@@ -79,7 +82,7 @@ func New(options Options) *Broker {
 	}
 	b.metrics = newMetrics(b, options.Metrics)
 	b.auth.OnRefusal = b.RecordRefusal
-	b.queues.SetTopicFanOut(b.publishPersistent)
+	b.queues.SetTopicFanOut(b.publishPersistent, func() { b.feeds.disturbed.Store(true) })
 	b.mesh.Attach(b)
 	return b
 }

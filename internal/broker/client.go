@@ -67,6 +67,7 @@ type Client struct {
 	registered  sync.WaitGroup // until Close has finished
 
 	superseded      atomic.Bool  // A newer connection has taken the name.
+	hasWill         atomic.Bool  // and the queues have not been told what is to become of it
 	heard           atomic.Bool  // since the Monitor last looked
 	silentFor       atomic.Int64 // a time.Duration, as of the Monitor's last look
 	tokenExpires    atomic.Int64 // as last renewed
@@ -75,9 +76,10 @@ type Client struct {
 	queueState      atomic.Pointer[queueState]
 
 	// These belong to the Receiver.
-	inbox         subscriber
-	subscriptions []*subscriber // in the order of their ids
-	selectorBytes int32
+	inbox             subscriber
+	subscriptions     []*subscriber // in the order of their ids
+	selectorBytes     int32
+	subscriptionCount int16 // each as often as it has topics
 
 	// These are guarded by mu.
 	heldBytes    int32           // of the notifications that its subscribers hold
@@ -114,8 +116,9 @@ func (c *Client) outbound() ClientOutbound { return c.out.(ClientOutbound) }
 // name. It waits for that one to close, so that nothing it sent takes effect after what this one sends.
 //
 // savedKey is the id of the cluster key behind the token that the client has saved, or 0 if that is
-// the one in its claims. Register calls reachable, which must not block, once all gateways route to the client.
-func (c *Client) Register(savedKey uint32, reachable func()) {
+// the one in its claims. The will is from NewWill, or nil. Register calls reachable, which must not
+// block, once all gateways route to the client.
+func (c *Client) Register(savedKey uint32, will *queue.Message, reachable func()) {
 	b := c.broker
 	address := c.conn.RemoteAddr().String()
 	c.conn.Establish()
@@ -127,7 +130,12 @@ func (c *Client) Register(savedKey uint32, reachable func()) {
 		older.displace(c.instance, address)
 		older.registered.Wait()
 	}
+	if will != nil {
+		c.hasWill.Store(true)
+		c.conn.AddBuffered(len(will.Content))
+	}
 	b.queues.Join(queue.ClientOptions{
+		Will:    will,
 		Client:  c.instanceKey,
 		Mailbox: !c.claims.Temporary && !c.claims.Server,
 		Sole:    !name.IsTemporary(c.name),
@@ -143,6 +151,7 @@ func (c *Client) Register(savedKey uint32, reachable func()) {
 // displace closes the client because its name has connected again.
 func (c *Client) displace(instance uint64, address string) {
 	if instance == c.instance {
+		c.hasWill.Store(false) // The Agent is not gone, and its new connection replaces the will.
 		// The Agent may have given up either connection, so this reason must not make it stop for good.
 		c.conn.Close(wire.Fail(wire.Code_CODE_CUT, "the same Agent has connected again"))
 	} else {
@@ -153,7 +162,10 @@ func (c *Client) displace(instance uint64, address string) {
 }
 
 // Leave tells the queues that the client is going for good, and has received all that was written to it.
-func (c *Client) Leave() { c.broker.queues.Leave(c.instanceKey, true) }
+func (c *Client) Leave() {
+	c.endWill(stream.Bye)
+	c.broker.queues.Leave(c.instanceKey, true)
+}
 
 // Close unregisters a client whose connection has closed. Unless it has left for good, its
 // consumers keep their unacknowledged messages for the grace period, so that it can resume them.
@@ -166,6 +178,7 @@ func (c *Client) Close(forGood bool) {
 		c.removeRoutes(s)
 	}
 	c.failRequests(everyRequest, wire.Fail(wire.Code_CODE_LEFT, "the connection of %s closed before it replied: %s", c.name, reason.Text))
+	c.endWill(reason)
 	b.queues.Leave(c.instanceKey, forGood, c.lastWrittenTags()...)
 	if !c.superseded.Load() {
 		c.recordDeparture(reason)

@@ -19,8 +19,10 @@
 //
 //	routing.go, subscriber.go           how a destination leads to a client
 //	notify.go, flow.go                  notifications and their credit
+//	publish.go, retained.go             a topic's subscribers, and the retained values that they start with
 //	request.go, service.go              requests and replies
 //	enqueue.go, subscribe.go            persistent messages, on their way to and from package queue
+//	will.go                             what a client leaves to be sent when it fails
 //	throttle.go, deliveries.go          what keeps one client from overloading the queues
 //	session*.go                         the Session
 //	report.go, devices.go               positions from devices, and commands to them
@@ -36,5 +38,5 @@
 // connection that it displaces, for other gateways to learn of a subscription, and in throttle.go.
 //
 // The packages below this one are queue (persistent messages), store (the embedded store),
-// selector (message filters) and admin (the requests that operators make).
+// topic (patterns and grants), selector (message filters) and admin (the requests that operators make).
 package broker

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec"
@@ -76,10 +77,22 @@ func (c *Client) Commit(tx *Staged, commit *wire.Commit, done func(*wire.Failure
 	return c.enqueue(batch, tx.cost, done)
 }
 
-// newMessage checks a persistent message against the client's grants and the limits, and stamps it.
+// newMessage is checkMessage for a message that is sent now.
 func (c *Client) newMessage(in *codec.Envelope) (*queue.Message, *wire.Failure) {
+	c.broker.metrics.messages[wire.KindKept].Inc()
+	m, failure := c.checkMessage(in)
+	switch {
+	case failure != nil || !m.Decoded.Retain:
+		return m, failure
+	case m.Decoded.Delay != 0:
+		return nil, invalid("a retained value cannot have a delay; send it when it is due")
+	}
+	return m, c.broker.queues.CheckUpgraded()
+}
+
+// checkMessage checks a persistent message against the client's grants and the limits, and stamps it.
+func (c *Client) checkMessage(in *codec.Envelope) (*queue.Message, *wire.Failure) {
 	b := c.broker
-	b.metrics.messages[wire.KindKept].Inc()
 	to := string(in.To)
 	if failure := c.CheckSend(to); failure != nil {
 		return nil, failure
@@ -144,6 +157,8 @@ func (c *Client) Settle(settle *wire.Settle, done func()) error {
 	if len(settle.Tags) > wire.MaxTransactionSteps {
 		return errTooManySteps
 	}
+	// The call may wait long for the queues, and must not hold more than a dead letter keeps.
+	settle.Reason = strings.ToValidUTF8(strings.Clone(settle.Reason[:min(len(settle.Reason), wire.MaxReason)]), "")
 	cost := unwindowedCost(c.settleCost(settle.Subscription, len(settle.Tags)))
 	if err := c.beginCall(cost); err != nil {
 		return err

@@ -9,7 +9,8 @@ import (
 
 type metrics struct {
 	messages                         [wire.KindRelay + 1]prometheus.Counter
-	opened, busy                     prometheus.Counter
+	patterns                         prometheus.Gauge
+	opened, busy, rereads            prometheus.Counter
 	closed, refused, dropped, failed *prometheus.CounterVec
 	slow                             prometheus.Gauge
 }
@@ -34,9 +35,11 @@ func newMetrics(b *Broker, registry prometheus.Registerer) *metrics {
 	})
 
 	m := &metrics{
-		opened: set.Counter("links_opened_total", "Connections that registered."),
-		busy:   set.Counter("sends_busy_total", "Sends and transactions that were refused because gateway.total-pending was waiting for a stalled store."),
-		slow:   set.Gauge("slow_links", "Clients that non-persistent messages are waiting for."),
+		opened:   set.Counter("links_opened_total", "Connections that registered."),
+		busy:     set.Counter("sends_busy_total", "Sends and transactions that were refused because gateway.total-pending was waiting for a stalled store."),
+		rereads:  set.Counter("retained_rereads_total", "Times that a subscriber's retained values were read again, because it may have lost a message."),
+		patterns: set.Gauge("patterns", "Patterns in the subscriptions of connected clients."),
+		slow:     set.Gauge("slow_links", "Clients that non-persistent messages are waiting for."),
 		closed: set.Counters("links_closed_total", "Registered connections that closed.", "reason",
 			"bye", "cut", "idle", "slow", "protocol", "too_large", "replaced", "refused", "shutdown"),
 		refused: set.Counters("links_refused_total", "Connections that ended before they registered.", "reason",

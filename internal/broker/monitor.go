@@ -49,7 +49,9 @@ func (b *Broker) monitor(ctx context.Context) error {
 		b.metrics.slow.Set(float64(slow))
 		for _, r := range b.exports.allRemotes() {
 			r.expire(now)
+			r.reportDrops()
 		}
+		b.rereadRetained()
 		b.sessions.expire(now)
 		b.mesh.Tick(now)
 	}

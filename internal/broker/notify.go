@@ -3,10 +3,7 @@ package broker
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/mooring/mooring/internal/auth/token"
-	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -34,7 +31,7 @@ func (c *Client) Notify(to []byte, contents [][]byte) error {
 	switch {
 	case len(allowed) == 0:
 	case f.topic:
-		b.publish(f.to, &m, allowed, c.flushLater)
+		m.publish(b.topics.Match(f.to), allowed, c.flushLater)
 	default:
 		held = c.notifyOne(f, &m, allowed)
 	}
@@ -93,59 +90,4 @@ func (c *Client) notifyOne(f *creditFlow, m *routedMessage, contents [][]byte) (
 		c.flushLater(s.owner.base())
 	}
 	return held
-}
-
-// publish gives the contents to each subscriber of a topic, and to one member of each group. It calls flush for each recipient.
-func (b *Broker) publish(topic string, m *routedMessage, contents [][]byte, flush func(*endpoint)) {
-	var filtered []*subscriber
-	for _, s := range b.routes.Peek(topic) {
-		if s.filtered() {
-			filtered = append(filtered, s)
-		} else if m.suits(s) {
-			s.owner.offer(s, m.Envelope, contents, nil)
-			flush(s.owner.base())
-		}
-	}
-	for i := 0; i < len(contents) && len(filtered) > 0; i++ {
-		m.Content = contents[i]
-		_, turn := b.routes.Links(topic)
-		for _, s := range m.choose(filtered, turn) {
-			s.owner.offer(s, m.Envelope, contents[i:i+1], nil)
-			flush(s.owner.base())
-		}
-		m.decoded = nil
-	}
-}
-
-// choose returns the subscribers that m suits. Of each group it returns only the member whose turn it is.
-func (m *routedMessage) choose(subscribers []*subscriber, turn uint32) (chosen []*subscriber) {
-	groups := make(map[string][]*subscriber)
-	for _, s := range subscribers {
-		switch {
-		case !m.suits(s):
-		case s.group == "":
-			chosen = append(chosen, s)
-		default:
-			groups[s.group] = append(groups[s.group], s)
-		}
-	}
-	for _, members := range groups {
-		chosen = append(chosen, members[turn%uint32(len(members))])
-	}
-	return chosen
-}
-
-// publishPersistent gives a topic's non-durable subscribers their copy of a message that the queues have stored.
-func (b *Broker) publishPersistent(stored *queue.Message) {
-	if !slices.ContainsFunc(b.routes.Peek(stored.To), func(s *subscriber) bool { return !s.durable }) {
-		return
-	}
-	// These fields have been encoded before, so this cannot fail.
-	headers, _ := proto.Marshal(&wire.Envelope{MessageId: stored.MessageId, Time: stored.Time, Expires: stored.Expires, Deliveries: 1})
-	m := routedMessage{
-		Envelope:   codec.Envelope{To: []byte(stored.To), From: []byte(stored.From), Extra: headers},
-		decoded:    stored,
-		persistent: true,
-	}
-	b.publish(stored.To, &m, [][]byte{stored.Content}, func(e *endpoint) { e.out.Flush() })
 }

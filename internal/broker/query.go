@@ -1,6 +1,10 @@
 package broker
 
 import (
+	"cmp"
+	"encoding/binary"
+	"unicode/utf8"
+
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -9,37 +13,105 @@ import (
 // A PageFunc takes the result of a query. It runs on any goroutine, and must not block.
 type PageFunc func(*wire.QueuePage, *wire.Failure)
 
-// Query runs one of the queues' queries, such as Queues.Purge, within the client's share of the queues. It checks no grant.
+// Query runs one of the queues' queries, such as Queues.Delete, within the client's share of the queues. It checks no grant.
 func (c *Client) Query(run func(queue.Query), asked *wire.QueueQuery, done PageFunc) {
 	filter, failure := compileSelector(asked.Selector)
+	if failure == nil && (asked.Delayed || asked.DeadLetters != "") {
+		failure = c.broker.queues.CheckUpgraded()
+	}
 	if failure != nil {
 		done(nil, failure)
 		return
 	}
-	size := len(asked.Queue) + len(asked.Selector) + len(asked.Cursor)
+	size := len(asked.Queue) + len(asked.Selector) + len(asked.Cursor) + len(asked.MessageId) + len(asked.DeadLetters)
 	cost := unwindowedCost((1 + size/512) * c.broker.queues.Partitions()) // A cluster may ask every partition.
 	if c.beginCall(cost) != nil {
 		done(nil, c.out.CloseReason())
 		return
 	}
-	run(queue.Query{Queue: asked.Queue, Selector: filter, Cursor: asked.Cursor, Done: func(page *wire.QueuePage, failure *wire.Failure) {
-		done(page, failure)
-		c.endCall(cost)
-	}})
+	run(queue.Query{
+		Queue: asked.Queue, Selector: filter, Cursor: asked.Cursor,
+		Delayed: asked.Delayed, MessageID: asked.MessageId, DeadLetters: asked.DeadLetters,
+		Done: func(page *wire.QueuePage, failure *wire.Failure) {
+			done(page, failure)
+			c.endCall(cost)
+		},
+	})
 }
 
-// Browse gets one page of a queue's messages, without consuming them.
+// Browse gets one page of a queue's messages without consuming them, or of the retained values of a topic or a pattern.
 func (c *Client) Browse(asked *wire.QueueQuery, done PageFunc) {
-	failure := c.CheckReceive(asked.Queue)
-	if name.KindOf(asked.Queue) == name.Topic {
-		failure = wire.Fail(wire.Code_CODE_INVALID,
-			"a topic holds nothing to browse; browse one of its durable subscriptions, as `mooring queues` names them")
+	if name.KindOf(asked.Queue) == name.Topic && !asked.Delayed {
+		c.queryRetained(asked, false, done)
+		return
 	}
-	if failure != nil {
+	if failure := c.CheckReceive(asked.Queue); failure != nil {
 		done(nil, failure)
 		return
 	}
 	c.Query(c.broker.queues.Browse, asked, done)
+}
+
+// Purge drops a queue's messages, or clears the retained values of a topic or a pattern. It checks no grant to do that.
+func (c *Client) Purge(asked *wire.QueueQuery, done PageFunc) {
+	if name.KindOf(asked.Queue) != name.Topic {
+		c.Query(c.broker.queues.Purge, asked, done)
+		return
+	}
+	c.queryRetained(asked, true, done)
+}
+
+// queryRetained reads or clears one page of retained values. It goes through the partitions one
+// after another, so its cursor is a position among those, followed by that partition's own cursor.
+func (c *Client) queryRetained(asked *wire.QueueQuery, clears bool, done PageFunc) {
+	b := c.broker
+	filter, failure := c.newFilter([]string{asked.Queue})
+	failure = cmp.Or(failure, b.queues.CheckUpgraded())
+	if failure != nil {
+		done(nil, failure)
+		return
+	}
+	partitions := b.partitionsOf(filter)
+	position, size := binary.Uvarint(asked.Cursor)
+	if size < 0 || position >= uint64(len(partitions)) || !utf8.Valid(asked.Cursor[size:]) {
+		done(nil, wire.Fail(wire.Code_CODE_INVALID, "the cursor is not one of this query's; give that of the previous page, or none"))
+		return
+	}
+	c.Query(func(query queue.Query) {
+		b.queues.ReadRetained(queue.RetainedQuery{
+			Client: c.instanceKey, Partition: partitions[position], Topics: filter, Selector: query.Selector,
+			After: string(query.Cursor[size:]), Clear: clears, MayFail: true,
+			Done: func(page *wire.QueuePage, _ uint64, failure *wire.Failure) {
+				switch {
+				case failure != nil:
+				case len(page.Cursor) > 0:
+					page.Cursor = append(binary.AppendUvarint(nil, position), page.Cursor...)
+				case int(position)+1 < len(partitions):
+					page.Cursor = binary.AppendUvarint(nil, position+1)
+				}
+				query.Done(page, failure)
+			},
+		})
+	}, asked, done)
+}
+
+// Remove looks for the message with asked.MessageId, and drops it. A client that is no admin can remove only what its token name has sent.
+func (c *Client) Remove(asked *wire.QueueQuery, done PageFunc) {
+	sender := ""
+	failure := c.CheckReceive(asked.Queue)
+	if !c.claims.Admin {
+		sender = c.claims.Name
+		failure = c.CheckSend(asked.Queue)
+	}
+	failure = cmp.Or(failure, c.broker.queues.CheckUpgraded())
+	if failure != nil {
+		done(nil, failure)
+		return
+	}
+	c.Query(func(query queue.Query) {
+		query.Sender = sender
+		c.broker.queues.Remove(query)
+	}, asked, done)
 }
 
 // DeleteDurable deletes the durable subscription of the client's token name that asked.Queue names.

@@ -1,14 +1,18 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/broker/topic"
 	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/codec/meshpb"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -32,6 +36,8 @@ type Remote struct {
 	run         meshpb.Run
 
 	credits remoteCredits // guarded by mu
+	// dropped says that a persistent message for the remote gateway has been dropped, which it has yet to be told.
+	dropped atomic.Bool
 }
 
 // AddRemote returns a Remote whose frames go to out. One goroutine must make all calls to it.
@@ -45,6 +51,7 @@ func (b *Broker) AddRemote(out *stream.Writer) *Remote {
 	}
 	r.inboxes = []*subscriber{{owner: r}}
 	b.exports.addRemote(r)
+	b.feeds.disturbed.Store(true) // What it has published since the last trunk ended has not come here.
 	return r
 }
 
@@ -94,7 +101,7 @@ func (r *Remote) Close(cause error) {
 	r.endpoint.Flush()
 	r.broker.exports.removeRemote(r)
 	for _, s := range r.subscribers {
-		r.broker.routes.Remove(s.routes[0], s)
+		r.removeRoute(s)
 	}
 	r.refundAllCredit()
 	r.failRequests(everyRequest, lost)
@@ -105,27 +112,47 @@ func (r *Remote) onExport(export *meshpb.Follow) {
 	b := r.broker
 	if s := r.subscribers[export.Id]; s != nil {
 		delete(r.subscribers, export.Id)
-		b.routes.Remove(s.routes[0], s)
+		r.removeRoute(s)
+	}
+	if export.Dropped {
+		b.feeds.disturbed.Store(true)
 	}
 	if export.To == "" {
 		return
 	}
-	filter, failure := compileSelector(export.Selector)
-	if failure != nil { // Only a later version of Mooring would have accepted this selector.
-		b.log.Warn("cannot serve another gateway's subscription; run one version on all", "to", export.To, "cause", failure.Text)
+	s := &subscriber{owner: r, id: export.Id, durable: export.Durable}
+	var selectorErr, topicsErr error
+	s.selector, selectorErr = selector.Compile(export.Selector)
+	if name.KindOf(export.To) == name.Topic {
+		s.topics = &topicSubscription{group: export.Group, excluded: export.Except, ordered: export.Ordered}
+		s.topics.filter, topicsErr = topic.NewFilter(append(export.Topics, export.To), export.Grants)
+	}
+	if err := errors.Join(selectorErr, topicsErr); err != nil { // Only a later version of Mooring would have accepted it.
+		b.log.Warn("cannot serve another gateway's subscription; run one version on all", "to", export.To, "cause", err)
 		return
 	}
-	s := &subscriber{
-		owner:    r,
-		id:       export.Id,
-		routes:   []string{export.To},
-		selector: filter,
-		group:    export.Group,
-		excluded: export.Except,
-		durable:  export.Durable,
-	}
 	r.subscribers[export.Id] = s
-	b.routes.Add(export.To, s)
+	if s.topics != nil {
+		b.topics.Add(s)
+	} else {
+		s.routes = []string{export.To}
+		b.routes.Add(export.To, s)
+	}
+}
+
+func (r *Remote) removeRoute(s *subscriber) {
+	if s.topics != nil {
+		r.broker.topics.Remove(s)
+	} else {
+		r.broker.routes.Remove(s.routes[0], s)
+	}
+}
+
+// reportDrops tells the remote gateway if its subscribers may have missed a retained value. The Monitor calls it.
+func (r *Remote) reportDrops() {
+	if r.dropped.Swap(false) {
+		announce(&meshpb.Follow{Dropped: true}, r)
+	}
 }
 
 // chosenSubscribers returns the local subscribers that the remote gateway means: those of an export, or for id 0 a client's inbox.

@@ -3,10 +3,10 @@ package broker
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/mooring/mooring/internal/codec/meshpb"
-	"github.com/mooring/mooring/internal/common/name"
 )
 
 // exports tell the other gateways of this gateway's subscribers, so that they can route to them.
@@ -29,15 +29,22 @@ type export struct {
 
 type exportKey struct {
 	to, selector string
+	grants       string
 	durable      bool
 	only         *subscriber // nil if the export is shared
 }
 
+// exportKeyOf is given one of a subscriber's routes, or its first topic.
 func exportKeyOf(dest string, s *subscriber) exportKey {
-	if name.KindOf(dest) == name.Topic && s.group == "" {
-		return exportKey{to: dest, selector: s.selector.String(), durable: s.durable}
+	if s.topics == nil || s.isShared() {
+		return exportKey{to: dest, only: s}
 	}
-	return exportKey{to: dest, only: s}
+	const separator = "\x00" // No name holds it.
+	filter := s.Filter()
+	return exportKey{
+		to: strings.Join(filter.Topics(), separator), grants: strings.Join(filter.Grants(), separator),
+		selector: s.selector.String(), durable: s.durable,
+	}
 }
 
 func (e *exports) add(dest string, s *subscriber) {
@@ -57,11 +64,17 @@ func (e *exports) add(dest string, s *subscriber) {
 	}
 	e.lastID++
 	x := &export{
-		announcement: &meshpb.Follow{Id: e.lastID, To: dest, Selector: s.selector.String(), Group: s.group, Durable: s.durable},
+		announcement: &meshpb.Follow{Id: e.lastID, To: dest, Selector: s.selector.String(), Durable: s.durable},
 		members:      map[*subscriber]bool{s: true},
 	}
-	if key.only != nil {
-		x.announcement.Except = s.excluded
+	if s.isShared() {
+		x.announcement.Group = s.topics.group
+		x.announcement.Except = s.topics.excluded
+	}
+	if s.topics != nil {
+		x.announcement.Topics = s.Filter().Topics()[1:]
+		x.announcement.Grants = s.Filter().Grants()
+		x.announcement.Ordered = s.topics.ordered
 	}
 	e.byKey[key] = x
 	e.byID[e.lastID] = x

@@ -54,6 +54,9 @@ func (r *Remote) offer(s *subscriber, envelope codec.Envelope, contents [][]byte
 		return 0
 	case r.trunk.Backlog() > limit:
 		b.metrics.drop("slow", len(contents))
+		if persistent := len(envelope.Extra) > 0; persistent {
+			r.dropped.Store(true)
+		}
 		return 0
 	case f != nil:
 		run.CreditKey = r.credits.add(f, cost)

@@ -22,13 +22,18 @@ func (m *routedMessage) suits(s *subscriber) bool {
 		return false
 	case s.selector == nil:
 		return true
-	case m.decoded == nil:
-		m.decoded = &queue.Message{Envelope: new(wire.Envelope), Decoded: codec.DecodeContent(m.Content)}
 	}
-	return m.decoded.Matches(s.selector)
+	return m.decode().Matches(s.selector)
 }
 
-// subscribersOf returns the subscribers of a destination, on this gateway or another.
+func (m *routedMessage) decode() *queue.Message {
+	if m.decoded == nil {
+		m.decoded = &queue.Message{Envelope: &wire.Envelope{From: string(m.From)}, Decoded: codec.DecodeContent(m.Content)}
+	}
+	return m.decoded
+}
+
+// subscribersOf returns the subscribers of a name or a queue, on this gateway or another.
 func (b *Broker) subscribersOf(to string) []*subscriber {
 	subscribers := b.routes.Peek(to)
 	if len(subscribers) == 0 {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec"
-	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -48,7 +47,8 @@ type SessionOptions struct {
 	// Exclusive makes the ClientID identify one session. Opening it closes or discards any other with the
 	// same token name and ClientID. Expiry and Resume imply it.
 	Exclusive bool
-	// Will is published if the session ends without the client having said goodbye.
+	// Will is sent if the connection ends without the client having said goodbye, even if the gateway dies.
+	// Its content's delay is the time that the client has to connect again under the same name.
 	Will *Message
 
 	// Inbox has the session take the notifications and requests to its name without subscribing to it.
@@ -92,9 +92,9 @@ type Session struct {
 	transactions transactions
 
 	consumers map[uint64]*Consumer
-	named     map[string]*Consumer
-	inbox     *Consumer   // nil without SessionOptions.Inbox
-	dirty     []*Consumer // those that have acknowledgements or credit to pass on
+	named     map[string][]*Consumer // the parts of each subscription
+	inbox     *Consumer              // nil without SessionOptions.Inbox
+	dirty     []*Consumer            // those that have acknowledgements or credit to pass on
 }
 
 // Open registers a client that the front end has authenticated, and displaces any older connection with its name.
@@ -105,7 +105,7 @@ func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOpti
 		handler:   handler,
 		options:   options,
 		consumers: make(map[uint64]*Consumer),
-		named:     make(map[string]*Consumer),
+		named:     make(map[string][]*Consumer),
 	}
 	clientOptions := ClientOptions{
 		Claims:      claims,
@@ -115,10 +115,8 @@ func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOpti
 		IdleTimeout: options.IdleTimeout,
 	}
 	s.client = b.NewClient(conn, sessionOutbound{s}, clientOptions)
-	if options.Will != nil {
-		if failure := s.checkSend(options.Will); failure != nil {
-			return nil, false, failure
-		}
+	if _, failure := s.newWill(); failure != nil { // A client with a bad will must not displace an earlier session.
+		return nil, false, failure
 	}
 	previous, failure := b.sessions.replace(s)
 	if failure != nil {
@@ -131,7 +129,11 @@ func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOpti
 	if options.Inbox {
 		s.inbox = &Consumer{session: s}
 	}
-	s.client.Register(0, func() {
+	will, failure := s.newWill() // It is made again, since a resumed session has another instance name.
+	if failure != nil {
+		conn.Close(failure)
+	}
+	s.client.Register(0, will, func() {
 		if options.Reachable != nil {
 			s.post(options.Reachable)
 		}
@@ -181,10 +183,6 @@ func (s *Session) Drain(done Done) {
 // client has said goodbye. Call Close from the transport.Handler's Closed, or to open another Session.
 func (s *Session) Close(reason *wire.Failure) {
 	s.flush() // What has been written to a consumer with AckAuto must not be delivered again.
-	// A client whose token has been revoked or has expired may publish nothing more.
-	if s.options.Will != nil && reason != stream.Bye && reason.Code != wire.Code_CODE_REFUSED {
-		s.publishWill()
-	}
 	s.closeReason.Store(reason)
 	s.conn.AddBuffered(-s.transactions.bytes)
 
@@ -200,15 +198,13 @@ func (s *Session) Close(reason *wire.Failure) {
 	s.client.broker.sessions.suspend(s)
 }
 
-// publishWill passes the will straight to the queues, since a closed connection cannot wait for the throttle.
-// The queues count a refusal, and there is nobody to tell of it.
-func (s *Session) publishWill() {
+// newWill returns the session's will as the queues take it, or nil if it has none.
+func (s *Session) newWill() (*queue.Message, *wire.Failure) {
 	will := s.options.Will
-	if content, alive := s.encodePersistent(will); alive {
-		m, failure := s.client.newMessage(&codec.Envelope{To: []byte(will.To), ID: s.nextCallID(), Content: content})
-		batch := &queue.Batch{Client: s.client.instanceKey, Chain: will.To, ID: s.lastCallID, Messages: []*queue.Message{m}, Refusal: failure}
-		s.client.broker.queues.Enqueue(batch, func(*wire.Failure) {})
+	if will == nil {
+		return nil, nil
 	}
+	return s.client.NewWill(will.To, codec.Encode(will.Content))
 }
 
 // post has the Receiver run task, unless the session is closed by then. Any goroutine may call it.

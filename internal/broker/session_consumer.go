@@ -3,7 +3,10 @@ package broker
 import (
 	"iter"
 	"maps"
+	"slices"
+	"time"
 
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -27,13 +30,22 @@ const (
 // SubscribeOptions describe a consumer.
 type SubscribeOptions struct {
 	// Name is the client's own name for the consumer. It must be unique in the session.
-	Name     string
-	To       string
+	Name string
+	// To is a queue, a mailbox, a topic or a pattern of topics. A queue that is named like a consumer
+	// of one of ActiveMQ's virtual topics stores that topic's messages from then on.
+	To string
+	// Also lists further destinations. The subscription then has one Consumer for all its topics and one for each
+	// of the others, each with its own prefetch. They are closed together, and a cumulative outcome covers all.
+	Also     []string
 	Selector string
 	// Durable is the name of a durable subscription to a topic. The session's ClientID is added to it.
 	Durable string
 	NoLocal bool
-	Ack     AckMode
+	// These are as in wire.Subscribe.
+	Retained, Ordered, Exclusive bool
+	Expiry                       time.Duration
+
+	Ack AckMode
 	// Prefetch is how many persistent messages may be unsettled. It is brought within 1 to wire.MaxPrefetch.
 	Prefetch uint64
 	// StrictPrefetch has a message that is settled in a transaction count against Prefetch until
@@ -66,32 +78,73 @@ func (s *Session) Subscribe(options SubscribeOptions, done Done) {
 	switch {
 	case s.named[options.Name] != nil:
 		done(wire.Fail(wire.Code_CODE_INVALID, "subscription %.40q exists; give each its own id", options.Name))
-	case len(s.consumers) >= maxSubscriptions:
+	case len(s.consumers)+len(options.Also) >= maxSubscriptions:
 		done(errTooManySubscriptions)
+	case options.Browse && len(options.Also) > 0:
+		done(invalid("a browser reads one destination; start one for each"))
 	default:
 		options.Prefetch = max(min(options.Prefetch, wire.MaxPrefetch), 1)
-		c := &Consumer{session: s, id: s.nextCallID(), options: options}
-		c.start(done)
+		all := newJoin(func(failure *wire.Failure) {
+			if c := s.Consumer(options.Name); c != nil && failure != nil { // It has started only in part.
+				c.closeAll("", func(*wire.Failure) {})
+			}
+			done(failure)
+		})
+		for _, part := range options.parts() {
+			c := &Consumer{session: s, id: s.nextCallID(), options: part}
+			c.start(all.add())
+		}
+		all.seal()
 	}
+}
+
+// parts returns the options of each Consumer that a subscription needs.
+func (o SubscribeOptions) parts() (parts []SubscribeOptions) {
+	var topics []string
+	for _, dest := range slices.Compact(slices.Sorted(slices.Values(append([]string{o.To}, o.Also...)))) {
+		if name.KindOf(dest) == name.Topic {
+			topics = append(topics, dest)
+			continue
+		}
+		part := o
+		part.To, part.Also = dest, nil
+		part.NoLocal, part.Retained = false, false // Neither asks anything of a queue.
+		parts = append(parts, part)
+	}
+	if len(topics) > 0 {
+		o.To, o.Also = topics[0], topics[1:]
+		parts = append(parts, o)
+	}
+	return parts
 }
 
 func (c *Consumer) start(done Done) {
 	s := c.session
 	s.consumers[c.id] = c
-	s.named[c.options.Name] = c
+	s.named[c.options.Name] = append(s.named[c.options.Name], c)
 	s.conn.AddBuffered(c.size())
 	if c.options.Browse {
 		c.browse(&wire.QueueQuery{Queue: c.options.To, Selector: c.options.Selector}, done)
 		return
 	}
 	request := &wire.Subscribe{
-		Id:       c.id,
-		To:       c.options.To,
-		Selector: c.options.Selector,
-		Durable:  s.durableName(c.options.Durable),
-		NoLocal:  c.options.NoLocal,
-		Live:     notificationWindow,
-		Kept:     c.options.Prefetch,
+		Id:        c.id,
+		To:        c.options.To,
+		Selector:  c.options.Selector,
+		Durable:   s.durableName(c.options.Durable),
+		NoLocal:   c.options.NoLocal,
+		Live:      notificationWindow,
+		Kept:      c.options.Prefetch,
+		Topics:    c.options.Also,
+		Ordered:   c.options.Ordered,
+		Exclusive: c.options.Exclusive,
+		Expiry:    uint64(c.options.Expiry.Milliseconds()),
+	}
+	if c.options.Retained {
+		request.Retained = wire.Retained_RETAINED_VALUES
+	}
+	if virtual := name.VirtualTopicOf(request.To); virtual != "" {
+		request.Topics = []string{virtual}
 	}
 	answer := s.postDone(func(failure *wire.Failure) {
 		if failure != nil {
@@ -152,8 +205,21 @@ func (s *Session) deleteDurable(name string, done Done) {
 	s.client.DeleteDurable(&wire.QueueQuery{Queue: s.durableName(name)}, func(_ *wire.QueuePage, failure *wire.Failure) { answer(failure) })
 }
 
-// Consumer returns the open consumer with this SubscribeOptions.Name, or nil.
-func (s *Session) Consumer(name string) *Consumer { return s.named[name] }
+// Consumer returns an open consumer with this SubscribeOptions.Name, or nil.
+func (s *Session) Consumer(name string) *Consumer {
+	if parts := s.named[name]; len(parts) > 0 {
+		return parts[0]
+	}
+	return nil
+}
+
+// parts returns c and the other consumers of its subscription.
+func (c *Consumer) parts() []*Consumer {
+	if parts := c.session.named[c.options.Name]; slices.Contains(parts, c) {
+		return parts
+	}
+	return []*Consumer{c}
+}
 
 // ConsumerByID returns the open consumer with this ID, or nil.
 func (s *Session) ConsumerByID(id uint64) *Consumer { return s.consumers[id] }
@@ -172,7 +238,18 @@ func (c *Consumer) Close(done Done) { c.CloseAndDelete("", done) }
 
 // CloseAndDelete is Close followed by DeleteDurable, without waiting for the store in between.
 func (c *Consumer) CloseAndDelete(durable string, done Done) {
-	c.session.afterCommits(func() { c.close(durable, done) })
+	c.session.afterCommits(func() { c.closeAll(durable, done) })
+}
+
+// closeAll is close for all the consumers of c's subscription. Only one for topics can be durable, and it is the last.
+func (c *Consumer) closeAll(durable string, done Done) {
+	all := newJoin(done)
+	parts := c.parts()
+	for _, part := range parts[:len(parts)-1] {
+		part.close("", all.add())
+	}
+	parts[len(parts)-1].close(durable, all.add())
+	all.seal()
 }
 
 // close ends the consumer, and deletes a durable subscription unless its name is "".
@@ -183,7 +260,10 @@ func (c *Consumer) close(durable string, done Done) {
 		return
 	}
 	delete(s.consumers, c.id)
-	delete(s.named, c.options.Name)
+	s.named[c.options.Name] = slices.DeleteFunc(slices.Clone(c.parts()), func(part *Consumer) bool { return part == c })
+	if len(s.named[c.options.Name]) == 0 {
+		delete(s.named, c.options.Name)
+	}
 	s.conn.AddBuffered(-c.size())
 	all := newJoin(done)
 	cancel := func() {

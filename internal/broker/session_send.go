@@ -100,9 +100,17 @@ func (s *Session) extendChain(key string, done Done) (id, previous uint64, answe
 	})
 }
 
+// checkNonPersistent is checkSend for a notification or a request.
+func (s *Session) checkNonPersistent(m *Message) *wire.Failure {
+	if m.Content.Retain {
+		return invalid("a retained value is stored; send it as a persistent message")
+	}
+	return s.checkSend(m)
+}
+
 // Notify sends a non-persistent message, which is delivered at most once. Call it only while the Session is Writable.
 func (s *Session) Notify(m *Message) *wire.Failure {
-	if failure := s.checkSend(m); failure != nil {
+	if failure := s.checkNonPersistent(m); failure != nil {
 		return failure
 	}
 	s.conn.Fail(s.client.Notify([]byte(m.To), [][]byte{codec.Encode(m.Content)}))
@@ -116,7 +124,7 @@ func (s *Session) Notify(m *Message) *wire.Failure {
 // Request sends a request, and calls done with the reply or with the reason why there is none. A timeout of 0 means 30 s.
 // If it refuses the request at once, it returns the failure, and does not call done.
 func (s *Session) Request(m *Message, timeout time.Duration, done func(*Delivery, *wire.Failure)) *wire.Failure {
-	if failure := s.checkSend(m); failure != nil {
+	if failure := s.checkNonPersistent(m); failure != nil {
 		return failure
 	}
 	if s.requests == nil {

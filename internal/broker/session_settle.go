@@ -18,8 +18,10 @@ type unsettled struct {
 
 // Find returns the number of the unsettled delivery that has this message id, or 0.
 func (c *Consumer) Find(messageID string) (number uint64) {
-	if i := slices.IndexFunc(c.unsettled, func(u *unsettled) bool { return u.messageID == messageID }); i >= 0 {
-		return c.unsettled[i].number
+	for _, part := range c.parts() {
+		if i := slices.IndexFunc(part.unsettled, func(u *unsettled) bool { return u.messageID == messageID }); i >= 0 {
+			return part.unsettled[i].number
+		}
 	}
 	return 0
 }
@@ -27,9 +29,13 @@ func (c *Consumer) Find(messageID string) (number uint64) {
 // Settle applies an outcome to the delivery with this number, as the consumer's AckMode says, and calls
 // done once that is stored. For a delivery that is settled already or needs no settling, it only calls done.
 func (c *Consumer) Settle(number uint64, outcome wire.Outcome, done Done) {
-	covered := c.take(number)
-	c.settle(covered, outcome, done)
-	c.freePrefetch(covered)
+	all := newJoin(done)
+	for _, part := range c.parts() {
+		covered := part.take(number)
+		part.settle(covered, outcome, all.add())
+		part.freePrefetch(covered)
+	}
+	all.seal()
 }
 
 // settle passes an outcome to the queues. With a nil done, the Receiver is not woken for the answer.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -60,8 +61,38 @@ func (tx *Tx) Publish(m *Message) *wire.Failure {
 	return tx.grow(1, wire.LiveCost(proto.Size(m.Content)+ttlSize)+propertySize*len(m.Content.Properties))
 }
 
+// PublishToEach is Publish for a copy of m to each of the destinations.
+func (tx *Tx) PublishToEach(dests []string, m *Message) *wire.Failure {
+	for _, dest := range dests {
+		copied := *m
+		copied.To = dest
+		if failure := tx.Publish(&copied); failure != nil {
+			return failure
+		}
+	}
+	return nil
+}
+
+// PublishToEach is Session.Publish for a copy of m to each of the destinations. All are stored, or none.
+func (s *Session) PublishToEach(dests []string, m *Message, done Done) {
+	tx := s.Begin()
+	if failure := tx.PublishToEach(dests, m); failure != nil {
+		tx.Rollback()
+		done(failure)
+		return
+	}
+	tx.Commit(done)
+}
+
 // Settle is Consumer.Settle as a part of the transaction.
-func (tx *Tx) Settle(c *Consumer, number uint64, outcome wire.Outcome) *wire.Failure {
+func (tx *Tx) Settle(c *Consumer, number uint64, outcome wire.Outcome) (failure *wire.Failure) {
+	for _, part := range c.parts() {
+		failure = cmp.Or(failure, tx.settle(part, number, outcome))
+	}
+	return failure
+}
+
+func (tx *Tx) settle(c *Consumer, number uint64, outcome wire.Outcome) *wire.Failure {
 	covered := c.take(number)
 	if !c.options.StrictPrefetch {
 		c.freePrefetch(covered)

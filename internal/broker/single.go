@@ -37,7 +37,10 @@ func OpenSingleQueues(settings queue.Settings, store Store, registry prometheus.
 }
 
 // SetTopicFanOut implements Queues.
-func (q *SingleQueues) SetTopicFanOut(publish func(*queue.Message)) { q.publish = publish }
+func (q *SingleQueues) SetTopicFanOut(publish func(*queue.Message), _ func()) { q.publish = publish }
+
+// CheckUpgraded implements Queues. There is no other gateway.
+func (q *SingleQueues) CheckUpgraded() *wire.Failure { return nil }
 
 // Ready implements Queues. There is no cluster to be cut off from.
 func (q *SingleQueues) Ready() error { return nil }

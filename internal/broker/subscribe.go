@@ -3,26 +3,20 @@ package broker
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/mooring/mooring/internal/broker/selector"
-	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
 const (
-	// maxSubscriptions and maxSelectorBytes are limits for one client.
-	maxSubscriptions = 4096
-	maxSelectorBytes = 1 << 20
 	// selectorSize is about the memory that a compiled selector takes for each byte of its text.
 	selectorSize = 32
+	// topicSize is about the memory that each topic or pattern of a subscription takes in the route table.
+	topicSize = 512
 	// mailboxTimeout is how long the answer to a subscription to the client's own mailbox waits for the queues.
 	mailboxTimeout = 500 * time.Millisecond
 )
-
-var errTooManySubscriptions = wire.Fail(wire.Code_CODE_TOO_LARGE, "a connection holds at most %d subscriptions; close some", maxSubscriptions)
 
 // Subscribe adds a subscriber for a destination's non-persistent messages. Unless it is a non-durable
 // subscription to a topic, it also starts a consumer of the queue that holds the persistent ones.
@@ -40,61 +34,27 @@ func (c *Client) Subscribe(request *wire.Subscribe, done func(*wire.Answer)) err
 	}
 	i, _ := c.findSubscription(s.id)
 	c.subscriptions = slices.Insert(c.subscriptions, i, s)
-	c.addSelectorBytes(len(s.selector.String()))
+	c.countSubscription(s, +1)
 	c.addRoutes(s)
-	if len(s.routes) > 0 { // The answer promises that every gateway routes to the subscriber.
+	if len(s.routes) > 0 || s.topics != nil { // The answer promises that every gateway routes to the subscriber.
 		c.AwaitCluster()
 	}
-	if name.KindOf(request.To) == name.Topic && !s.durable {
+	request.Grants = nil
+	if s.topics != nil {
+		request.Grants = s.Filter().Grants()
+	}
+	if f := s.feed(); f != nil {
+		done = f.startAfter(done)
+		if s.durable {
+			c.withhold(s, request.Kept)
+			request.Kept = 0
+		}
+	}
+	if s.topics != nil && !s.durable {
 		done(&wire.Answer{Id: request.Id})
 		return nil
 	}
 	return c.startConsumer(s, request, done)
-}
-
-func (c *Client) newSubscriber(request *wire.Subscribe) (*subscriber, *wire.Failure) {
-	if failure := c.CheckReceive(request.To); failure != nil {
-		return nil, failure
-	}
-	kind := name.KindOf(request.To)
-	group := cmp.Or(request.Durable, request.Group)
-	switch {
-	case len(c.subscriptions) >= maxSubscriptions:
-		return nil, errTooManySubscriptions
-	case int(c.selectorBytes)+len(request.Selector) > maxSelectorBytes:
-		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a connection's selectors take at most %d bytes; close some subscriptions", maxSelectorBytes)
-	case kind != name.Topic && (group != "" || request.NoLocal):
-		return nil, wire.Fail(wire.Code_CODE_INVALID, "durable, group and no-local are for topics, and %q is not one; leave them out", request.To)
-	case request.Durable != "" && name.IsTemporary(request.To):
-		return nil, wire.Fail(wire.Code_CODE_INVALID, "a temporary topic cannot have a durable subscription; use a named topic")
-	case group != "" && name.Check(group) != nil:
-		return nil, wire.Fail(wire.Code_CODE_INVALID, "the subscription has an %v", name.Check(group))
-	}
-	filter, failure := compileSelector(request.Selector)
-	s := &subscriber{owner: c, id: request.Id, selector: filter, durable: request.Durable != "", credit: int32(min(request.Live, maxCredit))}
-	// The notifications and requests to a name are meant for its holder, and not for others who read its mailbox.
-	standsInForInbox := len(c.inbox.routes) == 0 && c.isOwnName(request.To)
-	if kind != name.Agent || standsInForInbox {
-		s.routes = []string{request.To}
-	}
-	if group != "" {
-		s.group = name.Subscription(c.claims.Name, group)
-	}
-	if request.NoLocal {
-		s.excluded = c.name
-	}
-	return s, failure
-}
-
-func (c *Client) isOwnName(dest string) bool { return dest == c.name || dest == c.claims.Name }
-
-func compileSelector(text string) (*selector.Selector, *wire.Failure) {
-	filter, err := selector.Compile(text)
-	if err != nil {
-		// The code already says "bad selector".
-		return nil, wire.Fail(wire.Code_CODE_SELECTOR, "%s", strings.TrimPrefix(err.Error(), "bad selector "))
-	}
-	return filter, nil
 }
 
 // startConsumer asks the queues for the consumer behind a subscriber.
@@ -102,7 +62,7 @@ func (c *Client) startConsumer(s *subscriber, request *wire.Subscribe, done func
 	queues := c.broker.queues
 	s.consumes = true
 	cost := callCost{total: wire.KeptCost(len(request.Selector))}
-	if s.durable { // A cluster looks for the subscription in every partition.
+	if s.durable || len(request.Topics) > 0 { // A cluster asks every partition.
 		cost.total += queues.Partitions()
 	}
 	if err := c.beginCall(cost); err != nil {
@@ -138,10 +98,11 @@ func (c *Client) startConsumer(s *subscriber, request *wire.Subscribe, done func
 // Credit lets a subscription, or for number 0 the inbox, be sent more: credit.Live bytes
 // of notifications, and credit.Kept persistent messages.
 func (c *Client) Credit(credit *wire.Credit) error {
-	if s := c.subscriber(credit.Subscription); s != nil && credit.Live > 0 {
+	s := c.subscriber(credit.Subscription)
+	if s != nil && credit.Live > 0 {
 		c.addCredit(s, credit.Live)
 	}
-	if credit.Kept == 0 {
+	if credit.Kept == 0 || s != nil && s.feed() != nil && c.withhold(s, credit.Kept) {
 		return nil
 	}
 	cost := callCost{total: 1}
@@ -160,8 +121,8 @@ func (c *Client) Cancel(cancel *wire.Cancel, done func()) error {
 	}
 	if s := c.subscriber(cancel.Subscription); s != nil {
 		c.removeRoutes(s)
-		c.addSelectorBytes(-len(s.selector.String()))
 		if i, found := c.findSubscription(s.id); found {
+			c.countSubscription(s, -1)
 			c.subscriptions = slices.Delete(c.subscriptions, i, i+1)
 		}
 	}
@@ -188,7 +149,14 @@ func (c *Client) findSubscription(id uint64) (index int, found bool) {
 	return slices.BinarySearchFunc(c.subscriptions, id, func(s *subscriber, id uint64) int { return cmp.Compare(s.id, id) })
 }
 
-func (c *Client) addSelectorBytes(bytes int) {
-	c.selectorBytes += int32(bytes)
-	c.conn.AddBuffered(selectorSize * bytes)
+// countSubscription adds a subscriber to what the client's limits apply to if n is +1, and takes it off if n is -1.
+func (c *Client) countSubscription(s *subscriber, n int) {
+	topics := 1
+	if s.topics != nil {
+		topics = len(s.Filter().Topics())
+	}
+	selectorBytes := len(s.selector.String())
+	c.subscriptionCount += int16(n * topics)
+	c.selectorBytes += int32(n * selectorBytes)
+	c.conn.AddBuffered(n * (selectorSize*selectorBytes + topicSize*(topics-1)))
 }

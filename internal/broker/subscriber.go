@@ -1,7 +1,10 @@
 package broker
 
 import (
+	"sync/atomic"
+
 	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/broker/topic"
 	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -18,18 +21,38 @@ const (
 // a subscription on another gateway. Each has its own credit, so a slow one holds up no other.
 type subscriber struct {
 	owner    recipient
-	id       uint64   // the owner's number for the subscription; 0 for an inbox
-	routes   []string // the destinations that lead to it
+	id       uint64             // the owner's number for the subscription; 0 for an inbox
+	routes   []string           // the names or the queue that lead to it
+	topics   *topicSubscription // in place of routes
 	selector *selector.Selector
-	group    string // Subscribers of a topic with the same group share its messages.
-	excluded string // the sender whose messages it does not want, if any
-	durable  bool   // It gets the topic's persistent messages from its queue, and not by this route.
-	consumes bool   // It has a consumer in the queues. This belongs to the owner's Receiver.
+	durable  bool // It gets the topic's persistent messages from its queue, and not by this route.
+	consumes bool // It has a consumer in the queues. This belongs to the owner's Receiver.
 
 	// These are guarded by the owner's mu.
 	closed bool
 	credit int32
 	held   []heldBatch
+}
+
+// A topicSubscription is the part of a subscriber that is only for topics.
+type topicSubscription struct {
+	filter   *topic.Filter
+	feed     *retainedFeed // nil unless it has asked for the retained values
+	excluded string        // the sender whose messages it does not want, if any
+	group    string        // Subscribers with the same group share the messages.
+	ordered  bool          // Its group shares messages by their keys.
+	turn     atomic.Uint32 // Its group takes turns by that of the first member.
+}
+
+// Filter implements topic.Subscription.
+func (s *subscriber) Filter() *topic.Filter { return s.topics.filter }
+
+// feed returns the subscriber's retainedFeed, or nil.
+func (s *subscriber) feed() *retainedFeed {
+	if s.topics == nil {
+		return nil
+	}
+	return s.topics.feed
 }
 
 // A heldBatch is a copy of notifications that wait for their subscriber's credit.
@@ -41,10 +64,13 @@ type heldBatch struct {
 }
 
 // filtered reports whether s may take one of a sender's messages and leave the next.
-func (s *subscriber) filtered() bool { return s.selector != nil || s.group != "" }
+func (s *subscriber) filtered() bool { return s.selector != nil || s.isShared() }
+
+// isShared reports whether s belongs to a group of subscribers that share a topic's messages.
+func (s *subscriber) isShared() bool { return s.topics != nil && s.topics.group != "" }
 
 func (s *subscriber) excludes(sender []byte) bool {
-	return s.excluded != "" && s.excluded == string(sender)
+	return s.topics != nil && s.topics.excluded != "" && s.topics.excluded == string(sender)
 }
 
 // address sets what tells the recipient which of its subscribers a message is for. To is left out if it is the recipient's own name.
@@ -56,26 +82,42 @@ func (s *subscriber) address(envelope *codec.Envelope) {
 }
 
 func (c *Client) addRoutes(s *subscriber) {
+	b := c.broker
 	for _, dest := range s.routes {
-		c.broker.routes.Add(dest, s)
+		b.routes.Add(dest, s)
 		if c.exportsRoute(dest) {
-			c.broker.exports.add(dest, s)
+			b.exports.add(dest, s)
+		}
+	}
+	if s.topics != nil {
+		b.topics.Add(s)
+		b.metrics.patterns.Add(float64(s.Filter().Patterns()))
+		if !b.isSingle() {
+			b.exports.add(s.Filter().Topics()[0], s)
 		}
 	}
 }
 
 // removeRoutes closes a subscriber, and drops the notifications that it holds. Any goroutine may call it, and more than once.
 func (c *Client) removeRoutes(s *subscriber) {
+	b := c.broker
 	for _, dest := range s.routes {
-		c.broker.routes.Remove(dest, s)
+		b.routes.Remove(dest, s)
 		if c.exportsRoute(dest) {
-			c.broker.exports.remove(dest, s)
+			b.exports.remove(dest, s)
 		}
 	}
 	c.mu.Lock()
+	wasOpen := !s.closed
 	s.closed = true
 	dropped := c.takeHeld(s, len(s.held))
 	c.mu.Unlock()
+	if s.topics != nil && wasOpen {
+		b.topics.Remove(s)
+		b.metrics.patterns.Sub(float64(s.Filter().Patterns()))
+		b.exports.remove(s.Filter().Topics()[0], s)
+		b.feeds.remove(s.feed())
+	}
 	for _, batch := range dropped {
 		c.broker.metrics.drop("left", len(batch.contents))
 	}
@@ -91,7 +133,7 @@ func (c *Client) offer(s *subscriber, envelope codec.Envelope, contents [][]byte
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	paid := 0
-	for paid < len(contents) && s.credit > 0 && len(s.held) == 0 {
+	for paid < len(contents) && s.credit > 0 && len(s.held) == 0 && !s.feed().holdsBack() {
 		s.credit -= int32(wire.LiveCost(len(contents[paid])))
 		paid++
 	}
@@ -107,6 +149,9 @@ func (c *Client) offer(s *subscriber, envelope codec.Envelope, contents [][]byte
 		}
 		if reason := c.cannotHold(s, f); reason != "" {
 			c.broker.metrics.drop(reason, count)
+			if persistent := len(envelope.Extra) > 0; persistent && s.feed() != nil {
+				c.broker.feeds.markStale(s.feed())
+			}
 		} else {
 			batch := heldBatch{cost: cost, flow: f}
 			batch.envelope, batch.contents = envelope.CloneWith(rest[:count])
@@ -141,15 +186,23 @@ func (c *Client) addCredit(s *subscriber, credit uint64) {
 	c.mu.Lock()
 	added := int32(min(credit, 8*maxCredit)) // The cap only keeps the sum from overflowing.
 	s.credit = min(s.credit+added, maxCredit)
-	n := 0
-	for ; n < len(s.held) && s.credit > 0; n++ {
-		s.credit -= int32(s.held[n].cost)
-		c.outbound().Notify(s.held[n].envelope, s.held[n].contents)
+	if f := s.feed(); f != nil {
+		f.proceed()
 	}
-	sent := c.takeHeld(s, n)
+	sent := c.releaseHeld(s)
 	c.mu.Unlock()
 	c.flushLater(&c.endpoint)
 	refundAll(sent)
+}
+
+// releaseHeld passes on the held notifications that may go now, and returns them. The caller holds c.mu.
+func (c *Client) releaseHeld(s *subscriber) []heldBatch {
+	n := 0
+	for ; n < len(s.held) && s.credit > 0 && !s.feed().holdsBack(); n++ {
+		s.credit -= int32(s.held[n].cost)
+		c.outbound().Notify(s.held[n].envelope, s.held[n].contents)
+	}
+	return c.takeHeld(s, n)
 }
 
 // takeHeld removes a subscriber's first n batches. The caller holds c.mu.

@@ -21,6 +21,9 @@ func AppendEnvelopeContent(envelope, content []byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(envelope, envelopeContent, protowire.BytesType), content)
 }
 
+// AppendGroup sets the group of an encoded wire.Content.
+func AppendGroup(content []byte, key string) []byte { return appendBytes(content, contentGroup, key) }
+
 // AppendProperty adds a property to an encoded wire.Content. The value is a string, an int64, a float64
 // or a bool. It allocates nothing, whereas building and marshalling a map of wire.Value allocates a lot.
 func AppendProperty(content []byte, key string, value any) []byte {

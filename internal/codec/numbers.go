@@ -20,6 +20,7 @@ const (
 	contentBodyKind   protowire.Number = 3
 	contentProperties protowire.Number = 4
 	contentReplyTo    protowire.Number = 6
+	contentGroup      protowire.Number = 11
 
 	// These are the fields of an entry in any protobuf map.
 	entryKey   protowire.Number = 1

@@ -33,6 +33,7 @@ func TestFieldNumbersMatchTheDescriptors(t *testing.T) {
 		{contentBodyKind, protoreflect.EnumKind, content("body_kind")},
 		{contentProperties, protoreflect.MessageKind, content("properties")},
 		{contentReplyTo, protoreflect.StringKind, content("reply_to")},
+		{contentGroup, protoreflect.StringKind, content("group")},
 		{entryKey, protoreflect.StringKind, content("properties").MapKey()},
 		{entryValue, protoreflect.MessageKind, content("properties").MapValue()},
 		{valueText, protoreflect.StringKind, value("text")},

@@ -23,7 +23,7 @@ const (
 )
 
 // UnmarshalContent decodes an encoded Content into c, except for its properties. It returns those
-// as Go values, and the caller must ignore c.Properties.
+// as Go values. c.Properties is left with only some of them, which include all that have an exact type.
 //
 // Unmarshalling a map of wire.Value costs four times as much as all the other fields together. So
 // UnmarshalContent reads the first consecutive properties by hand, for as long as they are encoded

@@ -18,8 +18,33 @@ import (
 // Browse yields the messages in a queue or a mailbox that match the selector, in the order of
 // delivery, without consuming them. An empty selector matches all. Browse includes the messages
 // that await an acknowledgement, but not those whose delay has yet to pass.
+//
+// For a topic or a pattern of topics, it yields the retained values that the token may receive.
 func (a *Agent) Browse(ctx context.Context, queue, selector string) iter.Seq2[*Message, error] {
-	query := &wire.QueueQuery{Queue: queue, Selector: selector}
+	return a.browse(ctx, &wire.QueueQuery{Queue: queue, Selector: selector})
+}
+
+// BrowseDelayed is like Browse, but yields only the messages whose delay has yet to pass. It does that for a topic too.
+func (a *Agent) BrowseDelayed(ctx context.Context, dest, selector string) iter.Seq2[*Message, error] {
+	return a.browse(ctx, &wire.QueueQuery{Queue: dest, Selector: selector, Delayed: true})
+}
+
+// Remove deletes the message with this id from a queue or a mailbox. For a topic, it calls off a message
+// whose delay has yet to pass, in all subscriptions. An admin can remove any message, and others what
+// their own token name has sent. It fails with [ErrBusy] while a consumer holds the message, and with
+// [ErrNobody] if the message is not there.
+func (a *Agent) Remove(ctx context.Context, dest, id string) error {
+	if id == "" {
+		return fmt.Errorf("%w: the id is empty; give that of the message's receipt", ErrInvalid)
+	}
+	n, err := a.count(ctx, "remove", &wire.QueueQuery{Queue: dest, MessageId: id})
+	if err == nil && n == 0 {
+		return fmt.Errorf("%w: %q holds no message %q that this token may remove; it may have been delivered already", ErrNobody, dest, id)
+	}
+	return err
+}
+
+func (a *Agent) browse(ctx context.Context, query *wire.QueueQuery) iter.Seq2[*Message, error] {
 	return queuePages(ctx, a, "browse", query, func(page *wire.QueuePage) (messages []*Message) {
 		for _, e := range page.Messages {
 			if m, err := decode(e); err == nil { // the gateway stores only messages that decode
@@ -43,7 +68,8 @@ func (a *Agent) Queues(ctx context.Context) iter.Seq2[*wire.Queue, error] {
 	return queuePages(ctx, a, "queues", &wire.QueueQuery{}, (*wire.QueuePage).GetQueues)
 }
 
-// Purge drops all of a queue's messages, and returns their number. It needs an admin token.
+// Purge drops all of a queue's messages, and returns their number. For a topic or a pattern of topics,
+// it clears the retained values. It needs an admin token.
 func (a *Agent) Purge(ctx context.Context, queue string) (int, error) {
 	return a.count(ctx, "purge", &wire.QueueQuery{Queue: queue})
 }
@@ -58,6 +84,12 @@ func (a *Agent) DeleteQueue(ctx context.Context, queue string) (int, error) {
 // number. If origin is not empty, it moves only those from that queue. It needs an admin token.
 func (a *Agent) Replay(ctx context.Context, origin, selector string) (int, error) {
 	return a.count(ctx, "replay", &wire.QueueQuery{Queue: origin, Selector: selector})
+}
+
+// ReplayFrom is like Replay, for the dead letters in a queue that was declared for them. Replay
+// finds that queue by itself only if origin is declared with it by name.
+func (a *Agent) ReplayFrom(ctx context.Context, deadLetters, origin, selector string) (int, error) {
+	return a.count(ctx, "replay", &wire.QueueQuery{Queue: origin, Selector: selector, DeadLetters: deadLetters})
 }
 
 // Backup has the gateway copy its store, and returns the copy's folder on the gateway's machine.
@@ -164,7 +196,11 @@ func queuePages[T any](
 	return func(yield func(T, error) bool) {
 		for query := proto.CloneOf(first); ; {
 			var page wire.QueuePage
-			if err := a.askGateway(ctx, operation, query, &page); err != nil {
+			err := a.checkModel(query)
+			if err == nil {
+				err = a.askGateway(ctx, operation, query, &page)
+			}
+			if err != nil {
 				var none T
 				yield(none, err)
 				return
@@ -180,6 +216,13 @@ func queuePages[T any](
 			}
 		}
 	}
+}
+
+// checkModel refuses a query that the latest gateway would misread.
+func (a *Agent) checkModel(query *wire.QueueQuery) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return needs{model2: query.Delayed || query.MessageId != "" || query.DeadLetters != ""}.check(a.maxBody, a.model)
 }
 
 // askGateway sends a request to the gateway's own service, with protobuf bodies both ways.

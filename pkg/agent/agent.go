@@ -15,9 +15,10 @@ import (
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/client/loginclient"
 	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
-// An Agent is a client of a Mooring cluster. Start one with [Connect], and end it with
+// An Agent is a client of a Mooring cluster. Start one with [Connect] or [Start], and end it with
 // [Agent.Drain] or [Agent.Close]. Its methods are safe for concurrent use.
 type Agent struct {
 	// The Agent is made of these parts:
@@ -26,6 +27,7 @@ type Agent struct {
 	//	Reactor    reads that connection, and passes each frame to whoever waits for it (reactor.go)
 	//	Sender     writes the frames that callers have queued (stream.Writer, in connection.out)
 	//	pool       runs the application's handlers (pool.go)
+	//	outbox     if there is one, sends the messages that Send has left with it (outbox.go)
 	//	login      keeps the UDP login session (session.go)
 	//
 	// The Connector and the Reactor take turns on the goroutine of Agent.run.
@@ -41,6 +43,8 @@ type Agent struct {
 	handlers   map[string]Handler // by message type
 	fallback   Handler            // for other types, or nil
 	peers      peers
+	will       *wire.Envelope // nil without Config.Will
+	outbox     *outboxQueue   // nil without Config.Outbox
 
 	ctx          context.Context // its cause says why the Agent ended
 	stop         context.CancelCauseFunc
@@ -57,7 +61,9 @@ type Agent struct {
 	path           networkPath
 	gateways       []string // the known gateways, the best first
 	maxBody        int      // the latest gateway's limit on a message's body
-	lastID         uint64   // requests, calls and subscriptions share one series of ids
+	model          uint32   // the latest gateway's wire.Welcome.Model
+	stats          Stats
+	lastID         uint64 // requests, calls and subscriptions share one series of ids
 	calls          calls
 	inbox          *Subscription            // subscription 0: notifications and requests to the Agent's own name
 	subs           map[uint64]*Subscription // all other subscriptions, by id
@@ -78,21 +84,10 @@ func Connect(ctx context.Context, config Config) (*Agent, error) {
 	// Even a brief connection would displace the Agent that has the name now.
 	if err := a.checkContext(ctx); err != nil {
 		a.stop(err)
+		a.closeOutbox()
 		return nil, err
 	}
-	// An Agent with a shared token has two mailboxes: that of the token's name, and that of its own
-	// instance name. A temporary token has none under the token's name.
-	var mailboxes []*Subscription
-	if len(config.Handlers) > 0 {
-		a.mu.Lock()
-		if claims := a.token.Load().Claims; !claims.Temporary {
-			mailboxes = append(mailboxes, a.openMailbox(claims.Name))
-		}
-		if name.IsTemporary(a.name) {
-			mailboxes = append(mailboxes, a.openMailbox(a.name))
-		}
-		a.mu.Unlock()
-	}
+	mailboxes := a.openMailboxes()
 	go a.run()
 
 	a.mu.Lock()
@@ -114,11 +109,42 @@ func Connect(ctx context.Context, config Config) (*Agent, error) {
 	return a, nil
 }
 
-// openMailbox subscribes Config.Handlers to a mailbox. The caller holds a.mu.
-func (a *Agent) openMailbox(mailbox string) *Subscription {
-	s := a.open(mailbox, SubscribeOptions{Handler: a.handle})
-	s.ownMailbox = true
-	return s
+// Start is like [Connect], but returns at once, and the Agent connects whenever it can. Use it for a
+// terminal that must start without a network. It fails only if the configuration is wrong.
+//
+// Until the Agent has a connection, calls that need one wait for it. [Agent.Send] does not, within its
+// window or its [Outbox]. A token that the cluster refuses ends the Agent, which [Agent.Done] reports.
+func Start(config Config) (*Agent, error) {
+	a, err := newAgent(config)
+	if err != nil {
+		return nil, err
+	}
+	a.openMailboxes()
+	a.pool.resume()
+	go a.run()
+	return a, nil
+}
+
+// openMailboxes subscribes Config.Handlers, if there are any, to the Agent's mailboxes. An Agent with a shared token
+// has two: that of the token's name, and that of its own instance name. A temporary token has none under the token's name.
+func (a *Agent) openMailboxes() (mailboxes []*Subscription) {
+	if len(a.config.Handlers) == 0 {
+		return nil
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	open := func(mailbox string) {
+		s := a.open(mailbox, SubscribeOptions{Handler: a.handle}, wire.Retained_RETAINED_UNSPECIFIED)
+		s.ownMailbox = true
+		mailboxes = append(mailboxes, s)
+	}
+	if claims := a.token.Load().Claims; !claims.Temporary {
+		open(claims.Name)
+	}
+	if name.IsTemporary(a.name) {
+		open(a.name)
+	}
+	return mailboxes
 }
 
 func newAgent(config Config) (*Agent, error) {
@@ -142,17 +168,31 @@ func newAgent(config Config) (*Agent, error) {
 		subs:       make(map[uint64]*Subscription),
 		handlers:   maps.Clone(config.Handlers),
 		fallback:   config.Handlers["*"],
+		// Until a gateway has stated its own, a message is checked against what any might allow.
+		maxBody: wire.MaxBody,
+		model:   wire.Model,
 	}
 	a.token.Store(tok)
-	a.name = tok.Name(a.instance)
-	delete(a.handlers, "*")
-	a.inbox = newSubscription(a, 0, a.name, SubscribeOptions{Handler: a.handle})
-	if !config.NoLogin {
-		if a.login, err = a.newLoginClient(); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	a.will, err = a.encodeWill(config.Will)
+	if err != nil {
+		return nil, err
+	}
+	if config.Outbox != nil {
+		if err := a.openOutbox(*config.Outbox); err != nil {
+			return nil, err
 		}
 	}
 	a.ctx, a.stop = context.WithCancelCause(context.Background())
+	if !config.NoLogin {
+		if a.login, err = a.newLoginClient(); err != nil {
+			a.stop(err)
+			a.closeOutbox()
+			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
+	}
+	a.name = tok.Name(a.instance)
+	delete(a.handlers, "*")
+	a.inbox = newSubscription(a, 0, a.name, SubscribeOptions{Handler: a.handle})
 	handlerCtx, stopHandlers := context.WithCancel(context.WithValue(a.ctx, agentKey{}, a))
 	a.stopHandlers = stopHandlers
 	a.pool = newPool(handlerCtx, cmp.Or(config.Workers, defaultWorkers))
@@ -161,16 +201,20 @@ func newAgent(config Config) (*Agent, error) {
 	return a, nil
 }
 
-// run runs the Connector and the login session until the Agent ends. It then fails whatever is
+// run runs the Connector, the login session and the outbox until the Agent ends. It then fails whatever is
 // still waiting, and closes a.done once the Agent's other goroutines have returned.
 func (a *Agent) run() {
 	defer close(a.done)
-	var session sync.WaitGroup
+	var parts sync.WaitGroup
 	if a.login != nil {
-		session.Go(a.runLoginClient)
+		parts.Go(a.runLoginClient)
+	}
+	if a.outbox != nil {
+		parts.Go(a.runOutbox)
 	}
 	a.stop(a.runConnector())
-	session.Wait()
+	parts.Wait()
+	a.closeOutbox()
 
 	a.mu.Lock()
 	a.calls.failAll(fmt.Errorf("the Agent ended before the gateway answered, so the outcome is unknown: %w", context.Cause(a.ctx)))

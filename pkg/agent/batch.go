@@ -33,7 +33,7 @@ func (a *Agent) addToBatch(conn *connection, in *codec.Envelope) {
 }
 
 // flushBatch passes the batch, if there is one, to its subscription's handler. Without a handler,
-// the notifications take the ordinary path one by one.
+// or with a Concurrency, the notifications take the ordinary path one by one.
 func (a *Agent) flushBatch(conn *connection) {
 	b := &conn.batch
 	if len(b.contents) == 0 {
@@ -42,7 +42,7 @@ func (a *Agent) flushBatch(conn *connection) {
 	from, to := string(b.from), cmp.Or(string(b.to), a.name)
 	a.mu.Lock()
 	s := a.subscription(b.subscription)
-	handled := s != nil && s.options.Handler != nil
+	handled := s != nil && s.options.Handler != nil && s.options.Concurrency == 0
 	if handled {
 		s.dispatchBatch(b, decoder{from: from, to: to})
 	}
@@ -81,6 +81,7 @@ func (s *Subscription) dispatchBatch(b *batch, d decoder) {
 		t.buf = append(binary.LittleEndian.AppendUint32(t.buf, uint32(len(content))), content...)
 	}
 	s.notifyCredit.spend(b.size + len(b.contents)*wire.LiveCost(0))
+	s.agent.stats.Received += uint64(len(b.contents))
 	s.handling++
 	s.agent.pool.submit(s.lane(d.from), t.handleNext)
 }

@@ -27,7 +27,7 @@ const (
 // Text returns a message whose body is text.
 func Text(text string) *Message { return &Message{Body: []byte(text), Kind: TextBody} }
 
-// Map returns a message whose body holds named values: strings, booleans, numbers and byte slices.
+// Map returns a message whose body holds named values: strings, booleans, numbers, byte slices and nil.
 // The receiver reads it with [Message.Map].
 func Map(entries map[string]any) (*Message, error) {
 	values, err := toValues(entries)
@@ -37,7 +37,7 @@ func Map(entries map[string]any) (*Message, error) {
 	return pack(MapBody, &wire.MapBody{Entries: values})
 }
 
-// Stream returns a message whose body is a list of strings, booleans, numbers and byte slices.
+// Stream returns a message whose body is a list of strings, booleans, numbers, byte slices and nil.
 // The receiver reads it with [Message.Stream].
 func Stream(values ...any) (*Message, error) {
 	body := new(wire.StreamBody)
@@ -73,15 +73,33 @@ func (m *Message) Map() (map[string]any, error) {
 	return codec.GoValues(body.Entries), nil
 }
 
+// ExactMap is like Map, but the values keep the types that [Message.ExactProperties] lists.
+func (m *Message) ExactMap() (map[string]any, error) {
+	var body wire.MapBody
+	if err := m.unpack(MapBody, &body); err != nil {
+		return nil, err
+	}
+	entries := make(map[string]any, len(body.Entries))
+	for key, value := range body.Entries {
+		entries[key] = value.Typed()
+	}
+	return entries, nil
+}
+
 // Stream decodes a body that the function [Stream] made. Integers arrive as int64, and floats as float64.
-func (m *Message) Stream() ([]any, error) {
+func (m *Message) Stream() ([]any, error) { return m.stream((*wire.Value).Any) }
+
+// ExactStream is like Stream, but the values keep the types that [Message.ExactProperties] lists.
+func (m *Message) ExactStream() ([]any, error) { return m.stream((*wire.Value).Typed) }
+
+func (m *Message) stream(convert func(*wire.Value) any) ([]any, error) {
 	var body wire.StreamBody
 	if err := m.unpack(StreamBody, &body); err != nil {
 		return nil, err
 	}
 	values := make([]any, len(body.Values))
 	for i, value := range body.Values {
-		values[i] = value.Any()
+		values[i] = convert(value)
 	}
 	return values, nil
 }
@@ -114,9 +132,22 @@ func (m *Message) unpack(kind BodyKind, body proto.Message) error {
 	return nil
 }
 
+// exactTypes has the Go types that are narrower than a wire.Value's kind.
+var exactTypes = map[reflect.Kind]wire.ExactType{
+	reflect.Int8:    wire.ExactType_EXACT_TYPE_BYTE,
+	reflect.Int16:   wire.ExactType_EXACT_TYPE_SHORT,
+	reflect.Int32:   wire.ExactType_EXACT_TYPE_INT,
+	reflect.Float32: wire.ExactType_EXACT_TYPE_FLOAT,
+}
+
 func toValue(v any) (*wire.Value, error) {
-	if data, ok := v.([]byte); ok {
-		return &wire.Value{Kind: &wire.Value_Data{Data: data}}, nil
+	switch v := v.(type) {
+	case nil:
+		return new(wire.Value), nil
+	case []byte:
+		return &wire.Value{Kind: &wire.Value_Data{Data: v}}, nil
+	case Char:
+		return &wire.Value{Kind: &wire.Value_Text{Text: v.String()}, Exact: wire.ExactType_EXACT_TYPE_CHAR}, nil
 	}
 	switch r := reflect.ValueOf(v); {
 	case r.Kind() == reflect.String:
@@ -124,11 +155,11 @@ func toValue(v any) (*wire.Value, error) {
 	case r.Kind() == reflect.Bool:
 		return &wire.Value{Kind: &wire.Value_Flag{Flag: r.Bool()}}, nil
 	case r.CanInt():
-		return &wire.Value{Kind: &wire.Value_Integer{Integer: r.Int()}}, nil
+		return &wire.Value{Kind: &wire.Value_Integer{Integer: r.Int()}, Exact: exactTypes[r.Kind()]}, nil
 	case r.CanUint() && r.Uint() <= math.MaxInt64:
 		return &wire.Value{Kind: &wire.Value_Integer{Integer: int64(r.Uint())}}, nil
 	case r.CanFloat():
-		return &wire.Value{Kind: &wire.Value_Real{Real: r.Float()}}, nil
+		return &wire.Value{Kind: &wire.Value_Real{Real: r.Float()}, Exact: exactTypes[r.Kind()]}, nil
 	}
 	return nil, fmt.Errorf("%w: a %T; use a string, a boolean, a float or an integer that fits int64", ErrInvalid, v)
 }

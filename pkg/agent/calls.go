@@ -23,11 +23,35 @@ type call struct {
 	chain            string                                 // empty for a call that is in no chain
 	encode           func(b []byte, previous uint64) []byte // appends the frames; previous is the chain's last call, or 0
 	cost             int                                    // counts against wire.KeptWindow
-	body             int                                    // the size of the largest message body in the call
-	dropOnDisconnect bool                                   // succeed without an answer if there is no connection
-	written          bool                                   // it has been written to the current connection
-	resent           bool                                   // it was written to an earlier connection
-	onRefusal        func()                                 // called with Agent.mu held
+	needs            needs
+	stats            *Stats // if set, counts the answer
+	dropOnDisconnect bool   // succeed without an answer if there is no connection
+	written          bool   // it has been written to the current connection
+	resent           bool   // it was written to an earlier connection
+	onRefusal        func() // called with Agent.mu held
+}
+
+// needs are what a call requires of whichever gateway it is sent to.
+type needs struct {
+	body   int  // the size of the largest message body in the call
+	model2 bool // see wire.Welcome.Model
+}
+
+// needsOf returns the needs of a persistent message, which may be nil.
+func needsOf(m *Message) needs {
+	return needs{body: m.bodySize(), model2: m != nil && (m.Group != "" || m.Retain)}
+}
+
+func (n needs) plus(other needs) needs {
+	return needs{body: max(n.body, other.body), model2: n.model2 || other.model2}
+}
+
+// check says why a gateway with this limit on bodies and this model cannot take the call, if so.
+func (n needs) check(maxBody int, model uint32) error {
+	if n.model2 && model < 2 {
+		return errEarlierGateway
+	}
+	return checkBody(n.body, maxBody)
 }
 
 // controlCall returns a call that consists of one control frame.
@@ -83,7 +107,7 @@ func (cs *calls) resend(conn *connection) {
 		if c == nil {
 			continue // it has just failed with an earlier call of its chain
 		}
-		if err := checkBody(c.body, int(conn.welcome.MaxBody)); err != nil { // this gateway's limit may be lower
+		if err := c.needs.check(int(conn.welcome.MaxBody), conn.welcome.Model); err != nil { // this gateway may differ from the last
 			cs.resolve(id, err)
 		} else {
 			cs.write(conn, id, c)
@@ -115,7 +139,7 @@ func (cs *calls) resolve(id uint64, err error) {
 		return
 	}
 	if c.resent && errors.Is(err, ErrBusy) { // this gateway could not check whether the first try was stored
-		err = fmt.Errorf("%w: the outcome is unknown, since the connection was lost and then: %s", ErrTimeout, err.Error())
+		err = fmt.Errorf("%w and then: %s", errUnchecked, err.Error())
 	}
 	cs.end(id, err)
 	if err != nil && c.chain != "" {
@@ -164,6 +188,9 @@ func (cs *calls) end(id uint64, err error) {
 	cs.cost -= c.cost
 	if err != nil && c.onRefusal != nil {
 		c.onRefusal()
+	}
+	if c.stats != nil {
+		c.stats.countAnswer(err)
 	}
 	c.err = err
 	c.encode = nil // frees the message, while the application may keep the Receipt

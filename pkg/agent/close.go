@@ -28,7 +28,7 @@ func (a *Agent) Drain(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := a.await(ctx, "the gateway's receipts", func() bool { return len(a.calls.open) == 0 }); err != nil {
+	if err := a.await(ctx, "the gateway's receipts", func() bool { return len(a.calls.open) == 0 && a.outbox.empty() }); err != nil {
 		return err
 	}
 	return a.closeConnection(ctx)

@@ -48,6 +48,11 @@ type Config struct {
 	// Logger records reconnections and failed handlers. By default nothing is logged.
 	Logger *slog.Logger
 
+	// Will, if set, is sent on the Agent's behalf when its connection is lost.
+	Will *Will
+	// Outbox, if set, holds the messages of Send while there is no gateway, in memory or in a file.
+	Outbox *Outbox
+
 	// NoTLS is for gateways on a trusted network that have TLS turned off.
 	NoTLS bool
 	// Gateways, if set, lists the gateways to use, as HOST:PORT, instead of those that the servers name.

@@ -189,6 +189,8 @@ func (a *Agent) serve(conn *connection) error {
 	a.conn = conn
 	a.connErr = nil
 	a.maxBody = int(conn.welcome.MaxBody)
+	a.model = conn.welcome.Model
+	a.stats.Connections++
 	// Unanswered calls are resent first. Messages thus stay ahead of newer ones, and
 	// acknowledgements arrive before the gateway decides what to deliver again.
 	a.calls.resend(conn)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -25,9 +24,16 @@ type delivery struct {
 	deadline time.Time // of a request
 
 	// Guarded by Agent.mu.
-	seen    bool // the application has been given the message
-	settled bool // or, for a request, answered
-	inTx    bool // a transaction will settle it, unless its handler fails first
+	seen    bool        // the application has been given the message
+	settled bool        // or, for a request, answered
+	inTx    bool        // a transaction will settle it, unless its handler fails first
+	overdue bool        // it was rejected because its AckDeadline passed
+	timer   *time.Timer // for the AckDeadline
+
+	grouped  bool      // the message has a group
+	recalled bool      // the gateway is taking it back; see Subscription.settle
+	later    *delivery // the next of its group, if the gateway has delivered that behind it
+	lane     laneKey   // in which it waits for its handler
 }
 
 // IsRequest reports whether the sender is waiting for a reply.
@@ -64,34 +70,6 @@ func (a *Agent) sendReply(ctx context.Context, m, reply *Message) error {
 		return err
 	}
 	return receipt.Wait(ctx)
-}
-
-// Ack acknowledges this message, and returns once that is on disk. If ctx has ended, Ack still
-// sends the acknowledgement, but does not wait for it.
-//
-// Ack, Reject and Release do nothing if the message is not persistent, has been settled by one of
-// them already, or was taken back by the gateway because the Agent stayed disconnected for longer
-// than queues.grace.
-func (m *Message) Ack(ctx context.Context) error { return m.settle(wire.Outcome_OUTCOME_ACK).Wait(ctx) }
-
-// Reject reports that the message could not be handled. The gateway delivers it again after a
-// delay, and after its last try moves it to queue:dead-letters.
-func (m *Message) Reject() { m.settle(wire.Outcome_OUTCOME_REJECT) }
-
-// Release hands the message back as if it had never been delivered.
-func (m *Message) Release() { m.settle(wire.Outcome_OUTCOME_RELEASE) }
-
-func (m *Message) settle(outcome wire.Outcome) *Receipt {
-	d := m.delivery
-	if d == nil || d.kind != wire.KindKept {
-		return noopReceipt
-	}
-	d.sub.agent.mu.Lock()
-	defer d.sub.agent.mu.Unlock()
-	if !d.claim() {
-		return noopReceipt
-	}
-	return d.sub.settle(outcome, []uint64{d.id})
 }
 
 // The callers of all the methods below hold Agent.mu.
@@ -162,19 +140,10 @@ func (d *delivery) finishPersistent(err error) {
 		return
 	}
 	if err != nil {
-		s.settle(s.agent.failureOutcome(), []uint64{d.id})
+		s.settle(s.agent.failure(err), d)
 		return
 	}
 	s.pendingAcks = append(s.pendingAcks, d.id)
-}
-
-// failureOutcome returns how to settle a message whose handler or transaction has failed. If Close
-// cut the work short, the message is not at fault, so it is recovered instead of rejected.
-func (a *Agent) failureOutcome() wire.Outcome {
-	if a.handlersStopped() {
-		return wire.Outcome_OUTCOME_RECOVER
-	}
-	return wire.Outcome_OUTCOME_REJECT
 }
 
 // reply answers a request with a message or, if that cannot be sent, with a failure.
@@ -199,48 +168,4 @@ func (d *delivery) answer(content []byte, failure *wire.Failure) {
 	d.conn.queueEnvelope(wire.KindReply, &codec.Envelope{ID: d.id, Content: content, Failure: encoded})
 	alone := d.sub != nil && d.sub.agent.requestBacklog.count == 1
 	d.conn.flush(alone)
-}
-
-// claim reserves the right to settle a persistent message. It succeeds only once.
-func (d *delivery) claim() bool {
-	if d.settled {
-		return false
-	}
-	d.settled = true
-	delete(d.sub.unsettled, d.id)
-	if d.sub.closing {
-		d.sub.agent.wake()
-	}
-	return true
-}
-
-// claim claims the unsettled deliveries that are wanted, and returns their tags.
-func (s *Subscription) claim(wanted func(*delivery) bool) (tags []uint64) {
-	for tag, d := range s.unsettled {
-		if wanted(d) && d.claim() {
-			tags = append(tags, tag)
-		}
-	}
-	return tags
-}
-
-func (s *Subscription) flushAcks() {
-	s.settle(wire.Outcome_OUTCOME_ACK, s.pendingAcks)
-	s.pendingAcks = nil
-}
-
-// settle sends the outcome of claimed deliveries, in as many frames as it takes. It returns the
-// receipt of the last frame, which stands for all, since the gateway answers in order.
-func (s *Subscription) settle(outcome wire.Outcome, tags []uint64) *Receipt {
-	if s.err != nil && len(tags) > 0 {
-		return resolved(fmt.Errorf("the subscription has ended, so its messages will be delivered again: %w", s.err))
-	}
-	a := s.agent
-	receipt := noopReceipt
-	for some := range slices.Chunk(tags, wire.MaxTransactionSteps) {
-		id := a.nextID()
-		frame := &wire.Settle{Id: id, Subscription: s.id, Outcome: outcome, Tags: some}
-		receipt = a.calls.start(a.conn, id, controlCall(wire.KindSettle, frame))
-	}
-	return receipt
 }

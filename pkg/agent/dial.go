@@ -118,8 +118,11 @@ func (a *Agent) register(conn *stream.Conn) (*wire.Welcome, error) {
 		return nil, sentinelError{ErrRefused, cause}
 	}
 	var welcome wire.Welcome
-	if err := stream.Exchange(conn, wire.KindProof, &wire.Proof{Proof: mine}, wire.KindWelcome, &welcome); err != nil {
+	if err := stream.Exchange(conn, wire.KindProof, &wire.Proof{Proof: mine, Will: a.will}, wire.KindWelcome, &welcome); err != nil {
 		return nil, closeError(err, true)
+	}
+	if a.will != nil && welcome.Model < 2 {
+		return nil, fmt.Errorf("Config.Will: %w", errEarlierGateway)
 	}
 	return &welcome, nil
 }

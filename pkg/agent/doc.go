@@ -26,12 +26,16 @@
 //   - [Agent.Send] sends a persistent message, which stays on the gateway's disk until a consumer
 //     acknowledges it. The receiver need not be online.
 //
+// A persistent message can belong to an ordered group, and can become its topic's retained value; see
+// [Message]. A terminal that is often without a network can use [Start] and an [Outbox].
+//
 // A transaction, from [Agent.Begin], makes several sends and acknowledgements take effect together.
 //
 // # Receiving
 //
 // The handlers in [Config] receive the messages that are sent to the Agent's own name.
-// [Agent.Subscribe] consumes a queue or a topic, with a [Handler] or with [Subscription.Receive].
+// [Agent.Subscribe] consumes a queue, a topic or a pattern of topics, with a [Handler] or with
+// [Subscription.Receive]. [Agent.Follow] keeps a program in step with a retained value.
 //
 // For streams and datagrams that go directly to another Agent, see [Agent.Dial] and [Agent.Listen].
 //

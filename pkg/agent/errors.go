@@ -35,6 +35,8 @@ var (
 
 	// ErrInvalid means that a name, a message or an option is not well formed.
 	ErrInvalid = errors.New("invalid")
+	// ErrUnsupported means that the gateway is of an earlier release, which lacks what was asked for.
+	ErrUnsupported = errors.New("not supported")
 	// ErrSelector means that a selector does not compile. The error's text gives the column.
 	ErrSelector = errors.New("bad selector")
 	// ErrTooLarge means that a message or a transaction is over its size limit.
@@ -48,6 +50,11 @@ var (
 )
 
 var errOffline = fmt.Errorf("%w: the Agent is offline; call SetOnline(true)", ErrDisconnected)
+
+var errEarlierGateway = fmt.Errorf("%w: the gateway is of an earlier release, which would ignore a part of this; upgrade it", ErrUnsupported)
+
+// errUnchecked is the error of a resent call that a gateway was too busy to compare with what it has stored.
+var errUnchecked = fmt.Errorf("%w: the outcome is unknown, since the connection was lost", ErrTimeout)
 
 var sentinels = map[wire.Code]error{
 	wire.Code_CODE_NOBODY:      ErrNobody,

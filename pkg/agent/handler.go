@@ -11,13 +11,15 @@ import (
 //   - For a request, the reply, which may be nil, goes to the caller. An error or a panic fails the
 //     request with [ErrHandler]. The context ends when the request times out.
 //   - For a persistent message, a nil error acknowledges it, unless the subscription has [ClientAck].
-//     An error or a panic rejects it, and it is delivered again later.
+//     An error or a panic rejects it, and it is delivered again later; see also [RetryAfter].
 //   - For a notification, an error is only logged.
 //
 // If a persistent message or a notification has a ReplyTo, a reply that is not nil is sent there.
 //
 // One sender's notifications and persistent messages are handled one at a time, in order. Requests
-// are handled concurrently. A handler may call the Agent, even to send a request to its own caller.
+// are handled concurrently. [SubscribeOptions].Concurrency changes both.
+//
+// A handler may call the Agent, even to send a request to its own caller.
 // It must pass ctx to such calls, so that other handlers can run while it waits; see [Config].Workers.
 type Handler func(ctx context.Context, m *Message) (reply *Message, err error)
 

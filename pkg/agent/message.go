@@ -20,14 +20,26 @@ type Message struct {
 	Body []byte
 	// Kind says how Body is encoded. The zero value means plain bytes.
 	Kind BodyKind
-	// Properties are what selectors look at: strings, booleans and numbers.
-	// They arrive as string, bool, int64 and float64.
+	// Properties are what selectors look at: strings, booleans, numbers and nil.
+	// They arrive as string, bool, int64 and float64; see also [Message.ExactProperties].
 	Properties map[string]any
+	// UserProperties keep their order, and may repeat a name. The first value of each name arrives in Properties too.
+	UserProperties []UserProperty
 	// CorrelationID ties a reply that was sent to ReplyTo to the message that it answers.
 	CorrelationID string
 	// ReplyTo is where a reply should be sent. Requests do not need it. The sender's token must
 	// allow it to send to that destination or to receive from it.
 	ReplyTo string
+	// SenderID and SenderTime are the sender's own id and time stamp for the message, if it has any.
+	// Selectors see them as JMSMessageID and JMSTimestamp, in place of ID and Time. The time is kept to the millisecond.
+	SenderID   string
+	SenderTime time.Time
+	// Group is the key of an ordered group, such as a vehicle's name, of up to 256 bytes. A queue delivers the persistent
+	// messages of one group in the order of their arrival, and to one consumer at a time. That also holds across rejections.
+	Group string
+	// Retain makes the message its topic's retained value, which later subscribers can ask for. With an empty
+	// Body, it clears that value. Such a message is always persistent. The field is not set on received messages.
+	Retain bool
 
 	// These fields apply only to persistent messages, which [Agent.Send] and [Tx.Send] send.
 
@@ -43,15 +55,38 @@ type Message struct {
 
 	// These fields are set only on received persistent messages.
 
-	ID          string    // the same as the sender's Receipt.ID
-	Time        time.Time // when the gateway stored the message
-	Expires     time.Time // zero without a TTL
-	Deliveries  int       // how often it has been delivered; 1 the first time
-	Redelivered bool      // it may have been handled before
-	Origin      string    // for a dead letter, the queue that gave up on it
-	Missed      int       // how many messages its queue has dropped since the previous one, because it was full
+	ID          string      // the same as the sender's Receipt.ID
+	Time        time.Time   // when the gateway stored the message
+	Expires     time.Time   // zero without a TTL
+	Deliveries  int         // how often it has been delivered; 1 the first time
+	Redelivered bool        // it may have been handled before
+	Origin      string      // for a dead letter, the queue that gave up on it
+	Missed      int         // how many messages its queue has dropped since the previous one, because it was full
+	DeadLetter  *DeadLetter // nil unless it is one
+	Retained    bool        // it is the value that its topic had already, and has not just been published
+	Version     uint64      // if it was sent with Retain, a number that rises with each value of its topic
 
-	delivery *delivery // nil unless the message was received
+	delivery *delivery              // nil unless the message was received
+	narrow   map[string]*wire.Value // the received properties that have an exact type
+}
+
+// A DeadLetter says why and when a queue gave up on a message.
+type DeadLetter struct {
+	// Cause is "rejected", "abandoned" (its consumer went away or handed it back), "expired", or
+	// "forbidden" (it came through a pattern, and its consumer has no grant for its topic).
+	Cause string
+	// Reason is the start of the last handler's error, if there was one.
+	Reason string
+	// Deliveries is how often that queue delivered the message.
+	Deliveries int
+	Time       time.Time
+}
+
+// clone returns a copy of m with a Body of its own.
+func (m *Message) clone() *Message {
+	copied := *m
+	copied.Body = bytes.Clone(m.Body)
+	return &copied
 }
 
 // encode returns m as an encoded wire.Content.
@@ -92,7 +127,8 @@ var errNotUTF8 = fmt.Errorf("%w: headers and properties must be UTF-8", ErrInval
 // hasHeaders reports whether m has more to send than its type and body.
 func (m *Message) hasHeaders() bool {
 	return len(m.Properties) > 0 || m.CorrelationID != "" || m.ReplyTo != "" ||
-		m.Priority != nil || m.TTL != 0 || m.Delay != 0 || m.Transient
+		m.Priority != nil || m.TTL != 0 || m.Delay != 0 || m.Transient ||
+		len(m.UserProperties) > 0 || m.SenderID != "" || !m.SenderTime.IsZero() || m.Group != "" || m.Retain
 }
 
 // encodeHeaders encodes the fields that codec.Content does not have.
@@ -102,6 +138,10 @@ func (m *Message) encodeHeaders() ([]byte, error) {
 	}
 	c := wire.Content{
 		CorrelationId: m.CorrelationID, ReplyTo: m.ReplyTo, Ttl: millis(m.TTL), Delay: millis(m.Delay), Transient: m.Transient,
+		SenderId: m.SenderID, Group: m.Group, Retain: m.Retain,
+	}
+	if !m.SenderTime.IsZero() {
+		c.SenderTime = m.SenderTime.UnixMilli()
 	}
 	if m.Priority != nil {
 		if *m.Priority < 0 || *m.Priority > 9 {
@@ -109,14 +149,8 @@ func (m *Message) encodeHeaders() ([]byte, error) {
 		}
 		c.Priority = new(uint32(*m.Priority))
 	}
-	var err error
-	if c.Properties, err = toValues(m.Properties); err != nil {
+	if err := m.encodeProperties(&c); err != nil {
 		return nil, err
-	}
-	for key, value := range c.Properties {
-		if _, isData := value.Kind.(*wire.Value_Data); isData || key == "" {
-			return nil, fmt.Errorf("%w: property %q needs a name and a string, boolean or number", ErrInvalid, key)
-		}
 	}
 	headers, err := proto.Marshal(&c)
 	if err != nil {
@@ -151,6 +185,11 @@ func decode(e *wire.Envelope) (*Message, error) {
 	m.Deliveries = int(e.Deliveries)
 	m.Redelivered = e.Deliveries > 1
 	m.Missed = int(e.Missed)
+	m.Retained = e.Retained
+	m.Version = e.Version
+	if d := e.DeadLetter; d != nil {
+		m.DeadLetter = &DeadLetter{Cause: d.Cause, Reason: d.Reason, Deliveries: int(d.Deliveries), Time: timeOf(d.Time)}
+	}
 	return m, nil
 }
 
@@ -183,6 +222,10 @@ func (d *decoder) decode(content []byte) (*Message, error) {
 	}
 	m.Type, m.Kind, m.Body = c.Type, BodyKind(c.BodyKind), c.Body
 	m.Properties = properties
+	m.decodeProperties(&c)
+	m.SenderID = c.SenderId
+	m.SenderTime = timeOf(c.SenderTime)
+	m.Group = c.Group
 	m.CorrelationID = c.CorrelationId
 	m.ReplyTo = c.ReplyTo
 	m.Transient = c.Transient

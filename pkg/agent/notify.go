@@ -31,8 +31,14 @@ type notifyFlow struct {
 // Notify waits only while there is no connection to a gateway, or while this destination has
 // fallen behind with this Agent's notifications. Called from a handler, it fails with [ErrBusy] once
 // the destination has taken nothing for 5 s, since the destination may be waiting for that handler.
+//
+// A retained value must be stored. So for a message with Retain, Notify is [Agent.SendSync].
 func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	if err := a.checkContext(ctx); err != nil {
+		return err
+	}
+	if m != nil && m.Retain {
+		_, err := a.SendSync(ctx, to, m)
 		return err
 	}
 	if err := a.checkReplyTo(m); err != nil {
@@ -48,6 +54,7 @@ func (a *Agent) Notify(ctx context.Context, to string, m *Message) error {
 	if err != nil {
 		return err
 	}
+	a.stats.Notified++
 	size := content.Size()
 	f.spent += wire.LiveCost(size)
 	if f.head == nil || size != f.size {

@@ -111,8 +111,15 @@ func (a *Agent) onMessage(conn *connection, kind wire.Kind, e *wire.Envelope) {
 		d.finish(nil, err)
 	default:
 		m.delivery = d
+		d.grouped = kind == wire.KindKept && m.Group != ""
 		s.charge(d)
-		s.dispatch(m)
+		a.stats.Received++
+		if m.Redelivered {
+			a.stats.Redelivered++
+		}
+		if !d.grouped || s.followGroup(d, e.Previous) {
+			s.dispatch(m)
+		}
 	}
 }
 

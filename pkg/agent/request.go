@@ -44,6 +44,9 @@ func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, e
 	if err := a.checkContext(ctx); err != nil {
 		return nil, err
 	}
+	if m != nil && m.Retain {
+		return nil, fmt.Errorf("%w: a request cannot be retained; use Send", ErrInvalid)
+	}
 	content, err := a.prepare(to, m)
 	if err != nil {
 		return nil, err
@@ -67,6 +70,7 @@ func (a *Agent) Request(ctx context.Context, to string, m *Message) (*Message, e
 		a.mu.Unlock()
 		return nil, err
 	}
+	a.stats.Requested++
 	id := a.nextID()
 	result := make(chan requestResult, 1) // buffered, so that the Reactor never blocks on it
 	conn.requests[id] = result

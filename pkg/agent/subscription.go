@@ -5,9 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"unicode/utf8"
 
-	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -17,58 +15,16 @@ const (
 	notifyWindow = 1 << 20
 )
 
-// An AckMode says when a persistent message counts as consumed.
-type AckMode int
-
-// The modes of acknowledgement.
-const (
-	// AutoAck acknowledges a message when its handler returns nil, or as Receive returns it.
-	AutoAck AckMode = iota
-	// ClientAck leaves acknowledgement to [Message.Ack], [Subscription.Ack] or [Tx.Ack].
-	ClientAck
-	// DupsOK is like AutoAck, but acknowledges in batches. That is cheaper, but more messages are
-	// delivered again if this process crashes.
-	DupsOK
-)
-
-// SubscribeOptions configure a subscription. With the zero value, [Subscription.Receive] returns
-// every message and acknowledges it.
-type SubscribeOptions struct {
-	// Handler, if set, is called with each message, and Receive cannot be used.
-	Handler Handler
-	// Selector, if set, admits only the messages that match it, such as "speed > 80 AND valid".
-	// The syntax is in docs/selectors.md.
-	Selector string
-	// Ack says when a persistent message counts as consumed.
-	Ack AckMode
-	// Prefetch is how many persistent messages may wait in this process: 1 to 1024, by default
-	// 128. A message counts once more for each 16 KiB of its size.
-	Prefetch int
-
-	// The remaining options apply only to topics.
-
-	// Durable names a durable subscription. The gateway stores the topic's persistent messages
-	// for it, also while nobody is subscribed, until [Agent.Unsubscribe]. Subscribers with the same
-	// token name and the same Durable share those messages.
-	Durable string
-	// DropOldest makes a full durable subscription drop its oldest messages, instead of refusing new ones.
-	DropOldest bool
-	// Group shares a subscription that is not durable: each message goes to only one of the
-	// subscribers with the same token name and the same Group.
-	Group string
-	// NoLocal leaves out the messages that this Agent publishes.
-	NoLocal bool
-}
-
 // A Subscription consumes a queue, a topic or a mailbox. It resumes by itself after a reconnection.
 // If the gateway refuses that, the subscription ends, which a program that uses a Handler learns
 // from [Subscription.Done].
 type Subscription struct {
-	agent   *Agent
-	id      uint64
-	to      string
-	options SubscribeOptions
-	done    chan struct{} // closed when err is set
+	agent    *Agent
+	id       uint64
+	to       string
+	options  SubscribeOptions
+	retained wire.Retained
+	done     chan struct{} // closed when err is set
 
 	// Agent.mu guards these fields, and callers of the unexported methods hold it. A tag is the
 	// number that the gateway gives to each delivery of a persistent message.
@@ -83,7 +39,9 @@ type Subscription struct {
 	pendingAcks      []uint64             // tags to acknowledge in the next frame
 	waiting          []*Message           // for Receive
 	receivable       signal               // waiting or err has changed; not Agent.changed, which would wake every Receive
-	handling         int                  // its tasks in the pool
+	handling         int                  // its messages that wait for the handler or are with it
+	concurrent       concurrentMessages
+	recalls          recalls
 }
 
 func newSubscription(a *Agent, id uint64, to string, options SubscribeOptions) *Subscription {
@@ -94,7 +52,7 @@ func newSubscription(a *Agent, id uint64, to string, options SubscribeOptions) *
 		options:          options,
 		done:             make(chan struct{}),
 		notifyCredit:     credit{window: notifyWindow},
-		persistentCredit: credit{window: cmp.Or(options.Prefetch, defaultPrefetch)},
+		persistentCredit: credit{window: cmp.Or(options.Prefetch, max(options.Concurrency, defaultPrefetch))},
 	}
 }
 
@@ -103,29 +61,28 @@ func newSubscription(a *Agent, id uint64, to string, options SubscribeOptions) *
 //
 // A queue is created on first use, and its consumers compete for its messages and for requests to
 // it. Each subscriber of a topic gets its own copy of every message.
+//
+// A topic may be a pattern, in which * stands for any run of characters, as in "topic:fleet/*/gps".
+// It delivers the matching topics that the token may receive, and [Message].To tells them apart.
 func (a *Agent) Subscribe(ctx context.Context, to string, options SubscribeOptions) (*Subscription, error) {
-	if err := name.CheckDestination(to); err != nil {
-		return nil, sentinelError{ErrInvalid, err}
+	retained := wire.Retained_RETAINED_UNSPECIFIED
+	if options.Retained {
+		retained = wire.Retained_RETAINED_VALUES
 	}
-	if options.Prefetch < 0 || options.Prefetch > wire.MaxPrefetch {
-		return nil, fmt.Errorf("%w: a prefetch of %d; use 1 to %d", ErrInvalid, options.Prefetch, wire.MaxPrefetch)
+	return a.subscribe(ctx, to, options, retained)
+}
+
+func (a *Agent) subscribe(ctx context.Context, to string, options SubscribeOptions, retained wire.Retained) (*Subscription, error) {
+	if err := options.check(to); err != nil {
+		return nil, err
 	}
-	if options.Ack < AutoAck || options.Ack > DupsOK {
-		return nil, fmt.Errorf("%w: no AckMode has the number %d; use AutoAck, ClientAck or DupsOK", ErrInvalid, options.Ack)
-	}
-	text := options.Selector + " " + options.Durable + " " + options.Group
-	if !utf8.ValidString(text) {
-		return nil, fmt.Errorf("%w: the selector and the subscription's names must be UTF-8", ErrInvalid)
-	}
-	if len(text) > wire.FrameLimit(0)-wire.MaxHeaders { // the Subscribe frame must fit any gateway's limit
-		return nil, fmt.Errorf("%w: %d bytes is far over the limit; shorten it", ErrSelector, len(text))
-	}
+	options.Topics = slices.Clone(options.Topics)
 	if err := a.checkContext(ctx); err != nil {
 		return nil, err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	s := a.open(to, options)
+	s := a.open(to, options, retained)
 	if err := s.awaitAnswer(ctx); err != nil {
 		s.stopDeliveries()
 		s.cancel()
@@ -135,8 +92,9 @@ func (a *Agent) Subscribe(ctx context.Context, to string, options SubscribeOptio
 }
 
 // open registers a new subscription, and sends it to the gateway if there is a connection. The caller holds a.mu.
-func (a *Agent) open(to string, options SubscribeOptions) *Subscription {
+func (a *Agent) open(to string, options SubscribeOptions, retained wire.Retained) *Subscription {
 	s := newSubscription(a, a.nextID(), to, options)
+	s.retained = retained
 	a.subs[s.id] = s
 	if a.conn != nil {
 		s.subscribe(a.conn)
@@ -147,10 +105,17 @@ func (a *Agent) open(to string, options SubscribeOptions) *Subscription {
 // subscribe opens or resumes the subscription on a connection.
 func (s *Subscription) subscribe(conn *connection) {
 	o := &s.options
-	conn.send(wire.KindSubscribe, &wire.Subscribe{
+	request := &wire.Subscribe{
 		Id: s.id, To: s.to, Selector: o.Selector, Durable: o.Durable, Group: o.Group, NoLocal: o.NoLocal, DropOldest: o.DropOldest,
+		Topics: o.Topics, Retained: s.retained, Ordered: o.Ordered, Exclusive: o.Exclusive, Expiry: millis(o.Expiry),
 		Live: s.notifyCredit.restart(), Kept: s.persistentCredit.restart(), After: s.lastTag,
-	})
+	}
+	if request.NeedsModel2() && conn.welcome.Model < 2 {
+		s.onRefusal(errEarlierGateway)
+		s.answered = true
+		return
+	}
+	conn.send(wire.KindSubscribe, request)
 }
 
 // awaitAnswer waits for the gateway to accept or refuse the subscription.
@@ -174,9 +139,9 @@ func (s *Subscription) onRefusal(err error) {
 	if s.answered {
 		a.log.Error("a subscription could not resume", "to", s.to, "cause", err)
 		err = fmt.Errorf("the subscription to %s could not resume: %w", s.to, err)
-		if s.ownMailbox {
-			a.mailboxErr = cmp.Or(a.mailboxErr, err)
-		}
+	}
+	if s.ownMailbox {
+		a.mailboxErr = cmp.Or(a.mailboxErr, err)
 	}
 	s.fail(err)
 	delete(a.subs, s.id)
@@ -221,7 +186,7 @@ func (s *Subscription) Receive(ctx context.Context) (*Message, error) {
 		return nil, s.err
 	}
 	m := popFront(&s.waiting)
-	m.delivery.seen = true
+	m.delivery.show()
 	if m.IsRequest() {
 		m.delivery.refund() // the application answers it with Reply
 	} else {
@@ -230,58 +195,11 @@ func (s *Subscription) Receive(ctx context.Context) (*Message, error) {
 	return m, nil
 }
 
-// dispatch passes a message to the application: to Receive, or to the handler through the pool.
-func (s *Subscription) dispatch(m *Message) {
-	a := s.agent
-	d := m.delivery
-	if s.options.Handler == nil {
-		s.waiting = append(s.waiting, m)
-		s.receivable.broadcast()
-		return
-	}
-	var key laneKey // requests run concurrently, so each gets a lane of its own
-	if !m.IsRequest() {
-		key = s.lane(m.From)
-	}
-	s.handling++
-	a.pool.submit(key, func(ctx context.Context) (done bool) {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		var reply *Message
-		var err error
-		d.seen = !d.settled // a message that was released while it waited in the pool is skipped
-		if d.seen {
-			a.mu.Unlock()
-			reply, err = a.runHandler(ctx, s.options.Handler, m)
-			a.mu.Lock()
-		}
-		d.finish(reply, err)
-		s.handled()
-		return true
-	})
-}
-
-// lane returns the key of the pool's lane that keeps a sender's messages in order.
-func (s *Subscription) lane(sender string) laneKey {
-	if name.KindOf(s.to) == name.Agent {
-		return laneKey{sender: sender} // a mailbox shares its lanes with the inbox
-	}
-	return laneKey{subscription: s, sender: sender}
-}
-
-// handled records that one of the subscription's tasks has finished.
-func (s *Subscription) handled() {
-	s.handling--
-	if s.handling == 0 {
-		s.agent.wake()
-	}
-}
-
 // Ack acknowledges every message that the application has been given and has not yet settled, and
 // returns once that is on disk. Like [Message.Ack], it also acts if ctx has ended.
 func (s *Subscription) Ack(ctx context.Context) error {
 	s.agent.mu.Lock()
-	receipt := s.settle(wire.Outcome_OUTCOME_ACK, s.claim(func(d *delivery) bool { return d.seen && !d.inTx }))
+	receipt := s.settle(&wire.Settle{Outcome: wire.Outcome_OUTCOME_ACK}, s.claim(func(d *delivery) bool { return d.seen && !d.inTx })...)
 	s.agent.mu.Unlock()
 	return receipt.Wait(ctx)
 }
@@ -339,7 +257,12 @@ func (s *Subscription) stopDeliveries() {
 
 // releaseUnseen hands back the persistent messages that the application has not been given yet.
 func (s *Subscription) releaseUnseen() {
-	s.settle(wire.Outcome_OUTCOME_RELEASE, s.claim(func(d *delivery) bool { return !d.seen }))
+	s.settle(&wire.Settle{Outcome: wire.Outcome_OUTCOME_RELEASE}, s.claim(func(d *delivery) bool { return !d.seen })...)
+	s.dropSettled()
+}
+
+// dropSettled takes the messages that have been handed back out of those that wait for Receive.
+func (s *Subscription) dropSettled() {
 	s.waiting = slices.DeleteFunc(s.waiting, func(m *Message) bool {
 		if m.delivery.settled {
 			m.delivery.refund()

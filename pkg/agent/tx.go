@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -20,7 +21,7 @@ type Tx struct {
 	sends []codec.Envelope
 	acks  []*delivery
 	cost  int   // of all sends
-	body  int   // the size of the largest body
+	needs needs // of all sends
 	err   error // of the first step that failed
 }
 
@@ -42,7 +43,7 @@ func (tx *Tx) Send(to string, m *Message) (err error) {
 	}
 	tx.sends = append(tx.sends, codec.Envelope{To: []byte(to), Content: content})
 	tx.cost += wire.LiveCost(len(content))
-	tx.body = max(tx.body, m.bodySize())
+	tx.needs = tx.needs.plus(needsOf(m))
 	return nil
 }
 
@@ -91,7 +92,7 @@ func (tx *Tx) Commit(ctx context.Context) error {
 	a.mu.Lock()
 	err := cmp.Or(work.err, a.checkContext(ctx))
 	if err == nil {
-		err = a.awaitWindow(ctx, work.body)
+		err = a.awaitWindow(ctx, work.needs)
 	}
 	claimedAll := work.claim()
 	if err == nil && !claimedAll {
@@ -106,13 +107,13 @@ func (tx *Tx) Commit(ctx context.Context) error {
 		work.sends[i].ID = a.nextID()
 	}
 	commit := &wire.Commit{Id: a.nextID()}
-	for s, tags := range work.tags() {
-		commit.Acks = append(commit.Acks, &wire.Settle{Subscription: s.id, Tags: tags})
+	for s, acks := range work.bySubscription() {
+		commit.Acks = append(commit.Acks, &wire.Settle{Subscription: s.id, Tags: tagsOf(acks)})
 	}
 	receipt := a.calls.start(a.conn, commit.Id, &call{
 		chain:     commitChain,
 		cost:      work.cost,
-		body:      work.body,
+		needs:     work.needs,
 		onRefusal: work.reject,
 		encode: func(b []byte, previous uint64) []byte {
 			for i := range work.sends {
@@ -145,16 +146,16 @@ func (tx *Tx) claim() bool {
 
 // reject hands the claimed deliveries back to the gateway. The caller holds Agent.mu.
 func (tx *Tx) reject() {
-	outcome := tx.agent.failureOutcome()
-	for s, tags := range tx.tags() {
-		s.settle(outcome, tags)
+	how := tx.agent.failure(errors.New("its transaction was rolled back"))
+	for s, acks := range tx.bySubscription() {
+		s.settle(how, acks...)
 	}
 }
 
-func (tx *Tx) tags() map[*Subscription][]uint64 {
-	tags := make(map[*Subscription][]uint64)
+func (tx *Tx) bySubscription() map[*Subscription][]*delivery {
+	acks := make(map[*Subscription][]*delivery)
 	for _, d := range tx.acks {
-		tags[d.sub] = append(tags[d.sub], d.id)
+		acks[d.sub] = append(acks[d.sub], d)
 	}
-	return tags
+	return acks
 }

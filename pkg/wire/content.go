@@ -6,22 +6,13 @@ import (
 	"strconv"
 )
 
-// Any returns the value as a string, int64, float64, bool or []byte, or nil if there is none.
-func (v *Value) Any() any {
-	switch kind := v.GetKind().(type) {
-	case *Value_Text:
-		return kind.Text
-	case *Value_Integer:
-		return kind.Integer
-	case *Value_Real:
-		return kind.Real
-	case *Value_Flag:
-		return kind.Flag
-	case *Value_Data:
-		return kind.Data
-	}
-	return nil
-}
+// These are the causes of a DeadLetter.
+const (
+	CauseRejected  = "rejected"  // Its consumer rejected it for the last time.
+	CauseAbandoned = "abandoned" // At its last try, its consumer went away or handed it back.
+	CauseExpired   = "expired"   // Its time to live ended, in a queue that keeps such messages.
+	CauseForbidden = "forbidden" // It came through a pattern, from a topic that its consumer has no grant for.
+)
 
 // MessageID returns the id of the persistent message that an Agent instance sent with the given Envelope id.
 func MessageID(instance, id uint64) string {

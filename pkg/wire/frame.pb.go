@@ -81,6 +81,67 @@ func (BodyKind) EnumDescriptor() ([]byte, []int) {
 	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{0}
 }
 
+type ExactType int32
+
+const (
+	ExactType_EXACT_TYPE_UNSPECIFIED ExactType = 0
+	// An integer of 8, 16 or 32 bits.
+	ExactType_EXACT_TYPE_BYTE  ExactType = 1
+	ExactType_EXACT_TYPE_SHORT ExactType = 2
+	ExactType_EXACT_TYPE_INT   ExactType = 3
+	// A real of 32 bits.
+	ExactType_EXACT_TYPE_FLOAT ExactType = 4
+	// A text of one character.
+	ExactType_EXACT_TYPE_CHAR ExactType = 5
+)
+
+// Enum value maps for ExactType.
+var (
+	ExactType_name = map[int32]string{
+		0: "EXACT_TYPE_UNSPECIFIED",
+		1: "EXACT_TYPE_BYTE",
+		2: "EXACT_TYPE_SHORT",
+		3: "EXACT_TYPE_INT",
+		4: "EXACT_TYPE_FLOAT",
+		5: "EXACT_TYPE_CHAR",
+	}
+	ExactType_value = map[string]int32{
+		"EXACT_TYPE_UNSPECIFIED": 0,
+		"EXACT_TYPE_BYTE":        1,
+		"EXACT_TYPE_SHORT":       2,
+		"EXACT_TYPE_INT":         3,
+		"EXACT_TYPE_FLOAT":       4,
+		"EXACT_TYPE_CHAR":        5,
+	}
+)
+
+func (x ExactType) Enum() *ExactType {
+	p := new(ExactType)
+	*p = x
+	return p
+}
+
+func (x ExactType) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ExactType) Descriptor() protoreflect.EnumDescriptor {
+	return file_mooring_v1_frame_proto_enumTypes[1].Descriptor()
+}
+
+func (ExactType) Type() protoreflect.EnumType {
+	return &file_mooring_v1_frame_proto_enumTypes[1]
+}
+
+func (x ExactType) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ExactType.Descriptor instead.
+func (ExactType) EnumDescriptor() ([]byte, []int) {
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{1}
+}
+
 type Outcome int32
 
 const (
@@ -93,6 +154,8 @@ const (
 	Outcome_OUTCOME_RECOVER Outcome = 3
 	// The application never saw the message: deliver it again, and do not count this delivery.
 	Outcome_OUTCOME_RELEASE Outcome = 4
+	// Processing can never succeed: make the message a dead letter now.
+	Outcome_OUTCOME_DEAD_LETTER Outcome = 5
 )
 
 // Enum value maps for Outcome.
@@ -103,6 +166,7 @@ var (
 		2: "OUTCOME_REJECT",
 		3: "OUTCOME_RECOVER",
 		4: "OUTCOME_RELEASE",
+		5: "OUTCOME_DEAD_LETTER",
 	}
 	Outcome_value = map[string]int32{
 		"OUTCOME_UNSPECIFIED": 0,
@@ -110,6 +174,7 @@ var (
 		"OUTCOME_REJECT":      2,
 		"OUTCOME_RECOVER":     3,
 		"OUTCOME_RELEASE":     4,
+		"OUTCOME_DEAD_LETTER": 5,
 	}
 )
 
@@ -124,11 +189,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_mooring_v1_frame_proto_enumTypes[1].Descriptor()
+	return file_mooring_v1_frame_proto_enumTypes[2].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_mooring_v1_frame_proto_enumTypes[1]
+	return &file_mooring_v1_frame_proto_enumTypes[2]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -137,7 +202,59 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{1}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{2}
+}
+
+type Retained int32
+
+const (
+	// None.
+	Retained_RETAINED_UNSPECIFIED Retained = 0
+	// Those that exist.
+	Retained_RETAINED_VALUES Retained = 1
+	// For one topic: its value or, if it has none, a message with an empty body.
+	Retained_RETAINED_STATE Retained = 2
+)
+
+// Enum value maps for Retained.
+var (
+	Retained_name = map[int32]string{
+		0: "RETAINED_UNSPECIFIED",
+		1: "RETAINED_VALUES",
+		2: "RETAINED_STATE",
+	}
+	Retained_value = map[string]int32{
+		"RETAINED_UNSPECIFIED": 0,
+		"RETAINED_VALUES":      1,
+		"RETAINED_STATE":       2,
+	}
+)
+
+func (x Retained) Enum() *Retained {
+	p := new(Retained)
+	*p = x
+	return p
+}
+
+func (x Retained) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Retained) Descriptor() protoreflect.EnumDescriptor {
+	return file_mooring_v1_frame_proto_enumTypes[3].Descriptor()
+}
+
+func (Retained) Type() protoreflect.EnumType {
+	return &file_mooring_v1_frame_proto_enumTypes[3]
+}
+
+func (x Retained) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Retained.Descriptor instead.
+func (Retained) EnumDescriptor() ([]byte, []int) {
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{3}
 }
 
 type Code int32
@@ -234,11 +351,11 @@ func (x Code) String() string {
 }
 
 func (Code) Descriptor() protoreflect.EnumDescriptor {
-	return file_mooring_v1_frame_proto_enumTypes[2].Descriptor()
+	return file_mooring_v1_frame_proto_enumTypes[4].Descriptor()
 }
 
 func (Code) Type() protoreflect.EnumType {
-	return &file_mooring_v1_frame_proto_enumTypes[2]
+	return &file_mooring_v1_frame_proto_enumTypes[4]
 }
 
 func (x Code) Number() protoreflect.EnumNumber {
@@ -247,7 +364,7 @@ func (x Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Code.Descriptor instead.
 func (Code) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{2}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{4}
 }
 
 // Frame is the unit of a connection between an Agent and a gateway. Exactly one field is set, so its
@@ -646,6 +763,8 @@ type Envelope struct {
 	Subscription uint64 `protobuf:"varint,4,opt,name=subscription,proto3" json:"subscription,omitempty"`
 	// In a persistent message from its sender: the id of the sender's last unanswered message
 	// to this destination. If that message was refused, so is this one, which preserves their order.
+	// In a delivery: the tag of the message before it in its group, if this consumer has yet to settle that.
+	// Any outcome for that one but an acknowledgement takes this one back too.
 	Previous uint64 `protobuf:"varint,5,opt,name=previous,proto3" json:"previous,omitempty"`
 	// In a request: how long the caller will wait, in milliseconds.
 	Timeout uint64 `protobuf:"varint,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
@@ -663,6 +782,12 @@ type Envelope struct {
 	Origin string `protobuf:"bytes,12,opt,name=origin,proto3" json:"origin,omitempty"`
 	// In a delivery: how many messages the queue has dropped since the previous delivery, because it was full.
 	Missed uint64 `protobuf:"varint,13,opt,name=missed,proto3" json:"missed,omitempty"`
+	// The message is its topic's retained value, read from the store, and has not just been published.
+	Retained bool `protobuf:"varint,14,opt,name=retained,proto3" json:"retained,omitempty"`
+	// In a message that is to be retained, or has been: of two values of one topic, the later has the higher version.
+	Version uint64 `protobuf:"varint,16,opt,name=version,proto3" json:"version,omitempty"`
+	// In a dead letter: how it became one.
+	DeadLetter *DeadLetter `protobuf:"bytes,17,opt,name=dead_letter,json=deadLetter,proto3" json:"dead_letter,omitempty"`
 	// An encoded Content.
 	Content       []byte `protobuf:"bytes,15,opt,name=content,proto3" json:"content,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -790,11 +915,105 @@ func (x *Envelope) GetMissed() uint64 {
 	return 0
 }
 
+func (x *Envelope) GetRetained() bool {
+	if x != nil {
+		return x.Retained
+	}
+	return false
+}
+
+func (x *Envelope) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Envelope) GetDeadLetter() *DeadLetter {
+	if x != nil {
+		return x.DeadLetter
+	}
+	return nil
+}
+
 func (x *Envelope) GetContent() []byte {
 	if x != nil {
 		return x.Content
 	}
 	return nil
+}
+
+// DeadLetter says why and when a queue gave up on a message.
+type DeadLetter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "rejected", "abandoned", "expired" or "forbidden".
+	Cause string `protobuf:"bytes,1,opt,name=cause,proto3" json:"cause,omitempty"`
+	// What the consumer said when it rejected the message for the last time.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// How many times that queue delivered the message.
+	Deliveries uint32 `protobuf:"varint,3,opt,name=deliveries,proto3" json:"deliveries,omitempty"`
+	// Unix milliseconds.
+	Time          int64 `protobuf:"varint,4,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeadLetter) Reset() {
+	*x = DeadLetter{}
+	mi := &file_mooring_v1_frame_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeadLetter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeadLetter) ProtoMessage() {}
+
+func (x *DeadLetter) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_frame_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeadLetter.ProtoReflect.Descriptor instead.
+func (*DeadLetter) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *DeadLetter) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *DeadLetter) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *DeadLetter) GetDeliveries() uint32 {
+	if x != nil {
+		return x.Deliveries
+	}
+	return 0
+}
+
+func (x *DeadLetter) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
 }
 
 // Content is the part of a message that its sender writes.
@@ -813,14 +1032,23 @@ type Content struct {
 	// Milliseconds before the first delivery.
 	Delay uint64 `protobuf:"varint,9,opt,name=delay,proto3" json:"delay,omitempty"`
 	// The message is stored without an fsync, and is lost when the gateway restarts.
-	Transient     bool `protobuf:"varint,10,opt,name=transient,proto3" json:"transient,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Transient bool `protobuf:"varint,10,opt,name=transient,proto3" json:"transient,omitempty"`
+	// The key of an ordered group. A queue delivers the messages of one group in order, to one consumer at a time.
+	Group string `protobuf:"bytes,11,opt,name=group,proto3" json:"group,omitempty"`
+	// In a persistent message to a topic: it becomes the topic's retained value. With an empty body, it clears that.
+	Retain bool `protobuf:"varint,12,opt,name=retain,proto3" json:"retain,omitempty"`
+	// The id and the time, in Unix milliseconds, that the sender's own protocol gave the message.
+	SenderId   string `protobuf:"bytes,13,opt,name=sender_id,json=senderId,proto3" json:"sender_id,omitempty"`
+	SenderTime int64  `protobuf:"varint,14,opt,name=sender_time,json=senderTime,proto3" json:"sender_time,omitempty"`
+	// Text properties in the sender's order, in which a name may repeat. The first value of each name is in properties too.
+	UserProperties []*UserProperty `protobuf:"bytes,15,rep,name=user_properties,json=userProperties,proto3" json:"user_properties,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[2]
+	mi := &file_mooring_v1_frame_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +1060,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[2]
+	mi := &file_mooring_v1_frame_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +1073,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{2}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Content) GetType() string {
@@ -918,6 +1146,94 @@ func (x *Content) GetTransient() bool {
 	return false
 }
 
+func (x *Content) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Content) GetRetain() bool {
+	if x != nil {
+		return x.Retain
+	}
+	return false
+}
+
+func (x *Content) GetSenderId() string {
+	if x != nil {
+		return x.SenderId
+	}
+	return ""
+}
+
+func (x *Content) GetSenderTime() int64 {
+	if x != nil {
+		return x.SenderTime
+	}
+	return 0
+}
+
+func (x *Content) GetUserProperties() []*UserProperty {
+	if x != nil {
+		return x.UserProperties
+	}
+	return nil
+}
+
+type UserProperty struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UserProperty) Reset() {
+	*x = UserProperty{}
+	mi := &file_mooring_v1_frame_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UserProperty) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UserProperty) ProtoMessage() {}
+
+func (x *UserProperty) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_frame_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UserProperty.ProtoReflect.Descriptor instead.
+func (*UserProperty) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *UserProperty) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UserProperty) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+// Value is a property, or an item of a body. One without a kind is null.
 type Value struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -927,14 +1243,16 @@ type Value struct {
 	//	*Value_Real
 	//	*Value_Flag
 	//	*Value_Data
-	Kind          isValue_Kind `protobuf_oneof:"kind"`
+	Kind isValue_Kind `protobuf_oneof:"kind"`
+	// The sender's type, if that is narrower than the kind.
+	Exact         ExactType `protobuf:"varint,6,opt,name=exact,proto3,enum=mooring.v1.ExactType" json:"exact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Value) Reset() {
 	*x = Value{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[3]
+	mi := &file_mooring_v1_frame_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +1264,7 @@ func (x *Value) String() string {
 func (*Value) ProtoMessage() {}
 
 func (x *Value) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[3]
+	mi := &file_mooring_v1_frame_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1277,7 @@ func (x *Value) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Value.ProtoReflect.Descriptor instead.
 func (*Value) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{3}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Value) GetKind() isValue_Kind {
@@ -1014,6 +1332,13 @@ func (x *Value) GetData() []byte {
 	return nil
 }
 
+func (x *Value) GetExact() ExactType {
+	if x != nil {
+		return x.Exact
+	}
+	return ExactType_EXACT_TYPE_UNSPECIFIED
+}
+
 type isValue_Kind interface {
 	isValue_Kind()
 }
@@ -1058,7 +1383,7 @@ type MapBody struct {
 
 func (x *MapBody) Reset() {
 	*x = MapBody{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[4]
+	mi := &file_mooring_v1_frame_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1395,7 @@ func (x *MapBody) String() string {
 func (*MapBody) ProtoMessage() {}
 
 func (x *MapBody) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[4]
+	mi := &file_mooring_v1_frame_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1408,7 @@ func (x *MapBody) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapBody.ProtoReflect.Descriptor instead.
 func (*MapBody) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{4}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MapBody) GetEntries() map[string]*Value {
@@ -1102,7 +1427,7 @@ type StreamBody struct {
 
 func (x *StreamBody) Reset() {
 	*x = StreamBody{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[5]
+	mi := &file_mooring_v1_frame_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1439,7 @@ func (x *StreamBody) String() string {
 func (*StreamBody) ProtoMessage() {}
 
 func (x *StreamBody) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[5]
+	mi := &file_mooring_v1_frame_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1452,7 @@ func (x *StreamBody) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamBody.ProtoReflect.Descriptor instead.
 func (*StreamBody) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{5}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StreamBody) GetValues() []*Value {
@@ -1153,7 +1478,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[6]
+	mi := &file_mooring_v1_frame_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1490,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[6]
+	mi := &file_mooring_v1_frame_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1503,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{6}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Credit) GetTo() string {
@@ -1222,7 +1547,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[7]
+	mi := &file_mooring_v1_frame_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1559,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[7]
+	mi := &file_mooring_v1_frame_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1572,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{7}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -1273,18 +1598,22 @@ func (x *Answer) GetResumed() bool {
 
 // Settle gives the outcome of delivered messages. Repeating it is harmless.
 type Settle struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Subscription  uint64                 `protobuf:"varint,2,opt,name=subscription,proto3" json:"subscription,omitempty"`
-	Outcome       Outcome                `protobuf:"varint,3,opt,name=outcome,proto3,enum=mooring.v1.Outcome" json:"outcome,omitempty"`
-	Tags          []uint64               `protobuf:"varint,4,rep,packed,name=tags,proto3" json:"tags,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Id           uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Subscription uint64                 `protobuf:"varint,2,opt,name=subscription,proto3" json:"subscription,omitempty"`
+	Outcome      Outcome                `protobuf:"varint,3,opt,name=outcome,proto3,enum=mooring.v1.Outcome" json:"outcome,omitempty"`
+	Tags         []uint64               `protobuf:"varint,4,rep,packed,name=tags,proto3" json:"tags,omitempty"`
+	// With OUTCOME_REJECT: the milliseconds until the next delivery, in place of the redelivery schedule.
+	Delay *uint64 `protobuf:"varint,5,opt,name=delay,proto3,oneof" json:"delay,omitempty"`
+	// Why processing failed. A dead letter keeps the first 512 bytes.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Settle) Reset() {
 	*x = Settle{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[8]
+	mi := &file_mooring_v1_frame_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1625,7 @@ func (x *Settle) String() string {
 func (*Settle) ProtoMessage() {}
 
 func (x *Settle) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[8]
+	mi := &file_mooring_v1_frame_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1638,7 @@ func (x *Settle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Settle.ProtoReflect.Descriptor instead.
 func (*Settle) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{8}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Settle) GetId() uint64 {
@@ -1340,6 +1669,20 @@ func (x *Settle) GetTags() []uint64 {
 	return nil
 }
 
+func (x *Settle) GetDelay() uint64 {
+	if x != nil && x.Delay != nil {
+		return *x.Delay
+	}
+	return 0
+}
+
+func (x *Settle) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Commit stores the messages staged since the last commit and acknowledges
 // the given deliveries, atomically.
 type Commit struct {
@@ -1354,7 +1697,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[9]
+	mi := &file_mooring_v1_frame_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1709,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[9]
+	mi := &file_mooring_v1_frame_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1722,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{9}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Commit) GetId() uint64 {
@@ -1408,7 +1751,7 @@ type Subscribe struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names the subscription for the life of the Agent instance.
 	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// A queue, a topic or a mailbox.
+	// A queue, a mailbox, a topic, or a pattern of topics.
 	To       string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
 	Selector string `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
 	// With a topic: the name of the durable subscription, in which the gateway stores the topic's messages.
@@ -1423,14 +1766,27 @@ type Subscribe struct {
 	// When resuming: the highest tag received.
 	After uint64 `protobuf:"varint,9,opt,name=after,proto3" json:"after,omitempty"`
 	// When creating a durable subscription: if it is full, drop its oldest messages instead of refusing publishers.
-	DropOldest    bool `protobuf:"varint,10,opt,name=drop_oldest,json=dropOldest,proto3" json:"drop_oldest,omitempty"`
+	DropOldest bool `protobuf:"varint,10,opt,name=drop_oldest,json=dropOldest,proto3" json:"drop_oldest,omitempty"`
+	// With a topic: further topics or patterns. A message that matches several arrives once.
+	// With queue:Consumer.GROUP.VirtualTopic.NAME: topic:VirtualTopic.NAME, whose persistent messages the queue stores from now on.
+	Topics []string `protobuf:"bytes,11,rep,name=topics,proto3" json:"topics,omitempty"`
+	// With a topic: which retained values to deliver before the other messages.
+	Retained Retained `protobuf:"varint,12,opt,name=retained,proto3,enum=mooring.v1.Retained" json:"retained,omitempty"`
+	// With a durable subscription or a group: treat a message on a servers' topic as part of its group, and share by group.
+	Ordered bool `protobuf:"varint,13,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	// With a queue or a durable subscription: one such consumer gets all its persistent messages, and the others stand by.
+	Exclusive bool `protobuf:"varint,14,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// With a durable subscription: delete it when it has had no consumer for this many milliseconds; 0 for never.
+	Expiry uint64 `protobuf:"varint,15,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	// The patterns of the topics that the subscriber may receive; none means all. Stamped by the gateway; ignored when an Agent sets it.
+	Grants        []string `protobuf:"bytes,16,rep,name=grants,proto3" json:"grants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Subscribe) Reset() {
 	*x = Subscribe{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[10]
+	mi := &file_mooring_v1_frame_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1798,7 @@ func (x *Subscribe) String() string {
 func (*Subscribe) ProtoMessage() {}
 
 func (x *Subscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[10]
+	mi := &file_mooring_v1_frame_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1811,7 @@ func (x *Subscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscribe.ProtoReflect.Descriptor instead.
 func (*Subscribe) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{10}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Subscribe) GetId() uint64 {
@@ -1528,6 +1884,48 @@ func (x *Subscribe) GetDropOldest() bool {
 	return false
 }
 
+func (x *Subscribe) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *Subscribe) GetRetained() Retained {
+	if x != nil {
+		return x.Retained
+	}
+	return Retained_RETAINED_UNSPECIFIED
+}
+
+func (x *Subscribe) GetOrdered() bool {
+	if x != nil {
+		return x.Ordered
+	}
+	return false
+}
+
+func (x *Subscribe) GetExclusive() bool {
+	if x != nil {
+		return x.Exclusive
+	}
+	return false
+}
+
+func (x *Subscribe) GetExpiry() uint64 {
+	if x != nil {
+		return x.Expiry
+	}
+	return 0
+}
+
+func (x *Subscribe) GetGrants() []string {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
 // Cancel ends a subscription. Its unsettled messages are delivered again.
 type Cancel struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -1541,7 +1939,7 @@ type Cancel struct {
 
 func (x *Cancel) Reset() {
 	*x = Cancel{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[11]
+	mi := &file_mooring_v1_frame_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1951,7 @@ func (x *Cancel) String() string {
 func (*Cancel) ProtoMessage() {}
 
 func (x *Cancel) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[11]
+	mi := &file_mooring_v1_frame_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1964,7 @@ func (x *Cancel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cancel.ProtoReflect.Descriptor instead.
 func (*Cancel) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{11}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Cancel) GetId() uint64 {
@@ -1598,7 +1996,7 @@ type Ping struct {
 
 func (x *Ping) Reset() {
 	*x = Ping{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[12]
+	mi := &file_mooring_v1_frame_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1610,7 +2008,7 @@ func (x *Ping) String() string {
 func (*Ping) ProtoMessage() {}
 
 func (x *Ping) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[12]
+	mi := &file_mooring_v1_frame_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1623,7 +2021,7 @@ func (x *Ping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ping.ProtoReflect.Descriptor instead.
 func (*Ping) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{12}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{14}
 }
 
 // Pong answers a Ping or a probe. A gateway also sends one on its own when it becomes isolated, and when that ends.
@@ -1637,7 +2035,7 @@ type Pong struct {
 
 func (x *Pong) Reset() {
 	*x = Pong{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[13]
+	mi := &file_mooring_v1_frame_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +2047,7 @@ func (x *Pong) String() string {
 func (*Pong) ProtoMessage() {}
 
 func (x *Pong) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[13]
+	mi := &file_mooring_v1_frame_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +2060,7 @@ func (x *Pong) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pong.ProtoReflect.Descriptor instead.
 func (*Pong) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{13}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Pong) GetIsolated() bool {
@@ -1680,7 +2078,7 @@ type Blocked struct {
 
 func (x *Blocked) Reset() {
 	*x = Blocked{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[14]
+	mi := &file_mooring_v1_frame_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1692,7 +2090,7 @@ func (x *Blocked) String() string {
 func (*Blocked) ProtoMessage() {}
 
 func (x *Blocked) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[14]
+	mi := &file_mooring_v1_frame_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1705,7 +2103,7 @@ func (x *Blocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blocked.ProtoReflect.Descriptor instead.
 func (*Blocked) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{14}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{16}
 }
 
 // Close is a connection's last frame. An Agent that will not reconnect sends it without a failure.
@@ -1718,7 +2116,7 @@ type Close struct {
 
 func (x *Close) Reset() {
 	*x = Close{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[15]
+	mi := &file_mooring_v1_frame_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1730,7 +2128,7 @@ func (x *Close) String() string {
 func (*Close) ProtoMessage() {}
 
 func (x *Close) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[15]
+	mi := &file_mooring_v1_frame_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1743,7 +2141,7 @@ func (x *Close) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Close.ProtoReflect.Descriptor instead.
 func (*Close) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{15}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Close) GetFailure() *Failure {
@@ -1775,7 +2173,7 @@ type Hello struct {
 
 func (x *Hello) Reset() {
 	*x = Hello{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[16]
+	mi := &file_mooring_v1_frame_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1787,7 +2185,7 @@ func (x *Hello) String() string {
 func (*Hello) ProtoMessage() {}
 
 func (x *Hello) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[16]
+	mi := &file_mooring_v1_frame_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1800,7 +2198,7 @@ func (x *Hello) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hello.ProtoReflect.Descriptor instead.
 func (*Hello) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{16}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Hello) GetVersion() uint32 {
@@ -1864,7 +2262,7 @@ type Challenge struct {
 
 func (x *Challenge) Reset() {
 	*x = Challenge{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[17]
+	mi := &file_mooring_v1_frame_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +2274,7 @@ func (x *Challenge) String() string {
 func (*Challenge) ProtoMessage() {}
 
 func (x *Challenge) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[17]
+	mi := &file_mooring_v1_frame_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +2287,7 @@ func (x *Challenge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Challenge.ProtoReflect.Descriptor instead.
 func (*Challenge) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{17}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Challenge) GetNonce() []byte {
@@ -1909,14 +2307,17 @@ func (x *Challenge) GetProof() []byte {
 type Proof struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Shows that the Agent holds the token's secret.
-	Proof         []byte `protobuf:"bytes,1,opt,name=proof,proto3" json:"proof,omitempty"`
+	Proof []byte `protobuf:"bytes,1,opt,name=proof,proto3" json:"proof,omitempty"`
+	// A persistent message, as its destination and its content, that is sent if the connection ends
+	// without a goodbye. The content's delay is the time that the Agent has to come back. It needs Welcome.model 2.
+	Will          *Envelope `protobuf:"bytes,2,opt,name=will,proto3" json:"will,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Proof) Reset() {
 	*x = Proof{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[18]
+	mi := &file_mooring_v1_frame_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1928,7 +2329,7 @@ func (x *Proof) String() string {
 func (*Proof) ProtoMessage() {}
 
 func (x *Proof) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[18]
+	mi := &file_mooring_v1_frame_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1941,12 +2342,19 @@ func (x *Proof) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Proof.ProtoReflect.Descriptor instead.
 func (*Proof) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{18}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Proof) GetProof() []byte {
 	if x != nil {
 		return x.Proof
+	}
+	return nil
+}
+
+func (x *Proof) GetWill() *Envelope {
+	if x != nil {
+		return x.Will
 	}
 	return nil
 }
@@ -1965,14 +2373,17 @@ type Welcome struct {
 	RenewIn *uint64 `protobuf:"varint,5,opt,name=renew_in,json=renewIn,proto3,oneof" json:"renew_in,omitempty"`
 	// The gateway is cut off from the rest of its cluster. It forwards non-persistent messages among its
 	// own clients and stores nothing, so an Agent should prefer a gateway that is not isolated.
-	Isolated      bool `protobuf:"varint,6,opt,name=isolated,proto3" json:"isolated,omitempty"`
+	Isolated bool `protobuf:"varint,6,opt,name=isolated,proto3" json:"isolated,omitempty"`
+	// The version of the messaging model that the gateway has. 0 means 1, which has none of the fields that need 2:
+	// those of Content from group on, those of Subscribe from topics on, Settle.delay, OUTCOME_DEAD_LETTER and wills.
+	Model         uint32 `protobuf:"varint,7,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[19]
+	mi := &file_mooring_v1_frame_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1984,7 +2395,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[19]
+	mi := &file_mooring_v1_frame_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1997,7 +2408,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{19}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Welcome) GetName() string {
@@ -2042,6 +2453,13 @@ func (x *Welcome) GetIsolated() bool {
 	return false
 }
 
+func (x *Welcome) GetModel() uint32 {
+	if x != nil {
+		return x.Model
+	}
+	return 0
+}
+
 // Failure has a code for programs, and a text that tells people the cause and the remedy.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2055,7 +2473,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_mooring_v1_frame_proto_msgTypes[20]
+	mi := &file_mooring_v1_frame_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2485,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_frame_proto_msgTypes[20]
+	mi := &file_mooring_v1_frame_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2498,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{20}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Failure) GetCode() Code {
@@ -2132,7 +2550,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x05proof\x18\x12 \x01(\v2\x11.mooring.v1.ProofH\x00R\x05proof\x12/\n" +
 	"\awelcome\x18\x13 \x01(\v2\x13.mooring.v1.WelcomeH\x00R\awelcome\x12/\n" +
 	"\ablocked\x18\x14 \x01(\v2\x13.mooring.v1.BlockedH\x00R\ablockedB\x06\n" +
-	"\x04kind\"\xfe\x02\n" +
+	"\x04kind\"\xed\x03\n" +
 	"\bEnvelope\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\tR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -2150,8 +2568,20 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"deliveries\x18\v \x01(\rR\n" +
 	"deliveries\x12\x16\n" +
 	"\x06origin\x18\f \x01(\tR\x06origin\x12\x16\n" +
-	"\x06missed\x18\r \x01(\x04R\x06missed\x12\x18\n" +
-	"\acontent\x18\x0f \x01(\fR\acontent\"\xb1\x03\n" +
+	"\x06missed\x18\r \x01(\x04R\x06missed\x12\x1a\n" +
+	"\bretained\x18\x0e \x01(\bR\bretained\x12\x18\n" +
+	"\aversion\x18\x10 \x01(\x04R\aversion\x127\n" +
+	"\vdead_letter\x18\x11 \x01(\v2\x16.mooring.v1.DeadLetterR\n" +
+	"deadLetter\x12\x18\n" +
+	"\acontent\x18\x0f \x01(\fR\acontent\"n\n" +
+	"\n" +
+	"DeadLetter\x12\x14\n" +
+	"\x05cause\x18\x01 \x01(\tR\x05cause\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1e\n" +
+	"\n" +
+	"deliveries\x18\x03 \x01(\rR\n" +
+	"deliveries\x12\x12\n" +
+	"\x04time\x18\x04 \x01(\x03R\x04time\"\xe0\x04\n" +
 	"\aContent\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x121\n" +
@@ -2165,17 +2595,27 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x03ttl\x18\b \x01(\x04R\x03ttl\x12\x14\n" +
 	"\x05delay\x18\t \x01(\x04R\x05delay\x12\x1c\n" +
 	"\ttransient\x18\n" +
-	" \x01(\bR\ttransient\x1aP\n" +
+	" \x01(\bR\ttransient\x12\x14\n" +
+	"\x05group\x18\v \x01(\tR\x05group\x12\x16\n" +
+	"\x06retain\x18\f \x01(\bR\x06retain\x12\x1b\n" +
+	"\tsender_id\x18\r \x01(\tR\bsenderId\x12\x1f\n" +
+	"\vsender_time\x18\x0e \x01(\x03R\n" +
+	"senderTime\x12A\n" +
+	"\x0fuser_properties\x18\x0f \x03(\v2\x18.mooring.v1.UserPropertyR\x0euserProperties\x1aP\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.mooring.v1.ValueR\x05value:\x028\x01B\v\n" +
-	"\t_priority\"\x83\x01\n" +
+	"\t_priority\"8\n" +
+	"\fUserProperty\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\xb0\x01\n" +
 	"\x05Value\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x1a\n" +
 	"\ainteger\x18\x02 \x01(\x12H\x00R\ainteger\x12\x14\n" +
 	"\x04real\x18\x03 \x01(\x01H\x00R\x04real\x12\x14\n" +
 	"\x04flag\x18\x04 \x01(\bH\x00R\x04flag\x12\x14\n" +
-	"\x04data\x18\x05 \x01(\fH\x00R\x04dataB\x06\n" +
+	"\x04data\x18\x05 \x01(\fH\x00R\x04data\x12+\n" +
+	"\x05exact\x18\x06 \x01(\x0e2\x15.mooring.v1.ExactTypeR\x05exactB\x06\n" +
 	"\x04kind\"\x94\x01\n" +
 	"\aMapBody\x12:\n" +
 	"\aentries\x18\x01 \x03(\v2 .mooring.v1.MapBody.EntriesEntryR\aentries\x1aM\n" +
@@ -2193,16 +2633,19 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12-\n" +
 	"\afailure\x18\x02 \x01(\v2\x13.mooring.v1.FailureR\afailure\x12\x18\n" +
-	"\aresumed\x18\x03 \x01(\bR\aresumed\"\x7f\n" +
+	"\aresumed\x18\x03 \x01(\bR\aresumed\"\xbc\x01\n" +
 	"\x06Settle\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\"\n" +
 	"\fsubscription\x18\x02 \x01(\x04R\fsubscription\x12-\n" +
 	"\aoutcome\x18\x03 \x01(\x0e2\x13.mooring.v1.OutcomeR\aoutcome\x12\x12\n" +
-	"\x04tags\x18\x04 \x03(\x04R\x04tags\"\\\n" +
+	"\x04tags\x18\x04 \x03(\x04R\x04tags\x12\x19\n" +
+	"\x05delay\x18\x05 \x01(\x04H\x00R\x05delay\x88\x01\x01\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reasonB\b\n" +
+	"\x06_delay\"\\\n" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\bprevious\x18\x02 \x01(\x04R\bprevious\x12&\n" +
-	"\x04acks\x18\x03 \x03(\v2\x12.mooring.v1.SettleR\x04acks\"\xf1\x01\n" +
+	"\x04acks\x18\x03 \x03(\v2\x12.mooring.v1.SettleR\x04acks\"\xa3\x03\n" +
 	"\tSubscribe\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1a\n" +
@@ -2215,7 +2658,13 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x05after\x18\t \x01(\x04R\x05after\x12\x1f\n" +
 	"\vdrop_oldest\x18\n" +
 	" \x01(\bR\n" +
-	"dropOldest\"R\n" +
+	"dropOldest\x12\x16\n" +
+	"\x06topics\x18\v \x03(\tR\x06topics\x120\n" +
+	"\bretained\x18\f \x01(\x0e2\x14.mooring.v1.RetainedR\bretained\x12\x18\n" +
+	"\aordered\x18\r \x01(\bR\aordered\x12\x1c\n" +
+	"\texclusive\x18\x0e \x01(\bR\texclusive\x12\x16\n" +
+	"\x06expiry\x18\x0f \x01(\x04R\x06expiry\x12\x16\n" +
+	"\x06grants\x18\x10 \x03(\tR\x06grants\"R\n" +
 	"\x06Cancel\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\"\n" +
 	"\fsubscription\x18\x02 \x01(\x04R\fsubscription\x12\x14\n" +
@@ -2238,9 +2687,10 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x05probe\x18\a \x01(\bR\x05probe\"7\n" +
 	"\tChallenge\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
-	"\x05proof\x18\x02 \x01(\fR\x05proof\"\x1d\n" +
+	"\x05proof\x18\x02 \x01(\fR\x05proof\"G\n" +
 	"\x05Proof\x12\x14\n" +
-	"\x05proof\x18\x01 \x01(\fR\x05proof\"\xb8\x01\n" +
+	"\x05proof\x18\x01 \x01(\fR\x05proof\x12(\n" +
+	"\x04will\x18\x02 \x01(\v2\x14.mooring.v1.EnvelopeR\x04will\"\xce\x01\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06window\x18\x02 \x01(\x04R\x06window\x12\x19\n" +
@@ -2248,7 +2698,8 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\n" +
 	"ping_every\x18\x04 \x01(\x04R\tpingEvery\x12\x1e\n" +
 	"\brenew_in\x18\x05 \x01(\x04H\x00R\arenewIn\x88\x01\x01\x12\x1a\n" +
-	"\bisolated\x18\x06 \x01(\bR\bisolatedB\v\n" +
+	"\bisolated\x18\x06 \x01(\bR\bisolated\x12\x14\n" +
+	"\x05model\x18\a \x01(\rR\x05modelB\v\n" +
 	"\t_renew_in\"[\n" +
 	"\aFailure\x12$\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x10.mooring.v1.CodeR\x04code\x12\x12\n" +
@@ -2259,13 +2710,25 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x0eBODY_KIND_TEXT\x10\x01\x12\x11\n" +
 	"\rBODY_KIND_MAP\x10\x02\x12\x14\n" +
 	"\x10BODY_KIND_STREAM\x10\x03\x12\x13\n" +
-	"\x0fBODY_KIND_PROTO\x10\x04*q\n" +
+	"\x0fBODY_KIND_PROTO\x10\x04*\x91\x01\n" +
+	"\tExactType\x12\x1a\n" +
+	"\x16EXACT_TYPE_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fEXACT_TYPE_BYTE\x10\x01\x12\x14\n" +
+	"\x10EXACT_TYPE_SHORT\x10\x02\x12\x12\n" +
+	"\x0eEXACT_TYPE_INT\x10\x03\x12\x14\n" +
+	"\x10EXACT_TYPE_FLOAT\x10\x04\x12\x13\n" +
+	"\x0fEXACT_TYPE_CHAR\x10\x05*\x8a\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vOUTCOME_ACK\x10\x01\x12\x12\n" +
 	"\x0eOUTCOME_REJECT\x10\x02\x12\x13\n" +
 	"\x0fOUTCOME_RECOVER\x10\x03\x12\x13\n" +
-	"\x0fOUTCOME_RELEASE\x10\x04*\x8e\x03\n" +
+	"\x0fOUTCOME_RELEASE\x10\x04\x12\x17\n" +
+	"\x13OUTCOME_DEAD_LETTER\x10\x05*M\n" +
+	"\bRetained\x12\x18\n" +
+	"\x14RETAINED_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fRETAINED_VALUES\x10\x01\x12\x12\n" +
+	"\x0eRETAINED_STATE\x10\x02*\x8e\x03\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vCODE_NOBODY\x10\x01\x12\r\n" +
@@ -2303,74 +2766,83 @@ func file_mooring_v1_frame_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_frame_proto_rawDescData
 }
 
-var file_mooring_v1_frame_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_mooring_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_mooring_v1_frame_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_mooring_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_mooring_v1_frame_proto_goTypes = []any{
-	(BodyKind)(0),      // 0: mooring.v1.BodyKind
-	(Outcome)(0),       // 1: mooring.v1.Outcome
-	(Code)(0),          // 2: mooring.v1.Code
-	(*Frame)(nil),      // 3: mooring.v1.Frame
-	(*Envelope)(nil),   // 4: mooring.v1.Envelope
-	(*Content)(nil),    // 5: mooring.v1.Content
-	(*Value)(nil),      // 6: mooring.v1.Value
-	(*MapBody)(nil),    // 7: mooring.v1.MapBody
-	(*StreamBody)(nil), // 8: mooring.v1.StreamBody
-	(*Credit)(nil),     // 9: mooring.v1.Credit
-	(*Answer)(nil),     // 10: mooring.v1.Answer
-	(*Settle)(nil),     // 11: mooring.v1.Settle
-	(*Commit)(nil),     // 12: mooring.v1.Commit
-	(*Subscribe)(nil),  // 13: mooring.v1.Subscribe
-	(*Cancel)(nil),     // 14: mooring.v1.Cancel
-	(*Ping)(nil),       // 15: mooring.v1.Ping
-	(*Pong)(nil),       // 16: mooring.v1.Pong
-	(*Blocked)(nil),    // 17: mooring.v1.Blocked
-	(*Close)(nil),      // 18: mooring.v1.Close
-	(*Hello)(nil),      // 19: mooring.v1.Hello
-	(*Challenge)(nil),  // 20: mooring.v1.Challenge
-	(*Proof)(nil),      // 21: mooring.v1.Proof
-	(*Welcome)(nil),    // 22: mooring.v1.Welcome
-	(*Failure)(nil),    // 23: mooring.v1.Failure
-	nil,                // 24: mooring.v1.Content.PropertiesEntry
-	nil,                // 25: mooring.v1.MapBody.EntriesEntry
+	(BodyKind)(0),        // 0: mooring.v1.BodyKind
+	(ExactType)(0),       // 1: mooring.v1.ExactType
+	(Outcome)(0),         // 2: mooring.v1.Outcome
+	(Retained)(0),        // 3: mooring.v1.Retained
+	(Code)(0),            // 4: mooring.v1.Code
+	(*Frame)(nil),        // 5: mooring.v1.Frame
+	(*Envelope)(nil),     // 6: mooring.v1.Envelope
+	(*DeadLetter)(nil),   // 7: mooring.v1.DeadLetter
+	(*Content)(nil),      // 8: mooring.v1.Content
+	(*UserProperty)(nil), // 9: mooring.v1.UserProperty
+	(*Value)(nil),        // 10: mooring.v1.Value
+	(*MapBody)(nil),      // 11: mooring.v1.MapBody
+	(*StreamBody)(nil),   // 12: mooring.v1.StreamBody
+	(*Credit)(nil),       // 13: mooring.v1.Credit
+	(*Answer)(nil),       // 14: mooring.v1.Answer
+	(*Settle)(nil),       // 15: mooring.v1.Settle
+	(*Commit)(nil),       // 16: mooring.v1.Commit
+	(*Subscribe)(nil),    // 17: mooring.v1.Subscribe
+	(*Cancel)(nil),       // 18: mooring.v1.Cancel
+	(*Ping)(nil),         // 19: mooring.v1.Ping
+	(*Pong)(nil),         // 20: mooring.v1.Pong
+	(*Blocked)(nil),      // 21: mooring.v1.Blocked
+	(*Close)(nil),        // 22: mooring.v1.Close
+	(*Hello)(nil),        // 23: mooring.v1.Hello
+	(*Challenge)(nil),    // 24: mooring.v1.Challenge
+	(*Proof)(nil),        // 25: mooring.v1.Proof
+	(*Welcome)(nil),      // 26: mooring.v1.Welcome
+	(*Failure)(nil),      // 27: mooring.v1.Failure
+	nil,                  // 28: mooring.v1.Content.PropertiesEntry
+	nil,                  // 29: mooring.v1.MapBody.EntriesEntry
 }
 var file_mooring_v1_frame_proto_depIdxs = []int32{
-	4,  // 0: mooring.v1.Frame.notify:type_name -> mooring.v1.Envelope
-	4,  // 1: mooring.v1.Frame.request:type_name -> mooring.v1.Envelope
-	4,  // 2: mooring.v1.Frame.reply:type_name -> mooring.v1.Envelope
-	4,  // 3: mooring.v1.Frame.kept:type_name -> mooring.v1.Envelope
-	4,  // 4: mooring.v1.Frame.staged:type_name -> mooring.v1.Envelope
-	4,  // 5: mooring.v1.Frame.relay:type_name -> mooring.v1.Envelope
-	9,  // 6: mooring.v1.Frame.credit:type_name -> mooring.v1.Credit
-	10, // 7: mooring.v1.Frame.answer:type_name -> mooring.v1.Answer
-	11, // 8: mooring.v1.Frame.settle:type_name -> mooring.v1.Settle
-	12, // 9: mooring.v1.Frame.commit:type_name -> mooring.v1.Commit
-	13, // 10: mooring.v1.Frame.subscribe:type_name -> mooring.v1.Subscribe
-	14, // 11: mooring.v1.Frame.cancel:type_name -> mooring.v1.Cancel
-	15, // 12: mooring.v1.Frame.ping:type_name -> mooring.v1.Ping
-	16, // 13: mooring.v1.Frame.pong:type_name -> mooring.v1.Pong
-	18, // 14: mooring.v1.Frame.close:type_name -> mooring.v1.Close
-	19, // 15: mooring.v1.Frame.hello:type_name -> mooring.v1.Hello
-	20, // 16: mooring.v1.Frame.challenge:type_name -> mooring.v1.Challenge
-	21, // 17: mooring.v1.Frame.proof:type_name -> mooring.v1.Proof
-	22, // 18: mooring.v1.Frame.welcome:type_name -> mooring.v1.Welcome
-	17, // 19: mooring.v1.Frame.blocked:type_name -> mooring.v1.Blocked
-	23, // 20: mooring.v1.Envelope.failure:type_name -> mooring.v1.Failure
-	0,  // 21: mooring.v1.Content.body_kind:type_name -> mooring.v1.BodyKind
-	24, // 22: mooring.v1.Content.properties:type_name -> mooring.v1.Content.PropertiesEntry
-	25, // 23: mooring.v1.MapBody.entries:type_name -> mooring.v1.MapBody.EntriesEntry
-	6,  // 24: mooring.v1.StreamBody.values:type_name -> mooring.v1.Value
-	23, // 25: mooring.v1.Answer.failure:type_name -> mooring.v1.Failure
-	1,  // 26: mooring.v1.Settle.outcome:type_name -> mooring.v1.Outcome
-	11, // 27: mooring.v1.Commit.acks:type_name -> mooring.v1.Settle
-	23, // 28: mooring.v1.Close.failure:type_name -> mooring.v1.Failure
-	2,  // 29: mooring.v1.Failure.code:type_name -> mooring.v1.Code
-	6,  // 30: mooring.v1.Content.PropertiesEntry.value:type_name -> mooring.v1.Value
-	6,  // 31: mooring.v1.MapBody.EntriesEntry.value:type_name -> mooring.v1.Value
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	6,  // 0: mooring.v1.Frame.notify:type_name -> mooring.v1.Envelope
+	6,  // 1: mooring.v1.Frame.request:type_name -> mooring.v1.Envelope
+	6,  // 2: mooring.v1.Frame.reply:type_name -> mooring.v1.Envelope
+	6,  // 3: mooring.v1.Frame.kept:type_name -> mooring.v1.Envelope
+	6,  // 4: mooring.v1.Frame.staged:type_name -> mooring.v1.Envelope
+	6,  // 5: mooring.v1.Frame.relay:type_name -> mooring.v1.Envelope
+	13, // 6: mooring.v1.Frame.credit:type_name -> mooring.v1.Credit
+	14, // 7: mooring.v1.Frame.answer:type_name -> mooring.v1.Answer
+	15, // 8: mooring.v1.Frame.settle:type_name -> mooring.v1.Settle
+	16, // 9: mooring.v1.Frame.commit:type_name -> mooring.v1.Commit
+	17, // 10: mooring.v1.Frame.subscribe:type_name -> mooring.v1.Subscribe
+	18, // 11: mooring.v1.Frame.cancel:type_name -> mooring.v1.Cancel
+	19, // 12: mooring.v1.Frame.ping:type_name -> mooring.v1.Ping
+	20, // 13: mooring.v1.Frame.pong:type_name -> mooring.v1.Pong
+	22, // 14: mooring.v1.Frame.close:type_name -> mooring.v1.Close
+	23, // 15: mooring.v1.Frame.hello:type_name -> mooring.v1.Hello
+	24, // 16: mooring.v1.Frame.challenge:type_name -> mooring.v1.Challenge
+	25, // 17: mooring.v1.Frame.proof:type_name -> mooring.v1.Proof
+	26, // 18: mooring.v1.Frame.welcome:type_name -> mooring.v1.Welcome
+	21, // 19: mooring.v1.Frame.blocked:type_name -> mooring.v1.Blocked
+	27, // 20: mooring.v1.Envelope.failure:type_name -> mooring.v1.Failure
+	7,  // 21: mooring.v1.Envelope.dead_letter:type_name -> mooring.v1.DeadLetter
+	0,  // 22: mooring.v1.Content.body_kind:type_name -> mooring.v1.BodyKind
+	28, // 23: mooring.v1.Content.properties:type_name -> mooring.v1.Content.PropertiesEntry
+	9,  // 24: mooring.v1.Content.user_properties:type_name -> mooring.v1.UserProperty
+	1,  // 25: mooring.v1.Value.exact:type_name -> mooring.v1.ExactType
+	29, // 26: mooring.v1.MapBody.entries:type_name -> mooring.v1.MapBody.EntriesEntry
+	10, // 27: mooring.v1.StreamBody.values:type_name -> mooring.v1.Value
+	27, // 28: mooring.v1.Answer.failure:type_name -> mooring.v1.Failure
+	2,  // 29: mooring.v1.Settle.outcome:type_name -> mooring.v1.Outcome
+	15, // 30: mooring.v1.Commit.acks:type_name -> mooring.v1.Settle
+	3,  // 31: mooring.v1.Subscribe.retained:type_name -> mooring.v1.Retained
+	27, // 32: mooring.v1.Close.failure:type_name -> mooring.v1.Failure
+	6,  // 33: mooring.v1.Proof.will:type_name -> mooring.v1.Envelope
+	4,  // 34: mooring.v1.Failure.code:type_name -> mooring.v1.Code
+	10, // 35: mooring.v1.Content.PropertiesEntry.value:type_name -> mooring.v1.Value
+	10, // 36: mooring.v1.MapBody.EntriesEntry.value:type_name -> mooring.v1.Value
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_frame_proto_init() }
@@ -2400,23 +2872,24 @@ func file_mooring_v1_frame_proto_init() {
 		(*Frame_Welcome)(nil),
 		(*Frame_Blocked)(nil),
 	}
-	file_mooring_v1_frame_proto_msgTypes[2].OneofWrappers = []any{}
-	file_mooring_v1_frame_proto_msgTypes[3].OneofWrappers = []any{
+	file_mooring_v1_frame_proto_msgTypes[3].OneofWrappers = []any{}
+	file_mooring_v1_frame_proto_msgTypes[5].OneofWrappers = []any{
 		(*Value_Text)(nil),
 		(*Value_Integer)(nil),
 		(*Value_Real)(nil),
 		(*Value_Flag)(nil),
 		(*Value_Data)(nil),
 	}
-	file_mooring_v1_frame_proto_msgTypes[13].OneofWrappers = []any{}
-	file_mooring_v1_frame_proto_msgTypes[19].OneofWrappers = []any{}
+	file_mooring_v1_frame_proto_msgTypes[10].OneofWrappers = []any{}
+	file_mooring_v1_frame_proto_msgTypes[15].OneofWrappers = []any{}
+	file_mooring_v1_frame_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_frame_proto_rawDesc), len(file_mooring_v1_frame_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   23,
+			NumEnums:      5,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -15,6 +15,14 @@ const (
 	MaxTransactionSteps = 10_000
 	// MaxPrefetch bounds a subscription's credit for deliveries.
 	MaxPrefetch = 1024
+	// MaxTopics bounds the topics and patterns of one subscription.
+	MaxTopics = 1024
+	// MaxGroup bounds the key of an ordered group, in bytes.
+	MaxGroup = 256
+	// MaxReason bounds the reason for a rejection that a dead letter keeps, in bytes.
+	MaxReason = 512
+	// MaxWill bounds the encoded Envelope in Proof.will.
+	MaxWill = 1920
 )
 
 // FrameLimit returns the largest frame payload on a connection with the given limit on message bodies.

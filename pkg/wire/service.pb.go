@@ -819,15 +819,21 @@ func (x *Server) GetKeyId() uint32 {
 	return 0
 }
 
-// QueueQuery is the body of the requests "queues", "browse", "purge", "delete", "replay" and "unsubscribe".
+// QueueQuery is the body of the requests "queues", "browse", "purge", "delete", "remove", "replay" and "unsubscribe".
 type QueueQuery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// For "unsubscribe", the durable subscription's name.
+	// For "unsubscribe", the durable subscription's name. For "browse" and "purge", a topic or a pattern means retained values.
 	Queue string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	// For "browse" and "replay".
 	Selector string `protobuf:"bytes,2,opt,name=selector,proto3" json:"selector,omitempty"`
 	// The cursor of the previous page.
-	Cursor        []byte `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor []byte `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// For "browse": show the messages whose delay has yet to pass, and no others.
+	Delayed bool `protobuf:"varint,4,opt,name=delayed,proto3" json:"delayed,omitempty"`
+	// For "remove": the message's id.
+	MessageId string `protobuf:"bytes,5,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// For "replay": the queue that holds the dead letters, if it is not the one that their origin is declared with.
+	DeadLetters   string `protobuf:"bytes,6,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -881,6 +887,27 @@ func (x *QueueQuery) GetCursor() []byte {
 		return x.Cursor
 	}
 	return nil
+}
+
+func (x *QueueQuery) GetDelayed() bool {
+	if x != nil {
+		return x.Delayed
+	}
+	return false
+}
+
+func (x *QueueQuery) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
+}
+
+func (x *QueueQuery) GetDeadLetters() string {
+	if x != nil {
+		return x.DeadLetters
+	}
+	return ""
 }
 
 // QueuePage answers a QueueQuery.
@@ -963,8 +990,20 @@ type Queue struct {
 	Unacknowledged uint64 `protobuf:"varint,4,opt,name=unacknowledged,proto3" json:"unacknowledged,omitempty"`
 	Consumers      uint64 `protobuf:"varint,5,opt,name=consumers,proto3" json:"consumers,omitempty"`
 	// For a durable subscription.
-	Topic         string `protobuf:"bytes,6,opt,name=topic,proto3" json:"topic,omitempty"`
-	Selector      string `protobuf:"bytes,7,opt,name=selector,proto3" json:"selector,omitempty"`
+	Topic    string `protobuf:"bytes,6,opt,name=topic,proto3" json:"topic,omitempty"`
+	Selector string `protobuf:"bytes,7,opt,name=selector,proto3" json:"selector,omitempty"`
+	// All its topics and patterns, if it has more than the one in topic.
+	Topics []string `protobuf:"bytes,8,rep,name=topics,proto3" json:"topics,omitempty"`
+	// It is deleted when it has had no consumer for this many milliseconds; 0 for never.
+	Expiry uint64 `protobuf:"varint,9,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	// How many of its messages wait for their sender's delay or for redelivery.
+	Delayed uint64 `protobuf:"varint,10,opt,name=delayed,proto3" json:"delayed,omitempty"`
+	// How many ordered groups have messages in it.
+	Groups uint64 `protobuf:"varint,11,opt,name=groups,proto3" json:"groups,omitempty"`
+	// The instance name of the exclusive consumer, if it has one.
+	Exclusive string `protobuf:"bytes,12,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// The queue for its dead letters, if it is declared with one.
+	DeadLetters   string `protobuf:"bytes,13,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1044,6 +1083,48 @@ func (x *Queue) GetTopic() string {
 func (x *Queue) GetSelector() string {
 	if x != nil {
 		return x.Selector
+	}
+	return ""
+}
+
+func (x *Queue) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *Queue) GetExpiry() uint64 {
+	if x != nil {
+		return x.Expiry
+	}
+	return 0
+}
+
+func (x *Queue) GetDelayed() uint64 {
+	if x != nil {
+		return x.Delayed
+	}
+	return 0
+}
+
+func (x *Queue) GetGroups() uint64 {
+	if x != nil {
+		return x.Groups
+	}
+	return 0
+}
+
+func (x *Queue) GetExclusive() string {
+	if x != nil {
+		return x.Exclusive
+	}
+	return ""
+}
+
+func (x *Queue) GetDeadLetters() string {
+	if x != nil {
+		return x.DeadLetters
 	}
 	return ""
 }
@@ -1174,17 +1255,21 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04load\x18\x03 \x01(\x04R\x04load\x12*\n" +
 	"\x06counts\x18\x04 \x01(\v2\x12.mooring.v1.CountsR\x06counts\x12\x15\n" +
-	"\x06key_id\x18\x05 \x01(\aR\x05keyId\"V\n" +
+	"\x06key_id\x18\x05 \x01(\aR\x05keyId\"\xb2\x01\n" +
 	"\n" +
 	"QueueQuery\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\fR\x06cursor\"\x96\x01\n" +
+	"\x06cursor\x18\x03 \x01(\fR\x06cursor\x12\x18\n" +
+	"\adelayed\x18\x04 \x01(\bR\adelayed\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x05 \x01(\tR\tmessageId\x12!\n" +
+	"\fdead_letters\x18\x06 \x01(\tR\vdeadLetters\"\x96\x01\n" +
 	"\tQueuePage\x12)\n" +
 	"\x06queues\x18\x01 \x03(\v2\x11.mooring.v1.QueueR\x06queues\x120\n" +
 	"\bmessages\x18\x02 \x03(\v2\x14.mooring.v1.EnvelopeR\bmessages\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\x04R\x05count\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\fR\x06cursor\"\xc5\x01\n" +
+	"\x06cursor\x18\x04 \x01(\fR\x06cursor\"\xe8\x02\n" +
 	"\x05Queue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bmessages\x18\x02 \x01(\x04R\bmessages\x12\x14\n" +
@@ -1192,7 +1277,14 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\x0eunacknowledged\x18\x04 \x01(\x04R\x0eunacknowledged\x12\x1c\n" +
 	"\tconsumers\x18\x05 \x01(\x04R\tconsumers\x12\x14\n" +
 	"\x05topic\x18\x06 \x01(\tR\x05topic\x12\x1a\n" +
-	"\bselector\x18\a \x01(\tR\bselector\"\x1c\n" +
+	"\bselector\x18\a \x01(\tR\bselector\x12\x16\n" +
+	"\x06topics\x18\b \x03(\tR\x06topics\x12\x16\n" +
+	"\x06expiry\x18\t \x01(\x04R\x06expiry\x12\x18\n" +
+	"\adelayed\x18\n" +
+	" \x01(\x04R\adelayed\x12\x16\n" +
+	"\x06groups\x18\v \x01(\x04R\x06groups\x12\x1c\n" +
+	"\texclusive\x18\f \x01(\tR\texclusive\x12!\n" +
+	"\fdead_letters\x18\r \x01(\tR\vdeadLetters\"\x1c\n" +
 	"\x06Backup\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04pathB+Z)github.com/mooring/mooring/pkg/wireb\x06proto3"
 

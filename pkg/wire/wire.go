@@ -11,3 +11,6 @@ package wire
 
 // Version is the protocol version that this package speaks.
 const Version = 1
+
+// Model is the version of the messaging model that this package describes. A gateway gives its own in Welcome.
+const Model = 2

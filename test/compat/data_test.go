@@ -65,6 +65,7 @@ func freezeData(t *testing.T, r release) {
 	s.Stop()
 
 	admin = s.start().connect("admin")
+	s.freezeModel(admin)
 	s.Send(admin, "queue:later", &agent.Message{Delay: century})
 	s.Send(admin, "queue:fleeting", &agent.Message{Transient: true})
 	s.Send(admin, "queue:poison", agent.Text("poison"))
@@ -74,6 +75,32 @@ func freezeData(t *testing.T, r release) {
 	rig.Check(t, admin.Revoke(s.Ctx, "revoked"))
 	s.Stop()
 	rig.Check(t, os.CopyFS(r.path("data"), os.DirFS(s.Settings.Data)))
+}
+
+var allCars = agent.SubscribeOptions{Durable: "cars", Topics: []string{"topic:vans/*"}, Expiry: century, Ordered: true}
+
+// freezeModel leaves what format 3 has brought: a durable pattern with an ordered group, a retained value and a will.
+func (s *fixture) freezeModel(admin *agent.Agent) {
+	rig.Check(s, s.Subscribe(admin, "topic:cars/*", allCars).Close(s.Ctx))
+	s.Send(admin, "topic:cars/1", &agent.Message{Body: []byte("first"), Group: "car-1"})
+	s.Send(admin, "topic:cars/1", &agent.Message{Body: []byte("second"), Group: "car-1", Priority: new(9), Retain: true, TTL: century})
+	config := s.config("billing")
+	config.Will = &agent.Will{To: "queue:wills", Message: agent.Text("gone")}
+	s.ConnectWith(config)
+}
+
+func (s *fixture) expectModel(admin *agent.Agent) {
+	s.ExpectStored(admin, "topic:cars/*", "second")
+	for _, topic := range []string{"topic:vans/1", "topic:vans/2", "topic:vans/3", "topic:vans/4"} {
+		s.SendText(admin, topic, "van")
+	}
+	cars := s.Subscribe(admin, "topic:cars/*", allCars)
+	for _, want := range []string{"first", "second", "van", "van", "van", "van"} {
+		if got := s.Receive(cars).Text(); got != want {
+			s.Errorf("the pattern gives %q, want %q", got, want)
+		}
+	}
+	s.Expect(s.Subscribe(admin, "queue:wills", agent.SubscribeOptions{}), "gone")
 }
 
 // expectData starts the fixture, and checks that it has all that freezeData left.
@@ -121,6 +148,10 @@ func (s *fixture) expectData() (admin *agent.Agent) {
 				s.Errorf("%s has missed %d messages, want %d", durable, m.Missed, missed)
 			}
 		}
+	}
+
+	if s.format() >= 3 {
+		s.expectModel(admin)
 	}
 
 	s.Send(admin, "topic:news", news("dull", false))

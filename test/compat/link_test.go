@@ -64,7 +64,21 @@ func (s *fixture) talk(gateway string) {
 	tx := a.Begin()
 	rig.Check(s, errors.Join(tx.Ack(s.Expect(work, "second")), tx.Send("queue:done", agent.Text("done")), tx.Commit(s.Ctx)))
 	rig.Check(s, work.Close(s.Ctx))
+	if s.format() < 3 {
+		s.expectUnsupported(a)
+	}
 	rig.Check(s, a.Drain(s.Ctx))
+}
+
+// expectUnsupported checks that an Agent asks an earlier gateway for nothing that it would ignore.
+func (s *fixture) expectUnsupported(a *agent.Agent) {
+	s.ExpectError(s.TrySend(a, "topic:t", &agent.Message{Retain: true}), agent.ErrUnsupported)
+	s.ExpectError(s.TrySend(a, "queue:q", &agent.Message{Group: "g"}), agent.ErrUnsupported)
+	s.ExpectError(a.Remove(s.Ctx, "queue:q", "id"), agent.ErrUnsupported)
+	for to, options := range map[string]agent.SubscribeOptions{"topic:*": {}, "topic:t": {Retained: true}, "queue:q": {Exclusive: true}} {
+		_, err := a.Subscribe(s.Ctx, to, options)
+		s.ExpectError(err, agent.ErrUnsupported)
+	}
 }
 
 // talkThrough has a talk with whatever serve does on the far end of its link.

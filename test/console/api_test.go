@@ -23,7 +23,7 @@ func TestOnlyAdminsOfThisOriginGetIn(t *testing.T) {
 	rig.Check(t, err)
 	forged.Secret[0]++
 	for route := range strings.SplitSeq("GET overview,GET positions,GET fleet,GET terminal,GET queues,GET browse,"+
-		"POST session,POST disconnect,POST purge,POST replay,POST send,POST notify,POST request", ",") {
+		"POST session,POST disconnect,POST purge,POST remove,POST replay,POST send,POST notify,POST request", ",") {
 		o.call(401, route, "", "Authorization", "")
 		o.call(401, route, "", "Authorization", "Bearer "+forged.Text())
 		o.call(401, route, "", "Authorization", "Bearer "+o.Token(&wire.Claims{Name: "old", Admin: true, Expires: 1}))
@@ -93,7 +93,7 @@ func TestTheAPIIsAClient(t *testing.T) {
 	for body, cause := range map[string]string{
 		``: "to:", `[]`: "one object", `{"to": 5}`: "to cannot", `{"too": "door"}`: "too", `{"to": "door"} {}`: "more follows", `{"to": "door"`: "cannot be read",
 		`{"to": "door", "ttl": "soon"}`: "ttl:", `{"to": "door", "timeout": "1h"}`: "timeout:", `{"to": "door", "priority": 10}`: "0 to 9",
-		`{"to": "door", "properties": {"p": null}}`: "properties:", `{"to": "door", "body": "a", "body_base64": "YQ=="}`: "keep one",
+		`{"to": "door", "properties": {"p": []}}`: "properties:", `{"to": "door", "body": "a", "body_base64": "YQ=="}`: "keep one",
 	} {
 		o.expectContains(o.call(400, "POST send", body), cause)
 	}

@@ -105,3 +105,28 @@ func TestKeyValue(t *testing.T) {
 	}
 	d.AwaitMetric(`mooring_devices_faults_total{kind="malformed",protocol="kv"}`, 1)
 }
+
+func TestPositionsAreGroupedByTerminalOnlyForASubscriptionThatAsks(t *testing.T) {
+	d := start(t, nil)
+	subscribe := func(durable string, ordered bool) *agent.Subscription {
+		return d.Subscribe(d.Admin, name.Positions, agent.SubscribeOptions{Durable: durable, Ordered: ordered, Ack: agent.ClientAck, Prefetch: 1})
+	}
+	plain, ordered := subscribe("plain", false), subscribe("ordered", true)
+	tracker := logIn(d, "gt06", imei)
+	for speed := range 2 {
+		position := somewhere
+		position.Speed = float64(speed)
+		tracker.write(tracker.terminal.Report(position))
+	}
+	d.Receive(plain).RejectAfter(time.Hour)
+	if next := d.Receive(plain); next.Properties["speed"] != 1.0 {
+		t.Errorf("without ordering, a rejection is followed by %+v", next)
+	}
+	d.Receive(ordered).RejectAfter(50 * time.Millisecond)
+	if next := d.Receive(ordered); next.Properties["speed"] != 0.0 || next.Group != "gt06/"+imei {
+		t.Errorf("with ordering, a rejection is followed by %+v", next)
+	}
+	if ungrouped, grouped := d.Queue(d.Admin, "durable:office:plain"), d.Queue(d.Admin, "durable:office:ordered"); ungrouped.Groups != 0 || grouped.Groups != 1 {
+		t.Errorf("the subscriptions are %v and %v", ungrouped, grouped)
+	}
+}

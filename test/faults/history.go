@@ -20,7 +20,10 @@ type Event struct {
 	Places []string `json:",omitempty"`
 	// Of Refused: the sender may be sure that the message was not stored.
 	Certain bool `json:",omitempty"`
+	// Of Kept: it has become its topic's retained value.
+	Retained bool `json:",omitempty"`
 	// The rest is of Received and Notified.
+	Grouped     bool      `json:",omitempty"` // the Sender's Flow is an ordered group
 	Sent        time.Time `json:",omitzero"`
 	Consumer    string    `json:",omitempty"`
 	Redelivered bool      `json:",omitempty"`
@@ -40,6 +43,7 @@ const (
 	Refused  What = "refused"  // its receipt resolved to an error
 	Received What = "received" // a consumer was handed a persistent message
 	Notified What = "notified" // a non-persistent message or a reply came
+	Seen     What = "seen"     // a subscriber to retained values was given one, which may be a repeat
 )
 
 // A Violation is a broken promise.
@@ -56,6 +60,8 @@ const (
 	Split      = "a message reached only some of its places"
 	KeptAnyway = "a message arrived that was refused for certain"
 	Unanswered = "a call was never answered"
+	Overtook   = "a message was handled before an earlier one of its group"
+	Stale      = "a subscriber ended on a stale retained value"
 )
 
 func (v Violation) String() string {
@@ -68,7 +74,7 @@ func (v Violation) String() string {
 // same, since its refusal may come from a gateway that could not tell, but only whole,
 // and not if the refusal is Certain.
 func Check(history []Event) []Violation {
-	return slices.Concat(checkDeliveries(history), checkReceipts(history), checkAnswers(history))
+	return slices.Concat(checkDeliveries(history), checkReceipts(history), checkAnswers(history), checkGroups(history), checkRetained(history))
 }
 
 // A messageCopy identifies what one place gets of a message.
@@ -126,6 +132,62 @@ func checkReceipts(history []Event) (violations []Violation) {
 			violations = append(violations, Violation{Lost, e})
 		case len(e.Places) < places:
 			violations = append(violations, Violation{Split, e})
+		}
+	}
+	return violations
+}
+
+// checkGroups finds the messages of ordered groups that any consumer finished while an earlier one was unfinished.
+func checkGroups(history []Event) (violations []Violation) {
+	type lane struct{ sender, flow, place string }
+	due := make(map[lane][]int) // the numbers that had receipts, in order
+	for _, e := range history {
+		for i := 0; e.What == Kept && i < len(e.Places); i++ {
+			l := lane{e.Sender, e.Flow, e.Places[i]}
+			due[l] = append(due[l], e.N)
+		}
+	}
+	for _, numbers := range due {
+		slices.Sort(numbers)
+	}
+	for _, e := range history {
+		if e.What != Received || !e.Grouped || e.Unacknowledged {
+			continue
+		}
+		l := lane{e.Sender, e.Flow, e.Places[0]}
+		if len(due[l]) > 0 && due[l][0] < e.N {
+			violations = append(violations, Violation{Overtook, e})
+		}
+		for len(due[l]) > 0 && due[l][0] <= e.N {
+			due[l] = due[l][1:]
+		}
+	}
+	return violations
+}
+
+// checkRetained finds the subscribers whose last value of a topic is older than one that had a receipt, or that saw none.
+func checkRetained(history []Event) (violations []Violation) {
+	type topic struct{ sender, flow string }
+	latest := make(map[topic]Event)
+	lastSeen := make(map[topic]map[string]Event) // by place
+	for _, e := range history {
+		switch t := (topic{e.Sender, e.Flow}); {
+		case e.What == Kept && e.Retained && e.N > latest[t].N:
+			latest[t] = e
+		case e.What == Seen && lastSeen[t] == nil:
+			lastSeen[t] = map[string]Event{e.Places[0]: e}
+		case e.What == Seen:
+			lastSeen[t][e.Places[0]] = e
+		}
+	}
+	for t, stored := range latest {
+		if len(lastSeen[t]) == 0 {
+			violations = append(violations, Violation{Stale, stored})
+		}
+		for _, e := range lastSeen[t] {
+			if e.N < stored.N {
+				violations = append(violations, Violation{Stale, e})
+			}
 		}
 	}
 	return violations

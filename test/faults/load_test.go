@@ -49,7 +49,7 @@ func lanes() (n int) {
 	for _, places := range persistentFlows() {
 		n += len(places)
 	}
-	return senders * (n + 2*consumers)
+	return senders * (n + len(topicsOf("")) + 2*consumers)
 }
 
 // A load is the Agents of a run. It is a process of its own, since it lives in the lab.
@@ -67,12 +67,16 @@ func runLoad(keyText string) {
 	check(err)
 	l := &load{key: key, out: json.NewEncoder(os.Stdout)}
 	l.consume()
+	l.consumeFleet()
 	sending, stop := context.WithCancel(context.Background())
 	var work sync.WaitGroup
 	for i := range senders {
 		a := l.connect(fmt.Sprint("sender-", i), nil)
 		for flow, places := range persistentFlows() {
 			work.Go(func() { l.send(sending, a, flow, places) })
+		}
+		for _, topic := range topicsOf(a.Name()) {
+			work.Go(func() { l.send(sending, a, topic, []string{orderedPlace}) })
 		}
 		for c := range consumers {
 			work.Go(func() { l.notify(sending, a, fmt.Sprint("consumer-", c)) })
@@ -103,7 +107,12 @@ func (l *load) record(e Event) {
 
 // connect gives Agents the two balancers in turn, and nothing else to go by.
 func (l *load) connect(who string, handlers map[string]agent.Handler) *agent.Agent {
-	tok, err := l.key.Issue(&wire.Claims{Name: who}, time.Now())
+	return l.connectAs(&wire.Claims{Name: who}, handlers)
+}
+
+func (l *load) connectAs(claims *wire.Claims, handlers map[string]agent.Handler) *agent.Agent {
+	who := claims.Name
+	tok, err := l.key.Issue(claims, time.Now())
 	check(err)
 	l.turns++
 	a, err := agent.Connect(context.Background(), agent.Config{
@@ -220,7 +229,11 @@ func (l *load) send(ctx context.Context, a *agent.Agent, flow string, places []s
 	every(ctx, func(n int) {
 		e := Event{What: Called, Sender: a.Name(), Flow: flow, N: n}
 		l.record(e)
-		receipt, err := a.Send(context.Background(), flow, message("kept", e))
+		m := message("kept", e)
+		if places[0] == orderedPlace {
+			m.Group, m.Retain, e.Retained = flow, true, true
+		}
+		receipt, err := a.Send(context.Background(), flow, m)
 		check(err)
 		receipts.Go(func() {
 			e.What, e.Places = Kept, places

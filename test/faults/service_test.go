@@ -19,7 +19,7 @@ func (s *labCluster) startLoad() {
 	self, err := os.Executable()
 	rig.Check(s, err)
 	cmd := s.command(s.server, "load", self)
-	cmd.Env = append(cmd.Env, loadVariable+"="+s.key.Text())
+	cmd.Env = append(cmd.Env, loadVariable+"="+s.key.Text(), earlierVariable+"="+os.Getenv(earlierVariable))
 	input, err := cmd.StdinPipe()
 	rig.Check(s, err)
 	output, err := cmd.StdoutPipe()

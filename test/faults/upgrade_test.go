@@ -13,7 +13,7 @@ import (
 // and replaces them one at a time with this checkout's, under the ordinary load. While the
 // versions are mixed it also kills a gateway of each, so that each takes over the other's logs.
 func TestRollingUpgrade(t *testing.T) {
-	earlier := os.Getenv("MOORING_EARLIER_GATEWAY")
+	earlier := os.Getenv(earlierVariable)
 	if earlier == "" {
 		t.Skip("needs the machine to itself; set MOORING_EARLIER_GATEWAY to the absolute path of an earlier release's gateway")
 	}

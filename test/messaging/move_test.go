@@ -3,6 +3,7 @@ package messaging
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -112,6 +113,32 @@ func TestAnEmbeddedStoreMovesIntoAClusterWhole(t *testing.T) {
 		t.Errorf("who cam = %v, %v; or the bulk is not whole", cam, err)
 	}
 	d.Expect(d.Subscribe(d.Connect("cam", nil), "cam", byClient), "mail")
+}
+
+func TestPatternsRetainedValuesAndGroupsMoveIntoACluster(t *testing.T) {
+	d := embedded.start(t)
+	dir, future := d.nodes[0].dir, newCluster(t)
+	d.Settings.Cluster.Partitions = future.Partitions
+	topics := d.spread("topic:t")
+	a := d.ConnectAs(testbed.Admin("admin"), nil, at(d.nodes[0]))
+	all := agent.SubscribeOptions{Durable: "all"}
+	d.Check(d.Subscribe(a, "topic:t*", all).Close(d.Ctx))
+	for i, topic := range topics { // Only their group keeps these in order.
+		d.Send(a, topic, &agent.Message{Body: []byte(strconv.Itoa(i)), Retain: true, Group: "g", Priority: new(i)})
+	}
+	d.Send(a, topics[0], &agent.Message{Retain: true, Group: "g"})
+
+	d.Settings.Cluster = future
+	d.stop()
+	if moved, err := d.move(dir, 0); err != nil || moved.Retained != 2 {
+		t.Fatalf("Move = %+v, %v", moved, err)
+	}
+	d.startAll()
+	d.expectRetained(a, "topic:*", "1", "2")
+	for _, topic := range topics {
+		d.Send(a, topic, &agent.Message{Body: []byte("after"), Group: "g"})
+	}
+	d.Expect(d.Subscribe(a, "topic:t*", all), "0", "1", "2", "", "after", "after", "after")
 }
 
 func TestAMoveRefusesAClusterThatIsInUse(t *testing.T) {

@@ -88,7 +88,7 @@ func TestHeadersPropertiesAndBodiesArriveWhole(t *testing.T) {
 
 		for _, bad := range []*agent.Message{
 			{Priority: new(10)}, {TTL: -1}, {Type: "\xff"}, {TTL: time.Second, Delay: time.Minute},
-			{Properties: map[string]any{"p": struct{}{}}}, {Properties: map[string]any{"p": nil}}, {Properties: map[string]any{"p": []byte{1}}},
+			{Properties: map[string]any{"p": struct{}{}}}, {UserProperties: []agent.UserProperty{{}}}, {Properties: map[string]any{"p": []byte{1}}},
 		} {
 			d.ExpectError(d.TrySend(a, "queue:q", bad), agent.ErrInvalid)
 		}

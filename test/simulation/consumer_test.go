@@ -33,6 +33,7 @@ func (p *clientProcess) keptHandler(place string, mode agent.AckMode) agent.Hand
 		p.delayHandling(ctx)
 		e := p.arrival(faults.Received, place, m)
 		e.Passed = e.Flow == jobsQueue
+		e.Grouped = m.Group != ""
 		err := ctx.Err()
 		if e.N%25 == 0 && !m.Redelivered {
 			err = errRejected
@@ -61,6 +62,16 @@ func (p *clientProcess) listen(topic, place string) {
 		e := p.arrival(faults.Notified, place, m)
 		e.Passed = true
 		p.world.recorder.record(e)
+		return nil, nil
+	}})
+}
+
+// watch takes the retained values of a pattern, and the live ones after them.
+func (p *clientProcess) watch(pattern, place string) {
+	p.subscribe(pattern, agent.SubscribeOptions{Retained: true, Handler: func(ctx context.Context, m *agent.Message) (*agent.Message, error) {
+		if ctx.Err() == nil && !p.crashed.Load() {
+			p.world.recorder.record(p.arrival(faults.Seen, place, m))
+		}
 		return nil, nil
 	}})
 }

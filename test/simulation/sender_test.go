@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -76,7 +77,13 @@ func (p *clientProcess) send(s *series, size int) {
 	r, flow, n, dials := p.world.recorder, s.flow, s.sent, s.dials
 	e := faults.Event{What: faults.Called, Sender: p.id, Flow: flow, N: n, Places: placesOf(flow, n), Sent: time.Now()}
 	r.record(e)
-	receipt, err := p.agent.Send(p.ctx, flow, newMessage(typeSend, e, size))
+	to, m := flow, newMessage(typeSend, e, size)
+	if flow == carTopics {
+		to = strings.Replace(flow, "*", p.id, 1)
+		m = newMessage(typeSend, e, max(size, 1)) // An empty body would clear the value.
+		m.Group, m.Retain, e.Retained = to, true, true
+	}
+	receipt, err := p.agent.Send(p.ctx, to, m)
 	p.check("send", err)
 	p.workers.Go(func() {
 		if err == nil {

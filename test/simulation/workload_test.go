@@ -11,10 +11,13 @@ const (
 	jobsQueue     = "queue:jobs"     // whose workers pass each message on to the next two, in transactions
 	leftQueue     = "queue:left"
 	rightQueue    = "queue:right"
+	// carTopics stands for a topic for each sender, whose messages form a group and are retained. A durable
+	// subscription and a live one take the pattern.
+	carTopics = "topic:cars/*"
 )
 
 // flows are the destinations that every sender sends to.
-var flows = []string{mailbox, sharedQueue, selectedQueue, newsTopic, jobsQueue}
+var flows = []string{mailbox, sharedQueue, selectedQueue, newsTopic, jobsQueue, carTopics}
 
 // placesOf returns the places where the nth message of a flow must arrive.
 func placesOf(flow string, n int) []string {
@@ -44,6 +47,7 @@ var consumerRoles = []role{
 		p.consume(newsTopic, "news-odd", agent.SubscribeOptions{Durable: "odd", Selector: "parity = 1"})
 		p.consume(selectedQueue, "selected-odd", agent.SubscribeOptions{Selector: "parity > 0", Ack: agent.DupsOK})
 		p.consume(leftQueue, leftQueue, agent.SubscribeOptions{Ack: agent.ClientAck})
+		p.consume(carTopics, carTopics, agent.SubscribeOptions{Durable: "cars"})
 	}},
 	{competes: true, start: func(p *clientProcess) {
 		p.consume(sharedQueue, sharedQueue, agent.SubscribeOptions{Prefetch: 4})
@@ -53,6 +57,7 @@ var consumerRoles = []role{
 		p.consume(sharedQueue, sharedQueue, agent.SubscribeOptions{})
 		p.consume(rightQueue, rightQueue, agent.SubscribeOptions{Prefetch: 8})
 		p.listen(newsTopic, "news-live")
+		p.watch(carTopics, "cars-live")
 	}},
 }
 

@@ -46,8 +46,8 @@ func TestABadConnectIsRefusedWithItsCause(t *testing.T) {
 		}
 	}
 	c := dial(d)
-	c.write("CONNECT|passcode:%s||", good)
-	c.expectError("speaks STOMP 1.1 and 1.2", "version:1.1,1.2")
+	c.write("CONNECT|accept-version:2.0|passcode:%s||", good)
+	c.expectError("speaks STOMP 1.0, 1.1 and 1.2", "version:1.0,1.1,1.2")
 }
 
 func TestABadFrameIsRefusedAfterTheReceiptsBeforeIt(t *testing.T) {
@@ -86,13 +86,33 @@ func TestABadFrameIsRefusedAfterTheReceiptsBeforeIt(t *testing.T) {
 		"BEGIN||":                                    "needs the header transaction",
 		"ABORT|transaction:t||":                      "no transaction",
 
-		"SEND|destination:/queue/secret|mooring.call:notify||":    "--send pattern",
-		"SUBSCRIBE|id:2|destination:/queue/secret|browser:true||": "--receive pattern",
-		"BEGIN|transaction:" + strings.Repeat("t", 257) + "||":    "over 256 bytes",
+		"SEND|destination:/topic/ok.>||":                                   "only for SUBSCRIBE",
+		"SEND|destination:/queue/ok,secret||":                              "--send pattern",
+		"SEND|destination:/queue/ok,ok-2|mooring.call:notify||":            "only a persistent message",
+		send + "ActiveMQ.Retain:true||":                                    "only a named topic",
+		send + "_AMQ_DUPL_ID:1||":                                          "duplicates",
+		send + "_AMQ_LVQ_NAME:k||":                                         "last-value",
+		send + "x-max-length:5||":                                          "queues.declare",
+		send + "destination-type:MULTICAST||":                              "leave the header out",
+		subscribe + "activemq.priority:5||":                                "no priorities",
+		subscribe + "x-dead-letter-exchange:dead||":                        "queues.declare",
+		subscribe + "x-queue-type:stream||":                                "no streams",
+		subscribe + "x-expires:1000||":                                     "are for topics",
+		subscribe + "exclusive:true||":                                     "/temp-queue/",
+		"SUBSCRIBE|id:2|destination:/queue/ok.>||":                         "wildcards are for topics",
+		"SUBSCRIBE|id:2|destination:/topic/ok*||":                          "as a whole level",
+		"SUBSCRIBE|id:2|destination:/topic/ok>||":                          "a level by itself",
+		"SUBSCRIBE|id:2|destination:/topic/secret.>||":                     "may read no topic",
+		"SUBSCRIBE|id:2|destination:/queue/ok-3,secret||":                  "--receive pattern",
+		"SUBSCRIBE|id:2|destination:/queue/ok?consumer.exclusive=true||":   "give them as headers",
+		"SUBSCRIBE|id:2|destination:/topic/ActiveMQ.Advisory.Connection||": "advisory",
+		"SEND|destination:/queue/secret|mooring.call:notify||":             "--send pattern",
+		"SUBSCRIBE|id:2|destination:/queue/secret|browser:true||":          "--receive pattern",
+		"BEGIN|transaction:" + strings.Repeat("t", 257) + "||":             "over 256 bytes",
 	}
 	for said, cause := range cases {
 		c := connect(d, &wire.Claims{Name: "limited", Shared: true, Send: []string{"queue:ok*", "ok*"}, Receive: []string{"queue:ok*"}})
-		c.do("SUBSCRIBE|id:1|destination:/queue/ok-1||")
+		c.do("SUBSCRIBE|id:1|destination:/queue/ok-1|ack:client||")
 		c.write(send+"receipt:before||kept\x00%s", strings.Replace(said, "|", "|receipt:bad|", 1))
 		c.expect("RECEIPT", "receipt-id:before")
 		c.expectError(cause, "receipt-id:bad")

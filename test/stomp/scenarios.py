@@ -38,7 +38,8 @@ class Client(stomp.ConnectionListener):
         self.messages, self.answers, self.beats = queue.Queue(), queue.Queue(), queue.Queue()
         self.closed = threading.Event()
         address = [(HOST, int(PORT))]
-        self.conn = kind(address, heartbeats=heartbeats, auto_decode=False, auto_content_length=sized, heart_beat_receive_scale=100)
+        beating = {} if kind is stomp.Connection10 else {"heartbeats": heartbeats, "heart_beat_receive_scale": 100}
+        self.conn = kind(address, auto_decode=False, auto_content_length=sized, **beating)
         if os.environ.get("STOMP_CA"):
             self.conn.set_ssl(address, ca_certs=os.environ["STOMP_CA"])
         self.conn.set_listener("test", self)
@@ -399,9 +400,126 @@ class Version12(unittest.TestCase):
             self.assertTrue(self.a.closed.wait(TIMEOUT))
 
     def test_what_mooring_lacks_is_refused(self):
-        wildcards = [(self.topic + suffix, {}) for suffix in (".>", ".*", ",other")]
-        for destination, headers in wildcards + [(self.queue, {"activemq.exclusive": "true"})]:
+        lacking = [(self.queue + ".>", {}), (self.queue, {"activemq.priority": "5"}), ("/topic/ActiveMQ.Advisory.Connection", {})]
+        for destination, headers in lacking:
             self.assertEqual(self.connect().attempt("subscribe", destination, "s", headers=headers).cmd, expect("ERROR", "RECEIPT"))
+
+    def received(self, client, count):
+        """Returns the destination and the body of each of a client's next messages, sorted."""
+        return sorted((m.headers["destination"], m.body.decode()) for m in (client.next() for _ in range(count)))
+
+    def test_wildcards_go_by_levels(self):
+        one, rest = self.connect(), self.connect()
+        one.subscribe(self.topic + ".*.gps")
+        rest.subscribe(self.topic + ".>")
+        for suffix in "x", "", ".car1", ".car1.gps.raw", ".car1.gps":
+            self.a.send(self.topic + suffix, "moved")
+        self.assertEqual(self.received(one, 1), [(self.topic + ".car1.gps", "moved")])
+        self.assertEqual(self.received(rest, 4), [(self.topic + s, "moved") for s in ("", ".car1", ".car1.gps", ".car1.gps.raw")])
+
+    def test_a_durable_subscription_can_have_a_wildcard(self):
+        client_id, durable = {"client-id": unique()}, {"activemq.subscriptionName": "cars"}
+        first = self.connect(**client_id)
+        first.subscribe(self.topic + ".>", headers=durable)
+        first.leave()
+        for car in "123":
+            self.a.send(self.topic + ".car" + car, car, persistent="true")
+        second = self.connect(**client_id)
+        second.subscribe(self.topic + ".>", headers=durable)
+        self.assertEqual(self.received(second, 3), [(self.topic + ".car" + car, car) for car in "123"])
+
+    def test_a_list_of_destinations_is_sent_to(self):
+        self.a.subscribe(self.topic)
+        self.a.send(self.queue + "," + self.topic, "to both")
+        self.assertEqual(self.a.bodies(1) + self.rest(), ["to both", "to both"])
+
+    def test_a_list_of_destinations_is_subscribed_to(self):
+        other = unique("/queue/")
+        self.a.send(self.queue, "1")
+        self.a.send(other, "2")
+        self.a.subscribe(self.queue + "," + other, "client-individual")
+        messages = [self.a.next(), self.a.next()]
+        self.assertCountEqual([m.headers["destination"] for m in messages], [self.queue, other])
+        for message in messages:
+            self.a.settle("ack", message)
+        self.a.do("unsubscribe", "s")
+        self.assertEqual(self.rest(), [])
+
+    def test_each_group_of_consumers_shares_a_virtual_topic(self):
+        topic = unique("VirtualTopic.")
+        away, workers = self.connect(), [self.connect(), self.connect()]
+        away.subscribe("/queue/Consumer.B." + topic)
+        away.leave()
+        for worker in workers:
+            worker.subscribe("/queue/Consumer.A." + topic)
+        self.a.send("/topic/" + topic, "1", "2", persistent="true")
+        self.assertCountEqual(workers[0].bodies(1) + workers[1].bodies(1), ["1", "2"])
+        self.a.subscribe("/queue/Consumer.B." + topic)
+        self.assertEqual(self.received(self.a, 2), [("/queue/Consumer.B." + topic, body) for body in "12"])
+
+    def test_a_group_stays_with_one_consumer_until_that_goes(self):
+        workers = [self.connect(), self.connect()]
+        for worker in workers:
+            worker.messages = workers[0].messages
+            worker.subscribe(self.queue, "client", id=str(workers.index(worker)))
+        self.a.send(self.queue, "0", "1", "2", "3", JMSXGroupID="car-1")
+        first = [workers[0].next() for _ in range(4)]
+        owner = first[0].headers["subscription"]
+        self.assertEqual([(m.headers["subscription"], m.body.decode()) for m in first], [(owner, body) for body in "0123"])
+        self.assertEqual(first[0].headers.get("JMSXGroupID"), expect("car-1", None))
+        workers[int(owner)].settle("ack", first[0])
+        workers[int(owner)].leave()
+        self.assertEqual(workers[0].bodies(3), ["1", "2", "3"])
+
+    def test_a_rejection_in_a_group(self):
+        self.a.send(self.queue, "1", "2", JMSXGroupID="g")
+        self.a.subscribe(self.queue, "client-individual", headers={"activemq.prefetchSize": "1"})
+        self.a.settle("nack", self.a.next())
+        self.assertEqual(self.a.bodies(1), [expect("1", "2")])
+
+    def test_an_exclusive_consumer_has_a_standby(self):
+        active, standby = self.connect(), self.connect()
+        for consumer in active, standby:
+            consumer.subscribe(self.queue, "client", headers={"activemq.exclusive": "true"})
+        self.a.send(self.queue, "1", "2", "3")
+        self.assertEqual(active.bodies(3), ["1", "2", "3"])
+        active.leave()
+        self.assertEqual(standby.bodies(3), ["1", "2", "3"])
+
+    def test_a_retroactive_subscriber_gets_the_retained_value(self):
+        self.a.send(self.topic, "old", "new", **{"ActiveMQ.Retain": "true"})
+        self.a.subscribe(self.topic, headers={"activemq.retroactive": "true"})
+        message = self.a.next()
+        self.assertEqual((message.body, message.headers.get("ActiveMQ.Retained")), (b"new", "true"))
+
+    def test_a_message_is_scheduled_for_a_time(self):
+        self.a.send(self.queue, "tomorrow", AMQ_SCHEDULED_TIME=str(int(time.time() + 86400) * 1000))
+        self.a.send(self.queue, "overdue", AMQ_SCHEDULED_TIME="1")
+        self.assertEqual(self.rest(), expect(["overdue"], ["tomorrow", "overdue"]))
+
+    def test_selectors_see_the_group(self):
+        for car in "12":
+            self.a.send(self.queue, car, JMSXGroupID="car-" + car)
+        self.a.subscribe(self.queue, selector="JMSXGroupID = 'car-2'")
+        self.assertEqual(self.a.bodies(1), ["2"])
+
+    def test_acknowledging_in_an_automatic_subscription(self):
+        self.a.send(self.queue, "1")
+        self.a.subscribe(self.queue)
+        names = [self.a.next().headers["message-id"]] + ([] if self.version == "1.2" else ["s"])
+        self.assertEqual(self.a.attempt("ack", *names).cmd, expect("RECEIPT", "ERROR"))
+
+    def test_a_client_of_version_1_0(self):
+        old = Client(stomp.Connection10)
+        self.addCleanup(old.leave)
+        self.assertEqual(old.greeting.headers["version"], "1.0")
+        old.send(self.queue, "1", "2", path="c:\\temp")
+        old.do("subscribe", self.queue, ack="client")
+        first = old.next()
+        self.assertEqual((first.body, first.headers["path"]), (b"1", "c:\\temp"))
+        old.do("ack", first.headers["message-id"])
+        old.do("unsubscribe", self.queue)
+        self.assertEqual(self.rest(), ["2"])
 
     def test_an_unknown_transaction_is_an_error(self):
         self.assertEqual(self.a.attempt("commit", "never begun").cmd, "ERROR")

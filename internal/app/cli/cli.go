@@ -184,7 +184,7 @@ func checkArgs(cmd *cobra.Command, args []string) error {
 			known = append(known, sub.Name())
 		}
 		return fmt.Errorf("unknown command %q; use %s", args[0], strings.Join(known, ", "))
-	case len(args) > len(names):
+	case len(args) > len(names) && !strings.HasSuffix(cmd.Use, "...]"):
 		remedy := "put quotes around text that holds spaces"
 		if extra := args[len(names)]; extra == "true" || extra == "false" {
 			remedy = "join it to its flag, as in --flag=" + extra

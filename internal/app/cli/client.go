@@ -79,14 +79,6 @@ func addHiddenFlags(flags *pflag.FlagSet, sections ...string) {
 	flags.AddFlagSet(more)
 }
 
-// checkDestinationArgs is checkArgs for a command whose first argument, if there is one, must be a valid destination.
-func checkDestinationArgs(cmd *cobra.Command, args []string) error {
-	if err := checkArgs(cmd, args); err != nil || len(args) == 0 {
-		return err
-	}
-	return name.CheckDestination(args[0])
-}
-
 // agentConfig completes cfg with the cluster's address, the login schedule and the logger.
 // The cluster is the one at --server, or else the one on this machine.
 func (c *client) agentConfig(cfg agent.Config) agent.Config {

@@ -2,13 +2,9 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"math"
-	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -34,9 +30,11 @@ func (c *composer) addFlags(cmd *cobra.Command, timeoutHelp string) {
 	cmd.Flags().BoolVar(&c.lines, "lines", false, "Send each line of standard input as a separate message.")
 	cmd.Flags().StringVar(&c.headers.Type, "type", "", "The message's type, which selects the receiver's handler.")
 	cmd.Flags().Var(properties(c.headers.Properties), "prop",
-		"A property: `KEY=TEXT`, or KEY:long=5, KEY:double=0.5, KEY:bool=true. May be repeated.")
+		"A property: `KEY=TEXT`, or KEY:long=5, KEY:double=0.5, KEY:bool=true; also byte, short, int, float, char and null. May be repeated.")
 	cmd.Flags().StringVar(&c.headers.CorrelationID, "correlation-id", "", "An id that relates this message to another.")
 	cmd.Flags().StringVar(&c.headers.ReplyTo, "reply-to", "", "The destination to which a reply should be sent.")
+	cmd.Flags().StringVar(&c.headers.Group, "group", "",
+		"The `KEY` of an ordered group. A queue delivers one group's messages in order, to one consumer at a time.")
 	durationFlag(cmd, &c.timeout, "timeout", timeoutHelp)
 	cmd.Args = cobra.MatchAll(checkDestinationArgs, func(_ *cobra.Command, args []string) error {
 		if c.lines && len(args) > 1 {
@@ -44,6 +42,12 @@ func (c *composer) addFlags(cmd *cobra.Command, timeoutHelp string) {
 		}
 		return nil
 	})
+}
+
+// addRetainFlag is for the commands that can send to a topic.
+func (c *composer) addRetainFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&c.headers.Retain, "retain", false,
+		"Store the message as its topic's retained value, for later subscribers. An empty BODY clears that.")
 }
 
 // each calls do for every message, and stops at the first error. Each call has --timeout to finish.
@@ -138,49 +142,4 @@ func interruptible(ctx context.Context, r io.Reader) (_ io.Reader, release func(
 		stop()
 		out.Close()
 	}
-}
-
-// properties is the value of --prop. Each use of the flag adds one entry.
-type properties map[string]any
-
-func (properties) Type() string   { return "property" }
-func (properties) String() string { return "" }
-
-func (p properties) Set(s string) error {
-	key, given, ok := strings.Cut(s, "=")
-	kind := "string"
-	if i := strings.LastIndexByte(key, ':'); i >= 0 {
-		key, kind = key[:i], key[i+1:]
-	}
-	key = strings.TrimSpace(key)
-	if !ok || key == "" {
-		return errors.New("write KEY=TEXT, or KEY:long=5 for a number")
-	}
-	if _, repeated := p[key]; repeated {
-		return fmt.Errorf("%s is given twice; keep one", key)
-	}
-	var err error
-	switch trimmed := strings.TrimSpace(given); strings.ToLower(strings.TrimSpace(kind)) {
-	case "string":
-		p[key] = given
-	case "long":
-		p[key], err = strconv.ParseInt(trimmed, 10, 64)
-		if err != nil {
-			return fmt.Errorf("%q is not a long; give a whole number that fits 64 bits", given)
-		}
-	case "double":
-		x, err := strconv.ParseFloat(trimmed, 64)
-		p[key] = x
-		if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
-			return fmt.Errorf("%q is not a double; give a finite number such as 0.5", given)
-		}
-	case "bool":
-		p[key], err = strconv.ParseBool(trimmed)
-		if err != nil {
-			return fmt.Errorf("%q is not a bool; give true or false", given)
-		}
-	default:
-		return fmt.Errorf("%q is not a property type; use long, double, bool or string", kind)
-	}
-	return nil
 }

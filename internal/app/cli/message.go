@@ -5,8 +5,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mooring/mooring/internal/app/console"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
@@ -39,12 +41,20 @@ func (r messageResult) String() string {
 	note(r.Request, "request")
 	note(r.Redelivered, "redelivered")
 	note(r.Origin != "", "dead letter of %s", r.Origin)
+	if dead := r.DeadLetter; dead != nil {
+		note(true, "%s after %s at %s", dead.Cause, plural(dead.Deliveries, "attempt"), dead.Time.Format(time.RFC3339))
+		note(dead.Reason != "", "reason %q", dead.Reason)
+	}
+	note(r.Retained, "retained")
+	note(r.Deliveries == 0 && r.Due.After(time.Now()), "id %s, due %s", r.ID, r.Due.Format(time.RFC3339))
+	note(r.Group != "" && r.To != name.Positions, "group %s", r.Group)
 	note(r.Type != "", "type %s", r.Type)
 	if r.Priority != nil {
 		note(*r.Priority != console.DefaultPriority, "priority %d", *r.Priority)
 	}
 	for _, key := range slices.Sorted(maps.Keys(r.Properties)) {
-		note(true, "%s=%#v", key, r.Properties[key])
+		note(r.Properties[key] != nil, "%s=%#v", key, r.Properties[key])
+		note(r.Properties[key] == nil, "%s=null", key)
 	}
 	head := r.From + " -> " + r.To
 	if notes != nil {

@@ -50,9 +50,10 @@ a file named MOVED that keeps a gateway from using it by mistake.`,
 			return err
 		}
 		return newOutput(cmd).result(
-			map[string]int64{"messages": moved.Messages, "bytes": moved.Bytes, "queues": moved.Queues},
-			fmt.Sprintf("moved %s and %s into the cluster %s",
-				plural(int(moved.Messages), "message"), plural(int(moved.Queues), "queue"), settings.Cluster.Name))
+			map[string]int64{"messages": moved.Messages, "bytes": moved.Bytes, "queues": moved.Queues, "retained": moved.Retained},
+			fmt.Sprintf("moved %s and %s into the cluster %s, with %s",
+				plural(int(moved.Messages), "message"), plural(int(moved.Queues), "queue"), settings.Cluster.Name,
+				plural(int(moved.Retained), "retained value")))
 	}
 	config.AddFlags(cmd.Flags(), "data", "cluster")
 	return cmd

@@ -16,13 +16,15 @@ func notifyCommand() *cobra.Command {
 		Short: "Send a non-persistent message, which is delivered at most once",
 		Long: `Delivers a message to whoever is connected at DEST now, without storing it. If
 nobody is, the message is dropped and the exit status is still 0. Use request or
-send if you need to know that it arrived.
+send if you need to know that it arrived. With --retain, the message is stored as
+by send.
 
 ` + composeHelp,
 		Example: `  mooring notify door-7 ring
   tail -f sensor.log | mooring notify topic:telemetry --lines --prop floor:long=3`,
 	}
 	compose.addFlags(cmd, "How long one message may wait for a slow destination; 0 for no limit.")
+	compose.addRetainFlag(cmd)
 	return agentCommand(cmd, func(ctx context.Context, c *client, a *agent.Agent) error {
 		count := 0
 		err := compose.each(ctx, cmd, c.args, func(ctx context.Context, d inputMessage) error {

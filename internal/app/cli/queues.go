@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,10 +27,27 @@ func queuesCommand() *cobra.Command {
 	}, listQueues)
 
 	purge := queueAction(&cobra.Command{
-		Use:     "purge DEST",
-		Short:   "Delete all messages in a queue or a mailbox",
-		Example: "  mooring queues purge queue:billing",
+		Use:   "purge DEST",
+		Short: "Delete all messages in a queue or a mailbox, or topics' retained values",
+		Example: `  mooring queues purge queue:billing
+  mooring queues purge 'topic:doors/*'`,
 	}, "purged", (*agent.Agent).Purge)
+	purge.Args = checkSourceArgs
+
+	removeOne := agentCommand(&cobra.Command{
+		Use:   "remove DEST ID",
+		Short: "Delete one message, such as a delayed one that is to be called off",
+		Long: `Deletes the message with the ID that "send" or "browse --delayed" printed. An admin
+can remove any message, and others what their own name has sent. It exits 3 if
+the message is not there, and 1 if a consumer holds it.`,
+		Example: "  mooring queues remove gt06/860000000000001 5f0e6d3c9a7b1e42-3",
+		Args:    checkDestinationArgs,
+	}, func(ctx context.Context, c *client, a *agent.Agent) error {
+		if err := a.Remove(ctx, c.args[0], c.args[1]); err != nil {
+			return err
+		}
+		return c.result(map[string]string{"queue": c.args[0], "removed": c.args[1]}, "removed "+c.args[1])
+	})
 
 	remove := queueAction(&cobra.Command{
 		Use:   "delete DEST",
@@ -37,17 +56,19 @@ func queuesCommand() *cobra.Command {
   mooring queues delete durable:auditor:audit`,
 	}, "deleted", (*agent.Agent).DeleteQueue)
 
-	var condition string
+	var condition, from string
 	replay := queueAction(&cobra.Command{
 		Use:   "replay [DEST]",
 		Short: "Move dead letters back to their original queues",
 		Long: `Moves the messages in queue:dead-letters back to the queues that they came from.
-With DEST, it moves only those that came from DEST.`,
+With DEST, it moves only those that came from DEST, and looks for them in the
+queue that DEST is declared with, if it has one.`,
 		Example: `  mooring queues replay
   mooring queues replay queue:billing --selector "region = 'eu'"`,
 	}, "replayed", func(a *agent.Agent, ctx context.Context, origin string) (int, error) {
-		return a.Replay(ctx, origin, condition)
+		return a.ReplayFrom(ctx, from, origin, condition)
 	})
+	replay.Flags().StringVar(&from, "from", "", "The `queue:NAME` that holds the dead letters, if it was declared for them.")
 	selectorFlag(replay, &condition)
 
 	unsubscribe := agentCommand(&cobra.Command{
@@ -62,7 +83,7 @@ With DEST, it moves only those that came from DEST.`,
 		return c.result(map[string]string{"unsubscribed": c.args[0]}, "unsubscribed "+c.args[0])
 	})
 
-	queues.AddCommand(list, purge, remove, replay, unsubscribe)
+	queues.AddCommand(list, purge, removeOne, remove, replay, unsubscribe)
 	return queues
 }
 
@@ -87,16 +108,24 @@ func queueAction(cmd *cobra.Command, done string, act func(*agent.Agent, context
 }
 
 func listQueues(ctx context.Context, c *client, a *agent.Agent) error {
-	table := c.table("NAME", "MESSAGES", "BYTES", "UNACKNOWLEDGED", "CONSUMERS", "SUBSCRIBED TO")
+	table := c.table("NAME", "MESSAGES", "BYTES", "UNACKNOWLEDGED", "DELAYED", "GROUPS", "CONSUMERS", "SUBSCRIBED TO")
 	for q, err := range a.Queues(ctx) {
 		if err != nil {
 			return err
 		}
-		source := q.Topic
+		source := cmp.Or(strings.Join(q.Topics, ", "), q.Topic)
 		if q.Selector != "" {
 			source += " where " + q.Selector
 		}
-		table.row(console.NewQueueView(q), q.Name, q.Messages, q.Bytes, q.Unacknowledged, q.Consumers, source)
+		view := console.NewQueueView(q)
+		if view.Expiry != "" {
+			source += " until unused for " + view.Expiry
+		}
+		consumers := fmt.Sprint(q.Consumers)
+		if q.Exclusive != "" {
+			consumers += " (exclusive)"
+		}
+		table.row(view, q.Name, q.Messages, q.Bytes, q.Unacknowledged, q.Delayed, q.Groups, consumers, source)
 	}
 	return table.end("no queues yet; try `mooring send queue:jobs hello`")
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -22,19 +23,28 @@ const maxPrefetch = 128
 func receiveCommand() *cobra.Command {
 	var r consumer
 	cmd := &cobra.Command{
-		Use:   "receive DEST",
+		Use:   "receive DEST [TOPIC...]",
 		Short: "Consume a queue, a topic or a mailbox",
 		Long: `Prints the messages of queue:NAME, topic:NAME or an Agent's mailbox, and
 acknowledges each once it is printed. Messages that are not printed stay queued.
 
 A topic delivers only to those who are receiving at the time. With --durable, the
 gateway stores the topic's messages while you are away, until you run
-"mooring queues unsubscribe".`,
+"mooring queues unsubscribe".
+
+In a topic, * matches any text. Several topics can be given together.`,
 		Example: `  mooring receive queue:billing --selector "region = 'eu'" --idle 2s --json
   mooring receive topic:presence
-  mooring receive topic:alerts --durable audit --as auditor`,
-		Args: checkDestinationArgs,
+  mooring receive topic:alerts --durable audit --as auditor
+  mooring receive 'topic:doors/*/state' --retained`,
+		Args: checkSourceArgs,
 	}
+	cmd.Flags().BoolVar(&r.options.Retained, "retained", false, "Start with the topics' retained values.")
+	cmd.Flags().BoolVar(&r.options.Exclusive, "exclusive", false,
+		"Take all messages of the queue or the durable subscription, or stand by while another exclusive consumer does.")
+	cmd.Flags().BoolVar(&r.options.Ordered, "ordered", false, "With --durable: give each terminal's positions to one consumer, in order.")
+	durationFlag(cmd, &r.options.Expiry, "expiry", "With --durable: delete the subscription once nobody has used it for this long.")
+	r.addFlags(cmd)
 	selectorFlag(cmd, &r.options.Selector)
 	countFlag(cmd, &r.count, "Exit after this many messages.")
 	durationFlag(cmd, &r.idle, "idle", "Exit, with status 0, after this long with no message.")
@@ -57,6 +67,7 @@ func selectorFlag(cmd *cobra.Command, text *string) {
 
 // A consumer holds the flags of receive.
 type consumer struct {
+	willFlags
 	options agent.SubscribeOptions
 	count   int
 	idle    time.Duration
@@ -67,13 +78,18 @@ func (r *consumer) run(ctx context.Context, c *client) error {
 	if r.options.Durable != "" && name.KindOf(c.args[0]) != name.Topic {
 		return usageError("--durable is for a topic:NAME; leave it out, as queues and mailboxes keep their messages anyway")
 	}
+	will, err := r.will()
+	if err != nil {
+		return err
+	}
 	signal.Ignore(syscall.SIGPIPE) // survive a closed pipe, to release the message that could not be printed
-	a, err := c.connect(ctx, agent.Config{})
+	a, err := c.connect(ctx, agent.Config{Will: will})
 	if err != nil {
 		return err
 	}
 	defer a.Close()
 
+	r.options.Topics = c.args[1:]
 	r.options.Ack = agent.ClientAck
 	r.options.Prefetch = min(r.count, maxPrefetch)
 	bounded, cancel := withTimeout(ctx, answerTimeout)
@@ -82,7 +98,7 @@ func (r *consumer) run(ctx context.Context, c *client) error {
 	if err != nil {
 		return err
 	}
-	c.notice("ready: receiving %s", c.args[0])
+	c.notice("ready: receiving %s", strings.Join(c.args, ", "))
 	err = r.consume(ctx, c, a, sub)
 	if connected, _ := c.watcher.state(); err != nil && !connected {
 		return err

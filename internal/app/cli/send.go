@@ -28,9 +28,12 @@ as that message is stored.
 
 ` + composeHelp,
 		Example: `  mooring send door-7 unlock --ttl 1m --priority 9
+  mooring send door-7 'volume=3' --group settings
+  mooring send topic:doors/door-7/state open --retain
   mooring send queue:billing --lines --prop region=eu --json < records.txt`,
 	}
 	s.addFlags(cmd, "How long to wait for each receipt; 0 for no limit.")
+	s.addRetainFlag(cmd)
 	cmd.Flags().IntVar(s.headers.Priority, "priority", console.DefaultPriority, "From 0 to 9. Higher priorities are delivered first.")
 	durationFlag(cmd, &s.headers.TTL, "ttl", "Drop the message if it is not consumed within this time.")
 	durationFlag(cmd, &s.headers.Delay, "delay", "Do not deliver the message until this time has passed.")

@@ -61,13 +61,8 @@ There are no subcommands. For a NAME that looks like one, such as "list", write
 			return err
 		}
 		newOutput(cmd).warnOfExposure(settings)
-		if renew {
-			claims.Lease = max(ttl.Milliseconds(), 1)
-		}
 		now := time.Now()
-		if ttl > 0 {
-			claims.Expires = now.Add(ttl).UnixMilli()
-		}
+		token.SetLifetime(&claims, now, ttl, renew)
 		issue := func(name string) (*token.Token, error) {
 			claims.Name = name
 			return key.Issue(&claims, now)

@@ -182,6 +182,14 @@ func checkName(field, destination string) error {
 	return nil
 }
 
+// checkSource is checkName for what is read, which may also be a pattern of topics.
+func checkSource(field, source string) error {
+	if err := name.CheckSource(source); err != nil {
+		return fmt.Errorf("%s: %w", field, err)
+	}
+	return nil
+}
+
 // checkSelector compiles a selector here, because the gateway's error would give the column only as part of its text.
 func checkSelector(text string) error {
 	_, err := selector.Compile(text)

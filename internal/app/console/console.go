@@ -66,7 +66,8 @@ func New(options Options) *Console {
 		"GET /api/overview": c.overview, "GET /api/positions": c.positions,
 		"GET /api/fleet": c.fleet, "GET /api/terminal": c.terminal, "POST /api/disconnect": c.disconnect,
 		"GET /api/queues": c.queues, "GET /api/browse": c.browse, "POST /api/purge": c.purge, "POST /api/replay": c.replay,
-		"POST /api/send": c.post(send), "POST /api/notify": c.post(notify), "POST /api/request": c.post(request),
+		"POST /api/remove": c.remove,
+		"POST /api/send":   c.post(send), "POST /api/notify": c.post(notify), "POST /api/request": c.post(request),
 	} {
 		c.mux.Handle(pattern, serve(c.forAdmins(handler)))
 	}

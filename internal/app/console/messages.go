@@ -29,6 +29,8 @@ type messageRequest struct {
 	TTL           string         `json:"ttl"`
 	Delay         string         `json:"delay"`
 	Transient     bool           `json:"transient"`
+	Group         string         `json:"group"`
+	Retain        bool           `json:"retain"`
 	Timeout       string         `json:"timeout"`
 }
 
@@ -46,6 +48,8 @@ func (d *messageRequest) message() (m *agent.Message, timeout time.Duration, err
 	m.ReplyTo = d.ReplyTo
 	m.Priority = d.Priority
 	m.Transient = d.Transient
+	m.Group = d.Group
+	m.Retain = d.Retain
 	m.Properties = make(map[string]any, len(d.Properties))
 	for key, value := range d.Properties {
 		m.Properties[key], err = parseProperty(key, value)
@@ -69,7 +73,7 @@ func (d *messageRequest) message() (m *agent.Message, timeout time.Duration, err
 // parseProperty converts a JSON value to a message property. A number becomes an integer unless it has a point or an exponent.
 func parseProperty(key string, value any) (result any, err error) {
 	switch v := value.(type) {
-	case string, bool:
+	case string, bool, nil:
 		return v, nil
 	case json.Number:
 		if strings.ContainsAny(v.String(), ".eE") {
@@ -81,7 +85,7 @@ func parseProperty(key string, value any) (result any, err error) {
 			return result, nil
 		}
 	}
-	return nil, invalid("properties: %.60q must be a string, a boolean or a number that fits 64 bits", key)
+	return nil, invalid("properties: %.60q must be a string, a boolean, null or a number that fits 64 bits", key)
 }
 
 // parseDuration stores the value of an optional field in into.

@@ -49,21 +49,29 @@ func (c *Console) queues(r *apiRequest) (any, error) {
 	}
 }
 
-// browse returns one page of a queue's messages, without consuming them.
+// browse returns one page of a queue's messages without consuming them, or of topics' retained values.
 func (c *Console) browse(r *apiRequest) (any, error) {
 	queue, selector := r.param("queue"), r.param("selector")
 	limit, limitErr := r.limit()
 	offset, offsetErr := r.number("offset", 0, 0, maxOffset)
-	if err := cmp.Or(checkName("queue", queue), checkSelector(selector), limitErr, offsetErr); err != nil {
+	if err := cmp.Or(checkSource("queue", queue), checkSelector(selector), limitErr, offsetErr); err != nil {
 		return nil, err
 	}
 	a, err := c.agent.get(r.Context())
 	if err != nil {
 		return nil, err
 	}
+	browse := a.Browse
+	switch r.param("delayed") {
+	case "", "false":
+	case "true":
+		browse = a.BrowseDelayed
+	default:
+		return nil, invalid("delayed: %.40q is not valid; give true or false", r.param("delayed"))
+	}
 	messages := []MessageView{}
 	bytes := 0
-	for m, err := range a.Browse(r.Context(), queue, selector) {
+	for m, err := range browse(r.Context(), queue, selector) {
 		switch {
 		case err != nil:
 			return nil, err
@@ -91,7 +99,7 @@ func (c *Console) purge(r *apiRequest) (any, error) {
 		return nil, err
 	}
 	a, err := c.agent.get(r.Context())
-	if err := cmp.Or(checkName("queue", body.Queue), err); err != nil {
+	if err := cmp.Or(checkSource("queue", body.Queue), err); err != nil {
 		return nil, err
 	}
 	n, err := a.Purge(r.Context(), body.Queue)
@@ -101,10 +109,30 @@ func (c *Console) purge(r *apiRequest) (any, error) {
 	return object{"count": n}, err
 }
 
+func (c *Console) remove(r *apiRequest) (any, error) {
+	var body struct {
+		Queue string `json:"queue"`
+		ID    string `json:"id"`
+	}
+	if err := r.decode(&body, maxRequestBody); err != nil {
+		return nil, err
+	}
+	a, err := c.agent.get(r.Context())
+	if err := cmp.Or(checkName("queue", body.Queue), err); err != nil {
+		return nil, err
+	}
+	if err := a.Remove(r.Context(), body.Queue, body.ID); err != nil {
+		return nil, err
+	}
+	c.options.Logger.Info("removed a message", "queue", body.Queue, "id", body.ID, "admin", r.admin)
+	return object{"count": 1}, nil
+}
+
 func (c *Console) replay(r *apiRequest) (any, error) {
 	var body struct {
 		Origin   string `json:"origin"`
 		Selector string `json:"selector"`
+		From     string `json:"from"`
 	}
 	if err := r.decode(&body, maxRequestBody); err != nil {
 		return nil, err
@@ -113,7 +141,7 @@ func (c *Console) replay(r *apiRequest) (any, error) {
 	if err := cmp.Or(checkSelector(body.Selector), err); err != nil {
 		return nil, err
 	}
-	n, err := a.Replay(r.Context(), body.Origin, body.Selector)
+	n, err := a.ReplayFrom(r.Context(), body.From, body.Origin, body.Selector)
 	if n > 0 || err == nil {
 		c.options.Logger.Info("replayed dead letters", "origin", body.Origin, "messages", n, "admin", r.admin)
 	}

@@ -37,6 +37,23 @@ type MessageView struct {
 	Transient     bool      `json:"transient,omitempty"`
 	Origin        string    `json:"origin,omitempty"`
 	Missed        int       `json:"missed,omitempty"`
+
+	Group          string            `json:"group,omitempty"`
+	Retained       bool              `json:"retained,omitempty"`
+	Due            time.Time         `json:"due,omitzero"` // when its sender's delay ends
+	SenderID       string            `json:"sender_id,omitempty"`
+	SenderTime     time.Time         `json:"sender_time,omitzero"`
+	PropertyTypes  map[string]string `json:"property_types,omitempty"` // of the properties that have a narrower type than JSON shows
+	UserProperties [][2]string       `json:"user_properties,omitempty"`
+	DeadLetter     *DeadLetterView   `json:"dead_letter,omitempty"`
+}
+
+// A DeadLetterView says why and when a queue gave up on a message.
+type DeadLetterView struct {
+	Cause      string    `json:"cause"`
+	Reason     string    `json:"reason,omitempty"`
+	Deliveries int       `json:"deliveries"`
+	Time       time.Time `json:"time,omitzero"`
 }
 
 // DefaultPriority is the priority of a persistent message whose sender gave none.
@@ -48,7 +65,17 @@ func NewMessageView(m *agent.Message) MessageView {
 		ID: m.ID, From: m.From, To: m.To, Properties: finiteMap(m.Properties), Redelivered: m.Redelivered,
 		Type: m.Type, Request: m.IsRequest(), CorrelationID: m.CorrelationID, ReplyTo: m.ReplyTo, Priority: m.Priority,
 		Time: encodableTime(m.Time), Expires: encodableTime(m.Expires), Deliveries: m.Deliveries, Transient: m.Transient,
-		Origin: m.Origin, Missed: m.Missed,
+		Origin: m.Origin, Missed: m.Missed, Group: m.Group, Retained: m.Retained,
+		SenderID: m.SenderID, SenderTime: encodableTime(m.SenderTime), PropertyTypes: narrowTypes(m),
+	}
+	for _, p := range m.UserProperties {
+		r.UserProperties = append(r.UserProperties, [2]string{p.Name, p.Value})
+	}
+	if m.Delay != 0 && !m.Time.IsZero() {
+		r.Due = encodableTime(m.Time.Add(m.Delay))
+	}
+	if d := m.DeadLetter; d != nil {
+		r.DeadLetter = &DeadLetterView{Cause: d.Cause, Reason: d.Reason, Deliveries: d.Deliveries, Time: encodableTime(d.Time)}
 	}
 	if m.ID != "" && r.Priority == nil { // only a persistent message has an id
 		r.Priority = new(DefaultPriority)
@@ -76,6 +103,26 @@ func NewMessageView(m *agent.Message) MessageView {
 		r.BodyBase64 = m.Body
 	}
 	return r
+}
+
+// narrowTypes names the types of those properties of m that are narrower than a long, a double or a string.
+func narrowTypes(m *agent.Message) map[string]string {
+	types := make(map[string]string)
+	for key, value := range m.ExactProperties() {
+		switch value.(type) {
+		case int8:
+			types[key] = "byte"
+		case int16:
+			types[key] = "short"
+		case int32:
+			types[key] = "int"
+		case float32:
+			types[key] = "float"
+		case agent.Char:
+			types[key] = "char"
+		}
+	}
+	return types
 }
 
 // finite replaces NaN and the infinities, which JSON cannot encode, with strings.
@@ -172,12 +219,24 @@ type QueueView struct {
 	Consumers      uint64 `json:"consumers"`
 	Topic          string `json:"topic,omitempty"`
 	Selector       string `json:"selector,omitempty"`
+
+	Delayed     uint64   `json:"delayed"`
+	Groups      uint64   `json:"groups"`
+	Topics      []string `json:"topics,omitempty"`
+	Expiry      string   `json:"expiry,omitempty"`
+	Exclusive   string   `json:"exclusive,omitempty"`
+	DeadLetters string   `json:"dead_letters,omitempty"`
 }
 
 // NewQueueView returns the view of q.
 func NewQueueView(q *wire.Queue) QueueView {
-	return QueueView{
+	view := QueueView{
 		Name: q.Name, Messages: q.Messages, Bytes: q.Bytes, Unacknowledged: q.Unacknowledged, Consumers: q.Consumers,
 		Topic: q.Topic, Selector: q.Selector,
+		Delayed: q.Delayed, Groups: q.Groups, Topics: q.Topics, Exclusive: q.Exclusive, DeadLetters: q.DeadLetters,
 	}
+	if q.Expiry != 0 {
+		view.Expiry = (time.Duration(q.Expiry) * time.Millisecond).String()
+	}
+	return view
 }

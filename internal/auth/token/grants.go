@@ -1,8 +1,6 @@
 package token
 
 import (
-	"slices"
-
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -20,7 +18,7 @@ func MaySend(c *wire.Claims, dest string) bool {
 	case name.IsTemporary(dest) && name.KindOf(dest) != name.Agent:
 		return true // this is a reply, because only the destination's owner can have given out its name
 	}
-	return granted(c.Send, dest) || granted(c.Send, name.Base(dest))
+	return name.Granted(c.Send, dest) || name.Granted(c.Send, name.Base(dest))
 }
 
 // MayReceive reports whether the claims, held by the given instance, allow reading dest.
@@ -33,7 +31,7 @@ func MayReceive(c *wire.Claims, instance, dest string) bool {
 		return false // both hold messages that were meant for other clients
 	}
 	kind := name.KindOf(dest)
-	return (kind == name.Queue || kind == name.Topic) && granted(c.Receive, dest)
+	return (kind == name.Queue || kind == name.Topic) && name.Granted(c.Receive, dest)
 }
 
 // CheckReplyTo refuses a reply-to destination that the sender, with these claims and this instance name,
@@ -67,7 +65,10 @@ func NoReceiveGrant(c *wire.Claims, dest string) *wire.Failure {
 		"%q may not read %q; issue its token with a --receive pattern that covers it", c.Name, dest)
 }
 
-// granted reports whether any pattern matches dest. A token without patterns is unrestricted.
-func granted(patterns []string, dest string) bool {
-	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(p string) bool { return name.Match(p, dest) })
+// TopicGrants returns the patterns of the named topics that the claims allow reading. None means all.
+func TopicGrants(c *wire.Claims) []string {
+	if c.Admin || c.Server {
+		return nil
+	}
+	return c.Receive
 }

@@ -54,6 +54,16 @@ func (k *Key) Issue(claims *wire.Claims, now time.Time) (*Token, error) {
 	return &Token{Claims: claims, Public: public, Pin: k.pin(), Secret: MAC(k.tokenKey, public)}, nil
 }
 
+// SetLifetime makes claims expire after ttl, unless that is 0. With renew, each renewal lasts as long again.
+func SetLifetime(claims *wire.Claims, now time.Time, ttl time.Duration, renew bool) {
+	if ttl > 0 {
+		claims.Expires = now.Add(ttl).UnixMilli()
+	}
+	if renew {
+		claims.Lease = max(ttl.Milliseconds(), 1)
+	}
+}
+
 func checkClaims(claims *wire.Claims) error {
 	if err := name.Check(claims.Name); err != nil {
 		return err

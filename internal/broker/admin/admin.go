@@ -120,9 +120,16 @@ func (s Service) queryQueues(c call) *wire.Failure {
 	case "unsubscribe":
 		c.Client.DeleteDurable(asked, done)
 		return nil
-	case "queues":
+	case "remove":
+		c.Client.Remove(asked, done)
+		return nil
 	case "purge":
-		run = queues.Purge
+		failure := c.needAdmin()
+		if failure == nil {
+			c.Client.Purge(asked, done)
+		}
+		return failure
+	case "queues":
 	case "delete":
 		run = queues.Delete
 	case "replay":

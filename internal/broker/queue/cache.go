@@ -75,10 +75,16 @@ func (e *Engine) readEnvelope(m *entry) []byte {
 
 // readMessage returns an entry's message, decoded.
 func (e *Engine) readMessage(m *entry) *Message {
-	message := &Message{Envelope: new(wire.Envelope), Decoded: new(wire.Content)}
-	e.failTurn(proto.Unmarshal(e.readEnvelope(m), message.Envelope))
-	e.failTurn(unmarshalContent(message.Content, message.Decoded))
+	message := e.decode(e.readEnvelope(m))
 	message.Deliveries = m.deliveries
+	return message
+}
+
+// decode returns the message of an envelope from the store.
+func (e *Engine) decode(envelope []byte) *Message {
+	message := &Message{Envelope: new(wire.Envelope), Decoded: new(wire.Content)}
+	e.failTurn(proto.Unmarshal(envelope, message.Envelope))
+	e.failTurn(unmarshalContent(message.Content, message.Decoded))
 	return message
 }
 

@@ -42,7 +42,9 @@ type ClientOptions struct {
 	Client  string // the instance name
 	Mailbox bool   // create a mailbox for the token name, which is a permanent one
 	Sole    bool   // the token allows one connection, so any earlier instance has ended
-	Sink    Sink
+	// Will, unless it is nil, is sent if the client goes away; see will.go. Its delay is how long the client may be away.
+	Will *Message
+	Sink Sink
 	// Window, unless it is 0, holds deliveries back while that many bytes of them have
 	// gone to Sink and have not been reported to DeliveriesWritten.
 	Window int
@@ -61,6 +63,7 @@ func (e *Engine) Join(options ClientOptions) {
 		c.unwritten = 0
 		e.recheck(&c.blocked)
 
+		e.replaceWill(options)
 		tokenName := name.Base(options.Client)
 		if options.Mailbox {
 			e.ensureQueue(tokenName, "")
@@ -84,6 +87,7 @@ func (e *Engine) Join(options ClientOptions) {
 // The client cannot have seen the later ones, so those do not use up a message's tries.
 func (e *Engine) Leave(client string, forGood bool, written ...*wire.Cancel) {
 	e.calls.submit(client, beforeLater, func() {
+		e.startWillTimer(e.wills.of(client), e.settings.Grace)
 		c := e.clients[client]
 		if c == nil {
 			return
@@ -124,7 +128,7 @@ func (e *Engine) disconnect(c *client) {
 	for _, consumer := range c.consumers {
 		if consumer.connected() {
 			consumer.disconnectedAt = e.uptime
-			consumer.stop()
+			e.stop(consumer)
 		}
 	}
 	e.gracePeriods = append(e.gracePeriods, gracePeriod{client: c, ends: e.uptime + e.settings.Grace.Milliseconds()})

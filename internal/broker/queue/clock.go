@@ -31,12 +31,12 @@ func (e *Engine) readClock() {
 
 // capRedeliveryWaits shortens the waits of messages that were rejected while the clock was ahead.
 // A sender's delay is stored in the same field and must stay as it is. The difference is that a
-// rejected message has had a delivery.
+// rejected message has had a delivery. A wait that its consumer has chosen stays too.
 func (e *Engine) capRedeliveryWaits() {
 	latest := e.now + slices.Max(e.settings.Redelivery).Milliseconds()
 	var late []*entry
 	e.unavailable.Ascend(func(m *entry) bool {
-		if m.deliveries > 0 && m.due > latest {
+		if m.deliveries > 0 && !m.postponed && m.due > latest {
 			late = append(late, m)
 		}
 		return true

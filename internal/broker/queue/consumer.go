@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/broker/topic"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -14,19 +15,20 @@ import (
 // allWritten is the value of consumer.lastWritten unless Leave has reported another.
 const allWritten = math.MaxUint64
 
-// maxSelectorBytes bounds the text of all durable subscriptions' selectors together. They stay
-// in memory, compiled, whether or not a consumer is connected.
-const maxSelectorBytes = 16 << 20
-
 // A consumer is one subscription of a client to a queue.
 type consumer struct {
 	client *client
 	id     uint64 // chosen by the client
 	queue  *queue
-	group  *group // nil if it was loaded from the store and has not subscribed again
-	credit int    // how much more it may be sent, in units of wire.KeptCost
-	// While the consumer has credit, node is in its group's ring, or in the ring of whatever blocks it.
+	set    *consumerSet // nil if it was loaded from the store and has not subscribed again
+	credit int          // how much more it may be sent, in units of wire.KeptCost
+	// While the consumer has credit, node is in its set's ring, or in the ring of whatever blocks it.
 	node ringNode[consumer]
+
+	topics       *topic.Filter // of its own request, if it has grants that a stored message may lie outside of
+	exclusive    bool
+	assigned     ring[group]        // the ordered groups that wait for it
+	assigneeNode ringNode[consumer] // in queue.assignees
 
 	held        map[uint64]*entry // the messages that are leased to it, by tag; nil while there are none
 	account     *account          // that counts the held messages; nil while there are none
@@ -39,10 +41,16 @@ type consumer struct {
 func (c *consumer) connected() bool { return c.disconnectedAt == 0 }
 
 // stop ends the deliveries to a consumer until it subscribes again.
-func (c *consumer) stop() {
+func (e *Engine) stop(c *consumer) {
 	c.credit = 0
 	c.retransmits = nil
 	c.node.unlink()
+	c.assigneeNode.unlink()
+	e.unassignAll(c)
+	if c.set != nil {
+		c.set.connected = nil
+	}
+	e.markDirty(c.queue) // A standby may take over.
 }
 
 // ensureConsumer returns the client's consumer with an id. If there is none, it creates one for q.
@@ -51,6 +59,7 @@ func (c *client) ensureConsumer(id uint64, q *queue) *consumer {
 	if !found {
 		created := &consumer{client: c, id: id, queue: q, lastWritten: allWritten}
 		created.node.value = created
+		created.assigneeNode.value = created
 		c.consumers = slices.Insert(c.consumers, i, created)
 		q.consumers = append(q.consumers, created)
 	}
@@ -95,11 +104,14 @@ func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *sele
 		return false, wire.Fail(wire.Code_CODE_REPLACED, "another Agent has taken this name")
 	}
 	var q *queue
+	var topics *topic.Filter
 	var failure *wire.Failure
-	if request.Durable == "" {
+	if request.Durable == "" && len(request.Topics) == 0 {
 		q, failure = e.findOrCreateQueue(request.To, client.name)
 	} else {
-		q, failure = e.bindDurable(name.Base(client.name), request, filter)
+		q, topics, failure = e.bind(name.Base(client.name), request, filter)
+	}
+	if request.Durable != "" {
 		filter = nil // A durable subscription applies its selector when a message is published.
 	}
 	if failure != nil {
@@ -111,60 +123,22 @@ func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *sele
 		return false, wire.Fail(wire.Code_CODE_INVALID, "subscription %d is one to %q; give each its own id", c.id, c.queue.name)
 	}
 	switch {
-	case c.group != nil:
+	case c.set != nil:
 	case filter == nil:
-		c.group = &q.unfiltered
+		c.set = &q.unfiltered
 	default:
-		c.group = &e.joinSearch(q, filter).group
+		c.set = &e.joinSearch(q, filter).consumerSet
 	}
-	c.stop()
+	if request.Durable != "" && len(topics.Grants()) > 0 {
+		c.topics = topics
+	}
+	e.setExclusive(c, request.Exclusive)
+	e.stop(c)
 	c.disconnectedAt = 0
 	c.lastWritten = allWritten
 	c.credit = int(min(request.Kept, wire.MaxPrefetch))
 	e.awaitMessages(c)
 	return resumed, nil
-}
-
-// bindDurable finds or creates a durable subscription, and gives it the request's topic and selector.
-// If those are new, the subscription keeps the messages that it has.
-func (e *Engine) bindDurable(owner string, request *wire.Subscribe, filter *selector.Selector) (*queue, *wire.Failure) {
-	dest := name.Subscription(owner, request.Durable)
-	growth := len(filter.String()) - e.queues[dest].selectorSize()
-	if growth > 0 && e.selectorBytes+growth > maxSelectorBytes {
-		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE,
-			"the selectors of all durable subscriptions take at most %d MiB; shorten this one, or delete some", maxSelectorBytes>>20)
-	}
-	q, failure := e.findOrCreateQueue(dest, owner)
-	if failure != nil {
-		return nil, failure
-	}
-	wanted := &binding{topic: request.To, selector: filter, dropOldest: request.DropOldest}
-	if request.NoLocal {
-		wanted.notFrom = owner
-	}
-	current := q.binding
-	if q.policy.Topic != "" { // The settings declare its binding, which a client cannot change.
-		if current != nil && wanted.topic == current.topic && (filter == nil || wanted.sameMessages(current)) {
-			return q, nil
-		}
-		return nil, q.errDeclaredOtherwise()
-	}
-	if current != nil && !wanted.sameMessages(current) && q.inUse() {
-		return nil, q.errUsedOtherwise()
-	}
-	e.setBinding(q, wanted)
-	e.syncQueue(q)
-	return q, nil
-}
-
-func (q *queue) errDeclaredOtherwise() *wire.Failure {
-	return wire.Fail(wire.Code_CODE_INVALID, "%q is declared with %s and selector %q; use those, or change queues.declare",
-		q.name, q.policy.Topic, q.policy.Selector)
-}
-
-func (q *queue) errUsedOtherwise() *wire.Failure {
-	return wire.Fail(wire.Code_CODE_BUSY, "%q is in use with %s and selector %q; use those, or another name",
-		q.name, q.binding.topic, q.binding.selector.String())
 }
 
 // inUse reports whether q has a consumer that is connected.
@@ -197,18 +171,19 @@ func (e *Engine) Cancel(client string, request *wire.Cancel, done func()) {
 // those can become a dead letter. If a message crashes its consumers, the messages that were
 // prefetched behind it are not to blame, so they keep at least half of their tries.
 func (e *Engine) removeConsumer(c *consumer) {
-	c.stop()
+	e.stop(c)
+	e.setExclusive(c, false)
 	q := c.queue
 	for i, tag := range slices.Sorted(maps.Keys(c.held)) {
 		m := c.held[tag]
 		switch {
-		case m == nil: // The notice that the first is undelivered has pushed this one out of a full queue.
+		case m == nil: // It has been recalled with its group, or the notice that the first is undelivered has pushed it out of a full queue.
 		case tag > c.lastWritten:
 			// It stays marked as delivered, because the client may have got it through another gateway.
 			m.deliveries = max(m.deliveries-1, 1)
 			e.requeue(m, 0)
 		case i == 0:
-			e.settle(m, wire.Outcome_OUTCOME_RECOVER)
+			e.settle(m, &wire.Settle{Outcome: wire.Outcome_OUTCOME_RECOVER})
 		default:
 			m.deliveries = min(m.deliveries, uint32(max(q.policy.Tries/2, 1)))
 			e.requeue(m, 0)
@@ -216,8 +191,8 @@ func (e *Engine) removeConsumer(c *consumer) {
 	}
 	c.client.consumers = without(c.client.consumers, c)
 	q.consumers = without(q.consumers, c)
-	if c.group != nil && c.group.search != nil {
-		q.leaveSearch(c.group.search)
+	if c.set != nil && c.set.search != nil {
+		q.leaveSearch(c.set.search)
 	}
 	e.markDirty(q)
 }

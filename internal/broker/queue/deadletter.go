@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"cmp"
+
 	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -15,14 +17,10 @@ func (e *Engine) NotifyUndelivered(covers func(queue string) bool, notice func(m
 	e.notice = notice
 }
 
-// outOfTries reports whether m has had all the deliveries that its queue allows.
-func (m *entry) outOfTries() bool {
-	return int(m.deliveries) >= m.queue.policy.Tries && m.queue.name != name.DeadLetters
-}
-
-// expireOrDeadLetter takes a message out of its queue because it has expired or is out of tries.
-func (e *Engine) expireOrDeadLetter(m *entry) {
-	expired := m.expired(e.now)
+// giveUp takes a message out of its queue, and makes it a dead letter with the given cause and its consumer's
+// reason. A message that has expired is dropped instead, unless its queue is declared to keep those.
+func (e *Engine) giveUp(m *entry, cause, reason string) {
+	expired := cause == wire.CauseExpired
 	var notice *Message
 	if e.wantsNotice != nil && e.wantsNotice(m.queue.name) {
 		message := e.readMessage(m)
@@ -30,52 +28,63 @@ func (e *Engine) expireOrDeadLetter(m *entry) {
 			notice = e.notice(message, expired)
 		}
 	}
-	if expired {
+	if expired && !m.queue.policy.DeadLetterExpired {
 		e.discard(m, "expired")
 	} else {
-		e.deadLetter(m)
+		e.deadLetter(m, &wire.DeadLetter{Cause: cause, Reason: reason, Deliveries: m.deliveries, Time: e.now})
 	}
 	if notice != nil {
 		e.enqueueBestEffort(notice)
 	}
 }
 
-// deadLetter moves a message to the dead-letter queue, and records the queue that it came from.
-func (e *Engine) deadLetter(m *entry) {
-	envelope := appendFields(e.readEnvelope(m), &wire.Envelope{Origin: m.queue.name})
-	if e.isLocal(name.DeadLetters) {
-		e.addDeadLetter(m, envelope)
-	} else {
-		e.forward(name.DeadLetters, storepb.Errand_ERRAND_BURY, envelope)
+// deadLetter moves a message to its queue's dead-letter queue, and records where it came from and why. One that
+// is a dead letter already goes on to queue:dead-letters as it is, so that declarations cannot form a loop.
+func (e *Engine) deadLetter(m *entry, how *wire.DeadLetter) {
+	message := e.examine(m)
+	message.Deliveries = 0
+	dest := name.DeadLetters
+	if message.Origin == "" {
+		message.Origin = m.queue.name
+		message.DeadLetter = how
+		dest = cmp.Or(m.queue.policy.DeadLetters, dest)
 	}
 	e.restoreMissed(m)
 	e.removeEntry(m)
+	e.addDeadLetter(dest, message)
 	e.metrics.deadLettered.Inc()
 }
 
-// addDeadLetter stores an envelope in the dead-letter queue, where it does not expire.
-func (e *Engine) addDeadLetter(original *entry, envelope []byte) {
-	m := &entry{deliveryState: defaultState, size: original.size, priority: original.priority, transient: original.transient}
-	e.addEntry(e.queues[name.DeadLetters], m, envelope)
+// addDeadLetter stores a message in a dead-letter queue, where it does not expire and has no group.
+// It has only been moved, so no limit applies.
+func (e *Engine) addDeadLetter(dest string, message *Message) {
+	if !e.isLocal(dest) {
+		e.forward(dest, &storepb.Parcel{Envelope: message.encoded(), Errand: storepb.Errand_ERRAND_BURY, Queue: dest})
+		return
+	}
+	m := message.newEntry(nil)
+	m.deliveryState = defaultState
+	e.addEntry(e.ensureQueue(dest, ""), m, message.encoded(), 0)
 }
 
 // Replay moves the matching dead letters to the end of the queues that they came from, with
 // their tries and their time to live restored. If query.Queue is set, it moves only those that came
 // from that queue. A dead letter stays if its origin has gone for good, or if a consumer holds it.
+// Settings.DeadLettersOf says where it looks.
 func (e *Engine) Replay(query Query) {
 	e.runQuery(query, func(page *wire.QueuePage) (failure *wire.Failure) {
 		e.confirmOwnership()
-		anyOrigin := query.Queue == "" || query.Queue == name.DeadLetters
-		page.Cursor = e.walk(e.queues[name.DeadLetters], query, func(dead *entry, m *Message) bool {
-			if dead.leased() || !anyOrigin && m.Origin != query.Queue {
+		q := e.queues[e.settings.DeadLettersOf(query)]
+		if q == nil {
+			return nil
+		}
+		anyOrigin := query.Queue == "" || query.Queue == q.name
+		page.Cursor = e.walk(q, query, func(dead *entry, m *Message) bool {
+			if dead.leased() || m.Origin == "" || !anyOrigin && m.Origin != query.Queue {
 				return true
 			}
-			moved := true
-			if origin := m.originAddress(); e.isLocal(origin) {
-				moved, failure = e.returnToOrigin(m, dead)
-			} else {
-				e.forward(origin, storepb.Errand_ERRAND_REPLAY, e.readEnvelope(dead))
-			}
+			var moved bool
+			moved, failure = e.returnToOrigin(m, q.name, dead)
 			if moved {
 				e.removeEntry(dead)
 				page.Count++
@@ -86,18 +95,27 @@ func (e *Engine) Replay(query Query) {
 	})
 }
 
-// originAddress returns a destination in the partition that a dead letter came from. A durable
-// subscription is in the partition of its topic.
-func (m *Message) originAddress() string {
-	if name.KindOf(m.Origin) == name.Durable {
-		return m.To
+// originAddress returns a destination in the partition that a dead letter came from. A durable subscription
+// is in the partition of its topic, unless it spans partitions, in which case each of them knows it.
+func (e *Engine) originAddress(m *Message) string {
+	if name.KindOf(m.Origin) != name.Durable || e.outbox == nil || e.outbox.replicas[m.Origin] != nil {
+		return m.Origin
 	}
-	return m.Origin
+	if q := e.queues[m.Origin]; q != nil && q.binding != nil && q.binding.spans() {
+		return m.Origin
+	}
+	return m.To
 }
 
-// returnToOrigin puts a dead letter's message into the queue that it came from, unless that has gone
-// or is full. The limits are checked as if the entries in removed were gone already.
-func (e *Engine) returnToOrigin(m *Message, removed ...*entry) (moved bool, failure *wire.Failure) {
+// returnToOrigin puts a message from a dead-letter queue into the queue that it came from, unless that has gone
+// or is full, or passes it to that queue's partition. The limits are checked as if the entries in removed were gone already.
+func (e *Engine) returnToOrigin(m *Message, deadLetters string, removed ...*entry) (moved bool, failure *wire.Failure) {
+	m.Deliveries = 0
+	// Only the dead letters' own partition passes one on, so that none can travel in a circle.
+	if address := e.originAddress(m); len(removed) > 0 && !e.isLocal(address) {
+		e.forward(address, &storepb.Parcel{Envelope: m.encoded(), Errand: storepb.Errand_ERRAND_REPLAY, Queue: deadLetters})
+		return true, nil
+	}
 	origin := e.findQueue(m.Origin)
 	if origin == nil && name.KindOf(m.Origin) == name.Queue {
 		origin, _ = e.findOrCreateQueue(m.Origin, m.From)
@@ -110,7 +128,7 @@ func (e *Engine) returnToOrigin(m *Message, removed ...*entry) (moved bool, fail
 		return false, failure
 	}
 	m.Origin = ""
-	m.Deliveries = 0
+	m.DeadLetter = nil
 	if m.Decoded.Ttl != 0 {
 		m.Expires = e.now + int64(m.Decoded.Ttl)
 	}

@@ -18,8 +18,9 @@ type deliveryBuffer struct {
 // deliver leases a ready message to a consumer, and sends it after the commit.
 func (e *Engine) deliver(c *consumer, m *entry) {
 	e.detach(m)
-	if m.deliveryState == defaultState {
-		m.deliveryState = new(deliveryState)
+	m.ownState()
+	if m.member != nil {
+		e.advance(m)
 	}
 	m.lease = lease{holder: c, tag: e.nextNumber()}
 	m.deliveries++
@@ -43,10 +44,11 @@ func (e *Engine) transmit(c *consumer, m *entry) {
 
 	// The rest of the turn may change the client and the entry, so the callback uses copies.
 	sink := c.client.sink
-	tag, deliveries, missed := m.lease.tag, m.deliveries, m.missed
+	tag, previous, deliveries, missed := m.lease.tag, m.previousTag(), m.deliveries, m.missed
 	e.afterCommit(func() {
 		b := &e.deliveryBuffer
 		b.fields.Id = tag
+		b.fields.Previous = previous
 		b.fields.Subscription = c.id
 		b.fields.Deliveries = deliveries
 		b.fields.Missed = uint64(missed)
@@ -96,10 +98,13 @@ func (e *Engine) DeliveriesWritten(client string, bytes int) {
 }
 
 // blockedOn returns the ring in which a consumer with credit must wait, or nil if it can be sent a message.
-// It waits either for its client's window, or for its token name's quota of unacknowledged messages.
+// It waits for its client's window, for an exclusive consumer, or for its token name's quota of unacknowledged messages.
 func (e *Engine) blockedOn(c *consumer) *ring[consumer] {
 	if c.client.windowFull() {
 		return &c.client.blocked
+	}
+	if c.standsBy() {
+		return &c.queue.standbys
 	}
 	if a := e.accountAtUnacknowledgedQuota(c); a != nil {
 		return &a.blocked
@@ -127,7 +132,7 @@ func (e *Engine) resumeBlocked() {
 			}
 			c.node.unlink()
 			e.retransmit(c)
-			if c.credit > 0 && c.queue.ready > 0 && e.blockedOn(c) == nil {
+			if c.credit > 0 && (c.queue.ready > 0 || c.assigned.front() != nil) && e.blockedOn(c) == nil {
 				e.serveConsumer(c)
 			}
 			e.awaitMessages(c)

@@ -4,28 +4,40 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A group is the consumers of one queue that want the same messages: all those without a
-// selector, or all those with the same selector. A queue serves its groups round robin, and a group
-// its consumers. Dispatch never visits a consumer that has no credit, or a group that has
+// A consumerSet is the consumers of one queue that want the same messages: all those without a
+// selector, or all those with the same selector. A queue serves its sets round robin, and a set
+// its consumers. Dispatch never visits a consumer that has no credit, or a set that has
 // nothing to get, so idle consumers cost nothing.
-type group struct {
-	search  *search         // nil for the consumers without a selector
-	waiting ring[consumer]  // the consumers that can take a message
-	node    ringNode[group] // in queue.active, while the queue may have a message for the group
+type consumerSet struct {
+	search    *search               // nil for the consumers without a selector
+	waiting   ring[consumer]        // the consumers that can take a message
+	node      ringNode[consumerSet] // in queue.active, while the queue may have a message for the set
+	connected []*consumer           // nil when it must be listed again
 }
 
-func (g *group) init(s *search) {
-	g.search = s
-	g.node.value = g
+func (s *consumerSet) init(search *search) {
+	s.search = search
+	s.node.value = s
 }
 
-// activate makes dispatch serve a group again, if the group has a consumer that is waiting.
-func (q *queue) activate(g *group) {
-	if g.waiting.front() != nil {
-		q.active.pushBack(&g.node)
+// connectedMembers returns the set's consumers that are connected, in the order in which they came to q.
+func (s *consumerSet) connectedMembers(q *queue) []*consumer {
+	if s.connected == nil {
+		s.connected = slices.DeleteFunc(slices.Clone(q.consumers), func(c *consumer) bool { return c.set != s || !c.connected() })
+		s.connected = slices.Clone(s.connected) // A queue may have many sets, and each must not keep room for all its consumers.
+	}
+	return s.connected
+}
+
+// activate makes dispatch serve a set again, if the set has a consumer that is waiting.
+func (q *queue) activate(s *consumerSet) {
+	if s.waiting.front() != nil {
+		q.active.pushBack(&s.node)
 	}
 }
 
@@ -37,11 +49,18 @@ func (e *Engine) markDirty(q *queue) {
 	}
 }
 
-// awaitMessages adds a consumer to those that wait in its group, if it has credit and is not waiting or blocked already.
+// awaitMessages makes dispatch serve a consumer, if it has credit. One that is waiting or blocked already keeps its place.
 func (e *Engine) awaitMessages(c *consumer) {
-	if c.credit > 0 && c.node.ring == nil {
-		c.group.waiting.pushBack(&c.node)
-		c.queue.activate(c.group)
+	if c.credit <= 0 {
+		return
+	}
+	if c.assigned.front() != nil {
+		c.queue.assignees.pushBack(&c.assigneeNode)
+		e.markDirty(c.queue)
+	}
+	if c.node.ring == nil {
+		c.set.waiting.pushBack(&c.node)
+		c.queue.activate(c.set)
 		e.markDirty(c.queue)
 	}
 }
@@ -80,6 +99,9 @@ func (e *Engine) dispatch() {
 
 // dispatchQueue serves q within a budget. It then lists q as unfinished if work is left, or unloads q if it is an idle mailbox.
 func (e *Engine) dispatchQueue(q *queue, budget int) {
+	e.updateUnused(q)
+	e.updateFull(q)
+	e.wakeStandby(q)
 	more := e.serveQueue(q, budget)
 	switch {
 	case more && !q.unfinished:
@@ -101,51 +123,104 @@ func (e *Engine) serveQueue(q *queue, budget int) (more bool) {
 	for q.filters.firstFresh() != nil && e.turn.work < limit-budget/2 {
 		e.offerFresh(q.filters.firstFresh())
 	}
-	for q.ready > 0 && q.active.front() != nil {
+	for {
+		var step func(*queue)
+		switch {
+		case q.assignees.front() != nil:
+			step = e.serveNextAssignee
+		case q.ready > 0 && q.active.front() != nil:
+			step = e.serveNextSet
+		case q.groups != nil && q.filters.firstFresh() != nil: // Each delivery from a group makes its next message fresh.
+			step = func(q *queue) { e.offerFresh(q.filters.firstFresh()) }
+		default:
+			return q.filters.firstFresh() != nil
+		}
 		if e.turn.work >= limit {
 			return true
 		}
-		g := q.active.front()
-		c := g.waiting.front()
-		if c == nil {
-			g.node.unlink()
-			continue
-		}
-		if blocked := e.blockedOn(c); blocked != nil {
-			blocked.pushBack(&c.node)
-			continue
-		}
-		q.active.rotate()
-		e.serveConsumer(c)
+		step(q)
 	}
-	return q.filters.firstFresh() != nil
 }
 
-// serveConsumer delivers one message to a consumer, or takes one step of its search. Its queue must have a ready message.
+// serveNextSet serves one consumer of the set whose turn it is.
+func (e *Engine) serveNextSet(q *queue) {
+	s := q.active.front()
+	c := s.waiting.front()
+	if c == nil {
+		s.node.unlink()
+		return
+	}
+	if blocked := e.blockedOn(c); blocked != nil {
+		blocked.pushBack(&c.node)
+		return
+	}
+	q.active.rotate()
+	e.serveConsumer(c)
+}
+
+// serveNextAssignee serves one of the consumers that ordered groups are waiting for.
+func (e *Engine) serveNextAssignee(q *queue) {
+	c := q.assignees.front()
+	c.assigneeNode.unlink()
+	if c.credit <= 0 || c.assigned.front() == nil {
+		return
+	}
+	if blocked := e.blockedOn(c); blocked != nil {
+		blocked.pushBack(&c.node)
+		return
+	}
+	e.serveConsumer(c)
+}
+
+// serveConsumer delivers one message to a consumer, or takes one step towards that, if its queue has anything for it.
 func (e *Engine) serveConsumer(c *consumer) {
+	defer e.awaitMessages(c)
+	if g := c.assigned.front(); g != nil {
+		e.serveAssigned(c, g)
+		return
+	}
 	m := e.nextMessage(c)
 	if m == nil {
 		return
 	}
-	if m.expired(e.now) {
-		e.turn.work++
-		e.expireOrDeadLetter(m)
-		return
+	if owner := c.ownerOf(m); owner != c {
+		e.assign(m, owner)
+	} else {
+		e.deliverIfAllowed(c, m)
 	}
-	e.deliver(c, m)
-	c.node.unlink() // It goes to the back of its group.
-	e.awaitMessages(c)
+}
+
+// deliverIfAllowed delivers a message, unless it has expired or is from a topic that the consumer has no grant for.
+func (e *Engine) deliverIfAllowed(c *consumer, m *entry) {
+	switch {
+	case m.expired(e.now):
+		e.turn.work++
+		e.giveUp(m, wire.CauseExpired, "")
+	case c.topics != nil && !c.topics.Granted(e.destinationOf(m)):
+		e.turn.work += m.cost()
+		e.giveUp(m, wire.CauseForbidden, "")
+	default:
+		e.deliver(c, m)
+		c.node.unlink() // It goes to the back of its set.
+	}
+}
+
+// destinationOf returns where a message was sent, without decoding it.
+func (e *Engine) destinationOf(m *entry) string {
+	var envelope codec.Envelope
+	e.failTurn(envelope.Parse(e.readEnvelope(m)))
+	return string(envelope.To)
 }
 
 // nextMessage returns the next message for a consumer, or nil if one step of its search has found none.
 func (e *Engine) nextMessage(c *consumer) *entry {
-	s := c.group.search
+	s := c.set.search
 	if s == nil {
 		return e.ready.first(c.queue.start())
 	}
 	m, more := e.stepSearch(s, c.queue)
 	if !more {
-		c.group.node.unlink()
+		c.set.node.unlink()
 	}
 	return m
 }

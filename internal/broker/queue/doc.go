@@ -20,7 +20,7 @@
 //
 //  1. The broker builds it with NewMessage (message.go) and passes it to Enqueue (enqueue.go).
 //  2. The Engine checks that it is not a resend (dedup.go), finds its queue or its topic's
-//     durable subscriptions (queue.go), and checks their limits (limits.go, quota.go).
+//     durable subscriptions (queue.go, binding.go), and checks their limits (limits.go, quota.go).
 //  3. Each of those queues gets an entry (entry.go), which is all that stays in memory.
 //     The commit (turn.go) writes the entry and the envelope as part of a page (page.go).
 //     The sender then gets its receipt.
@@ -32,9 +32,18 @@
 //     requeues it, or makes it a dead letter if it is out of tries (deadletter.go). If the client
 //     disconnects instead, the message is requeued when its grace period ends (client.go).
 //
+// # The rest of the model
+//
+//	group.go, exclusive.go   ordered groups and exclusive consumers, which limit whom dispatch may pick
+//	retained.go              the latest value of each topic
+//	will.go                  messages that are sent when a client stays away
+//	unused.go                durable subscriptions that expire
+//	query.go, remove.go      what operators ask
+//
 // # In a cluster
 //
 // Each partition has an Engine of its own (partition.go). An Engine changes another
 // partition only through its outbox (outbox.go). A transaction that spans partitions
-// uses a two-phase commit (transaction.go).
+// uses a two-phase commit (transaction.go). A subscription to a pattern has a replica in
+// every partition (replica.go).
 package queue

@@ -9,6 +9,7 @@ import (
 	"github.com/google/btree"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/mooring/mooring/internal/broker/topic"
 	"github.com/mooring/mooring/internal/common/await"
 )
 
@@ -51,11 +52,12 @@ type Engine struct {
 	deliveryBuffer deliveryBuffer
 	pageBuffer     pageBuffer
 
-	queues        map[string]*queue   // by name; empty mailboxes without a consumer are only in the store
-	topics        map[string][]*queue // the durable subscriptions of each topic
-	sortedNames   []string            // of the queues, sorted once for all the pages of a List
-	countedQueues int                 // the queues that count against MaxQueues
-	selectorBytes int                 // the length of all durable subscriptions' selectors
+	queues        map[string]*queue // by name; empty mailboxes without a consumer are only in the store
+	topics        topic.Table[*binding]
+	unusedQueues  deadlines[*queue] // the subscriptions that will expire
+	sortedNames   []string          // of the queues, sorted once for all the pages of a List
+	countedQueues int               // the queues that count against MaxQueues
+	selectorBytes int               // the length of all durable subscriptions' selectors
 
 	total           size                // of the messages in all queues
 	otherPartitions Totals              // what the rest of a cluster holds
@@ -64,7 +66,7 @@ type Engine struct {
 
 	// Every entry is in exactly one of ready and unavailable.
 	ready       *entryTree
-	unavailable *entryTree            // the entries that are delayed, or leased to a consumer
+	unavailable *entryTree            // the entries that are delayed, leased, or waiting in a group
 	timers      *btree.BTreeG[*entry] // the entries with a delay or an expiry to come, by deadline
 
 	dirty      []*queue                 // queues that may have something new to deliver
@@ -75,6 +77,8 @@ type Engine struct {
 	soleClients  map[string]*client // by token name, for tokens that allow one connection
 	gracePeriods []gracePeriod      // in the order in which they end
 	dedup        dedupState
+	retained     retainedValues
+	wills        wills
 }
 
 // Open loads an Engine from its store. The Engine calls publish, like a callback, with
@@ -98,7 +102,8 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 		turn:           newTurn(),
 		cache:          newCache(cacheBytes),
 		queues:         make(map[string]*queue),
-		topics:         make(map[string][]*queue),
+		retained:       newRetainedValues(),
+		wills:          wills{byKey: make(map[string]*will), waiting: make(map[string]int)},
 		accounts:       make(map[string]*account),
 		ready:          newEntryTree(),
 		unavailable:    newEntryTree(),
@@ -124,6 +129,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	// The uptime starts above 0, because 0 marks a deduplication record without one, and a consumer that is connected.
 	e.upSince = time.Now().Add(-time.Duration(e.uptime+1) * time.Millisecond)
 	e.disconnectAll()
+	e.resumeUnusedTimers()
 	e.capRedeliveryWaits() // The clock may have been set back since the last run.
 	wakeUp := time.NewTimer(0)
 	defer wakeUp.Stop()
@@ -213,7 +219,11 @@ func (e *Engine) timeToNextTurn() time.Duration {
 		sleep = min(sleep, time.UnixMilli(first.deadline()).Sub(e.clock()))
 	}
 	// The sleep is bounded, because the wall clock may be set meanwhile.
-	return min(sleep, sweepInterval)
+	millis := e.wills.timers.wait(e.uptime, sweepInterval.Milliseconds())
+	millis = e.unusedQueues.wait(e.now, millis)
+	millis = e.retained.expiries.wait(e.now, millis)
+	millis = e.retained.tombstones.wait(e.now, millis)
+	return min(sleep, time.Duration(millis)*time.Millisecond)
 }
 
 // AfterClient calls done once a client's earlier calls have taken effect. It holds up no other client.
@@ -229,6 +239,9 @@ func (e *Engine) CallCapacity() int { return e.turnBudget() }
 
 // Partitions returns the number of Engines that the queues are spread over.
 func (e *Engine) Partitions() int { return 1 }
+
+// PartitionOf returns the number of the Engine that has a destination.
+func (e *Engine) PartitionOf(string) int { return 0 }
 
 // nextNumber returns a number that this store has never used.
 func (e *Engine) nextNumber() uint64 {

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/mooring/mooring/internal/codec/storepb"
@@ -44,7 +45,7 @@ func (e *Engine) Enqueue(b *Batch, done func(*wire.Failure)) {
 		}
 		failure := e.applyBatch(b)
 		e.metrics.countRefusal(failure)
-		e.afterCommit(func() { done(failure) })
+		e.answerAfterCopies(b, failure == nil, func() { done(failure) })
 		if c := e.clients[b.Client]; c != nil {
 			e.flushAfterCommit(c)
 			e.turn.sends++
@@ -79,31 +80,50 @@ func (e *Engine) WriteRecord(record *Write, m *Message) {
 	})
 }
 
-// enqueueBestEffort stores one of the gateway's own messages in each queue that has capacity for it.
+// enqueueBestEffort stores a will, or one of the gateway's own messages, in each queue that has capacity for it.
 // Such a message has no sender that could be refused.
 func (e *Engine) enqueueBestEffort(m *Message) {
 	switch {
 	case !e.isLocal(m.To):
-		e.forward(m.To, storepb.Errand_ERRAND_OFFER, m.encoded())
+		e.forward(m.To, &storepb.Parcel{Envelope: m.encoded(), Errand: storepb.Errand_ERRAND_OFFER})
 	case name.KindOf(m.To) == name.Topic:
-		for _, p := range e.appendCopies(nil, m) {
-			if e.checkCapacity([]placement{p}) == nil {
-				e.insert(p)
-			} else {
-				e.countOverflow(p.queue)
-			}
-		}
-		e.afterCommit(func() { e.publish(m) })
+		e.publishBestEffort(e.withVersion(m))
 	default:
 		e.metrics.countRefusal(e.applyBatch(&Batch{Messages: []*Message{m}}))
 	}
 }
 
+func (e *Engine) publishBestEffort(m *Message) {
+	placements, remote := e.appendCopies(nil, nil, m)
+	for _, p := range placements {
+		p.optional = true
+		e.insert(p)
+	}
+	e.forwardCopies(slices.DeleteFunc(remote, func(c remoteCopy) bool {
+		refused := e.checkRemoteCopies([]remoteCopy{c}) != nil
+		if refused {
+			e.metrics.dropped.WithLabelValues("overflow").Inc()
+		}
+		return refused
+	}))
+	if m.Decoded.Retain {
+		failure := e.checkRetained([]*Message{m})
+		e.metrics.countRefusal(failure)
+		if failure == nil {
+			e.retain(m)
+		} else {
+			e.clearRetained(m.To, m.Version) // No value is better than one that is known to be stale.
+		}
+	}
+	e.afterCommit(func() { e.publish(m) })
+}
+
 // A placement is one message that is to be stored in one queue.
 type placement struct {
-	message *Message
-	queue   *queue
-	body    *sharedBody // nil unless it shares its envelope with other copies of a topic's message
+	message  *Message
+	queue    *queue
+	body     *sharedBody // nil unless it shares its envelope with other copies of a topic's message
+	optional bool        // If the queue has no room, it misses the message, and the sender is not refused.
 }
 
 // applyBatch adds a batch to the current turn, or returns why it is refused.
@@ -135,10 +155,12 @@ func (e *Engine) applyBatch(b *Batch) *wire.Failure {
 	}
 	placements := make([]placement, 0, 4)
 	toPublish := make([]*Message, 0, 4) // for the non-durable subscribers of their topics
+	var remote []remoteCopy
 	for _, m := range b.Messages {
 		toTopic := name.KindOf(m.To) == name.Topic
 		if toTopic {
-			placements = e.appendCopies(placements, m)
+			m = e.withVersion(m)
+			placements, remote = e.appendCopies(placements, remote, m)
 		}
 		if len(placements) > maxBatchBytes/minCopyBytes && !b.prechecked { // The list must not grow without bound.
 			return checkBatchBytes(placements)
@@ -155,7 +177,7 @@ func (e *Engine) applyBatch(b *Batch) *wire.Failure {
 		placements = append(placements, placement{message: m, queue: q})
 	}
 	if !b.prechecked {
-		failure = cmp.Or(checkBatchBytes(placements), e.checkCapacity(placements, acked...))
+		failure = cmp.Or(checkBatchBytes(placements), e.checkCapacity(placements, acked...), e.checkRemoteCopies(remote), e.checkRetained(toPublish))
 	}
 	if failure != nil || b.checkOnly {
 		return failure
@@ -170,7 +192,11 @@ func (e *Engine) applyBatch(b *Batch) *wire.Failure {
 	for _, p := range placements {
 		e.insert(p)
 	}
+	e.forwardCopies(remote)
 	for _, m := range toPublish {
+		if m.Decoded.Retain {
+			e.retain(m)
+		}
 		e.afterCommit(func() { e.publish(m) })
 	}
 	if record != nil {
@@ -194,36 +220,44 @@ func (e *Engine) ackedEntries(b *Batch) ([]*entry, *wire.Failure) {
 	return acked, nil
 }
 
-// appendCopies appends a placement for each durable subscription that wants a topic's message.
-func (e *Engine) appendCopies(placements []placement, m *Message) []placement {
+// appendCopies appends a copy of a topic's message for each queue that has subscribed to it, here and in other partitions.
+func (e *Engine) appendCopies(placements []placement, remote []remoteCopy, m *Message) ([]placement, []remoteCopy) {
 	first := len(placements)
 	sender := name.Base(m.From)
 	selectorBytes := 0
-	for _, q := range e.topics[m.To] {
-		selectorBytes += q.selectorSize()
-		if q.binding.notFrom != sender && m.Matches(q.binding.selector) {
-			placements = append(placements, placement{message: m, queue: q})
+	for _, b := range e.topics.Match(m.To) {
+		selectorBytes += b.selectorSize()
+		switch {
+		case b.notFrom == sender || !m.Matches(b.selector):
+		case b.queue == nil:
+			remote = append(remote, remoteCopy{message: m, replica: b})
+			e.turn.work++
+		default:
+			placements = append(placements, e.placeCopy(m, b.queue))
 		}
 	}
 	e.turn.work += selectorBytes / selectorBytesPerUnit
-
-	copies := placements[first:]
-	body := e.newSharedBody(m, len(copies))
-	for i := range copies {
-		copies[i].body = body
-	}
-	return placements
+	e.shareBody(m, placements[first:])
+	return placements, remote
 }
 
-// insert stores a placement whose limits have been checked, and applies its queue's overflow policy.
+// placeCopy returns the placement of a topic's message in a subscription. One that takes many topics
+// may refuse the publishers of some, and still must not stop a topic whose subscriptions are lossy.
+func (e *Engine) placeCopy(m *Message, q *queue) placement {
+	takesMany := q.binding != nil && !q.binding.topics.IsSingle()
+	return placement{message: m, queue: q, optional: takesMany && !q.declared && e.isLossyTopic(m.To)}
+}
+
+// insert stores a placement, and applies its queue's overflow policy. Unless it is optional, its limits have been checked.
 func (e *Engine) insert(p placement) {
 	q := p.queue
-	if q.lossy && !e.admitLossy(p) {
+	hasRoom := !p.optional || e.checkCapacity([]placement{{message: p.message, queue: q, body: p.body}}) == nil
+	if !hasRoom || q.lossy && !e.admitLossy(p) {
 		e.countOverflow(q)
 		return
 	}
 	m := p.message.newEntry(p.body)
-	e.addEntry(q, m, p.message.encoded())
+	e.addEntry(q, m, p.message.encoded(), p.message.groupIn(q))
 	e.metrics.enqueued.Inc()
 	e.trim(q, m)
 }

@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/google/btree"
+import (
+	"github.com/google/btree"
+
+	"github.com/mooring/mooring/pkg/wire"
+)
 
 const (
 	// priorities is the number of priorities. Higher ones are delivered first.
@@ -11,7 +15,7 @@ const (
 )
 
 // An entry is all that memory holds of one stored message in one queue. It is ready, delayed,
-// or leased to a consumer.
+// leased to a consumer, or waiting for its turn in an ordered group.
 //
 // The Engine's trees and counts depend on that state. So to change an entry, call detach,
 // change it, and call attach. Call markChanged too if the change must be stored.
@@ -24,6 +28,7 @@ type entry struct {
 	size      uint32 // of its content
 	priority  uint8
 	transient bool
+	postponed bool // Its consumer has chosen when it is due.
 }
 
 // deliveryState is the part of an entry that is all zero for most messages of a backlog.
@@ -35,6 +40,7 @@ type deliveryState struct {
 	missed     uint32      // the messages that its queue dropped before it was delivered
 	lease      lease       // set while it waits to be settled
 	body       *sharedBody // nil if its envelope is on its page
+	member     *membership // nil unless it is in an ordered group
 }
 
 // defaultState is shared, and must never change.
@@ -47,6 +53,13 @@ func newDeliveryState(state deliveryState) *deliveryState {
 	return new(state)
 }
 
+// ownState gives m a deliveryState that may be changed.
+func (m *entry) ownState() {
+	if m.deliveryState == defaultState {
+		m.deliveryState = new(deliveryState)
+	}
+}
+
 // A lease is one delivery of a message that has not been settled yet.
 type lease struct {
 	holder *consumer
@@ -55,8 +68,11 @@ type lease struct {
 
 func (m *entry) removed() bool          { return m.queue == nil }
 func (m *entry) leased() bool           { return m.lease.holder != nil }
-func (m *entry) isReady() bool          { return !m.leased() && m.due == 0 }
+func (m *entry) isReady() bool          { return !m.leased() && m.due == 0 && m.inTurn() }
 func (m *entry) expired(now int64) bool { return m.expires != 0 && m.expires <= now }
+
+// isScheduled reports whether m waits for its sender's delay, as opposed to a redelivery.
+func (m *entry) isScheduled() bool { return m.due != 0 && m.deliveries == 0 }
 
 // cost returns how many units of a turn's budget it takes to write, read or send m.
 func (m *entry) cost() int { return 1 + int(m.size)/bytesPerUnit }
@@ -127,9 +143,10 @@ func (e *Engine) firstInAnyState(position entry) *entry {
 	return earlier(e.ready.first(position), e.unavailable.first(position))
 }
 
-// addEntry stores a new message in q.
-func (e *Engine) addEntry(q *queue, m *entry, envelope []byte) {
+// addEntry stores a new message in q, at the end of the group with the given hash unless that is 0.
+func (e *Engine) addEntry(q *queue, m *entry, envelope []byte, group uint64) {
 	m.number = e.nextNumber()
+	e.joinGroup(q, m, group)
 	q.addToPage(m)
 	if m.body != nil {
 		e.writeSharedBody(m, envelope)
@@ -152,6 +169,7 @@ func (e *Engine) registerEntry(q *queue, m *entry) {
 // removeEntry deletes a message from its queue. The commit takes it off its page.
 func (e *Engine) removeEntry(m *entry) {
 	e.detach(m)
+	e.leaveGroup(m)
 	e.markChanged(m)
 	e.countEntry(m, -1)
 	if m.body != nil && m.body.refs == 0 {
@@ -195,6 +213,9 @@ func (e *Engine) attach(m *entry) {
 	if m.due != 0 && m.due <= e.now {
 		m.due = 0
 	}
+	if m.due != 0 {
+		q.delayed++
+	}
 	if m.deadline() != 0 {
 		e.timers.ReplaceOrInsert(m)
 	}
@@ -216,6 +237,9 @@ func (e *Engine) attach(m *entry) {
 // detach undoes attach.
 func (e *Engine) detach(m *entry) {
 	q := m.queue
+	if m.due != 0 {
+		q.delayed--
+	}
 	if m.deadline() != 0 {
 		e.timers.Delete(m)
 	}
@@ -233,16 +257,28 @@ func (e *Engine) detach(m *entry) {
 	}
 }
 
-// fireTimers makes the messages whose delay is over ready, and removes those that have expired.
-// It handles a limited number in each turn.
+// fireTimers does what is due of each kind of timed work, and a limited amount of each in a turn.
 func (e *Engine) fireTimers() {
+	e.fireMessageTimers()
+	withinBudget := func() (more func() bool) {
+		limit := e.turn.work + e.queueBudget()
+		return func() bool { return e.turn.work < limit }
+	}
+	e.retained.expiries.fire(e.now, withinBudget(), e.expireRetained)
+	e.retained.tombstones.fire(e.now, withinBudget(), e.dropRetained)
+	e.unusedQueues.fire(e.now, withinBudget(), e.deleteUnused)
+	e.wills.timers.fire(e.uptime, withinBudget(), e.sendWill)
+}
+
+// fireMessageTimers makes the messages whose delay is over ready, and removes those that have expired.
+func (e *Engine) fireMessageTimers() {
 	for range e.queueBudget() {
 		m, ok := e.timers.Min()
 		switch {
 		case !ok || m.deadline() > e.now:
 			return
 		case m.expired(e.now):
-			e.expireOrDeadLetter(m)
+			e.giveUp(m, wire.CauseExpired, "")
 		default:
 			e.detach(m)
 			e.attach(m)

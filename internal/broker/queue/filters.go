@@ -129,7 +129,7 @@ func (e *Engine) offerTo(searches []*search, m *entry, message *Message) {
 	for _, s := range searches {
 		cost += s.cost()
 		if s.offer(m, message) {
-			m.queue.activate(&s.group)
+			m.queue.activate(&s.consumerSet)
 		}
 	}
 	e.turn.work += cost / selectorBytesPerUnit

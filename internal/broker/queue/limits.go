@@ -26,8 +26,8 @@ func (e *Engine) checkFanOut(messages []*Message) *wire.Failure {
 	}
 	fanOut := 0
 	for _, m := range messages {
-		for _, q := range e.topics[m.To] {
-			fanOut += 1 + q.selectorSize()/selectorBytesPerUnit
+		for _, b := range e.topics.Match(m.To) {
+			fanOut += 1 + b.selectorSize()/selectorBytesPerUnit
 		}
 		if fanOut > maxFanOut {
 			return wire.Fail(wire.Code_CODE_TOO_LARGE,
@@ -88,11 +88,8 @@ func (e *Engine) checkCapacity(placements []placement, removed ...*entry) *wire.
 	if len(placements) == 0 {
 		return nil
 	}
-	if e.turn.spaceErr == nil {
-		e.turn.spaceErr = new(e.store.CheckSpace())
-	}
-	if err := *e.turn.spaceErr; err != nil {
-		return wire.Fail(wire.Code_CODE_DISK_FULL, "%v", err)
+	if failure := e.checkSpace(); failure != nil {
+		return failure
 	}
 	grown := growth{queues: make(map[*queue]size), accounts: make(map[*account]size)}
 	counted := make(map[*entry]bool)
@@ -104,7 +101,7 @@ func (e *Engine) checkCapacity(placements []placement, removed ...*entry) *wire.
 	}
 	refusable := false // Lossy subscriptions never cause a refusal.
 	for _, p := range placements {
-		if p.queue.lossy {
+		if p.queue.lossy || p.optional {
 			continue
 		}
 		refusable = true
@@ -113,8 +110,27 @@ func (e *Engine) checkCapacity(placements []placement, removed ...*entry) *wire.
 			return failure
 		}
 	}
+	if !refusable {
+		return nil
+	}
+	return e.checkTotals(grown.total)
+}
+
+// checkSpace refuses new messages while the disk is short of space.
+func (e *Engine) checkSpace() *wire.Failure {
+	if e.turn.spaceErr == nil {
+		e.turn.spaceErr = new(e.store.CheckSpace())
+	}
+	if err := *e.turn.spaceErr; err != nil {
+		return wire.Fail(wire.Code_CODE_DISK_FULL, "%v", err)
+	}
+	return nil
+}
+
+// checkTotals refuses growth past the limits on all queues together.
+func (e *Engine) checkTotals(growth size) *wire.Failure {
 	before := e.clusterTotal()
-	if refusable && before.plus(grown.total).exceeds(e.settings.TotalMessages, e.settings.TotalBytes) {
+	if before.plus(growth).exceeds(e.settings.TotalMessages, e.settings.TotalBytes) {
 		return wire.Fail(wire.Code_CODE_QUEUE_FULL,
 			"all queues together hold %d messages and %d bytes, and may hold %d and %d; "+
 				"consume some, or raise queues.total-messages or queues.total-bytes",

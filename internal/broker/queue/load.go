@@ -1,14 +1,12 @@
 package queue
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/internal/common/name"
 )
@@ -32,6 +30,9 @@ func (e *Engine) load() error {
 		ReadAll(e.store, entryPrefix, func(key, value []byte) error { return e.loadPage(key, value, bodies) }),
 		ReadAll(e.store, outboxPrefix, e.loadOutboxEntry),
 		ReadAll(e.store, dedupPrefix, e.loadUptime),
+		ReadAll(e.store, replicaPrefix, e.loadReplica),
+		ReadAll(e.store, retainedPrefix, e.loadRetained),
+		ReadAll(e.store, willPrefix, e.loadWill),
 	)
 	if err != nil {
 		return err
@@ -57,6 +58,9 @@ func (e *Engine) disconnectAll() {
 		e.soleClients[name.Base(c.name)] = c
 		e.disconnect(c)
 	}
+	for _, w := range e.wills.byKey {
+		e.startWillTimer(w, e.settings.Grace)
+	}
 }
 
 // loadQueue loads one queue's record. A mailbox is left until it is needed.
@@ -69,13 +73,14 @@ func (e *Engine) loadQueue(key, value []byte) error {
 	if err := proto.Unmarshal(value, &record); err != nil {
 		return err
 	}
-	filter, err := selector.Compile(record.Selector)
+	b, err := restoreBinding(dest, &record)
 	if err != nil {
 		return err
 	}
 	q := e.registerQueue(dest, &record)
-	if record.Topic != "" {
-		e.setBinding(q, &binding{topic: record.Topic, selector: filter, notFrom: record.NotFrom, dropOldest: record.DropOldest})
+	if b != nil {
+		e.setBinding(q, b)
+		q.unusedSince = record.UnusedSince
 	}
 	return nil
 }
@@ -85,18 +90,36 @@ func (e *Engine) createDeclaredQueues() error {
 	e.ensureQueue(name.DeadLetters, "")
 	for _, d := range e.settings.Declare {
 		onlySetsLimits := d.isPattern() || d.isTopic() || name.KindOf(d.Name) == name.Durable && d.Topic == ""
-		if onlySetsLimits || !e.isLocal(cmp.Or(d.Topic, d.Name)) {
-			continue
-		}
-		q := e.ensureQueue(d.Name, "")
-		if d.Topic != "" {
-			filter, err := selector.Compile(d.Selector)
-			if err != nil {
+		switch {
+		case onlySetsLimits:
+		case d.Topic != "":
+			if err := e.createDeclaredSubscription(d); err != nil {
 				return err
 			}
-			e.setBinding(q, &binding{topic: d.Topic, selector: filter})
-			e.syncQueue(q)
+		case e.isLocal(d.Name):
+			e.ensureQueue(d.Name, "")
 		}
+	}
+	return nil
+}
+
+func (e *Engine) createDeclaredSubscription(d Declared) error {
+	b, err := restoreBinding(d.Name, &storepb.QueueRecord{Topic: d.Topic, Selector: d.Selector})
+	if err != nil {
+		return err
+	}
+	home := d.Topic
+	if b.spans() {
+		home = d.Name
+	}
+	switch {
+	case e.isLocal(home):
+		q := e.ensureQueue(d.Name, "")
+		b.ordered = q.binding != nil && q.binding.ordered
+		e.changeBinding(q, b)
+	case b.spans() && e.outbox.replicas[d.Name] == nil:
+		// This partition may be sent a message before the subscription's home has ever been loaded.
+		e.storeReplica(d.Name, b.record())
 	}
 	return nil
 }

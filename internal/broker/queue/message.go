@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -52,6 +54,10 @@ func NewMessage(from, to, id string, content []byte, now time.Time) (*Message, *
 		return nil, wire.Fail(wire.Code_CODE_INVALID, "a time to live or a delay is at most 100 years")
 	case c.Ttl != 0 && c.Ttl <= c.Delay:
 		return nil, wire.Fail(wire.Code_CODE_INVALID, "it would expire before its delay ends; give a time to live above the delay")
+	case len(c.Group) > wire.MaxGroup:
+		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "the group's key has %d bytes, limit %d; choose a shorter one", len(c.Group), wire.MaxGroup)
+	case c.Retain && (name.KindOf(to) != name.Topic || name.IsTemporary(to)):
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "only a named topic has a retained value, and %q is not one; send to topic:NAME", to)
 	case c.Ttl != 0:
 		m.Expires = m.Time + int64(c.Ttl)
 	}
@@ -92,7 +98,7 @@ func (m *Message) SetContent(content []byte) {
 // encoded returns the envelope as it is stored. All of a message's copies share it.
 func (m *Message) encoded() []byte {
 	if m.stored == nil {
-		m.stored = appendFields(nil, m.Envelope)
+		m.stored = codec.Encode(m.Envelope) // Every string in it was checked on its way in.
 	}
 	return m.stored
 }
@@ -129,9 +135,15 @@ func (m *Message) field(identifier string) any {
 	case "JMSCorrelationID":
 		return unlessZero(m.Decoded.CorrelationId)
 	case "JMSMessageID":
-		return unlessZero(m.MessageId)
+		return unlessZero(cmp.Or(m.Decoded.SenderId, m.MessageId))
 	case "JMSTimestamp":
-		return unlessZero(m.Time)
+		return unlessZero(cmp.Or(m.Decoded.SenderTime, m.Time))
+	case "JMSXUserID":
+		return unlessZero(m.From)
+	case "JMSXGroupID":
+		if m.Decoded.Group != "" { // Otherwise the sender may have set a plain property of this name.
+			return m.Decoded.Group
+		}
 	case "JMSPriority":
 		return int64(m.priority())
 	case deliveryCount:
@@ -154,14 +166,4 @@ func unlessZero[T comparable](v T) any {
 		return nil
 	}
 	return v
-}
-
-// appendFields returns a copy of an encoded envelope with more fields set. It need not decode the
-// envelope, because in protobuf the concatenation of two encodings decodes as their merger.
-func appendFields(encoded []byte, fields *wire.Envelope) []byte {
-	merged, err := proto.MarshalOptions{}.MarshalAppend(slices.Clip(encoded), fields)
-	if err != nil {
-		panic(err) // Every string in an Envelope was checked on its way in.
-	}
-	return merged
 }

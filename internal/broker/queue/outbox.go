@@ -24,11 +24,17 @@ type outbox struct {
 	PartitionOptions
 	targets  map[int]*outboxTarget // by partition
 	received map[int]uint64        // the number of the last entry applied, by source partition
+
+	// These are for the subscriptions that span partitions; see replica.go.
+	replicas   map[string]*binding // by the name of their queues
+	fullQueues map[*queue]bool     // this partition's, whose replicas refuse messages
+	answers    map[chainID][]*pendingAnswer
 }
 
 // An outboxTarget is what memory holds about the outbox entries for one partition.
 type outboxTarget struct {
 	lastPosted, lastDelivered uint64
+	lastWill                  uint64           // the number of the last entry that holds a will
 	waiters                   []deliveryWaiter // in the order of their numbers
 }
 
@@ -63,7 +69,9 @@ func (e *Engine) loadOutboxEntry(key, _ []byte) error {
 	if err != nil || len(key) != partitionDigits+numberSize || e.outbox == nil {
 		return errDamaged
 	}
-	e.outbox.target(target).lastPosted = binary.BigEndian.Uint64(key[partitionDigits:])
+	t := e.outbox.target(target)
+	t.lastPosted = binary.BigEndian.Uint64(key[partitionDigits:])
+	t.lastWill = t.lastPosted // It may be one.
 	return nil
 }
 
@@ -77,9 +85,9 @@ func (e *Engine) post(target int, outboxEntry *storepb.Letter) {
 	e.afterCommit(func() { e.outbox.Posted(target) })
 }
 
-// forward posts one message to the partition of dest. The action says what that partition is to do with it.
-func (e *Engine) forward(dest string, action storepb.Errand, envelope []byte) {
-	e.post(e.outbox.Of(dest), &storepb.Letter{Parcels: []*storepb.Parcel{{Envelope: envelope, Errand: action}}})
+// forward posts one message to the partition of dest.
+func (e *Engine) forward(dest string, forwarded *storepb.Parcel) {
+	e.post(e.outbox.Of(dest), &storepb.Letter{Parcels: []*storepb.Parcel{forwarded}})
 }
 
 // afterDelivery runs a callback once the turn is committed and the targets have applied all that was posted to them so far.
@@ -151,6 +159,9 @@ func (e *Engine) applyOutboxEntry(source int, encoded []byte) {
 		e.answerVerdictRequest(outboxEntry.Client, outboxEntry.Id, source)
 	default:
 		e.applyVerdict(outboxEntry.Client, outboxEntry.Id, outboxEntry.Verdict)
+	}
+	if outboxEntry.Queue != "" {
+		e.storeReplica(outboxEntry.Queue, outboxEntry.Replica)
 	}
 	for _, forwarded := range outboxEntry.Parcels {
 		e.applyForwarded(forwarded)

@@ -193,6 +193,10 @@ func (e *Engine) writeEntries(p *page, entries []*entry) {
 			Transient:  m.transient,
 			Deliveries: m.deliveries,
 			Missed:     m.missed,
+			Postponed:  m.postponed,
+		}
+		if m.member != nil {
+			item.Group = m.member.group.key
 		}
 		if m.body != nil {
 			item.Body = m.body.number
@@ -231,6 +235,7 @@ func (e *Engine) loadPage(key, value []byte, bodies map[uint64]*sharedBody) erro
 			size:      item.Size,
 			priority:  uint8(item.Priority),
 			transient: item.Transient,
+			postponed: item.Postponed,
 			deliveryState: newDeliveryState(deliveryState{
 				expires: item.Expires, due: item.Due, deliveries: item.Deliveries, missed: item.Missed, body: bodies[item.Body],
 			}),
@@ -250,6 +255,7 @@ func (e *Engine) loadPage(key, value []byte, bodies map[uint64]*sharedBody) erro
 			holder := e.ensureClient(item.Holder).ensureConsumer(item.Subscription, q)
 			m.lease = lease{holder: holder, tag: item.Tag}
 		}
+		e.joinGroup(q, m, item.Group) // Pages are loaded in the order of their numbers, which is that of arrival.
 		e.registerEntry(q, m)
 	}
 	return nil

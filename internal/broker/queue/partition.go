@@ -1,7 +1,7 @@
 package queue
 
 import (
-	"google.golang.org/protobuf/proto"
+	"cmp"
 
 	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/internal/common/name"
@@ -12,7 +12,7 @@ import (
 // queues, and changes those of other partitions through its outbox.
 type PartitionOptions struct {
 	Partition, Partitions int
-	// Of returns a destination's partition. A durable subscription is in the partition of its topic.
+	// Of returns a destination's partition. HomeOf says where a durable subscription is.
 	Of func(dest string) int
 	// Posted is called, like a callback, when the outbox has a new entry for the target partition.
 	Posted func(target int)
@@ -23,7 +23,10 @@ type PartitionOptions struct {
 
 // OpenPartition is Open for one partition. All partitions of a gateway count in the same Metrics.
 func OpenPartition(share PartitionOptions, settings Settings, store Store, publish func(*Message), metrics *Metrics) (*Engine, error) {
-	o := &outbox{PartitionOptions: share, targets: make(map[int]*outboxTarget), received: make(map[int]uint64)}
+	o := &outbox{
+		PartitionOptions: share, targets: make(map[int]*outboxTarget), received: make(map[int]uint64),
+		replicas: make(map[string]*binding), fullQueues: make(map[*queue]bool), answers: make(map[chainID][]*pendingAnswer),
+	}
 	return open(o, settings, store, publish, metrics)
 }
 
@@ -35,6 +38,7 @@ func (e *Engine) isLocal(dest string) bool {
 // Totals are the amounts that the limits on all queues together apply to.
 type Totals struct {
 	Messages, Bytes, Queues int64
+	Retained, RetainedBytes int64
 	// Names has the token names that use a notable part of a quota. It is never changed once it is passed on.
 	Names map[string]Usage
 }
@@ -47,13 +51,19 @@ func (e *Engine) ExchangeTotals(others Totals, done func(Totals)) {
 				e.recheck(&a.blocked)
 			}
 		}
+		for q := range e.outbox.fullQueues { // And so may the owners of these.
+			e.markDirty(q)
+		}
+		clear(e.outbox.fullQueues)
 		e.otherPartitions = others
 		e.afterCommit(func() {
 			done(Totals{
-				Messages: e.total.messages,
-				Bytes:    e.total.bytes,
-				Queues:   int64(e.countedQueues),
-				Names:    e.heavyUsers(e.outbox.Partitions),
+				Messages:      e.total.messages,
+				Bytes:         e.total.bytes,
+				Queues:        int64(e.countedQueues),
+				Retained:      e.retained.total.messages,
+				RetainedBytes: e.retained.total.bytes,
+				Names:         e.heavyUsers(e.outbox.Partitions),
 			})
 		})
 	})
@@ -72,13 +82,14 @@ func (e *Engine) MoveSubscription(query Query, target int) {
 		case q.binding != nil && q.inUse():
 			return q.errUsedOtherwise()
 		}
-		e.setBinding(q, nil)
-		e.syncQueue(q)
+		e.changeBinding(q, nil)
 		var moved []*storepb.Parcel
 		for work := 0; q.size.messages > 0 && work < e.queueBudget(); {
 			m := e.firstInAnyState(q.start())
-			envelope := appendFields(e.readEnvelope(m), &wire.Envelope{Deliveries: m.deliveries})
-			moved = append(moved, &storepb.Parcel{Envelope: envelope, Errand: storepb.Errand_ERRAND_MOVE, Queue: q.name})
+			if m.member != nil { // A group's messages must arrive in their own order, which is not that of their priorities.
+				m = m.member.group.first
+			}
+			moved = append(moved, &storepb.Parcel{Envelope: e.readMessage(m).encoded(), Errand: storepb.Errand_ERRAND_MOVE, Queue: q.name})
 			work += m.cost()
 			e.removeEntry(m)
 		}
@@ -94,13 +105,11 @@ func (e *Engine) MoveSubscription(query Query, target int) {
 
 // applyForwarded stores one message of another partition's outbox entry.
 func (e *Engine) applyForwarded(forwarded *storepb.Parcel) {
-	envelope := new(wire.Envelope)
-	e.failTurn(proto.Unmarshal(forwarded.Envelope, envelope))
-	m, err := RestoreMessage(envelope)
-	e.failTurn(err)
+	m := e.decode(forwarded.Envelope)
 	if e.turn.err != nil {
 		return
 	}
+	deadLetters := cmp.Or(forwarded.Queue, name.DeadLetters)
 	switch forwarded.Errand {
 	case storepb.Errand_ERRAND_COMMIT:
 		kind := name.KindOf(m.To)
@@ -114,17 +123,22 @@ func (e *Engine) applyForwarded(forwarded *storepb.Parcel) {
 		}
 	case storepb.Errand_ERRAND_OFFER:
 		e.enqueueBestEffort(m)
+	case storepb.Errand_ERRAND_COPY:
+		e.insertCopies(m, forwarded.Queues)
+	case storepb.Errand_ERRAND_REMOVE:
+		e.removeCopies(m)
 	case storepb.Errand_ERRAND_BURY:
-		e.addDeadLetter(m.newEntry(nil), forwarded.Envelope)
+		e.addDeadLetter(deadLetters, m)
 	case storepb.Errand_ERRAND_REPLAY:
-		moved, _ := e.returnToOrigin(m)
+		moved, _ := e.returnToOrigin(m, deadLetters)
 		if !moved {
-			e.addDeadLetter(m.newEntry(nil), forwarded.Envelope)
+			e.addDeadLetter(deadLetters, m)
 		}
 	case storepb.Errand_ERRAND_MOVE:
 		moved := m.newEntry(nil)
 		moved.deliveryState = newDeliveryState(deliveryState{expires: moved.expires, due: moved.due, deliveries: m.Deliveries})
 		m.Deliveries = 0 // The count belongs in the entry, not in the stored envelope.
-		e.addEntry(e.ensureQueue(forwarded.Queue, ""), moved, m.encoded())
+		q := e.ensureQueue(forwarded.Queue, "")
+		e.addEntry(q, moved, m.encoded(), m.groupIn(q))
 	}
 }

@@ -15,16 +15,23 @@ func (e *Engine) applyPolicy(q *queue) {
 
 	q.declared = slices.ContainsFunc(e.policies, func(d Declared) bool { return d.Name == q.name && !d.isTopic() })
 	undeclaredSubscription := !q.declared && q.binding != nil
-	coversByTopic := func(d Declared) bool {
-		return undeclaredSubscription && d.isTopic() && name.Match(d.Name, q.binding.topic)
+	coversByTopic := func(d Declared) bool { // A declaration covers a pattern if it matches the pattern's text.
+		return undeclaredSubscription && d.isTopic() && all(q.binding.topics.Topics(), func(text string) bool { return name.Match(d.Name, text) })
 	}
 	covers := func(d Declared) bool { return coversByTopic(d) || !d.isTopic() && name.Match(d.Name, q.name) }
 	q.policy = &e.policies[slices.IndexFunc(e.policies, covers)] // The last policy covers every name.
-
-	onServerTopic := undeclaredSubscription && name.IsServerTopic(q.binding.topic)
-	topicDropsOldest := slices.ContainsFunc(e.policies, func(d Declared) bool { return coversByTopic(d) && d.DropOldest })
-	q.lossy = onServerTopic || topicDropsOldest
+	q.lossy = undeclaredSubscription && all(q.binding.topics.Topics(), e.isLossyTopic)
 
 	e.updateHalfFull(q)
 	q.countBacklog(q.size.messages, q.chargedBytes)
+}
+
+// isLossyTopic reports whether no undeclared subscription may refuse a topic's publishers; see overflow.go.
+func (e *Engine) isLossyTopic(topic string) bool {
+	return name.IsServerTopic(topic) ||
+		slices.ContainsFunc(e.policies, func(d Declared) bool { return d.isTopic() && d.DropOldest && name.Match(d.Name, topic) })
+}
+
+func all[T any](list []T, holds func(T) bool) bool {
+	return !slices.ContainsFunc(list, func(item T) bool { return !holds(item) })
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -15,9 +17,8 @@ const (
 	maxBrowseBytes = 32 << 10
 	// maxListBytes ends a page of queues.
 	maxListBytes = 256 << 10
-	// These are about what a message and a queue take in a page, beside their strings and content.
-	browsedMessageOverhead = 100
-	listedQueueOverhead    = 32
+	// itemOverhead is about what a message or a queue takes in a page, beside its own encoding.
+	itemOverhead = 16
 )
 
 // A Query is an operator's request to inspect or change the queues. One call does at most one turn's
@@ -26,7 +27,13 @@ type Query struct {
 	Queue    string
 	Selector *selector.Selector
 	Cursor   []byte
-	Done     func(*wire.QueuePage, *wire.Failure)
+
+	Delayed     bool   // for Browse: show the messages whose delay has yet to pass, and no others
+	MessageID   string // for Remove
+	Sender      string // for Remove: the token name that must have sent the message, unless empty
+	DeadLetters string // for Replay; see Settings.DeadLettersOf
+
+	Done func(*wire.QueuePage, *wire.Failure)
 }
 
 // repeatCursor returns the cursor of a query that needs no position, because each call removes what it has handled.
@@ -88,7 +95,7 @@ func (e *Engine) listAmong(names []string, cursor []byte, page *wire.QueuePage) 
 		}
 		described := q.describe()
 		page.Queues = append(page.Queues, described)
-		bytes += len(dest) + len(described.Topic) + len(described.Selector) + listedQueueOverhead
+		bytes += proto.Size(described) + itemOverhead
 		if bytes > maxListBytes {
 			page.Cursor = []byte(dest)
 			return
@@ -102,36 +109,46 @@ func (q *queue) describe() *wire.Queue {
 		Messages:       uint64(q.size.messages),
 		Bytes:          uint64(q.size.bytes),
 		Unacknowledged: uint64(q.held),
+		Delayed:        uint64(q.delayed),
+		Groups:         uint64(len(q.groups)),
+		DeadLetters:    q.policy.DeadLetters,
+	}
+	if c := q.activeExclusive(); c != nil {
+		described.Exclusive = c.client.name
 	}
 	for _, c := range q.consumers {
 		if c.connected() {
 			described.Consumers++
 		}
 	}
-	if q.binding != nil {
-		described.Topic = q.binding.topic
-		described.Selector = q.binding.selector.String()
+	if b := q.binding; b != nil {
+		topics := b.topics.Topics()
+		described.Topic = topics[0]
+		if len(topics) > 1 {
+			described.Topics = topics
+		}
+		described.Selector = b.selector.String()
+		described.Expiry = uint64(b.expiry)
 	}
 	return described
 }
 
-// Browse returns the matching messages whose delay is over, in the order of delivery.
-// A named queue that has not been used yet counts as empty.
+// Browse returns the matching messages whose delay is over, or with query.Delayed the others, in the order of
+// delivery. A named queue that has not been used yet counts as empty, and so does a topic without delayed messages.
 func (e *Engine) Browse(query Query) {
 	e.runQuery(query, func(page *wire.QueuePage) *wire.Failure {
 		q := e.findQueue(query.Queue)
 		if q == nil {
-			if name.KindOf(query.Queue) == name.Queue {
+			if kind := name.KindOf(query.Queue); kind == name.Queue || kind == name.Topic {
 				return nil
 			}
 			return noSuchQueue(query.Queue)
 		}
 		bytes := 0
 		page.Cursor = e.walk(q, query, func(m *entry, message *Message) bool {
-			delayedBySender := m.due != 0 && m.deliveries == 0
-			if !delayedBySender && !m.expired(e.now) {
+			if m.isScheduled() == query.Delayed && !m.expired(e.now) {
 				page.Messages = append(page.Messages, message.Envelope)
-				bytes += len(message.Content) + len(message.To) + len(message.From) + len(message.Origin) + browsedMessageOverhead
+				bytes += proto.Size(message.Envelope) + itemOverhead
 			}
 			return bytes < maxBrowseBytes
 		})
@@ -164,6 +181,10 @@ func (e *Engine) walk(q *queue, query Query, visit func(*entry, *Message) bool) 
 			position.number = math.MaxUint64 // Skip to the next priority.
 			continue
 		}
+		if query.Delayed && !m.isScheduled() { // It need not be read.
+			e.turn.work++
+			continue
+		}
 		message := e.examine(m)
 		if message.Matches(query.Selector) && !visit(m, message) {
 			break
@@ -176,7 +197,7 @@ func (e *Engine) walk(q *queue, query Query, visit func(*entry, *Message) bool) 
 // CountDurable counts the durable subscriptions to the topic that the query names.
 func (e *Engine) CountDurable(query Query) {
 	e.runQuery(query, func(page *wire.QueuePage) *wire.Failure {
-		page.Count = uint64(len(e.topics[query.Queue]))
+		page.Count = uint64(len(e.topics.Match(query.Queue)))
 		return nil
 	})
 }
@@ -200,7 +221,7 @@ func (e *Engine) purgeOrDelete(query Query, destroy bool) {
 		case destroy && q.inUse():
 			return wire.Fail(wire.Code_CODE_BUSY, "%q has a consumer; close that first, or purge instead", q.name)
 		}
-		page.Count = uint64(e.purge(q, int64(8*e.turnBudget())))
+		page.Count = uint64(e.purge(q, int64(8*e.turnBudget()), "purged"))
 		if q.size.messages > 0 {
 			page.Cursor = repeatCursor()
 		} else if destroy && q.name != name.DeadLetters {

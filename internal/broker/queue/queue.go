@@ -3,7 +3,6 @@ package queue
 import (
 	"slices"
 
-	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -17,20 +16,28 @@ type queue struct {
 	name    string
 	number  uint64 // orders queues in the Engine's trees
 	policy  *Declared
-	binding *binding // nil unless it is a durable subscription
+	binding *binding // nil unless it stores the messages of topics
 	account *account // whose quota it counts against, or nil
 
 	size         size
 	chargedBytes int64  // its bytes, counting only its own part of each shared body
 	ready        int    // messages that can be delivered now
 	held         int    // messages that are leased to its consumers
+	delayed      int    // messages that wait for their sender's delay, or for redelivery
 	missed       uint64 // messages that it dropped when full, which no delivery has reported yet
 	lastPage     *page
 
-	consumers  []*consumer // including those in their grace period
-	unfiltered group       // the consumers without a selector
-	filters    *filters    // the selectors of the other consumers, or nil
-	active     ring[group] // the groups that it may have a message for
+	consumers  []*consumer       // including those in their grace period
+	unfiltered consumerSet       // the consumers without a selector
+	filters    *filters          // the selectors of the other consumers, or nil
+	active     ring[consumerSet] // the sets that it may have a message for
+
+	groups     map[uint64]*group // by the hash of their keys; nil while there are none
+	assignees  ring[consumer]    // the consumers that have credit, and may have groups assigned to them
+	exclusives []*consumer       // in the order in which they subscribed
+	standbys   ring[consumer]    // the consumers that wait because of an exclusive one
+
+	unusedSince, deleteAt int64 // see unused.go
 
 	dirty      bool // it is in Engine.dirty
 	unfinished bool // it is in Engine.unfinished
@@ -41,19 +48,6 @@ type queue struct {
 
 // maxTemporaryQueues keeps one client from using up MaxQueues.
 const maxTemporaryQueues = 256
-
-// A binding says which messages a durable subscription stores.
-type binding struct {
-	topic      string
-	selector   *selector.Selector
-	notFrom    string // the token name whose own messages are left out, or ""
-	dropOldest bool
-}
-
-// sameMessages reports whether two bindings select the same messages.
-func (b *binding) sameMessages(other *binding) bool {
-	return b.topic == other.topic && b.selector.String() == other.selector.String() && b.notFrom == other.notFrom
-}
 
 // A size is a number of messages and the bytes of their content.
 type size struct{ messages, bytes int64 }
@@ -68,14 +62,6 @@ func (s size) plus(other size) size {
 }
 
 func (s size) exceeds(messages, bytes int64) bool { return s.messages > messages || s.bytes > bytes }
-
-// selectorSize returns the length of a durable subscription's selector. q may be nil.
-func (q *queue) selectorSize() int {
-	if q == nil || q.binding == nil {
-		return 0
-	}
-	return len(q.binding.selector.String())
-}
 
 // isMailbox reports whether dest is the mailbox of a permanent name. A mailbox stays out of memory while it is idle.
 func isMailbox(dest string) bool { return name.KindOf(dest) == name.Agent && !name.IsTemporary(dest) }
@@ -166,42 +152,21 @@ func (e *Engine) syncQueue(q *queue) {
 
 // writeQueue adds a queue's record to the turn's commit.
 func (e *Engine) writeQueue(q *queue) {
-	record := storepb.QueueRecord{Missed: q.missed}
-	if b := q.binding; b != nil {
-		record.Topic = b.topic
-		record.Selector = b.selector.String()
-		record.NotFrom = b.notFrom
-		record.DropOldest = b.dropOldest
-	}
+	record := q.binding.record()
+	record.Missed = q.missed
+	record.UnusedSince = q.unusedSince
 	if q.account != nil && quotaOwner(q.name, "") == "" { // The queue's name does not tell its owner.
 		record.Creator = q.account.name
 	}
-	e.putRecord([]byte(queuePrefix+q.name), &record)
+	e.putRecord([]byte(queuePrefix+q.name), record)
 }
 
-// setBinding changes which messages a durable subscription stores. With nil it stores no more.
-func (e *Engine) setBinding(q *queue, b *binding) {
-	if old := q.binding; old != nil {
-		e.selectorBytes -= q.selectorSize()
-		e.topics[old.topic] = without(e.topics[old.topic], q)
-		if len(e.topics[old.topic]) == 0 {
-			delete(e.topics, old.topic)
-		}
-	}
-	q.binding = b
-	if b != nil {
-		e.selectorBytes += q.selectorSize()
-		e.topics[b.topic] = append(e.topics[b.topic], q)
-	}
-	e.applyPolicy(q)
-}
-
-// purge drops up to limit messages of a queue, and returns how many it dropped.
-func (e *Engine) purge(q *queue, limit int64) int64 {
+// purge drops up to limit messages of a queue, and returns how many it dropped. The reason is as for discard.
+func (e *Engine) purge(q *queue, limit int64, reason string) int64 {
 	n := min(limit, q.size.messages)
 	e.turn.work += int(n)
 	for range n {
-		e.discard(e.firstInAnyState(q.start()), "purged")
+		e.discard(e.firstInAnyState(q.start()), reason)
 	}
 	return n
 }
@@ -211,11 +176,11 @@ func (e *Engine) destroyQueue(q *queue) {
 	if e.queues[q.name] != q {
 		return
 	}
-	e.purge(q, q.size.messages)
+	e.purge(q, q.size.messages, "purged")
 	for len(q.consumers) > 0 {
 		e.removeConsumer(q.consumers[0])
 	}
-	e.setBinding(q, nil)
+	e.changeBinding(q, nil)
 	if owner := e.clients[name.Owner(q.name)]; owner != nil {
 		owner.temporary = without(owner.temporary, q)
 	}

@@ -8,10 +8,12 @@ import (
 // Usage is what one token name uses of the resources that all clients share.
 type Usage struct {
 	Queues         int64 // those that its sends and subscriptions have created
-	Subscriptions  int64 // durable ones
+	Subscriptions  int64 // durable ones, each as often as it has topics and patterns
 	Unacknowledged int64 // messages that its consumers hold
 	// Messages and Bytes are the backlog of its durable subscriptions, except for the declared and the lossy ones.
 	Messages, Bytes int64
+	// Retained and RetainedBytes are the retained values that it was the last to send.
+	Retained, RetainedBytes int64
 }
 
 // Plus returns the sum of two usages.
@@ -22,6 +24,8 @@ func (u Usage) Plus(other Usage) Usage {
 		Unacknowledged: u.Unacknowledged + other.Unacknowledged,
 		Messages:       u.Messages + other.Messages,
 		Bytes:          u.Bytes + other.Bytes,
+		Retained:       u.Retained + other.Retained,
+		RetainedBytes:  u.RetainedBytes + other.RetainedBytes,
 	}
 }
 
@@ -74,20 +78,24 @@ func quotaOwner(dest, creator string) string {
 
 // checkQueueQuota refuses to create dest if the token name has reached its quota for that kind of queue.
 func (e *Engine) checkQueueQuota(dest, tokenName string) *wire.Failure {
-	usage := e.usage(tokenName)
-	quota := e.settings.Quota
-	durable := name.KindOf(dest) == name.Durable
-	switch {
-	case durable && usage.Subscriptions >= quota.Subscriptions:
-		e.metrics.quotas.WithLabelValues("subscriptions").Inc()
-		return wire.Fail(wire.Code_CODE_QUEUE_FULL,
-			"%q has %d durable subscriptions, and its quota is %d; unsubscribe from some, or raise queues.quota.subscriptions",
-			tokenName, usage.Subscriptions, quota.Subscriptions)
-	case !durable && usage.Queues >= quota.Queues:
+	if name.KindOf(dest) == name.Durable {
+		return e.checkSubscriptionQuota(tokenName, 1)
+	}
+	if made, quota := e.usage(tokenName).Queues, e.settings.Quota.Queues; made >= quota {
 		e.metrics.quotas.WithLabelValues("queues").Inc()
 		return wire.Fail(wire.Code_CODE_QUEUE_FULL,
-			"%q has made %d queues, and its quota is %d; have an admin delete some, or raise queues.quota.queues",
-			tokenName, usage.Queues, quota.Queues)
+			"%q has made %d queues, and its quota is %d; have an admin delete some, or raise queues.quota.queues", tokenName, made, quota)
+	}
+	return nil
+}
+
+// checkSubscriptionQuota refuses so many more durable subscriptions, or topics and patterns in them, past a token name's quota.
+func (e *Engine) checkSubscriptionQuota(tokenName string, more int64) *wire.Failure {
+	if has, quota := e.usage(tokenName).Subscriptions, e.settings.Quota.Subscriptions; has+more > quota {
+		e.metrics.quotas.WithLabelValues("subscriptions").Inc()
+		return wire.Fail(wire.Code_CODE_QUEUE_FULL,
+			"%q has %d durable subscriptions, counting each topic and pattern, and its quota is %d; "+
+				"unsubscribe from some, or raise queues.quota.subscriptions", tokenName, has, quota)
 	}
 	return nil
 }
@@ -168,6 +176,8 @@ func (e *Engine) heavyUsers(partitions int) map[string]Usage {
 		if a.Queues*parts > quota.Queues ||
 			a.Subscriptions*parts > quota.Subscriptions ||
 			a.Unacknowledged*parts > quota.Unacknowledged ||
+			a.Retained*parts > quota.Retained ||
+			a.RetainedBytes*parts > quota.RetainedBytes ||
 			a.Messages*parts > e.settings.TotalMessages/2 ||
 			a.Bytes*parts > e.settings.TotalBytes/2 {
 			heavy[a.name] = a.Usage

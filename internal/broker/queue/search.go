@@ -16,7 +16,7 @@ const maxMatches = 128
 // Its memory is constant, however long the queue. Each ready message is in one of three
 // states: known not to match, among the few remembered matches, or within the unexamined ranges.
 type search struct {
-	group
+	consumerSet
 	selector  *selector.Selector
 	consumers int // that have this selector
 

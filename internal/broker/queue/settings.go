@@ -9,59 +9,68 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/broker/topic"
 	"github.com/mooring/mooring/internal/common/name"
 )
 
 // Settings are the section "queues" of the gateway's settings.
 type Settings struct {
-	MaxMessages   int64           `mapstructure:"max-messages" help:"Messages that one queue or mailbox may hold."`
-	MaxBytes      int64           `mapstructure:"max-bytes" help:"Bytes that one queue or mailbox may hold."`
-	TotalMessages int64           `mapstructure:"total-messages" help:"Messages that all queues together may hold; each takes up to 100 bytes of memory, or 180 with a delay or a time to live."`
-	TotalBytes    int64           `mapstructure:"total-bytes" help:"Bytes that all queues together may hold."`
-	MaxQueues     int             `mapstructure:"max-queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
-	Quota         Quota           `mapstructure:"quota" help:"What each token name may use. What it already has beyond that keeps working."`
-	DiskReserve   int64           `mapstructure:"disk-reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`
-	Redelivery    []time.Duration `mapstructure:"redelivery" help:"Waits before a rejected message comes again; the last repeats."`
-	Tries         int             `mapstructure:"tries" help:"Deliveries after which a failing message becomes a dead letter."`
-	Grace         time.Duration   `mapstructure:"grace" help:"How long a consumer that has lost its connection keeps its unacknowledged messages."`
-	ResendWindow  time.Duration   `mapstructure:"resend-window" help:"How long a resent message is recognised as such."`
-	BulkYields    bool            `mapstructure:"bulk-yields" help:"Slow bulk work down while any client sends only now and then, so that its messages are not delayed. Turn it off for the highest throughput."`
-	Declare       []Declared      `mapstructure:"declare" help:"Queues made at start-up, or given their own limits. The first that matches a queue counts."`
+	MaxMessages      int64           `mapstructure:"max-messages" help:"Messages that one queue or mailbox may hold."`
+	MaxBytes         int64           `mapstructure:"max-bytes" help:"Bytes that one queue or mailbox may hold."`
+	TotalMessages    int64           `mapstructure:"total-messages" help:"Messages that all queues together may hold; each takes up to 100 bytes of memory, or 180 with a delay or a time to live."`
+	TotalBytes       int64           `mapstructure:"total-bytes" help:"Bytes that all queues together may hold."`
+	MaxQueues        int             `mapstructure:"max-queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
+	MaxRetained      int64           `mapstructure:"max-retained" help:"Topics that may have a retained value; each takes about 100 bytes of memory beside its name."`
+	MaxRetainedBytes int64           `mapstructure:"max-retained-bytes" help:"Bytes that all retained values together may take."`
+	Quota            Quota           `mapstructure:"quota" help:"What each token name may use. What it already has beyond that keeps working."`
+	DiskReserve      int64           `mapstructure:"disk-reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`
+	Redelivery       []time.Duration `mapstructure:"redelivery" help:"Waits before a rejected message comes again; the last repeats."`
+	Tries            int             `mapstructure:"tries" help:"Deliveries after which a failing message becomes a dead letter."`
+	Grace            time.Duration   `mapstructure:"grace" help:"How long a consumer that has lost its connection keeps its unacknowledged messages."`
+	ResendWindow     time.Duration   `mapstructure:"resend-window" help:"How long a resent message is recognised as such."`
+	BulkYields       bool            `mapstructure:"bulk-yields" help:"Slow bulk work down while any client sends only now and then, so that its messages are not delayed. Turn it off for the highest throughput."`
+	Declare          []Declared      `mapstructure:"declare" help:"Queues made at start-up, or given their own limits. The first that matches a queue counts."`
 }
 
 // A Quota keeps one token name, with all its instances, from using up the resources that all clients share.
 type Quota struct {
 	Queues         int64 `mapstructure:"queues" help:"Queues that its sends and subscriptions may make, temporary ones included."`
-	Subscriptions  int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have."`
+	Subscriptions  int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have. One with several topics or patterns counts once for each."`
 	Unacknowledged int64 `mapstructure:"unacknowledged" help:"Messages that its consumers may hold; it gets more as it settles them."`
+	Retained       int64 `mapstructure:"retained" help:"Retained values that it may have been the last to send."`
+	RetainedBytes  int64 `mapstructure:"retained-bytes" help:"Bytes that those may take."`
 }
 
 // A Declared queue has its own limits and policy. A zero value means the one in Settings.
 type Declared struct {
-	Name        string `mapstructure:"name" help:"queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits. topic:NAME stands for that topic's durable subscriptions, unless they are declared by name."`
-	Topic       string `mapstructure:"topic" help:"For a durable subscription: the topic that it keeps."`
-	Selector    string `mapstructure:"selector" help:"For a durable subscription: which messages it keeps."`
-	MaxMessages int64  `mapstructure:"max-messages" help:"Messages that it may hold."`
-	MaxBytes    int64  `mapstructure:"max-bytes" help:"Bytes that it may hold."`
-	Tries       int    `mapstructure:"tries" help:"Deliveries before a dead letter."`
-	DropOldest  bool   `mapstructure:"drop-oldest" help:"When full, drop the oldest message rather than refuse the new one."`
+	Name              string `mapstructure:"name" help:"queue:NAME, durable:OWNER:NAME or an Agent's name; with * it only sets limits. topic:NAME stands for that topic's durable subscriptions, unless they are declared by name."`
+	Topic             string `mapstructure:"topic" help:"For a durable subscription: the topic or the pattern that it keeps."`
+	Selector          string `mapstructure:"selector" help:"For a durable subscription: which messages it keeps."`
+	MaxMessages       int64  `mapstructure:"max-messages" help:"Messages that it may hold."`
+	MaxBytes          int64  `mapstructure:"max-bytes" help:"Bytes that it may hold."`
+	Tries             int    `mapstructure:"tries" help:"Deliveries before a dead letter."`
+	DropOldest        bool   `mapstructure:"drop-oldest" help:"When full, drop the oldest message rather than refuse the new one."`
+	DeadLetters       string `mapstructure:"dead-letters" help:"The queue:NAME for its dead letters, which any token with a grant for it can read. Empty means queue:dead-letters."`
+	DeadLetterExpired bool   `mapstructure:"dead-letter-expired" help:"Make a dead letter of a message that expires, rather than drop it."`
 }
 
 // DefaultSettings returns the defaults.
 func DefaultSettings() Settings {
 	return Settings{
-		MaxMessages:   2_000_000,
-		MaxBytes:      4 << 30,
-		TotalMessages: 10_000_000,
-		TotalBytes:    32 << 30,
-		MaxQueues:     100_000,
-		Quota:         Quota{Queues: 50_000, Subscriptions: 10_000, Unacknowledged: 250_000},
-		DiskReserve:   256 << 20,
-		Redelivery:    []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute},
-		Tries:         10,
-		Grace:         15 * time.Second,
-		ResendWindow:  24 * time.Hour,
-		BulkYields:    true,
+		MaxMessages:      2_000_000,
+		MaxBytes:         4 << 30,
+		TotalMessages:    10_000_000,
+		TotalBytes:       32 << 30,
+		MaxQueues:        100_000,
+		MaxRetained:      2_000_000,
+		MaxRetainedBytes: 4 << 30,
+		Quota:            Quota{Queues: 50_000, Subscriptions: 10_000, Unacknowledged: 250_000, Retained: 1_000_000, RetainedBytes: 2 << 30},
+		DiskReserve:      256 << 20,
+		Redelivery:       []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute},
+		Tries:            10,
+		Grace:            15 * time.Second,
+		ResendWindow:     24 * time.Hour,
+		BulkYields:       true,
 	}
 }
 
@@ -83,6 +92,10 @@ func (s Settings) Validate() error {
 		{"quota.queues", s.Quota.Queues},
 		{"quota.subscriptions", s.Quota.Subscriptions},
 		{"quota.unacknowledged", s.Quota.Unacknowledged},
+		{"max-retained", s.MaxRetained},
+		{"max-retained-bytes", s.MaxRetainedBytes},
+		{"quota.retained", s.Quota.Retained},
+		{"quota.retained-bytes", s.Quota.RetainedBytes},
 	} {
 		if c.value <= 0 {
 			return fmt.Errorf("queues.%s: must be above zero; raise it, or leave it out for the default", c.key)
@@ -110,18 +123,40 @@ func (d Declared) validate() error {
 			"or declare durable:OWNER:NAME with it as topic")
 	case min(d.MaxMessages, d.MaxBytes, int64(d.Tries)) < 0:
 		return errors.New("max-messages, max-bytes and tries cannot be negative; leave one out for the default")
+	case d.DeadLetters != "" && !isNamedQueue(d.DeadLetters):
+		return fmt.Errorf("dead-letters: %q is not a queue; write queue:NAME", d.DeadLetters)
 	case d.Topic == "" && d.Selector == "":
 		return nil
 	case !subscription || strings.Count(d.Name, ":") < 2:
 		return errors.New("name: topic and selector need a name of the form durable:OWNER:NAME, " +
 			"where OWNER is the consumer's token name")
-	case name.KindOf(d.Topic) != name.Topic || name.CheckDestination(d.Topic) != nil:
-		return fmt.Errorf("topic: %q is not a topic; write topic:NAME", d.Topic)
+	}
+	if _, err := topic.NewFilter([]string{d.Topic}, nil); err != nil {
+		return fmt.Errorf("topic: %w", err)
 	}
 	if _, err := selector.Compile(d.Selector); err != nil {
 		return fmt.Errorf("selector: %w", err)
 	}
 	return nil
+}
+
+func isNamedQueue(dest string) bool {
+	return name.KindOf(dest) == name.Queue && !name.IsTemporary(dest) && name.CheckDestination(dest) == nil
+}
+
+// HoldsDeadLetters reports whether dest is queue:dead-letters, or is declared for some queue's dead letters.
+func (s Settings) HoldsDeadLetters(dest string) bool {
+	return dest == name.DeadLetters || slices.ContainsFunc(s.Declare, func(d Declared) bool { return d.DeadLetters == dest && dest != "" })
+}
+
+// DeadLettersOf returns the queue in which Replay looks for a query's dead letters: the one that
+// the query names, or else the one that their origin is declared with by name, or else queue:dead-letters.
+func (s Settings) DeadLettersOf(query Query) string {
+	i := slices.IndexFunc(s.Declare, func(d Declared) bool { return !d.isTopic() && name.Match(d.Name, query.Queue) })
+	if i < 0 || query.Queue == "" || query.Queue == name.DeadLetters {
+		return cmp.Or(query.DeadLetters, name.DeadLetters)
+	}
+	return cmp.Or(query.DeadLetters, s.Declare[i].DeadLetters, name.DeadLetters)
 }
 
 func (d Declared) isPattern() bool { return strings.Contains(d.Name, "*") }

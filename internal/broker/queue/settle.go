@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/mooring/mooring/internal/common/name"
@@ -14,11 +16,7 @@ const tagsPerUnit = 4
 func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
 	e.calls.submit(client, inFlow, func() {
 		if c := e.findConsumer(client, request.Subscription); c != nil {
-			for _, tag := range request.Tags {
-				if m := c.held[tag]; m != nil {
-					e.settle(m, request.Outcome)
-				}
-			}
+			e.settleTags(c, request)
 			e.turn.work += len(request.Tags) / tagsPerUnit
 		}
 		e.confirmOwnership()
@@ -27,17 +25,48 @@ func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
 	})
 }
 
-// settle ends the lease of a message.
-func (e *Engine) settle(m *entry, outcome wire.Outcome) {
-	switch {
-	case outcome == wire.Outcome_OUTCOME_ACK:
+func (e *Engine) settleTags(c *consumer, request *wire.Settle) {
+	tags := request.Tags
+	// Any outcome but an acknowledgement also recalls the later messages of a group, and marks them as
+	// delivered. So of a failure only a group's first message takes the blame, and a release starts with the last.
+	if request.Outcome != wire.Outcome_OUTCOME_ACK && c.queue.groups != nil {
+		tags = slices.Sorted(slices.Values(tags))
+		if request.Outcome == wire.Outcome_OUTCOME_RELEASE {
+			slices.Reverse(tags)
+		}
+	}
+	for _, tag := range tags {
+		if m := c.held[tag]; m != nil {
+			e.settle(m, request)
+		}
+	}
+}
+
+// settle ends the lease of a message, with the request's outcome.
+func (e *Engine) settle(m *entry, request *wire.Settle) {
+	outcome := request.Outcome
+	if outcome == wire.Outcome_OUTCOME_ACK {
 		e.acknowledge(m)
+		return
+	}
+	e.recallLater(m)
+	rejected := outcome == wire.Outcome_OUTCOME_REJECT || outcome == wire.Outcome_OUTCOME_DEAD_LETTER
+	lastTry := m.queue.name != name.DeadLetters &&
+		(int(m.deliveries) >= m.queue.policy.Tries || outcome == wire.Outcome_OUTCOME_DEAD_LETTER)
+	m.postponed = rejected && request.Delay != nil
+	switch {
 	case outcome == wire.Outcome_OUTCOME_RELEASE: // The consumer has not tried it.
 		m.deliveries--
 		e.requeue(m, 0)
-	case m.expired(e.now) || m.outOfTries():
-		e.expireOrDeadLetter(m)
-	case outcome == wire.Outcome_OUTCOME_REJECT:
+	case m.expired(e.now):
+		e.giveUp(m, wire.CauseExpired, request.Reason)
+	case lastTry && rejected:
+		e.giveUp(m, wire.CauseRejected, request.Reason)
+	case lastTry:
+		e.giveUp(m, wire.CauseAbandoned, request.Reason)
+	case m.postponed:
+		e.requeue(m, time.Duration(min(*request.Delay, maxWait))*time.Millisecond)
+	case rejected:
 		waits := e.settings.Redelivery
 		e.requeue(m, waits[min(int(m.deliveries), len(waits))-1])
 	default:
@@ -54,6 +83,9 @@ func (e *Engine) acknowledge(m *entry) {
 func (e *Engine) requeue(m *entry, wait time.Duration) {
 	e.detach(m)
 	m.lease = lease{}
+	if m.member != nil {
+		e.rewind(m)
+	}
 	m.due = e.now + wait.Milliseconds()
 	e.markChanged(m)
 	e.attach(m)
@@ -62,11 +94,8 @@ func (e *Engine) requeue(m *entry, wait time.Duration) {
 // releaseUnreceived requeues the deliveries that never reached the client, without using up a try. Tags
 // rise, so the last tag that the client received tells which those are, and none need be sent again first.
 func (e *Engine) releaseUnreceived(c *consumer, lastReceived uint64) {
-	for tag, m := range c.held {
-		if tag > lastReceived {
-			e.settle(m, wire.Outcome_OUTCOME_RELEASE)
-		}
-	}
+	unreceived := slices.DeleteFunc(slices.Collect(maps.Keys(c.held)), func(tag uint64) bool { return tag <= lastReceived })
+	e.settleTags(c, &wire.Settle{Outcome: wire.Outcome_OUTCOME_RELEASE, Tags: unreceived})
 }
 
 // addLease is the part of attach that adds a leased entry to its consumer, and to the counts of unacknowledged messages.
@@ -97,5 +126,8 @@ func (e *Engine) removeLease(m *entry) {
 		e.deleteIfUnused(c.account)
 		c.held = nil
 		c.account = nil
+		if m.queue.standbys.front() != nil {
+			e.markDirty(m.queue) // An exclusive consumer may have been waiting for this.
+		}
 	}
 }

@@ -12,15 +12,18 @@ type sharedBody struct {
 	refs   uint32 // how many are still in a queue
 }
 
-// newSharedBody returns a body for some copies of a message, or nil if each copy is to have its own envelope.
-func (e *Engine) newSharedBody(m *Message, copies int) *sharedBody {
-	if copies < 2 || (copies-1)*len(m.encoded()) < minSharedSaving {
-		return nil
+// shareBody gives the copies of a message one body, unless each is to have its own envelope.
+func (e *Engine) shareBody(m *Message, copies []placement) {
+	if len(copies) < 2 || (len(copies)-1)*len(m.encoded()) < minSharedSaving {
+		return
 	}
 	if e.outbox != nil && (e.outbox.MayShareBodies == nil || !e.outbox.MayShareBodies()) {
-		return nil
+		return
 	}
-	return &sharedBody{copies: uint32(copies)}
+	body := &sharedBody{copies: uint32(len(copies))}
+	for i := range copies {
+		copies[i].body = body
+	}
 }
 
 // writeSharedBody writes the body of m, unless an earlier copy has done so.
@@ -51,9 +54,6 @@ func (e *Engine) cacheSharedBody(b *sharedBody) {
 		e.cache.put(b.number, envelope)
 	}
 }
-
-// IsSharedBodyKey reports whether a key is that of a shared body. Format 1 of the store has none.
-func IsSharedBodyKey(key []byte) bool { return len(key) > 0 && key[0] == bodyPrefix[0] }
 
 // chargePerCopy returns the part of a message's size that counts against the quota of one copy's owner.
 // b is nil for a message that shares nothing.

@@ -21,6 +21,7 @@ func Split(store Store, partitionOf func(dest string) int, partitions int, give 
 	s := &splitter{
 		store:       store,
 		partitionOf: partitionOf,
+		partitions:  partitions,
 		give:        give,
 		topics:      make(map[string]string),
 		givenBodies: make(map[bodyInPartition]bool),
@@ -34,7 +35,10 @@ func Split(store Store, partitionOf func(dest string) int, partitions int, give 
 		{queuePrefix, s.queueDestination},
 		{entryPrefix, s.pageDestination},
 		{dedupPrefix, dedupDestination},
-		{RecordPrefix, func(terminal string, _ []byte) (string, error) { return terminal, nil }},
+		{retainedPrefix, keyIsDestination},
+		{valuePrefix, s.valueDestination},
+		{willPrefix, keyIsDestination},
+		{RecordPrefix, keyIsDestination},
 	} {
 		var visitErr error
 		err := store.Scan([]byte(kind.prefix), nil, func(key, value []byte) bool {
@@ -62,6 +66,7 @@ func Split(store Store, partitionOf func(dest string) int, partitions int, give 
 type splitter struct {
 	store       Store
 	partitionOf func(dest string) int
+	partitions  int
 	give        func(partition int, w Write) error
 	totals      Totals
 	topics      map[string]string // by durable subscription
@@ -73,6 +78,7 @@ type bodyInPartition struct {
 	partition int
 }
 
+// queueDestination also gives the other partitions their replicas of a subscription that spans them.
 func (s *splitter) queueDestination(dest string, value []byte) (string, error) {
 	var record storepb.QueueRecord
 	err := proto.Unmarshal(value, &record)
@@ -82,8 +88,20 @@ func (s *splitter) queueDestination(dest string, value []byte) (string, error) {
 	if record.Topic != "" {
 		s.topics[dest] = record.Topic
 	}
+	for partition := 0; partition < s.partitions && len(record.Topics) > 0 && err == nil; partition++ {
+		if partition != s.partitionOf(dest) {
+			err = s.give(partition, Write{Key: []byte(replicaPrefix + dest), Value: slices.Clone(value)})
+		}
+	}
 	return cmp.Or(record.Topic, dest), err
 }
+
+func (s *splitter) valueDestination(topic string, _ []byte) (string, error) {
+	s.totals.Retained++
+	return topic, nil
+}
+
+func keyIsDestination(key string, _ []byte) (string, error) { return key, nil }
 
 // pageDestination also gives the page's partition the envelopes and the shared bodies that the page refers to.
 func (s *splitter) pageDestination(number string, value []byte) (string, error) {
@@ -137,8 +155,13 @@ func Unused(store Store) (unused bool, err error) {
 	unused = true
 	err = store.Scan(nil, nil, func(key, _ []byte) bool {
 		dest, isQueue := bytes.CutPrefix(key, []byte(queuePrefix))
-		unused = isQueue && !isMailbox(string(dest)) || string(key) == counterKey
+		unused = isQueue && !isMailbox(string(dest)) || string(key) == counterKey || isDeclarationRecord(key)
 		return unused
 	})
 	return unused, err
+}
+
+// isDeclarationRecord reports whether a declared pattern alone can have caused a record: a replica, or its passage through an outbox.
+func isDeclarationRecord(key []byte) bool {
+	return slices.ContainsFunc([]string{replicaPrefix, outboxPrefix, receivedPrefix}, func(prefix string) bool { return bytes.HasPrefix(key, []byte(prefix)) })
 }

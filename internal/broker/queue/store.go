@@ -35,12 +35,30 @@ const (
 	messagePrefix  = "m" // + number → the page's envelopes, each after its offset and its length
 	counterKey     = "n" // → Engine.counter, in 8 bytes
 	outboxPrefix   = "o" // + partition, number → storepb.Letter, an outbox entry
+	replicaPrefix  = "p" // + name → storepb.QueueRecord with the binding of another partition's queue
 	queuePrefix    = "q" // + name → storepb.QueueRecord
 	revokedPrefix  = "r" // + time, name → nothing; with the time in the key, no record can undo a later one
 	dedupPrefix    = "s" // + instance name, 0, chain → storepb.Mark, a deduplication record
+	retainedPrefix = "u" // + topic → storepb.RetainedRecord
+	valuePrefix    = "v" // + topic → the envelope of its retained value
+	willPrefix     = "w" // + the name by which a client is reached → storepb.WillRecord
 	// RecordPrefix starts the keys that the Engine leaves to the callers of WriteRecord.
 	RecordPrefix = "t"
 )
+
+// Format is the version of the keys and records that an Engine writes. A store of an earlier format is a valid one of this.
+const Format = 3
+
+// FormatOf returns the first format that has a key's kind of record.
+func FormatOf(key []byte) int {
+	switch string(key[:min(len(key), 1)]) {
+	case bodyPrefix:
+		return 2
+	case replicaPrefix, retainedPrefix, valuePrefix, willPrefix:
+		return 3
+	}
+	return 1
+}
 
 // numberSize is the length of a number in a key.
 const numberSize = 8

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,6 +80,9 @@ func (e *Engine) transferLease(m *entry, to *consumer) {
 	m.lease.holder = to
 	e.markChanged(m)
 	e.attach(m)
+	if m.member != nil {
+		e.unassign(m.member.group) // Its next message follows the lease.
+	}
 }
 
 // applyVerdict ends a prepared transaction. Its pinned messages are acknowledged, or returned to the
@@ -91,10 +95,13 @@ func (e *Engine) applyVerdict(client string, id uint64, verdict storepb.Verdict)
 	for _, holder := range tx.consumers {
 		original := e.findConsumer(client, holder.id)
 		canReturn := original != nil && original.queue == holder.queue
-		for _, m := range holder.held {
+		for _, tag := range slices.Sorted(maps.Keys(holder.held)) {
+			m := holder.held[tag]
+			// If a message before it in its group has been taken from that consumer meanwhile, it must follow.
+			inOrder := m.member == nil || m.member.earlier == nil || m.member.earlier.lease.holder == original
 			if verdict == storepb.Verdict_VERDICT_ACKNOWLEDGE {
 				e.acknowledge(m)
-			} else if verdict == storepb.Verdict_VERDICT_RELEASE && canReturn {
+			} else if verdict == storepb.Verdict_VERDICT_RELEASE && canReturn && inOrder {
 				e.transferLease(m, original)
 			}
 		}

@@ -12,14 +12,15 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/mooring/mooring/internal/broker/queue"
 )
 
 // Format is the version of the keys and records in a store. It is written in a file
 // beside Pebble's own, so that it can be read before anything is opened.
 //
-// Format 2 adds the bodies that several copies of a message share. A store of format 1 is a
-// valid one of format 2, so opening it changes only that file.
-const Format = 2
+// Each format only adds to the one before, so opening a store of an earlier one changes only that file.
+const Format = queue.Format
 
 const formatFile = "FORMAT"
 

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	latestFormat = 2
+	latestFormat = queue.Format
 	headerSize   = 2 + cluster.IDSize + 8
 	// maxFragment leaves space within max_payload for the record's header and NATS's headers.
 	maxFragment = cluster.MinPayload - 4<<10
@@ -23,12 +23,16 @@ const (
 	flagLast
 	flagRelease // The writer gives up the log.
 	flagBodies  // The commit writes a body that several copies of a message share.
+	flagModel2  // The commit writes a retained value, a will or the replica of a pattern.
 )
 
 // formatOf returns the lowest format that can hold a record. So an earlier release can still
 // take a partition over during an upgrade, and refuses only a log that it would misread.
 func formatOf(flags byte) byte {
-	if flags&flagBodies != 0 {
+	switch {
+	case flags&flagModel2 != 0:
+		return 3
+	case flags&flagBodies != 0:
 		return 2
 	}
 	return 1
@@ -36,10 +40,10 @@ func formatOf(flags byte) byte {
 
 // flagsFor returns the flags that a commit needs because of one of its writes.
 func flagsFor(w queue.Write) byte {
-	if queue.IsSharedBodyKey(w.Key) && !w.Delete {
-		return flagBodies
+	if w.Delete {
+		return 0
 	}
-	return 0
+	return [...]byte{2: flagBodies, 3: flagModel2}[queue.FormatOf(w.Key)]
 }
 
 var (

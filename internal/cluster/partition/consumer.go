@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/codec/partitionpb"
@@ -46,15 +47,31 @@ func (q *Queues) Subscribe(client string, request *wire.Subscribe, _ *selector.S
 				s.start(c, r)
 			}
 		}
+		home, spans := queue.HomeOf(name.Base(client), request)
+		if spans {
+			start = bindFirst(client, request, start)
+		}
 		switch {
 		case request.Durable != "":
-			q.moveDurable(name.Subscription(name.Base(client), request.Durable), q.routeOf(request.To), start)
+			q.moveDurable(name.Subscription(name.Base(client), request.Durable), q.routeOf(home), start)
 		case name.KindOf(request.To) == name.Durable:
 			q.findDurable(request.To, func(r *route) { start(r, nil) })
 		default:
-			start(q.routeOf(request.To), nil)
+			start(q.routeOf(home), nil)
 		}
 	})
+}
+
+// bindFirst returns a function like start, which first has all partitions learn of a subscription that spans them.
+func bindFirst(client string, request *wire.Subscribe, start func(*route, *wire.Failure)) func(*route, *wire.Failure) {
+	return func(home *route, failure *wire.Failure) {
+		if failure != nil {
+			start(home, failure)
+			return
+		}
+		call := &partitionpb.Call{Client: client, Verb: &partitionpb.Call_Bind{Bind: request}}
+		home.ask(repeatedCall{call: call}, func(result *partitionpb.Result) { start(home, result.Failure) })
+	}
 }
 
 func (s *clientSession) start(c *consumer, r *route) {

@@ -35,6 +35,7 @@ func (q *Queues) place() {
 
 	plan := q.placement.Step(q.beats, in)
 	q.mayShareBodies.Store(plan.MayShareBodies)
+	q.upgrading.Store(plan.Upgrading)
 	for partition, action := range plan.Actions {
 		switch action {
 		case placement.Load:

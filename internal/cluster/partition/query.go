@@ -18,8 +18,11 @@ import (
 const listBytes = 256 << 10
 
 func queryRequest(kind partitionpb.Order_Kind, query queue.Query) repeatedCall {
-	encoded := &wire.QueueQuery{Queue: query.Queue, Selector: query.Selector.String(), Cursor: query.Cursor}
-	return repeatedCall{call: &partitionpb.Call{Verb: &partitionpb.Call_Order{Order: &partitionpb.Order{Kind: kind, Query: encoded}}}}
+	order := &partitionpb.Order{Kind: kind, Sender: query.Sender, Query: &wire.QueueQuery{
+		Queue: query.Queue, Selector: query.Selector.String(), Cursor: query.Cursor,
+		Delayed: query.Delayed, MessageId: query.MessageID, DeadLetters: query.DeadLetters,
+	}}
+	return repeatedCall{call: &partitionpb.Call{Verb: &partitionpb.Call_Order{Order: order}}}
 }
 
 func (q *Queues) queryAll(kind partitionpb.Order_Kind, query queue.Query, done func([]*partitionpb.Result)) {
@@ -89,10 +92,15 @@ func (q *Queues) Delete(query queue.Query) {
 	q.queryQueue(partitionpb.Order_KIND_DELETE, query.Queue, query)
 }
 
+// Remove drops one message.
+func (q *Queues) Remove(query queue.Query) {
+	q.queryQueue(partitionpb.Order_KIND_REMOVE, query.Queue, query)
+}
+
 // Replay sends dead letters back to their queues. If another partition cannot take one,
 // it returns to the dead letters, but is still counted as replayed.
 func (q *Queues) Replay(query queue.Query) {
-	q.queryQueue(partitionpb.Order_KIND_REPLAY, name.DeadLetters, query)
+	q.queryQueue(partitionpb.Order_KIND_REPLAY, q.config.Settings.DeadLettersOf(query), query)
 }
 
 // queryQueue sends a query to the partition of dest. The query is repeated for only two leases. Otherwise
@@ -107,7 +115,7 @@ func (q *Queues) queryQueue(kind partitionpb.Order_Kind, dest string, query queu
 	switch {
 	case name.KindOf(dest) == name.Durable:
 		q.startQuery(query, q.routes, func() { q.findDurable(dest, run) })
-	case dest == name.DeadLetters && len(query.Cursor) == 0: // Some dead letters may still be in outboxes.
+	case q.config.Settings.HoldsDeadLetters(dest) && len(query.Cursor) == 0: // Some dead letters may still be in outboxes.
 		q.startQuery(query, q.routes, func() {
 			q.queryAll(partitionpb.Order_KIND_FLUSH, queue.Query{}, func([]*partitionpb.Result) { run(home) })
 		})

@@ -33,6 +33,7 @@ import (
 	"github.com/mooring/mooring/internal/cluster/placement"
 	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
 // trunkPurpose is the part of a subject that tells this package's trunks from the mesh's.
@@ -66,11 +67,12 @@ type Queues struct {
 	lifetime context.Context    // ends when Run does, after the last ownership
 	stop     context.CancelFunc // ends lifetime
 
-	started, mayShareBodies atomic.Bool  // from the last placement.Plan
-	pendingCalls            atomic.Int64 // in all routes
+	started, mayShareBodies, upgrading atomic.Bool  // from the last placement.Plan
+	pendingCalls                       atomic.Int64 // in all routes
 
 	// These are set before Run.
 	publish        func(*queue.Message)
+	interrupted    func()
 	wantsNotice    func(queue string) bool
 	undeliveredFor func(m *queue.Message, expired bool) *queue.Message
 
@@ -101,7 +103,7 @@ func New(config Config) *Queues {
 	}
 	node := config.Node
 	q := &Queues{
-		config: config, node: node, log: node.Log, metrics: newMetrics(config.Metrics),
+		config: config, node: node, interrupted: func() {}, log: node.Log, metrics: newMetrics(config.Metrics),
 		inbox: await.NewInbox(), placement: placement.New(node.ID, node.Partitions),
 		servers: make([]atomic.Pointer[partitionServer], node.Partitions), owned: make([]*ownership, node.Partitions),
 		clients: make(map[string]*clientSession), sessions: make(map[uint64]*clientSession), evicted: make(map[evictedSession]bool),
@@ -116,7 +118,19 @@ func New(config Config) *Queues {
 }
 
 // SetTopicFanOut implements broker.Queues. The owner of a topic's partition is the gateway that calls publish.
-func (q *Queues) SetTopicFanOut(publish func(*queue.Message)) { q.publish = publish }
+func (q *Queues) SetTopicFanOut(publish func(*queue.Message), interrupted func()) {
+	q.publish = publish
+	q.interrupted = interrupted
+}
+
+// CheckUpgraded implements broker.Queues.
+func (q *Queues) CheckUpgraded() *wire.Failure {
+	if q.upgrading.Load() {
+		return wire.Fail(wire.Code_CODE_BUSY,
+			"a gateway of an earlier release, which lacks this, has been in the cluster within the last 100 leases; upgrade all, and try again then")
+	}
+	return nil
+}
 
 // NotifyUndelivered is passed on to the Engine of each partition that this gateway comes to own. Call it before Run.
 func (q *Queues) NotifyUndelivered(covers func(queue string) bool, notice func(m *queue.Message, expired bool) *queue.Message) {
@@ -156,6 +170,9 @@ func (q *Queues) CallCapacity() int { return 256 << 10 }
 
 // Partitions returns the number of Engines over which the queues are spread.
 func (q *Queues) Partitions() int { return len(q.routes) }
+
+// PartitionOf returns the number of the Engine that has a destination.
+func (q *Queues) PartitionOf(dest string) int { return q.node.PartitionOf(dest) }
 
 // Run serves until ctx ends, and then hands this gateway's partitions to the other gateways.
 func (q *Queues) Run(ctx context.Context) error {

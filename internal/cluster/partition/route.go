@@ -91,6 +91,7 @@ func (r *route) setOwner(owner *gateway, epoch uint64) {
 	if !changed || owner == nil {
 		return
 	}
+	r.queues.interrupted() // The last owner may have stored a topic's message without publishing it.
 	for s := range r.sessions {
 		r.tell(s.joinCall(r))
 	}

@@ -88,8 +88,20 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 	case *partitionpb.Call_Join:
 		s.join(session, c.Client, verb.Join)
 		if number != 0 {
-			s.engine.AfterClient(c.Client, done)
+			s.engine.AfterJoin(c.Client, done)
 		}
+	case *partitionpb.Call_EndWill:
+		if s.isCurrent(session, c.Client) {
+			s.engine.EndWill(c.Client, verb.EndWill, done)
+		} else {
+			done()
+		}
+	case *partitionpb.Call_Bind:
+		s.bind(c.Client, verb.Bind, finish)
+	case *partitionpb.Call_Retained:
+		s.readRetained(c.Client, verb.Retained, func(page *wire.QueuePage, version uint64, failure *wire.Failure) {
+			s.reply(from, &partitionpb.Result{Number: number, Failure: failure, Page: page, Version: version})
+		})
 	case *partitionpb.Call_Leave:
 		s.leave(session, c.Client, verb.Leave, c.Written)
 		s.engine.AfterClient(c.Client, done)
@@ -164,8 +176,12 @@ func (s *partitionServer) join(session sessionID, client string, arrival *partit
 	}
 	s.bySession[session] = a
 	s.byKey[a.key] = a
+	var will *queue.Message
+	if arrival.Will != nil {
+		will, _ = queue.RestoreMessage(arrival.Will) // The client's gateway has decoded it before.
+	}
 	s.engine.Join(queue.ClientOptions{
-		Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Window: int(arrival.Window),
+		Will: will, Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Window: int(arrival.Window),
 		Sink: func(envelope []byte) { s.notify(session, &partitionpb.Result{Delivery: slices.Clone(envelope)}) },
 	})
 }
@@ -188,8 +204,21 @@ func (s *partitionServer) detachGateway(g *gateway) {
 func (s *partitionServer) leave(session sessionID, client string, forGood bool, written []*wire.Cancel) {
 	if a := s.bySession[session]; a != nil {
 		s.detach(a, forGood, written...)
-	} else if forGood && s.byKey[client] == nil && s.byKey[name.Base(client)] == nil {
+	} else if forGood && s.isCurrent(session, client) {
 		s.engine.Leave(client, true, written...) // The session was attached to an earlier owner.
+	}
+}
+
+// isCurrent reports whether no other connection of the client has replaced a session.
+func (s *partitionServer) isCurrent(session sessionID, client string) bool {
+	return s.bySession[session] != nil || s.byKey[client] == nil && s.byKey[name.Base(client)] == nil
+}
+
+func (s *partitionServer) bind(client string, request *wire.Subscribe, done func(*wire.Failure)) {
+	if filter, err := selector.Compile(request.Selector); err != nil {
+		done(wire.Fail(wire.Code_CODE_SELECTOR, "%v", err))
+	} else {
+		s.engine.Bind(client, request, filter, done)
 	}
 }
 
@@ -212,7 +241,11 @@ func (s *partitionServer) query(order *partitionpb.Order, done func(*wire.QueueP
 		done(nil, wire.Fail(wire.Code_CODE_SELECTOR, "%v", err))
 		return
 	}
-	query := queue.Query{Queue: order.Query.GetQueue(), Selector: filter, Cursor: order.Query.GetCursor(), Done: done}
+	asked := order.Query
+	query := queue.Query{
+		Queue: asked.GetQueue(), Selector: filter, Cursor: asked.GetCursor(), Done: done,
+		Delayed: asked.GetDelayed(), MessageID: asked.GetMessageId(), Sender: order.Sender, DeadLetters: asked.GetDeadLetters(),
+	}
 	switch order.Kind {
 	case partitionpb.Order_KIND_LIST:
 		s.engine.List(query)
@@ -222,6 +255,8 @@ func (s *partitionServer) query(order *partitionpb.Order, done func(*wire.QueueP
 		s.engine.Purge(query)
 	case partitionpb.Order_KIND_DELETE:
 		s.engine.Delete(query)
+	case partitionpb.Order_KIND_REMOVE:
+		s.engine.Remove(query)
 	case partitionpb.Order_KIND_FOLLOWERS:
 		s.engine.CountDurable(query)
 	case partitionpb.Order_KIND_YIELD:

@@ -47,7 +47,23 @@ func (q *Queues) Join(options queue.ClientOptions) {
 
 func (s *clientSession) joinCall(r *route) *partitionpb.Call {
 	arrival := &partitionpb.Arrival{Mailbox: s.Mailbox && r == s.routes[0], Sole: s.Sole, Since: s.since, Window: uint64(s.window(r))}
+	if s.Will != nil && r == s.routes[0] {
+		arrival.Will = s.Will.Envelope
+	}
 	return &partitionpb.Call{Client: s.Client, Seat: s.id, Verb: &partitionpb.Call_Join{Join: arrival}}
+}
+
+// EndWill passes the fate of a client's will to its home partition.
+func (q *Queues) EndWill(client string, send bool, done func()) {
+	q.do(func() {
+		s := q.clients[client]
+		if s == nil {
+			done()
+			return
+		}
+		call := &partitionpb.Call{Client: client, Seat: s.id, Verb: &partitionpb.Call_EndWill{EndWill: send}}
+		s.routes[0].ask(repeatedCall{call: call}, func(*partitionpb.Result) { done() })
+	})
 }
 
 var errDisconnected = wire.Fail(wire.Code_CODE_CUT, "the connection ended before the subscription began")

@@ -15,10 +15,12 @@ func (o *ownership) holding() *partitionpb.Holding {
 	h := &partitionpb.Holding{
 		Partition: uint32(o.partition), Epoch: o.epoch, Waiting: o.waiting,
 		Messages: o.totals.Messages, Bytes: o.totals.Bytes, Queues: o.totals.Queues,
+		Retained: o.totals.Retained, RetainedBytes: o.totals.RetainedBytes,
 	}
 	for name, u := range o.totals.Names {
 		h.Names = append(h.Names, &partitionpb.Usage{
 			Name: name, Queues: u.Queues, Subscriptions: u.Subscriptions, Unacknowledged: u.Unacknowledged, Messages: u.Messages, Bytes: u.Bytes,
+			Retained: u.Retained, RetainedBytes: u.RetainedBytes,
 		})
 	}
 	return h
@@ -51,9 +53,12 @@ func sumExcept(holdings []*partitionpb.Holding, partition int) queue.Totals {
 		sum.Messages += h.Messages
 		sum.Bytes += h.Bytes
 		sum.Queues += h.Queues
+		sum.Retained += h.Retained
+		sum.RetainedBytes += h.RetainedBytes
 		for _, u := range h.Names {
 			sum.Names[u.Name] = sum.Names[u.Name].Plus(queue.Usage{
 				Queues: u.Queues, Subscriptions: u.Subscriptions, Unacknowledged: u.Unacknowledged, Messages: u.Messages, Bytes: u.Bytes,
+				Retained: u.Retained, RetainedBytes: u.RetainedBytes,
 			})
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/codec/partitionpb"
 )
@@ -94,6 +95,8 @@ type Plan struct {
 	// MayShareBodies says that every gateway can read a log in which copies of a message share one body.
 	// An earlier release refuses such a log, and so could not take its partition over.
 	MayShareBodies bool
+	// Upgrading says that a gateway of an earlier release is running, or has been lately.
+	Upgrading bool
 }
 
 // A Machine is one gateway's placement state.
@@ -169,7 +172,7 @@ func (m *Machine) Step(now int, in Input) Plan {
 	m.diskFull = m.diskFull || in.DiskLow
 
 	able := in.Ready && !in.DiskStalled
-	status := &partitionpb.Standing{Willing: able && !in.Leaving, Cramped: m.diskFull, ReadsBodies: true}
+	status := &partitionpb.Standing{Willing: able && !in.Leaving, Cramped: m.diskFull, Format: queue.Format}
 	// A gateway with a stalled disk cannot release its logs, so it lists none and lets its leases expire.
 	if !in.DiskStalled {
 		status.Holdings = slices.DeleteFunc(slices.Clone(in.Held), func(h *partitionpb.Holding) bool { return h == nil })
@@ -188,6 +191,7 @@ func (m *Machine) Step(now int, in Input) Plan {
 	plan.Announce = Changed(m.status, status)
 	m.status = status
 	plan.MayShareBodies = m.allReadSharedBodies(now, in.Remotes)
+	plan.Upgrading = now < m.oldReleaseUntil
 	if m.diskFull && !in.DiskLow && !m.measuring && now >= m.measureAt {
 		m.measuring = true
 		plan.Measure = true
@@ -278,7 +282,7 @@ func (m *Machine) allReadSharedBodies(now int, remotes []Gateway) bool {
 	for _, g := range remotes {
 		if g.Status == nil {
 			allKnown = false
-		} else if !g.Status.ReadsBodies {
+		} else if g.Status.Format < queue.Format {
 			m.oldReleaseUntil = now + upgradeBeats
 		}
 	}

@@ -179,7 +179,7 @@ func TestAFullDiskStaysOutUntilItsShareFits(t *testing.T) {
 
 func TestBodiesAreNotSharedWhileAGatewayOfAnEarlierReleaseMayTakeOver(t *testing.T) {
 	m := New("self", 1)
-	current, earlier := Gateway{ID: "a", Status: &status{ReadsBodies: true}}, Gateway{ID: "b", Status: new(status)}
+	current, earlier := Gateway{ID: "a", Status: &status{Format: 3}}, Gateway{ID: "b", Status: new(status)}
 	for _, step := range []struct {
 		what    string
 		beats   int

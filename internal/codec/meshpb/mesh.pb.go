@@ -177,7 +177,13 @@ type Follow struct {
 	Group    string                 `protobuf:"bytes,4,opt,name=group,proto3" json:"group,omitempty"`
 	Durable  bool                   `protobuf:"varint,5,opt,name=durable,proto3" json:"durable,omitempty"`
 	// Leave out what this name published.
-	Except        string `protobuf:"bytes,6,opt,name=except,proto3" json:"except,omitempty"`
+	Except string `protobuf:"bytes,6,opt,name=except,proto3" json:"except,omitempty"`
+	// As in Subscribe.
+	Topics  []string `protobuf:"bytes,7,rep,name=topics,proto3" json:"topics,omitempty"`
+	Grants  []string `protobuf:"bytes,8,rep,name=grants,proto3" json:"grants,omitempty"`
+	Ordered bool     `protobuf:"varint,9,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	// In a Follow with no other field: the sender has dropped persistent messages for the receiver's subscribers.
+	Dropped       bool `protobuf:"varint,10,opt,name=dropped,proto3" json:"dropped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -252,6 +258,34 @@ func (x *Follow) GetExcept() string {
 		return x.Except
 	}
 	return ""
+}
+
+func (x *Follow) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *Follow) GetGrants() []string {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *Follow) GetOrdered() bool {
+	if x != nil {
+		return x.Ordered
+	}
+	return false
+}
+
+func (x *Follow) GetDropped() bool {
+	if x != nil {
+		return x.Dropped
+	}
+	return false
 }
 
 // Barrier is sent back once all frames before it have taken effect.
@@ -725,14 +759,19 @@ const file_mooring_v1_mesh_proto_rawDesc = "" +
 	"\aRelease\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03why\x18\x02 \x01(\tR\x03why\x12#\n" +
-	"\rsilent_millis\x18\x03 \x01(\x04R\fsilentMillis\"\x8c\x01\n" +
+	"\rsilent_millis\x18\x03 \x01(\x04R\fsilentMillis\"\xf0\x01\n" +
 	"\x06Follow\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1a\n" +
 	"\bselector\x18\x03 \x01(\tR\bselector\x12\x14\n" +
 	"\x05group\x18\x04 \x01(\tR\x05group\x12\x18\n" +
 	"\adurable\x18\x05 \x01(\bR\adurable\x12\x16\n" +
-	"\x06except\x18\x06 \x01(\tR\x06except\"!\n" +
+	"\x06except\x18\x06 \x01(\tR\x06except\x12\x16\n" +
+	"\x06topics\x18\a \x03(\tR\x06topics\x12\x16\n" +
+	"\x06grants\x18\b \x03(\tR\x06grants\x12\x18\n" +
+	"\aordered\x18\t \x01(\bR\aordered\x12\x18\n" +
+	"\adropped\x18\n" +
+	" \x01(\bR\adropped\"!\n" +
 	"\aBarrier\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\"=\n" +
 	"\aKeeping\x12\x1c\n" +

@@ -36,6 +36,7 @@ const (
 	Order_KIND_FOLLOWERS   Order_Kind = 6
 	Order_KIND_YIELD       Order_Kind = 7
 	Order_KIND_FLUSH       Order_Kind = 8
+	Order_KIND_REMOVE      Order_Kind = 9
 )
 
 // Enum value maps for Order_Kind.
@@ -50,6 +51,7 @@ var (
 		6: "KIND_FOLLOWERS",
 		7: "KIND_YIELD",
 		8: "KIND_FLUSH",
+		9: "KIND_REMOVE",
 	}
 	Order_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -61,6 +63,7 @@ var (
 		"KIND_FOLLOWERS":   6,
 		"KIND_YIELD":       7,
 		"KIND_FLUSH":       8,
+		"KIND_REMOVE":      9,
 	}
 )
 
@@ -88,7 +91,7 @@ func (x Order_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Order_Kind.Descriptor instead.
 func (Order_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{6, 0}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // Standing is a gateway's status. It is sent at each beat, and renews the leases on the partitions that it lists.
@@ -99,8 +102,8 @@ type Standing struct {
 	Holdings []*Holding `protobuf:"bytes,2,rep,name=holdings,proto3" json:"holdings,omitempty"`
 	// Its disk is full, so it wants a share only if all gateways' disks are.
 	Cramped bool `protobuf:"varint,3,opt,name=cramped,proto3" json:"cramped,omitempty"`
-	// It can read logs whose copies of a message share one body.
-	ReadsBodies   bool `protobuf:"varint,4,opt,name=reads_bodies,json=readsBodies,proto3" json:"reads_bodies,omitempty"`
+	// The latest format of the store that it can read. 0 means 1.
+	Format        uint32 `protobuf:"varint,5,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,11 +159,11 @@ func (x *Standing) GetCramped() bool {
 	return false
 }
 
-func (x *Standing) GetReadsBodies() bool {
+func (x *Standing) GetFormat() uint32 {
 	if x != nil {
-		return x.ReadsBodies
+		return x.Format
 	}
-	return false
+	return 0
 }
 
 // Holding is a partition that a gateway serves, or is about to.
@@ -176,6 +179,8 @@ type Holding struct {
 	Queues   int64 `protobuf:"varint,6,opt,name=queues,proto3" json:"queues,omitempty"`
 	// The token names that use a notable part of a quota in this partition.
 	Names         []*Usage `protobuf:"bytes,7,rep,name=names,proto3" json:"names,omitempty"`
+	Retained      int64    `protobuf:"varint,8,opt,name=retained,proto3" json:"retained,omitempty"`
+	RetainedBytes int64    `protobuf:"varint,9,opt,name=retained_bytes,json=retainedBytes,proto3" json:"retained_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -259,6 +264,20 @@ func (x *Holding) GetNames() []*Usage {
 	return nil
 }
 
+func (x *Holding) GetRetained() int64 {
+	if x != nil {
+		return x.Retained
+	}
+	return 0
+}
+
+func (x *Holding) GetRetainedBytes() int64 {
+	if x != nil {
+		return x.RetainedBytes
+	}
+	return 0
+}
+
 // Usage is what one token name takes of its quotas.
 type Usage struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -269,6 +288,8 @@ type Usage struct {
 	// The backlog of its durable subscriptions.
 	Messages      int64 `protobuf:"varint,5,opt,name=messages,proto3" json:"messages,omitempty"`
 	Bytes         int64 `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Retained      int64 `protobuf:"varint,7,opt,name=retained,proto3" json:"retained,omitempty"`
+	RetainedBytes int64 `protobuf:"varint,8,opt,name=retained_bytes,json=retainedBytes,proto3" json:"retained_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,6 +366,20 @@ func (x *Usage) GetBytes() int64 {
 	return 0
 }
 
+func (x *Usage) GetRetained() int64 {
+	if x != nil {
+		return x.Retained
+	}
+	return 0
+}
+
+func (x *Usage) GetRetainedBytes() int64 {
+	if x != nil {
+		return x.RetainedBytes
+	}
+	return 0
+}
+
 // Call is a request to the owner of a partition. The owner drops a Call for another epoch.
 type Call struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -368,6 +403,9 @@ type Call struct {
 	//	*Call_Decide
 	//	*Call_Order
 	//	*Call_Mail
+	//	*Call_Bind
+	//	*Call_Retained
+	//	*Call_EndWill
 	Verb isCall_Verb `protobuf_oneof:"verb"`
 	// With credit: this many bytes of deliveries have been written to the client's socket.
 	Drained uint64 `protobuf:"varint,17,opt,name=drained,proto3" json:"drained,omitempty"`
@@ -548,6 +586,33 @@ func (x *Call) GetMail() *Mail {
 	return nil
 }
 
+func (x *Call) GetBind() *wire.Subscribe {
+	if x != nil {
+		if x, ok := x.Verb.(*Call_Bind); ok {
+			return x.Bind
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetRetained() *RetainedQuery {
+	if x != nil {
+		if x, ok := x.Verb.(*Call_Retained); ok {
+			return x.Retained
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetEndWill() bool {
+	if x != nil {
+		if x, ok := x.Verb.(*Call_EndWill); ok {
+			return x.EndWill
+		}
+	}
+	return false
+}
+
 func (x *Call) GetDrained() uint64 {
 	if x != nil {
 		return x.Drained
@@ -611,6 +676,20 @@ type Call_Mail struct {
 	Mail *Mail `protobuf:"bytes,16,opt,name=mail,proto3,oneof"`
 }
 
+type Call_Bind struct {
+	// Gives a queue its topics in all partitions, before a subscribe starts the consumer.
+	Bind *wire.Subscribe `protobuf:"bytes,19,opt,name=bind,proto3,oneof"`
+}
+
+type Call_Retained struct {
+	Retained *RetainedQuery `protobuf:"bytes,20,opt,name=retained,proto3,oneof"`
+}
+
+type Call_EndWill struct {
+	// True if the will is to be sent after its delay, and false if it is to be dropped.
+	EndWill bool `protobuf:"varint,21,opt,name=end_will,json=endWill,proto3,oneof"`
+}
+
 func (*Call_Join) isCall_Verb() {}
 
 func (*Call_Leave) isCall_Verb() {}
@@ -633,6 +712,12 @@ func (*Call_Order) isCall_Verb() {}
 
 func (*Call_Mail) isCall_Verb() {}
 
+func (*Call_Bind) isCall_Verb() {}
+
+func (*Call_Retained) isCall_Verb() {}
+
+func (*Call_EndWill) isCall_Verb() {}
+
 // Arrival describes a client's connection.
 type Arrival struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -641,7 +726,9 @@ type Arrival struct {
 	// Unix microseconds. Of two connections of one client, the later one wins.
 	Since int64 `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
 	// The bytes of deliveries that may be on their way to the client's socket; 0 for any number.
-	Window        uint64 `protobuf:"varint,4,opt,name=window,proto3" json:"window,omitempty"`
+	Window uint64 `protobuf:"varint,4,opt,name=window,proto3" json:"window,omitempty"`
+	// For the client's home partition.
+	Will          *wire.Envelope `protobuf:"bytes,5,opt,name=will,proto3" json:"will,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -704,6 +791,106 @@ func (x *Arrival) GetWindow() uint64 {
 	return 0
 }
 
+func (x *Arrival) GetWill() *wire.Envelope {
+	if x != nil {
+		return x.Will
+	}
+	return nil
+}
+
+// RetainedQuery asks for one page of a partition's retained values. The type of the same name in package queue describes the fields.
+type RetainedQuery struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Topics        []string               `protobuf:"bytes,1,rep,name=topics,proto3" json:"topics,omitempty"`
+	Grants        []string               `protobuf:"bytes,2,rep,name=grants,proto3" json:"grants,omitempty"`
+	Selector      string                 `protobuf:"bytes,3,opt,name=selector,proto3" json:"selector,omitempty"`
+	After         string                 `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`
+	Since         uint64                 `protobuf:"varint,5,opt,name=since,proto3" json:"since,omitempty"`
+	Until         uint64                 `protobuf:"varint,6,opt,name=until,proto3" json:"until,omitempty"`
+	Clear         bool                   `protobuf:"varint,7,opt,name=clear,proto3" json:"clear,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetainedQuery) Reset() {
+	*x = RetainedQuery{}
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetainedQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetainedQuery) ProtoMessage() {}
+
+func (x *RetainedQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetainedQuery.ProtoReflect.Descriptor instead.
+func (*RetainedQuery) Descriptor() ([]byte, []int) {
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RetainedQuery) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *RetainedQuery) GetGrants() []string {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *RetainedQuery) GetSelector() string {
+	if x != nil {
+		return x.Selector
+	}
+	return ""
+}
+
+func (x *RetainedQuery) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *RetainedQuery) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *RetainedQuery) GetUntil() uint64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+func (x *RetainedQuery) GetClear() bool {
+	if x != nil {
+		return x.Clear
+	}
+	return false
+}
+
 // Work is a send, or one step of a transaction.
 type Work struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -721,7 +908,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +920,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +933,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{5}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Work) GetChain() []byte {
@@ -804,14 +991,16 @@ type Order struct {
 	Kind  Order_Kind             `protobuf:"varint,1,opt,name=kind,proto3,enum=mooring.partition.v1.Order_Kind" json:"kind,omitempty"`
 	Query *wire.QueueQuery       `protobuf:"bytes,2,opt,name=query,proto3" json:"query,omitempty"`
 	// To yield: the partition that takes the durable subscription.
-	Heir          uint32 `protobuf:"varint,3,opt,name=heir,proto3" json:"heir,omitempty"`
+	Heir uint32 `protobuf:"varint,3,opt,name=heir,proto3" json:"heir,omitempty"`
+	// To remove: the token name that must have sent the message, unless empty.
+	Sender        string `protobuf:"bytes,4,opt,name=sender,proto3" json:"sender,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +1012,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +1025,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{6}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Order) GetKind() Order_Kind {
@@ -860,6 +1049,13 @@ func (x *Order) GetHeir() uint32 {
 	return 0
 }
 
+func (x *Order) GetSender() string {
+	if x != nil {
+		return x.Sender
+	}
+	return ""
+}
+
 // Mail is the oldest entries in one partition's outbox for another partition.
 type Mail struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -873,7 +1069,7 @@ type Mail struct {
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +1081,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +1094,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{7}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Mail) GetSource() uint32 {
@@ -932,7 +1128,9 @@ type Result struct {
 	Page      *wire.QueuePage        `protobuf:"bytes,5,opt,name=page,proto3" json:"page,omitempty"`
 	// How many of a transaction's acknowledgements are pinned there.
 	Pinned uint64 `protobuf:"varint,6,opt,name=pinned,proto3" json:"pinned,omitempty"`
-	Seat   uint64 `protobuf:"varint,7,opt,name=seat,proto3" json:"seat,omitempty"`
+	// With a page of retained values: the highest version that the partition has given out.
+	Version uint64 `protobuf:"varint,11,opt,name=version,proto3" json:"version,omitempty"`
+	Seat    uint64 `protobuf:"varint,7,opt,name=seat,proto3" json:"seat,omitempty"`
 	// An encoded Envelope.
 	Delivery   []byte       `protobuf:"bytes,8,opt,name=delivery,proto3" json:"delivery,omitempty"`
 	Subscribed *wire.Answer `protobuf:"bytes,9,opt,name=subscribed,proto3" json:"subscribed,omitempty"`
@@ -944,7 +1142,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1154,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1167,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{8}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Result) GetPartition() uint32 {
@@ -1014,6 +1212,13 @@ func (x *Result) GetPinned() uint64 {
 	return 0
 }
 
+func (x *Result) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 func (x *Result) GetSeat() uint64 {
 	if x != nil {
 		return x.Seat
@@ -1046,12 +1251,12 @@ var File_mooring_partition_v1_partition_proto protoreflect.FileDescriptor
 
 const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\n" +
-	"$mooring/partition/v1/partition.proto\x12\x14mooring.partition.v1\x1a\x16mooring/v1/frame.proto\x1a\x18mooring/v1/service.proto\"\x9c\x01\n" +
+	"$mooring/partition/v1/partition.proto\x12\x14mooring.partition.v1\x1a\x16mooring/v1/frame.proto\x1a\x18mooring/v1/service.proto\"\x97\x01\n" +
 	"\bStanding\x12\x18\n" +
 	"\awilling\x18\x01 \x01(\bR\awilling\x129\n" +
 	"\bholdings\x18\x02 \x03(\v2\x1d.mooring.partition.v1.HoldingR\bholdings\x12\x18\n" +
-	"\acramped\x18\x03 \x01(\bR\acramped\x12!\n" +
-	"\freads_bodies\x18\x04 \x01(\bR\vreadsBodies\"\xd4\x01\n" +
+	"\acramped\x18\x03 \x01(\bR\acramped\x12\x16\n" +
+	"\x06format\x18\x05 \x01(\rR\x06formatJ\x04\b\x04\x10\x05\"\x97\x02\n" +
 	"\aHolding\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
@@ -1059,14 +1264,18 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\bmessages\x18\x04 \x01(\x03R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x05 \x01(\x03R\x05bytes\x12\x16\n" +
 	"\x06queues\x18\x06 \x01(\x03R\x06queues\x121\n" +
-	"\x05names\x18\a \x03(\v2\x1b.mooring.partition.v1.UsageR\x05names\"\xb3\x01\n" +
+	"\x05names\x18\a \x03(\v2\x1b.mooring.partition.v1.UsageR\x05names\x12\x1a\n" +
+	"\bretained\x18\b \x01(\x03R\bretained\x12%\n" +
+	"\x0eretained_bytes\x18\t \x01(\x03R\rretainedBytes\"\xf6\x01\n" +
 	"\x05Usage\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06queues\x18\x02 \x01(\x03R\x06queues\x12$\n" +
 	"\rsubscriptions\x18\x03 \x01(\x03R\rsubscriptions\x12&\n" +
 	"\x0eunacknowledged\x18\x04 \x01(\x03R\x0eunacknowledged\x12\x1a\n" +
 	"\bmessages\x18\x05 \x01(\x03R\bmessages\x12\x14\n" +
-	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\"\xe3\x05\n" +
+	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\x12\x1a\n" +
+	"\bretained\x18\a \x01(\x03R\bretained\x12%\n" +
+	"\x0eretained_bytes\x18\b \x01(\x03R\rretainedBytes\"\xf0\x06\n" +
 	"\x04Call\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1084,15 +1293,27 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\aprepare\x18\r \x01(\v2\x1a.mooring.partition.v1.WorkH\x00R\aprepare\x124\n" +
 	"\x06decide\x18\x0e \x01(\v2\x1a.mooring.partition.v1.WorkH\x00R\x06decide\x123\n" +
 	"\x05order\x18\x0f \x01(\v2\x1b.mooring.partition.v1.OrderH\x00R\x05order\x120\n" +
-	"\x04mail\x18\x10 \x01(\v2\x1a.mooring.partition.v1.MailH\x00R\x04mail\x12\x18\n" +
+	"\x04mail\x18\x10 \x01(\v2\x1a.mooring.partition.v1.MailH\x00R\x04mail\x12+\n" +
+	"\x04bind\x18\x13 \x01(\v2\x15.mooring.v1.SubscribeH\x00R\x04bind\x12A\n" +
+	"\bretained\x18\x14 \x01(\v2#.mooring.partition.v1.RetainedQueryH\x00R\bretained\x12\x1b\n" +
+	"\bend_will\x18\x15 \x01(\bH\x00R\aendWill\x12\x18\n" +
 	"\adrained\x18\x11 \x01(\x04R\adrained\x12,\n" +
 	"\awritten\x18\x12 \x03(\v2\x12.mooring.v1.CancelR\awrittenB\x06\n" +
-	"\x04verb\"e\n" +
+	"\x04verb\"\x8f\x01\n" +
 	"\aArrival\x12\x18\n" +
 	"\amailbox\x18\x01 \x01(\bR\amailbox\x12\x12\n" +
 	"\x04sole\x18\x02 \x01(\bR\x04sole\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x03R\x05since\x12\x16\n" +
-	"\x06window\x18\x04 \x01(\x04R\x06window\"\xe9\x01\n" +
+	"\x06window\x18\x04 \x01(\x04R\x06window\x12(\n" +
+	"\x04will\x18\x05 \x01(\v2\x14.mooring.v1.EnvelopeR\x04will\"\xb3\x01\n" +
+	"\rRetainedQuery\x12\x16\n" +
+	"\x06topics\x18\x01 \x03(\tR\x06topics\x12\x16\n" +
+	"\x06grants\x18\x02 \x03(\tR\x06grants\x12\x1a\n" +
+	"\bselector\x18\x03 \x01(\tR\bselector\x12\x14\n" +
+	"\x05after\x18\x04 \x01(\tR\x05after\x12\x14\n" +
+	"\x05since\x18\x05 \x01(\x04R\x05since\x12\x14\n" +
+	"\x05until\x18\x06 \x01(\x04R\x05until\x12\x14\n" +
+	"\x05clear\x18\a \x01(\bR\x05clear\"\xe9\x01\n" +
 	"\x04Work\x12\x14\n" +
 	"\x05chain\x18\x01 \x01(\fR\x05chain\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1a\n" +
@@ -1100,11 +1321,12 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\bmessages\x18\x04 \x03(\v2\x14.mooring.v1.EnvelopeR\bmessages\x12&\n" +
 	"\x04acks\x18\x05 \x03(\v2\x12.mooring.v1.SettleR\x04acks\x12-\n" +
 	"\arefusal\x18\x06 \x01(\v2\x13.mooring.v1.FailureR\arefusal\x12\x16\n" +
-	"\x06pinned\x18\a \x03(\rR\x06pinned\"\xa4\x02\n" +
+	"\x06pinned\x18\a \x03(\rR\x06pinned\"\xcd\x02\n" +
 	"\x05Order\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .mooring.partition.v1.Order.KindR\x04kind\x12,\n" +
 	"\x05query\x18\x02 \x01(\v2\x16.mooring.v1.QueueQueryR\x05query\x12\x12\n" +
-	"\x04heir\x18\x03 \x01(\rR\x04heir\"\xa2\x01\n" +
+	"\x04heir\x18\x03 \x01(\rR\x04heir\x12\x16\n" +
+	"\x06sender\x18\x04 \x01(\tR\x06sender\"\xb3\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tKIND_LIST\x10\x01\x12\x0f\n" +
@@ -1117,18 +1339,20 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\n" +
 	"KIND_YIELD\x10\a\x12\x0e\n" +
 	"\n" +
-	"KIND_FLUSH\x10\b\"R\n" +
+	"KIND_FLUSH\x10\b\x12\x0f\n" +
+	"\vKIND_REMOVE\x10\t\"R\n" +
 	"\x04Mail\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\rR\x06source\x12\x18\n" +
 	"\anumbers\x18\x02 \x03(\x04R\anumbers\x12\x18\n" +
-	"\aletters\x18\x03 \x03(\fR\aletters\"\xc6\x02\n" +
+	"\aletters\x18\x03 \x03(\fR\aletters\"\xe0\x02\n" +
 	"\x06Result\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12-\n" +
 	"\afailure\x18\x04 \x01(\v2\x13.mooring.v1.FailureR\afailure\x12)\n" +
 	"\x04page\x18\x05 \x01(\v2\x15.mooring.v1.QueuePageR\x04page\x12\x16\n" +
-	"\x06pinned\x18\x06 \x01(\x04R\x06pinned\x12\x12\n" +
+	"\x06pinned\x18\x06 \x01(\x04R\x06pinned\x12\x18\n" +
+	"\aversion\x18\v \x01(\x04R\aversion\x12\x12\n" +
 	"\x04seat\x18\a \x01(\x04R\x04seat\x12\x1a\n" +
 	"\bdelivery\x18\b \x01(\fR\bdelivery\x122\n" +
 	"\n" +
@@ -1150,7 +1374,7 @@ func file_mooring_partition_v1_partition_proto_rawDescGZIP() []byte {
 }
 
 var file_mooring_partition_v1_partition_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_mooring_partition_v1_partition_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_mooring_partition_v1_partition_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_mooring_partition_v1_partition_proto_goTypes = []any{
 	(Order_Kind)(0),         // 0: mooring.partition.v1.Order.Kind
 	(*Standing)(nil),        // 1: mooring.partition.v1.Standing
@@ -1158,47 +1382,51 @@ var file_mooring_partition_v1_partition_proto_goTypes = []any{
 	(*Usage)(nil),           // 3: mooring.partition.v1.Usage
 	(*Call)(nil),            // 4: mooring.partition.v1.Call
 	(*Arrival)(nil),         // 5: mooring.partition.v1.Arrival
-	(*Work)(nil),            // 6: mooring.partition.v1.Work
-	(*Order)(nil),           // 7: mooring.partition.v1.Order
-	(*Mail)(nil),            // 8: mooring.partition.v1.Mail
-	(*Result)(nil),          // 9: mooring.partition.v1.Result
-	(*wire.Subscribe)(nil),  // 10: mooring.v1.Subscribe
-	(*wire.Credit)(nil),     // 11: mooring.v1.Credit
-	(*wire.Settle)(nil),     // 12: mooring.v1.Settle
-	(*wire.Cancel)(nil),     // 13: mooring.v1.Cancel
-	(*wire.Envelope)(nil),   // 14: mooring.v1.Envelope
-	(*wire.Failure)(nil),    // 15: mooring.v1.Failure
-	(*wire.QueueQuery)(nil), // 16: mooring.v1.QueueQuery
-	(*wire.QueuePage)(nil),  // 17: mooring.v1.QueuePage
-	(*wire.Answer)(nil),     // 18: mooring.v1.Answer
+	(*RetainedQuery)(nil),   // 6: mooring.partition.v1.RetainedQuery
+	(*Work)(nil),            // 7: mooring.partition.v1.Work
+	(*Order)(nil),           // 8: mooring.partition.v1.Order
+	(*Mail)(nil),            // 9: mooring.partition.v1.Mail
+	(*Result)(nil),          // 10: mooring.partition.v1.Result
+	(*wire.Subscribe)(nil),  // 11: mooring.v1.Subscribe
+	(*wire.Credit)(nil),     // 12: mooring.v1.Credit
+	(*wire.Settle)(nil),     // 13: mooring.v1.Settle
+	(*wire.Cancel)(nil),     // 14: mooring.v1.Cancel
+	(*wire.Envelope)(nil),   // 15: mooring.v1.Envelope
+	(*wire.Failure)(nil),    // 16: mooring.v1.Failure
+	(*wire.QueueQuery)(nil), // 17: mooring.v1.QueueQuery
+	(*wire.QueuePage)(nil),  // 18: mooring.v1.QueuePage
+	(*wire.Answer)(nil),     // 19: mooring.v1.Answer
 }
 var file_mooring_partition_v1_partition_proto_depIdxs = []int32{
 	2,  // 0: mooring.partition.v1.Standing.holdings:type_name -> mooring.partition.v1.Holding
 	3,  // 1: mooring.partition.v1.Holding.names:type_name -> mooring.partition.v1.Usage
 	5,  // 2: mooring.partition.v1.Call.join:type_name -> mooring.partition.v1.Arrival
-	10, // 3: mooring.partition.v1.Call.subscribe:type_name -> mooring.v1.Subscribe
-	11, // 4: mooring.partition.v1.Call.credit:type_name -> mooring.v1.Credit
-	12, // 5: mooring.partition.v1.Call.settle:type_name -> mooring.v1.Settle
-	13, // 6: mooring.partition.v1.Call.cancel:type_name -> mooring.v1.Cancel
-	6,  // 7: mooring.partition.v1.Call.keep:type_name -> mooring.partition.v1.Work
-	6,  // 8: mooring.partition.v1.Call.prepare:type_name -> mooring.partition.v1.Work
-	6,  // 9: mooring.partition.v1.Call.decide:type_name -> mooring.partition.v1.Work
-	7,  // 10: mooring.partition.v1.Call.order:type_name -> mooring.partition.v1.Order
-	8,  // 11: mooring.partition.v1.Call.mail:type_name -> mooring.partition.v1.Mail
-	13, // 12: mooring.partition.v1.Call.written:type_name -> mooring.v1.Cancel
-	14, // 13: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
-	12, // 14: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
-	15, // 15: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
-	0,  // 16: mooring.partition.v1.Order.kind:type_name -> mooring.partition.v1.Order.Kind
-	16, // 17: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
-	15, // 18: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
-	17, // 19: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
-	18, // 20: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	11, // 3: mooring.partition.v1.Call.subscribe:type_name -> mooring.v1.Subscribe
+	12, // 4: mooring.partition.v1.Call.credit:type_name -> mooring.v1.Credit
+	13, // 5: mooring.partition.v1.Call.settle:type_name -> mooring.v1.Settle
+	14, // 6: mooring.partition.v1.Call.cancel:type_name -> mooring.v1.Cancel
+	7,  // 7: mooring.partition.v1.Call.keep:type_name -> mooring.partition.v1.Work
+	7,  // 8: mooring.partition.v1.Call.prepare:type_name -> mooring.partition.v1.Work
+	7,  // 9: mooring.partition.v1.Call.decide:type_name -> mooring.partition.v1.Work
+	8,  // 10: mooring.partition.v1.Call.order:type_name -> mooring.partition.v1.Order
+	9,  // 11: mooring.partition.v1.Call.mail:type_name -> mooring.partition.v1.Mail
+	11, // 12: mooring.partition.v1.Call.bind:type_name -> mooring.v1.Subscribe
+	6,  // 13: mooring.partition.v1.Call.retained:type_name -> mooring.partition.v1.RetainedQuery
+	14, // 14: mooring.partition.v1.Call.written:type_name -> mooring.v1.Cancel
+	15, // 15: mooring.partition.v1.Arrival.will:type_name -> mooring.v1.Envelope
+	15, // 16: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
+	13, // 17: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
+	16, // 18: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
+	0,  // 19: mooring.partition.v1.Order.kind:type_name -> mooring.partition.v1.Order.Kind
+	17, // 20: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
+	16, // 21: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
+	18, // 22: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
+	19, // 23: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_mooring_partition_v1_partition_proto_init() }
@@ -1218,6 +1446,9 @@ func file_mooring_partition_v1_partition_proto_init() {
 		(*Call_Decide)(nil),
 		(*Call_Order)(nil),
 		(*Call_Mail)(nil),
+		(*Call_Bind)(nil),
+		(*Call_Retained)(nil),
+		(*Call_EndWill)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1225,7 +1456,7 @@ func file_mooring_partition_v1_partition_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_partition_v1_partition_proto_rawDesc), len(file_mooring_partition_v1_partition_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

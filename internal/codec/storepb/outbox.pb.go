@@ -96,6 +96,10 @@ const (
 	Errand_ERRAND_REPLAY Errand = 4
 	// Its durable subscription has changed to a topic of this partition.
 	Errand_ERRAND_MOVE Errand = 5
+	// It was sent to a topic of the source partition, and these queues have subscribed to that. It is stored even past a limit.
+	Errand_ERRAND_COPY Errand = 6
+	// It was sent to a topic with a delay, and has been called off. Its copies are to be removed.
+	Errand_ERRAND_REMOVE Errand = 7
 )
 
 // Enum value maps for Errand.
@@ -107,6 +111,8 @@ var (
 		3: "ERRAND_BURY",
 		4: "ERRAND_REPLAY",
 		5: "ERRAND_MOVE",
+		6: "ERRAND_COPY",
+		7: "ERRAND_REMOVE",
 	}
 	Errand_value = map[string]int32{
 		"ERRAND_UNSPECIFIED": 0,
@@ -115,6 +121,8 @@ var (
 		"ERRAND_BURY":        3,
 		"ERRAND_REPLAY":      4,
 		"ERRAND_MOVE":        5,
+		"ERRAND_COPY":        6,
+		"ERRAND_REMOVE":      7,
 	}
 )
 
@@ -150,9 +158,12 @@ type Letter struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Parcels []*Parcel              `protobuf:"bytes,1,rep,name=parcels,proto3" json:"parcels,omitempty"`
 	// The transaction that the verdict is about: its Agent instance and its id.
-	Client        string  `protobuf:"bytes,2,opt,name=client,proto3" json:"client,omitempty"`
-	Id            uint64  `protobuf:"varint,3,opt,name=id,proto3" json:"id,omitempty"`
-	Verdict       Verdict `protobuf:"varint,4,opt,name=verdict,proto3,enum=mooring.v1.Verdict" json:"verdict,omitempty"`
+	Client  string  `protobuf:"bytes,2,opt,name=client,proto3" json:"client,omitempty"`
+	Id      uint64  `protobuf:"varint,3,opt,name=id,proto3" json:"id,omitempty"`
+	Verdict Verdict `protobuf:"varint,4,opt,name=verdict,proto3,enum=mooring.v1.Verdict" json:"verdict,omitempty"`
+	// A queue of the source partition, and what it stores of topics from now on. Without a record it stores nothing.
+	Queue         string       `protobuf:"bytes,5,opt,name=queue,proto3" json:"queue,omitempty"`
+	Replica       *QueueRecord `protobuf:"bytes,6,opt,name=replica,proto3" json:"replica,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -215,14 +226,30 @@ func (x *Letter) GetVerdict() Verdict {
 	return Verdict_VERDICT_UNSPECIFIED
 }
 
+func (x *Letter) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *Letter) GetReplica() *QueueRecord {
+	if x != nil {
+		return x.Replica
+	}
+	return nil
+}
+
 // Parcel is one message that is forwarded to another partition.
 type Parcel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An encoded Envelope.
 	Envelope []byte `protobuf:"bytes,1,opt,name=envelope,proto3" json:"envelope,omitempty"`
 	Errand   Errand `protobuf:"varint,2,opt,name=errand,proto3,enum=mooring.v1.Errand" json:"errand,omitempty"`
-	// For ERRAND_MOVE: the durable subscription.
-	Queue         string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	// For ERRAND_MOVE: the durable subscription. For ERRAND_BURY and ERRAND_REPLAY: the dead letter's queue; empty means queue:dead-letters.
+	Queue string `protobuf:"bytes,3,opt,name=queue,proto3" json:"queue,omitempty"`
+	// For ERRAND_COPY.
+	Queues        []string `protobuf:"bytes,4,rep,name=queues,proto3" json:"queues,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -278,34 +305,46 @@ func (x *Parcel) GetQueue() string {
 	return ""
 }
 
+func (x *Parcel) GetQueues() []string {
+	if x != nil {
+		return x.Queues
+	}
+	return nil
+}
+
 var File_mooring_v1_outbox_proto protoreflect.FileDescriptor
 
 const file_mooring_v1_outbox_proto_rawDesc = "" +
 	"\n" +
 	"\x17mooring/v1/outbox.proto\x12\n" +
-	"mooring.v1\"\x8d\x01\n" +
+	"mooring.v1\x1a\x16mooring/v1/store.proto\"\xd6\x01\n" +
 	"\x06Letter\x12,\n" +
 	"\aparcels\x18\x01 \x03(\v2\x12.mooring.v1.ParcelR\aparcels\x12\x16\n" +
 	"\x06client\x18\x02 \x01(\tR\x06client\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\x04R\x02id\x12-\n" +
-	"\averdict\x18\x04 \x01(\x0e2\x13.mooring.v1.VerdictR\averdict\"f\n" +
+	"\averdict\x18\x04 \x01(\x0e2\x13.mooring.v1.VerdictR\averdict\x12\x14\n" +
+	"\x05queue\x18\x05 \x01(\tR\x05queue\x121\n" +
+	"\areplica\x18\x06 \x01(\v2\x17.mooring.v1.QueueRecordR\areplica\"~\n" +
 	"\x06Parcel\x12\x1a\n" +
 	"\benvelope\x18\x01 \x01(\fR\benvelope\x12*\n" +
 	"\x06errand\x18\x02 \x01(\x0e2\x12.mooring.v1.ErrandR\x06errand\x12\x14\n" +
-	"\x05queue\x18\x03 \x01(\tR\x05queue*y\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\x12\x16\n" +
+	"\x06queues\x18\x04 \x03(\tR\x06queues*y\n" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13VERDICT_ACKNOWLEDGE\x10\x01\x12\x13\n" +
 	"\x0fVERDICT_RELEASE\x10\x02\x12\x12\n" +
 	"\x0eVERDICT_WANTED\x10\x03\x12\x13\n" +
-	"\x0fVERDICT_RECOVER\x10\x04*z\n" +
+	"\x0fVERDICT_RECOVER\x10\x04*\x9e\x01\n" +
 	"\x06Errand\x12\x16\n" +
 	"\x12ERRAND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rERRAND_COMMIT\x10\x01\x12\x10\n" +
 	"\fERRAND_OFFER\x10\x02\x12\x0f\n" +
 	"\vERRAND_BURY\x10\x03\x12\x11\n" +
 	"\rERRAND_REPLAY\x10\x04\x12\x0f\n" +
-	"\vERRAND_MOVE\x10\x05B8Z6github.com/mooring/mooring/internal/queue/recordb\x06proto3"
+	"\vERRAND_MOVE\x10\x05\x12\x0f\n" +
+	"\vERRAND_COPY\x10\x06\x12\x11\n" +
+	"\rERRAND_REMOVE\x10\aB8Z6github.com/mooring/mooring/internal/queue/recordb\x06proto3"
 
 var (
 	file_mooring_v1_outbox_proto_rawDescOnce sync.Once
@@ -322,20 +361,22 @@ func file_mooring_v1_outbox_proto_rawDescGZIP() []byte {
 var file_mooring_v1_outbox_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_mooring_v1_outbox_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_mooring_v1_outbox_proto_goTypes = []any{
-	(Verdict)(0),   // 0: mooring.v1.Verdict
-	(Errand)(0),    // 1: mooring.v1.Errand
-	(*Letter)(nil), // 2: mooring.v1.Letter
-	(*Parcel)(nil), // 3: mooring.v1.Parcel
+	(Verdict)(0),        // 0: mooring.v1.Verdict
+	(Errand)(0),         // 1: mooring.v1.Errand
+	(*Letter)(nil),      // 2: mooring.v1.Letter
+	(*Parcel)(nil),      // 3: mooring.v1.Parcel
+	(*QueueRecord)(nil), // 4: mooring.v1.QueueRecord
 }
 var file_mooring_v1_outbox_proto_depIdxs = []int32{
 	3, // 0: mooring.v1.Letter.parcels:type_name -> mooring.v1.Parcel
 	0, // 1: mooring.v1.Letter.verdict:type_name -> mooring.v1.Verdict
-	1, // 2: mooring.v1.Parcel.errand:type_name -> mooring.v1.Errand
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	4, // 2: mooring.v1.Letter.replica:type_name -> mooring.v1.QueueRecord
+	1, // 3: mooring.v1.Parcel.errand:type_name -> mooring.v1.Errand
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_outbox_proto_init() }
@@ -343,6 +384,7 @@ func file_mooring_v1_outbox_proto_init() {
 	if File_mooring_v1_outbox_proto != nil {
 		return
 	}
+	file_mooring_v1_store_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -106,8 +106,12 @@ type Entry struct {
 	Missed uint32 `protobuf:"varint,11,opt,name=missed,proto3" json:"missed,omitempty"`
 	// For a copy of a topic's message: the number of the record that holds its Envelope in
 	// place of the page, and how many copies shared that record at first.
-	Body          uint64 `protobuf:"fixed64,12,opt,name=body,proto3" json:"body,omitempty"`
-	Copies        uint32 `protobuf:"varint,13,opt,name=copies,proto3" json:"copies,omitempty"`
+	Body   uint64 `protobuf:"fixed64,12,opt,name=body,proto3" json:"body,omitempty"`
+	Copies uint32 `protobuf:"varint,13,opt,name=copies,proto3" json:"copies,omitempty"`
+	// A hash of its group's key, or 0.
+	Group uint64 `protobuf:"fixed64,14,opt,name=group,proto3" json:"group,omitempty"`
+	// Its consumer chose due, which may therefore lie beyond the redelivery schedule.
+	Postponed     bool `protobuf:"varint,15,opt,name=postponed,proto3" json:"postponed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -233,6 +237,20 @@ func (x *Entry) GetCopies() uint32 {
 	return 0
 }
 
+func (x *Entry) GetGroup() uint64 {
+	if x != nil {
+		return x.Group
+	}
+	return 0
+}
+
+func (x *Entry) GetPostponed() bool {
+	if x != nil {
+		return x.Postponed
+	}
+	return false
+}
+
 // QueueRecord shows that a queue or a mailbox exists.
 type QueueRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -245,7 +263,19 @@ type QueueRecord struct {
 	// The token name whose quota it counts against, where its own name does not tell.
 	Creator string `protobuf:"bytes,5,opt,name=creator,proto3" json:"creator,omitempty"`
 	// How many messages it has dropped because it was full, since its last delivery.
-	Missed        uint64 `protobuf:"varint,6,opt,name=missed,proto3" json:"missed,omitempty"`
+	Missed uint64 `protobuf:"varint,6,opt,name=missed,proto3" json:"missed,omitempty"`
+	// In place of topic, if it has several, or a pattern, or is no durable subscription. Every partition then has a replica of this record.
+	Topics []string `protobuf:"bytes,7,rep,name=topics,proto3" json:"topics,omitempty"`
+	// The patterns of the topics that it may have messages of; none means all.
+	Grants []string `protobuf:"bytes,8,rep,name=grants,proto3" json:"grants,omitempty"`
+	// Messages on the servers' topics count as part of their groups.
+	Ordered bool `protobuf:"varint,9,opt,name=ordered,proto3" json:"ordered,omitempty"`
+	// It is deleted when it has had no consumer for this many milliseconds; 0 for never.
+	Expiry uint64 `protobuf:"varint,10,opt,name=expiry,proto3" json:"expiry,omitempty"`
+	// Unix milliseconds; 0 while it has a consumer or no expiry.
+	UnusedSince int64 `protobuf:"varint,11,opt,name=unused_since,json=unusedSince,proto3" json:"unused_since,omitempty"`
+	// The other partitions are to refuse messages for it.
+	Full          bool `protobuf:"varint,12,opt,name=full,proto3" json:"full,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -322,6 +352,184 @@ func (x *QueueRecord) GetMissed() uint64 {
 	return 0
 }
 
+func (x *QueueRecord) GetTopics() []string {
+	if x != nil {
+		return x.Topics
+	}
+	return nil
+}
+
+func (x *QueueRecord) GetGrants() []string {
+	if x != nil {
+		return x.Grants
+	}
+	return nil
+}
+
+func (x *QueueRecord) GetOrdered() bool {
+	if x != nil {
+		return x.Ordered
+	}
+	return false
+}
+
+func (x *QueueRecord) GetExpiry() uint64 {
+	if x != nil {
+		return x.Expiry
+	}
+	return 0
+}
+
+func (x *QueueRecord) GetUnusedSince() int64 {
+	if x != nil {
+		return x.UnusedSince
+	}
+	return 0
+}
+
+func (x *QueueRecord) GetFull() bool {
+	if x != nil {
+		return x.Full
+	}
+	return false
+}
+
+// RetainedRecord describes a topic's retained value. The value's Envelope is in a record of its own.
+type RetainedRecord struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version uint64                 `protobuf:"fixed64,1,opt,name=version,proto3" json:"version,omitempty"`
+	// 0 in a tombstone, which says that the value was cleared. That has no Envelope and no owner.
+	Size uint32 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// Unix milliseconds, or 0.
+	Expires int64 `protobuf:"varint,3,opt,name=expires,proto3" json:"expires,omitempty"`
+	// The token name whose quota it counts against.
+	Owner         string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetainedRecord) Reset() {
+	*x = RetainedRecord{}
+	mi := &file_mooring_v1_store_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetainedRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetainedRecord) ProtoMessage() {}
+
+func (x *RetainedRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_store_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetainedRecord.ProtoReflect.Descriptor instead.
+func (*RetainedRecord) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_store_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RetainedRecord) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *RetainedRecord) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *RetainedRecord) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *RetainedRecord) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+// WillRecord is a message that is sent if a client stays away.
+type WillRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The instance name.
+	Client string `protobuf:"bytes,1,opt,name=client,proto3" json:"client,omitempty"`
+	// Milliseconds.
+	Delay uint64 `protobuf:"varint,2,opt,name=delay,proto3" json:"delay,omitempty"`
+	// An encoded Envelope.
+	Envelope      []byte `protobuf:"bytes,3,opt,name=envelope,proto3" json:"envelope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WillRecord) Reset() {
+	*x = WillRecord{}
+	mi := &file_mooring_v1_store_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WillRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WillRecord) ProtoMessage() {}
+
+func (x *WillRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_store_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WillRecord.ProtoReflect.Descriptor instead.
+func (*WillRecord) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_store_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *WillRecord) GetClient() string {
+	if x != nil {
+		return x.Client
+	}
+	return ""
+}
+
+func (x *WillRecord) GetDelay() uint64 {
+	if x != nil {
+		return x.Delay
+	}
+	return 0
+}
+
+func (x *WillRecord) GetEnvelope() []byte {
+	if x != nil {
+		return x.Envelope
+	}
+	return nil
+}
+
 // Mark is a deduplication record: it recognises the resent messages of one client instance to one destination.
 type Mark struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -339,7 +547,7 @@ type Mark struct {
 
 func (x *Mark) Reset() {
 	*x = Mark{}
-	mi := &file_mooring_v1_store_proto_msgTypes[3]
+	mi := &file_mooring_v1_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +559,7 @@ func (x *Mark) String() string {
 func (*Mark) ProtoMessage() {}
 
 func (x *Mark) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_store_proto_msgTypes[3]
+	mi := &file_mooring_v1_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +572,7 @@ func (x *Mark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mark.ProtoReflect.Descriptor instead.
 func (*Mark) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_store_proto_rawDescGZIP(), []int{3}
+	return file_mooring_v1_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Mark) GetId() uint64 {
@@ -404,7 +612,7 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	"\x04Page\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\rR\x06weight\x12+\n" +
-	"\aentries\x18\x03 \x03(\v2\x11.mooring.v1.EntryR\aentries\"\xcb\x02\n" +
+	"\aentries\x18\x03 \x03(\v2\x11.mooring.v1.EntryR\aentries\"\xff\x02\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1a\n" +
@@ -421,7 +629,9 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	" \x01(\x06R\x03tag\x12\x16\n" +
 	"\x06missed\x18\v \x01(\rR\x06missed\x12\x12\n" +
 	"\x04body\x18\f \x01(\x06R\x04body\x12\x16\n" +
-	"\x06copies\x18\r \x01(\rR\x06copies\"\xad\x01\n" +
+	"\x06copies\x18\r \x01(\rR\x06copies\x12\x14\n" +
+	"\x05group\x18\x0e \x01(\x06R\x05group\x12\x1c\n" +
+	"\tpostponed\x18\x0f \x01(\bR\tpostponed\"\xc6\x02\n" +
 	"\vQueueRecord\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12\x19\n" +
@@ -429,7 +639,24 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	"\vdrop_oldest\x18\x04 \x01(\bR\n" +
 	"dropOldest\x12\x18\n" +
 	"\acreator\x18\x05 \x01(\tR\acreator\x12\x16\n" +
-	"\x06missed\x18\x06 \x01(\x04R\x06missed\"X\n" +
+	"\x06missed\x18\x06 \x01(\x04R\x06missed\x12\x16\n" +
+	"\x06topics\x18\a \x03(\tR\x06topics\x12\x16\n" +
+	"\x06grants\x18\b \x03(\tR\x06grants\x12\x18\n" +
+	"\aordered\x18\t \x01(\bR\aordered\x12\x16\n" +
+	"\x06expiry\x18\n" +
+	" \x01(\x04R\x06expiry\x12!\n" +
+	"\funused_since\x18\v \x01(\x03R\vunusedSince\x12\x12\n" +
+	"\x04full\x18\f \x01(\bR\x04full\"n\n" +
+	"\x0eRetainedRecord\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x06R\aversion\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\x12\x18\n" +
+	"\aexpires\x18\x03 \x01(\x03R\aexpires\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\"V\n" +
+	"\n" +
+	"WillRecord\x12\x16\n" +
+	"\x06client\x18\x01 \x01(\tR\x06client\x12\x14\n" +
+	"\x05delay\x18\x02 \x01(\x04R\x05delay\x12\x1a\n" +
+	"\benvelope\x18\x03 \x01(\fR\benvelope\"X\n" +
 	"\x04Mark\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
@@ -448,12 +675,14 @@ func file_mooring_v1_store_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_store_proto_rawDescData
 }
 
-var file_mooring_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_mooring_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_mooring_v1_store_proto_goTypes = []any{
-	(*Page)(nil),        // 0: mooring.v1.Page
-	(*Entry)(nil),       // 1: mooring.v1.Entry
-	(*QueueRecord)(nil), // 2: mooring.v1.QueueRecord
-	(*Mark)(nil),        // 3: mooring.v1.Mark
+	(*Page)(nil),           // 0: mooring.v1.Page
+	(*Entry)(nil),          // 1: mooring.v1.Entry
+	(*QueueRecord)(nil),    // 2: mooring.v1.QueueRecord
+	(*RetainedRecord)(nil), // 3: mooring.v1.RetainedRecord
+	(*WillRecord)(nil),     // 4: mooring.v1.WillRecord
+	(*Mark)(nil),           // 5: mooring.v1.Mark
 }
 var file_mooring_v1_store_proto_depIdxs = []int32{
 	1, // 0: mooring.v1.Page.entries:type_name -> mooring.v1.Entry
@@ -475,7 +704,7 @@ func file_mooring_v1_store_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_store_proto_rawDesc), len(file_mooring_v1_store_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -5,6 +5,7 @@
 //	cam-7                          a client, and its mailbox
 //	queue:jobs                     a queue
 //	topic:alarms                   a topic
+//	topic:fleet/*/gps              a pattern of topics, which can only be read
 //	worker/~00000000000000a1       one instance (process) under the shared name worker
 //	queue:app/~00000000000000a1/3  a temporary queue of an instance
 //	durable:cam-7:updates          the queue behind cam-7's durable subscription "updates"
@@ -13,6 +14,7 @@ package name
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -31,9 +33,11 @@ const (
 	DeadLetters  = "queue:dead-letters"
 )
 
+// TopicPrefix starts the name of every topic.
+const TopicPrefix = "topic:"
+
 const (
 	queuePrefix   = "queue:"
-	topicPrefix   = "topic:"
 	durablePrefix = "durable:"
 	// instanceSeparator cannot occur in a name that a user chooses, so nobody can pose as an instance.
 	instanceSeparator = "/~"
@@ -61,7 +65,7 @@ func KindOf(dest string) Kind {
 	switch {
 	case strings.HasPrefix(dest, queuePrefix):
 		return Queue
-	case strings.HasPrefix(dest, topicPrefix):
+	case strings.HasPrefix(dest, TopicPrefix):
 		return Topic
 	case strings.HasPrefix(dest, durablePrefix):
 		return Durable
@@ -100,6 +104,29 @@ func CheckPattern(p string) error {
 	return checkText(strings.ReplaceAll(p, "*", "_"), MaxLen+len(queuePrefix))
 }
 
+// IsPattern reports whether dest has a wildcard, and so is no name.
+func IsPattern(dest string) bool { return strings.Contains(dest, "*") }
+
+// CheckSource is CheckDestination for what a client reads, which may also be a pattern of topics.
+func CheckSource(dest string) error {
+	if KindOf(dest) != Topic || !IsPattern(dest) {
+		return CheckDestination(dest)
+	}
+	if IsTemporary(dest) {
+		return invalid(dest, "is a pattern of temporary topics; name each one")
+	}
+	// A pattern in another broker's syntax is longer than the names that it matches.
+	return checkText(strings.ReplaceAll(dest[len(TopicPrefix):], "*", "_"), 2*MaxLen)
+}
+
+// CheckTopics reports whether dest could name a topic, or be a pattern of topics.
+func CheckTopics(dest string) error {
+	if KindOf(dest) != Topic {
+		return invalid(dest, "is not a topic; write topic:NAME")
+	}
+	return CheckSource(dest)
+}
+
 func checkText(s string, limit int) error {
 	switch {
 	case s == "":
@@ -113,7 +140,7 @@ func checkText(s string, limit int) error {
 	case strings.TrimSpace(s) != s:
 		return invalid(s, "starts or ends with a space; remove it")
 	case strings.Contains(s, "*"):
-		return invalid(s, "holds *, which is a wildcard in grants only; name one destination")
+		return invalid(s, "holds *, which is a wildcard only in grants and for reading topics; name one destination")
 	}
 	return nil
 }
@@ -124,6 +151,22 @@ func invalid(s, format string, args ...any) error {
 
 // IsServerTopic reports whether dest is a topic to which only Mooring's servers publish.
 func IsServerTopic(dest string) bool { return dest == Presence || dest == Positions }
+
+// BelongsToServers reports whether a topic is one of the servers' own, or has a name that is set aside for them.
+func BelongsToServers(topic string) bool {
+	return IsServerTopic(topic) || strings.HasPrefix(topic, TopicPrefix+ServerPrefix)
+}
+
+// VirtualTopicOf returns the topic that a queue is for by ActiveMQ's convention, or "" if its name does not follow that.
+// For queue:Consumer.GROUP.VirtualTopic.NAME, it is topic:VirtualTopic.NAME.
+func VirtualTopicOf(queue string) string {
+	rest, isConsumer := strings.CutPrefix(queue, queuePrefix+"Consumer.")
+	_, topic, _ := strings.Cut(rest, ".")
+	if !isConsumer || !strings.HasPrefix(topic, "VirtualTopic.") {
+		return ""
+	}
+	return TopicPrefix + topic
+}
 
 // Reserved reports whether s is reserved for servers or trackers, and returns the prefix that reserves it.
 func Reserved(s string) (prefix string, ok bool) {
@@ -156,7 +199,7 @@ func IsTemporary(dest string) bool { return strings.Contains(dest, instanceSepar
 func Temporary(kind Kind, instance string, n uint64) string {
 	prefix := queuePrefix
 	if kind == Topic {
-		prefix = topicPrefix
+		prefix = TopicPrefix
 	}
 	return fmt.Sprintf("%s%s/%d", prefix, instance, n)
 }
@@ -205,4 +248,9 @@ func Match(pattern, dest string) bool {
 		_, dest, ok = strings.Cut(dest, part)
 	}
 	return false
+}
+
+// Granted reports whether any of a token's patterns covers dest. A token without patterns is unrestricted.
+func Granted(patterns []string, dest string) bool {
+	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(p string) bool { return Match(p, dest) })
 }

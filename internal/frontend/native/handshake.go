@@ -51,11 +51,11 @@ var errProbe = errors.New("the connection is a probe")
 // open does the handshake in which an Agent proves its token.
 func (s *server) open(conn *transport.Conn, handshake io.ReadWriter) transport.Handler {
 	c := &connection{Conn: conn, server: s, frames: wire.Splitter{Limit: wire.FrameLimit(s.settings.MaxBody)}}
-	hello := new(wire.Hello)
-	tok, err := s.authenticate(handshake, hello)
+	hello, proof := new(wire.Hello), new(wire.Proof)
+	tok, err := s.authenticate(handshake, hello, proof)
 	switch {
 	case err == nil:
-		conn.Post(func() { c.register(tok.Claims, hello) })
+		conn.Post(func() { c.register(tok.Claims, hello, proof.Will) })
 	case errors.Is(err, errProbe):
 		// A probe needs no token, so that it displaces no connection and leaves no trace in presence.
 		conn.Establish()
@@ -73,7 +73,7 @@ func (s *server) open(conn *transport.Conn, handshake io.ReadWriter) transport.H
 
 // authenticate returns the token that the Agent claims, if that is readable, even with an error.
 // Each side proves that it knows the token's secret, which never crosses the network.
-func (s *server) authenticate(conn io.ReadWriter, hello *wire.Hello) (*token.Token, error) {
+func (s *server) authenticate(conn io.ReadWriter, hello *wire.Hello, proof *wire.Proof) (*token.Token, error) {
 	if err := stream.Expect(conn, wire.KindHello, hello); err != nil {
 		return nil, agentsReason(err)
 	}
@@ -93,8 +93,7 @@ func (s *server) authenticate(conn io.ReadWriter, hello *wire.Hello) (*token.Tok
 	nonce := make([]byte, nonceSize)
 	rand.Read(nonce)
 	agentsProof, gatewaysProof := tok.Proofs(hello.Nonce, nonce)
-	var proof wire.Proof
-	if err := stream.Exchange(conn, wire.KindChallenge, &wire.Challenge{Nonce: nonce, Proof: gatewaysProof}, wire.KindProof, &proof); err != nil {
+	if err := stream.Exchange(conn, wire.KindChallenge, &wire.Challenge{Nonce: nonce, Proof: gatewaysProof}, wire.KindProof, proof); err != nil {
 		return tok, agentsReason(err)
 	}
 	if !hmac.Equal(proof.Proof, agentsProof) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/broker"
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/transport"
 	"github.com/mooring/mooring/internal/transport/stream"
@@ -43,16 +44,26 @@ var runs = sync.Pool{New: func() any { return new(notificationRun) }}
 
 // register is the connection's first task. The Welcome is written first, so that it is the first frame.
 // It is flushed last, so that an Agent that has received it can be reached.
-func (c *connection) register(claims *wire.Claims, hello *wire.Hello) {
+func (c *connection) register(claims *wire.Claims, hello *wire.Hello, left *wire.Envelope) {
 	b := c.server.broker
 	settings := &c.server.settings
-	c.client = b.NewClient(c.Conn, c, broker.ClientOptions{
+	client := b.NewClient(c.Conn, c, broker.ClientOptions{
 		Claims:      claims,
 		Instance:    hello.Instance,
 		Inbox:       true,
 		InboxCredit: hello.Live,
 		IdleTimeout: settings.IdleTimeout(),
 	})
+	var will *queue.Message
+	if left != nil {
+		var failure *wire.Failure
+		will, failure = client.NewWill(left.To, left.Content)
+		if failure != nil {
+			c.refuseWill(claims, failure)
+			return
+		}
+	}
+	c.client = client
 	c.toldIsolated = b.Isolated()
 	c.writeFrame(wire.KindWelcome, &wire.Welcome{
 		Name:      c.client.Name(),
@@ -61,8 +72,18 @@ func (c *connection) register(claims *wire.Claims, hello *wire.Hello) {
 		PingEvery: uint64(settings.Ping.Milliseconds()),
 		RenewIn:   b.Auth().Key.RenewIn(claims, time.Now()),
 		Isolated:  c.toldIsolated,
+		Model:     wire.Model,
 	})
-	c.client.Register(hello.SavedKeyId, c.Flush)
+	c.client.Register(hello.SavedKeyId, will, c.Flush)
+}
+
+// refuseWill closes the connection. Unless the gateway is only busy, the same will would fail again, so the Agent must not come back.
+func (c *connection) refuseWill(claims *wire.Claims, failure *wire.Failure) {
+	if failure.Code != wire.Code_CODE_BUSY {
+		failure = wire.Fail(wire.Code_CODE_REFUSED, "%s", failure.Text)
+	}
+	c.server.broker.RecordRefusal(claims.Name, failure.Text)
+	c.Close(failure)
 }
 
 // Ready is always true. An Agent's credit and the broker's throttle limit what it sends.

@@ -40,20 +40,70 @@ func parseAckID(text string) (a ackID, ok bool) {
 func (c *connection) acknowledged(f *frame.Frame) (*broker.Consumer, ackID, *wire.Failure) {
 	if c.parser.Version == frame.V12 {
 		ack, ok := parseAckID(f.Get("id"))
-		if !ok || ack.delivery > c.session.LastDelivery() {
-			return nil, ack, invalid("%s names no message; in STOMP 1.2, give the MESSAGE's header ack as id", f.Command)
+		if ok && ack.delivery <= c.session.LastDelivery() {
+			return c.session.ConsumerByID(ack.consumer), ack, nil
 		}
-		return c.session.ConsumerByID(ack.consumer), ack, nil
+		// A MESSAGE of an automatic subscription has no header ack, so a client that acknowledges it names it in some other way.
+		if consumer, ack := c.findMessage(cmp.Or(f.Get("id"), f.Get("message-id"))); !ok && isAutomatic(consumer) && f.Command == "ACK" {
+			return consumer, ack, nil
+		}
+		return nil, ack, invalid("%s names no message; in STOMP 1.2, give the MESSAGE's header ack as id", f.Command)
 	}
-	// STOMP 1.1 goes by the message's id. That of a non-persistent message ends in its ackID.
+	// Earlier versions go by the message's id.
 	messageID, idFailure := identifier(f, "message-id")
+	if c.parser.Version == frame.V10 && f.Get("subscription") == "" {
+		consumer, ack := c.findMessage(messageID)
+		return consumer, ack, idFailure
+	}
 	subscription, subscriptionFailure := identifier(f, "subscription")
 	consumer := c.session.Consumer(subscription)
-	ack, nonPersistent := parseAckID(strings.TrimPrefix(messageID, c.names.nonPersistentPrefix()))
+	ack, nonPersistent := c.names.parseNonPersistentID(messageID)
 	if !nonPersistent && consumer != nil {
 		ack = ackID{delivery: consumer.Find(messageID)}
 	}
 	return consumer, ack, cmp.Or(idFailure, subscriptionFailure)
+}
+
+func isAutomatic(consumer *broker.Consumer) bool {
+	return consumer != nil && consumer.Options().Ack == broker.AckAuto
+}
+
+// parseNonPersistentID returns the ackID in which the message-id of a non-persistent message ends.
+func (n names) parseNonPersistentID(messageID string) (_ ackID, ok bool) {
+	return parseAckID(strings.TrimPrefix(messageID, n.nonPersistentPrefix()))
+}
+
+// findMessage looks in all subscriptions for the message with an id, and takes the earliest delivery of it. If none
+// needs settling, it returns no delivery, and a consumer that may have had the message: an automatic one if there is any.
+func (c *connection) findMessage(messageID string) (found *broker.Consumer, ack ackID) {
+	if ack, nonPersistent := c.names.parseNonPersistentID(messageID); nonPersistent {
+		return c.session.ConsumerByID(ack.consumer), ack
+	}
+	for consumer := range c.session.Consumers() {
+		number := uint64(0)
+		if !isAutomatic(consumer) {
+			number = consumer.Find(messageID)
+		}
+		earlier := number != 0 && (ack.delivery == 0 || number < ack.delivery)
+		if earlier || ack.delivery == 0 && !isAutomatic(found) {
+			found = consumer
+			ack.delivery = number
+		}
+	}
+	return found, ack
+}
+
+// onNack rejects a message. With RabbitMQ's requeue:false, the message becomes a dead letter at once.
+func (c *connection) onNack(p *pendingFrame, f *frame.Frame) *wire.Failure {
+	headers := typedHeaders{Frame: f}
+	outcome := wire.Outcome_OUTCOME_REJECT
+	if !headers.flag("requeue", true) {
+		outcome = wire.Outcome_OUTCOME_DEAD_LETTER
+	}
+	if headers.failure != nil {
+		return headers.failure
+	}
+	return c.onSettle(p, f, outcome)
 }
 
 // onSettle handles ACK and NACK. A NACK of a request also fails that request.

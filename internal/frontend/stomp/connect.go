@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,17 +13,16 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-var errNoCommonVersion = badFrame("this server speaks STOMP 1.1 and 1.2; name one in the header accept-version")
+var errNoCommonVersion = badFrame("this server speaks STOMP 1.0, 1.1 and 1.2; name one in the header accept-version")
 
 func (c *connection) onConnect(f *frame.Frame) *wire.Failure {
-	offered := strings.Split(strings.ReplaceAll(f.Get("accept-version"), " ", ""), ",")
-	version := frame.V12
-	if !slices.Contains(offered, string(version)) {
-		version = frame.V11
-	}
-	if !slices.Contains(offered, string(version)) {
+	offered := strings.Split(cmp.Or(strings.ReplaceAll(f.Get("accept-version"), " ", ""), string(frame.V10)), ",")
+	spoken := []frame.Version{frame.V12, frame.V11, frame.V10}
+	best := slices.IndexFunc(spoken, func(v frame.Version) bool { return slices.Contains(offered, string(v)) })
+	if best < 0 {
 		return errNoCommonVersion
 	}
+	version := spoken[best]
 	if failure := c.heartBeats.agree(f.Get("heart-beat")); failure != nil {
 		return failure
 	}
@@ -35,6 +35,10 @@ func (c *connection) onConnect(f *frame.Frame) *wire.Failure {
 		return failure
 	}
 	options := broker.SessionOptions{ClientID: f.Get("client-id"), Reachable: c.writeConnected, Expired: c.server.expired.Inc}
+	options.Will, failure = readWill(f)
+	if failure != nil {
+		return failure
+	}
 	c.session, _, failure = b.Open(c.conn, tok.Claims, options, c)
 	if failure != nil {
 		return failure

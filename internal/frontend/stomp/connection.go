@@ -121,7 +121,7 @@ func (c *connection) handle(p *pendingFrame, f *frame.Frame) *wire.Failure {
 	case "ACK":
 		return c.onSettle(p, f, wire.Outcome_OUTCOME_ACK)
 	case "NACK":
-		return c.onSettle(p, f, wire.Outcome_OUTCOME_REJECT)
+		return c.onNack(p, f)
 	case "BEGIN":
 		return c.onBegin(f)
 	case "COMMIT", "ABORT":

@@ -2,12 +2,15 @@ package stomp
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
@@ -30,7 +33,10 @@ func (n names) readMessage(f *frame.Frame) (*broker.Message, *wire.Failure) {
 		Type:          f.Get("type"),
 		CorrelationId: f.Get("correlation-id"),
 		Transient:     !headers.flag("persistent", true),
-		Delay:         headers.number(delayHeader, 0),
+		Group:         cmp.Or(f.Get(groupHeader), f.Get("_AMQ_GROUP_ID")),
+		Retain:        headers.flag(retainHeader, false),
+		SenderId:      f.Get(senderIDHeader),
+		SenderTime:    int64(headers.number(senderTimeHeader, 0)),
 	}
 	if _, sized := f.Lookup("content-length"); !sized && utf8.Valid(f.Body) {
 		content.BodyKind = wire.BodyKind_BODY_KIND_TEXT
@@ -38,10 +44,9 @@ func (n names) readMessage(f *frame.Frame) (*broker.Message, *wire.Failure) {
 	if f.Get("priority") != "" {
 		content.Priority = new(uint32(min(headers.number("priority", 0), highestPriority)))
 	}
-	m := &broker.Message{Content: content, Expires: int64(headers.number("expires", 0))}
-	if headers.number("AMQ_SCHEDULED_REPEAT", 0) > 0 || f.Get("AMQ_SCHEDULED_CRON") != "" {
-		return nil, invalid("Mooring does not repeat messages; send each with its own %s", delayHeader)
-	}
+	m := &broker.Message{Content: content}
+	headers.readTimes(m, time.Now().UnixMilli())
+	headers.failure = cmp.Or(headers.failure, checkDialects(f, refusedInSend))
 	if replyTo := f.Get("reply-to"); replyTo != "" && headers.failure == nil {
 		content.ReplyTo, headers.failure = n.parse("reply-to", replyTo)
 	}
@@ -57,6 +62,18 @@ func (n names) readMessage(f *frame.Frame) (*broker.Message, *wire.Failure) {
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "the headers would take %d bytes, limit %d; move some into the body", size, wire.MaxHeaders)
 	}
 	return m, headers.failure
+}
+
+// readTimes gives a message its delay and its expiry, in any of the brokers' ways to write them.
+func (h *typedHeaders) readTimes(m *broker.Message, now int64) {
+	m.Content.Delay = cmp.Or(h.number(delayHeader, 0), h.foreignNumber("x-delay"))
+	if due := cmp.Or(h.number(timeHeader, 0), h.number("_AMQ_SCHED_DELIVERY", 0)); due != 0 {
+		m.Content.Delay = uint64(max(int64(due)-now, 0))
+	}
+	m.Expires = int64(h.number("expires", 0))
+	if lifetime := h.foreignNumber("expiration"); lifetime != 0 && m.Expires == 0 {
+		m.Expires = now + int64(min(lifetime, math.MaxInt64/2))
+	}
 }
 
 // finishMessage adds a message's headers and body to a MESSAGE frame. The headers that the frame has already take precedence.
@@ -87,6 +104,22 @@ func (n names) finishMessage(f *frame.Frame, headers *wire.Envelope, content *wi
 	if headers.Missed > 0 {
 		f.Add(missedHeader, strconv.FormatUint(headers.Missed, 10))
 	}
+	if headers.Retained {
+		f.Add(retainedHeader, "true")
+	}
+	if content.Properties[groupHeader] == nil {
+		f.Add(groupHeader, content.Group)
+	}
+	f.Add(senderIDHeader, content.SenderId)
+	if content.SenderTime != 0 {
+		f.Add(senderTimeHeader, strconv.FormatInt(content.SenderTime, 10))
+	}
+	if dead := headers.DeadLetter; dead != nil {
+		f.Add(causeHeader, dead.Cause)
+		f.Add(reasonHeader, dead.Reason)
+		f.Add(countHeader, strconv.Itoa(int(dead.Deliveries)))
+		f.Add(diedHeader, strconv.FormatInt(dead.Time, 10))
+	}
 
 	body, contentType := readableBody(content)
 	f.Body = body
@@ -96,7 +129,7 @@ func (n names) finishMessage(f *frame.Frame, headers *wire.Envelope, content *wi
 		f.Add("content-length", strconv.Itoa(len(body)))
 	}
 	for _, key := range slices.Sorted(maps.Keys(content.Properties)) {
-		if value := content.Properties[key].Any(); isProperty(key) && value != nil {
+		if value := content.Properties[key].Typed(); isProperty(key) && value != nil {
 			// Add would leave out a property whose value is empty.
 			f.Headers = append(f.Headers, frame.Header{Name: key, Value: strings.ToValidUTF8(fmt.Sprint(value), "?")})
 		}

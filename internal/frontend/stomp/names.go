@@ -1,9 +1,14 @@
 package stomp
 
 import (
+	"cmp"
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/frontend/stomp/frame"
+	"github.com/mooring/mooring/pkg/route"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -31,27 +36,93 @@ var prefixes = []struct {
 	{stomp: "/agent/", mooring: ""},
 }
 
-// parse returns the destination that a header names.
+// parse returns the one destination that a header names.
 func (n names) parse(header, given string) (string, *wire.Failure) {
+	dests, failure := n.parseList(header, given, "/queue/")
+	switch {
+	case failure != nil:
+		return "", failure
+	case len(dests) > 1 || name.IsPattern(dests[0]):
+		return "", invalid("%s %.200q is a list or a wildcard; name one destination", header, given)
+	}
+	return dests[0], nil
+}
+
+// parseDestinations returns the destinations of a SEND or a SUBSCRIBE. Artemis's clients give the kind in a header of its own.
+func (n names) parseDestinations(f *frame.Frame, kindHeader string) ([]string, *wire.Failure) {
+	kind := strings.ToUpper(strings.TrimSpace(f.Get(kindHeader)))
+	prefix, known := map[string]string{"": "/queue/", "ANYCAST": "/queue/", "MULTICAST": "/topic/"}[kind]
+	if !known {
+		return nil, invalid("%s is %.40q; give ANYCAST or MULTICAST", kindHeader, kind)
+	}
+	dests, failure := n.parseList("destination", f.Get("destination"), prefix)
+	for _, dest := range dests {
+		if isTopic := name.KindOf(dest) == name.Topic; kind != "" && isTopic != (kind == "MULTICAST") {
+			return nil, invalid("%s is %s, which %.200q is not; leave the header out", kindHeader, kind, n.show(dest))
+		}
+	}
+	return dests, failure
+}
+
+// parseList returns the destinations and patterns that a header names. As in ActiveMQ, commas separate
+// them, and a bare name is of the same kind as the one before it. The first has the given prefix.
+func (n names) parseList(header, given, prefix string) (dests []string, _ *wire.Failure) {
 	if given == "" {
-		return "", badFrame("the header %s is missing; give one such as /queue/jobs", header)
+		return nil, badFrame("the header %s is missing; give one such as /queue/jobs", header)
 	}
-	if !strings.HasPrefix(given, "/") && !strings.Contains(given, ":") {
-		given = "/queue/" + given // as in ActiveMQ
+	items := []string{given}
+	if isBare(given) || strings.HasPrefix(given, "/queue/") || strings.HasPrefix(given, "/topic/") { // Other kinds of name may hold a comma.
+		items = strings.Split(given, ",")
 	}
+	if len(items) > maxDestinations {
+		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "%s lists over %d destinations; use a wildcard, or several frames", header, maxDestinations)
+	}
+	for _, item := range items {
+		if len(items) > 1 {
+			item = strings.NewReplacer("queue://", "/queue/", "topic://", "/topic/").Replace(strings.TrimSpace(item))
+		}
+		if isBare(item) {
+			item = prefix + item
+		}
+		dest, failure := n.parseItem(header, item)
+		if failure != nil {
+			return nil, failure
+		}
+		prefix = "/queue/"
+		if name.KindOf(dest) == name.Topic {
+			prefix = "/topic/"
+		}
+		if !slices.Contains(dests, dest) {
+			dests = append(dests, dest)
+		}
+	}
+	return dests, nil
+}
+
+func isBare(given string) bool {
+	return !strings.HasPrefix(given, "/") && !strings.Contains(given, ":")
+}
+
+// parseItem returns the destination or the pattern for one name with its prefix.
+func (n names) parseItem(header, given string) (string, *wire.Failure) {
 	for _, p := range prefixes {
 		rest, found := strings.CutPrefix(given, p.stomp)
 		if !found || p.mooring == "" && name.KindOf(rest) != name.Agent {
 			continue
 		}
-		if (p.stomp == "/queue/" || p.stomp == "/topic/") && looksPlural(rest) {
-			return "", invalid("%s %.200q looks like a list or a wildcard, which Mooring lacks; name one destination", header, given)
-		}
 		if p.own {
 			rest = n.instance + "/" + rest
 		}
 		dest := p.mooring + rest
-		if err := name.CheckDestination(dest); err != nil {
+		check := name.CheckDestination
+		if p.stomp == "/queue/" || p.stomp == "/topic/" {
+			dest = route.ActiveMQ(p.mooring, rest)
+			check = checkPattern
+			if failure := checkName(header, given); failure != nil {
+				return "", failure
+			}
+		}
+		if err := check(dest); err != nil {
 			return "", invalid("%s: %v", header, err)
 		}
 		return dest, nil
@@ -59,9 +130,21 @@ func (n names) parse(header, given string) (string, *wire.Failure) {
 	return "", invalid("%s %.200q is of no known kind; write /queue/NAME, /topic/NAME, /agent/NAME or /temp-queue/NAME", header, given)
 }
 
-// looksPlural reports whether ActiveMQ would take a name for a list or a wildcard.
-func looksPlural(dest string) bool {
-	return strings.Contains(dest, ",") || strings.HasSuffix(dest, ">")
+// checkPattern checks a queue or a topic whose name may have had ActiveMQ's wildcards.
+func checkPattern(dest string) error {
+	switch {
+	case !name.IsPattern(dest) && strings.HasSuffix(dest, ">"):
+		return errors.New("the wildcard > must be a level by itself; put a dot before it")
+	case name.IsPattern(dest) && name.KindOf(dest) == name.Queue:
+		return errors.New("wildcards are for topics; list the queues, with commas between them")
+	}
+	_, err := route.Compile(dest)
+	return cmp.Or(name.CheckSource(dest), err)
+}
+
+// needsEscape reports whether a name would mean something else after /queue/ or /topic/.
+func needsEscape(dest string) bool {
+	return strings.Contains(dest, ",") || strings.HasSuffix(dest, ">") || hasOptions(dest) || isAdvisory(dest)
 }
 
 // show returns a destination as the client is to see it, and "" for none. The client can give it back, to reply.
@@ -74,7 +157,7 @@ func (n names) show(dest string) string {
 			if rest, own := strings.CutPrefix(rest, n.instance+"/"); own {
 				return p.stomp + rest
 			}
-		case !p.remote || name.IsTemporary(dest) || looksPlural(dest):
+		case !p.remote || name.IsTemporary(dest) || needsEscape(dest):
 			return p.stomp + rest
 		}
 	}

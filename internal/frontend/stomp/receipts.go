@@ -80,7 +80,7 @@ func (c *connection) writeReceipts() error {
 func errorFrame(reason *wire.Failure, receipt string) *frame.Frame {
 	f := &frame.Frame{Command: "ERROR", Body: []byte(reason.Text)}
 	if reason == errNoCommonVersion {
-		f.Add("version", "1.1,1.2")
+		f.Add("version", "1.0,1.1,1.2")
 	}
 	f.Add("message", reason.Text)
 	f.Add("receipt-id", receipt)

@@ -2,11 +2,13 @@ package stomp
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/mooring/mooring/internal/broker"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/frontend/stomp/frame"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -23,17 +25,26 @@ func (c *connection) onSend(p *pendingFrame, f *frame.Frame) *wire.Failure {
 	if request, isReply := strings.CutPrefix(f.Get("destination"), replyPrefix); isReply {
 		return c.onReply(tx, request, m.Content, f.Get(errorHeader) != "")
 	}
-	m.To, failure = c.names.parse("destination", f.Get("destination"))
+	dests, failure := c.names.parseDestinations(f, "destination-type")
 	if failure != nil {
 		return failure
 	}
+	if slices.ContainsFunc(dests, name.IsPattern) {
+		return invalid("destination %.200q has a wildcard, which is only for SUBSCRIBE; name each destination", f.Get("destination"))
+	}
+	m.To = dests[0]
 
 	switch call := cmp.Or(strings.ToLower(strings.TrimSpace(f.Get(callHeader))), "send"); {
 	case call == "send" && tx != nil:
-		return tx.Publish(m)
-	case call == "send":
+		return tx.PublishToEach(dests, m)
+	case call == "send" && len(dests) == 1:
 		c.session.Publish(m, c.await(p))
 		return nil
+	case call == "send":
+		c.session.PublishToEach(dests, m, c.await(p))
+		return nil
+	case len(dests) > 1:
+		return invalid("only a persistent message can have several destinations; leave out %s, or send to each by itself", callHeader)
 	case tx != nil:
 		return invalid("only persistent messages can be part of a transaction; leave out %s or transaction", callHeader)
 	case call == "notify":

@@ -1,4 +1,4 @@
-// Package stomp lets STOMP 1.1 and 1.2 clients use the gateway, over TCP, TLS and WebSocket on one
+// Package stomp lets STOMP 1.0 to 1.2 clients use the gateway, over TCP, TLS and WebSocket on one
 // port. docs/stomp.md describes what they see.
 //
 // Each connection parses its client's frames, and turns them into calls of a broker.Session. STOMP
@@ -21,8 +21,9 @@ import (
 
 // Limits for one connection.
 const (
-	maxConnectHead = 8 << 10
-	maxID          = 256 // bytes in the name of a subscription, a transaction or a receipt
+	maxConnectHead  = 8 << 10
+	maxID           = 256 // bytes in the name of a subscription, a transaction or a receipt
+	maxDestinations = 256 // in one header
 	// A client that has maxBacklog unwritten bytes is closed.
 	maxBacklog = 128 << 20
 	// A client that has maxAnswerBacklog unwritten bytes of receipts and replies is not read. Other frames do not
@@ -50,7 +51,7 @@ func Listener(socket net.Listener, b *broker.Broker, settings Settings, secure *
 		TLS:    secure,
 		PlaintextRefusal: wire.Fail(wire.Code_CODE_REFUSED,
 			"this port speaks TLS; turn it on in the client, and replace a token that has crossed an open network in clear"),
-		WebSocket:     &transport.WebSocketOptions{Subprotocols: []string{"v12.stomp", "v11.stomp", "stomp"}, Origins: settings.Origins, Text: true},
+		WebSocket:     &transport.WebSocketOptions{Subprotocols: []string{"v12.stomp", "v11.stomp", "v10.stomp", "stomp"}, Origins: settings.Origins, Text: true},
 		KeepAlive:     true, // A client that promises no heart-beats may be silent for good.
 		WriteTimeout:  settings.Stall,
 		StalledReason: wire.Fail(wire.Code_CODE_SLOW, "it took no frame for %v; read the socket, or raise stomp.stall", settings.Stall),

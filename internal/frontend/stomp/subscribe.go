@@ -2,8 +2,10 @@ package stomp
 
 import (
 	"cmp"
+	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/broker/selector"
@@ -12,10 +14,7 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-const (
-	defaultPrefetch = 1000 // as in ActiveMQ
-	durableHeader   = "activemq.subscriptionName"
-)
+const defaultPrefetch = 1000 // as in ActiveMQ
 
 var ackModes = map[string]broker.AckMode{
 	"":                  broker.AckAuto,
@@ -24,30 +23,55 @@ var ackModes = map[string]broker.AckMode{
 	"client-individual": broker.AckIndividual,
 }
 
+// subscriptionID returns the id in a SUBSCRIBE or an UNSUBSCRIBE. In STOMP 1.0, the destination may stand in for it.
+func (c *connection) subscriptionID(f *frame.Frame) (string, *wire.Failure) {
+	if c.parser.Version == frame.V10 && f.Get("id") == "" {
+		return identifier(f, "destination")
+	}
+	return identifier(f, "id")
+}
+
+// durableName returns the name of the durable subscription that a frame asks for, in any of the brokers' ways, or "".
+func durableName(headers *typedHeaders, id string, forTopic bool) string {
+	named := cmp.Or(headers.Get(durableHeader), headers.Get("durable-subscription-name"), headers.Get("durable-subscriber-name"))
+	// RabbitMQ's clients also give these headers for a queue, where they ask for what it does anyway.
+	if named == "" && forTopic && (headers.flag("durable", false) || headers.flag("persistent", false)) && !headers.flag("auto-delete", false) {
+		return cmp.Or(headers.Get("x-queue-name"), id)
+	}
+	return named
+}
+
 func (c *connection) onSubscribe(p *pendingFrame, f *frame.Frame) *wire.Failure {
-	id, idFailure := identifier(f, "id")
-	dest, destFailure := c.names.parse("destination", f.Get("destination"))
-	headers := typedHeaders{Frame: f, failure: cmp.Or(idFailure, destFailure)}
+	id, idFailure := c.subscriptionID(f)
+	dests, destFailure := c.names.parseDestinations(f, "subscription-type")
+	if failure := cmp.Or(idFailure, destFailure, checkDialects(f, refusedInSubscribe)); failure != nil {
+		return failure
+	}
+	headers := typedHeaders{Frame: f}
 	mode, knownMode := ackModes[f.Get("ack")]
-	noLocal := headers.flag("activemq.noLocal", false) || headers.flag("no-local", false)
 	options := broker.SubscribeOptions{
-		Name:     id,
-		To:       dest,
-		Selector: f.Get("selector"),
-		Durable:  f.Get(durableHeader),
-		NoLocal:  noLocal && name.KindOf(dest) == name.Topic,
-		Ack:      mode,
-		Prefetch: headers.number("activemq.prefetchSize", defaultPrefetch),
-		Browse:   headers.flag("browser", false),
+		Name:      id,
+		To:        dests[0],
+		Also:      dests[1:],
+		Selector:  f.Get("selector"),
+		Durable:   durableName(&headers, id, name.KindOf(dests[0]) == name.Topic),
+		NoLocal:   headers.flag("activemq.noLocal", false) || headers.flag("no-local", false),
+		Retained:  headers.flag("activemq.retroactive", false),
+		Ordered:   headers.flag("mooring.ordered", false),
+		Exclusive: headers.flag(exclusiveHeader, false) || headers.flag("x-single-active-consumer", false),
+		Expiry:    time.Duration(min(headers.number("x-expires", 0), math.MaxInt64/uint64(time.Millisecond))) * time.Millisecond,
+		Ack:       mode,
+		Prefetch:  headers.number("activemq.prefetchSize", cmp.Or(headers.number("prefetch-count", 0), defaultPrefetch)),
+		Browse:    headers.flag("browser", false),
 	}
 	if strings.TrimSpace(options.Selector) != "" && !strings.HasPrefix(options.Selector, selector.Converting) {
 		options.Selector = selector.Converting + options.Selector // STOMP's headers are all text.
 	}
-	switch exclusive := headers.flag("activemq.exclusive", false); {
+	switch {
 	case headers.failure != nil:
 		return headers.failure
-	case exclusive:
-		return invalid("Mooring has no exclusive consumers; leave out activemq.exclusive, and run one consumer")
+	case f.Get("x-queue-name") != "" && options.Durable == "":
+		return invalid("x-queue-name shares a topic only in a durable subscription; add durable:true, or leave it out")
 	case !knownMode:
 		return invalid("ack is %.40q; give auto, client or client-individual", f.Get("ack"))
 	}
@@ -57,9 +81,13 @@ func (c *connection) onSubscribe(p *pendingFrame, f *frame.Frame) *wire.Failure 
 
 // onUnsubscribe also deletes the durable subscription that the frame names, if any.
 func (c *connection) onUnsubscribe(p *pendingFrame, f *frame.Frame) *wire.Failure {
-	id, failure := identifier(f, "id")
+	id, failure := c.subscriptionID(f)
 	consumer := c.session.Consumer(id)
-	durable := f.Get(durableHeader)
+	headers := typedHeaders{Frame: f}
+	durable := durableName(&headers, id, consumer == nil || consumer.Options().Durable != "")
+	if headers.failure != nil {
+		return headers.failure
+	}
 	if consumer == nil && durable == "" {
 		return cmp.Or(failure, invalid("there is no subscription %.40q on this connection; give the id of its SUBSCRIBE", id))
 	}
@@ -103,7 +131,11 @@ func (c *connection) startMessage(d *broker.Delivery) *frame.Frame {
 	}
 	f := &frame.Frame{Command: "MESSAGE", Headers: make([]frame.Header, 0, 14)}
 	f.Add("subscription", options.Name)
-	f.Add("destination", c.names.show(options.To))
+	dest := options.To
+	if name.IsPattern(dest) || len(options.Also) > 0 {
+		dest = d.Headers.To
+	}
+	f.Add("destination", c.names.show(dest))
 	f.Add("message-id", messageID)
 	if options.Ack != broker.AckAuto && c.parser.Version == frame.V12 {
 		f.Add("ack", ack.String())

@@ -8,8 +8,7 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// positionHeaders is what all positions' contents have in common.
-var positionHeaders = &wire.Content{Type: "position", BodyKind: wire.BodyKind_BODY_KIND_TEXT}
+const positionType = "position"
 
 // positionMessages encodes by hand, since building and marshalling a map of wire.Value takes some fifty allocations.
 func positionMessages(reports []device.Report) ([]*queue.Message, error) {
@@ -20,14 +19,25 @@ func positionMessages(reports []device.Report) ([]*queue.Message, error) {
 		if err != nil {
 			return nil, err
 		}
-		start := codec.Content{Type: positionHeaders.Type, Body: body, Kind: positionHeaders.BodyKind}
+		start := codec.Content{Type: positionType, Body: body, Kind: wire.BodyKind_BODY_KIND_TEXT}
 		content := start.Append(make([]byte, 0, 1024))
 		for key, value := range r.Properties {
 			content = codec.AppendProperty(content, key, value)
 		}
-		messages[i] = &queue.Message{
-			Envelope: &wire.Envelope{From: r.Terminal, To: name.Positions, MessageId: r.ID, Time: r.Received.UnixMilli()},
-			Decoded:  positionHeaders,
+		content = codec.AppendGroup(content, r.Terminal)
+		// The three structs share one allocation.
+		parts := &struct {
+			message  queue.Message
+			envelope wire.Envelope
+			headers  wire.Content
+		}{
+			envelope: wire.Envelope{From: r.Terminal, To: name.Positions, MessageId: r.ID, Time: r.Received.UnixMilli()},
+			headers:  wire.Content{Type: positionType, BodyKind: wire.BodyKind_BODY_KIND_TEXT, Group: r.Terminal},
+		}
+		messages[i] = &parts.message
+		parts.message = queue.Message{
+			Envelope: &parts.envelope,
+			Decoded:  &parts.headers,
 			Property: func(wanted string) any {
 				for key, value := range r.Properties {
 					if key == wanted {

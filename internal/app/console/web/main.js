@@ -8,6 +8,7 @@ import { map } from "./pages/map.js";
 import { overview } from "./pages/overview.js";
 import { queue } from "./pages/queue.js";
 import { queues } from "./pages/queues.js";
+import { retained } from "./pages/retained.js";
 import { signIn } from "./pages/signin.js";
 import { terminal } from "./pages/terminal.js";
 import { icon, iconButton } from "./parts.js";
@@ -22,6 +23,7 @@ const pages = new Map([
   ["terminal", [terminal, "fleet"]],
   ["queues", [queues, "queues"]],
   ["queue", [queue, "queues"]],
+  ["retained", [retained, "queues"]],
   ["map", [map, "map"]],
 ]);
 

@@ -1,7 +1,7 @@
 // Shows a list of messages. Each is a one-line summary that expands to its details.
 
 import { h } from "./dom.js";
-import { ago, bytes, moment } from "./format.js";
+import { ago, bytes, moment, plural } from "./format.js";
 import { badge, facts } from "./parts.js";
 
 /** @typedef {import("./types").Message} Message */
@@ -31,13 +31,17 @@ function properties(m) {
     h("code", {}, `${key} = ${typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : value}`));
 }
 
-/** @param {Message} m */
-function message(m) {
+/**
+ * @param {Message} m
+ * @param {((m: Message) => void) | undefined} remove
+ */
+function message(m, remove) {
+  const dead = m.dead_letter;
   const body = bodyText(m);
   const chips = properties(m);
   return h("details", { "data-id": `${m.id} ${m.origin}` },
     h("summary", {},
-      h("span", { class: "sender" }, m.from),
+      h("span", { class: "sender" }, m.retained ? m.to : m.from),
       h("span", { class: "gist" }, m.type && badge(m.type), body.slice(0, 200) || h("span", { class: "faint" }, "No body")),
       h("span", { class: "chips" },
         ...(m.origin ? [badge(`from ${m.origin}`, "warn")] : chips.slice(0, 3).map((chip) => chip.cloneNode(true)))),
@@ -45,20 +49,24 @@ function message(m) {
     body && h("pre", {}, body),
     facts([
       ["Properties", chips.length > 0 && h("span", { class: "chips" }, ...chips)],
-      ["From", m.from], ["To", m.to], ["Dead letter of", m.origin], ["ID", m.id],
+      ["From", m.from], ["To", m.to], ["Dead letter of", m.origin], ["ID", m.id], ["Group", m.group],
+      ["Cause", dead && `${dead.cause} after ${plural(dead.deliveries, "attempt")}, ${moment(dead.time)}`], ["Last error", dead?.reason],
+      ["Due", moment(m.due)], ["Sender's ID", m.sender_id], ["Sender's time", moment(m.sender_time)],
       ["Stored", moment(m.time)], ["Expires", moment(m.expires)], ["Priority", String(m.priority)], ["Deliveries", m.deliveries],
       ["Correlation ID", m.correlation_id], ["Reply to", m.reply_to], ["Transient", m.transient && "yes"],
-    ]));
+    ]),
+    remove && h("div", { class: "actions" }, h("button", { class: "danger", click: () => remove(m) }, "Delete this message")));
 }
 
 /**
  * Returns the list for container. Messages that are expanded in container now stay expanded.
  * @param {Message[]} messages
  * @param {Element} container
+ * @param {(m: Message) => void} [remove] If it is given, each message has a button that calls it.
  */
-export function messageList(messages, container) {
+export function messageList(messages, container, remove) {
   const open = new Set([...container.querySelectorAll("details[open]")].map((details) => details.getAttribute("data-id")));
-  const list = messages.map(message);
+  const list = messages.map((m) => message(m, remove));
   for (const details of list) details.open = open.has(details.getAttribute("data-id"));
   return h("div", { class: "messages" }, ...list);
 }

@@ -13,13 +13,16 @@ export interface Event { time: string; type: string; detail: string }
 
 export interface Queue {
   name: string; messages: number; bytes: number; unacknowledged: number; consumers: number; topic?: string; selector?: string;
+  delayed: number; groups: number; topics?: string[]; expiry?: string; exclusive?: string; dead_letters?: string;
 }
 
 export interface Message {
   id: string; from: string; to: string; body?: string; body_base64?: string; value?: unknown;
-  properties: Record<string, string | number | boolean | bigint>;
+  properties: Record<string, string | number | boolean | bigint | null>;
   type?: string; correlation_id?: string; reply_to?: string; priority?: number;
   time?: string; expires?: string; deliveries?: number; transient?: boolean; origin?: string;
+  group?: string; retained?: boolean; due?: string; sender_id?: string; sender_time?: string;
+  dead_letter?: { cause: string; reason?: string; deliveries: number; time: string };
 }
 
 export interface Position {
@@ -36,6 +39,7 @@ export interface Answers {
   queues: { queues: Queue[]; matching: number; more: boolean };
   browse: { messages: Message[]; more: boolean };
   purge: { count: number };
+  remove: { count: number };
   replay: { count: number };
   send: { id: string };
   notify: unknown;

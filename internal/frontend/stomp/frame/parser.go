@@ -130,6 +130,9 @@ func (p *Parser) header(line string) error {
 	if version == Unagreed && p.frame.Command == "STOMP" { // Of the first frame's two names, only CONNECT has no escapes.
 		version = V12
 	}
+	if version == V10 { // Its specification writes a space after the colon, and its clients do either.
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+	}
 	name, nameOK := version.unescape(name)
 	value, valueOK := version.unescape(value)
 	if !nameOK || !valueOK {
@@ -140,7 +143,7 @@ func (p *Parser) header(line string) error {
 }
 
 func (v Version) unescape(s string) (_ string, ok bool) {
-	if v == Unagreed || !strings.Contains(s, `\`) {
+	if v == Unagreed || v == V10 || !strings.Contains(s, `\`) {
 		return s, true
 	}
 	var b strings.Builder

@@ -9,6 +9,7 @@ export const DEAD_LETTERS = "queue:dead-letters";
 /** @param {string} name */
 export function kindOf(name) {
   if (name === DEAD_LETTERS) return "Dead letters";
+  if (name.startsWith("topic:")) return "Delayed";
   return name.startsWith("queue:") ? "Queue" : name.startsWith("durable:") ? "Subscription" : "Mailbox";
 }
 
@@ -53,6 +54,8 @@ export function queues(query, signal) {
       page.queues.map((q) => row(q, deepest))));
   });
   return h("div", {},
-    heading("Queues", "Queues, durable subscriptions, and the mailboxes that hold messages."), errorNotice,
+    heading("Queues", "Queues, durable subscriptions, and the mailboxes that hold messages.",
+      h("button", { id: "retained", click: () => location.assign(href("retained")) }, "Retained values")),
+    errorNotice,
     card("", h("div", { class: "toolbar" }, searchBox.box, pager.element), list));
 }

@@ -1,0 +1,221 @@
+package queue
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/codec/storepb"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// In a cluster, the topics of a pattern are spread over all partitions. The subscription's queue is in
+// just one, its home, and every other partition has a replica of its binding:
+//
+//  1. The home commits the binding together with an outbox entry for each other partition.
+//     Bind answers once all have applied theirs, so every later message finds the binding.
+//  2. A partition that is sent a matching message commits an outbox entry for the home, in the
+//     same commit as its own copies and the sender's deduplication record.
+//  3. The home applies the entries, once and in order. The sender then gets its receipt.
+//
+// The home cannot refuse a copy, because the other subscriptions have theirs by then. Instead it tells
+// the replicas when the queue is full, and they refuse further messages. Since a receipt waits for
+// step 3, the queue goes past its limit by no more than its senders have in flight.
+
+// A remoteCopy is a message for a queue in another partition.
+type remoteCopy struct {
+	message *Message
+	replica *binding
+}
+
+// Bind is the first step of a subscription whose topics may be in other partitions; see HomeOf.
+// It calls done once those store the subscription's messages.
+func (e *Engine) Bind(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Failure)) {
+	e.calls.submit(client, inFlow, func() {
+		q, _, failure := e.bind(name.Base(client), request, filter)
+		if failure != nil || q.binding.replicated {
+			e.afterCommit(func() { done(failure) })
+			return
+		}
+		b := q.binding
+		e.afterDelivery(func() {
+			b.replicated = true
+			done(nil)
+		}, e.otherPartitionNumbers()...)
+	})
+}
+
+func (e *Engine) otherPartitionNumbers() (others []int) {
+	for partition := 0; e.outbox != nil && partition < e.outbox.Partitions; partition++ {
+		if partition != e.outbox.Partition {
+			others = append(others, partition)
+		}
+	}
+	return others
+}
+
+// replicate tells the other partitions what a queue stores from now on.
+func (e *Engine) replicate(q *queue) {
+	update := &storepb.Letter{Queue: q.name}
+	if b := q.binding; b != nil && b.spans() {
+		update.Replica = b.record()
+	}
+	for _, partition := range e.otherPartitionNumbers() {
+		e.post(partition, update)
+	}
+}
+
+// storeReplica takes another partition's word of what one of its queues stores. With a nil record, that is nothing.
+func (e *Engine) storeReplica(dest string, record *storepb.QueueRecord) {
+	if record == nil {
+		e.deleteRecord([]byte(replicaPrefix + dest))
+	} else {
+		e.putRecord([]byte(replicaPrefix+dest), record)
+	}
+	e.failTurn(e.setReplica(dest, record))
+}
+
+func (e *Engine) loadReplica(key, value []byte) error {
+	var record storepb.QueueRecord
+	if proto.Unmarshal(value, &record) != nil || e.outbox == nil {
+		return errDamaged
+	}
+	return e.setReplica(string(key), &record)
+}
+
+func (e *Engine) setReplica(dest string, record *storepb.QueueRecord) error {
+	old := e.outbox.replicas[dest]
+	delete(e.outbox.replicas, dest)
+	e.replaceInTable(old, nil)
+	if record == nil {
+		return nil
+	}
+	b, err := restoreBinding(dest, record)
+	if b != nil && err == nil {
+		e.outbox.replicas[dest] = b
+		e.replaceInTable(nil, b)
+	}
+	return err
+}
+
+// checkRemoteCopies refuses copies for a queue that is full, and those that the disk or the totals have no room for.
+func (e *Engine) checkRemoteCopies(copies []remoteCopy) *wire.Failure {
+	var growth size
+	for _, c := range copies {
+		if e.isLossyTopic(c.message.To) {
+			continue
+		}
+		if c.replica.full {
+			return wire.Fail(wire.Code_CODE_QUEUE_FULL,
+				"%q is full; consume a tenth of its messages, or raise queues.max-messages or queues.max-bytes", c.replica.name)
+		}
+		growth = size{messages: growth.messages + 1, bytes: max(growth.bytes, int64(len(c.message.Content)))}
+	}
+	if growth.messages == 0 {
+		return nil
+	}
+	if failure := e.checkSpace(); failure != nil {
+		return failure
+	}
+	return e.checkTotals(growth)
+}
+
+// forwardCopies posts each message once to each partition that has queues for it. One message's copies must be adjacent.
+func (e *Engine) forwardCopies(copies []remoteCopy) {
+	for len(copies) > 0 {
+		m := copies[0].message
+		queues := make(map[int][]string) // by home
+		for len(copies) > 0 && copies[0].message == m {
+			dest := popFront(&copies).replica.name
+			home := e.outbox.Of(dest)
+			queues[home] = append(queues[home], dest)
+		}
+		for home, names := range queues {
+			forwarded := &storepb.Parcel{Envelope: m.encoded(), Errand: storepb.Errand_ERRAND_COPY, Queues: names}
+			e.post(home, &storepb.Letter{Parcels: []*storepb.Parcel{forwarded}})
+		}
+	}
+}
+
+// insertCopies stores the copies that forwardCopies has posted.
+func (e *Engine) insertCopies(m *Message, queues []string) {
+	var placements []placement
+	for _, dest := range queues {
+		if q := e.queues[dest]; q != nil {
+			placements = append(placements, e.placeCopy(m, q))
+		} else { // It was deleted while the message was on its way.
+			e.metrics.dropped.WithLabelValues("purged").Inc()
+		}
+	}
+	e.shareBody(m, placements)
+	for _, p := range placements {
+		e.insert(p)
+	}
+}
+
+// updateFull tells a queue's replicas when it becomes full, and when a tenth of its room is free
+// again. Without that margin, a queue at its limit would write to every partition for each message.
+func (e *Engine) updateFull(q *queue) {
+	b := q.binding
+	if b == nil || e.outbox == nil || !b.spans() {
+		return
+	}
+	next := size{messages: 1, bytes: 1}
+	if b.full {
+		next = size{messages: max(q.policy.MaxMessages/10, 1), bytes: max(q.policy.MaxBytes/10, 1)}
+	}
+	full := !q.dropsOldest() && (q.size.plus(next).exceeds(q.policy.MaxMessages, q.policy.MaxBytes) || e.exceedsBacklogQuota(q, next))
+	if full {
+		e.outbox.fullQueues[q] = true
+	} else {
+		delete(e.outbox.fullQueues, q)
+	}
+	if full != b.full {
+		b.full = full
+		e.writeQueue(q)
+		e.replicate(q)
+	}
+}
+
+// A pendingAnswer is the answer to a batch that waits for other partitions, or for the answers before it in its chain.
+type pendingAnswer struct {
+	give  func()
+	ready bool
+}
+
+// answerAfterCopies gives a batch's answer after the commit, and once the homes of the replicas that
+// match its topics have stored their copies. A resend waits for those too, although it posts nothing.
+// The answers of one chain keep their order.
+func (e *Engine) answerAfterCopies(b *Batch, stored bool, give func()) {
+	o := e.outbox
+	if o == nil || len(o.replicas)+len(o.answers) == 0 {
+		e.afterCommit(give)
+		return
+	}
+	var homes []int
+	for i := 0; stored && i < len(b.Messages); i++ {
+		for _, matched := range e.topics.Match(b.Messages[i].To) {
+			if matched.queue == nil {
+				homes = append(homes, o.Of(matched.name))
+			}
+		}
+	}
+	id := chainID{client: b.Client, chain: b.Chain}
+	if len(homes) == 0 && o.answers[id] == nil {
+		e.afterCommit(give)
+		return
+	}
+	answer := &pendingAnswer{give: give}
+	o.answers[id] = append(o.answers[id], answer)
+	e.afterDelivery(func() {
+		answer.ready = true
+		pending := o.answers[id]
+		for len(pending) > 0 && pending[0].ready {
+			popFront(&pending).give()
+		}
+		o.answers[id] = pending
+		if len(pending) == 0 {
+			delete(o.answers, id)
+		}
+	}, homes...)
+}

@@ -1,0 +1,119 @@
+// Package topic decides which subscriptions a topic's message is for. The broker uses it for its
+// subscribers, and the queues for their durable subscriptions, so both follow the same rules.
+package topic
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/route"
+)
+
+// A Filter is the topics of one subscription. It is immutable.
+//
+// A pattern in it leaves out three kinds of topic: those that its subscriber has no grant for, the
+// temporary ones and, if it starts with a wildcard, the servers' own. A topic that is named
+// outright has been checked against the grants by whoever made the Filter.
+type Filter struct {
+	topics   []string         // sorted, and each once
+	patterns []*route.Pattern // of those among them that are patterns
+	grants   []string
+}
+
+// NewFilter returns the Filter of some topics and patterns. The grants are those of a token, where none means all.
+func NewFilter(topics, grants []string) (*Filter, error) {
+	f := &Filter{topics: slices.Compact(slices.Sorted(slices.Values(topics)))}
+	for _, text := range f.topics {
+		if err := name.CheckTopics(text); err != nil {
+			return nil, err
+		}
+		if !name.IsPattern(text) {
+			continue
+		}
+		p, err := route.Compile(text)
+		if err != nil {
+			return nil, err
+		}
+		f.patterns = append(f.patterns, p)
+		f.grants = grants
+	}
+	return f, nil
+}
+
+// Topics returns the topics and the patterns, which the caller must not change.
+func (f *Filter) Topics() []string { return f.topics }
+
+// Grants returns the grants that limit the patterns. It is empty if there is no such limit, or no pattern.
+func (f *Filter) Grants() []string { return f.grants }
+
+// IsSingle reports whether the Filter is one topic, named outright.
+func (f *Filter) IsSingle() bool { return len(f.topics) == 1 && len(f.patterns) == 0 }
+
+// Patterns returns how many of its topics are patterns.
+func (f *Filter) Patterns() int64 { return int64(len(f.patterns)) }
+
+// String lists the topics and the patterns.
+func (f *Filter) String() string { return strings.Join(f.topics, ", ") }
+
+// Granted reports whether the grants cover a topic.
+func (f *Filter) Granted(topic string) bool { return name.Granted(f.grants, topic) }
+
+// Match reports whether the subscription takes a topic's messages.
+func (f *Filter) Match(topic string) bool {
+	if _, named := slices.BinarySearch(f.topics, topic); named {
+		return true
+	}
+	return slices.ContainsFunc(f.patterns, func(p *route.Pattern) bool { return p.Match(topic) && reaches(p, topic) }) && f.Granted(topic)
+}
+
+// reaches reports whether a pattern that matches a topic is allowed to stand for it, whatever the grants.
+func reaches(p *route.Pattern, topic string) bool {
+	startsWithWildcard := p.Prefix() == name.TopicPrefix
+	return !name.IsTemporary(topic) && (!startsWithWildcard || !name.BelongsToServers(topic))
+}
+
+// Ungranted returns one of the patterns that match no topic within the grants, or "" if each can match some.
+func (f *Filter) Ungranted() string {
+	for _, p := range f.patterns {
+		overlaps := func(grant string) bool {
+			granted, err := route.Compile(grant)
+			return err != nil || granted.Overlaps(p) // A grant may have more wildcards than a pattern can.
+		}
+		if len(f.grants) > 0 && !slices.ContainsFunc(f.grants, overlaps) {
+			return p.String()
+		}
+	}
+	return ""
+}
+
+// A Range is a run of topics in the order of their names: the one named Start or, with Prefix, all that start with it.
+type Range struct {
+	Start  string
+	Prefix bool
+}
+
+// Contains reports whether a topic is in the Range.
+func (r Range) Contains(topic string) bool {
+	return topic == r.Start || r.Prefix && strings.HasPrefix(topic, r.Start)
+}
+
+// Ranges returns where, in a sorted list of topics, those that match can be. The ranges are in order, and do not overlap.
+func (f *Filter) Ranges() (ranges []Range) {
+	var all []Range
+	for _, p := range f.patterns {
+		all = append(all, Range{Start: p.Prefix(), Prefix: true})
+	}
+	for _, text := range f.topics {
+		if !name.IsPattern(text) {
+			all = append(all, Range{Start: text})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Range) int { return strings.Compare(a.Start, b.Start) })
+	for _, r := range all {
+		if len(ranges) == 0 || !ranges[len(ranges)-1].Contains(r.Start) {
+			ranges = append(ranges, r)
+		}
+	}
+	return ranges
+}
