@@ -140,7 +140,7 @@ var trials = []trial{
 	{name: "notify-growth", measure: notify(setup{}, 500), cases: []benchCase{
 		{"notify-growth", "cpu", "µs", tenth, goal{}, "Server CPU per notification, 500 pairs against 50"},
 	}},
-	{name: "patterns-notify", measure: patterns(setup{}, 100_000), cost: heavy, extra: true, cases: []benchCase{
+	{name: "patterns-notify", measure: patterns(setup{}, 100_000), cost: heavy, length: 10 * time.Second, extra: true, cases: []benchCase{
 		{"patterns-notify", "cpu", "µs", tenth, atMost(2), "Server CPU per notification, a million topics and 100,000 patterns"},
 	}},
 	{name: "patterns-send", measure: patterns(setup{store: true}, 100_000), cost: heavy, length: 10 * time.Second, extra: true, cases: []benchCase{

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,6 +21,7 @@ type Index struct {
 type node struct {
 	step      step
 	literals  []*node // sorted by their first bytes, which differ
+	initials  []byte  // those bytes, so that a search need not visit the children that it passes over
 	wildcards [wildcards]*node
 	patterns  []indexed // those that end here
 }
@@ -56,7 +56,7 @@ func (n *node) find(p *Pattern) int {
 
 // literalIndex returns the position in n.literals of the child that starts with b.
 func (n *node) literalIndex(b byte) (i int, found bool) {
-	return slices.BinarySearchFunc(n.literals, b, func(child *node, b byte) int { return cmp.Compare(child.step.literal[0], b) })
+	return slices.BinarySearch(n.initials, b)
 }
 
 // ensureChild returns the node that one step leads to from n, and creates it if necessary.
@@ -70,6 +70,7 @@ func (n *node) ensureChild(s step) *node {
 	i, found := n.literalIndex(s.literal[0])
 	if !found {
 		n.literals = slices.Insert(n.literals, i, &node{step: s})
+		n.initials = slices.Insert(n.initials, i, s.literal[0])
 		return n.literals[i]
 	}
 	child := n.literals[i]
@@ -80,7 +81,7 @@ func (n *node) ensureChild(s step) *node {
 	}
 	if common < len(label) { // The step ends, or branches off, within the child's text.
 		child.step.literal = label[common:]
-		child = &node{step: step{literal: label[:common]}, literals: []*node{child}}
+		child = &node{step: step{literal: label[:common]}, literals: []*node{child}, initials: []byte{label[common]}}
 		n.literals[i] = child
 	}
 	if common == len(s.literal) {
@@ -130,6 +131,7 @@ func (n *node) remove(steps []step, p *Pattern) {
 	case !child.onlyLeadsOn():
 	case len(child.literals) == 0:
 		n.literals = slices.Delete(n.literals, i, i+1)
+		n.initials = slices.Delete(n.initials, i, i+1)
 	case len(child.literals) == 1:
 		only := child.literals[0]
 		only.step.literal = child.step.literal + only.step.literal

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -20,13 +21,19 @@ import (
 // The labels of link.txt start with the side that sent the frame.
 const fromAgent, fromGateway = "agent.", "gateway."
 
-// talk has an Agent use every kind of frame, and checks what it hears.
-func (s *fixture) talk(gateway string) {
-	heard := make(chan *agent.Message, 1)
+// plainConfig configures the recorded Agent for a gateway without TLS.
+func (s *fixture) plainConfig(gateway string) agent.Config {
 	config := s.config("cam")
 	config.Gateways = []string{gateway}
 	config.NoTLS = true
 	config.NoLogin = true
+	return config
+}
+
+// talk has an Agent use every kind of frame, and checks what it hears.
+func (s *fixture) talk(gateway string) {
+	heard := make(chan *agent.Message, 1)
+	config := s.plainConfig(gateway)
 	config.Handlers = map[string]agent.Handler{"*": func(_ context.Context, m *agent.Message) (*agent.Message, error) {
 		heard <- m
 		return agent.Text("pong"), nil
@@ -64,25 +71,14 @@ func (s *fixture) talk(gateway string) {
 	tx := a.Begin()
 	rig.Check(s, errors.Join(tx.Ack(s.Expect(work, "second")), tx.Send("queue:done", agent.Text("done")), tx.Commit(s.Ctx)))
 	rig.Check(s, work.Close(s.Ctx))
-	if s.format() < 3 {
-		s.expectUnsupported(a)
-	}
 	rig.Check(s, a.Drain(s.Ctx))
 }
 
-// expectUnsupported checks that an Agent asks an earlier gateway for nothing that it would ignore.
-func (s *fixture) expectUnsupported(a *agent.Agent) {
-	s.ExpectError(s.TrySend(a, "topic:t", &agent.Message{Retain: true}), agent.ErrUnsupported)
-	s.ExpectError(s.TrySend(a, "queue:q", &agent.Message{Group: "g"}), agent.ErrUnsupported)
-	s.ExpectError(a.Remove(s.Ctx, "queue:q", "id"), agent.ErrUnsupported)
-	for to, options := range map[string]agent.SubscribeOptions{"topic:*": {}, "topic:t": {Retained: true}, "queue:q": {Exclusive: true}} {
-		_, err := a.Subscribe(s.Ctx, to, options)
-		s.ExpectError(err, agent.ErrUnsupported)
-	}
-}
-
 // talkThrough has a talk with whatever serve does on the far end of its link.
-func (s *fixture) talkThrough(serve func(link net.Conn)) {
+func (s *fixture) talkThrough(serve func(link net.Conn)) { s.serveLink(serve, s.talk) }
+
+// serveLink calls use with the address of a listener that gives its first connection to serve.
+func (s *fixture) serveLink(serve func(link net.Conn), use func(gateway string)) {
 	listener := rig.Must(net.Listen("tcp", "127.0.0.1:0"))
 	var serving sync.WaitGroup
 	defer serving.Wait()
@@ -93,7 +89,7 @@ func (s *fixture) talkThrough(serve func(link net.Conn)) {
 			serve(link)
 		}
 	})
-	s.talk(listener.Addr().String())
+	use(listener.Addr().String())
 }
 
 // freezeLink records a talk with the fixture's gateway. It adds the frames that an Agent sends only in time.
@@ -157,6 +153,40 @@ func TestAnAgentUsesAnEarlierGateway(t *testing.T) {
 			if err := replay(link, r.sheet("link.txt"), fromGateway, r.token("cam")); err != nil {
 				t.Error(err)
 				giveUp()
+			}
+		})
+	})
+}
+
+// An earlier gateway would skip the fields that it does not know, and so deliver without the guarantee that was asked for.
+func TestAnAgentAsksTheFirstGatewayForNothingNewer(t *testing.T) {
+	eachRelease(t, func(t *testing.T, r release) {
+		if r.format() >= 3 {
+			return
+		}
+		capture := r.sheet("link.txt")
+		welcome := slices.IndexFunc(capture, func(l line) bool { return l.label == fromGateway+"welcome" })
+		s := newFixture(t, r)
+		s.serveLink(func(link net.Conn) {
+			if err := replay(link, capture[:welcome+1], fromGateway, r.token("cam")); err != nil {
+				t.Error(err)
+			}
+			for frame := range frames(link) {
+				if f := parse(frame); f.GetKept() != nil || f.GetRequest() != nil || f.GetSubscribe() != nil {
+					t.Errorf("the Agent has sent %v", f)
+				} else if f.GetClose() != nil {
+					return
+				}
+			}
+		}, func(gateway string) {
+			a := s.ConnectWith(s.plainConfig(gateway))
+			defer a.Close()
+			s.ExpectError(s.TrySend(a, "topic:t", &agent.Message{Retain: true}), agent.ErrUnsupported)
+			s.ExpectError(s.TrySend(a, "queue:q", &agent.Message{Group: "g"}), agent.ErrUnsupported)
+			s.ExpectError(a.Remove(s.Ctx, "queue:q", "id"), agent.ErrUnsupported)
+			for to, options := range map[string]agent.SubscribeOptions{"topic:*": {}, "topic:t": {Retained: true}, "queue:q": {Exclusive: true}} {
+				_, err := a.Subscribe(s.Ctx, to, options)
+				s.ExpectError(err, agent.ErrUnsupported)
 			}
 		})
 	})

@@ -14,13 +14,14 @@ type Sink func(envelope []byte)
 // A client is one run of a program that connects to the gateway. After it has lost its
 // connection, the Engine remembers it for the grace period, so that it can resume.
 type client struct {
-	name           string      // the instance name
-	sink           Sink        // nil while it is disconnected
-	flush          func()      // nil while it is disconnected, or if its connection needs no flush
-	flushPending   bool        // it is in turn.toFlush
-	disconnectedAt int64       // in uptime
-	consumers      []*consumer // sorted by id
-	temporary      []*queue    // its temporary queues
+	name           string        // the instance name
+	sink           Sink          // nil while it is disconnected
+	flush          func()        // nil while it is disconnected, or if its connection needs no flush
+	flushPending   bool          // it is in turn.toFlush
+	disconnectedAt int64         // in uptime
+	consumers      []*consumer   // sorted by id
+	temporary      []*queue      // its temporary queues
+	highest        *highestBatch // nil until it sends
 
 	window    int            // ClientOptions.Window
 	unwritten int            // bytes of deliveries that DeliveriesWritten has not reported yet

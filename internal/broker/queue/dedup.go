@@ -17,6 +17,8 @@ const (
 	sweepPause = 100 * time.Millisecond
 	// maxCachedDedupRecords bounds the memory of dedupState.cache.
 	maxCachedDedupRecords = 100_000
+	// highestBatchStep is how many of a client's records one step of the search for its highest batch reads.
+	highestBatchStep = 64
 )
 
 // A dedupRecord recognises the resent batches of one chain. It is committed together with
@@ -28,7 +30,7 @@ const (
 // directly. The record cannot tell whether a batch from before the range was stored or
 // refused, so such a batch never gets a receipt.
 type dedupRecord struct {
-	key         string // in the store
+	id          chainID
 	first, last uint64
 	changed     bool // it is in dedupState.changed
 }
@@ -57,6 +59,8 @@ func (r *dedupRecord) check(b *Batch) (duplicate bool, failure *wire.Failure) {
 // A chainID is the Client and the Chain of a Batch.
 type chainID struct{ client, chain string }
 
+func (id chainID) key() []byte { return []byte(dedupPrefix + id.client + "\x00" + id.chain) }
+
 // dedupState is what memory holds of the deduplication records.
 type dedupState struct {
 	cache     map[chainID]*dedupRecord // emptied by each sweep
@@ -70,13 +74,74 @@ func (e *Engine) dedupRecord(client, chain string) *dedupRecord {
 	id := chainID{client: client, chain: chain}
 	r := e.dedup.cache[id]
 	if r == nil {
-		key := dedupPrefix + client + "\x00" + chain
 		var stored storepb.Mark
-		e.getRecord([]byte(key), &stored)
-		r = &dedupRecord{key: key, first: stored.First, last: stored.Id}
+		e.getRecord(id.key(), &stored)
+		r = &dedupRecord{id: id, first: stored.First, last: stored.Id}
 		e.dedup.cache[id] = r
 	}
 	return r
+}
+
+// dedupRecordFor is dedupRecord for a batch that is about to be checked. If the batch is sure to start
+// a new range, it returns an empty record without a read. That replaces the real one only if the batch is stored.
+func (e *Engine) dedupRecordFor(b *Batch) *dedupRecord {
+	id := chainID{client: b.Client, chain: b.Chain}
+	if e.dedup.cache[id] == nil && b.Previous == 0 {
+		if h := e.findHighestBatch(b.Client); h != nil && b.ID > h.id && (b.ID > h.id+1 || b.Chain != h.chain) {
+			return &dedupRecord{id: id}
+		}
+	}
+	return e.dedupRecord(b.Client, b.Chain)
+}
+
+// A highestBatch is the highest ID in all of one client's records, and its chain. No batch above it can be a
+// resend. A backend that sends to a million topics would otherwise read a record from the disk for each message.
+type highestBatch struct {
+	id    uint64
+	chain string
+
+	since  int64  // the uptime from which setLastID has been updating it
+	cursor []byte // the key at which the search of the older records continues
+	known  bool   // that search is over
+}
+
+func (h *highestBatch) note(id uint64, chain string) {
+	if id > h.id {
+		h.id = id
+		h.chain = chain
+	}
+}
+
+// findHighestBatch returns a client's highest batch. While that is not known, it takes one step of the search, and may return nil.
+func (e *Engine) findHighestBatch(client string) *highestBatch {
+	c := e.clients[client]
+	if c == nil {
+		return nil
+	}
+	if c.highest == nil {
+		c.highest = &highestBatch{since: e.uptime}
+	}
+	h := c.highest
+	if !h.known && h.since < e.uptime { // Until then, the store may lack a record from earlier in the same turn.
+		prefix := chainID{client: client}.key()
+		steps := 0
+		h.known = true
+		e.failTurn(e.store.Scan(prefix, h.cursor, func(key, value []byte) bool {
+			var stored storepb.Mark
+			e.failTurn(proto.Unmarshal(value, &stored))
+			h.note(stored.Id, string(key[len(prefix):]))
+			steps++
+			if steps == highestBatchStep {
+				h.cursor = slices.Clone(key)
+				h.known = false
+			}
+			return h.known
+		}))
+	}
+	if !h.known {
+		return nil
+	}
+	return h
 }
 
 // recordStored adds a batch that has been stored to its chain's record.
@@ -93,6 +158,10 @@ func (e *Engine) setLastID(r *dedupRecord, id uint64) {
 	if !r.changed {
 		r.changed = true
 		e.dedup.changed = append(e.dedup.changed, r)
+		e.dedup.cache[r.id] = r
+	}
+	if c := e.clients[r.id.client]; c != nil && c.highest != nil {
+		c.highest.note(id, r.id.chain)
 	}
 }
 
@@ -100,7 +169,7 @@ func (e *Engine) setLastID(r *dedupRecord, id uint64) {
 func (e *Engine) writeDedupRecords() {
 	for _, r := range e.dedup.changed {
 		r.changed = false
-		e.putRecord([]byte(r.key), &storepb.Mark{Id: r.last, First: r.first, Time: e.now, Uptime: e.uptime})
+		e.putRecord(r.id.key(), &storepb.Mark{Id: r.last, First: r.first, Time: e.now, Uptime: e.uptime})
 	}
 	e.dedup.changed = emptied(e.dedup.changed)
 	if len(e.dedup.cache) > maxCachedDedupRecords {

@@ -133,7 +133,7 @@ func (e *Engine) applyBatch(b *Batch) *wire.Failure {
 	}
 	var record *dedupRecord
 	if b.Client != "" {
-		record = e.dedupRecord(b.Client, b.Chain)
+		record = e.dedupRecordFor(b)
 		duplicate, failure := record.check(b)
 		if duplicate {
 			e.metrics.resent.Inc()

@@ -16,11 +16,12 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A mapStore is the simplest Store. It counts how often messages are read.
+// A mapStore is the simplest Store. It counts how often messages and deduplication records are read.
 type mapStore struct {
-	data      map[string][]byte
-	reads     int
-	loadTakes time.Duration
+	data       map[string][]byte
+	reads      int
+	dedupReads int
+	loadTakes  time.Duration
 }
 
 func (s *mapStore) CheckSpace() error { return nil }
@@ -28,6 +29,9 @@ func (s *mapStore) CheckSpace() error { return nil }
 func (s *mapStore) Get(key []byte) ([]byte, error) {
 	if strings.HasPrefix(string(key), messagePrefix) {
 		s.reads++
+	}
+	if strings.HasPrefix(string(key), dedupPrefix) {
+		s.dedupReads++
 	}
 	return s.data[string(key)], nil
 }

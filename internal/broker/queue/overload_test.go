@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -325,6 +326,55 @@ func TestABodyOutlivesAFirstCopyThatIsDroppedAtOnce(t *testing.T) {
 		fx.open()
 		if got := fx.grant("durable:a:0", 1, "", 10); len(got) != 1 {
 			fx.Errorf("the other subscription got %d messages", len(got))
+		}
+	})
+}
+
+// A client sends to many destinations, and resends at random. The records that the Engine does not read must not matter.
+func TestAResendIsKnownAmongManyChainsWhoseRecordsAreNotRead(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		const chains = 5 * highestBatchStep
+		random := rand.New(rand.NewPCG(1, 1))
+		latest := make(map[string]uint64) // the ID of each chain's last message
+		var lastID uint64
+		send := func() {
+			to := fmt.Sprint("queue:", random.IntN(chains))
+			lastID++
+			if failure := fx.enqueue(to, lastID, 0, new(wire.Content)); failure != nil {
+				t.Fatal(failure)
+			}
+			latest[to] = lastID
+		}
+		resend := func() {
+			to := fmt.Sprint("queue:", random.IntN(chains))
+			if id := latest[to]; id != 0 && fx.enqueue(to, id, 0, new(wire.Content)) != nil {
+				t.Fatalf("the resend of %d is refused", id)
+			}
+		}
+		for range 10 {
+			for range 200 {
+				send()
+			}
+			fx.stop()
+			fx.open()
+			for range 20 { // The first of these meet the search half-way.
+				resend()
+				fx.sleep(sweepInterval) // which empties the cache
+			}
+			for range 20 {
+				send()
+				fx.sleep(sweepInterval)
+				resend()
+			}
+		}
+		if fx.total.messages != int64(lastID) {
+			t.Errorf("%d messages were sent, and %d are stored", lastID, fx.total.messages)
+		}
+
+		before := fx.store.dedupReads
+		send()
+		if n := fx.store.dedupReads - before; n != 0 {
+			t.Errorf("a new message takes %d reads", n)
 		}
 	})
 }

@@ -69,8 +69,10 @@ func (f *Filter) Match(topic string) bool {
 
 // reaches reports whether a pattern that matches a topic is allowed to stand for it, whatever the grants.
 func reaches(p *route.Pattern, topic string) bool {
-	startsWithWildcard := p.Prefix() == name.TopicPrefix
-	return !name.IsTemporary(topic) && (!startsWithWildcard || !name.BelongsToServers(topic))
+	if name.BelongsToServers(topic) && p.Prefix() == name.TopicPrefix { // The pattern starts with a wildcard.
+		return false
+	}
+	return !name.IsTemporary(topic)
 }
 
 // Ungranted returns one of the patterns that match no topic within the grants, or "" if each can match some.
