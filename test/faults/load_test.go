@@ -187,6 +187,9 @@ func arrival(m *agent.Message, what What, consumer, place string) Event {
 // onPresence takes an event's number as the receipt of the one before, so a gap counts as a loss.
 func (l *load) onPresence(_ context.Context, m *agent.Message) (*agent.Message, error) {
 	who, n := m.Properties["terminal"].(string), int(m.Properties["sequence"].(int64))
+	if name.Base(who) == dispatcher { // An instance name's sequence starts again whenever it has been offline.
+		return nil, nil
+	}
 	e := Event{What: Received, Sender: who, Flow: name.Presence, N: n, Places: []string{name.Presence}, Redelivered: m.Redelivered}
 	l.record(e)
 	if n > 1 && who == "restless" {

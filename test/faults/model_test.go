@@ -17,7 +17,8 @@ import (
 const (
 	ownTopics    = 2
 	fleetPattern = "topic:fleet/*"
-	orderedPlace = "ordered" // a durable subscription to the pattern, which two consumers share
+	orderedPlace = "ordered"    // a durable subscription to the pattern, which two consumers share
+	dispatcher   = "dispatcher" // the name of their shared token
 )
 
 // earlierVariable names the gateway program of an earlier release, which has none of this.
@@ -37,7 +38,7 @@ func (l *load) consumeFleet() {
 		return
 	}
 	for range 2 {
-		a := l.connectAs(&wire.Claims{Name: "dispatcher", Shared: true}, nil)
+		a := l.connectAs(&wire.Claims{Name: dispatcher, Shared: true}, nil)
 		l.subscribe(a, fleetPattern, agent.SubscribeOptions{Durable: "all", Handler: func(_ context.Context, m *agent.Message) (*agent.Message, error) {
 			e := arrival(m, Received, a.Name(), orderedPlace)
 			e.Grouped = true
