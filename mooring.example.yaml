@@ -146,7 +146,7 @@ queues:
   quota:
     # Queues that its sends and subscriptions may make, temporary ones included.
     queues: 50000
-    # Durable subscriptions that it may have. One with several topics or patterns counts once for each.
+    # Durable subscriptions that it may have. One with several topics or wildcards counts once for each.
     subscriptions: 10000
     # Messages that its consumers may hold; it gets more as it settles them.
     unacknowledged: 250000

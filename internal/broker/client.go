@@ -43,6 +43,8 @@ type ClientOptions struct {
 	// Instance tells the runs of programs with the same token apart. A client that connects
 	// again with the same one resumes its consumers, and has its resends recognised.
 	Instance uint64
+	// Run is wire.Hello.Run.
+	Run uint32
 	// Inbox has the client take the notifications and requests to its name from the start, with InboxCredit.
 	// Without an inbox, it gets them while it subscribes to its own name.
 	Inbox       bool
@@ -61,6 +63,7 @@ type Client struct {
 	conn        Conn
 	claims      *wire.Claims
 	instance    uint64
+	run         uint32
 	instanceKey string // the instance name, by which the queues know the client
 	sender      []byte // the client's name, as its messages carry it
 	idleTimeout time.Duration
@@ -95,6 +98,7 @@ func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions)
 		claims:      claims,
 		instance:    options.Instance,
 		instanceKey: name.Instance(claims.Name, options.Instance),
+		run:         options.Run,
 		idleTimeout: options.IdleTimeout,
 	}
 	c.sender = []byte(c.name)
@@ -136,6 +140,7 @@ func (c *Client) Register(savedKey uint32, will *queue.Message, reachable func()
 	}
 	b.queues.Join(queue.ClientOptions{
 		Will:    will,
+		Run:     c.run,
 		Client:  c.instanceKey,
 		Mailbox: !c.claims.Temporary && !c.claims.Server,
 		Sole:    !name.IsTemporary(c.name),

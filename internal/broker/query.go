@@ -52,13 +52,31 @@ func (c *Client) Browse(asked *wire.QueueQuery, done PageFunc) {
 	c.Query(c.broker.queues.Browse, asked, done)
 }
 
-// Purge drops a queue's messages, or clears the retained values of a topic or a pattern. It checks no grant to do that.
+// Purge drops a queue's messages, or clears the retained values of a pattern. For a topic, it clears the retained value, and
+// on the following pages drops the queue of the topic's delayed messages. It checks no grant to do that.
 func (c *Client) Purge(asked *wire.QueueQuery, done PageFunc) {
-	if name.KindOf(asked.Queue) != name.Topic {
-		c.Query(c.broker.queues.Purge, asked, done)
-		return
+	queues := c.broker.queues
+	switch {
+	case name.IsPattern(asked.Queue):
+		c.queryRetained(asked, true, done)
+	case name.KindOf(asked.Queue) != name.Topic || queues.CheckUpgraded() != nil:
+		c.Query(queues.Purge, asked, done)
+	case len(asked.Cursor) == 0:
+		c.queryRetained(asked, true, func(page *wire.QueuePage, failure *wire.Failure) {
+			if failure == nil {
+				page.Cursor = []byte{0}
+			}
+			done(page, failure)
+		})
+	default:
+		c.Query(queues.Purge, asked, func(page *wire.QueuePage, failure *wire.Failure) {
+			if failure.GetCode() == wire.Code_CODE_NOBODY { // It has no delayed messages.
+				done(new(wire.QueuePage), nil)
+			} else {
+				done(page, failure)
+			}
+		})
 	}
-	c.queryRetained(asked, true, done)
 }
 
 // queryRetained reads or clears one page of retained values. It goes through the partitions one

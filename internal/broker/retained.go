@@ -17,7 +17,8 @@ import (
 //
 //  1. The feed starts once every gateway routes to the subscriber. It notes each partition's latest version
 //     first, and reads no later value, because that one reaches the subscriber as a live message.
-//  2. Live messages are held until the feed has finished, so none is overtaken by an older value.
+//  2. Live messages are held until the feed has finished. Those with a value no later than the noted
+//     version are then left out, however late they come, because the feed has read that value or a newer one.
 //  3. If a live message may have been lost, the feed reads the values that have changed since its last read.
 //     That is so after a drop, and after a trunk or a partition's owner has changed.
 //
@@ -42,6 +43,8 @@ type retainedFeed struct {
 	after    string
 	// withheld is the credit for persistent messages that the queues get once the first read is over.
 	withheld uint64
+	// answer, until it has been called, confirms the subscription.
+	answer func()
 }
 
 func (c *Client) newFeed(s *subscriber, mode wire.Retained) *retainedFeed {
@@ -70,26 +73,39 @@ func (b *Broker) partitionsOf(filter *topic.Filter) (partitions []int) {
 // holdsBack reports whether a subscriber's live messages must wait. f may be nil.
 func (f *retainedFeed) holdsBack() bool { return f != nil && f.reading }
 
-// startAfter returns a function that passes a subscription's answer on to done, and then makes the first read.
-func (f *retainedFeed) startAfter(done func(*wire.Answer)) func(*wire.Answer) {
+// covers reports whether a live message holds a value that the feed's last read has superseded. f may be nil.
+func (f *retainedFeed) covers(envelope *codec.Envelope) bool {
+	if f == nil || f.reading || len(envelope.Extra) == 0 {
+		return false
+	}
+	var headers wire.Envelope
+	i, found := slices.BinarySearch(f.partitions, f.client.broker.queues.PartitionOf(string(envelope.To)))
+	return found && wire.Decode(envelope.Extra, &headers) == nil && headers.Version != 0 && headers.Version <= f.until[i]
+}
+
+// startBefore returns a function that takes a subscription's answer, and starts the first read. It passes the answer
+// on to done once the versions are noted, so that every value which is sent after that arrives as a live message.
+func (f *retainedFeed) startBefore(done func(*wire.Answer)) func(*wire.Answer) {
 	return func(answer *wire.Answer) {
-		done(answer)
-		if answer.Failure == nil {
-			f.start()
+		if answer.Failure != nil || !f.start(func() { done(answer) }) {
+			done(answer)
 		}
 	}
 }
 
-func (f *retainedFeed) start() {
+// start begins the first read, unless the subscriber has closed, and reports whether it has.
+func (f *retainedFeed) start(answer func()) bool {
 	f.client.mu.Lock()
 	defer f.client.mu.Unlock()
 	if f.subscriber.closed {
-		return
+		return false
 	}
 	if !f.subscriber.durable { // A durable subscription loses no message.
 		f.client.broker.feeds.add(f)
 	}
+	f.answer = answer
 	f.begin()
+	return true
 }
 
 // begin starts a read.
@@ -97,10 +113,6 @@ func (f *retainedFeed) begin() {
 	f.reading = true
 	f.position = 0
 	f.until = make([]uint64, len(f.partitions))
-	if len(f.partitions) == 1 { // The first page tells its version.
-		f.proceed()
-		return
-	}
 	for i, partition := range f.partitions {
 		f.ask(queue.RetainedQuery{Partition: partition}, func(_ *wire.QueuePage, version uint64) { f.until[i] = version })
 	}
@@ -109,12 +121,15 @@ func (f *retainedFeed) begin() {
 // proceed asks for the next page, if a read is under way and can go on.
 func (f *retainedFeed) proceed() {
 	s := f.subscriber
-	if !f.reading || f.until == nil || f.queries > 0 || s.closed || s.credit <= 0 {
+	if !f.reading || f.until == nil || f.queries > 0 || f.answer != nil || s.closed || s.credit <= 0 {
 		return
 	}
 	i := f.position
 	query := queue.RetainedQuery{
 		Partition: f.partitions[i], Topics: s.Filter(), Selector: s.selector, After: f.after, Since: f.since[i], Until: f.until[i],
+	}
+	if f.reportAbsence { // A value that has just been replaced must not pass for an absent one.
+		query.Until = 0
 	}
 	f.ask(query, f.deliver)
 }
@@ -136,6 +151,12 @@ func (f *retainedFeed) ask(query queue.RetainedQuery, use func(page *wire.QueueP
 		if !f.subscriber.closed {
 			use(page, version)
 		}
+		if answer := f.answer; answer != nil && f.queries == 0 {
+			c.mu.Unlock()
+			answer()
+			c.mu.Lock()
+			f.answer = nil
+		}
 		f.proceed()
 		sent := c.releaseHeld(f.subscriber)
 		c.mu.Unlock()
@@ -148,8 +169,8 @@ func (f *retainedFeed) ask(query queue.RetainedQuery, use func(page *wire.QueueP
 // deliver gives the subscriber a page of values, and moves the feed past it.
 func (f *retainedFeed) deliver(page *wire.QueuePage, version uint64) {
 	c, s := f.client, f.subscriber
-	if f.until[f.position] == 0 {
-		f.until[f.position] = version
+	if f.reportAbsence {
+		f.until[0] = version
 	}
 	values := page.GetMessages()
 	if f.reportAbsence && len(values) == 0 {

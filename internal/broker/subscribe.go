@@ -6,13 +6,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
 const (
 	// selectorSize is about the memory that a compiled selector takes for each byte of its text.
 	selectorSize = 32
-	// topicSize is about the memory that each topic or pattern of a subscription takes in the route table.
+	// topicSize is about the memory that each topic or wildcard of a subscription takes in the route table.
 	topicSize = 512
 	// mailboxTimeout is how long the answer to a subscription to the client's own mailbox waits for the queues.
 	mailboxTimeout = 500 * time.Millisecond
@@ -39,12 +40,9 @@ func (c *Client) Subscribe(request *wire.Subscribe, done func(*wire.Answer)) err
 	if len(s.routes) > 0 || s.topics != nil { // The answer promises that every gateway routes to the subscriber.
 		c.AwaitCluster()
 	}
-	request.Grants = nil
-	if s.topics != nil {
-		request.Grants = s.Filter().Grants()
-	}
+	request.Grants = token.TopicGrants(c.claims)
 	if f := s.feed(); f != nil {
-		done = f.startAfter(done)
+		done = f.startBefore(done)
 		if s.durable {
 			c.withhold(s, request.Kept)
 			request.Kept = 0
@@ -153,7 +151,7 @@ func (c *Client) findSubscription(id uint64) (index int, found bool) {
 func (c *Client) countSubscription(s *subscriber, n int) {
 	topics := 1
 	if s.topics != nil {
-		topics = len(s.Filter().Topics())
+		topics = s.Filter().Weight()
 	}
 	selectorBytes := len(s.selector.String())
 	c.subscriptionCount += int16(n * topics)

@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// maxSubscriptions and maxSelectorBytes are limits for one client. A subscription counts once for each of its topics and patterns.
+	// maxSubscriptions and maxSelectorBytes are limits for one client. A subscription counts once for each of its topics and wildcards.
 	maxSubscriptions = 4096
 	maxSelectorBytes = 1 << 20
 )
 
 var errTooManySubscriptions = wire.Fail(wire.Code_CODE_TOO_LARGE,
-	"a connection holds at most %d subscriptions, counting each topic and pattern; close some, or use a wider pattern", maxSubscriptions)
+	"a connection holds at most %d subscriptions, counting each topic and wildcard; close some, or use a wider pattern", maxSubscriptions)
 
 func invalid(format string, args ...any) *wire.Failure {
 	return wire.Fail(wire.Code_CODE_INVALID, format, args...)
@@ -83,6 +83,8 @@ func (c *Client) setTopics(s *subscriber, request *wire.Subscribe) *wire.Failure
 	switch {
 	case failure != nil:
 		return failure
+	case int(c.subscriptionCount)+filter.Weight() > maxSubscriptions:
+		return errTooManySubscriptions
 	case s.durable && slices.ContainsFunc(filter.Topics(), name.IsTemporary):
 		return invalid("a temporary topic cannot have a durable subscription; use a named topic")
 	case group != "" && name.Check(group) != nil:

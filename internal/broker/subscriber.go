@@ -132,6 +132,9 @@ func (c *Client) offer(s *subscriber, envelope codec.Envelope, contents [][]byte
 	s.address(&envelope)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if s.feed().covers(&envelope) {
+		return 0
+	}
 	paid := 0
 	for paid < len(contents) && s.credit > 0 && len(s.held) == 0 && !s.feed().holdsBack() {
 		s.credit -= int32(wire.LiveCost(len(contents[paid])))
@@ -199,8 +202,10 @@ func (c *Client) addCredit(s *subscriber, credit uint64) {
 func (c *Client) releaseHeld(s *subscriber) []heldBatch {
 	n := 0
 	for ; n < len(s.held) && s.credit > 0 && !s.feed().holdsBack(); n++ {
-		s.credit -= int32(s.held[n].cost)
-		c.outbound().Notify(s.held[n].envelope, s.held[n].contents)
+		if batch := &s.held[n]; !s.feed().covers(&batch.envelope) {
+			s.credit -= int32(batch.cost)
+			c.outbound().Notify(batch.envelope, batch.contents)
+		}
 	}
 	return c.takeHeld(s, n)
 }

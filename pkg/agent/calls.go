@@ -24,11 +24,11 @@ type call struct {
 	encode           func(b []byte, previous uint64) []byte // appends the frames; previous is the chain's last call, or 0
 	cost             int                                    // counts against wire.KeptWindow
 	needs            needs
-	stats            *Stats // if set, counts the answer
-	dropOnDisconnect bool   // succeed without an answer if there is no connection
-	written          bool   // it has been written to the current connection
-	resent           bool   // it was written to an earlier connection
-	onRefusal        func() // called with Agent.mu held
+	stats            *Stats      // if set, counts the answer
+	dropOnDisconnect bool        // succeed without an answer if there is no connection
+	written          bool        // it has been written to the current connection
+	resent           bool        // it was written to an earlier connection
+	onEnd            func(error) // called with Agent.mu held, unless the Agent has ended
 }
 
 // needs are what a call requires of whichever gateway it is sent to.
@@ -173,7 +173,7 @@ func (cs *calls) failChainAfter(chain string, id uint64, err error) {
 func (cs *calls) failAll(err error) {
 	cs.ended = err
 	for id, c := range cs.open {
-		c.onRefusal = nil
+		c.onEnd = nil
 		cs.end(id, err)
 	}
 }
@@ -186,8 +186,8 @@ func (cs *calls) end(id uint64, err error) {
 		delete(cs.last, c.chain)
 	}
 	cs.cost -= c.cost
-	if err != nil && c.onRefusal != nil {
-		c.onRefusal()
+	if c.onEnd != nil {
+		c.onEnd(err)
 	}
 	if c.stats != nil {
 		c.stats.countAnswer(err)

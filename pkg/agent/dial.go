@@ -101,6 +101,7 @@ func (a *Agent) register(conn *stream.Conn) (*wire.Welcome, error) {
 		SavedKeyId: a.savedToken.Claims.KeyId,
 		Nonce:      make([]byte, nonceSize),
 		Instance:   a.instance,
+		Run:        a.outbox.run(),
 	}
 	rand.Read(hello.Nonce)
 	a.mu.Lock()

@@ -54,7 +54,9 @@ type follower struct {
 func (f *follower) take(_ context.Context, m *Message) (*Message, error) {
 	f.agent.mu.Lock()
 	defer f.agent.mu.Unlock()
-	if m.Version != 0 && (f.latest == nil || m.Version > f.latest.Version) {
+	// The end of a time to live has no version of its own.
+	expired := f.latest != nil && m.Version == f.latest.Version && len(m.Body) == 0
+	if m.Version != 0 && (f.latest == nil || m.Version > f.latest.Version || expired) {
 		f.latest = m.clone()
 		f.changed.Notify()
 	}

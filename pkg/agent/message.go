@@ -73,7 +73,7 @@ type Message struct {
 // A DeadLetter says why and when a queue gave up on a message.
 type DeadLetter struct {
 	// Cause is "rejected", "abandoned" (its consumer went away or handed it back), "expired", or
-	// "forbidden" (it came through a pattern, and its consumer has no grant for its topic).
+	// "forbidden" (it was in a durable subscription, and its consumer has no grant for its topic).
 	Cause string
 	// Reason is the start of the last handler's error, if there was one.
 	Reason string

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -18,7 +19,7 @@ import (
 // terminal that must go on working without a network. With an Outbox:
 //
 //   - Send never waits for the gateway. It fails with [ErrQueueFull] when the Outbox is full.
-//   - A message that is refused for the moment, as by a full queue, is tried again each second.
+//   - A message that is refused for the moment, as by a full queue, is tried again every second or two.
 //     Later messages to the same destination wait behind it.
 //   - A message that is refused for good is dropped and reported, and the later ones go on.
 //
@@ -131,18 +132,14 @@ func (a *Agent) appendToOutbox(m outbox.Message, needs needs) *Receipt {
 
 // runOutbox sends the outbox's messages until the Agent ends.
 func (a *Agent) runOutbox() {
-	refusing := make(map[string]bool) // the destinations that are left alone
-	var retryAt time.Time
+	refusing := make(map[string]time.Time) // when to try again each destination that has refused its last message
 	for a.ctx.Err() == nil {
-		if !time.Now().Before(retryAt) {
-			clear(refusing)
-			retryAt = time.Now().Add(outboxRetry)
-		}
+		now := time.Now()
 		ctx, cancel := a.ctx, func() {}
-		if len(refusing) > 0 {
-			ctx, cancel = context.WithDeadline(a.ctx, retryAt)
+		if slices.ContainsFunc(slices.Collect(maps.Values(refusing)), now.Before) {
+			ctx, cancel = context.WithTimeout(a.ctx, outboxRetry)
 		}
-		round := a.sendRound(ctx, refusing)
+		round := a.sendRound(ctx, refusing, now)
 		cancel()
 		a.endRound(round, refusing)
 	}
@@ -150,11 +147,13 @@ func (a *Agent) runOutbox() {
 
 // sendRound waits until ctx ends for messages that can be sent. It sends as many as fit the window, and
 // returns them once all have their answers. It returns none if the Agent ends before that.
-func (a *Agent) sendRound(ctx context.Context, refusing map[string]bool) (round []*outboxEntry) {
+//
+// A destination that is refusing gets only its first message, or it would take the window from all others on a slow link.
+func (a *Agent) sendRound(ctx context.Context, refusing map[string]time.Time, now time.Time) (round []*outboxEntry) {
 	o := a.outbox
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	sendable := func(e *outboxEntry) bool { return !refusing[e.To] }
+	sendable := func(e *outboxEntry) bool { return !now.Before(refusing[e.To]) }
 	err := a.await(ctx, "", func() bool {
 		// A message is sent again under its own id, so no answer to its last try may still be on its way.
 		return a.conn != nil && len(a.calls.failedCost) == 0 && a.calls.cost < wire.KeptWindow && slices.ContainsFunc(o.entries, sendable)
@@ -162,17 +161,18 @@ func (a *Agent) sendRound(ctx context.Context, refusing map[string]bool) (round 
 	if err != nil {
 		return nil
 	}
-	unfit := make(map[string]bool) // destinations whose next message this gateway cannot take
+	done := make(map[string]bool) // destinations that get no further message in this round
 	for _, e := range o.entries {
 		if len(round) == maxOutboxRound || a.calls.cost >= wire.KeptWindow {
 			break
 		}
-		if !sendable(e) || unfit[e.To] {
+		if !sendable(e) || done[e.To] {
 			continue
 		}
 		round = append(round, e)
+		_, done[e.To] = refusing[e.To]
 		if err := e.needs.check(a.maxBody, a.model); err != nil {
-			unfit[e.To] = true
+			done[e.To] = true
 			e.attempt = resolved(err)
 		} else {
 			e.attempt = a.calls.start(a.conn, e.ID, sendCall(e.ID, e.To, e.Content, e.needs))
@@ -192,7 +192,7 @@ func (a *Agent) sendRound(ctx context.Context, refusing map[string]bool) (round 
 }
 
 // endRound takes the messages that were stored, or refused for good, out of the outbox.
-func (a *Agent) endRound(round []*outboxEntry, refusing map[string]bool) {
+func (a *Agent) endRound(round []*outboxEntry, refusing map[string]time.Time) {
 	o := a.outbox
 	var ended []*outboxEntry
 	var ids []uint64
@@ -211,9 +211,10 @@ func (a *Agent) endRound(round []*outboxEntry, refusing map[string]bool) {
 			e.receipt.err = err
 			a.reportRefusal(e)
 		default:
-			refusing[e.To] = true
+			refusing[e.To] = time.Now().Add(outboxRetry)
 			continue
 		}
+		delete(refusing, e.To)
 		ended = append(ended, e)
 		ids = append(ids, e.ID)
 	}
@@ -271,3 +272,11 @@ func (a *Agent) closeOutbox() {
 
 // empty reports whether the outbox holds no message. o may be nil. The caller holds Agent.mu.
 func (o *outboxQueue) empty() bool { return o == nil || len(o.entries) == 0 }
+
+// run returns the value of wire.Hello.Run. o may be nil.
+func (o *outboxQueue) run() uint32 {
+	if o == nil || o.file == nil {
+		return 0
+	}
+	return o.file.Run
+}

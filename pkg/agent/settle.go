@@ -182,11 +182,19 @@ func (s *Subscription) followGroup(d *delivery, previous uint64) (stands bool) {
 		d.refund()
 		return false
 	}
-	if earlier := s.unsettled[previous]; earlier != nil {
+	if earlier := cmp.Or(s.unsettled[previous], s.committing[previous]); earlier != nil {
 		earlier.later = d
 		d.lane = earlier.lane
 	}
 	return true
+}
+
+// noteCommitting keeps a claimed delivery known to followGroup until its commit is answered, since that may be refused.
+func (s *Subscription) noteCommitting(d *delivery) {
+	if s.committing == nil {
+		s.committing = make(map[uint64]*delivery)
+	}
+	s.committing[d.id] = d
 }
 
 // recalls are the tags of a subscription's deliveries that the gateway is taking back. Each is

@@ -42,6 +42,7 @@ type Subscription struct {
 	handling         int                  // its messages that wait for the handler or are with it
 	concurrent       concurrentMessages
 	recalls          recalls
+	committing       map[uint64]*delivery // by tag; see noteCommitting
 }
 
 func newSubscription(a *Agent, id uint64, to string, options SubscribeOptions) *Subscription {

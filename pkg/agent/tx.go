@@ -110,11 +110,16 @@ func (tx *Tx) Commit(ctx context.Context) error {
 	for s, acks := range work.bySubscription() {
 		commit.Acks = append(commit.Acks, &wire.Settle{Subscription: s.id, Tags: tagsOf(acks)})
 	}
+	for _, d := range work.acks {
+		if d.grouped {
+			d.sub.noteCommitting(d)
+		}
+	}
 	receipt := a.calls.start(a.conn, commit.Id, &call{
-		chain:     commitChain,
-		cost:      work.cost,
-		needs:     work.needs,
-		onRefusal: work.reject,
+		chain: commitChain,
+		cost:  work.cost,
+		needs: work.needs,
+		onEnd: work.end,
 		encode: func(b []byte, previous uint64) []byte {
 			for i := range work.sends {
 				b = work.sends[i].Append(b, wire.KindStaged)
@@ -125,6 +130,16 @@ func (tx *Tx) Commit(ctx context.Context) error {
 	})
 	a.mu.Unlock()
 	return receipt.Wait(ctx)
+}
+
+// end takes the answer to the commit. The caller holds Agent.mu.
+func (tx *Tx) end(err error) {
+	for _, d := range tx.acks {
+		delete(d.sub.committing, d.id)
+	}
+	if err != nil {
+		tx.reject()
+	}
 }
 
 // Rollback drops the transaction's sends and rejects the messages that it would have acknowledged.

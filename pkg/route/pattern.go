@@ -93,16 +93,20 @@ func Compile(text string) (*Pattern, error) {
 	if err != nil {
 		return nil, err
 	}
-	count := 0
+	if count := p.Wildcards(); count > MaxWildcards {
+		return nil, fmt.Errorf("%w: it has %d wildcards, limit %d; use fewer", ErrPattern, count, MaxWildcards)
+	}
+	return p, nil
+}
+
+// Wildcards returns how many wildcards the pattern has. The time that a match can take grows with that.
+func (p *Pattern) Wildcards() (count int) {
 	for _, s := range p.alternatives[0] {
 		if s.literal == "" {
 			count++
 		}
 	}
-	if count > MaxWildcards {
-		return nil, fmt.Errorf("%w: it has %d wildcards, limit %d; use fewer", ErrPattern, count, MaxWildcards)
-	}
-	return p, nil
+	return count
 }
 
 // splitSyntax takes apart a text that MQTT or ActiveMQ has made. For any other text, the syntax is nil.

@@ -2166,7 +2166,9 @@ type Hello struct {
 	SavedKeyId uint32 `protobuf:"fixed32,6,opt,name=saved_key_id,json=savedKeyId,proto3" json:"saved_key_id,omitempty"`
 	// Only asks whether the gateway is isolated, and is set with no other field but the version.
 	// The gateway answers with a Pong and closes the connection.
-	Probe         bool `protobuf:"varint,7,opt,name=probe,proto3" json:"probe,omitempty"`
+	Probe bool `protobuf:"varint,7,opt,name=probe,proto3" json:"probe,omitempty"`
+	// For an Agent whose next process may continue its instance, to resend what it has left: which process this is, from 1.
+	Run           uint32 `protobuf:"varint,8,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2248,6 +2250,13 @@ func (x *Hello) GetProbe() bool {
 		return x.Probe
 	}
 	return false
+}
+
+func (x *Hello) GetRun() uint32 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
 }
 
 type Challenge struct {
@@ -2675,7 +2684,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\t_isolated\"\t\n" +
 	"\aBlocked\"6\n" +
 	"\x05Close\x12-\n" +
-	"\afailure\x18\x01 \x01(\v2\x13.mooring.v1.FailureR\afailure\"\xb7\x01\n" +
+	"\afailure\x18\x01 \x01(\v2\x13.mooring.v1.FailureR\afailure\"\xc9\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
 	"\x06claims\x18\x02 \x01(\fR\x06claims\x12\x14\n" +
@@ -2684,7 +2693,8 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x04live\x18\x05 \x01(\x04R\x04live\x12 \n" +
 	"\fsaved_key_id\x18\x06 \x01(\aR\n" +
 	"savedKeyId\x12\x14\n" +
-	"\x05probe\x18\a \x01(\bR\x05probe\"7\n" +
+	"\x05probe\x18\a \x01(\bR\x05probe\x12\x10\n" +
+	"\x03run\x18\b \x01(\rR\x03run\"7\n" +
 	"\tChallenge\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x14\n" +
 	"\x05proof\x18\x02 \x01(\fR\x05proof\"G\n" +

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
@@ -175,4 +176,21 @@ func TestLiveSubscribersCanShareATopicByKey(t *testing.T) {
 			t.Errorf("five keys went to workers as %q", pairs)
 		}
 	})
+}
+
+// The second message arrives at some moment around the commit that is refused.
+func TestAGroupKeepsItsOrderAfterARefusedCommit(t *testing.T) {
+	d := embedded.start(t, declaring(queue.Declared{Name: "queue:full", MaxMessages: 1}))
+	producer, worker := d.Connect("producer", nil), d.Connect("worker", nil)
+	d.SendText(producer, "queue:full", "x")
+	for i := range 20 {
+		jobs := fmt.Sprint("queue:jobs-", i)
+		sub := d.Subscribe(worker, jobs, byClient)
+		d.Send(producer, jobs, grouped("g", "1"))
+		tx := worker.Begin()
+		d.Check(errors.Join(tx.Ack(d.Receive(sub)), tx.Send("queue:full", nil)))
+		rig.Must(worker.Send(d.Ctx, jobs, grouped("g", "2")))
+		d.ExpectError(tx.Commit(d.Ctx), agent.ErrQueueFull)
+		d.Expect(sub, "1!")
+	}
 }

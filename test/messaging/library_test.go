@@ -176,3 +176,39 @@ func TestAMessageThatIsNotAcknowledgedInTimeComesAgain(t *testing.T) {
 		seen[rig.Next(t, handled)] = true
 	}
 }
+
+func TestARestartWithMessagesInTheOutboxFreesWhatTheLastRunHeld(t *testing.T) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t, func(d *fixture) { d.Settings.Queues.Grace = time.Hour })
+		proxy, backend := rig.NewProxy(t, d.Gateways[0]), d.Connect("backend", nil)
+		outbox := agent.Outbox{File: filepath.Join(t.TempDir(), "outbox")}
+		meter := d.startWithOutbox(proxy, outbox)
+		d.SendText(backend, "queue:commands", "1")
+		d.Expect(d.Subscribe(meter, "queue:commands", byClient), "1")
+		proxy.SetDown(true)
+		rig.Must(meter.Send(d.Ctx, "queue:readings", nil))
+		meter.Close()
+
+		proxy.SetDown(false)
+		d.SendText(backend, "queue:commands", "2")
+		d.Expect(d.Subscribe(d.startWithOutbox(proxy, outbox), "queue:commands", byClient), "1!")
+	})
+}
+
+func TestAnOutboxTriesARefusingDestinationWithOneMessage(t *testing.T) {
+	d := embedded.start(t, declaring(queue.Declared{Name: "queue:full", MaxMessages: 1}))
+	d.SendText(d.Connect("backend", nil), "queue:full", "x")
+	meter := d.startWithOutbox(rig.NewProxy(t, d.Gateways[0]), agent.Outbox{})
+	refusals := func() float64 { return d.metric("mooring_queue_refused_total", "") }
+	rig.Must(meter.Send(d.Ctx, "queue:full", nil))
+	rig.Eventually(t, "it is refused", func() bool { return refusals() > 0 })
+	for range 500 {
+		rig.Must(meter.Send(d.Ctx, "queue:full", nil))
+	}
+	before := refusals()
+	rig.Eventually(t, "it is tried again", func() bool { return refusals() > before })
+	d.SendText(meter, "queue:alarms", "fire")
+	if n := refusals(); n > 100 {
+		t.Errorf("the gateway has had to refuse %v messages", n)
+	}
+}

@@ -221,3 +221,76 @@ func TestASubscriptionExpiresOnceItIsUnused(t *testing.T) {
 		}
 	})
 }
+
+func TestADurablePatternIsFullOfMessagesThatAreNotReadyToo(t *testing.T) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t, func(d *fixture) { d.Settings.Queues.MaxMessages = 10 })
+		a := d.ConnectAs(testbed.Admin("admin"), nil)
+		for kind, m := range map[string]*agent.Message{"grouped": {Group: "g"}, "delayed": {Delay: time.Hour}} {
+			d.Check(d.Subscribe(a, "topic:"+kind+"/*", agent.SubscribeOptions{Durable: kind}).Close(d.Ctx))
+			rig.Eventually(t, "every partition refuses", func() bool {
+				return !slices.ContainsFunc(d.spread("topic:"+kind+"/"), func(topic string) bool {
+					return !errors.Is(d.TrySend(a, topic, m), agent.ErrQueueFull)
+				})
+			})
+		}
+	})
+}
+
+func TestANarrowerTokenCannotReadAPatternsBacklogByNamingOneTopic(t *testing.T) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
+		camera, wide := d.Connect("camera", nil), d.Connect("reader", nil)
+		d.Check(d.Subscribe(wide, "topic:site/*", agent.SubscribeOptions{Durable: "d"}).Close(d.Ctx))
+		wide.Close()
+		d.SendText(camera, "topic:site/a", "secret")
+		d.SendText(camera, "topic:site/b", "allowed")
+		narrow := d.ConnectAs(&wire.Claims{Name: "reader", Receive: []string{"topic:site/b"}}, nil)
+		d.Expect(d.Subscribe(narrow, "topic:site/b", agent.SubscribeOptions{Durable: "d"}), "allowed")
+	})
+}
+
+func TestARefusedChangeOfTopicsLeavesTheSubscriptionAsItWas(t *testing.T) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t, func(d *fixture) { d.Settings.Queues.Quota.Subscriptions = 8 })
+		a := d.ConnectAs(testbed.Admin("admin"), nil)
+		for _, topic := range d.spread("topic:t") {
+			d.Check(d.Subscribe(a, topic, agent.SubscribeOptions{Durable: "d"}).Close(d.Ctx))
+			_, err := a.Subscribe(d.Ctx, "topic:*1*2*3*4*5*6*7*8*", agent.SubscribeOptions{Durable: "d"})
+			d.ExpectErrorText(err, "counting each topic and wildcard")
+			d.SendText(a, topic, "kept")
+			d.ExpectStored(a, "durable:admin:d", "kept")
+			d.Check(a.Unsubscribe(d.Ctx, "d"))
+		}
+	})
+}
+
+func TestAMessageTooLargeForAPatternDoesNotPushOutItsBacklog(t *testing.T) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t, func(d *fixture) { d.Settings.Queues.MaxBytes = 10_000 })
+		a := d.ConnectAs(testbed.Admin("admin"), nil)
+		d.Check(d.Subscribe(a, "topic:t*", agent.SubscribeOptions{Durable: "d", DropOldest: true}).Close(d.Ctx))
+		d.SendText(a, "topic:t", "small")
+		for _, topic := range d.spread("topic:t") {
+			_ = d.TrySend(a, topic, &agent.Message{Body: make([]byte, 20_000)}) // Only the subscription's own partition refuses it.
+		}
+		d.ExpectStored(a, "durable:admin:d", "small")
+	})
+}
+
+func TestAPatternWithAShortExpiryGetsAllThatFollowsItsSubscribe(t *testing.T) {
+	d := clustered.start(t)
+	a := d.ConnectAs(testbed.Admin("admin"), nil)
+	for i := range 20 {
+		prefix, durable := fmt.Sprint("topic:r", i, "/"), fmt.Sprint("d", i)
+		d.Subscribe(a, prefix+"*", agent.SubscribeOptions{Durable: durable, Expiry: time.Millisecond, Ack: agent.ClientAck})
+		var receipts []*agent.Receipt
+		for _, topic := range d.spread(prefix) {
+			receipts = append(receipts, rig.Must(a.Send(d.Ctx, topic, agent.Text("x"))))
+		}
+		for _, receipt := range receipts {
+			d.Check(receipt.Wait(d.Ctx))
+		}
+		d.ExpectStored(a, "durable:admin:"+durable, "x", "x", "x")
+	}
+}

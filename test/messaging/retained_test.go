@@ -178,6 +178,44 @@ func TestASubscriberThatLosesTheEndOfAValueStillLearnsOfIt(t *testing.T) {
 	})
 }
 
+// The subscriber has no credit while a reread waits. Of two values, the older is held for it and the newer is dropped.
+func TestAHeldValueDoesNotFollowTheNewerOneThatARereadFinds(t *testing.T) {
+	d := embedded.start(t, func(d *fixture) { d.Settings.Gateway.LinkBacklog = 1 << 20 })
+	door := d.Connect("door", nil)
+	large := func(text string) *agent.Message { return retained(text + strings.Repeat(" ", 1<<20-len(text))) }
+	sub := d.Subscribe(d.Connect("reader", nil), "topic:*", agent.SubscribeOptions{Retained: true})
+	d.Send(door, "topic:other", large("takes the credit"))
+	d.Send(door, "topic:other", large("is held"))
+	d.Send(door, "topic:other", retained("is dropped"))
+	d.Receive(sub)
+	rig.Eventually(t, "a reread starts", func() bool { return d.metric("mooring_gateway_retained_rereads_total", "") > 0 })
+	d.Send(door, "topic:door", large("old"))
+	d.Send(door, "topic:door", retained("new"))
+	for m := d.Receive(sub); m.Text() != "new"; {
+		m = d.Receive(sub)
+	}
+	d.SendText(door, "topic:end", "end")
+	for m := d.Receive(sub); m.To != "topic:end"; m = d.Receive(sub) {
+		if strings.HasPrefix(m.Text(), "old") {
+			t.Fatal("the old value follows the new one")
+		}
+	}
+}
+
+func TestPurgingATopicAlsoDropsItsDelayedMessages(t *testing.T) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
+		admin := d.ConnectAs(testbed.Admin("admin"), nil)
+		d.Send(admin, "topic:t", retained("value"))
+		d.Send(admin, "topic:t", &agent.Message{Delay: time.Hour})
+		for _, want := range []int{2, 0} {
+			if n, err := admin.Purge(d.Ctx, "topic:t"); n != want || err != nil {
+				t.Errorf("it purges %d, want %d: %v", n, want, err)
+			}
+		}
+	})
+}
+
 func TestFollowConvergesThroughFailuresAndReconnections(t *testing.T) {
 	onEach(t, func(t *testing.T, on backend) {
 		d := on.start(t)

@@ -111,12 +111,11 @@ func HomeOf(owner string, request *wire.Subscribe) (dest string, spans bool) {
 	return request.To, false
 }
 
-// bind finds or creates the queue behind a subscription that names topics, and gives it the request's
-// topics and options. If those are new, the queue keeps the messages that it has.
-func (e *Engine) bind(owner string, request *wire.Subscribe, filter *selector.Selector) (*queue, *topic.Filter, *wire.Failure) {
+// wantedBinding returns the binding that a subscription which names topics asks for.
+func wantedBinding(owner string, request *wire.Subscribe, filter *selector.Selector) (*binding, *wire.Failure) {
 	topics, err := topic.NewFilter(TopicsOf(request), request.Grants)
 	if err != nil {
-		return nil, nil, wire.Fail(wire.Code_CODE_INVALID, "%v", err)
+		return nil, wire.Fail(wire.Code_CODE_INVALID, "%v", err)
 	}
 	wanted := &binding{name: request.To, topics: topics}
 	if request.Durable != "" {
@@ -129,33 +128,49 @@ func (e *Engine) bind(owner string, request *wire.Subscribe, filter *selector.Se
 	if request.NoLocal {
 		wanted.notFrom = owner
 	}
-	if failure := e.checkBinding(wanted, owner); failure != nil {
-		return nil, nil, failure
-	}
-	q, failure := e.findOrCreateQueue(wanted.name, owner)
+	return wanted, nil
+}
+
+// bind finds or creates the queue behind a subscription that names topics, and gives it the request's
+// topics and options. If those are new, the queue keeps the messages that it has.
+func (e *Engine) bind(owner string, request *wire.Subscribe, filter *selector.Selector) (*queue, *wire.Failure) {
+	wanted, failure := e.checkBinding(owner, request, filter)
 	if failure != nil {
-		return nil, nil, failure
+		return nil, failure
 	}
+	q := e.ensureQueue(wanted.name, owner)
 
 	current := q.binding
 	switch {
 	case q.policy.Topic != "": // The settings declare its binding, of which a client can only turn on the ordering.
-		sameTopics := current != nil && slices.Equal(topics.Topics(), current.topics.Topics())
+		sameTopics := current != nil && slices.Equal(wanted.topics.Topics(), current.topics.Topics())
 		if !sameTopics || filter != nil && !wanted.sameMessages(current) || wanted.expiry != 0 {
-			return nil, nil, q.errDeclaredOtherwise()
+			return nil, q.errDeclaredOtherwise()
 		}
 		wanted = new(*current)
 		wanted.ordered = current.ordered || request.Ordered
 	case current != nil && !wanted.sameMessages(current) && q.inUse():
-		return nil, nil, q.errUsedOtherwise()
+		return nil, q.errUsedOtherwise()
 	}
 	e.changeBinding(q, wanted)
 	e.confirmOwnership()
-	return q, topics, nil
+	return q, nil
 }
 
-// checkBinding refuses a binding that would take more memory than the limits and its owner's quota allow.
-func (e *Engine) checkBinding(wanted *binding, owner string) *wire.Failure {
+// checkBinding is wantedBinding, but refuses what the limits or the owner's quotas have no room for.
+func (e *Engine) checkBinding(owner string, request *wire.Subscribe, filter *selector.Selector) (*binding, *wire.Failure) {
+	wanted, failure := wantedBinding(owner, request, filter)
+	if failure == nil {
+		failure = e.checkGrowth(wanted, owner)
+	}
+	if failure == nil && e.queues[wanted.name] == nil {
+		failure = e.checkNewQueue(wanted.name, owner)
+	}
+	return wanted, failure
+}
+
+// checkGrowth refuses a binding whose selector or topics are too much more than those that its queue has now.
+func (e *Engine) checkGrowth(wanted *binding, owner string) *wire.Failure {
 	var current *binding
 	if q := e.queues[wanted.name]; q != nil {
 		current = q.binding
@@ -175,16 +190,16 @@ func (e *Engine) checkBinding(wanted *binding, owner string) *wire.Failure {
 	return nil
 }
 
-// furtherTopics returns how many topics and patterns count against the quota of subscriptions
-// beyond what the queue does itself. b may be nil.
+// furtherTopics returns how much a binding counts against the quota of subscriptions
+// beyond what its queue does itself. b may be nil.
 func (b *binding) furtherTopics() int64 {
 	switch {
 	case b == nil:
 		return 0
 	case name.KindOf(b.name) == name.Durable:
-		return int64(len(b.topics.Topics()) - 1)
+		return int64(b.topics.Weight() - 1)
 	}
-	return int64(len(b.topics.Topics()))
+	return int64(b.topics.Weight())
 }
 
 // changeBinding is setBinding for a change that is to be stored, and passed on to the other partitions.

@@ -21,6 +21,7 @@ type client struct {
 	disconnectedAt int64         // in uptime
 	consumers      []*consumer   // sorted by id
 	temporary      []*queue      // its temporary queues
+	run            uint32        // ClientOptions.Run
 	highest        *highestBatch // nil until it sends
 
 	window    int            // ClientOptions.Window
@@ -43,6 +44,8 @@ type ClientOptions struct {
 	Client  string // the instance name
 	Mailbox bool   // create a mailbox for the token name, which is a permanent one
 	Sole    bool   // the token allows one connection, so any earlier instance has ended
+	// Run is wire.Hello.Run. A process that continues another's instance cannot resume that one's consumers.
+	Run uint32
 	// Will, unless it is nil, is sent if the client goes away; see will.go. Its delay is how long the client may be away.
 	Will *Message
 	Sink Sink
@@ -57,7 +60,11 @@ type ClientOptions struct {
 // Join registers a client's new connection. Leave must have been called for its previous one.
 func (e *Engine) Join(options ClientOptions) {
 	e.calls.submit(options.Client, beforeLater, func() {
+		if ended := e.clients[options.Client]; ended != nil && ended.run != 0 && ended.run != options.Run {
+			e.removeClient(ended)
+		}
 		c := e.ensureClient(options.Client)
+		c.run = options.Run
 		c.sink = options.Sink
 		c.flush = options.Flush
 		c.window = options.Window

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -31,19 +32,22 @@ func (e *Engine) readClock() {
 
 // capRedeliveryWaits shortens the waits of messages that were rejected while the clock was ahead.
 // A sender's delay is stored in the same field and must stay as it is. The difference is that a
-// rejected message has had a delivery. A wait that its consumer has chosen stays too.
+// rejected message has had a delivery.
 func (e *Engine) capRedeliveryWaits() {
-	latest := e.now + slices.Max(e.settings.Redelivery).Milliseconds()
+	longest := slices.Max(e.settings.Redelivery)
+	latestFor := func(m *entry) int64 {
+		return e.now + cmp.Or(time.Duration(m.chosenWait)*time.Second, longest).Milliseconds()
+	}
 	var late []*entry
 	e.unavailable.Ascend(func(m *entry) bool {
-		if m.deliveries > 0 && !m.postponed && m.due > latest {
+		if m.deliveries > 0 && m.due > latestFor(m) {
 			late = append(late, m)
 		}
 		return true
 	})
 	for _, m := range late {
 		e.detach(m)
-		m.due = latest
+		m.due = latestFor(m)
 		e.attach(m)
 	}
 }

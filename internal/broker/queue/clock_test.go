@@ -81,3 +81,23 @@ func TestExpiriesAndDelaysFollowTheClockWithinAMinute(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaitThatAConsumerChoseIsNotProlongedByAClockThatIsSet(t *testing.T) {
+	withSteps(t, func(fx *fixture, step time.Duration, set func()) {
+		const wait = 10 * time.Minute
+		fx.send("queue:q", new(wire.Content))
+		tag := fx.grant("queue:q", 1, "", 2)[0].Id
+		rejection := &wire.Settle{Subscription: 1, Tags: []uint64{tag}, Outcome: wire.Outcome_OUTCOME_REJECT, Delay: new(uint64(wait.Milliseconds()))}
+		fx.Settle(self, rejection, func() {})
+		fx.sleep(time.Second)
+		set()
+		fx.sleep(wait / 2)
+		if early := fx.takeDelivered(); step < 0 && len(early) > 0 {
+			fx.Error("it comes again before its time")
+		}
+		fx.sleep(wait)
+		if fx.queues["queue:q"].held != 1 {
+			fx.Error("it has not come again")
+		}
+	})
+}

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/mooring/mooring/internal/broker/selector"
-	"github.com/mooring/mooring/internal/broker/topic"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -25,9 +24,9 @@ type consumer struct {
 	// While the consumer has credit, node is in its set's ring, or in the ring of whatever blocks it.
 	node ringNode[consumer]
 
-	topics       *topic.Filter // of its own request, if it has grants that a stored message may lie outside of
+	grants       []string // of a durable subscription's consumer, which may be narrower than those that a message was stored under
 	exclusive    bool
-	assigned     ring[group]        // the ordered groups that wait for it
+	assigned     *ring[group]       // the ordered groups that wait for it; may be nil
 	assigneeNode ringNode[consumer] // in queue.assignees
 
 	held        map[uint64]*entry // the messages that are leased to it, by tag; nil while there are none
@@ -104,12 +103,16 @@ func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *sele
 		return false, wire.Fail(wire.Code_CODE_REPLACED, "another Agent has taken this name")
 	}
 	var q *queue
-	var topics *topic.Filter
 	var failure *wire.Failure
-	if request.Durable == "" && len(request.Topics) == 0 {
+	owner := name.Base(client.name)
+	_, spans := HomeOf(owner, request)
+	switch {
+	case spans && e.outbox != nil:
+		q, failure = e.findBound(owner, request, filter)
+	case spans || request.Durable != "":
+		q, failure = e.bind(owner, request, filter)
+	default:
 		q, failure = e.findOrCreateQueue(request.To, client.name)
-	} else {
-		q, topics, failure = e.bind(name.Base(client.name), request, filter)
 	}
 	if request.Durable != "" {
 		filter = nil // A durable subscription applies its selector when a message is published.
@@ -129,8 +132,8 @@ func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *sele
 	default:
 		c.set = &e.joinSearch(q, filter).consumerSet
 	}
-	if request.Durable != "" && len(topics.Grants()) > 0 {
-		c.topics = topics
+	if request.Durable != "" {
+		c.grants = request.Grants
 	}
 	e.setExclusive(c, request.Exclusive)
 	e.stop(c)
@@ -181,11 +184,13 @@ func (e *Engine) removeConsumer(c *consumer) {
 		case tag > c.lastWritten:
 			// It stays marked as delivered, because the client may have got it through another gateway.
 			m.deliveries = max(m.deliveries-1, 1)
+			e.recallLater(m)
 			e.requeue(m, 0)
 		case i == 0:
 			e.settle(m, &wire.Settle{Outcome: wire.Outcome_OUTCOME_RECOVER})
 		default:
 			m.deliveries = min(m.deliveries, uint32(max(q.policy.Tries/2, 1)))
+			e.recallLater(m)
 			e.requeue(m, 0)
 		}
 	}

@@ -47,7 +47,9 @@ func (e *Engine) deadLetter(m *entry, how *wire.DeadLetter) {
 	if message.Origin == "" {
 		message.Origin = m.queue.name
 		message.DeadLetter = how
-		dest = cmp.Or(m.queue.policy.DeadLetters, dest)
+		if own := m.queue.policy.DeadLetters; own != m.queue.name { // A declaration's pattern may cover the queue that it names.
+			dest = cmp.Or(own, dest)
+		}
 	}
 	e.restoreMissed(m)
 	e.removeEntry(m)
@@ -86,8 +88,10 @@ func (e *Engine) Replay(query Query) {
 			var moved bool
 			moved, failure = e.returnToOrigin(m, q.name, dead)
 			if moved {
-				e.removeEntry(dead)
 				page.Count++
+			}
+			if moved && !dead.removed() { // If its origin is this queue, its return may have pushed it out.
+				e.removeEntry(dead)
 			}
 			return failure == nil
 		})

@@ -132,7 +132,7 @@ func (e *Engine) resumeBlocked() {
 			}
 			c.node.unlink()
 			e.retransmit(c)
-			if c.credit > 0 && (c.queue.ready > 0 || c.assigned.front() != nil) && e.blockedOn(c) == nil {
+			if c.credit > 0 && (c.queue.ready > 0 || c.firstAssigned() != nil) && e.blockedOn(c) == nil {
 				e.serveConsumer(c)
 			}
 			e.awaitMessages(c)

@@ -54,7 +54,7 @@ func (e *Engine) awaitMessages(c *consumer) {
 	if c.credit <= 0 {
 		return
 	}
-	if c.assigned.front() != nil {
+	if c.firstAssigned() != nil {
 		c.queue.assignees.pushBack(&c.assigneeNode)
 		e.markDirty(c.queue)
 	}
@@ -126,6 +126,8 @@ func (e *Engine) serveQueue(q *queue, budget int) (more bool) {
 	for {
 		var step func(*queue)
 		switch {
+		case len(q.abandoned) > 0:
+			step = e.unassignAbandoned
 		case q.assignees.front() != nil:
 			step = e.serveNextAssignee
 		case q.ready > 0 && q.active.front() != nil:
@@ -162,7 +164,7 @@ func (e *Engine) serveNextSet(q *queue) {
 func (e *Engine) serveNextAssignee(q *queue) {
 	c := q.assignees.front()
 	c.assigneeNode.unlink()
-	if c.credit <= 0 || c.assigned.front() == nil {
+	if c.credit <= 0 || c.firstAssigned() == nil {
 		return
 	}
 	if blocked := e.blockedOn(c); blocked != nil {
@@ -175,7 +177,7 @@ func (e *Engine) serveNextAssignee(q *queue) {
 // serveConsumer delivers one message to a consumer, or takes one step towards that, if its queue has anything for it.
 func (e *Engine) serveConsumer(c *consumer) {
 	defer e.awaitMessages(c)
-	if g := c.assigned.front(); g != nil {
+	if g := c.firstAssigned(); g != nil {
 		e.serveAssigned(c, g)
 		return
 	}
@@ -196,7 +198,7 @@ func (e *Engine) deliverIfAllowed(c *consumer, m *entry) {
 	case m.expired(e.now):
 		e.turn.work++
 		e.giveUp(m, wire.CauseExpired, "")
-	case c.topics != nil && !c.topics.Granted(e.destinationOf(m)):
+	case len(c.grants) > 0 && !name.Granted(c.grants, e.destinationOf(m)):
 		e.turn.work += m.cost()
 		e.giveUp(m, wire.CauseForbidden, "")
 	default:

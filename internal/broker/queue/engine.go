@@ -40,11 +40,12 @@ type Engine struct {
 
 	// Only Run's goroutine uses the fields below.
 
-	now          int64     // Unix milliseconds, fixed for a turn
-	clockReading time.Time // the reading that now was taken from
-	uptime       int64     // milliseconds for which Engines have run on this store, fixed for a turn
-	upSince      time.Time // when the uptime would have been 0
-	counter      uint64    // the last number given to a queue, a message or a delivery
+	now           int64     // Unix milliseconds, fixed for a turn
+	clockReading  time.Time // the reading that now was taken from
+	uptime        int64     // milliseconds for which Engines have run on this store, fixed for a turn
+	upSince       time.Time // when the uptime would have been 0
+	counter       uint64    // the last number given to a queue, a message or a delivery
+	storedCounter uint64    // what counter was at the last commit
 
 	turn           turn
 	groupCommit    groupCommit

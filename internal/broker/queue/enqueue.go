@@ -252,7 +252,8 @@ func (e *Engine) placeCopy(m *Message, q *queue) placement {
 func (e *Engine) insert(p placement) {
 	q := p.queue
 	hasRoom := !p.optional || e.checkCapacity([]placement{{message: p.message, queue: q, body: p.body}}) == nil
-	if !hasRoom || q.lossy && !e.admitLossy(p) {
+	tooLarge := q.dropsOldest() && int64(len(p.message.Content)) > q.policy.MaxBytes // Another partition cannot know that.
+	if !hasRoom || tooLarge || q.lossy && !e.admitLossy(p) {
 		e.countOverflow(q)
 		return
 	}

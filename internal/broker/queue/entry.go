@@ -28,7 +28,6 @@ type entry struct {
 	size      uint32 // of its content
 	priority  uint8
 	transient bool
-	postponed bool // Its consumer has chosen when it is due.
 }
 
 // deliveryState is the part of an entry that is all zero for most messages of a backlog.
@@ -38,6 +37,7 @@ type deliveryState struct {
 	due        int64 // when its delay or its wait for redelivery ends, or 0
 	deliveries uint32
 	missed     uint32      // the messages that its queue dropped before it was delivered
+	chosenWait uint32      // the seconds that its consumer chose as the wait for redelivery, rounded up, or 0
 	lease      lease       // set while it waits to be settled
 	body       *sharedBody // nil if its envelope is on its page
 	member     *membership // nil unless it is in an ordered group
@@ -157,6 +157,7 @@ func (e *Engine) addEntry(q *queue, m *entry, envelope []byte, group uint64) {
 	}
 	e.markChanged(m)
 	e.registerEntry(q, m)
+	e.markDirty(q) // Even a message that is not ready may fill it; see updateFull.
 }
 
 // registerEntry makes a new or loaded entry part of q in memory.

@@ -25,7 +25,7 @@ type group struct {
 	key         uint64
 	first, last *entry
 	next        *entry // nil while all its messages are leased
-	assignee    *consumer
+	assigned    bool
 	node        ringNode[group] // in its assignee's ring, unless next must first wait for the messages before it
 }
 
@@ -120,14 +120,14 @@ func (e *Engine) leaveGroup(m *entry) {
 
 // inTurn reports whether m's group, if it has one, lets it be ready.
 func (m *entry) inTurn() bool {
-	return m.member == nil || m.member.group.next == m && m.member.group.assignee == nil
+	return m.member == nil || m.member.group.next == m && !m.member.group.assigned
 }
 
 // advance moves a group on from its next message m, which is detached because it is being leased or removed.
 func (e *Engine) advance(m *entry) {
 	g := m.member.group
 	g.node.unlink()
-	g.assignee = nil
+	g.assigned = false
 	following := m.member.later
 	for following != nil && following.leased() { // A prepared transaction holds it; see recallLater.
 		following = following.member.later
@@ -159,7 +159,8 @@ func (e *Engine) rewind(m *entry) {
 }
 
 // recallLater takes back the leased messages that follow m in its group, because m is not being acknowledged.
-// They are not to blame, so this delivery does not use up a try. Their consumer's outcome for them has no effect.
+// They are not to blame, so this delivery does not use up a try, unless it is their first: they must stay marked as delivered.
+// Their consumer's outcome for them has no effect.
 func (e *Engine) recallLater(m *entry) {
 	if m.member == nil {
 		return
@@ -191,7 +192,10 @@ func (e *Engine) assign(m *entry, to *consumer) {
 	g := m.member.group
 	e.turn.work++
 	e.detach(m)
-	g.assignee = to
+	g.assigned = true
+	if to.assigned == nil {
+		to.assigned = new(ring[group])
+	}
 	to.assigned.pushBack(&g.node)
 	e.attach(m)
 	e.awaitMessages(to)
@@ -199,20 +203,40 @@ func (e *Engine) assign(m *entry, to *consumer) {
 
 // unassign undoes assign, if the group is assigned.
 func (e *Engine) unassign(g *group) {
-	if g.assignee == nil {
+	if !g.assigned {
 		return
 	}
 	e.detach(g.next)
-	g.assignee = nil
+	g.assigned = false
 	g.node.unlink()
 	e.attach(g.next)
 }
 
-// unassignAll lets dispatch find owners anew for the groups that wait for a consumer.
+// firstAssigned returns the first of the groups that wait for c, or nil.
+func (c *consumer) firstAssigned() *group {
+	if c.assigned == nil {
+		return nil
+	}
+	return c.assigned.front()
+}
+
+// unassignAll lets dispatch find owners anew for the groups that wait for a consumer. They may
+// be too many for one turn, so it only leaves them to unassignAbandoned.
 func (e *Engine) unassignAll(c *consumer) {
-	for g := c.assigned.front(); g != nil; g = c.assigned.front() {
-		e.turn.work++
+	if c.firstAssigned() != nil {
+		c.queue.abandoned = append(c.queue.abandoned, c.assigned)
+		e.markDirty(c.queue)
+	}
+	c.assigned = nil
+}
+
+// unassignAbandoned is one step of what unassignAll has left.
+func (e *Engine) unassignAbandoned(q *queue) {
+	e.turn.work++
+	if g := q.abandoned[0].front(); g != nil {
 		e.unassign(g)
+	} else {
+		popFront(&q.abandoned)
 	}
 }
 

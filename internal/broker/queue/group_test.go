@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -86,7 +87,7 @@ func (g *groupModel) step(random *rand.Rand, withExclusives bool) {
 	default:
 		g.stop()
 		g.open()
-		// All consumers must be back before any gets credit, or the Engine cannot know which are exclusive.
+		// All consumers must be back before any gets credit, or the Engine cannot know of an exclusive one that held nothing.
 		for _, i := range random.Perm(4) {
 			if id := uint64(i + 1); g.consumers[id] != nil {
 				g.consumers[id].credit = 0
@@ -278,5 +279,128 @@ func TestTombstonesAreBoundedInNumberAndAge(t *testing.T) {
 		expect(3)
 		fx.sleep(2 * time.Second)
 		expect(0)
+	})
+}
+
+// consume subscribes, and returns what is delivered at once.
+func (fx *fixture) consume(request *wire.Subscribe) []*wire.Envelope {
+	request.After = fx.highest
+	fx.Subscribe(self, request, nil, func(answer *wire.Answer) {
+		if answer.Failure != nil {
+			fx.Error(answer.Failure)
+		}
+	})
+	return fx.takeDelivered()
+}
+
+func (fx *fixture) takeDelivered() []*wire.Envelope {
+	synctest.Wait()
+	delivered := fx.delivered
+	fx.delivered = nil
+	return delivered
+}
+
+func TestAnAbortedTransactionRecallsTheLaterMessagesOfAllItsGroups(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		for _, key := range []string{"a", "b", "a", "b"} {
+			fx.send("queue:q", &wire.Content{Group: key})
+		}
+		held := fx.consume(&wire.Subscribe{Id: 1, To: "queue:q", Kept: 100})
+		firstOfEach := &wire.Settle{Subscription: 1, Tags: []uint64{held[0].Id, held[1].Id}}
+		fx.Prepare(&Batch{Client: self, ID: 99, Acks: []*wire.Settle{firstOfEach}}, func(int, *wire.Failure) {})
+		fx.submit(func() { fx.applyVerdict(self, 99, storepb.Verdict_VERDICT_RECOVER) })
+		if again := fx.takeDelivered(); len(again) != 4 {
+			t.Errorf("%d of 4 are delivered again", len(again))
+		}
+	})
+}
+
+func TestAStandbyStillWaitsForTheExclusiveConsumerAfterARestart(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		fx.consume(&wire.Subscribe{Id: 1, To: "queue:q", Kept: 1, Exclusive: true})
+		fx.together("queue:q", new(wire.Content), new(wire.Content))
+		fx.takeDelivered()
+		fx.stop()
+		fx.open()
+		if got := fx.consume(&wire.Subscribe{Id: 2, To: "queue:q", Kept: 100}); len(got) > 0 {
+			t.Errorf("the standby gets %d while the exclusive consumer holds the first", len(got))
+		}
+		fx.sleep(fx.settings.Grace + time.Second)
+		if got := fx.takeDelivered(); len(got) != 2 {
+			t.Errorf("the standby takes over %d of 2", len(got))
+		}
+	})
+}
+
+func TestAFullQueueSparesTheMessageOfAGroupThatIsBeingHandled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		settings := DefaultSettings()
+		settings.Declare = []Declared{{Name: "queue:q", MaxMessages: 3, DropOldest: true}}
+		fx := newFixture(t, settings)
+		fx.consume(&wire.Subscribe{Id: 1, To: "queue:q", Kept: 1})
+		var ids []string
+		for range 5 {
+			ids = append(ids, fx.send("queue:q", &wire.Content{Group: "g"}))
+		}
+		if left, want := fx.browse("queue:q"), []string{ids[0], ids[3], ids[4]}; !slices.Equal(left, want) {
+			t.Errorf("the queue holds %v, want %v", left, want)
+		}
+	})
+}
+
+func TestTheGroupsOfAConsumerThatGoesAreFreedOverSeveralTurns(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		const groups = 3000
+		var contents []*wire.Content
+		for n := range groups {
+			contents = append(contents, &wire.Content{Group: fmt.Sprint(n)})
+		}
+		fx.consume(&wire.Subscribe{Id: 1, To: "queue:q"})
+		fx.together("queue:q", contents...)
+		drain := func() (received int) {
+			for n := 1; n > 0; received += n {
+				n = len(fx.consume(&wire.Subscribe{Id: 2, To: "queue:q", Kept: wire.MaxPrefetch}))
+			}
+			return received
+		}
+		own := drain()
+		fx.submit(func() {
+			before := fx.turn.work
+			fx.removeConsumer(fx.findConsumer(self, 1))
+			if work := fx.turn.work - before; work > 10 {
+				t.Errorf("the consumer's end takes %d units of one turn", work)
+			}
+		})
+		if inherited := drain(); inherited < groups/3 || own+inherited != groups {
+			t.Errorf("the other consumer gets %d, and then %d, of %d", own, inherited, groups)
+		}
+	})
+}
+
+func TestASubscriberThatWasConnectedHasTheGracePeriodAfterARestart(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		request := &wire.Subscribe{Id: 1, To: "topic:t", Durable: "d", Expiry: 1000, Kept: 100}
+		fx.consume(request)
+		fx.stop()
+		fx.open()
+		fx.send("topic:t", new(wire.Content))
+		fx.sleep(fx.settings.Grace - time.Second)
+		if got := fx.consume(request); len(got) != 1 {
+			t.Errorf("it gets %d messages", len(got))
+		}
+	})
+}
+
+func TestADeadLetterQueueThatItsOwnDeclarationCoversPassesOnWhatFailsThere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		settings := DefaultSettings()
+		settings.Declare = []Declared{{Name: "queue:team*", DeadLetters: "queue:team-dead"}}
+		fx := newFixture(t, settings)
+		fx.send("queue:team-dead", new(wire.Content))
+		held := fx.consume(&wire.Subscribe{Id: 1, To: "queue:team-dead", Kept: 1})
+		fx.Settle(self, &wire.Settle{Subscription: 1, Tags: []uint64{held[0].Id}, Outcome: wire.Outcome_OUTCOME_DEAD_LETTER}, func() {})
+		if own, last := fx.browse("queue:team-dead"), fx.browse("queue:dead-letters"); len(own) != 0 || len(last) != 1 {
+			t.Errorf("its queue holds %v, and queue:dead-letters %v", own, last)
+		}
 	})
 }

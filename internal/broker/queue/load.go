@@ -22,7 +22,8 @@ func (e *Engine) load() error {
 	// Starting from the clock keeps numbers from being used twice then.
 	e.counter = uint64(max(time.Now().UnixNano(), 0))
 	if len(counter) == numberSize {
-		e.counter = max(e.counter, binary.BigEndian.Uint64(counter))
+		e.storedCounter = binary.BigEndian.Uint64(counter)
+		e.counter = max(e.counter, e.storedCounter)
 	}
 	bodies := make(map[uint64]*sharedBody)
 	err = errors.Join(

@@ -34,8 +34,8 @@ type outbox struct {
 // An outboxTarget is what memory holds about the outbox entries for one partition.
 type outboxTarget struct {
 	lastPosted, lastDelivered uint64
-	lastWill                  uint64           // the number of the last entry that holds a will
-	waiters                   []deliveryWaiter // in the order of their numbers
+	wills                     map[string]uint64 // the number of the undelivered entry that holds a will, by its sender
+	waiters                   []deliveryWaiter  // in the order of their numbers
 }
 
 // A deliveryWaiter is called once the outbox entry with its number has been delivered.
@@ -63,7 +63,7 @@ func (o *outbox) target(partition int) *outboxTarget {
 }
 
 // loadOutboxEntry is called with the stored entries in order, and remembers the last number for each target.
-func (e *Engine) loadOutboxEntry(key, _ []byte) error {
+func (e *Engine) loadOutboxEntry(key, value []byte) error {
 	var target int
 	_, err := fmt.Sscanf(string(key), "%3d", &target)
 	if err != nil || len(key) != partitionDigits+numberSize || e.outbox == nil {
@@ -71,8 +71,24 @@ func (e *Engine) loadOutboxEntry(key, _ []byte) error {
 	}
 	t := e.outbox.target(target)
 	t.lastPosted = binary.BigEndian.Uint64(key[partitionDigits:])
-	t.lastWill = t.lastPosted // It may be one.
+	var outboxEntry storepb.Letter
+	if err := proto.Unmarshal(value, &outboxEntry); err != nil {
+		return err
+	}
+	for _, parcel := range outboxEntry.Parcels {
+		if parcel.Errand == storepb.Errand_ERRAND_OFFER { // It may be a will.
+			t.noteWill(e.decode(parcel.Envelope).From)
+		}
+	}
 	return nil
+}
+
+// noteWill records that the entry which was posted last holds a sender's will.
+func (t *outboxTarget) noteWill(sender string) {
+	if t.wills == nil {
+		t.wills = make(map[string]uint64)
+	}
+	t.wills[sender] = t.lastPosted
 }
 
 // post adds an outbox entry for the target partition to the turn's commit.
@@ -177,6 +193,7 @@ func (e *Engine) ConfirmOutbox(target int, numbers []uint64) {
 			e.deleteRecord(numberKey(prefix, number))
 			t.lastDelivered = number
 		}
+		maps.DeleteFunc(t.wills, func(_ string, number uint64) bool { return number <= t.lastDelivered })
 		for len(t.waiters) > 0 && t.waiters[0].number <= t.lastDelivered {
 			e.afterCommit(popFront(&t.waiters).done)
 		}

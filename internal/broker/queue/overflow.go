@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
 // A full queue does one of three things:
@@ -28,9 +29,6 @@ func (q *queue) dropsOldest() bool {
 func (e *Engine) admitLossy(p placement) bool {
 	q := p.queue
 	growth := size{messages: 1, bytes: int64(len(p.message.Content))}
-	if growth.bytes > q.policy.MaxBytes {
-		return false
-	}
 	if p.body != nil && p.body.number != 0 {
 		growth.bytes = 0 // An earlier copy has stored the body.
 	}
@@ -79,9 +77,12 @@ func (e *Engine) freeSpace(q *queue, bytes int64) {
 // the messages that consumers hold, because those have not been missed.
 func (e *Engine) dropOldest(q *queue) {
 	first := e.firstInAnyState
-	noneDelayed := int64(q.ready+q.held) == q.size.messages
-	if q.ready > 1 && noneDelayed {
+	switch notHeld := q.size.messages - int64(q.held); {
+	case notHeld <= 1: // Only the message that has just been added is left.
+	case notHeld == int64(q.ready):
 		first = e.ready.first
+	default:
+		first = e.firstNotLeased
 	}
 	// The oldest is the first message of one of the priorities.
 	var oldest *entry
@@ -96,6 +97,16 @@ func (e *Engine) dropOldest(q *queue) {
 	e.turn.work++
 	e.discard(oldest, "overflow")
 	e.addMissed(q, 1)
+}
+
+// firstNotLeased is firstInAnyState, but passes over the leased entries. To bound its time, it gives up after a prefetch's worth of them.
+func (e *Engine) firstNotLeased(position entry) *entry {
+	m := e.unavailable.first(position)
+	for passed := 0; m != nil && m.leased() && passed < wire.MaxPrefetch; passed++ {
+		e.turn.work++
+		m = e.unavailable.first(entry{queue: m.queue, priority: m.priority, number: m.number + 1})
+	}
+	return earlier(e.ready.first(position), m)
 }
 
 // countOverflow records that a queue has not taken a message because it was full.

@@ -193,7 +193,7 @@ func (e *Engine) writeEntries(p *page, entries []*entry) {
 			Transient:  m.transient,
 			Deliveries: m.deliveries,
 			Missed:     m.missed,
-			Postponed:  m.postponed,
+			ChosenWait: m.chosenWait,
 		}
 		if m.member != nil {
 			item.Group = m.member.group.key
@@ -206,6 +206,7 @@ func (e *Engine) writeEntries(p *page, entries []*entry) {
 			item.Holder = holder.client.name
 			item.Subscription = holder.id
 			item.Tag = m.lease.tag
+			item.Exclusive = holder.exclusive
 		}
 		record.Entries = append(record.Entries, item)
 	}
@@ -235,9 +236,9 @@ func (e *Engine) loadPage(key, value []byte, bodies map[uint64]*sharedBody) erro
 			size:      item.Size,
 			priority:  uint8(item.Priority),
 			transient: item.Transient,
-			postponed: item.Postponed,
 			deliveryState: newDeliveryState(deliveryState{
-				expires: item.Expires, due: item.Due, deliveries: item.Deliveries, missed: item.Missed, body: bodies[item.Body],
+				expires: item.Expires, due: item.Due, deliveries: item.Deliveries, missed: item.Missed, chosenWait: item.ChosenWait,
+				body: bodies[item.Body],
 			}),
 		}
 		p.push(m)
@@ -254,6 +255,7 @@ func (e *Engine) loadPage(key, value []byte, bodies map[uint64]*sharedBody) erro
 		if item.Holder != "" {
 			holder := e.ensureClient(item.Holder).ensureConsumer(item.Subscription, q)
 			m.lease = lease{holder: holder, tag: item.Tag}
+			e.setExclusive(holder, holder.exclusive || item.Exclusive)
 		}
 		e.joinGroup(q, m, item.Group) // Pages are loaded in the order of their numbers, which is that of arrival.
 		e.registerEntry(q, m)

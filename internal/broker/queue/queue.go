@@ -34,6 +34,7 @@ type queue struct {
 
 	groups     map[uint64]*group // by the hash of their keys; nil while there are none
 	assignees  ring[consumer]    // the consumers that have credit, and may have groups assigned to them
+	abandoned  []*ring[group]    // the groups that were assigned to consumers which have stopped
 	exclusives []*consumer       // in the order in which they subscribed
 	standbys   ring[consumer]    // the consumers that wait because of an exclusive one
 
@@ -103,16 +104,22 @@ func (e *Engine) findOrCreateQueue(dest, client string) (*queue, *wire.Failure) 
 			"%q has no mailbox: it has never connected to a gateway, or an admin has deleted that; "+
 				"check the name, which is case-sensitive, or send to queue:NAME", dest)
 	}
-	if isCounted(dest) {
-		if e.countedQueues+int(e.otherPartitions.Queues) >= e.settings.MaxQueues {
-			return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL,
-				"%d queues exist, which is the limit; delete some or raise queues.max-queues", e.settings.MaxQueues)
-		}
-		if failure := e.checkQueueQuota(dest, quotaOwner(dest, name.Base(client))); failure != nil {
-			return nil, failure
-		}
+	if failure := e.checkNewQueue(dest, client); failure != nil {
+		return nil, failure
 	}
 	return e.ensureQueue(dest, client), nil
+}
+
+// checkNewQueue refuses to create dest past the limit on queues, or past the client's quota.
+func (e *Engine) checkNewQueue(dest, client string) *wire.Failure {
+	if !isCounted(dest) {
+		return nil
+	}
+	if e.countedQueues+int(e.otherPartitions.Queues) >= e.settings.MaxQueues {
+		return wire.Fail(wire.Code_CODE_QUEUE_FULL,
+			"%d queues exist, which is the limit; delete some or raise queues.max-queues", e.settings.MaxQueues)
+	}
+	return e.checkQueueQuota(dest, quotaOwner(dest, name.Base(client)))
 }
 
 // ensureQueue returns a queue, and creates it if necessary without checking any limit.

@@ -8,7 +8,7 @@ import (
 // Usage is what one token name uses of the resources that all clients share.
 type Usage struct {
 	Queues         int64 // those that its sends and subscriptions have created
-	Subscriptions  int64 // durable ones, each as often as it has topics and patterns
+	Subscriptions  int64 // durable ones, each by the weight of its topics
 	Unacknowledged int64 // messages that its consumers hold
 	// Messages and Bytes are the backlog of its durable subscriptions, except for the declared and the lossy ones.
 	Messages, Bytes int64
@@ -89,12 +89,12 @@ func (e *Engine) checkQueueQuota(dest, tokenName string) *wire.Failure {
 	return nil
 }
 
-// checkSubscriptionQuota refuses so many more durable subscriptions, or topics and patterns in them, past a token name's quota.
+// checkSubscriptionQuota refuses so many more durable subscriptions, or topics and wildcards in them, past a token name's quota.
 func (e *Engine) checkSubscriptionQuota(tokenName string, more int64) *wire.Failure {
 	if has, quota := e.usage(tokenName).Subscriptions, e.settings.Quota.Subscriptions; has+more > quota {
 		e.metrics.quotas.WithLabelValues("subscriptions").Inc()
 		return wire.Fail(wire.Code_CODE_QUEUE_FULL,
-			"%q has %d durable subscriptions, counting each topic and pattern, and its quota is %d; "+
+			"%q has %d durable subscriptions, counting each topic and wildcard, and its quota is %d; "+
 				"unsubscribe from some, or raise queues.quota.subscriptions", tokenName, has, quota)
 	}
 	return nil

@@ -32,7 +32,10 @@ type remoteCopy struct {
 // It calls done once those store the subscription's messages.
 func (e *Engine) Bind(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Failure)) {
 	e.calls.submit(client, inFlow, func() {
-		q, _, failure := e.bind(name.Base(client), request, filter)
+		q, failure := e.bind(name.Base(client), request, filter)
+		if failure == nil {
+			e.awaitSubscriber(q)
+		}
 		if failure != nil || q.binding.replicated {
 			e.afterCommit(func() { done(failure) })
 			return
@@ -43,6 +46,29 @@ func (e *Engine) Bind(client string, request *wire.Subscribe, filter *selector.S
 			done(nil)
 		}, e.otherPartitionNumbers()...)
 	})
+}
+
+// CheckBind calls done with the reason why Bind or Subscribe would refuse a durable subscription for a limit, if any.
+// A subscription that is to move here from another partition must not be given up there before that is known.
+func (e *Engine) CheckBind(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Failure)) {
+	e.calls.submit(client, inFlow, func() {
+		_, failure := e.checkBinding(name.Base(client), request, filter)
+		e.afterCommit(func() { done(failure) })
+	})
+}
+
+// findBound returns the queue that Bind has prepared for a subscription. It changes nothing, because a
+// consumer's subscription is repeated to each new owner, and must not undo what a later one has asked for.
+func (e *Engine) findBound(owner string, request *wire.Subscribe, filter *selector.Selector) (*queue, *wire.Failure) {
+	wanted, failure := wantedBinding(owner, request, filter)
+	if failure != nil {
+		return nil, failure
+	}
+	q := e.queues[wanted.name]
+	if q == nil || q.binding == nil || q.policy.Topic == "" && !wanted.sameMessages(q.binding) {
+		return nil, wire.Fail(wire.Code_CODE_BUSY, "%q has just been deleted, or given other topics; subscribe again", wanted.name)
+	}
+	return q, nil
 }
 
 func (e *Engine) otherPartitionNumbers() (others []int) {

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// topicsPerUnit is how many retained values can be passed over for one unit of a turn's budget.
+	// topicsPerUnit is how many retained values can be matched against one wildcard for one unit of a turn's budget.
 	topicsPerUnit = 8
 	// tombstoneLifetime is how long a subscriber that has lost the news of a value's end can still learn of it.
 	tombstoneLifetime = time.Hour
@@ -249,7 +249,8 @@ func (e *Engine) ReadRetained(query RetainedQuery) {
 			e.enqueueBestEffort(e.emptyValue(topic, e.nextNumber()))
 			page.Count++
 		}
-		e.afterCommit(func() { query.Done(page, version, nil) })
+		// A later owner is sure to give out higher versions only if this one has been stored.
+		e.afterCommit(func() { query.Done(page, max(min(version, e.storedCounter), 1), nil) })
 	})
 }
 
@@ -267,10 +268,9 @@ func (e *Engine) walkRetained(query RetainedQuery, visit func(*retainedValue) bo
 			if !r.Contains(v.topic) {
 				return false
 			}
-			steps++
-			if steps%topicsPerUnit == 0 {
-				e.turn.work++
-			}
+			steps += max(query.Topics.Wildcards(), 1)
+			e.turn.work += steps / topicsPerUnit
+			steps %= topicsPerUnit
 			wanted := query.Since < v.version && v.version <= until && (query.Since != 0 || !e.hasEnded(v)) && query.Topics.Match(v.topic)
 			if (wanted && !visit(v) || e.turn.work >= limit) && !query.Topics.IsSingle() {
 				cursor = []byte(v.topic)

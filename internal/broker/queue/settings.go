@@ -35,7 +35,7 @@ type Settings struct {
 // A Quota keeps one token name, with all its instances, from using up the resources that all clients share.
 type Quota struct {
 	Queues         int64 `mapstructure:"queues" help:"Queues that its sends and subscriptions may make, temporary ones included."`
-	Subscriptions  int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have. One with several topics or patterns counts once for each."`
+	Subscriptions  int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have. One with several topics or wildcards counts once for each."`
 	Unacknowledged int64 `mapstructure:"unacknowledged" help:"Messages that its consumers may hold; it gets more as it settles them."`
 	Retained       int64 `mapstructure:"retained" help:"Retained values that it may have been the last to send."`
 	RetainedBytes  int64 `mapstructure:"retained-bytes" help:"Bytes that those may take."`

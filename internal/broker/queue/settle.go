@@ -2,6 +2,7 @@ package queue
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -53,7 +54,7 @@ func (e *Engine) settle(m *entry, request *wire.Settle) {
 	rejected := outcome == wire.Outcome_OUTCOME_REJECT || outcome == wire.Outcome_OUTCOME_DEAD_LETTER
 	lastTry := m.queue.name != name.DeadLetters &&
 		(int(m.deliveries) >= m.queue.policy.Tries || outcome == wire.Outcome_OUTCOME_DEAD_LETTER)
-	m.postponed = rejected && request.Delay != nil
+	m.chosenWait = 0
 	switch {
 	case outcome == wire.Outcome_OUTCOME_RELEASE: // The consumer has not tried it.
 		m.deliveries--
@@ -64,8 +65,10 @@ func (e *Engine) settle(m *entry, request *wire.Settle) {
 		e.giveUp(m, wire.CauseRejected, request.Reason)
 	case lastTry:
 		e.giveUp(m, wire.CauseAbandoned, request.Reason)
-	case m.postponed:
-		e.requeue(m, time.Duration(min(*request.Delay, maxWait))*time.Millisecond)
+	case rejected && request.Delay != nil:
+		wait := time.Duration(min(*request.Delay, maxWait)) * time.Millisecond
+		m.chosenWait = uint32(math.Ceil(wait.Seconds()))
+		e.requeue(m, wait)
 	case rejected:
 		waits := e.settings.Redelivery
 		e.requeue(m, waits[min(int(m.deliveries), len(waits))-1])

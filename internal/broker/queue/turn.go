@@ -129,6 +129,7 @@ func (e *Engine) commit() (took time.Duration, _ error) {
 		if err := e.store.Commit(t.writes, t.sync); err != nil {
 			return 0, err
 		}
+		e.storedCounter = e.counter
 		took = time.Since(began)
 		e.metrics.commits.Observe(took.Seconds())
 		if t.sync {

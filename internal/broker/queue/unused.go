@@ -1,11 +1,18 @@
 package queue
 
+import "cmp"
+
 // A durable subscription with an expiry is deleted once it has had no consumer for so long. A consumer
 // counts until its grace period ends. The time is a date, like a message's expiry, so it survives a restart.
 
+// isUnused reports whether q is a subscription whose time to expire is running, or should be.
+func (q *queue) isUnused() bool {
+	return q.binding != nil && q.binding.expiry != 0 && len(q.consumers) == 0
+}
+
 // updateUnused starts or stops a subscription's timer, after its consumers may have changed.
 func (e *Engine) updateUnused(q *queue) {
-	unused := q.binding != nil && q.binding.expiry != 0 && len(q.consumers) == 0
+	unused := q.isUnused()
 	if unused == (q.unusedSince != 0) {
 		return
 	}
@@ -27,9 +34,20 @@ func (e *Engine) startUnusedTimer(q *queue, since, notBefore int64) {
 // come back while the gateway was down, so they get the grace period for that.
 func (e *Engine) resumeUnusedTimers() {
 	for _, q := range e.queues {
-		if q.unusedSince != 0 {
-			e.startUnusedTimer(q, q.unusedSince, e.now+e.settings.Grace.Milliseconds())
-		}
+		e.awaitSubscriber(q)
+	}
+}
+
+// awaitSubscriber keeps a subscription that has no consumer from expiring before the grace period is over.
+func (e *Engine) awaitSubscriber(q *queue) {
+	if !q.isUnused() {
+		return
+	}
+	since := q.unusedSince
+	e.stopUnusedTimer(q)
+	e.startUnusedTimer(q, cmp.Or(since, e.now), e.now+e.settings.Grace.Milliseconds())
+	if since == 0 {
+		e.syncQueue(q)
 	}
 }
 

@@ -152,18 +152,17 @@ func (e *Engine) sendWill(w *will) {
 	e.enqueueBestEffort(m)
 	e.metrics.willsSent.Inc()
 	if !e.isLocal(m.To) {
-		target := e.outbox.target(e.outbox.Of(m.To))
-		target.lastWill = target.lastPosted
+		e.outbox.target(e.outbox.Of(m.To)).noteWill(m.From)
 	}
 }
 
-// AfterJoin is AfterClient that also waits until the wills that have been sent are stored in their partitions.
-// Otherwise a client's first message could overtake the will of its previous connection.
+// AfterJoin is AfterClient that also waits until the will of the client's previous connection, if that has been sent,
+// is stored in its partition. Otherwise the client's first message could overtake it.
 func (e *Engine) AfterJoin(client string, done func()) {
 	e.calls.submit(client, inFlow, func() {
 		var targets []int
 		for partition, t := range e.outbox.targets {
-			if t.lastWill > t.lastDelivered {
+			if t.wills[client] != 0 || t.wills[name.Base(client)] != 0 {
 				targets = append(targets, partition)
 			}
 		}

@@ -16,9 +16,10 @@ import (
 // temporary ones and, if it starts with a wildcard, the servers' own. A topic that is named
 // outright has been checked against the grants by whoever made the Filter.
 type Filter struct {
-	topics   []string         // sorted, and each once
-	patterns []*route.Pattern // of those among them that are patterns
-	grants   []string
+	topics    []string         // sorted, and each once
+	patterns  []*route.Pattern // of those among them that are patterns
+	grants    []string
+	wildcards int // in all its patterns
 }
 
 // NewFilter returns the Filter of some topics and patterns. The grants are those of a token, where none means all.
@@ -36,6 +37,7 @@ func NewFilter(topics, grants []string) (*Filter, error) {
 			return nil, err
 		}
 		f.patterns = append(f.patterns, p)
+		f.wildcards += p.Wildcards()
 		f.grants = grants
 	}
 	return f, nil
@@ -53,6 +55,13 @@ func (f *Filter) IsSingle() bool { return len(f.topics) == 1 && len(f.patterns) 
 // Patterns returns how many of its topics are patterns.
 func (f *Filter) Patterns() int64 { return int64(len(f.patterns)) }
 
+// Wildcards returns how many wildcards its patterns have together.
+func (f *Filter) Wildcards() int { return f.wildcards }
+
+// Weight returns what the Filter counts for in limits and quotas: one for each topic, and for each wildcard.
+// So patterns that match nothing cannot cost a publisher more than as many subscriptions that match.
+func (f *Filter) Weight() int { return len(f.topics) - len(f.patterns) + f.wildcards }
+
 // String lists the topics and the patterns.
 func (f *Filter) String() string { return strings.Join(f.topics, ", ") }
 
@@ -64,7 +73,32 @@ func (f *Filter) Match(topic string) bool {
 	if _, named := slices.BinarySearch(f.topics, topic); named {
 		return true
 	}
-	return slices.ContainsFunc(f.patterns, func(p *route.Pattern) bool { return p.Match(topic) && reaches(p, topic) }) && f.Granted(topic)
+	return f.Granted(topic) && slices.ContainsFunc(f.patterns, func(p *route.Pattern) bool { return p.Match(topic) && reaches(p, topic) })
+}
+
+// scopesOf returns the prefixes of the grants that narrow one of the Filter's patterns, of which none starts with
+// another. If the pattern's own prefix is as narrow as some grant's, the result is only the empty prefix.
+func (f *Filter) scopesOf(p *route.Pattern) (scopes []string) {
+	for _, grant := range f.grants {
+		prefix, _, _ := strings.Cut(grant, "*")
+		if strings.HasPrefix(p.Prefix(), prefix) {
+			return []string{""}
+		}
+		if strings.HasPrefix(prefix, p.Prefix()) {
+			scopes = append(scopes, prefix)
+		}
+	}
+	if len(scopes) == 0 {
+		return []string{""}
+	}
+	slices.Sort(scopes)
+	widest := scopes[:1]
+	for _, prefix := range scopes[1:] {
+		if !strings.HasPrefix(prefix, widest[len(widest)-1]) {
+			widest = append(widest, prefix)
+		}
+	}
+	return widest
 }
 
 // reaches reports whether a pattern that matches a topic is allowed to stand for it, whatever the grants.

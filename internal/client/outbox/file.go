@@ -48,7 +48,9 @@ type Message struct {
 // messages in the file must take the Instance that wrote them, and must use only ids above LastID.
 type File struct {
 	Instance, LastID uint64
-	db               *bolt.DB
+	// Run counts the programs that have had this Instance, from 1.
+	Run uint32
+	db  *bolt.DB
 }
 
 // Open opens or creates the outbox of a token name, and returns its messages in order.
@@ -60,7 +62,7 @@ func Open(path, tokenName string, instance uint64) (_ *File, unsent []Message, _
 	} else if err != nil {
 		return nil, nil, fmt.Errorf("the outbox %s cannot be opened: %w; name a file in a folder that exists, or move a damaged one away", path, err)
 	}
-	f := &File{Instance: instance, db: db}
+	f := &File{Instance: instance, Run: 1, db: db}
 	err = db.Update(func(tx *bolt.Tx) (err error) {
 		unsent, err = f.load(tx, tokenName)
 		return err
@@ -101,6 +103,7 @@ func (f *File) load(tx *bolt.Tx, tokenName string) (unsent []Message, _ error) {
 	run, err := own.NextSequence()
 	f.Instance = binary.BigEndian.Uint64(own.Get(instanceKey))
 	f.LastID = run << idBits
+	f.Run = uint32(run) + 1
 	return unsent, err
 }
 

@@ -53,7 +53,7 @@ func (q *Queues) Subscribe(client string, request *wire.Subscribe, _ *selector.S
 		}
 		switch {
 		case request.Durable != "":
-			q.moveDurable(name.Subscription(name.Base(client), request.Durable), q.routeOf(home), start)
+			q.moveDurable(client, request, q.routeOf(home), start)
 		case name.KindOf(request.To) == name.Durable:
 			q.findDurable(request.To, func(r *route) { start(r, nil) })
 		default:

@@ -138,12 +138,25 @@ func (q *Queues) findDurable(durable string, done func(*route)) {
 
 // moveDurable makes sure that a durable subscription exists in no partition but home. Unless it already
 // follows a topic there, it may have had another topic, so all other partitions hand over what they have of it.
-func (q *Queues) moveDurable(durable string, home *route, done func(*route, *wire.Failure)) {
-	home.ask(queryRequest(partitionpb.Order_KIND_LIST, queue.Query{Queue: durable}), func(result *partitionpb.Result) {
-		if found := result.Page.GetQueues(); len(found) > 0 && found[0].Topic != "" {
-			done(home, nil)
+// They do that only if home has room for it, or a refusal would leave it in no partition.
+func (q *Queues) moveDurable(client string, request *wire.Subscribe, home *route, done func(*route, *wire.Failure)) {
+	durable := name.Subscription(name.Base(client), request.Durable)
+	move := func(checked *partitionpb.Result) {
+		if checked.GetFailure() != nil {
+			done(home, checked.Failure)
 		} else {
 			handOver(durable, slices.Delete(slices.Clone(q.routes), home.partition, home.partition+1), home, done)
+		}
+	}
+	home.ask(queryRequest(partitionpb.Order_KIND_LIST, queue.Query{Queue: durable}), func(result *partitionpb.Result) {
+		found := result.Page.GetQueues()
+		switch {
+		case len(found) > 0 && found[0].Topic != "":
+			done(home, nil)
+		case q.upgrading.Load(): // An earlier release does not know the check.
+			move(nil)
+		default:
+			home.ask(repeatedCall{call: &partitionpb.Call{Client: client, Verb: &partitionpb.Call_CheckBind{CheckBind: request}}}, move)
 		}
 	})
 }

@@ -97,7 +97,9 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 			done()
 		}
 	case *partitionpb.Call_Bind:
-		s.bind(c.Client, verb.Bind, finish)
+		withSelector(s.engine.Bind, c.Client, verb.Bind, finish)
+	case *partitionpb.Call_CheckBind:
+		withSelector(s.engine.CheckBind, c.Client, verb.CheckBind, finish)
 	case *partitionpb.Call_Retained:
 		s.readRetained(c.Client, verb.Retained, func(page *wire.QueuePage, version uint64, failure *wire.Failure) {
 			s.reply(from, &partitionpb.Result{Number: number, Failure: failure, Page: page, Version: version})
@@ -181,7 +183,7 @@ func (s *partitionServer) join(session sessionID, client string, arrival *partit
 		will, _ = queue.RestoreMessage(arrival.Will) // The client's gateway has decoded it before.
 	}
 	s.engine.Join(queue.ClientOptions{
-		Will: will, Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Window: int(arrival.Window),
+		Will: will, Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Window: int(arrival.Window), Run: arrival.Run,
 		Sink: func(envelope []byte) { s.notify(session, &partitionpb.Result{Delivery: slices.Clone(envelope)}) },
 	})
 }
@@ -214,11 +216,15 @@ func (s *partitionServer) isCurrent(session sessionID, client string) bool {
 	return s.bySession[session] != nil || s.byKey[client] == nil && s.byKey[name.Base(client)] == nil
 }
 
-func (s *partitionServer) bind(client string, request *wire.Subscribe, done func(*wire.Failure)) {
+// A bindFunc is Engine.Bind or Engine.CheckBind.
+type bindFunc func(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Failure))
+
+// withSelector calls bind with the request's selector compiled.
+func withSelector(bind bindFunc, client string, request *wire.Subscribe, done func(*wire.Failure)) {
 	if filter, err := selector.Compile(request.Selector); err != nil {
 		done(wire.Fail(wire.Code_CODE_SELECTOR, "%v", err))
 	} else {
-		s.engine.Bind(client, request, filter, done)
+		bind(client, request, filter, done)
 	}
 }
 

@@ -47,6 +47,7 @@ func (q *Queues) Join(options queue.ClientOptions) {
 
 func (s *clientSession) joinCall(r *route) *partitionpb.Call {
 	arrival := &partitionpb.Arrival{Mailbox: s.Mailbox && r == s.routes[0], Sole: s.Sole, Since: s.since, Window: uint64(s.window(r))}
+	arrival.Run = s.Run
 	if s.Will != nil && r == s.routes[0] {
 		arrival.Will = s.Will.Envelope
 	}

@@ -406,6 +406,7 @@ type Call struct {
 	//	*Call_Bind
 	//	*Call_Retained
 	//	*Call_EndWill
+	//	*Call_CheckBind
 	Verb isCall_Verb `protobuf_oneof:"verb"`
 	// With credit: this many bytes of deliveries have been written to the client's socket.
 	Drained uint64 `protobuf:"varint,17,opt,name=drained,proto3" json:"drained,omitempty"`
@@ -613,6 +614,15 @@ func (x *Call) GetEndWill() bool {
 	return false
 }
 
+func (x *Call) GetCheckBind() *wire.Subscribe {
+	if x != nil {
+		if x, ok := x.Verb.(*Call_CheckBind); ok {
+			return x.CheckBind
+		}
+	}
+	return nil
+}
+
 func (x *Call) GetDrained() uint64 {
 	if x != nil {
 		return x.Drained
@@ -690,6 +700,11 @@ type Call_EndWill struct {
 	EndWill bool `protobuf:"varint,21,opt,name=end_will,json=endWill,proto3,oneof"`
 }
 
+type Call_CheckBind struct {
+	// Asks whether the limits have room for a durable subscription, and changes nothing.
+	CheckBind *wire.Subscribe `protobuf:"bytes,22,opt,name=check_bind,json=checkBind,proto3,oneof"`
+}
+
 func (*Call_Join) isCall_Verb() {}
 
 func (*Call_Leave) isCall_Verb() {}
@@ -718,6 +733,8 @@ func (*Call_Retained) isCall_Verb() {}
 
 func (*Call_EndWill) isCall_Verb() {}
 
+func (*Call_CheckBind) isCall_Verb() {}
+
 // Arrival describes a client's connection.
 type Arrival struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -728,7 +745,9 @@ type Arrival struct {
 	// The bytes of deliveries that may be on their way to the client's socket; 0 for any number.
 	Window uint64 `protobuf:"varint,4,opt,name=window,proto3" json:"window,omitempty"`
 	// For the client's home partition.
-	Will          *wire.Envelope `protobuf:"bytes,5,opt,name=will,proto3" json:"will,omitempty"`
+	Will *wire.Envelope `protobuf:"bytes,5,opt,name=will,proto3" json:"will,omitempty"`
+	// As in Hello.
+	Run           uint32 `protobuf:"varint,6,opt,name=run,proto3" json:"run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -796,6 +815,13 @@ func (x *Arrival) GetWill() *wire.Envelope {
 		return x.Will
 	}
 	return nil
+}
+
+func (x *Arrival) GetRun() uint32 {
+	if x != nil {
+		return x.Run
+	}
+	return 0
 }
 
 // RetainedQuery asks for one page of a partition's retained values. The type of the same name in package queue describes the fields.
@@ -1275,7 +1301,7 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\bmessages\x18\x05 \x01(\x03R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\x12\x1a\n" +
 	"\bretained\x18\a \x01(\x03R\bretained\x12%\n" +
-	"\x0eretained_bytes\x18\b \x01(\x03R\rretainedBytes\"\xf0\x06\n" +
+	"\x0eretained_bytes\x18\b \x01(\x03R\rretainedBytes\"\xa8\a\n" +
 	"\x04Call\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1296,16 +1322,19 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x04mail\x18\x10 \x01(\v2\x1a.mooring.partition.v1.MailH\x00R\x04mail\x12+\n" +
 	"\x04bind\x18\x13 \x01(\v2\x15.mooring.v1.SubscribeH\x00R\x04bind\x12A\n" +
 	"\bretained\x18\x14 \x01(\v2#.mooring.partition.v1.RetainedQueryH\x00R\bretained\x12\x1b\n" +
-	"\bend_will\x18\x15 \x01(\bH\x00R\aendWill\x12\x18\n" +
+	"\bend_will\x18\x15 \x01(\bH\x00R\aendWill\x126\n" +
+	"\n" +
+	"check_bind\x18\x16 \x01(\v2\x15.mooring.v1.SubscribeH\x00R\tcheckBind\x12\x18\n" +
 	"\adrained\x18\x11 \x01(\x04R\adrained\x12,\n" +
 	"\awritten\x18\x12 \x03(\v2\x12.mooring.v1.CancelR\awrittenB\x06\n" +
-	"\x04verb\"\x8f\x01\n" +
+	"\x04verb\"\xa1\x01\n" +
 	"\aArrival\x12\x18\n" +
 	"\amailbox\x18\x01 \x01(\bR\amailbox\x12\x12\n" +
 	"\x04sole\x18\x02 \x01(\bR\x04sole\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x03R\x05since\x12\x16\n" +
 	"\x06window\x18\x04 \x01(\x04R\x06window\x12(\n" +
-	"\x04will\x18\x05 \x01(\v2\x14.mooring.v1.EnvelopeR\x04will\"\xb3\x01\n" +
+	"\x04will\x18\x05 \x01(\v2\x14.mooring.v1.EnvelopeR\x04will\x12\x10\n" +
+	"\x03run\x18\x06 \x01(\rR\x03run\"\xb3\x01\n" +
 	"\rRetainedQuery\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12\x16\n" +
 	"\x06grants\x18\x02 \x03(\tR\x06grants\x12\x1a\n" +
@@ -1412,21 +1441,22 @@ var file_mooring_partition_v1_partition_proto_depIdxs = []int32{
 	9,  // 11: mooring.partition.v1.Call.mail:type_name -> mooring.partition.v1.Mail
 	11, // 12: mooring.partition.v1.Call.bind:type_name -> mooring.v1.Subscribe
 	6,  // 13: mooring.partition.v1.Call.retained:type_name -> mooring.partition.v1.RetainedQuery
-	14, // 14: mooring.partition.v1.Call.written:type_name -> mooring.v1.Cancel
-	15, // 15: mooring.partition.v1.Arrival.will:type_name -> mooring.v1.Envelope
-	15, // 16: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
-	13, // 17: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
-	16, // 18: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
-	0,  // 19: mooring.partition.v1.Order.kind:type_name -> mooring.partition.v1.Order.Kind
-	17, // 20: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
-	16, // 21: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
-	18, // 22: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
-	19, // 23: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	11, // 14: mooring.partition.v1.Call.check_bind:type_name -> mooring.v1.Subscribe
+	14, // 15: mooring.partition.v1.Call.written:type_name -> mooring.v1.Cancel
+	15, // 16: mooring.partition.v1.Arrival.will:type_name -> mooring.v1.Envelope
+	15, // 17: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
+	13, // 18: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
+	16, // 19: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
+	0,  // 20: mooring.partition.v1.Order.kind:type_name -> mooring.partition.v1.Order.Kind
+	17, // 21: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
+	16, // 22: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
+	18, // 23: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
+	19, // 24: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_mooring_partition_v1_partition_proto_init() }
@@ -1449,6 +1479,7 @@ func file_mooring_partition_v1_partition_proto_init() {
 		(*Call_Bind)(nil),
 		(*Call_Retained)(nil),
 		(*Call_EndWill)(nil),
+		(*Call_CheckBind)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -110,8 +110,10 @@ type Entry struct {
 	Copies uint32 `protobuf:"varint,13,opt,name=copies,proto3" json:"copies,omitempty"`
 	// A hash of its group's key, or 0.
 	Group uint64 `protobuf:"fixed64,14,opt,name=group,proto3" json:"group,omitempty"`
-	// Its consumer chose due, which may therefore lie beyond the redelivery schedule.
-	Postponed     bool `protobuf:"varint,15,opt,name=postponed,proto3" json:"postponed,omitempty"`
+	// The seconds that its consumer chose as the wait until due, rounded up. 0 if the redelivery schedule applies.
+	ChosenWait uint32 `protobuf:"varint,15,opt,name=chosen_wait,json=chosenWait,proto3" json:"chosen_wait,omitempty"`
+	// Its holder is an exclusive consumer.
+	Exclusive     bool `protobuf:"varint,16,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -244,9 +246,16 @@ func (x *Entry) GetGroup() uint64 {
 	return 0
 }
 
-func (x *Entry) GetPostponed() bool {
+func (x *Entry) GetChosenWait() uint32 {
 	if x != nil {
-		return x.Postponed
+		return x.ChosenWait
+	}
+	return 0
+}
+
+func (x *Entry) GetExclusive() bool {
+	if x != nil {
+		return x.Exclusive
 	}
 	return false
 }
@@ -612,7 +621,7 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	"\x04Page\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\rR\x06weight\x12+\n" +
-	"\aentries\x18\x03 \x03(\v2\x11.mooring.v1.EntryR\aentries\"\xff\x02\n" +
+	"\aentries\x18\x03 \x03(\v2\x11.mooring.v1.EntryR\aentries\"\xa0\x03\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1a\n" +
@@ -630,8 +639,10 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	"\x06missed\x18\v \x01(\rR\x06missed\x12\x12\n" +
 	"\x04body\x18\f \x01(\x06R\x04body\x12\x16\n" +
 	"\x06copies\x18\r \x01(\rR\x06copies\x12\x14\n" +
-	"\x05group\x18\x0e \x01(\x06R\x05group\x12\x1c\n" +
-	"\tpostponed\x18\x0f \x01(\bR\tpostponed\"\xc6\x02\n" +
+	"\x05group\x18\x0e \x01(\x06R\x05group\x12\x1f\n" +
+	"\vchosen_wait\x18\x0f \x01(\rR\n" +
+	"chosenWait\x12\x1c\n" +
+	"\texclusive\x18\x10 \x01(\bR\texclusive\"\xc6\x02\n" +
 	"\vQueueRecord\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12\x19\n" +

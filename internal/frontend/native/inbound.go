@@ -50,6 +50,7 @@ func (c *connection) register(claims *wire.Claims, hello *wire.Hello, left *wire
 	client := b.NewClient(c.Conn, c, broker.ClientOptions{
 		Claims:      claims,
 		Instance:    hello.Instance,
+		Run:         hello.Run,
 		Inbox:       true,
 		InboxCredit: hello.Live,
 		IdleTimeout: settings.IdleTimeout(),
