@@ -50,3 +50,14 @@ func TestAClientIsReachedFromAnotherGateway(t *testing.T) {
 		rig.Eventually(t, "all results are there", func() bool { return len(far.Bodies(far.Admin, "queue:out-"+who, "")) == 6 })
 	}
 }
+
+func TestASendOnTheHeelsOfASubscribeReachesItsQueue(t *testing.T) {
+	near, _ := newCluster(t)
+	c := connectToPool(near)
+	for n := range 5 {
+		c.write("SUBSCRIBE|id:v%d|destination:/queue/Consumer.A.VirtualTopic.%[1]d||\x00SEND|destination:/topic/VirtualTopic.%[1]d||", n)
+		c.expect("MESSAGE", fmt.Sprint("subscription:v", n))
+		c.write("SUBSCRIBE|id:d%d|destination:/topic/t%[1]d.>|activemq.subscriptionName:d%[1]d||\x00SEND|destination:/topic/t%[1]d.x||", n)
+		c.expect("MESSAGE", fmt.Sprint("subscription:d", n))
+	}
+}
