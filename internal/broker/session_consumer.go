@@ -101,7 +101,9 @@ func (s *Session) Subscribe(options SubscribeOptions, done Done) {
 // parts returns the options of each Consumer that a subscription needs.
 func (o SubscribeOptions) parts() (parts []SubscribeOptions) {
 	var topics []string
-	for _, dest := range slices.Compact(slices.Sorted(slices.Values(append([]string{o.To}, o.Also...)))) {
+	dests := slices.Compact(slices.Sorted(slices.Values(append([]string{o.To}, o.Also...))))
+	anyTopic := slices.ContainsFunc(dests, func(dest string) bool { return name.KindOf(dest) == name.Topic })
+	for _, dest := range dests {
 		if name.KindOf(dest) == name.Topic {
 			topics = append(topics, dest)
 			continue
@@ -109,6 +111,9 @@ func (o SubscribeOptions) parts() (parts []SubscribeOptions) {
 		part := o
 		part.To, part.Also = dest, nil
 		part.NoLocal, part.Retained = false, false // Neither asks anything of a queue.
+		if anyTopic {                              // Then these are for the topics. Otherwise they are a mistake, which is refused.
+			part.Durable, part.Expiry, part.Ordered = "", 0, false
+		}
 		parts = append(parts, part)
 	}
 	if len(topics) > 0 {

@@ -1,6 +1,7 @@
 package messaging
 
 import (
+	"strings"
 	"errors"
 	"fmt"
 	"slices"
@@ -256,7 +257,7 @@ func TestARefusedChangeOfTopicsLeavesTheSubscriptionAsItWas(t *testing.T) {
 		a := d.ConnectAs(testbed.Admin("admin"), nil)
 		for _, topic := range d.spread("topic:t") {
 			d.Check(d.Subscribe(a, topic, agent.SubscribeOptions{Durable: "d"}).Close(d.Ctx))
-			_, err := a.Subscribe(d.Ctx, "topic:*1*2*3*4*5*6*7*8*", agent.SubscribeOptions{Durable: "d"})
+			_, err := a.Subscribe(d.Ctx, "topic:"+strings.Repeat("*x", 12), agent.SubscribeOptions{Durable: "d"})
 			d.ExpectErrorText(err, "counting each topic and wildcard")
 			d.SendText(a, topic, "kept")
 			d.ExpectStored(a, "durable:admin:d", "kept")
@@ -293,4 +294,44 @@ func TestAPatternWithAShortExpiryGetsAllThatFollowsItsSubscribe(t *testing.T) {
 		}
 		d.ExpectStored(a, "durable:admin:"+durable, "x", "x", "x")
 	}
+}
+
+func TestASubscriptionAtItsQuotaCanChangeItsTopics(t *testing.T) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t, func(d *fixture) { d.Settings.Queues.Quota.Subscriptions = 3 })
+		a := d.ConnectAs(testbed.Admin("admin"), nil)
+		subscribe := func(durable string, topics ...string) error {
+			sub, err := a.Subscribe(d.Ctx, topics[0], agent.SubscribeOptions{Durable: durable, Topics: topics[1:], Ack: agent.ClientAck})
+			if err != nil {
+				return err
+			}
+			return sub.Close(d.Ctx)
+		}
+		d.Check(subscribe("other", "topic:x", "topic:y"))
+		for i, topic := range d.spread("topic:t") {
+			d.Check(subscribe("d", topic))
+			d.SendText(a, topic, "kept")
+			rig.Eventually(t, "every partition knows that the quota is used up", func() bool {
+				return !slices.ContainsFunc(d.spread("topic:more"), func(topic string) bool {
+					return subscribe("more", topic) == nil && a.Unsubscribe(d.Ctx, "more") == nil
+				})
+			})
+			d.ExpectStored(a, "durable:admin:d", slices.Repeat([]string{"kept"}, i+1)...)
+		}
+	})
+}
+
+func TestACalledOffMessageLeavesASubscriptionThatHasChangedItsTopic(t *testing.T) {
+	onEach(t, func(t *testing.T, on backend) {
+		d := on.start(t)
+		a := d.ConnectAs(testbed.Admin("admin"), nil)
+		topics := d.spread("topic:t")
+		d.Check(d.Subscribe(a, topics[0], agent.SubscribeOptions{Durable: "d"}).Close(d.Ctx))
+		id := d.Send(a, topics[0], &agent.Message{Delay: time.Hour})
+		d.Check(d.Subscribe(a, topics[1], agent.SubscribeOptions{Durable: "d"}).Close(d.Ctx))
+		d.Check(a.Remove(d.Ctx, topics[0], id))
+		if q := d.Queue(a, "durable:admin:d"); q.Messages != 0 {
+			t.Errorf("the copy is left: %v", q)
+		}
+	})
 }

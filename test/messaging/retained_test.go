@@ -305,3 +305,28 @@ func TestWills(t *testing.T) {
 		d.ExpectErrorText(err, "the will: its delay is at most")
 	})
 }
+
+// A gateway loses NATS just as the doors lose their connections, so some wills wait for a partition's next owner.
+func TestAnOldWillDoesNotFollowTheNextMessageDuringAFailover(t *testing.T) {
+	var nats *rig.Proxy
+	d := clustered.start(t, withProxyToNATS(&nats))
+	defer nats.SetDown(false)
+	proxy, watcher := rig.NewProxy(t, d.Gateways[0]), d.Connect("watcher", nil, at(d.nodes[0]))
+	doors := make(map[string]*agent.Agent) // by their topics
+	for i := range 18 {
+		will := &agent.Will{To: fmt.Sprint("topic:state/", i), Message: retained("gone")}
+		doors[will.To] = d.Connect(fmt.Sprint("door-", i), nil, testbed.Via(proxy), func(c *agent.Config) { c.Will = will })
+	}
+	nats.SetDown(true)
+	proxy.Cut()
+	var receipts []*agent.Receipt
+	for topic, door := range doors {
+		rig.Eventually(t, "it is back", func() bool { return door.Stats().Connections > 1 })
+		receipts = append(receipts, rig.Must(door.Send(d.Ctx, topic, retained("back"))))
+	}
+	for _, receipt := range receipts {
+		d.Check(receipt.Wait(d.Ctx))
+	}
+	d.Browse(d.ConnectAs(testbed.Admin("admin"), nil, at(d.nodes[0])), "queue:dead-letters", "") // This empties all outboxes first.
+	d.expectRetained(watcher, "topic:state/*", slices.Repeat([]string{"back"}, len(doors))...)
+}

@@ -71,6 +71,17 @@ func TestACumulativeAckCoversAllDestinationsOfAList(t *testing.T) {
 	d.ExpectStored(d.Admin, "queue:b")
 }
 
+func TestADurableListOfAQueueAndATopicGetsBoth(t *testing.T) {
+	d := start(t)
+	c := connectToPool(d)
+	c.do("SUBSCRIBE|id:1|destination:/queue/a,/topic/b|activemq.subscriptionName:d|ack:client||")
+	d.SendText(d.Admin, "queue:a", "1")
+	c.expect("MESSAGE", "destination:/queue/a")
+	d.SendText(d.Admin, "topic:b", "2")
+	c.expect("MESSAGE", "destination:/topic/b")
+	d.ExpectStored(d.Admin, "durable:pool:d", "2")
+}
+
 func TestAWillAndExactTypesCrossProtocols(t *testing.T) {
 	d := start(t)
 	state := d.Subscribe(d.Admin, "topic:state", agent.SubscribeOptions{})

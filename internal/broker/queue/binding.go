@@ -132,9 +132,12 @@ func wantedBinding(owner string, request *wire.Subscribe, filter *selector.Selec
 }
 
 // bind finds or creates the queue behind a subscription that names topics, and gives it the request's
-// topics and options. If those are new, the queue keeps the messages that it has.
-func (e *Engine) bind(owner string, request *wire.Subscribe, filter *selector.Selector) (*queue, *wire.Failure) {
-	wanted, failure := e.checkBinding(owner, request, filter)
+// topics and options. If those are new, the queue keeps the messages that it has. With checked, no limit applies.
+func (e *Engine) bind(owner string, request *wire.Subscribe, filter *selector.Selector, checked bool) (*queue, *wire.Failure) {
+	wanted, failure := wantedBinding(owner, request, filter)
+	if failure == nil && !checked {
+		failure = e.checkBinding(wanted, owner, 0)
+	}
 	if failure != nil {
 		return nil, failure
 	}
@@ -157,22 +160,12 @@ func (e *Engine) bind(owner string, request *wire.Subscribe, filter *selector.Se
 	return q, nil
 }
 
-// checkBinding is wantedBinding, but refuses what the limits or the owner's quotas have no room for.
-func (e *Engine) checkBinding(owner string, request *wire.Subscribe, filter *selector.Selector) (*binding, *wire.Failure) {
-	wanted, failure := wantedBinding(owner, request, filter)
-	if failure == nil {
-		failure = e.checkGrowth(wanted, owner)
-	}
-	if failure == nil && e.queues[wanted.name] == nil {
-		failure = e.checkNewQueue(wanted.name, owner)
-	}
-	return wanted, failure
-}
-
-// checkGrowth refuses a binding whose selector or topics are too much more than those that its queue has now.
-func (e *Engine) checkGrowth(wanted *binding, owner string) *wire.Failure {
+// checkBinding refuses a binding that the limits or its owner's quotas have no room for.
+// If its subscription is moving here from another partition, replaced is the weight of its topics there.
+func (e *Engine) checkBinding(wanted *binding, owner string, replaced int64) *wire.Failure {
 	var current *binding
-	if q := e.queues[wanted.name]; q != nil {
+	q := e.queues[wanted.name]
+	if q != nil {
 		current = q.binding
 	}
 	growth := wanted.selectorSize() - current.selectorSize()
@@ -180,14 +173,18 @@ func (e *Engine) checkGrowth(wanted *binding, owner string) *wire.Failure {
 		return wire.Fail(wire.Code_CODE_TOO_LARGE,
 			"the selectors of all durable subscriptions take at most %d MiB; shorten this one, or delete some", maxSelectorBytes>>20)
 	}
-	more := wanted.furtherTopics() - current.furtherTopics()
-	if more > 0 && current == nil && name.KindOf(wanted.name) == name.Durable {
-		more++ // The subscription itself is new too.
+	more := wanted.furtherTopics() - current.furtherTopics() - replaced
+	if q == nil && name.KindOf(wanted.name) == name.Durable {
+		more++ // for the subscription itself
 	}
-	if more > 0 {
-		return e.checkSubscriptionQuota(owner, more)
+	var failure *wire.Failure
+	if q == nil && replaced == 0 {
+		failure = e.checkNewQueue(wanted.name, owner)
 	}
-	return nil
+	if more > 0 && failure == nil {
+		failure = e.checkSubscriptionQuota(owner, more)
+	}
+	return failure
 }
 
 // furtherTopics returns how much a binding counts against the quota of subscriptions

@@ -110,7 +110,7 @@ func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *sele
 	case spans && e.outbox != nil:
 		q, failure = e.findBound(owner, request, filter)
 	case spans || request.Durable != "":
-		q, failure = e.bind(owner, request, filter)
+		q, failure = e.bind(owner, request, filter, false)
 	default:
 		q, failure = e.findOrCreateQueue(request.To, client.name)
 	}

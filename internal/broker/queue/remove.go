@@ -47,9 +47,9 @@ func (e *Engine) Remove(query Query) {
 // callOff removes the copies of a topic's delayed message, here and in the given partitions.
 func (e *Engine) callOff(m *Message, partitions []int) {
 	e.removeCopies(m)
-	for i := 0; i < len(partitions) && len(e.outbox.replicas) > 0; i++ {
+	for _, partition := range partitions { // A subscription may have moved with its copy, so none can be left out.
 		removal := &storepb.Parcel{Envelope: m.encoded(), Errand: storepb.Errand_ERRAND_REMOVE}
-		e.post(partitions[i], &storepb.Letter{Parcels: []*storepb.Parcel{removal}})
+		e.post(partition, &storepb.Letter{Parcels: []*storepb.Parcel{removal}})
 	}
 }
 

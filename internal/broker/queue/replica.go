@@ -29,10 +29,10 @@ type remoteCopy struct {
 }
 
 // Bind is the first step of a subscription whose topics may be in other partitions; see HomeOf.
-// It calls done once those store the subscription's messages.
-func (e *Engine) Bind(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Failure)) {
+// It calls done once those store the subscription's messages. With checked, CheckMove has passed, and no limit applies any more.
+func (e *Engine) Bind(client string, request *wire.Subscribe, filter *selector.Selector, checked bool, done func(*wire.Failure)) {
 	e.calls.submit(client, inFlow, func() {
-		q, failure := e.bind(name.Base(client), request, filter)
+		q, failure := e.bind(name.Base(client), request, filter, checked)
 		if failure == nil {
 			e.awaitSubscriber(q)
 		}
@@ -48,11 +48,14 @@ func (e *Engine) Bind(client string, request *wire.Subscribe, filter *selector.S
 	})
 }
 
-// CheckBind calls done with the reason why Bind or Subscribe would refuse a durable subscription for a limit, if any.
-// A subscription that is to move here from another partition must not be given up there before that is known.
-func (e *Engine) CheckBind(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Failure)) {
+// CheckMove says whether the limits have room for a durable subscription that is to move here from another partition,
+// where its topics have the given weight. It must not be given up there before that is known.
+func (e *Engine) CheckMove(client string, request *wire.Subscribe, filter *selector.Selector, weight int64, done func(*wire.Failure)) {
 	e.calls.submit(client, inFlow, func() {
-		_, failure := e.checkBinding(name.Base(client), request, filter)
+		wanted, failure := wantedBinding(name.Base(client), request, filter)
+		if failure == nil {
+			failure = e.checkBinding(wanted, name.Base(client), weight)
+		}
 		e.afterCommit(func() { done(failure) })
 	})
 }

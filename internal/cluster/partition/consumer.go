@@ -69,9 +69,13 @@ func bindFirst(client string, request *wire.Subscribe, start func(*route, *wire.
 			start(home, failure)
 			return
 		}
-		call := &partitionpb.Call{Client: client, Verb: &partitionpb.Call_Bind{Bind: request}}
-		home.ask(repeatedCall{call: call}, func(result *partitionpb.Result) { start(home, result.Failure) })
+		home.bind(client, &partitionpb.Bind{Request: request}, start)
 	}
+}
+
+func (r *route) bind(client string, bind *partitionpb.Bind, done func(*route, *wire.Failure)) {
+	call := &partitionpb.Call{Client: client, Verb: &partitionpb.Call_Bind{Bind: bind}}
+	r.ask(repeatedCall{call: call}, func(result *partitionpb.Result) { done(r, result.Failure) })
 }
 
 func (s *clientSession) start(c *consumer, r *route) {

@@ -35,16 +35,25 @@ func (q *Queues) Enqueue(b *queue.Batch, done func(*wire.Failure)) {
 			q.enqueueOwn(b.Messages, done)
 			return
 		}
-		finish := func(failure *wire.Failure) {
-			done(failure)
-			q.flushLater(b.Client)
-		}
-		if p := q.pipelines[b.Client]; b.Chain == queue.CommitChain || p != nil && p.dests[b.Chain] > 0 {
-			q.addToPipeline(&txStep{batch: b, done: finish})
+		if held := q.held[b.Client]; held != nil {
+			held.sends = append(held.sends, func() { q.enqueue(b, done) })
 		} else {
-			q.send(b, finish)
+			q.enqueue(b, done)
 		}
 	})
+}
+
+// enqueue starts a client's batch on its way.
+func (q *Queues) enqueue(b *queue.Batch, done func(*wire.Failure)) {
+	finish := func(failure *wire.Failure) {
+		done(failure)
+		q.flushLater(b.Client)
+	}
+	if p := q.pipelines[b.Client]; b.Chain == queue.CommitChain || p != nil && p.dests[b.Chain] > 0 {
+		q.addToPipeline(&txStep{batch: b, done: finish})
+	} else {
+		q.send(b, finish)
+	}
 }
 
 // refuse calls done with the failure, if there is one, and reports whether there was.

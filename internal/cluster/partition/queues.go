@@ -94,6 +94,7 @@ type Queues struct {
 	evicted        map[evictedSession]bool
 	chains         map[chainKey]*chain
 	pipelines      map[string]*txPipeline // by client, while it has a transaction in progress
+	held           map[string]*heldSends  // by client
 }
 
 // New returns Queues that are ready to Run.
@@ -107,7 +108,7 @@ func New(config Config) *Queues {
 		inbox: await.NewInbox(), placement: placement.New(node.ID, node.Partitions),
 		servers: make([]atomic.Pointer[partitionServer], node.Partitions), owned: make([]*ownership, node.Partitions),
 		clients: make(map[string]*clientSession), sessions: make(map[uint64]*clientSession), evicted: make(map[evictedSession]bool),
-		chains: make(map[chainKey]*chain), pipelines: make(map[string]*txPipeline),
+		chains: make(map[chainKey]*chain), pipelines: make(map[string]*txPipeline), held: make(map[string]*heldSends),
 	}
 	q.lifetime, q.stop = context.WithCancel(context.Background())
 	q.self = &gateway{queues: q, id: node.ID}

@@ -97,9 +97,7 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 			done()
 		}
 	case *partitionpb.Call_Bind:
-		withSelector(s.engine.Bind, c.Client, verb.Bind, finish)
-	case *partitionpb.Call_CheckBind:
-		withSelector(s.engine.CheckBind, c.Client, verb.CheckBind, finish)
+		s.bind(c.Client, verb.Bind, finish)
 	case *partitionpb.Call_Retained:
 		s.readRetained(c.Client, verb.Retained, func(page *wire.QueuePage, version uint64, failure *wire.Failure) {
 			s.reply(from, &partitionpb.Result{Number: number, Failure: failure, Page: page, Version: version})
@@ -216,15 +214,15 @@ func (s *partitionServer) isCurrent(session sessionID, client string) bool {
 	return s.bySession[session] != nil || s.byKey[client] == nil && s.byKey[name.Base(client)] == nil
 }
 
-// A bindFunc is Engine.Bind or Engine.CheckBind.
-type bindFunc func(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Failure))
-
-// withSelector calls bind with the request's selector compiled.
-func withSelector(bind bindFunc, client string, request *wire.Subscribe, done func(*wire.Failure)) {
-	if filter, err := selector.Compile(request.Selector); err != nil {
+func (s *partitionServer) bind(client string, call *partitionpb.Bind, done func(*wire.Failure)) {
+	filter, err := selector.Compile(call.Request.GetSelector())
+	switch {
+	case err != nil:
 		done(wire.Fail(wire.Code_CODE_SELECTOR, "%v", err))
-	} else {
-		bind(client, request, filter, done)
+	case call.CheckWeight > 0:
+		s.engine.CheckMove(client, call.Request, filter, call.CheckWeight, done)
+	default:
+		s.engine.Bind(client, call.Request, filter, call.Checked, done)
 	}
 }
 

@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"cmp"
+
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec/partitionpb"
 	"github.com/mooring/mooring/pkg/wire"
@@ -36,13 +38,46 @@ func (q *Queues) Join(options queue.ClientOptions) {
 		q.clients[s.Client] = s
 		q.sessions[s.id] = s
 		home.sessions[s] = true
-		if home.unavailable {
+		switch {
+		case s.Will != nil:
+			release := q.holdSends(s.Client)
+			home.ask(repeatedCall{call: s.joinCall(home)}, func(*partitionpb.Result) {
+				release()
+				done()
+			})
+		case home.unavailable:
 			home.tell(s.joinCall(home))
+		default:
+			home.ask(repeatedCall{call: s.joinCall(home)}, func(*partitionpb.Result) { done() })
+		}
+		if home.unavailable {
 			done()
+		}
+	})
+}
+
+// heldSends are the batches of a client whose Join is unanswered, although the client has stopped waiting for that.
+// The will of its previous connection may still be on its way to a partition, and they must not overtake it.
+type heldSends struct {
+	joins int // unanswered
+	sends []func()
+}
+
+// holdSends has Enqueue keep a client's batches back until release is called.
+func (q *Queues) holdSends(client string) (release func()) {
+	held := cmp.Or(q.held[client], new(heldSends))
+	q.held[client] = held
+	held.joins++
+	return func() {
+		held.joins--
+		if held.joins > 0 {
 			return
 		}
-		home.ask(repeatedCall{call: s.joinCall(home)}, func(*partitionpb.Result) { done() })
-	})
+		delete(q.held, client)
+		for _, send := range held.sends {
+			send()
+		}
+	}
 }
 
 func (s *clientSession) joinCall(r *route) *partitionpb.Call {

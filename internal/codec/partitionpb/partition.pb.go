@@ -91,7 +91,7 @@ func (x Order_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Order_Kind.Descriptor instead.
 func (Order_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{7, 0}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{8, 0}
 }
 
 // Standing is a gateway's status. It is sent at each beat, and renews the leases on the partitions that it lists.
@@ -406,7 +406,6 @@ type Call struct {
 	//	*Call_Bind
 	//	*Call_Retained
 	//	*Call_EndWill
-	//	*Call_CheckBind
 	Verb isCall_Verb `protobuf_oneof:"verb"`
 	// With credit: this many bytes of deliveries have been written to the client's socket.
 	Drained uint64 `protobuf:"varint,17,opt,name=drained,proto3" json:"drained,omitempty"`
@@ -587,7 +586,7 @@ func (x *Call) GetMail() *Mail {
 	return nil
 }
 
-func (x *Call) GetBind() *wire.Subscribe {
+func (x *Call) GetBind() *Bind {
 	if x != nil {
 		if x, ok := x.Verb.(*Call_Bind); ok {
 			return x.Bind
@@ -612,15 +611,6 @@ func (x *Call) GetEndWill() bool {
 		}
 	}
 	return false
-}
-
-func (x *Call) GetCheckBind() *wire.Subscribe {
-	if x != nil {
-		if x, ok := x.Verb.(*Call_CheckBind); ok {
-			return x.CheckBind
-		}
-	}
-	return nil
 }
 
 func (x *Call) GetDrained() uint64 {
@@ -688,7 +678,7 @@ type Call_Mail struct {
 
 type Call_Bind struct {
 	// Gives a queue its topics in all partitions, before a subscribe starts the consumer.
-	Bind *wire.Subscribe `protobuf:"bytes,19,opt,name=bind,proto3,oneof"`
+	Bind *Bind `protobuf:"bytes,19,opt,name=bind,proto3,oneof"`
 }
 
 type Call_Retained struct {
@@ -698,11 +688,6 @@ type Call_Retained struct {
 type Call_EndWill struct {
 	// True if the will is to be sent after its delay, and false if it is to be dropped.
 	EndWill bool `protobuf:"varint,21,opt,name=end_will,json=endWill,proto3,oneof"`
-}
-
-type Call_CheckBind struct {
-	// Asks whether the limits have room for a durable subscription, and changes nothing.
-	CheckBind *wire.Subscribe `protobuf:"bytes,22,opt,name=check_bind,json=checkBind,proto3,oneof"`
 }
 
 func (*Call_Join) isCall_Verb() {}
@@ -732,8 +717,6 @@ func (*Call_Bind) isCall_Verb() {}
 func (*Call_Retained) isCall_Verb() {}
 
 func (*Call_EndWill) isCall_Verb() {}
-
-func (*Call_CheckBind) isCall_Verb() {}
 
 // Arrival describes a client's connection.
 type Arrival struct {
@@ -824,6 +807,68 @@ func (x *Arrival) GetRun() uint32 {
 	return 0
 }
 
+type Bind struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Request *wire.Subscribe        `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	// If above 0, nothing changes. The call only asks whether there is room for a subscription whose topics have this weight in another partition.
+	CheckWeight int64 `protobuf:"varint,2,opt,name=check_weight,json=checkWeight,proto3" json:"check_weight,omitempty"`
+	// That check has passed, so no limit applies.
+	Checked       bool `protobuf:"varint,3,opt,name=checked,proto3" json:"checked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Bind) Reset() {
+	*x = Bind{}
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Bind) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Bind) ProtoMessage() {}
+
+func (x *Bind) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Bind.ProtoReflect.Descriptor instead.
+func (*Bind) Descriptor() ([]byte, []int) {
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Bind) GetRequest() *wire.Subscribe {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Bind) GetCheckWeight() int64 {
+	if x != nil {
+		return x.CheckWeight
+	}
+	return 0
+}
+
+func (x *Bind) GetChecked() bool {
+	if x != nil {
+		return x.Checked
+	}
+	return false
+}
+
 // RetainedQuery asks for one page of a partition's retained values. The type of the same name in package queue describes the fields.
 type RetainedQuery struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -840,7 +885,7 @@ type RetainedQuery struct {
 
 func (x *RetainedQuery) Reset() {
 	*x = RetainedQuery{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -852,7 +897,7 @@ func (x *RetainedQuery) String() string {
 func (*RetainedQuery) ProtoMessage() {}
 
 func (x *RetainedQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[5]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,7 +910,7 @@ func (x *RetainedQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetainedQuery.ProtoReflect.Descriptor instead.
 func (*RetainedQuery) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{5}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RetainedQuery) GetTopics() []string {
@@ -934,7 +979,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -946,7 +991,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[6]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -959,7 +1004,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{6}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Work) GetChain() []byte {
@@ -1026,7 +1071,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1038,7 +1083,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[7]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1051,7 +1096,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{7}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Order) GetKind() Order_Kind {
@@ -1095,7 +1140,7 @@ type Mail struct {
 
 func (x *Mail) Reset() {
 	*x = Mail{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1152,7 @@ func (x *Mail) String() string {
 func (*Mail) ProtoMessage() {}
 
 func (x *Mail) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[8]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1165,7 @@ func (x *Mail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mail.ProtoReflect.Descriptor instead.
 func (*Mail) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{8}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Mail) GetSource() uint32 {
@@ -1168,7 +1213,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[9]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1225,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_partition_v1_partition_proto_msgTypes[9]
+	mi := &file_mooring_partition_v1_partition_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1238,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{9}
+	return file_mooring_partition_v1_partition_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Result) GetPartition() uint32 {
@@ -1301,7 +1346,7 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\bmessages\x18\x05 \x01(\x03R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\x12\x1a\n" +
 	"\bretained\x18\a \x01(\x03R\bretained\x12%\n" +
-	"\x0eretained_bytes\x18\b \x01(\x03R\rretainedBytes\"\xa8\a\n" +
+	"\x0eretained_bytes\x18\b \x01(\x03R\rretainedBytes\"\xf5\x06\n" +
 	"\x04Call\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1319,12 +1364,10 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\aprepare\x18\r \x01(\v2\x1a.mooring.partition.v1.WorkH\x00R\aprepare\x124\n" +
 	"\x06decide\x18\x0e \x01(\v2\x1a.mooring.partition.v1.WorkH\x00R\x06decide\x123\n" +
 	"\x05order\x18\x0f \x01(\v2\x1b.mooring.partition.v1.OrderH\x00R\x05order\x120\n" +
-	"\x04mail\x18\x10 \x01(\v2\x1a.mooring.partition.v1.MailH\x00R\x04mail\x12+\n" +
-	"\x04bind\x18\x13 \x01(\v2\x15.mooring.v1.SubscribeH\x00R\x04bind\x12A\n" +
+	"\x04mail\x18\x10 \x01(\v2\x1a.mooring.partition.v1.MailH\x00R\x04mail\x120\n" +
+	"\x04bind\x18\x13 \x01(\v2\x1a.mooring.partition.v1.BindH\x00R\x04bind\x12A\n" +
 	"\bretained\x18\x14 \x01(\v2#.mooring.partition.v1.RetainedQueryH\x00R\bretained\x12\x1b\n" +
-	"\bend_will\x18\x15 \x01(\bH\x00R\aendWill\x126\n" +
-	"\n" +
-	"check_bind\x18\x16 \x01(\v2\x15.mooring.v1.SubscribeH\x00R\tcheckBind\x12\x18\n" +
+	"\bend_will\x18\x15 \x01(\bH\x00R\aendWill\x12\x18\n" +
 	"\adrained\x18\x11 \x01(\x04R\adrained\x12,\n" +
 	"\awritten\x18\x12 \x03(\v2\x12.mooring.v1.CancelR\awrittenB\x06\n" +
 	"\x04verb\"\xa1\x01\n" +
@@ -1334,7 +1377,11 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x05since\x18\x03 \x01(\x03R\x05since\x12\x16\n" +
 	"\x06window\x18\x04 \x01(\x04R\x06window\x12(\n" +
 	"\x04will\x18\x05 \x01(\v2\x14.mooring.v1.EnvelopeR\x04will\x12\x10\n" +
-	"\x03run\x18\x06 \x01(\rR\x03run\"\xb3\x01\n" +
+	"\x03run\x18\x06 \x01(\rR\x03run\"t\n" +
+	"\x04Bind\x12/\n" +
+	"\arequest\x18\x01 \x01(\v2\x15.mooring.v1.SubscribeR\arequest\x12!\n" +
+	"\fcheck_weight\x18\x02 \x01(\x03R\vcheckWeight\x12\x18\n" +
+	"\achecked\x18\x03 \x01(\bR\achecked\"\xb3\x01\n" +
 	"\rRetainedQuery\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12\x16\n" +
 	"\x06grants\x18\x02 \x03(\tR\x06grants\x12\x1a\n" +
@@ -1403,7 +1450,7 @@ func file_mooring_partition_v1_partition_proto_rawDescGZIP() []byte {
 }
 
 var file_mooring_partition_v1_partition_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_mooring_partition_v1_partition_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_mooring_partition_v1_partition_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_mooring_partition_v1_partition_proto_goTypes = []any{
 	(Order_Kind)(0),         // 0: mooring.partition.v1.Order.Kind
 	(*Standing)(nil),        // 1: mooring.partition.v1.Standing
@@ -1411,47 +1458,48 @@ var file_mooring_partition_v1_partition_proto_goTypes = []any{
 	(*Usage)(nil),           // 3: mooring.partition.v1.Usage
 	(*Call)(nil),            // 4: mooring.partition.v1.Call
 	(*Arrival)(nil),         // 5: mooring.partition.v1.Arrival
-	(*RetainedQuery)(nil),   // 6: mooring.partition.v1.RetainedQuery
-	(*Work)(nil),            // 7: mooring.partition.v1.Work
-	(*Order)(nil),           // 8: mooring.partition.v1.Order
-	(*Mail)(nil),            // 9: mooring.partition.v1.Mail
-	(*Result)(nil),          // 10: mooring.partition.v1.Result
-	(*wire.Subscribe)(nil),  // 11: mooring.v1.Subscribe
-	(*wire.Credit)(nil),     // 12: mooring.v1.Credit
-	(*wire.Settle)(nil),     // 13: mooring.v1.Settle
-	(*wire.Cancel)(nil),     // 14: mooring.v1.Cancel
-	(*wire.Envelope)(nil),   // 15: mooring.v1.Envelope
-	(*wire.Failure)(nil),    // 16: mooring.v1.Failure
-	(*wire.QueueQuery)(nil), // 17: mooring.v1.QueueQuery
-	(*wire.QueuePage)(nil),  // 18: mooring.v1.QueuePage
-	(*wire.Answer)(nil),     // 19: mooring.v1.Answer
+	(*Bind)(nil),            // 6: mooring.partition.v1.Bind
+	(*RetainedQuery)(nil),   // 7: mooring.partition.v1.RetainedQuery
+	(*Work)(nil),            // 8: mooring.partition.v1.Work
+	(*Order)(nil),           // 9: mooring.partition.v1.Order
+	(*Mail)(nil),            // 10: mooring.partition.v1.Mail
+	(*Result)(nil),          // 11: mooring.partition.v1.Result
+	(*wire.Subscribe)(nil),  // 12: mooring.v1.Subscribe
+	(*wire.Credit)(nil),     // 13: mooring.v1.Credit
+	(*wire.Settle)(nil),     // 14: mooring.v1.Settle
+	(*wire.Cancel)(nil),     // 15: mooring.v1.Cancel
+	(*wire.Envelope)(nil),   // 16: mooring.v1.Envelope
+	(*wire.Failure)(nil),    // 17: mooring.v1.Failure
+	(*wire.QueueQuery)(nil), // 18: mooring.v1.QueueQuery
+	(*wire.QueuePage)(nil),  // 19: mooring.v1.QueuePage
+	(*wire.Answer)(nil),     // 20: mooring.v1.Answer
 }
 var file_mooring_partition_v1_partition_proto_depIdxs = []int32{
 	2,  // 0: mooring.partition.v1.Standing.holdings:type_name -> mooring.partition.v1.Holding
 	3,  // 1: mooring.partition.v1.Holding.names:type_name -> mooring.partition.v1.Usage
 	5,  // 2: mooring.partition.v1.Call.join:type_name -> mooring.partition.v1.Arrival
-	11, // 3: mooring.partition.v1.Call.subscribe:type_name -> mooring.v1.Subscribe
-	12, // 4: mooring.partition.v1.Call.credit:type_name -> mooring.v1.Credit
-	13, // 5: mooring.partition.v1.Call.settle:type_name -> mooring.v1.Settle
-	14, // 6: mooring.partition.v1.Call.cancel:type_name -> mooring.v1.Cancel
-	7,  // 7: mooring.partition.v1.Call.keep:type_name -> mooring.partition.v1.Work
-	7,  // 8: mooring.partition.v1.Call.prepare:type_name -> mooring.partition.v1.Work
-	7,  // 9: mooring.partition.v1.Call.decide:type_name -> mooring.partition.v1.Work
-	8,  // 10: mooring.partition.v1.Call.order:type_name -> mooring.partition.v1.Order
-	9,  // 11: mooring.partition.v1.Call.mail:type_name -> mooring.partition.v1.Mail
-	11, // 12: mooring.partition.v1.Call.bind:type_name -> mooring.v1.Subscribe
-	6,  // 13: mooring.partition.v1.Call.retained:type_name -> mooring.partition.v1.RetainedQuery
-	11, // 14: mooring.partition.v1.Call.check_bind:type_name -> mooring.v1.Subscribe
-	14, // 15: mooring.partition.v1.Call.written:type_name -> mooring.v1.Cancel
-	15, // 16: mooring.partition.v1.Arrival.will:type_name -> mooring.v1.Envelope
-	15, // 17: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
-	13, // 18: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
-	16, // 19: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
+	12, // 3: mooring.partition.v1.Call.subscribe:type_name -> mooring.v1.Subscribe
+	13, // 4: mooring.partition.v1.Call.credit:type_name -> mooring.v1.Credit
+	14, // 5: mooring.partition.v1.Call.settle:type_name -> mooring.v1.Settle
+	15, // 6: mooring.partition.v1.Call.cancel:type_name -> mooring.v1.Cancel
+	8,  // 7: mooring.partition.v1.Call.keep:type_name -> mooring.partition.v1.Work
+	8,  // 8: mooring.partition.v1.Call.prepare:type_name -> mooring.partition.v1.Work
+	8,  // 9: mooring.partition.v1.Call.decide:type_name -> mooring.partition.v1.Work
+	9,  // 10: mooring.partition.v1.Call.order:type_name -> mooring.partition.v1.Order
+	10, // 11: mooring.partition.v1.Call.mail:type_name -> mooring.partition.v1.Mail
+	6,  // 12: mooring.partition.v1.Call.bind:type_name -> mooring.partition.v1.Bind
+	7,  // 13: mooring.partition.v1.Call.retained:type_name -> mooring.partition.v1.RetainedQuery
+	15, // 14: mooring.partition.v1.Call.written:type_name -> mooring.v1.Cancel
+	16, // 15: mooring.partition.v1.Arrival.will:type_name -> mooring.v1.Envelope
+	12, // 16: mooring.partition.v1.Bind.request:type_name -> mooring.v1.Subscribe
+	16, // 17: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
+	14, // 18: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
+	17, // 19: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
 	0,  // 20: mooring.partition.v1.Order.kind:type_name -> mooring.partition.v1.Order.Kind
-	17, // 21: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
-	16, // 22: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
-	18, // 23: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
-	19, // 24: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
+	18, // 21: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
+	17, // 22: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
+	19, // 23: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
+	20, // 24: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
 	25, // [25:25] is the sub-list for method output_type
 	25, // [25:25] is the sub-list for method input_type
 	25, // [25:25] is the sub-list for extension type_name
@@ -1479,7 +1527,6 @@ func file_mooring_partition_v1_partition_proto_init() {
 		(*Call_Bind)(nil),
 		(*Call_Retained)(nil),
 		(*Call_EndWill)(nil),
-		(*Call_CheckBind)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1487,7 +1534,7 @@ func file_mooring_partition_v1_partition_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_partition_v1_partition_proto_rawDesc), len(file_mooring_partition_v1_partition_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
