@@ -124,6 +124,10 @@ func (e *Engine) ensureClient(instance string) *client {
 	if c == nil {
 		c = &client{name: instance}
 		e.clients[instance] = c
+		if isPreparedTx(instance) {
+			owner, _ := parsePreparedTx(instance)
+			e.preparedTxs[owner] = append(e.preparedTxs[owner], c)
+		}
 	}
 	return c
 }
@@ -175,6 +179,13 @@ func (e *Engine) removeClient(c *client) {
 		e.destroyQueue(q)
 	}
 	delete(e.clients, c.name)
+	if isPreparedTx(c.name) {
+		owner, _ := parsePreparedTx(c.name)
+		e.preparedTxs[owner] = without(e.preparedTxs[owner], c)
+		if len(e.preparedTxs[owner]) == 0 {
+			delete(e.preparedTxs, owner)
+		}
+	}
 	if tokenName := name.Base(c.name); e.soleClients[tokenName] == c {
 		delete(e.soleClients, tokenName)
 	}

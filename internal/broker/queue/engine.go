@@ -74,9 +74,10 @@ type Engine struct {
 	unfinished []*queue                 // queues that had more to deliver than a turn's budget allowed
 	rechecks   map[*ring[consumer]]bool // blocked consumers that may be able to go on
 
-	clients      map[string]*client // by instance name
-	soleClients  map[string]*client // by token name, for tokens that allow one connection
-	gracePeriods []gracePeriod      // in the order in which they end
+	clients      map[string]*client   // by instance name
+	soleClients  map[string]*client   // by token name, for tokens that allow one connection
+	preparedTxs  map[string][]*client // the pseudo-clients among clients, by the instance whose transactions they are
+	gracePeriods []gracePeriod        // in the order in which they end
 	dedup        dedupState
 	retained     retainedValues
 	wills        wills
@@ -112,6 +113,7 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 		rechecks:       make(map[*ring[consumer]]bool),
 		clients:        make(map[string]*client),
 		soleClients:    make(map[string]*client),
+		preparedTxs:    make(map[string][]*client),
 		dedup:          dedupState{cache: make(map[chainID]*dedupRecord)},
 	}
 	e.budget.units.Store(maxBudget)

@@ -20,6 +20,7 @@ func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
 			e.settleTags(c, request)
 			e.turn.work += len(request.Tags) / tagsPerUnit
 		}
+		e.disownPinned(client, request)
 		e.confirmOwnership()
 		e.afterCommit(done)
 		e.flushAfterCommit(e.clients[client])

@@ -42,6 +42,12 @@ func preparedTxName(client string, id uint64) string {
 
 func isPreparedTx(client string) bool { return strings.HasPrefix(client, preparedTxPrefix) }
 
+// parsePreparedTx is the inverse of preparedTxName. The number is the transaction's ID in decimal.
+func parsePreparedTx(txName string) (client, number string) {
+	number, client, _ = strings.Cut(strings.TrimPrefix(txName, preparedTxPrefix), " ")
+	return client, number
+}
+
 // Prepare checks whether a transaction's messages for this partition can be stored. It pins the
 // acknowledged messages that the client holds here, and tells done how many those are.
 func (e *Engine) Prepare(b *Batch, done func(pinned int, failure *wire.Failure)) {
@@ -74,6 +80,22 @@ func (e *Engine) pin(b *Batch) (pinned []*entry) {
 	return pinned
 }
 
+// disowned, in the id of a prepared transaction's consumer, makes it the id of no real consumer.
+const disowned = 1 << 63
+
+// disownPinned makes sure that the pinned messages which a client settles never return to it. It does settle such a message if
+// one gateway has refused its commit while another is still at work on the same commit. It then forgets the message, and would hold it for ever.
+func (e *Engine) disownPinned(client string, request *wire.Settle) {
+	for _, tx := range e.preparedTxs[client] {
+		holder := tx.findConsumer(request.Subscription)
+		for _, tag := range request.Tags {
+			if holder != nil && holder.held[tag] != nil {
+				e.transferLease(holder.held[tag], tx.ensureConsumer(holder.id|disowned, holder.queue))
+			}
+		}
+	}
+}
+
 // transferLease gives a leased message to another consumer, under the same tag.
 func (e *Engine) transferLease(m *entry, to *consumer) {
 	e.detach(m)
@@ -94,9 +116,9 @@ func (e *Engine) applyVerdict(client string, id uint64, verdict storepb.Verdict)
 	}
 	for _, holder := range tx.consumers {
 		original := e.findConsumer(client, holder.id)
-		canReturn := original != nil && original.queue == holder.queue
 		for _, tag := range slices.Sorted(maps.Keys(holder.held)) {
 			m := holder.held[tag]
+			canReturn := original != nil && original.queue == m.queue
 			// If a message before it in its group has been taken from that consumer meanwhile, it must follow.
 			inOrder := m.member == nil || m.member.earlier == nil || m.member.earlier.lease.holder == original
 			if verdict == storepb.Verdict_VERDICT_ACKNOWLEDGE {
@@ -184,7 +206,7 @@ func (e *Engine) requestVerdict(tx *client) {
 	if e.clients[tx.name] != tx {
 		return
 	}
-	number, client, _ := strings.Cut(strings.TrimPrefix(tx.name, preparedTxPrefix), " ")
+	client, number := parsePreparedTx(tx.name)
 	id, err := strconv.ParseUint(number, 10, 64)
 	e.failTurn(err)
 	e.post(e.outbox.Of(client), &storepb.Letter{Client: client, Id: id, Verdict: storepb.Verdict_VERDICT_WANTED})

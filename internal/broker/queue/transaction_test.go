@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -130,5 +131,21 @@ func TestATransactionThatWasLeftOpenIsRolledBackForGood(t *testing.T) {
 		}
 		p.expect("queue:in", 1, 0)
 		p.expect("queue:out", 0, 0)
+	})
+}
+
+func TestAPinnedMessageThatItsConsumerHasRejectedIsNotReturnedToIt(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		fx.send("queue:q", new(wire.Content))
+		tags := []uint64{fx.consume(&wire.Subscribe{Id: 1, To: "queue:q", Kept: 100})[0].Id}
+		fx.Prepare(&Batch{Client: self, ID: 99, Acks: []*wire.Settle{{Subscription: 1, Tags: tags}}}, func(int, *wire.Failure) {})
+		fx.Settle(self, &wire.Settle{Subscription: 1, Tags: tags, Outcome: wire.Outcome_OUTCOME_REJECT}, func() {})
+		if early := fx.takeDelivered(); len(early) > 0 {
+			t.Error("it is delivered again while the transaction may still be committed")
+		}
+		fx.submit(func() { fx.applyVerdict(self, 99, storepb.Verdict_VERDICT_RELEASE) })
+		if again := fx.takeDelivered(); len(again) != 1 || len(fx.preparedTxs) > 0 {
+			t.Errorf("%d are delivered again, and %d clients have prepared transactions", len(again), len(fx.preparedTxs))
+		}
 	})
 }
