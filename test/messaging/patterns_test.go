@@ -1,10 +1,10 @@
 package messaging
 
 import (
-	"strings"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
