@@ -29,7 +29,13 @@ func (s *labCluster) floodTrunk(first int) {
 		e.provoke(trunkTopicDropped, droppedAsSlow, near, func() { senders[0].notifyLarge(topic) })
 		senders[0].flush()
 		e.provoke(trunkRequestRefused, requestsBusy, near, func() { senders[0].ask(receiver.Name(), largeBody/2) })
-		e.provoke(trunkNotifyDropped, droppedAsSlow, near, notifyInTurn(senders, receiver.Name()))
+		// The ordinary load's topic messages are being dropped by now, and raise the same count. So one step must fill the trunk.
+		e.provoke(trunkNotifyDropped, droppedAsSlow, near, func() {
+			for _, sender := range senders {
+				sender.notifyLarge(receiver.Name())
+				sender.flush()
+			}
+		})
 		rig.Check(e, request.Reply(e.Context(), nil))
 		answerer.flush()
 	})
