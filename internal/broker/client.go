@@ -70,7 +70,7 @@ type Client struct {
 	registered  sync.WaitGroup // until Close has finished
 
 	superseded      atomic.Bool  // A newer connection has taken the name.
-	hasWill         atomic.Bool  // and the queues have not been told what is to become of it
+	hasWill         atomic.Bool  // It has left a will, and endWill has not been called.
 	heard           atomic.Bool  // since the Monitor last looked
 	silentFor       atomic.Int64 // a time.Duration, as of the Monitor's last look
 	tokenExpires    atomic.Int64 // as last renewed
@@ -82,7 +82,7 @@ type Client struct {
 	inbox             subscriber
 	subscriptions     []*subscriber // in the order of their ids
 	selectorBytes     int32
-	subscriptionCount int16 // each as often as it has topics
+	subscriptionCount int16 // each counted by the weight of its topics
 
 	// These are guarded by mu.
 	heldBytes    int32           // of the notifications that its subscribers hold

@@ -72,3 +72,6 @@ func liveEnvelope(stored *wire.Envelope) codec.Envelope {
 	}
 	return codec.Envelope{To: []byte(stored.To), From: []byte(stored.From), Extra: codec.Encode(headers)}
 }
+
+// isStoredCopy reports whether a notification is one that liveEnvelope has made from a persistent message.
+func isStoredCopy(envelope *codec.Envelope) bool { return len(envelope.Extra) > 0 }

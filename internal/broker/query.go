@@ -92,7 +92,7 @@ func (c *Client) queryRetained(asked *wire.QueueQuery, clears bool, done PageFun
 	partitions := b.partitionsOf(filter)
 	position, size := binary.Uvarint(asked.Cursor)
 	if size < 0 || position >= uint64(len(partitions)) || !utf8.Valid(asked.Cursor[size:]) {
-		done(nil, wire.Fail(wire.Code_CODE_INVALID, "the cursor is not one of this query's; give that of the previous page, or none"))
+		done(nil, invalid("the cursor is not one of this query's; give that of the previous page, or none"))
 		return
 	}
 	c.Query(func(query queue.Query) {

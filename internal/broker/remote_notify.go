@@ -54,7 +54,7 @@ func (r *Remote) offer(s *subscriber, envelope codec.Envelope, contents [][]byte
 		return 0
 	case r.trunk.Backlog() > limit:
 		b.metrics.drop("slow", len(contents))
-		if persistent := len(envelope.Extra) > 0; persistent {
+		if isStoredCopy(&envelope) {
 			r.dropped.Store(true)
 		}
 		return 0

@@ -75,7 +75,7 @@ func (f *retainedFeed) holdsBack() bool { return f != nil && f.reading }
 
 // covers reports whether a live message holds a value that the feed's last read has superseded. f may be nil.
 func (f *retainedFeed) covers(envelope *codec.Envelope) bool {
-	if f == nil || f.reading || len(envelope.Extra) == 0 {
+	if f == nil || f.reading || !isStoredCopy(envelope) {
 		return false
 	}
 	var headers wire.Envelope

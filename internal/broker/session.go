@@ -90,7 +90,7 @@ type Session struct {
 	requests     map[uint64]func(*Delivery, *wire.Failure)
 	outOfCredit  string // a destination whose credit for notifications has run out, if any
 	transactions transactions
-	binding      int // its unanswered subscriptions that a later send could overtake
+	pendingBinds int // its unanswered subscriptions that a later send could overtake
 
 	consumers map[uint64]*Consumer
 	named     map[string][]*Consumer // the parts of each subscription
@@ -164,7 +164,7 @@ func (s *Session) Writable() bool {
 		s.client.UnansweredBytes() < wire.KeptWindow &&
 		len(s.requests) < maxSessionRequests &&
 		!s.transactions.blocking() &&
-		s.binding == 0
+		s.pendingBinds == 0
 	s.paused.Store(!writable)
 	return writable
 }

@@ -154,12 +154,12 @@ func (c *Consumer) start(done Done) {
 	// A cluster takes several steps before a queue stores a topic's messages, and the client's next send may be one of those.
 	binds := !s.client.broker.isSingle() && (request.Durable != "" || name.KindOf(request.To) == name.Queue && len(request.Topics) > 0)
 	if binds {
-		s.binding++
+		s.pendingBinds++
 	}
 	answer := s.postDone(func(failure *wire.Failure) {
 		if binds {
 			binds = false
-			s.binding--
+			s.pendingBinds--
 		}
 		if failure != nil {
 			c.close("", func(*wire.Failure) {})

@@ -41,7 +41,7 @@ type topicSubscription struct {
 	excluded string        // the sender whose messages it does not want, if any
 	group    string        // Subscribers with the same group share the messages.
 	ordered  bool          // Its group shares messages by their keys.
-	turn     atomic.Uint32 // Its group takes turns by that of the first member.
+	turn     atomic.Uint32 // The first member's counter says whose turn it is in a group.
 }
 
 // Filter implements topic.Subscription.
@@ -152,7 +152,7 @@ func (c *Client) offer(s *subscriber, envelope codec.Envelope, contents [][]byte
 		}
 		if reason := c.cannotHold(s, f); reason != "" {
 			c.broker.metrics.drop(reason, count)
-			if persistent := len(envelope.Extra) > 0; persistent && s.feed() != nil {
+			if isStoredCopy(&envelope) && s.feed() != nil {
 				c.broker.feeds.markStale(s.feed())
 			}
 		} else {

@@ -14,7 +14,7 @@ import (
 func (c *Client) NewWill(to string, content []byte) (*queue.Message, *wire.Failure) {
 	will, failure := c.checkMessage(&codec.Envelope{To: []byte(to), Content: content})
 	if failure == nil && time.Duration(will.Decoded.Delay)*time.Millisecond > queue.MaxWillDelay {
-		failure = wire.Fail(wire.Code_CODE_INVALID, "its delay is at most %v; give a shorter one", queue.MaxWillDelay)
+		failure = invalid("its delay is at most %v; give a shorter one", queue.MaxWillDelay)
 	}
 	if failure == nil {
 		failure = c.broker.queues.CheckUpgraded()

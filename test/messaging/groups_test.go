@@ -172,7 +172,8 @@ func TestLiveSubscribersCanShareATopicByKey(t *testing.T) {
 			pairs = append(pairs, rig.Next(t, seen))
 		}
 		slices.Sort(pairs)
-		if pairs = slices.Compact(pairs); len(pairs) != 5 {
+		pairs = slices.Compact(pairs)
+		if len(pairs) != 5 {
 			t.Errorf("five keys went to workers as %q", pairs)
 		}
 	})

@@ -159,8 +159,8 @@ func (e *Engine) rewind(m *entry) {
 }
 
 // recallLater takes back the leased messages that follow m in its group, because m is not being acknowledged.
-// They are not to blame, so this delivery does not use up a try, unless it is their first: they must stay marked as delivered.
-// Their consumer's outcome for them has no effect.
+// The interrupted delivery does not count against their tries. A first delivery does count, so that they stay
+// marked as delivered. Their consumer's outcome for them has no effect.
 func (e *Engine) recallLater(m *entry) {
 	if m.member == nil {
 		return

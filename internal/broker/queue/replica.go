@@ -94,7 +94,7 @@ func (e *Engine) replicate(q *queue) {
 	}
 }
 
-// storeReplica takes another partition's word of what one of its queues stores. With a nil record, that is nothing.
+// storeReplica stores the binding of another partition's queue. A nil record deletes the replica.
 func (e *Engine) storeReplica(dest string, record *storepb.QueueRecord) {
 	if record == nil {
 		e.deleteRecord([]byte(replicaPrefix + dest))

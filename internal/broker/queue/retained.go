@@ -19,7 +19,7 @@ import (
 const (
 	// topicsPerUnit is how many retained values can be matched against one wildcard for one unit of a turn's budget.
 	topicsPerUnit = 8
-	// tombstoneLifetime is how long a subscriber that has lost the news of a value's end can still learn of it.
+	// tombstoneLifetime is how long a subscriber that has missed the clearing of a value can still learn of it.
 	tombstoneLifetime = time.Hour
 )
 
@@ -146,8 +146,11 @@ func (e *Engine) clearRetained(topic string, version uint64) {
 		return
 	}
 	e.dropRetained(old)
-	// Tombstones must not refuse a new value, so they have as much room again as the values.
-	room := e.settings.MaxRetained / int64(len(e.otherPartitionNumbers())+1)
+	// Tombstones have a limit of their own, as high as that of the values, so that they never cause a refusal.
+	room := e.settings.MaxRetained
+	if e.outbox != nil {
+		room /= int64(e.outbox.Partitions)
+	}
 	if oldest, found := e.retained.tombstones.first(); found && int64(e.retained.tombstones.count()) >= room {
 		e.dropRetained(oldest.value)
 	}

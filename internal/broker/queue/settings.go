@@ -159,7 +159,7 @@ func (s Settings) DeadLettersOf(query Query) string {
 	return cmp.Or(query.DeadLetters, s.Declare[i].DeadLetters, name.DeadLetters)
 }
 
-func (d Declared) isPattern() bool { return strings.Contains(d.Name, "*") }
+func (d Declared) isPattern() bool { return name.IsPattern(d.Name) }
 func (d Declared) isTopic() bool   { return name.KindOf(d.Name) == name.Topic }
 
 // policies returns the declarations with their defaults filled in, followed by one that covers all other queues.

@@ -80,11 +80,13 @@ func (e *Engine) pin(b *Batch) (pinned []*entry) {
 	return pinned
 }
 
-// disowned, in the id of a prepared transaction's consumer, makes it the id of no real consumer.
+// disowned is a bit that no real consumer's id has. applyVerdict finds no consumer to return a message to under such an id.
 const disowned = 1 << 63
 
-// disownPinned makes sure that the pinned messages which a client settles never return to it. It does settle such a message if
-// one gateway has refused its commit while another is still at work on the same commit. It then forgets the message, and would hold it for ever.
+// disownPinned makes sure that a pinned message which its consumer has settled is never returned to that consumer.
+//
+// One gateway can refuse a resent commit while another is still at work on the first try. The client then rejects
+// the commit's messages, and forgets them. If the late verdict returned them, they would stay leased for ever.
 func (e *Engine) disownPinned(client string, request *wire.Settle) {
 	for _, tx := range e.preparedTxs[client] {
 		holder := tx.findConsumer(request.Subscription)
