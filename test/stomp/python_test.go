@@ -1,13 +1,11 @@
 package stomp
 
 import (
-	"fmt"
-	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 
+	"github.com/mooring/mooring/internal/testkit/javarig"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/wire"
@@ -58,37 +56,12 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
-const activeMQConfig = `<beans xmlns="http://www.springframework.org/schema/beans" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
-  xsi:schemaLocation="http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans-2.0.xsd
-    http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
-  <broker xmlns="http://activemq.apache.org/schema/core" useJmx="false" schedulerSupport="true" brokerName="localhost" dataDirectory="%s">
-    <transportConnectors><transportConnector uri="stomp://%s"/></transportConnectors>
-  </broker>
-</beans>`
-
 // TestScenariosOnActiveMQ shows that the differences in docs/stomp.md are the only ones that the scenarios meet.
 func TestScenariosOnActiveMQ(t *testing.T) {
 	if os.Getenv("MOORING_ACTIVEMQ") == "" {
 		t.Skip("set MOORING_ACTIVEMQ=1 to compare with Debian's activemq")
 	}
-	free, err := net.Listen("tcp", rig.Loopback()+":0")
-	rig.Check(t, err)
-	address, base := free.Addr().String(), t.TempDir()
-	free.Close()
-	config := filepath.Join(base, "activemq.xml")
-	rig.Check(t, os.WriteFile(config, fmt.Appendf(nil, activeMQConfig, base, address), 0o600))
-	broker := exec.Command("java", "-Xmx256m", "-XX:TieredStopAtLevel=1", "-Dactivemq.home=/usr/share/activemq", "-Dactivemq.base="+base,
-		"-jar", "/usr/share/activemq/bin/activemq.jar", "start", "xbean:file:"+config)
-	broker.Dir, broker.Stderr = base, t.Output()
-	rig.Check(t, broker.Start())
-	t.Cleanup(func() {
-		rig.Check(t, broker.Process.Kill())
-		_ = broker.Wait() // it tells of the signal
-	})
-	rig.Eventually(t, "ActiveMQ listens", func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	})
+	address := javarig.StartActiveMQ(t, "stomp")
 	for _, class := range []string{"Version12", "Version11"} {
 		t.Run(class, func(t *testing.T) {
 			t.Parallel()
