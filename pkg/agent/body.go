@@ -22,15 +22,17 @@ const (
 	MapBody    = BodyKind(wire.BodyKind_BODY_KIND_MAP)
 	StreamBody = BodyKind(wire.BodyKind_BODY_KIND_STREAM)
 	ProtoBody  = BodyKind(wire.BodyKind_BODY_KIND_PROTO)
+	// JavaObjectBody is that of a JMS ObjectMessage. Mooring passes it on, and never decodes it.
+	JavaObjectBody = BodyKind(wire.BodyKind_BODY_KIND_JAVA_OBJECT)
 )
 
 // Text returns a message whose body is text.
 func Text(text string) *Message { return &Message{Body: []byte(text), Kind: TextBody} }
 
 // Map returns a message whose body holds named values: strings, booleans, numbers, byte slices and nil.
-// The receiver reads it with [Message.Map].
+// A map[string]any or an []any of those is a value too, nested at most 32 deep. The receiver reads it with [Message.Map].
 func Map(entries map[string]any) (*Message, error) {
-	values, err := toValues(entries)
+	values, err := toValues(entries, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -40,13 +42,9 @@ func Map(entries map[string]any) (*Message, error) {
 // Stream returns a message whose body is a list of strings, booleans, numbers, byte slices and nil.
 // The receiver reads it with [Message.Stream].
 func Stream(values ...any) (*Message, error) {
-	body := new(wire.StreamBody)
-	for i, v := range values {
-		value, err := toValue(v)
-		if err != nil {
-			return nil, fmt.Errorf("value %d: %w", i, err)
-		}
-		body.Values = append(body.Values, value)
+	body, err := toList(values, 0)
+	if err != nil {
+		return nil, err
 	}
 	return pack(StreamBody, body)
 }
@@ -140,8 +138,15 @@ var exactTypes = map[reflect.Kind]wire.ExactType{
 	reflect.Float32: wire.ExactType_EXACT_TYPE_FLOAT,
 }
 
-func toValue(v any) (*wire.Value, error) {
+// toValue converts a value that is inside depth maps and lists, not counting the body or the properties themselves.
+func toValue(v any, depth int) (*wire.Value, error) {
 	switch v := v.(type) {
+	case map[string]any:
+		entries, err := toValues(v, depth+1)
+		return &wire.Value{Kind: &wire.Value_Map{Map: &wire.MapBody{Entries: entries}}}, err
+	case []any:
+		list, err := toList(v, depth+1)
+		return &wire.Value{Kind: &wire.Value_List{List: list}}, err
 	case nil:
 		return new(wire.Value), nil
 	case []byte:
@@ -164,14 +169,34 @@ func toValue(v any) (*wire.Value, error) {
 	return nil, fmt.Errorf("%w: a %T; use a string, a boolean, a float or an integer that fits int64", ErrInvalid, v)
 }
 
-func toValues(entries map[string]any) (map[string]*wire.Value, error) {
+var errTooDeep = fmt.Errorf("%w: maps and lists nest over %d deep; flatten them", ErrInvalid, wire.MaxNesting)
+
+func toList(items []any, depth int) (*wire.StreamBody, error) {
+	if depth > wire.MaxNesting {
+		return nil, errTooDeep
+	}
+	list := new(wire.StreamBody)
+	for i, v := range items {
+		value, err := toValue(v, depth)
+		if err != nil {
+			return nil, fmt.Errorf("value %d: %w", i, err)
+		}
+		list.Values = append(list.Values, value)
+	}
+	return list, nil
+}
+
+func toValues(entries map[string]any, depth int) (map[string]*wire.Value, error) {
+	if depth > wire.MaxNesting {
+		return nil, errTooDeep
+	}
 	if len(entries) == 0 {
 		return nil, nil
 	}
 	values := make(map[string]*wire.Value, len(entries))
 	for key, v := range entries {
 		var err error
-		if values[key], err = toValue(v); err != nil {
+		if values[key], err = toValue(v, depth); err != nil {
 			return nil, fmt.Errorf("%q: %w", key, err)
 		}
 	}

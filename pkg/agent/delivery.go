@@ -43,7 +43,7 @@ func (m *Message) IsRequest() bool { return m.delivery != nil && m.delivery.kind
 //
 // If m is a request, the reply goes to the waiting caller. Otherwise Reply sends a persistent message
 // to m.ReplyTo and waits for the receipt. Unless the reply has its own CorrelationID, it is sent
-// with m's CorrelationID or, failing that, m's ID.
+// with the first of m's CorrelationID, SenderID and ID that is set.
 func (m *Message) Reply(ctx context.Context, reply *Message) error {
 	d := m.delivery
 	if d == nil || (!m.IsRequest() && m.ReplyTo == "") {
@@ -64,7 +64,7 @@ func (m *Message) Reply(ctx context.Context, reply *Message) error {
 // sendReply sends reply to m.ReplyTo, even if ctx has ended, and waits for the receipt.
 func (a *Agent) sendReply(ctx context.Context, m, reply *Message) error {
 	correlated := *cmp.Or(reply, new(Message))
-	correlated.CorrelationID = cmp.Or(correlated.CorrelationID, m.CorrelationID, m.ID)
+	correlated.CorrelationID = cmp.Or(correlated.CorrelationID, m.CorrelationID, m.SenderID, m.ID)
 	receipt, err := a.send(ctx, m.ReplyTo, &correlated)
 	if err != nil {
 		return err

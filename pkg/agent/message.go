@@ -20,8 +20,12 @@ type Message struct {
 	Body []byte
 	// Kind says how Body is encoded. The zero value means plain bytes.
 	Kind BodyKind
+	// NoBody tells a Java receiver that an empty Body is absent. With TextBody it gets a null text,
+	// and with BytesBody a plain Message and not a BytesMessage.
+	NoBody bool
 	// Properties are what selectors look at: strings, booleans, numbers and nil.
 	// They arrive as string, bool, int64 and float64; see also [Message.ExactProperties].
+	// A map[string]any or an []any is allowed too, as Java allows it, but selectors see it as null.
 	Properties map[string]any
 	// UserProperties keep their order, and may repeat a name. The first value of each name arrives in Properties too.
 	UserProperties []UserProperty
@@ -128,7 +132,7 @@ var errNotUTF8 = fmt.Errorf("%w: headers and properties must be UTF-8", ErrInval
 func (m *Message) hasHeaders() bool {
 	return len(m.Properties) > 0 || m.CorrelationID != "" || m.ReplyTo != "" ||
 		m.Priority != nil || m.TTL != 0 || m.Delay != 0 || m.Transient ||
-		len(m.UserProperties) > 0 || m.SenderID != "" || !m.SenderTime.IsZero() || m.Group != "" || m.Retain
+		len(m.UserProperties) > 0 || m.SenderID != "" || !m.SenderTime.IsZero() || m.Group != "" || m.Retain || m.NoBody
 }
 
 // encodeHeaders encodes the fields that codec.Content does not have.
@@ -138,7 +142,7 @@ func (m *Message) encodeHeaders() ([]byte, error) {
 	}
 	c := wire.Content{
 		CorrelationId: m.CorrelationID, ReplyTo: m.ReplyTo, Ttl: millis(m.TTL), Delay: millis(m.Delay), Transient: m.Transient,
-		SenderId: m.SenderID, Group: m.Group, Retain: m.Retain,
+		SenderId: m.SenderID, Group: m.Group, Retain: m.Retain, NoBody: m.NoBody,
 	}
 	if !m.SenderTime.IsZero() {
 		c.SenderTime = m.SenderTime.UnixMilli()
@@ -226,6 +230,7 @@ func (d *decoder) decode(content []byte) (*Message, error) {
 	m.SenderID = c.SenderId
 	m.SenderTime = timeOf(c.SenderTime)
 	m.Group = c.Group
+	m.NoBody = c.NoBody
 	m.CorrelationID = c.CorrelationId
 	m.ReplyTo = c.ReplyTo
 	m.Transient = c.Transient

@@ -3,6 +3,7 @@ package agent
 import (
 	"fmt"
 	"maps"
+	"reflect"
 
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -19,7 +20,7 @@ type UserProperty struct{ Name, Value string }
 func (m *Message) ExactProperties() map[string]any {
 	properties := maps.Clone(m.Properties)
 	for key, value := range m.narrow {
-		if now, found := properties[key]; found && now == value.Any() { // Otherwise the program has changed or removed it.
+		if now, found := properties[key]; found && reflect.DeepEqual(now, value.Any()) { // Otherwise the program has changed or removed it.
 			properties[key] = value.Typed()
 		}
 	}
@@ -32,7 +33,7 @@ func (m *Message) encodeProperties(c *wire.Content) (err error) {
 	if m.narrow != nil {
 		properties = m.ExactProperties()
 	}
-	c.Properties, err = toValues(properties)
+	c.Properties, err = toValues(properties, 0)
 	if err != nil {
 		return err
 	}
@@ -56,7 +57,8 @@ func (m *Message) encodeProperties(c *wire.Content) (err error) {
 // decodeProperties takes what Properties cannot show from a content that codec.UnmarshalContent has read.
 func (m *Message) decodeProperties(c *wire.Content) {
 	for key, value := range c.Properties {
-		if value.GetExact() != wire.ExactType_EXACT_TYPE_UNSPECIFIED && value.GetData() == nil {
+		nests := value.GetMap() != nil || value.GetList() != nil // Its items may have exact types.
+		if nests || value.GetExact() != wire.ExactType_EXACT_TYPE_UNSPECIFIED && value.GetData() == nil {
 			if m.narrow == nil {
 				m.narrow = make(map[string]*wire.Value)
 			}

@@ -11,7 +11,7 @@ const (
 	CauseRejected  = "rejected"  // Its consumer rejected it for the last time.
 	CauseAbandoned = "abandoned" // At its last try, its consumer went away or handed it back.
 	CauseExpired   = "expired"   // Its time to live ended, in a queue that keeps such messages.
-	CauseForbidden = "forbidden" // It came through a pattern, from a topic that its consumer has no grant for.
+	CauseForbidden = "forbidden" // It was in a durable subscription, and its consumer has no grant for its topic.
 )
 
 // MessageID returns the id of the persistent message that an Agent instance sent with the given Envelope id.

@@ -34,6 +34,8 @@ const (
 	BodyKind_BODY_KIND_STREAM BodyKind = 3
 	// A google.protobuf.Any.
 	BodyKind_BODY_KIND_PROTO BodyKind = 4
+	// An object in Java's serialised form. Mooring never decodes it.
+	BodyKind_BODY_KIND_JAVA_OBJECT BodyKind = 5
 )
 
 // Enum value maps for BodyKind.
@@ -44,6 +46,7 @@ var (
 		2: "BODY_KIND_MAP",
 		3: "BODY_KIND_STREAM",
 		4: "BODY_KIND_PROTO",
+		5: "BODY_KIND_JAVA_OBJECT",
 	}
 	BodyKind_value = map[string]int32{
 		"BODY_KIND_UNSPECIFIED": 0,
@@ -51,6 +54,7 @@ var (
 		"BODY_KIND_MAP":         2,
 		"BODY_KIND_STREAM":      3,
 		"BODY_KIND_PROTO":       4,
+		"BODY_KIND_JAVA_OBJECT": 5,
 	}
 )
 
@@ -156,6 +160,8 @@ const (
 	Outcome_OUTCOME_RELEASE Outcome = 4
 	// Processing can never succeed: make the message a dead letter now.
 	Outcome_OUTCOME_DEAD_LETTER Outcome = 5
+	// The consumer tries the message again by itself: leave it there, and count a delivery. Repeating this counts another.
+	Outcome_OUTCOME_RETRY Outcome = 6
 )
 
 // Enum value maps for Outcome.
@@ -167,6 +173,7 @@ var (
 		3: "OUTCOME_RECOVER",
 		4: "OUTCOME_RELEASE",
 		5: "OUTCOME_DEAD_LETTER",
+		6: "OUTCOME_RETRY",
 	}
 	Outcome_value = map[string]int32{
 		"OUTCOME_UNSPECIFIED": 0,
@@ -175,6 +182,7 @@ var (
 		"OUTCOME_RECOVER":     3,
 		"OUTCOME_RELEASE":     4,
 		"OUTCOME_DEAD_LETTER": 5,
+		"OUTCOME_RETRY":       6,
 	}
 )
 
@@ -788,6 +796,8 @@ type Envelope struct {
 	Version uint64 `protobuf:"varint,16,opt,name=version,proto3" json:"version,omitempty"`
 	// In a dead letter: how it became one.
 	DeadLetter *DeadLetter `protobuf:"bytes,17,opt,name=dead_letter,json=deadLetter,proto3" json:"dead_letter,omitempty"`
+	// How many times the message has been replayed from a dead-letter queue.
+	Replays uint32 `protobuf:"varint,18,opt,name=replays,proto3" json:"replays,omitempty"`
 	// An encoded Content.
 	Content       []byte `protobuf:"bytes,15,opt,name=content,proto3" json:"content,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -936,6 +946,13 @@ func (x *Envelope) GetDeadLetter() *DeadLetter {
 	return nil
 }
 
+func (x *Envelope) GetReplays() uint32 {
+	if x != nil {
+		return x.Replays
+	}
+	return 0
+}
+
 func (x *Envelope) GetContent() []byte {
 	if x != nil {
 		return x.Content
@@ -1042,8 +1059,10 @@ type Content struct {
 	SenderTime int64  `protobuf:"varint,14,opt,name=sender_time,json=senderTime,proto3" json:"sender_time,omitempty"`
 	// Text properties in the sender's order, in which a name may repeat. The first value of each name is in properties too.
 	UserProperties []*UserProperty `protobuf:"bytes,15,rep,name=user_properties,json=userProperties,proto3" json:"user_properties,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The body is absent, and not merely empty. With a text, that is Java's null. With plain bytes, it is a JMS message of no kind.
+	NoBody        bool `protobuf:"varint,16,opt,name=no_body,json=noBody,proto3" json:"no_body,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Content) Reset() {
@@ -1181,6 +1200,13 @@ func (x *Content) GetUserProperties() []*UserProperty {
 	return nil
 }
 
+func (x *Content) GetNoBody() bool {
+	if x != nil {
+		return x.NoBody
+	}
+	return false
+}
+
 type UserProperty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1243,6 +1269,8 @@ type Value struct {
 	//	*Value_Real
 	//	*Value_Flag
 	//	*Value_Data
+	//	*Value_Map
+	//	*Value_List
 	Kind isValue_Kind `protobuf_oneof:"kind"`
 	// The sender's type, if that is narrower than the kind.
 	Exact         ExactType `protobuf:"varint,6,opt,name=exact,proto3,enum=mooring.v1.ExactType" json:"exact,omitempty"`
@@ -1332,6 +1360,24 @@ func (x *Value) GetData() []byte {
 	return nil
 }
 
+func (x *Value) GetMap() *MapBody {
+	if x != nil {
+		if x, ok := x.Kind.(*Value_Map); ok {
+			return x.Map
+		}
+	}
+	return nil
+}
+
+func (x *Value) GetList() *StreamBody {
+	if x != nil {
+		if x, ok := x.Kind.(*Value_List); ok {
+			return x.List
+		}
+	}
+	return nil
+}
+
 func (x *Value) GetExact() ExactType {
 	if x != nil {
 		return x.Exact
@@ -1364,6 +1410,15 @@ type Value_Data struct {
 	Data []byte `protobuf:"bytes,5,opt,name=data,proto3,oneof"`
 }
 
+type Value_Map struct {
+	// These nest at most 32 deep. Selectors see them as null.
+	Map *MapBody `protobuf:"bytes,7,opt,name=map,proto3,oneof"`
+}
+
+type Value_List struct {
+	List *StreamBody `protobuf:"bytes,8,opt,name=list,proto3,oneof"`
+}
+
 func (*Value_Text) isValue_Kind() {}
 
 func (*Value_Integer) isValue_Kind() {}
@@ -1373,6 +1428,10 @@ func (*Value_Real) isValue_Kind() {}
 func (*Value_Flag) isValue_Kind() {}
 
 func (*Value_Data) isValue_Kind() {}
+
+func (*Value_Map) isValue_Kind() {}
+
+func (*Value_List) isValue_Kind() {}
 
 type MapBody struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1779,7 +1838,13 @@ type Subscribe struct {
 	// With a durable subscription: delete it when it has had no consumer for this many milliseconds; 0 for never.
 	Expiry uint64 `protobuf:"varint,15,opt,name=expiry,proto3" json:"expiry,omitempty"`
 	// The patterns of the topics that the subscriber may receive; none means all. Stamped by the gateway; ignored when an Agent sets it.
-	Grants        []string `protobuf:"bytes,16,rep,name=grants,proto3" json:"grants,omitempty"`
+	Grants []string `protobuf:"bytes,16,rep,name=grants,proto3" json:"grants,omitempty"`
+	// With a durable subscription: drop the messages that it holds if its topics, its selector or no_local change.
+	Fresh bool `protobuf:"varint,17,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// With a durable subscription and no_local: the subscriber's instance name, to leave out only that one's messages.
+	NotFrom string `protobuf:"bytes,18,opt,name=not_from,json=notFrom,proto3" json:"not_from,omitempty"`
+	// When resuming: the consumer may have received tags above after, so mark those that are sent again as redelivered.
+	AfterUnknown  bool `protobuf:"varint,19,opt,name=after_unknown,json=afterUnknown,proto3" json:"after_unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1924,6 +1989,27 @@ func (x *Subscribe) GetGrants() []string {
 		return x.Grants
 	}
 	return nil
+}
+
+func (x *Subscribe) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
+func (x *Subscribe) GetNotFrom() string {
+	if x != nil {
+		return x.NotFrom
+	}
+	return ""
+}
+
+func (x *Subscribe) GetAfterUnknown() bool {
+	if x != nil {
+		return x.AfterUnknown
+	}
+	return false
 }
 
 // Cancel ends a subscription. Its unsettled messages are delivered again.
@@ -2384,7 +2470,7 @@ type Welcome struct {
 	// own clients and stores nothing, so an Agent should prefer a gateway that is not isolated.
 	Isolated bool `protobuf:"varint,6,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	// The version of the messaging model that the gateway has. 0 means 1, which has none of the fields that need 2:
-	// those of Content from group on, those of Subscribe from topics on, Settle.delay, OUTCOME_DEAD_LETTER and wills.
+	// those of Content from group on, those of Subscribe from topics on, Settle.delay, the outcomes from OUTCOME_DEAD_LETTER on, and wills.
 	Model         uint32 `protobuf:"varint,7,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2559,7 +2645,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x05proof\x18\x12 \x01(\v2\x11.mooring.v1.ProofH\x00R\x05proof\x12/\n" +
 	"\awelcome\x18\x13 \x01(\v2\x13.mooring.v1.WelcomeH\x00R\awelcome\x12/\n" +
 	"\ablocked\x18\x14 \x01(\v2\x13.mooring.v1.BlockedH\x00R\ablockedB\x06\n" +
-	"\x04kind\"\xed\x03\n" +
+	"\x04kind\"\x87\x04\n" +
 	"\bEnvelope\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\tR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -2582,6 +2668,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\aversion\x18\x10 \x01(\x04R\aversion\x127\n" +
 	"\vdead_letter\x18\x11 \x01(\v2\x16.mooring.v1.DeadLetterR\n" +
 	"deadLetter\x12\x18\n" +
+	"\areplays\x18\x12 \x01(\rR\areplays\x12\x18\n" +
 	"\acontent\x18\x0f \x01(\fR\acontent\"n\n" +
 	"\n" +
 	"DeadLetter\x12\x14\n" +
@@ -2590,7 +2677,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\n" +
 	"deliveries\x18\x03 \x01(\rR\n" +
 	"deliveries\x12\x12\n" +
-	"\x04time\x18\x04 \x01(\x03R\x04time\"\xe0\x04\n" +
+	"\x04time\x18\x04 \x01(\x03R\x04time\"\xf9\x04\n" +
 	"\aContent\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x121\n" +
@@ -2610,20 +2697,23 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\tsender_id\x18\r \x01(\tR\bsenderId\x12\x1f\n" +
 	"\vsender_time\x18\x0e \x01(\x03R\n" +
 	"senderTime\x12A\n" +
-	"\x0fuser_properties\x18\x0f \x03(\v2\x18.mooring.v1.UserPropertyR\x0euserProperties\x1aP\n" +
+	"\x0fuser_properties\x18\x0f \x03(\v2\x18.mooring.v1.UserPropertyR\x0euserProperties\x12\x17\n" +
+	"\ano_body\x18\x10 \x01(\bR\x06noBody\x1aP\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.mooring.v1.ValueR\x05value:\x028\x01B\v\n" +
 	"\t_priority\"8\n" +
 	"\fUserProperty\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\xb0\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\"\x87\x02\n" +
 	"\x05Value\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x1a\n" +
 	"\ainteger\x18\x02 \x01(\x12H\x00R\ainteger\x12\x14\n" +
 	"\x04real\x18\x03 \x01(\x01H\x00R\x04real\x12\x14\n" +
 	"\x04flag\x18\x04 \x01(\bH\x00R\x04flag\x12\x14\n" +
-	"\x04data\x18\x05 \x01(\fH\x00R\x04data\x12+\n" +
+	"\x04data\x18\x05 \x01(\fH\x00R\x04data\x12'\n" +
+	"\x03map\x18\a \x01(\v2\x13.mooring.v1.MapBodyH\x00R\x03map\x12,\n" +
+	"\x04list\x18\b \x01(\v2\x16.mooring.v1.StreamBodyH\x00R\x04list\x12+\n" +
 	"\x05exact\x18\x06 \x01(\x0e2\x15.mooring.v1.ExactTypeR\x05exactB\x06\n" +
 	"\x04kind\"\x94\x01\n" +
 	"\aMapBody\x12:\n" +
@@ -2654,7 +2744,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\bprevious\x18\x02 \x01(\x04R\bprevious\x12&\n" +
-	"\x04acks\x18\x03 \x03(\v2\x12.mooring.v1.SettleR\x04acks\"\xa3\x03\n" +
+	"\x04acks\x18\x03 \x03(\v2\x12.mooring.v1.SettleR\x04acks\"\xf9\x03\n" +
 	"\tSubscribe\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1a\n" +
@@ -2673,7 +2763,10 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\aordered\x18\r \x01(\bR\aordered\x12\x1c\n" +
 	"\texclusive\x18\x0e \x01(\bR\texclusive\x12\x16\n" +
 	"\x06expiry\x18\x0f \x01(\x04R\x06expiry\x12\x16\n" +
-	"\x06grants\x18\x10 \x03(\tR\x06grants\"R\n" +
+	"\x06grants\x18\x10 \x03(\tR\x06grants\x12\x14\n" +
+	"\x05fresh\x18\x11 \x01(\bR\x05fresh\x12\x19\n" +
+	"\bnot_from\x18\x12 \x01(\tR\anotFrom\x12#\n" +
+	"\rafter_unknown\x18\x13 \x01(\bR\fafterUnknown\"R\n" +
 	"\x06Cancel\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\"\n" +
 	"\fsubscription\x18\x02 \x01(\x04R\fsubscription\x12\x14\n" +
@@ -2714,27 +2807,29 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\aFailure\x12$\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x10.mooring.v1.CodeR\x04code\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x16\n" +
-	"\x06spread\x18\x03 \x01(\rR\x06spread*w\n" +
+	"\x06spread\x18\x03 \x01(\rR\x06spread*\x92\x01\n" +
 	"\bBodyKind\x12\x19\n" +
 	"\x15BODY_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eBODY_KIND_TEXT\x10\x01\x12\x11\n" +
 	"\rBODY_KIND_MAP\x10\x02\x12\x14\n" +
 	"\x10BODY_KIND_STREAM\x10\x03\x12\x13\n" +
-	"\x0fBODY_KIND_PROTO\x10\x04*\x91\x01\n" +
+	"\x0fBODY_KIND_PROTO\x10\x04\x12\x19\n" +
+	"\x15BODY_KIND_JAVA_OBJECT\x10\x05*\x91\x01\n" +
 	"\tExactType\x12\x1a\n" +
 	"\x16EXACT_TYPE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fEXACT_TYPE_BYTE\x10\x01\x12\x14\n" +
 	"\x10EXACT_TYPE_SHORT\x10\x02\x12\x12\n" +
 	"\x0eEXACT_TYPE_INT\x10\x03\x12\x14\n" +
 	"\x10EXACT_TYPE_FLOAT\x10\x04\x12\x13\n" +
-	"\x0fEXACT_TYPE_CHAR\x10\x05*\x8a\x01\n" +
+	"\x0fEXACT_TYPE_CHAR\x10\x05*\x9d\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vOUTCOME_ACK\x10\x01\x12\x12\n" +
 	"\x0eOUTCOME_REJECT\x10\x02\x12\x13\n" +
 	"\x0fOUTCOME_RECOVER\x10\x03\x12\x13\n" +
 	"\x0fOUTCOME_RELEASE\x10\x04\x12\x17\n" +
-	"\x13OUTCOME_DEAD_LETTER\x10\x05*M\n" +
+	"\x13OUTCOME_DEAD_LETTER\x10\x05\x12\x11\n" +
+	"\rOUTCOME_RETRY\x10\x06*M\n" +
 	"\bRetained\x12\x18\n" +
 	"\x14RETAINED_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fRETAINED_VALUES\x10\x01\x12\x12\n" +
@@ -2836,23 +2931,25 @@ var file_mooring_v1_frame_proto_depIdxs = []int32{
 	0,  // 22: mooring.v1.Content.body_kind:type_name -> mooring.v1.BodyKind
 	28, // 23: mooring.v1.Content.properties:type_name -> mooring.v1.Content.PropertiesEntry
 	9,  // 24: mooring.v1.Content.user_properties:type_name -> mooring.v1.UserProperty
-	1,  // 25: mooring.v1.Value.exact:type_name -> mooring.v1.ExactType
-	29, // 26: mooring.v1.MapBody.entries:type_name -> mooring.v1.MapBody.EntriesEntry
-	10, // 27: mooring.v1.StreamBody.values:type_name -> mooring.v1.Value
-	27, // 28: mooring.v1.Answer.failure:type_name -> mooring.v1.Failure
-	2,  // 29: mooring.v1.Settle.outcome:type_name -> mooring.v1.Outcome
-	15, // 30: mooring.v1.Commit.acks:type_name -> mooring.v1.Settle
-	3,  // 31: mooring.v1.Subscribe.retained:type_name -> mooring.v1.Retained
-	27, // 32: mooring.v1.Close.failure:type_name -> mooring.v1.Failure
-	6,  // 33: mooring.v1.Proof.will:type_name -> mooring.v1.Envelope
-	4,  // 34: mooring.v1.Failure.code:type_name -> mooring.v1.Code
-	10, // 35: mooring.v1.Content.PropertiesEntry.value:type_name -> mooring.v1.Value
-	10, // 36: mooring.v1.MapBody.EntriesEntry.value:type_name -> mooring.v1.Value
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	11, // 25: mooring.v1.Value.map:type_name -> mooring.v1.MapBody
+	12, // 26: mooring.v1.Value.list:type_name -> mooring.v1.StreamBody
+	1,  // 27: mooring.v1.Value.exact:type_name -> mooring.v1.ExactType
+	29, // 28: mooring.v1.MapBody.entries:type_name -> mooring.v1.MapBody.EntriesEntry
+	10, // 29: mooring.v1.StreamBody.values:type_name -> mooring.v1.Value
+	27, // 30: mooring.v1.Answer.failure:type_name -> mooring.v1.Failure
+	2,  // 31: mooring.v1.Settle.outcome:type_name -> mooring.v1.Outcome
+	15, // 32: mooring.v1.Commit.acks:type_name -> mooring.v1.Settle
+	3,  // 33: mooring.v1.Subscribe.retained:type_name -> mooring.v1.Retained
+	27, // 34: mooring.v1.Close.failure:type_name -> mooring.v1.Failure
+	6,  // 35: mooring.v1.Proof.will:type_name -> mooring.v1.Envelope
+	4,  // 36: mooring.v1.Failure.code:type_name -> mooring.v1.Code
+	10, // 37: mooring.v1.Content.PropertiesEntry.value:type_name -> mooring.v1.Value
+	10, // 38: mooring.v1.MapBody.EntriesEntry.value:type_name -> mooring.v1.Value
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_frame_proto_init() }
@@ -2889,6 +2986,8 @@ func file_mooring_v1_frame_proto_init() {
 		(*Value_Real)(nil),
 		(*Value_Flag)(nil),
 		(*Value_Data)(nil),
+		(*Value_Map)(nil),
+		(*Value_List)(nil),
 	}
 	file_mooring_v1_frame_proto_msgTypes[10].OneofWrappers = []any{}
 	file_mooring_v1_frame_proto_msgTypes[15].OneofWrappers = []any{}

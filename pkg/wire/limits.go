@@ -21,6 +21,8 @@ const (
 	MaxGroup = 256
 	// MaxReason bounds the reason for a rejection that a dead letter keeps, in bytes.
 	MaxReason = 512
+	// MaxNesting bounds how deeply maps and lists nest in a property, or in an item of a body.
+	MaxNesting = 32
 	// MaxWill bounds the encoded Envelope in Proof.will.
 	MaxWill = 1920
 )

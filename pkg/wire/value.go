@@ -12,7 +12,11 @@ type Char rune
 func (c Char) String() string { return string(c) }
 
 // Any returns the value as a string, int64, float64, bool or []byte, or nil if there is none.
-func (v *Value) Any() any {
+// A map or a list comes as a map[string]any or an []any of those.
+func (v *Value) Any() any { return v.convert((*Value).Any) }
+
+// convert is Any, with a function for the items of a map or a list.
+func (v *Value) convert(item func(*Value) any) any {
 	switch kind := v.GetKind().(type) {
 	case *Value_Text:
 		return kind.Text
@@ -24,6 +28,18 @@ func (v *Value) Any() any {
 		return kind.Flag
 	case *Value_Data:
 		return kind.Data
+	case *Value_Map:
+		entries := make(map[string]any, len(kind.Map.GetEntries()))
+		for key, value := range kind.Map.GetEntries() {
+			entries[key] = item(value)
+		}
+		return entries
+	case *Value_List:
+		values := make([]any, len(kind.List.GetValues()))
+		for i, value := range kind.List.GetValues() {
+			values[i] = item(value)
+		}
+		return values
 	}
 	return nil
 }
@@ -31,7 +47,7 @@ func (v *Value) Any() any {
 // Typed is like Any, but returns an int8, int16, int32, float32 or Char if the sender gave one.
 // A value that does not fit the type that it claims keeps its wider one.
 func (v *Value) Typed() any {
-	wide := v.Any()
+	wide := v.convert((*Value).Typed)
 	switch x := wide.(type) {
 	case int64:
 		switch {

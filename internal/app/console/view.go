@@ -89,13 +89,12 @@ func NewMessageView(m *agent.Message) MessageView {
 	case agent.StreamBody:
 		r.BodyKind = "stream"
 		if values, err := m.Stream(); err == nil {
-			for i := range values {
-				values[i] = finite(values[i])
-			}
-			r.Value = values
+			r.Value = finite(values)
 		}
 	case agent.ProtoBody:
 		r.BodyKind = "protobuf"
+	case agent.JavaObjectBody:
+		r.BodyKind = "java-object"
 	}
 	if len(m.Body) == 0 || r.BodyKind == "" && utf8.Valid(m.Body) {
 		r.Body = new(m.Text())
@@ -127,8 +126,19 @@ func narrowTypes(m *agent.Message) map[string]string {
 
 // finite replaces NaN and the infinities, which JSON cannot encode, with strings.
 func finite(value any) any {
-	if x, ok := value.(float64); ok && (math.IsNaN(x) || math.IsInf(x, 0)) {
-		return fmt.Sprint(x)
+	switch x := value.(type) {
+	case float64:
+		if math.IsNaN(x) || math.IsInf(x, 0) {
+			return fmt.Sprint(x)
+		}
+	case map[string]any:
+		return finiteMap(x)
+	case []any:
+		items := make([]any, len(x))
+		for i, item := range x {
+			items[i] = finite(item)
+		}
+		return items
 	}
 	return value
 }

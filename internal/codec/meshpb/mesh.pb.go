@@ -288,6 +288,67 @@ func (x *Follow) GetDropped() bool {
 	return false
 }
 
+// Claim says that a connection to the sending gateway holds a value in a group, or has given it up.
+type Claim struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	Released      bool                   `protobuf:"varint,3,opt,name=released,proto3" json:"released,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claim) Reset() {
+	*x = Claim{}
+	mi := &file_mooring_v1_mesh_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claim) ProtoMessage() {}
+
+func (x *Claim) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_mesh_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
+func (*Claim) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Claim) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Claim) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *Claim) GetReleased() bool {
+	if x != nil {
+		return x.Released
+	}
+	return false
+}
+
 // Barrier is sent back once all frames before it have taken effect.
 type Barrier struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -298,7 +359,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_mooring_v1_mesh_proto_msgTypes[3]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -310,7 +371,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_mesh_proto_msgTypes[3]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -323,7 +384,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{3}
+	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Barrier) GetNumber() uint64 {
@@ -344,7 +405,7 @@ type Keeping struct {
 
 func (x *Keeping) Reset() {
 	*x = Keeping{}
-	mi := &file_mooring_v1_mesh_proto_msgTypes[4]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -356,7 +417,7 @@ func (x *Keeping) String() string {
 func (*Keeping) ProtoMessage() {}
 
 func (x *Keeping) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_mesh_proto_msgTypes[4]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -369,7 +430,7 @@ func (x *Keeping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Keeping.ProtoReflect.Descriptor instead.
 func (*Keeping) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{4}
+	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Keeping) GetPartition() uint32 {
@@ -400,7 +461,7 @@ type Remark struct {
 
 func (x *Remark) Reset() {
 	*x = Remark{}
-	mi := &file_mooring_v1_mesh_proto_msgTypes[5]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -412,7 +473,7 @@ func (x *Remark) String() string {
 func (*Remark) ProtoMessage() {}
 
 func (x *Remark) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_mesh_proto_msgTypes[5]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -425,7 +486,7 @@ func (x *Remark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remark.ProtoReflect.Descriptor instead.
 func (*Remark) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{5}
+	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Remark) GetName() string {
@@ -468,7 +529,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_mooring_v1_mesh_proto_msgTypes[6]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +541,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_mesh_proto_msgTypes[6]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +554,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{6}
+	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Question) GetId() uint64 {
@@ -593,7 +654,7 @@ type ServiceCall struct {
 
 func (x *ServiceCall) Reset() {
 	*x = ServiceCall{}
-	mi := &file_mooring_v1_mesh_proto_msgTypes[7]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +666,7 @@ func (x *ServiceCall) String() string {
 func (*ServiceCall) ProtoMessage() {}
 
 func (x *ServiceCall) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_mesh_proto_msgTypes[7]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +679,7 @@ func (x *ServiceCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServiceCall.ProtoReflect.Descriptor instead.
 func (*ServiceCall) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{7}
+	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ServiceCall) GetName() string {
@@ -660,7 +721,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_mooring_v1_mesh_proto_msgTypes[8]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +733,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_mesh_proto_msgTypes[8]
+	mi := &file_mooring_v1_mesh_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +746,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{8}
+	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Result) GetId() uint64 {
@@ -771,7 +832,11 @@ const file_mooring_v1_mesh_proto_rawDesc = "" +
 	"\x06grants\x18\b \x03(\tR\x06grants\x12\x18\n" +
 	"\aordered\x18\t \x01(\bR\aordered\x12\x18\n" +
 	"\adropped\x18\n" +
-	" \x01(\bR\adropped\"!\n" +
+	" \x01(\bR\adropped\"O\n" +
+	"\x05Claim\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\x12\x1a\n" +
+	"\breleased\x18\x03 \x01(\bR\breleased\"!\n" +
 	"\aBarrier\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\"=\n" +
 	"\aKeeping\x12\x1c\n" +
@@ -821,37 +886,38 @@ func file_mooring_v1_mesh_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_mesh_proto_rawDescData
 }
 
-var file_mooring_v1_mesh_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_mooring_v1_mesh_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_mooring_v1_mesh_proto_goTypes = []any{
 	(*Hold)(nil),                    // 0: mooring.v1.Hold
 	(*Release)(nil),                 // 1: mooring.v1.Release
 	(*Follow)(nil),                  // 2: mooring.v1.Follow
-	(*Barrier)(nil),                 // 3: mooring.v1.Barrier
-	(*Keeping)(nil),                 // 4: mooring.v1.Keeping
-	(*Remark)(nil),                  // 5: mooring.v1.Remark
-	(*Question)(nil),                // 6: mooring.v1.Question
-	(*ServiceCall)(nil),             // 7: mooring.v1.ServiceCall
-	(*Result)(nil),                  // 8: mooring.v1.Result
-	(*wire.WhoQuery)(nil),           // 9: mooring.v1.WhoQuery
-	(*serverpb.SessionReport)(nil),  // 10: mooring.v1.SessionReport
-	(*wire.Claims)(nil),             // 11: mooring.v1.Claims
-	(*wire.Content)(nil),            // 12: mooring.v1.Content
-	(*wire.WhoPage)(nil),            // 13: mooring.v1.WhoPage
-	(*serverpb.SessionReceipt)(nil), // 14: mooring.v1.SessionReceipt
-	(*wire.ServerList)(nil),         // 15: mooring.v1.ServerList
-	(*wire.Failure)(nil),            // 16: mooring.v1.Failure
+	(*Claim)(nil),                   // 3: mooring.v1.Claim
+	(*Barrier)(nil),                 // 4: mooring.v1.Barrier
+	(*Keeping)(nil),                 // 5: mooring.v1.Keeping
+	(*Remark)(nil),                  // 6: mooring.v1.Remark
+	(*Question)(nil),                // 7: mooring.v1.Question
+	(*ServiceCall)(nil),             // 8: mooring.v1.ServiceCall
+	(*Result)(nil),                  // 9: mooring.v1.Result
+	(*wire.WhoQuery)(nil),           // 10: mooring.v1.WhoQuery
+	(*serverpb.SessionReport)(nil),  // 11: mooring.v1.SessionReport
+	(*wire.Claims)(nil),             // 12: mooring.v1.Claims
+	(*wire.Content)(nil),            // 13: mooring.v1.Content
+	(*wire.WhoPage)(nil),            // 14: mooring.v1.WhoPage
+	(*serverpb.SessionReceipt)(nil), // 15: mooring.v1.SessionReceipt
+	(*wire.ServerList)(nil),         // 16: mooring.v1.ServerList
+	(*wire.Failure)(nil),            // 17: mooring.v1.Failure
 }
 var file_mooring_v1_mesh_proto_depIdxs = []int32{
-	9,  // 0: mooring.v1.Question.who:type_name -> mooring.v1.WhoQuery
-	10, // 1: mooring.v1.Question.sessions:type_name -> mooring.v1.SessionReport
-	7,  // 2: mooring.v1.Question.service:type_name -> mooring.v1.ServiceCall
-	11, // 3: mooring.v1.ServiceCall.caller:type_name -> mooring.v1.Claims
-	12, // 4: mooring.v1.ServiceCall.request:type_name -> mooring.v1.Content
-	13, // 5: mooring.v1.Result.who:type_name -> mooring.v1.WhoPage
-	14, // 6: mooring.v1.Result.receipt:type_name -> mooring.v1.SessionReceipt
-	15, // 7: mooring.v1.Result.status:type_name -> mooring.v1.ServerList
-	12, // 8: mooring.v1.Result.reply:type_name -> mooring.v1.Content
-	16, // 9: mooring.v1.Result.failure:type_name -> mooring.v1.Failure
+	10, // 0: mooring.v1.Question.who:type_name -> mooring.v1.WhoQuery
+	11, // 1: mooring.v1.Question.sessions:type_name -> mooring.v1.SessionReport
+	8,  // 2: mooring.v1.Question.service:type_name -> mooring.v1.ServiceCall
+	12, // 3: mooring.v1.ServiceCall.caller:type_name -> mooring.v1.Claims
+	13, // 4: mooring.v1.ServiceCall.request:type_name -> mooring.v1.Content
+	14, // 5: mooring.v1.Result.who:type_name -> mooring.v1.WhoPage
+	15, // 6: mooring.v1.Result.receipt:type_name -> mooring.v1.SessionReceipt
+	16, // 7: mooring.v1.Result.status:type_name -> mooring.v1.ServerList
+	13, // 8: mooring.v1.Result.reply:type_name -> mooring.v1.Content
+	17, // 9: mooring.v1.Result.failure:type_name -> mooring.v1.Failure
 	10, // [10:10] is the sub-list for method output_type
 	10, // [10:10] is the sub-list for method input_type
 	10, // [10:10] is the sub-list for extension type_name
@@ -864,7 +930,7 @@ func file_mooring_v1_mesh_proto_init() {
 	if File_mooring_v1_mesh_proto != nil {
 		return
 	}
-	file_mooring_v1_mesh_proto_msgTypes[6].OneofWrappers = []any{
+	file_mooring_v1_mesh_proto_msgTypes[7].OneofWrappers = []any{
 		(*Question_Who)(nil),
 		(*Question_Sessions)(nil),
 		(*Question_Service)(nil),
@@ -876,7 +942,7 @@ func file_mooring_v1_mesh_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_mesh_proto_rawDesc), len(file_mooring_v1_mesh_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

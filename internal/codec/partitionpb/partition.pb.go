@@ -406,6 +406,7 @@ type Call struct {
 	//	*Call_Bind
 	//	*Call_Retained
 	//	*Call_EndWill
+	//	*Call_WithdrawCredit
 	Verb isCall_Verb `protobuf_oneof:"verb"`
 	// With credit: this many bytes of deliveries have been written to the client's socket.
 	Drained uint64 `protobuf:"varint,17,opt,name=drained,proto3" json:"drained,omitempty"`
@@ -613,6 +614,15 @@ func (x *Call) GetEndWill() bool {
 	return false
 }
 
+func (x *Call) GetWithdrawCredit() uint64 {
+	if x != nil {
+		if x, ok := x.Verb.(*Call_WithdrawCredit); ok {
+			return x.WithdrawCredit
+		}
+	}
+	return 0
+}
+
 func (x *Call) GetDrained() uint64 {
 	if x != nil {
 		return x.Drained
@@ -690,6 +700,11 @@ type Call_EndWill struct {
 	EndWill bool `protobuf:"varint,21,opt,name=end_will,json=endWill,proto3,oneof"`
 }
 
+type Call_WithdrawCredit struct {
+	// The id of a subscription that is to use its credit now, or lose it.
+	WithdrawCredit uint64 `protobuf:"varint,22,opt,name=withdraw_credit,json=withdrawCredit,proto3,oneof"`
+}
+
 func (*Call_Join) isCall_Verb() {}
 
 func (*Call_Leave) isCall_Verb() {}
@@ -718,6 +733,8 @@ func (*Call_Retained) isCall_Verb() {}
 
 func (*Call_EndWill) isCall_Verb() {}
 
+func (*Call_WithdrawCredit) isCall_Verb() {}
+
 // Arrival describes a client's connection.
 type Arrival struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -730,9 +747,11 @@ type Arrival struct {
 	// For the client's home partition.
 	Will *wire.Envelope `protobuf:"bytes,5,opt,name=will,proto3" json:"will,omitempty"`
 	// As in Hello.
-	Run           uint32 `protobuf:"varint,6,opt,name=run,proto3" json:"run,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Run uint32 `protobuf:"varint,6,opt,name=run,proto3" json:"run,omitempty"`
+	// Only the client itself creates its temporary queues.
+	DeclaresTemporary bool `protobuf:"varint,7,opt,name=declares_temporary,json=declaresTemporary,proto3" json:"declares_temporary,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Arrival) Reset() {
@@ -805,6 +824,13 @@ func (x *Arrival) GetRun() uint32 {
 		return x.Run
 	}
 	return 0
+}
+
+func (x *Arrival) GetDeclaresTemporary() bool {
+	if x != nil {
+		return x.DeclaresTemporary
+	}
+	return false
 }
 
 type Bind struct {
@@ -972,7 +998,9 @@ type Work struct {
 	Acks     []*wire.Settle         `protobuf:"bytes,5,rep,name=acks,proto3" json:"acks,omitempty"`
 	Refusal  *wire.Failure          `protobuf:"bytes,6,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// To decide: the partitions where messages may be pinned.
-	Pinned        []uint32 `protobuf:"varint,7,rep,packed,name=pinned,proto3" json:"pinned,omitempty"`
+	Pinned []uint32 `protobuf:"varint,7,rep,packed,name=pinned,proto3" json:"pinned,omitempty"`
+	// The series that the id belongs to; 0 for the client's own.
+	Series        uint64 `protobuf:"fixed64,8,opt,name=series,proto3" json:"series,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1054,6 +1082,13 @@ func (x *Work) GetPinned() []uint32 {
 		return x.Pinned
 	}
 	return nil
+}
+
+func (x *Work) GetSeries() uint64 {
+	if x != nil {
+		return x.Series
+	}
+	return 0
 }
 
 // Order is an operator's query, or a step of one.
@@ -1346,7 +1381,7 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\bmessages\x18\x05 \x01(\x03R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\x12\x1a\n" +
 	"\bretained\x18\a \x01(\x03R\bretained\x12%\n" +
-	"\x0eretained_bytes\x18\b \x01(\x03R\rretainedBytes\"\xf5\x06\n" +
+	"\x0eretained_bytes\x18\b \x01(\x03R\rretainedBytes\"\xa0\a\n" +
 	"\x04Call\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1367,17 +1402,19 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x04mail\x18\x10 \x01(\v2\x1a.mooring.partition.v1.MailH\x00R\x04mail\x120\n" +
 	"\x04bind\x18\x13 \x01(\v2\x1a.mooring.partition.v1.BindH\x00R\x04bind\x12A\n" +
 	"\bretained\x18\x14 \x01(\v2#.mooring.partition.v1.RetainedQueryH\x00R\bretained\x12\x1b\n" +
-	"\bend_will\x18\x15 \x01(\bH\x00R\aendWill\x12\x18\n" +
+	"\bend_will\x18\x15 \x01(\bH\x00R\aendWill\x12)\n" +
+	"\x0fwithdraw_credit\x18\x16 \x01(\x04H\x00R\x0ewithdrawCredit\x12\x18\n" +
 	"\adrained\x18\x11 \x01(\x04R\adrained\x12,\n" +
 	"\awritten\x18\x12 \x03(\v2\x12.mooring.v1.CancelR\awrittenB\x06\n" +
-	"\x04verb\"\xa1\x01\n" +
+	"\x04verb\"\xd0\x01\n" +
 	"\aArrival\x12\x18\n" +
 	"\amailbox\x18\x01 \x01(\bR\amailbox\x12\x12\n" +
 	"\x04sole\x18\x02 \x01(\bR\x04sole\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x03R\x05since\x12\x16\n" +
 	"\x06window\x18\x04 \x01(\x04R\x06window\x12(\n" +
 	"\x04will\x18\x05 \x01(\v2\x14.mooring.v1.EnvelopeR\x04will\x12\x10\n" +
-	"\x03run\x18\x06 \x01(\rR\x03run\"t\n" +
+	"\x03run\x18\x06 \x01(\rR\x03run\x12-\n" +
+	"\x12declares_temporary\x18\a \x01(\bR\x11declaresTemporary\"t\n" +
 	"\x04Bind\x12/\n" +
 	"\arequest\x18\x01 \x01(\v2\x15.mooring.v1.SubscribeR\arequest\x12!\n" +
 	"\fcheck_weight\x18\x02 \x01(\x03R\vcheckWeight\x12\x18\n" +
@@ -1389,7 +1426,7 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x05after\x18\x04 \x01(\tR\x05after\x12\x14\n" +
 	"\x05since\x18\x05 \x01(\x04R\x05since\x12\x14\n" +
 	"\x05until\x18\x06 \x01(\x04R\x05until\x12\x14\n" +
-	"\x05clear\x18\a \x01(\bR\x05clear\"\xe9\x01\n" +
+	"\x05clear\x18\a \x01(\bR\x05clear\"\x81\x02\n" +
 	"\x04Work\x12\x14\n" +
 	"\x05chain\x18\x01 \x01(\fR\x05chain\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1a\n" +
@@ -1397,7 +1434,8 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\bmessages\x18\x04 \x03(\v2\x14.mooring.v1.EnvelopeR\bmessages\x12&\n" +
 	"\x04acks\x18\x05 \x03(\v2\x12.mooring.v1.SettleR\x04acks\x12-\n" +
 	"\arefusal\x18\x06 \x01(\v2\x13.mooring.v1.FailureR\arefusal\x12\x16\n" +
-	"\x06pinned\x18\a \x03(\rR\x06pinned\"\xcd\x02\n" +
+	"\x06pinned\x18\a \x03(\rR\x06pinned\x12\x16\n" +
+	"\x06series\x18\b \x01(\x06R\x06series\"\xcd\x02\n" +
 	"\x05Order\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .mooring.partition.v1.Order.KindR\x04kind\x12,\n" +
 	"\x05query\x18\x02 \x01(\v2\x16.mooring.v1.QueueQueryR\x05query\x12\x12\n" +
@@ -1527,6 +1565,7 @@ func file_mooring_partition_v1_partition_proto_init() {
 		(*Call_Bind)(nil),
 		(*Call_Retained)(nil),
 		(*Call_EndWill)(nil),
+		(*Call_WithdrawCredit)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -137,7 +137,7 @@ func (n names) finishMessage(f *frame.Frame, headers *wire.Envelope, content *wi
 	return f
 }
 
-// readableBody returns a message's body, with the maps and streams of Go Agents turned into JSON.
+// readableBody returns a message's body, with the maps and streams of Go and Java clients turned into JSON.
 func readableBody(content *wire.Content) (body []byte, contentType string) {
 	var (
 		entries wire.MapBody
@@ -147,6 +147,8 @@ func readableBody(content *wire.Content) (body []byte, contentType string) {
 	switch kind := content.BodyKind; {
 	case kind == wire.BodyKind_BODY_KIND_UNSPECIFIED, kind == wire.BodyKind_BODY_KIND_TEXT:
 		return content.Body, ""
+	case kind == wire.BodyKind_BODY_KIND_JAVA_OBJECT:
+		return content.Body, "application/x-java-serialized-object"
 	case kind == wire.BodyKind_BODY_KIND_MAP && proto.Unmarshal(content.Body, &entries) == nil:
 		object := make(map[string]any)
 		for key, v := range entries.Entries {

@@ -1,14 +1,12 @@
 package stomp
 
 import (
-	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
+	"github.com/mooring/mooring/internal/broker/topic"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/frontend/stomp/frame"
-	"github.com/mooring/mooring/pkg/route"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -35,6 +33,9 @@ var prefixes = []struct {
 	{stomp: "/durable/", mooring: "durable:"},
 	{stomp: "/agent/", mooring: ""},
 }
+
+// schemes turns the prefixes that ActiveMQ allows within a list into STOMP's own.
+var schemes = strings.NewReplacer("queue://", "/queue/", "topic://", "/topic/")
 
 // parse returns the one destination that a header names.
 func (n names) parse(header, given string) (string, *wire.Failure) {
@@ -79,7 +80,7 @@ func (n names) parseList(header, given, prefix string) (dests []string, _ *wire.
 	}
 	for _, item := range items {
 		if len(items) > 1 {
-			item = strings.NewReplacer("queue://", "/queue/", "topic://", "/topic/").Replace(strings.TrimSpace(item))
+			item = schemes.Replace(strings.TrimSpace(item))
 		}
 		if isBare(item) {
 			item = prefix + item
@@ -114,32 +115,21 @@ func (n names) parseItem(header, given string) (string, *wire.Failure) {
 			rest = n.instance + "/" + rest
 		}
 		dest := p.mooring + rest
-		check := name.CheckDestination
+		var err error
 		if p.stomp == "/queue/" || p.stomp == "/topic/" {
-			dest = route.ActiveMQ(p.mooring, rest)
-			check = checkPattern
 			if failure := checkName(header, given); failure != nil {
 				return "", failure
 			}
+			dest, err = topic.ParseActiveMQ(p.mooring, rest)
+		} else {
+			err = name.CheckDestination(dest)
 		}
-		if err := check(dest); err != nil {
+		if err != nil {
 			return "", invalid("%s: %v", header, err)
 		}
 		return dest, nil
 	}
 	return "", invalid("%s %.200q is of no known kind; write /queue/NAME, /topic/NAME, /agent/NAME or /temp-queue/NAME", header, given)
-}
-
-// checkPattern checks a queue or a topic whose name may have had ActiveMQ's wildcards.
-func checkPattern(dest string) error {
-	switch {
-	case !name.IsPattern(dest) && strings.HasSuffix(dest, ">"):
-		return errors.New("the wildcard > must be a level by itself; put a dot before it")
-	case name.IsPattern(dest) && name.KindOf(dest) == name.Queue:
-		return errors.New("wildcards are for topics; list the queues, with commas between them")
-	}
-	_, err := route.Compile(dest)
-	return cmp.Or(name.CheckSource(dest), err)
 }
 
 // needsEscape reports whether a name would mean something else after /queue/ or /topic/.
