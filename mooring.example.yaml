@@ -221,6 +221,13 @@ stomp:
   # How long a client may leave a frame unread before it is closed.
   stall: 10m
 
+# The gateway's listener for ActiveMQ's Java clients; docs/java.md describes it.
+openwire:
+  # IP:PORT, or a port on host, for ActiveMQ's Java clients; 61616 is usual. Empty means no OpenWire.
+  listen: ""
+  # Speak TLS, for ssl: URLs. The password is the whole token, so turn it off only on a trusted network.
+  tls: true
+
 # The gateway's web console and JSON API for operators; docs/console.md describes them.
 console:
   # Serve the console and its JSON API.
@@ -234,7 +241,7 @@ console:
   # The attribution that the map shows for its tiles.
   tiles-credit: ""
 
-# The TLS certificate for STOMP clients and browsers. Agents always get the cluster's own certificate.
+# The TLS certificate for STOMP clients, Java clients and browsers. Agents always get the cluster's own certificate.
 certificate:
   # Your own certificate chain, in PEM; a renewal is noticed within a minute. If empty, the cluster's certificate authority issues one.
   file: ""

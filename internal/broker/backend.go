@@ -32,6 +32,7 @@ type Queues interface {
 	Enqueue(b *queue.Batch, done func(*wire.Failure))
 	Subscribe(client string, request *wire.Subscribe, filter *selector.Selector, done func(*wire.Answer))
 	Credit(client string, id, credit uint64, done func())
+	WithdrawCredit(client string, id uint64, done func())
 	DeliveriesWritten(client string, bytes int)
 	Settle(client string, request *wire.Settle, done func())
 	Cancel(client string, request *wire.Cancel, done func())

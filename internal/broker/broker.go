@@ -49,6 +49,7 @@ type Broker struct {
 	topics   topic.Table[*subscriber] // its part for topics
 	feeds    retainedFeeds
 	exports  exports
+	claims   *claimTable
 	sessions storedSessions
 	batcher  reportBatcher
 
@@ -77,6 +78,7 @@ func New(options Options) *Broker {
 		clock:        options.Clock,
 		log:          options.Logger,
 		services:     make(map[string]Service),
+		claims:       newClaimTable(),
 		warnings:     rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		pendingBytes: await.NewBudget(options.Settings.TotalPending, stallTimeout),
 	}

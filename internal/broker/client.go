@@ -51,6 +51,8 @@ type ClientOptions struct {
 	InboxCredit uint64
 	// IdleTimeout, unless 0, closes a client that has been silent for so long.
 	IdleTimeout time.Duration
+	// DeclaresTemporary is as in queue.ClientOptions.
+	DeclaresTemporary bool
 }
 
 // A Client is one connection's state in the broker. Only the connection's Receiver may call its
@@ -83,6 +85,7 @@ type Client struct {
 	subscriptions     []*subscriber // in the order of their ids
 	selectorBytes     int32
 	subscriptionCount int16 // each counted by the weight of its topics
+	declaresTemporary bool
 
 	// These are guarded by mu.
 	heldBytes    int32           // of the notifications that its subscribers hold
@@ -100,6 +103,8 @@ func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions)
 		instanceKey: name.Instance(claims.Name, options.Instance),
 		run:         options.Run,
 		idleTimeout: options.IdleTimeout,
+
+		declaresTemporary: options.DeclaresTemporary,
 	}
 	c.sender = []byte(c.name)
 	c.tokenExpires.Store(claims.Expires)
@@ -147,6 +152,8 @@ func (c *Client) Register(savedKey uint32, will *queue.Message, reachable func()
 		Sink:    c.outbound().Deliver,
 		Flush:   c.out.Flush,
 		Window:  b.settings.deliveryWindow(),
+
+		DeclaresTemporary: c.declaresTemporary,
 	})
 	c.addRoutes(&c.inbox)
 	b.mesh.Register(c.name, address, c.instance, cmp.Or(savedKey, c.claims.KeyId), c.displace)

@@ -21,8 +21,20 @@ var errTooManySteps = wire.Fail(wire.Code_CODE_TOO_LARGE, "a transaction or a se
 // Enqueue stores a persistent message, and then calls done with nil. The envelope's ID and Previous
 // let the queues recognise a resend and refuse a gap; queue.Batch describes them.
 func (c *Client) Enqueue(in *codec.Envelope, done func(*wire.Failure)) error {
-	m, failure := c.newMessage(in)
-	batch := &queue.Batch{Chain: string(in.To), ID: in.ID, Previous: in.Previous, Messages: []*queue.Message{m}, Refusal: failure}
+	return c.enqueueWith(sendOptions{}, in, done)
+}
+
+// sendOptions are what a Session can say about a message beside its envelope.
+type sendOptions struct {
+	series  uint64 // as in queue.Batch
+	expires int64  // the exact end of the content's time to live, unless 0
+}
+
+func (c *Client) enqueueWith(options sendOptions, in *codec.Envelope, done func(*wire.Failure)) error {
+	m, failure := c.newMessage(options, in)
+	batch := &queue.Batch{
+		Chain: string(in.To), Series: options.series, ID: in.ID, Previous: in.Previous, Messages: []*queue.Message{m}, Refusal: failure,
+	}
 	return c.enqueue(batch, wire.LiveCost(len(in.Content)), done)
 }
 
@@ -32,6 +44,7 @@ func (c *Client) UnansweredBytes() int { return int(c.unansweredBytes.Load()) }
 
 // Staged holds the messages of a transaction until its Commit. The zero value is empty.
 type Staged struct {
+	series   uint64 // of the commit's id
 	messages []*queue.Message
 	cost     int
 	buffered int           // the memory that the messages take
@@ -40,12 +53,16 @@ type Staged struct {
 
 // Stage adds a persistent message to a transaction.
 func (c *Client) Stage(tx *Staged, in *codec.Envelope) error {
+	return c.stageWith(sendOptions{}, tx, in)
+}
+
+func (c *Client) stageWith(options sendOptions, tx *Staged, in *codec.Envelope) error {
 	cost := wire.LiveCost(len(in.Content))
 	tx.cost += cost
 	if len(tx.messages) >= wire.MaxTransactionSteps || tx.cost > wire.MaxTransaction {
 		return errTooManySteps
 	}
-	m, failure := c.newMessage(in)
+	m, failure := c.newMessage(options, in)
 	tx.messages = append(tx.messages, m)
 	tx.failure = cmp.Or(tx.failure, failure)
 	if failure == nil {
@@ -68,6 +85,7 @@ func (c *Client) Commit(tx *Staged, commit *wire.Commit, done func(*wire.Failure
 	}
 	batch := &queue.Batch{
 		Chain:    queue.CommitChain,
+		Series:   tx.series,
 		ID:       commit.Id,
 		Previous: commit.Previous,
 		Messages: tx.messages,
@@ -78,9 +96,9 @@ func (c *Client) Commit(tx *Staged, commit *wire.Commit, done func(*wire.Failure
 }
 
 // newMessage is checkMessage for a message that is sent now.
-func (c *Client) newMessage(in *codec.Envelope) (*queue.Message, *wire.Failure) {
+func (c *Client) newMessage(options sendOptions, in *codec.Envelope) (*queue.Message, *wire.Failure) {
 	c.broker.metrics.messages[wire.KindKept].Inc()
-	m, failure := c.checkMessage(in)
+	m, failure := c.checkMessage(options, in)
 	switch {
 	case failure != nil || !m.Decoded.Retain:
 		return m, failure
@@ -91,15 +109,18 @@ func (c *Client) newMessage(in *codec.Envelope) (*queue.Message, *wire.Failure) 
 }
 
 // checkMessage checks a persistent message against the client's grants and the limits, and stamps it.
-func (c *Client) checkMessage(in *codec.Envelope) (*queue.Message, *wire.Failure) {
+func (c *Client) checkMessage(options sendOptions, in *codec.Envelope) (*queue.Message, *wire.Failure) {
 	b := c.broker
 	to := string(in.To)
 	if failure := c.CheckSend(to); failure != nil {
 		return nil, failure
 	}
-	m, failure := queue.NewMessage(c.name, to, wire.MessageID(c.instance, in.ID), in.Content, b.clock())
+	m, failure := queue.NewMessage(c.name, to, wire.MessageID(cmp.Or(options.series, c.instance), in.ID), in.Content, b.clock())
 	if failure != nil {
 		return nil, failure
+	}
+	if m.Expires != 0 && options.expires != 0 { // JMS wants the consumer to see the very time that the sender gave.
+		m.Expires = options.expires
 	}
 	if size := len(m.Decoded.Body); size > b.settings.MaxBody {
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a body of %d bytes, limit %d; split it or raise gateway.max-body", size, b.settings.MaxBody)

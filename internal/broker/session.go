@@ -9,6 +9,7 @@ import (
 
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec"
+	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -51,6 +52,19 @@ type SessionOptions struct {
 	// Its content's delay is the time that the client has to connect again under the same name.
 	Will *Message
 
+	// Instance, unless 0, is a number by which the client makes itself known again, on any gateway. A session displaces
+	// an earlier one with the same token name and Instance, and finds its temporary queues.
+	Instance uint64
+	// Reconnects says that the client comes back with the same Instance, unless it has said goodbye. Until
+	// then, for queues.grace, its consumers keep their unsettled messages; see SubscribeOptions.Resumed.
+	Reconnects bool
+	// Unique refuses the session while another Instance in the cluster has a Unique session with the same token name and
+	// ClientID; the code is then CODE_REPLACED. A token that is not shared is refused in the same way, with CODE_REFUSED.
+	Unique bool
+	// DeclaresTemporary says that the client makes its temporary destinations with CreateTemporary. Its
+	// messages to anybody's temporary queue that has gone are then refused, except in a transaction.
+	DeclaresTemporary bool
+
 	// Inbox has the session take the notifications and requests to its name without subscribing to it.
 	Inbox bool
 	// IdleTimeout, unless 0, closes the connection if MarkHeard is not called for so long.
@@ -82,11 +96,12 @@ type Session struct {
 	paused      atomic.Bool    // The last call of Writable returned false.
 	stored      *storedSession // nil unless the session is exclusive
 
+	series       uint64 // of its calls' ids, which start again with each connection of an Instance; otherwise 0
 	lastCallID   uint64
 	lastDelivery uint64 // the last Delivery.Number
 	flushPosted  bool
 
-	chains       map[string]*chain // by destination
+	chains       map[chainKey]*chain
 	requests     map[uint64]func(*Delivery, *wire.Failure)
 	outOfCredit  string // a destination whose credit for notifications has run out, if any
 	transactions transactions
@@ -96,6 +111,9 @@ type Session struct {
 	named     map[string][]*Consumer // the parts of each subscription
 	inbox     *Consumer              // nil without SessionOptions.Inbox
 	dirty     []*Consumer            // those that have acknowledgements or credit to pass on
+
+	claims  map[claim]bool
+	unwatch func() // ends WatchTemporary; nil without that
 }
 
 // Open registers a client that the front end has authenticated, and displaces any older connection with its name.
@@ -110,17 +128,20 @@ func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOpti
 	}
 	clientOptions := ClientOptions{
 		Claims:      claims,
-		Instance:    rand.Uint64(),
+		Instance:    cmp.Or(options.Instance, rand.Uint64()),
 		Inbox:       options.Inbox,
 		InboxCredit: notificationWindow,
 		IdleTimeout: options.IdleTimeout,
+
+		DeclaresTemporary: options.DeclaresTemporary,
+	}
+	if options.Instance != 0 {
+		s.series = rand.Uint64()
 	}
 	s.client = b.NewClient(conn, sessionOutbound{s}, clientOptions)
-	if _, failure := s.newWill(); failure != nil { // A client with a bad will must not displace an earlier session.
-		return nil, false, failure
-	}
-	previous, failure := b.sessions.replace(s)
+	previous, failure := s.admit()
 	if failure != nil {
+		s.releaseClaims()
 		return nil, false, failure
 	}
 	if previous != nil {
@@ -143,6 +164,22 @@ func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOpti
 		s.resume(previous)
 	}
 	return s, previous != nil, nil
+}
+
+// admit makes all checks, and only then displaces an earlier session. It returns that one if s is to resume it.
+func (s *Session) admit() (previous *storedSession, _ *wire.Failure) {
+	b := s.client.broker
+	_, failure := s.newWill()
+	if failure == nil && s.series != 0 {
+		failure = b.queues.CheckUpgraded()
+	}
+	if failure == nil && s.options.Unique {
+		failure = s.claimIdentity()
+	}
+	if failure != nil {
+		return nil, failure
+	}
+	return b.sessions.replace(s)
 }
 
 // Name returns the name by which the client is reached.
@@ -196,7 +233,9 @@ func (s *Session) Close(reason *wire.Failure) {
 	} else {
 		s.client.markWritten(math.MaxInt64)
 	}
-	s.client.Close(s.options.Expiry == 0)
+	comesBack := s.options.Expiry != 0 || s.options.Reconnects && reason != stream.Bye
+	s.client.Close(!comesBack)
+	s.releaseClaims()
 	s.client.broker.sessions.suspend(s)
 }
 

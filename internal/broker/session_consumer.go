@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"iter"
 	"maps"
 	"slices"
@@ -53,6 +55,13 @@ type SubscribeOptions struct {
 	StrictPrefetch bool
 	// Browse delivers copies of the queue's messages, and consumes nothing.
 	Browse bool
+
+	// Unshared gives a durable subscription the rules of JMS. It has one consumer at a time, it starts afresh
+	// when its topics, its selector or NoLocal change, and NoLocal leaves out only this connection's messages.
+	Unshared bool
+	// Resumed says that an earlier connection of the session's Instance may have had this consumer.
+	// It is then given the messages that it holds once more, marked as redelivered.
+	Resumed bool
 }
 
 // A Consumer is one subscription of a Session.
@@ -61,6 +70,9 @@ type Consumer struct {
 	id      uint64
 	options SubscribeOptions
 	closed  bool
+
+	paced   *PacedConsumer // nil unless it is a part of one
+	granted int            // only for that: the credit for persistent messages that it has been given, and has not seen spent
 
 	unsettled []*unsettled // in the order of their numbers
 	lastTag   uint64       // of the last persistent message that the Handler accepted
@@ -75,6 +87,11 @@ type Consumer struct {
 // Subscribe starts a consumer, and calls done once all gateways route to it and its queue has it.
 // A subscription to a topic that is not durable has no queue, so it gets even persistent messages as notifications.
 func (s *Session) Subscribe(options SubscribeOptions, done Done) {
+	options.Prefetch = max(options.Prefetch, 1)
+	s.subscribe(options, nil, done)
+}
+
+func (s *Session) subscribe(options SubscribeOptions, paced *PacedConsumer, done Done) {
 	switch {
 	case s.named[options.Name] != nil:
 		done(wire.Fail(wire.Code_CODE_INVALID, "subscription %.40q exists; give each its own id", options.Name))
@@ -82,8 +99,10 @@ func (s *Session) Subscribe(options SubscribeOptions, done Done) {
 		done(errTooManySubscriptions)
 	case options.Browse && len(options.Also) > 0:
 		done(invalid("a browser reads one destination; start one for each"))
+	case options.Unshared && s.consumesDurable(options.Durable):
+		done(wire.Fail(wire.Code_CODE_BUSY, "the durable subscription %.128q has a consumer; close that first, or share a queue", options.Durable))
 	default:
-		options.Prefetch = max(min(options.Prefetch, wire.MaxPrefetch), 1)
+		options.Prefetch = min(options.Prefetch, wire.MaxPrefetch)
 		all := newJoin(func(failure *wire.Failure) {
 			if c := s.Consumer(options.Name); c != nil && failure != nil { // It has started only in part.
 				c.closeAll("", func(*wire.Failure) {})
@@ -91,11 +110,33 @@ func (s *Session) Subscribe(options SubscribeOptions, done Done) {
 			done(failure)
 		})
 		for _, part := range options.parts() {
-			c := &Consumer{session: s, id: s.nextCallID(), options: part}
+			c := &Consumer{session: s, id: s.newConsumerID(part), options: part}
+			if paced != nil {
+				paced.adopt(c)
+			}
 			c.start(all.add())
 		}
 		all.seal()
 	}
+}
+
+// newConsumerID returns the id for a consumer. With an Instance it follows from the
+// consumer's options, so that the queues recognise the consumer on a later connection.
+func (s *Session) newConsumerID(options SubscribeOptions) uint64 {
+	if s.options.Instance == 0 {
+		return s.nextCallID()
+	}
+	sum := sha256.Sum256([]byte(options.Name + "\x00" + options.To))
+	return binary.BigEndian.Uint64(sum[:])>>2 | 1<<62 // The queues use the highest bit themselves, and calls have the low numbers.
+}
+
+func (s *Session) consumesDurable(durable string) bool {
+	for _, c := range s.consumers {
+		if durable != "" && c.options.Durable == durable {
+			return true
+		}
+	}
+	return false
 }
 
 // parts returns the options of each Consumer that a subscription needs.
@@ -144,6 +185,12 @@ func (c *Consumer) start(done Done) {
 		Ordered:   c.options.Ordered,
 		Exclusive: c.options.Exclusive,
 		Expiry:    uint64(c.options.Expiry.Milliseconds()),
+
+		Fresh:        c.options.Unshared && c.options.Durable != "",
+		AfterUnknown: c.options.Resumed,
+	}
+	if request.Fresh && request.NoLocal {
+		request.NotFrom = s.Name()
 	}
 	if c.options.Retained {
 		request.Retained = wire.Retained_RETAINED_VALUES
@@ -180,28 +227,6 @@ func (s *Session) reportFailure(failure *wire.Failure) {
 	}
 }
 
-// browse delivers one page of a queue, and asks for the next once that is written.
-func (c *Consumer) browse(query *wire.QueueQuery, done Done) {
-	s := c.session
-	s.client.Browse(query, func(page *wire.QueuePage, failure *wire.Failure) {
-		s.post(func() {
-			defer done(failure)
-			if failure != nil || c.closed {
-				return
-			}
-			for _, headers := range page.Messages {
-				s.handler.Deliver(s.newDelivery(Browsed, c, headers))
-			}
-			if len(page.Cursor) == 0 {
-				s.handler.Deliver(s.newDelivery(BrowseEnd, c, new(wire.Envelope)))
-				return
-			}
-			query.Cursor = page.Cursor
-			s.conn.AfterWrite(func() { s.post(func() { c.browse(query, s.reportFailure) }) })
-		})
-	})
-}
-
 func (s *Session) durableName(name string) string {
 	if name == "" || s.options.ClientID == "" {
 		return name
@@ -215,8 +240,20 @@ func (s *Session) DeleteDurable(name string, done Done) {
 }
 
 func (s *Session) deleteDurable(name string, done Done) {
-	answer := s.postDone(done)
-	s.client.DeleteDurable(&wire.QueueQuery{Queue: s.durableName(name)}, func(_ *wire.QueuePage, failure *wire.Failure) { answer(failure) })
+	s.queryToEnd(func(page PageFunc) { s.client.DeleteDurable(&wire.QueueQuery{Queue: s.durableName(name)}, page) }, done)
+}
+
+// queryToEnd repeats a query that removes a page of messages each time, until none is left.
+func (s *Session) queryToEnd(query func(PageFunc), done Done) {
+	query(func(page *wire.QueuePage, failure *wire.Failure) {
+		s.post(func() {
+			if failure == nil && len(page.GetCursor()) > 0 {
+				s.queryToEnd(query, done)
+			} else {
+				done(failure)
+			}
+		})
+	})
 }
 
 // Consumer returns an open consumer with this SubscribeOptions.Name, or nil.
@@ -241,7 +278,7 @@ func (s *Session) ConsumerByID(id uint64) *Consumer { return s.consumers[id] }
 // Consumers yields the open consumers, in no order.
 func (s *Session) Consumers() iter.Seq[*Consumer] { return maps.Values(s.consumers) }
 
-// ID returns the consumer's number. A later consumer of the session has a higher one.
+// ID returns the consumer's number. Unless the session has an Instance, a later consumer has a higher one.
 func (c *Consumer) ID() uint64 { return c.id }
 
 // Options returns what the consumer was started with.
@@ -279,6 +316,9 @@ func (c *Consumer) close(durable string, done Done) {
 		delete(s.named, c.options.Name)
 	}
 	s.conn.AddBuffered(-c.size())
+	if c.paced != nil {
+		c.paced.stop()
+	}
 	all := newJoin(done)
 	cancel := func() {
 		c.closed = true
@@ -301,65 +341,4 @@ func (c *Consumer) close(durable string, done Done) {
 		c.settle(c.unsettled, wire.Outcome_OUTCOME_ACK, all.add())
 		cancel()
 	})
-}
-
-// deliverPersistent gives the Handler a message from the queues, and reports whether it was accepted.
-func (c *Consumer) deliverPersistent(headers *wire.Envelope) bool {
-	s := c.session
-	if len(c.unsettled) >= maxUnsettled {
-		s.handler.Failed(wire.Fail(wire.Code_CODE_TOO_LARGE, "aborted transactions have left %d messages unacknowledged; ACK or NACK them", maxUnsettled))
-		return false
-	}
-	if headers.Id <= c.lastTag { // A resumed session gets its unsettled messages once more.
-		headers.Deliveries = max(headers.Deliveries, 2)
-	}
-	d := s.newDelivery(Persistent, c, headers)
-	// The entry comes first, since the Handler may settle the message before it returns.
-	c.unsettled = append(c.unsettled, &unsettled{consumer: c, number: d.Number, tag: headers.Id, messageID: headers.MessageId})
-	if !s.handler.Deliver(d) {
-		c.unsettled = c.unsettled[:len(c.unsettled)-1]
-		return false
-	}
-	c.lastTag = max(c.lastTag, headers.Id)
-
-	// The prefetch counts messages, but the queues charge more for a large one. That extra is given back once it is written.
-	extra := wire.KeptCost(len(headers.Content)) - 1
-	if number := d.Number; c.options.Ack == AckAuto || extra > 0 {
-		s.conn.AfterWrite(func() {
-			c.writtenUpTo = number
-			c.addCredit(0, extra)
-		})
-	}
-	return true
-}
-
-// addCredit lets the consumer be sent more, from the session's next flush on.
-func (c *Consumer) addCredit(bytes, messages int) {
-	c.byteCredit += bytes
-	c.messageCredit += messages
-	if !c.dirty {
-		c.dirty = true
-		c.session.dirty = append(c.session.dirty, c)
-		c.session.flushSoon()
-	}
-}
-
-// flush acknowledges what AckAuto has made due, and passes the consumer's credit on.
-func (c *Consumer) flush() {
-	s := c.session
-	c.dirty = false
-	if c.closed {
-		return
-	}
-	if c.options.Ack == AckAuto {
-		written := c.takeUpTo(c.writtenUpTo)
-		c.settle(written, wire.Outcome_OUTCOME_ACK, nil)
-		c.messageCredit += len(written)
-	}
-	for c.byteCredit+c.messageCredit > 0 {
-		messages := min(c.messageCredit, wire.MaxPrefetch)
-		s.conn.Fail(s.client.Credit(&wire.Credit{Subscription: c.id, Live: uint64(c.byteCredit), Kept: uint64(messages)}))
-		c.byteCredit = 0
-		c.messageCredit -= messages
-	}
 }

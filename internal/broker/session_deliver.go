@@ -34,6 +34,8 @@ type Delivery struct {
 	// Headers are what the gateway has stamped the message with, such as From, MessageId and Time.
 	Headers *wire.Envelope
 	Content *wire.Content
+	// Label is for the Handler of a PacedConsumer to set.
+	Label Label
 }
 
 // LastDelivery returns the highest Delivery.Number so far.
@@ -124,23 +126,103 @@ func (s *Session) openConsumer(id uint64) *Consumer {
 // deliverPersistent takes a message from the queues, whose envelope had the given size.
 func (s *Session) deliverPersistent(headers *wire.Envelope, size int) {
 	tracked := TrackedDelivery{Subscription: headers.Subscription, Size: size}
-	if c := s.openConsumer(headers.Subscription); c != nil && c.deliverPersistent(headers) {
+	switch c := s.openConsumer(headers.Subscription); {
+	case c == nil:
+	case c.paced != nil: // It tracks the tag itself, since it may pass the message on later.
+		c.granted -= wire.KeptCost(len(headers.Content))
+		c.paced.offer(s.newDelivery(Persistent, c, headers))
+	case c.deliverPersistent(headers):
 		tracked.Tag = headers.Id
 	}
+	s.track(tracked)
+}
+
+// track notes that the Handler has had a persistent message.
+func (s *Session) track(tracked TrackedDelivery) {
 	// Only this goroutine writes, so the end of the frame is known. A write never starts in the middle of a frame.
 	tracked.Offset = s.conn.Progress().Appended
 	s.client.TrackDelivery(tracked)
 	s.client.followWrites() // The write may have started already, or the Handler may have written nothing.
 }
 
+// deliverPersistent gives the Handler a message from the queues, and reports whether it was accepted.
+func (c *Consumer) deliverPersistent(headers *wire.Envelope) bool {
+	s := c.session
+	if len(c.unsettled) >= maxUnsettled {
+		s.handler.Failed(wire.Fail(wire.Code_CODE_TOO_LARGE, "aborted transactions have left %d messages unacknowledged; ACK or NACK them", maxUnsettled))
+		return false
+	}
+	if headers.Id <= c.lastTag { // A resumed session gets its unsettled messages once more.
+		headers.Deliveries = max(headers.Deliveries, 2)
+	}
+	d := s.newDelivery(Persistent, c, headers)
+	// The entry comes first, since the Handler may settle the message before it returns.
+	c.unsettled = append(c.unsettled, &unsettled{consumer: c, number: d.Number, tag: headers.Id, messageID: headers.MessageId})
+	if !s.handler.Deliver(d) {
+		c.unsettled = c.unsettled[:len(c.unsettled)-1]
+		return false
+	}
+	c.lastTag = max(c.lastTag, headers.Id)
+
+	// The prefetch counts messages, but the queues charge more for a large one. That extra is given back once it is written.
+	extra := wire.KeptCost(len(headers.Content)) - 1
+	if number := d.Number; c.options.Ack == AckAuto || extra > 0 {
+		s.conn.AfterWrite(func() {
+			c.writtenUpTo = number
+			c.addCredit(0, extra)
+		})
+	}
+	return true
+}
+
 func (s *Session) deliverNotification(headers *wire.Envelope) {
 	c := s.openConsumer(headers.Subscription)
-	if c == nil || !s.handler.Deliver(s.newDelivery(Notification, c, headers)) {
+	if c == nil || !c.deliver(s.newDelivery(Notification, c, headers)) {
 		s.client.broker.metrics.drop("left", 1)
 		return
 	}
 	cost := wire.LiveCost(len(headers.Content))
-	s.conn.AfterWrite(func() { c.addCredit(cost, 0) })
+	c.afterWrite(func() { c.addCredit(cost, 0) })
+}
+
+// deliver gives the Handler a message that needs no settling, now or when the consumer has room. It reports whether the message was accepted.
+func (c *Consumer) deliver(d *Delivery) bool {
+	if c.paced != nil {
+		return c.paced.offer(d)
+	}
+	return c.session.handler.Deliver(d)
+}
+
+// afterWrite calls run once all that deliver has accepted is written to the socket.
+func (c *Consumer) afterWrite(run func()) {
+	if c.paced != nil && len(c.paced.waiting) > 0 {
+		last := &c.paced.waiting[len(c.paced.waiting)-1]
+		last.afterWrite = append(last.afterWrite, run)
+	} else {
+		c.session.conn.AfterWrite(run)
+	}
+}
+
+// browse delivers one page of a queue, and asks for the next once that is written.
+func (c *Consumer) browse(query *wire.QueueQuery, done Done) {
+	s := c.session
+	s.client.Browse(query, func(page *wire.QueuePage, failure *wire.Failure) {
+		s.post(func() {
+			defer done(failure)
+			if failure != nil || c.closed {
+				return
+			}
+			for _, headers := range page.Messages {
+				c.deliver(s.newDelivery(Browsed, c, headers))
+			}
+			if len(page.Cursor) == 0 {
+				c.deliver(s.newDelivery(BrowseEnd, c, new(wire.Envelope)))
+				return
+			}
+			query.Cursor = page.Cursor
+			c.afterWrite(func() { s.post(func() { c.browse(query, s.reportFailure) }) })
+		})
+	})
 }
 
 func (s *Session) deliverRequest(headers *wire.Envelope) {
@@ -148,12 +230,21 @@ func (s *Session) deliverRequest(headers *wire.Envelope) {
 		headers.Expires = time.Now().UnixMilli() + int64(headers.Timeout)
 		d := s.newDelivery(Request, c, headers)
 		d.RequestID = headers.Id
-		if s.handler.Deliver(d) {
+		if c.paced != nil && c.paced.waitingBytes >= maxWaitingRequests {
+			s.failRequest(headers.Id, wire.Fail(wire.Code_CODE_BUSY, "the consumer is not taking its messages; try again later"))
+			return
+		}
+		if c.deliver(d) {
 			return
 		}
 	}
-	// Reply can refuse only a content, and this reply has none.
-	_ = s.Reply(Reply{RequestID: headers.Id, Failure: wire.Fail(wire.Code_CODE_LEFT, "the client has unsubscribed")})
+	s.failRequest(headers.Id, errUnsubscribed)
+}
+
+var errUnsubscribed = wire.Fail(wire.Code_CODE_LEFT, "the client has unsubscribed")
+
+func (s *Session) failRequest(id uint64, failure *wire.Failure) {
+	_ = s.Reply(Reply{RequestID: id, Failure: failure}) // Reply can refuse only a content, and this reply has none.
 }
 
 func (s *Session) deliverResponse(headers *wire.Envelope) {

@@ -23,7 +23,13 @@ type Message struct {
 	// Expires is a Unix time in milliseconds, or 0 for never. It is for protocols that give a
 	// time and not a time to live, and applies only to persistent messages.
 	Expires int64
+	// Producer and Sequence, unless 0, identify a persistent message that the client may send again on a later connection
+	// of its SessionOptions.Instance. It is then stored only once. Sequence must rise with each of a Producer's messages.
+	Producer, Sequence uint64
 }
+
+// CheckSend says why the client may not send to a destination, if so.
+func (s *Session) CheckSend(to string) *wire.Failure { return s.client.CheckSend(to) }
 
 func (s *Session) checkSend(m *Message) *wire.Failure {
 	return cmp.Or(s.client.checkReplyTo(m.Content.ReplyTo), s.client.CheckSend(m.To))
@@ -34,12 +40,26 @@ func (s *Session) checkSend(m *Message) *wire.Failure {
 //
 // Two kinds of message are dropped, and count as stored: one that has expired already, and one to a
 // temporary destination whose owner has gone. A worker must not fail because its caller gave up.
+// With SessionOptions.DeclaresTemporary, the second kind is refused.
 func (s *Session) Publish(m *Message, done Done) {
 	if failure := s.checkSend(m); failure != nil {
 		done(failure)
 		return
 	}
+	if name.IsTemporary(m.To) && !s.options.DeclaresTemporary {
+		done = ignoringGone(done)
+	}
 	s.enqueue(m, done)
+}
+
+// ignoringGone returns a Done for a message to a temporary destination, to which it is no failure that this has gone.
+func ignoringGone(done Done) Done {
+	return func(failure *wire.Failure) {
+		if code := failure.GetCode(); code == wire.Code_CODE_NOBODY || code == wire.Code_CODE_GAP {
+			failure = nil
+		}
+		done(failure)
+	}
 }
 
 func (s *Session) enqueue(m *Message, done Done) {
@@ -48,14 +68,13 @@ func (s *Session) enqueue(m *Message, done Done) {
 		done(nil)
 		return
 	}
-	temporary := name.IsTemporary(m.To)
-	id, previous, answer := s.extendChain(m.To, func(failure *wire.Failure) {
-		if code := failure.GetCode(); temporary && (code == wire.Code_CODE_NOBODY || code == wire.Code_CODE_GAP) {
-			failure = nil
-		}
-		done(failure)
-	})
-	s.conn.Fail(s.client.Enqueue(&codec.Envelope{To: []byte(m.To), ID: id, Previous: previous, Content: content}, answer))
+	series, id := m.Producer, m.Sequence
+	if series == 0 {
+		series, id = s.series, s.nextCallID()
+	}
+	previous, answer := s.extendChain(chainKey{series: series, dest: m.To}, id, done)
+	envelope := &codec.Envelope{To: []byte(m.To), ID: id, Previous: previous, Content: content}
+	s.conn.Fail(s.client.enqueueWith(sendOptions{series: series, expires: m.Expires}, envelope, answer))
 	s.flushSoon()
 }
 
@@ -77,23 +96,27 @@ func (s *Session) encodePersistent(m *Message) (content []byte, alive bool) {
 // Each names the one before it, and the queues refuse it if they have refused that one.
 type chain struct{ last uint64 }
 
-// extendChain numbers a send or a commit, and names the unanswered one that it must not overtake, if any.
+type chainKey struct {
+	series uint64
+	dest   string // or queue.CommitChain
+}
+
+// extendChain adds a send or a commit to a chain, and names the unanswered one that it must not overtake, if any.
 // The function that it returns takes the queues' answer on any goroutine, and passes it on to done.
-func (s *Session) extendChain(key string, done Done) (id, previous uint64, answer func(*wire.Failure)) {
+func (s *Session) extendChain(key chainKey, id uint64, done Done) (previous uint64, answer func(*wire.Failure)) {
 	if s.chains == nil {
-		s.chains = make(map[string]*chain)
+		s.chains = make(map[chainKey]*chain)
 	}
 	c := s.chains[key]
 	if c == nil {
 		c = new(chain)
 		s.chains[key] = c
 	}
-	callID := s.nextCallID()
 	previous = c.last
-	c.last = callID
-	return callID, previous, s.postDone(func(failure *wire.Failure) {
+	c.last = id
+	return previous, s.postDone(func(failure *wire.Failure) {
 		// What the client sends after it has learned of a refusal starts a new chain.
-		if s.chains[key] == c && (failure != nil || c.last == callID) {
+		if s.chains[key] == c && (failure != nil || c.last == id) {
 			delete(s.chains, key)
 		}
 		done(failure)

@@ -14,6 +14,10 @@ type unsettled struct {
 	tag       uint64 // the queues' own number for the delivery
 	messageID string
 	credited  bool // Its place in the prefetch has been given back.
+
+	// These are for a PacedConsumer. It also lists the deliveries that are not persistent, whose tag is 0.
+	redelivered bool
+	label       Label
 }
 
 // Find returns the number of the unsettled delivery that has this message id, or 0.
@@ -40,6 +44,11 @@ func (c *Consumer) Settle(number uint64, outcome wire.Outcome, done Done) {
 
 // settle passes an outcome to the queues. With a nil done, the Receiver is not woken for the answer.
 func (c *Consumer) settle(deliveries []*unsettled, outcome wire.Outcome, done Done) {
+	c.settleWithReason(deliveries, outcome, "", done)
+}
+
+// settleWithReason is settle with the consumer's reason, which a dead letter keeps.
+func (c *Consumer) settleWithReason(deliveries []*unsettled, outcome wire.Outcome, reason string, done Done) {
 	s := c.session
 	var all *join
 	if done != nil {
@@ -47,7 +56,7 @@ func (c *Consumer) settle(deliveries []*unsettled, outcome wire.Outcome, done Do
 		defer all.seal()
 	}
 	for some := range slices.Chunk(deliveries, wire.MaxTransactionSteps) {
-		request := &wire.Settle{Subscription: c.id, Outcome: outcome, Tags: make([]uint64, len(some))}
+		request := &wire.Settle{Subscription: c.id, Outcome: outcome, Reason: reason, Tags: make([]uint64, len(some))}
 		for i, u := range some {
 			request.Tags[i] = u.tag
 		}
@@ -98,5 +107,41 @@ func (c *Consumer) putBack(u *unsettled) {
 }
 
 func (c *Consumer) position(number uint64) (index int, found bool) {
-	return slices.BinarySearchFunc(c.unsettled, number, func(u *unsettled, number uint64) int { return cmp.Compare(u.number, number) })
+	return position(c.unsettled, number)
+}
+
+// position searches a list that is in the order of its numbers.
+func position(list []*unsettled, number uint64) (index int, found bool) {
+	return slices.BinarySearchFunc(list, number, func(u *unsettled, number uint64) int { return cmp.Compare(u.number, number) })
+}
+
+// addCredit lets the consumer be sent more, from the session's next flush on.
+func (c *Consumer) addCredit(bytes, messages int) {
+	c.byteCredit += bytes
+	c.messageCredit += messages
+	if !c.dirty {
+		c.dirty = true
+		c.session.dirty = append(c.session.dirty, c)
+		c.session.flushSoon()
+	}
+}
+
+// flush acknowledges what AckAuto has made due, and passes the consumer's credit on.
+func (c *Consumer) flush() {
+	s := c.session
+	c.dirty = false
+	if c.closed {
+		return
+	}
+	if c.options.Ack == AckAuto {
+		written := c.takeUpTo(c.writtenUpTo)
+		c.settle(written, wire.Outcome_OUTCOME_ACK, nil)
+		c.messageCredit += len(written)
+	}
+	for c.byteCredit+c.messageCredit > 0 {
+		messages := min(c.messageCredit, wire.MaxPrefetch)
+		s.conn.Fail(s.client.Credit(&wire.Credit{Subscription: c.id, Live: uint64(c.byteCredit), Kept: uint64(messages)}))
+		c.byteCredit = 0
+		c.messageCredit -= messages
+	}
 }

@@ -23,7 +23,10 @@ type Tx struct {
 	acks         []*unsettled
 	settled      []*unsettled // with any outcome
 	followUps    []func(Done) // what follows the commit
+	committed    []func()     // what notes the commit in the session, and involves no call
 	steps, bytes int
+
+	producer, sequence uint64 // as in Message, for a transaction that stands for one message
 }
 
 // transactions is what a Session knows of all its transactions together.
@@ -66,6 +69,7 @@ func (tx *Tx) PublishToEach(dests []string, m *Message) *wire.Failure {
 	for _, dest := range dests {
 		copied := *m
 		copied.To = dest
+		copied.Producer = 0 // Only the commit can be a resend.
 		if failure := tx.Publish(&copied); failure != nil {
 			return failure
 		}
@@ -76,6 +80,8 @@ func (tx *Tx) PublishToEach(dests []string, m *Message) *wire.Failure {
 // PublishToEach is Session.Publish for a copy of m to each of the destinations. All are stored, or none.
 func (s *Session) PublishToEach(dests []string, m *Message, done Done) {
 	tx := s.Begin()
+	tx.producer = m.Producer
+	tx.sequence = m.Sequence
 	if failure := tx.PublishToEach(dests, m); failure != nil {
 		tx.Rollback()
 		done(failure)
@@ -179,26 +185,43 @@ func (tx *Tx) send(done Done) {
 	var staged Staged
 	for _, m := range tx.messages {
 		if content, alive := s.encodePersistent(m); alive {
-			s.conn.Fail(s.client.Stage(&staged, &codec.Envelope{To: []byte(m.To), ID: s.nextCallID(), Content: content}))
+			envelope := &codec.Envelope{To: []byte(m.To), ID: s.nextCallID(), Content: content}
+			s.conn.Fail(s.client.stageWith(sendOptions{series: s.series, expires: m.Expires}, &staged, envelope))
 		}
 	}
 	if s.conn.CloseReason() != nil { // A message may be missing from what was staged.
 		return
 	}
-	id, previous, answer := s.extendChain(queue.CommitChain, func(failure *wire.Failure) {
+	series, id := tx.producer, tx.sequence
+	if series == 0 {
+		series, id = s.commitSeries(), s.nextCallID()
+	}
+	staged.series = series
+	previous, answer := s.extendChain(chainKey{series: series, dest: queue.CommitChain}, id, func(failure *wire.Failure) {
 		if failure.GetCode() != wire.Code_CODE_NOBODY || !slices.ContainsFunc(tx.messages, toTemporary) {
 			done(failure)
 			return
 		}
 		for _, m := range tx.messages {
 			if toTemporary(m) {
-				tx.followUps = append(tx.followUps, func(done Done) { s.enqueue(m, done) })
+				tx.followUps = append(tx.followUps, func(done Done) { s.enqueue(m, ignoringGone(done)) })
 			}
 		}
 		tx.messages = slices.DeleteFunc(tx.messages, toTemporary)
+		tx.producer = 0 // The queues remember that they have refused that id.
 		tx.send(done)
 	})
 	s.conn.Fail(s.client.Commit(&staged, &wire.Commit{Id: id, Previous: previous, Acks: tx.ackRequests()}, answer))
+}
+
+// commitSeries returns the series for the next commit. If the session has series, each commit in flight gets its
+// own, since they may come from independent threads of the client, and the refusal of one must not fail the others.
+func (s *Session) commitSeries() uint64 {
+	series := s.series
+	for series != 0 && s.chains[chainKey{series: series, dest: queue.CommitChain}] != nil {
+		series++
+	}
+	return series
 }
 
 // ackRequests returns the transaction's acknowledgements, with one request for each run of the same consumer.
@@ -219,6 +242,9 @@ func (tx *Tx) finish(failure *wire.Failure, done Done) {
 		tx.Rollback()
 		done(failure)
 		return
+	}
+	for _, note := range tx.committed {
+		note()
 	}
 	all := newJoin(done)
 	for _, followUp := range tx.followUps {

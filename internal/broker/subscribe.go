@@ -111,6 +111,19 @@ func (c *Client) Credit(credit *wire.Credit) error {
 	return nil
 }
 
+// withdrawCredit takes a subscription's credit for persistent messages away; see queue.Engine.WithdrawCredit.
+func (c *Client) withdrawCredit(subscription uint64, done func()) error {
+	cost := unwindowedCost(1)
+	if err := c.beginCall(cost); err != nil {
+		return err
+	}
+	c.broker.queues.WithdrawCredit(c.instanceKey, subscription, func() {
+		done()
+		c.endCall(cost)
+	})
+	return nil
+}
+
 // Cancel ends a subscription, or for number 0 the inbox. It then calls done, which must not block.
 func (c *Client) Cancel(cancel *wire.Cancel, done func()) error {
 	cost := unwindowedCost(c.settleCost(cancel.Subscription, 0))

@@ -36,6 +36,10 @@ func (c *Client) newSubscriber(request *wire.Subscribe) (*subscriber, *wire.Fail
 		return nil, errTooManySubscriptions
 	case int(c.selectorBytes)+len(request.Selector) > maxSelectorBytes:
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a connection's selectors take at most %d bytes; close some subscriptions", maxSelectorBytes)
+	case request.Fresh && !s.durable:
+		return nil, invalid("only a durable subscription can start afresh; name one, or leave fresh out")
+	case request.NotFrom != "" && (request.NotFrom != c.name || !request.NoLocal || !s.durable):
+		return nil, invalid("not_from needs a durable subscription with no-local, and must be the subscriber's own name, %q", c.name)
 	case kind == name.Topic:
 		failure = c.setTopics(s, request)
 	default:

@@ -12,7 +12,7 @@ import (
 // NewWill checks a will like any persistent message of the client, and returns it for Register.
 // Its content's delay is how long the client may be away before it is sent.
 func (c *Client) NewWill(to string, content []byte) (*queue.Message, *wire.Failure) {
-	will, failure := c.checkMessage(&codec.Envelope{To: []byte(to), Content: content})
+	will, failure := c.checkMessage(sendOptions{}, &codec.Envelope{To: []byte(to), Content: content})
 	if failure == nil && time.Duration(will.Decoded.Delay)*time.Millisecond > queue.MaxWillDelay {
 		failure = invalid("its delay is at most %v; give a shorter one", queue.MaxWillDelay)
 	}

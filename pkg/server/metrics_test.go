@@ -61,6 +61,7 @@ func TestMetricsPageListsWhatIsRegistered(t *testing.T) {
 	balancer := start(t, s, server.Balancer)
 	s.Balancers = []string{balancer.Addresses().Balancer.String()}
 	s.STOMP.Listen = "0"
+	s.OpenWire.Listen = "0"
 	gateway := start(t, s, server.Gateway)
 	document("Balancer", balancer)
 	document("Login server", start(t, s, server.Login))

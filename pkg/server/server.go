@@ -39,7 +39,8 @@ type Addresses struct {
 	// Console is HTTP, unless the settings move the console or turn it off.
 	Console netip.AddrPort
 	// Devices has one for each entry of Settings.Devices.
-	Devices []netip.AddrPort
+	Devices  []netip.AddrPort
+	OpenWire netip.AddrPort
 }
 
 // startTimeout is how long Started waits for the tiers to find each other.

@@ -1,9 +1,6 @@
 package server
 
 import (
-	"crypto/tls"
-	"fmt"
-
 	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/frontend/stomp"
 )
@@ -13,16 +10,9 @@ func (s *Server) addSTOMP(g *gateway.Gateway) error {
 	if err != nil || !address.IsValid() {
 		return err
 	}
-	var secure *tls.Config
-	if s.settings.STOMP.TLS {
-		secure, err = s.tlsConfig(address)
-		if err != nil {
-			return err
-		}
-	}
-	listener, err := s.listen(address, &s.addresses.STOMP)
+	listener, secure, err := s.listenForClients("stomp", address, s.settings.STOMP.TLS, &s.addresses.STOMP)
 	if err != nil {
-		return fmt.Errorf("stomp: %w; choose another stomp.listen", err)
+		return err
 	}
 	g.AddListener(stomp.Listener(listener, g.Broker, s.settings.STOMP, secure, s.metrics))
 	return nil

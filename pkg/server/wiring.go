@@ -123,6 +123,9 @@ func (s *Server) addGateway(options gateway.Options) error {
 	if err := s.addSTOMP(g); err != nil {
 		return err
 	}
+	if err := s.addOpenWire(g); err != nil {
+		return err
+	}
 	s.add(part{run: g.Run, ready: g.Ready})
 	// The reporter stops first, so the balancers hear of a drain before it begins.
 	reporter, err := s.addReporter(balancer.Gateway, advertised, s.balancers, func() (uint64, bool) {
@@ -214,6 +217,21 @@ func (s *Server) listen(address netip.AddrPort, bound *netip.AddrPort) (net.List
 	s.add(part{close: listener.Close})
 	*bound = netip.AddrPortFrom(address.Addr(), uint16(listener.Addr().(*net.TCPAddr).Port))
 	return listener, nil
+}
+
+// listenForClients is listen for the front end with this section of the settings. It also returns its TLS settings, or nil.
+func (s *Server) listenForClients(section string, address netip.AddrPort, useTLS bool, bound *netip.AddrPort) (_ net.Listener, secure *tls.Config, err error) {
+	if useTLS {
+		secure, err = s.tlsConfig(address)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	listener, err := s.listen(address, bound)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w; choose another %s.listen", section, err, section)
+	}
+	return listener, secure, nil
 }
 
 // tlsConfig returns the TLS settings of a listener at address. A certificate from the cluster's

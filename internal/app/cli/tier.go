@@ -178,6 +178,7 @@ func logReady(ctx context.Context, out *output, log *slog.Logger, bound server.A
 	add("gateway", bound.Gateway)
 	add("http", bound.HTTP)
 	add("stomp", bound.STOMP)
+	add("openwire", bound.OpenWire)
 	if bound.Console != bound.HTTP {
 		add("console", bound.Console)
 	}

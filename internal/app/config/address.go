@@ -21,8 +21,9 @@ const (
 
 // These listeners are off by default, so their ports appear only as examples in errors.
 const (
-	exampleSTOMPPort = 61613
-	exampleHTTPSPort = 7443
+	exampleSTOMPPort    = 61613
+	exampleOpenWirePort = 61616
+	exampleHTTPSPort    = 7443
 )
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -83,6 +84,11 @@ func defaultHTTPPort(tiers Tiers) uint16 {
 // STOMPAddress returns the address on which a gateway serves STOMP, or the zero AddrPort if that is off.
 func (s Settings) STOMPAddress() (netip.AddrPort, error) {
 	return s.listenAddress("stomp.listen", s.STOMP.Listen, exampleSTOMPPort)
+}
+
+// OpenWireAddress returns the address on which a gateway serves OpenWire, or the zero AddrPort if that is off.
+func (s Settings) OpenWireAddress() (netip.AddrPort, error) {
+	return s.listenAddress("openwire.listen", s.OpenWire.Listen, exampleOpenWirePort)
 }
 
 // HTTPSAddress returns the address on which a gateway serves the console over TLS, or the zero AddrPort if that is off.

@@ -22,6 +22,7 @@ import (
 	"github.com/mooring/mooring/internal/common/text"
 	"github.com/mooring/mooring/internal/edge/balancer"
 	"github.com/mooring/mooring/internal/edge/login"
+	"github.com/mooring/mooring/internal/frontend/openwire"
 	"github.com/mooring/mooring/internal/frontend/stomp"
 	"github.com/mooring/mooring/internal/frontend/tracker"
 	"github.com/mooring/mooring/internal/transport/certificate"
@@ -58,8 +59,9 @@ type Settings struct {
 	Cluster     cluster.Settings     `mapstructure:"cluster" help:"Joins several gateways into a cluster on NATS JetStream; docs/cluster.md describes it."`
 	KV          tracker.KV           `mapstructure:"kv" help:"The key-value table that listeners with protocol kv serve."`
 	STOMP       stomp.Settings       `mapstructure:"stomp" help:"The gateway's listener for STOMP clients; docs/stomp.md describes it."`
+	OpenWire    openwire.Settings    `mapstructure:"openwire" help:"The gateway's listener for ActiveMQ's Java clients; docs/java.md describes it."`
 	Console     console.Settings     `mapstructure:"console" help:"The gateway's web console and JSON API for operators; docs/console.md describes them."`
-	Certificate certificate.Settings `mapstructure:"certificate" help:"The TLS certificate for STOMP clients and browsers. Agents always get the cluster's own certificate."`
+	Certificate certificate.Settings `mapstructure:"certificate" help:"The TLS certificate for STOMP clients, Java clients and browsers. Agents always get the cluster's own certificate."`
 	Terminal    loginstate.Schedule  `mapstructure:"terminal" help:"The timing of the login session, for client commands that log in."`
 }
 
@@ -89,6 +91,7 @@ func Default() Settings {
 		KV:             tracker.DefaultKV(),
 		Console:        console.DefaultSettings(),
 		STOMP:          stomp.DefaultSettings(),
+		OpenWire:       openwire.DefaultSettings(),
 		Terminal:       loginstate.DefaultSchedule(),
 	}
 }

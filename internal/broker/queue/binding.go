@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -23,7 +24,7 @@ type binding struct {
 
 	topics     *topic.Filter
 	selector   *selector.Selector
-	notFrom    string // the token name whose own messages are left out, or ""
+	notFrom    string // the token name or the instance whose own messages are left out, or ""
 	dropOldest bool
 	ordered    bool  // Messages on the servers' topics count as part of their groups.
 	expiry     int64 // in milliseconds, or 0; see unused.go
@@ -40,11 +41,12 @@ func (b *binding) spans() bool { return !b.topics.IsSingle() || name.KindOf(b.na
 
 // sameMessages reports whether two bindings select the same messages, as far as their subscribers' grants allow.
 func (b *binding) sameMessages(other *binding) bool {
-	return slices.Equal(b.topics.Topics(), other.topics.Topics()) && b.selector.String() == other.selector.String() && b.notFrom == other.notFrom
+	return slices.Equal(b.topics.Topics(), other.topics.Topics()) && b.selector.String() == other.selector.String() &&
+		name.Base(b.notFrom) == name.Base(other.notFrom) // Each new connection of a subscriber has another instance name.
 }
 
 func (b *binding) equal(other *binding) bool {
-	return b.sameMessages(other) && slices.Equal(b.topics.Grants(), other.topics.Grants()) &&
+	return b.sameMessages(other) && slices.Equal(b.topics.Grants(), other.topics.Grants()) && b.notFrom == other.notFrom &&
 		b.dropOldest == other.dropOldest && b.ordered == other.ordered && b.expiry == other.expiry
 }
 
@@ -126,13 +128,14 @@ func wantedBinding(owner string, request *wire.Subscribe, filter *selector.Selec
 		wanted.expiry = int64(min(request.Expiry, maxWait))
 	}
 	if request.NoLocal {
-		wanted.notFrom = owner
+		wanted.notFrom = cmp.Or(request.NotFrom, owner)
 	}
 	return wanted, nil
 }
 
 // bind finds or creates the queue behind a subscription that names topics, and gives it the request's
-// topics and options. If those are new, the queue keeps the messages that it has. With checked, no limit applies.
+// topics and options. If those are new, the queue keeps the messages that it has, unless the request asks for
+// a fresh start. With checked, no limit applies.
 func (e *Engine) bind(owner string, request *wire.Subscribe, filter *selector.Selector, checked bool) (*queue, *wire.Failure) {
 	wanted, failure := wantedBinding(owner, request, filter)
 	if failure == nil && !checked {
@@ -154,6 +157,8 @@ func (e *Engine) bind(owner string, request *wire.Subscribe, filter *selector.Se
 		wanted.ordered = current.ordered || request.Ordered
 	case current != nil && !wanted.sameMessages(current) && q.inUse():
 		return nil, q.errUsedOtherwise()
+	case request.Fresh && (current == nil || !wanted.sameMessages(current)): // One that has moved here has no binding yet.
+		e.purge(q, q.size.messages, "purged")
 	}
 	e.changeBinding(q, wanted)
 	e.confirmOwnership()

@@ -22,6 +22,7 @@ type client struct {
 	consumers      []*consumer   // sorted by id
 	temporary      []*queue      // its temporary queues
 	run            uint32        // ClientOptions.Run
+	declares       bool          // ClientOptions.DeclaresTemporary
 	highest        *highestBatch // nil until it sends
 
 	window    int            // ClientOptions.Window
@@ -44,6 +45,9 @@ type ClientOptions struct {
 	Client  string // the instance name
 	Mailbox bool   // create a mailbox for the token name, which is a permanent one
 	Sole    bool   // the token allows one connection, so any earlier instance has ended
+	// DeclaresTemporary has only the client's own subscription create one of its temporary queues, and no
+	// message. So a late reply does not bring back a queue that the client has deleted.
+	DeclaresTemporary bool
 	// Run is wire.Hello.Run. A process that continues another's instance cannot resume that one's consumers.
 	Run uint32
 	// Will, unless it is nil, is sent if the client goes away; see will.go. Its delay is how long the client may be away.
@@ -65,6 +69,7 @@ func (e *Engine) Join(options ClientOptions) {
 		}
 		c := e.ensureClient(options.Client)
 		c.run = options.Run
+		c.declares = options.DeclaresTemporary
 		c.sink = options.Sink
 		c.flush = options.Flush
 		c.window = options.Window
@@ -125,7 +130,7 @@ func (e *Engine) ensureClient(instance string) *client {
 		c = &client{name: instance}
 		e.clients[instance] = c
 		if isPreparedTx(instance) {
-			owner, _ := parsePreparedTx(instance)
+			owner := clientOfPreparedTx(instance)
 			e.preparedTxs[owner] = append(e.preparedTxs[owner], c)
 		}
 	}
@@ -180,7 +185,7 @@ func (e *Engine) removeClient(c *client) {
 	}
 	delete(e.clients, c.name)
 	if isPreparedTx(c.name) {
-		owner, _ := parsePreparedTx(c.name)
+		owner := clientOfPreparedTx(c.name)
 		e.preparedTxs[owner] = without(e.preparedTxs[owner], c)
 		if len(e.preparedTxs[owner]) == 0 {
 			delete(e.preparedTxs, owner)

@@ -93,7 +93,7 @@ func (e *Engine) Subscribe(client string, request *wire.Subscribe, filter *selec
 		answer.Resumed, answer.Failure = e.subscribe(e.clients[client], request, filter)
 		e.afterCommit(func() { done(answer) })
 		if answer.Resumed {
-			e.startRetransmits(e.findConsumer(client, request.Id), request.After)
+			e.startRetransmits(e.findConsumer(client, request.Id), request)
 		}
 	})
 }

@@ -132,6 +132,7 @@ func (e *Engine) returnToOrigin(m *Message, deadLetters string, removed ...*entr
 		return false, failure
 	}
 	m.Origin = ""
+	m.Replays++
 	m.DeadLetter = nil
 	if m.Decoded.Ttl != 0 {
 		m.Expires = e.now + int64(m.Decoded.Ttl)

@@ -2,6 +2,8 @@ package queue
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -56,7 +58,24 @@ func (r *dedupRecord) check(b *Batch) (duplicate bool, failure *wire.Failure) {
 	return false, nil
 }
 
-// A chainID is the Client and the Chain of a Batch.
+// seriesSeparator is in no client's name.
+const seriesSeparator = "\x01"
+
+// issuer returns the name under which a batch's ID is unique: its client's, followed by its series if it has one.
+func (b *Batch) issuer() string {
+	if b.Series == 0 {
+		return b.Client
+	}
+	return b.Client + seriesSeparator + strconv.FormatUint(b.Series, 16)
+}
+
+// clientOf returns the client in an issuer's name.
+func clientOf(issuer string) string {
+	client, _, _ := strings.Cut(issuer, seriesSeparator)
+	return client
+}
+
+// A chainID is the issuer and the Chain of a Batch.
 type chainID struct{ client, chain string }
 
 func (id chainID) key() []byte { return []byte(dedupPrefix + id.client + "\x00" + id.chain) }
@@ -85,13 +104,13 @@ func (e *Engine) dedupRecord(client, chain string) *dedupRecord {
 // dedupRecordFor is dedupRecord for a batch that is about to be checked. If the batch is sure to start
 // a new range, it returns an empty record without a read. That replaces the real one only if the batch is stored.
 func (e *Engine) dedupRecordFor(b *Batch) *dedupRecord {
-	id := chainID{client: b.Client, chain: b.Chain}
-	if e.dedup.cache[id] == nil && b.Previous == 0 {
+	id := chainID{client: b.issuer(), chain: b.Chain}
+	if e.dedup.cache[id] == nil && b.Previous == 0 && b.Series == 0 {
 		if h := e.findHighestBatch(b.Client); h != nil && b.ID > h.id && (b.ID > h.id+1 || b.Chain != h.chain) {
 			return &dedupRecord{id: id}
 		}
 	}
-	return e.dedupRecord(b.Client, b.Chain)
+	return e.dedupRecord(id.client, b.Chain)
 }
 
 // A highestBatch is the highest ID in all of one client's records, and its chain. No batch above it can be a

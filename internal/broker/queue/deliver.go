@@ -63,8 +63,13 @@ func (e *Engine) transmit(c *consumer, m *entry) {
 
 // startRetransmits sends a resumed consumer the deliveries that were lost with its last connection. They
 // stay with this consumer, because another may have had later messages, and would get these out of order.
-func (e *Engine) startRetransmits(c *consumer, lastReceived uint64) {
-	c.retransmits = slices.DeleteFunc(slices.Sorted(maps.Keys(c.held)), func(tag uint64) bool { return tag <= lastReceived })
+func (e *Engine) startRetransmits(c *consumer, request *wire.Subscribe) {
+	c.retransmits = slices.DeleteFunc(slices.Sorted(maps.Keys(c.held)), func(tag uint64) bool { return tag <= request.After })
+	for _, tag := range c.retransmits {
+		if m := c.held[tag]; request.AfterUnknown && m.deliveries == 1 {
+			e.setDeliveries(m, 2)
+		}
+	}
 	e.retransmit(c)
 }
 

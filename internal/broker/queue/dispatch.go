@@ -103,6 +103,7 @@ func (e *Engine) dispatchQueue(q *queue, budget int) {
 	e.updateFull(q)
 	e.wakeStandby(q)
 	more := e.serveQueue(q, budget)
+	e.finishWithdrawals(q, more)
 	switch {
 	case more && !q.unfinished:
 		q.unfinished = true

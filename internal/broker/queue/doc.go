@@ -35,6 +35,7 @@
 // # The rest of the model
 //
 //	group.go, exclusive.go   ordered groups and exclusive consumers, which limit whom dispatch may pick
+//	withdraw.go              consumers that stop waiting for a message
 //	retained.go              the latest value of each topic
 //	will.go                  messages that are sent when a client stays away
 //	unused.go                durable subscriptions that expire

@@ -74,6 +74,8 @@ type Engine struct {
 	unfinished []*queue                 // queues that had more to deliver than a turn's budget allowed
 	rechecks   map[*ring[consumer]]bool // blocked consumers that may be able to go on
 
+	withdrawals map[*queue][]withdrawal
+
 	clients      map[string]*client   // by instance name
 	soleClients  map[string]*client   // by token name, for tokens that allow one connection
 	preparedTxs  map[string][]*client // the pseudo-clients among clients, by the instance whose transactions they are
@@ -111,6 +113,7 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 		unavailable:    newEntryTree(),
 		timers:         btree.NewG(treeDegree, deadlineBefore),
 		rechecks:       make(map[*ring[consumer]]bool),
+		withdrawals:    make(map[*queue][]withdrawal),
 		clients:        make(map[string]*client),
 		soleClients:    make(map[string]*client),
 		preparedTxs:    make(map[string][]*client),

@@ -12,10 +12,13 @@ import (
 
 // A Batch is one Send or one transaction. It takes effect as a whole or not at all.
 type Batch struct {
-	// Client and Chain name a chain: a series of batches with rising IDs, in which a resent
+	// Client and Chain name a chain: a sequence of batches with rising IDs, in which a resent
 	// batch is recognised. Chain is a Send's destination, or CommitChain for a transaction.
 	// A batch without a Client is in no chain.
 	Client, Chain string
+	// Series, unless it is 0, makes the chain a separate one. It is for a client that has several
+	// counters for its IDs, such as one for each connection or for each producer.
+	Series uint64
 	// Previous, unless it is 0, is the ID of a batch that must have been stored first.
 	ID, Previous uint64
 
@@ -170,7 +173,7 @@ func (e *Engine) applyBatch(b *Batch) *wire.Failure {
 			continue
 		}
 		// A topic's delayed message waits in a queue that has the topic's name; see publishDue.
-		q, failure := e.findOrCreateQueue(m.To, m.From)
+		q, failure := e.findQueueToStoreIn(m)
 		if failure != nil {
 			return failure
 		}
@@ -228,7 +231,7 @@ func (e *Engine) appendCopies(placements []placement, remote []remoteCopy, m *Me
 	for _, b := range e.topics.Match(m.To) {
 		selectorBytes += b.selectorSize()
 		switch {
-		case b.notFrom == sender || !m.Matches(b.selector):
+		case b.notFrom == sender || b.notFrom == m.From || !m.Matches(b.selector):
 		case b.queue == nil:
 			remote = append(remote, remoteCopy{message: m, replica: b})
 			e.turn.work++

@@ -83,6 +83,17 @@ func (e *Engine) findQueue(dest string) *queue {
 	return nil
 }
 
+// findQueueToStoreIn is findOrCreateQueue for the destination of a message.
+func (e *Engine) findQueueToStoreIn(m *Message) (*queue, *wire.Failure) {
+	if q := e.findQueue(m.To); q != nil {
+		return q, nil
+	}
+	if owner := e.clients[name.Owner(m.To)]; owner != nil && owner.declares && name.KindOf(m.To) == name.Queue {
+		return nil, wire.Fail(wire.Code_CODE_NOBODY, "the temporary queue %q has been deleted", m.To)
+	}
+	return e.findOrCreateQueue(m.To, m.From)
+}
+
 // findOrCreateQueue returns the queue that a client sends or subscribes to. It creates the queue
 // if that kind is created on first use, and if the limits and the client's quota allow it.
 func (e *Engine) findOrCreateQueue(dest, client string) (*queue, *wire.Failure) {

@@ -20,7 +20,9 @@ func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
 			e.settleTags(c, request)
 			e.turn.work += len(request.Tags) / tagsPerUnit
 		}
-		e.disownPinned(client, request)
+		if request.Outcome != wire.Outcome_OUTCOME_RETRY {
+			e.disownPinned(client, request)
+		}
 		e.confirmOwnership()
 		e.afterCommit(done)
 		e.flushAfterCommit(e.clients[client])
@@ -44,11 +46,15 @@ func (e *Engine) settleTags(c *consumer, request *wire.Settle) {
 	}
 }
 
-// settle ends the lease of a message, with the request's outcome.
+// settle applies the request's outcome to a message. Every outcome but a retry ends its lease.
 func (e *Engine) settle(m *entry, request *wire.Settle) {
 	outcome := request.Outcome
 	if outcome == wire.Outcome_OUTCOME_ACK {
 		e.acknowledge(m)
+		return
+	}
+	if outcome == wire.Outcome_OUTCOME_RETRY {
+		e.setDeliveries(m, m.deliveries+1)
 		return
 	}
 	e.recallLater(m)
@@ -76,6 +82,12 @@ func (e *Engine) settle(m *entry, request *wire.Settle) {
 	default:
 		e.requeue(m, 0)
 	}
+}
+
+// setDeliveries changes how often a leased message counts as delivered.
+func (e *Engine) setDeliveries(m *entry, deliveries uint32) {
+	m.deliveries = deliveries
+	e.markChanged(m)
 }
 
 func (e *Engine) acknowledge(m *entry) {

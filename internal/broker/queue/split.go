@@ -142,9 +142,9 @@ func (s *splitter) giveRecord(partition int, key []byte) error {
 
 // dedupDestination puts the record of a client's transactions with the client, and that of its sends with their destination.
 func dedupDestination(key string, _ []byte) (string, error) {
-	client, chain, _ := strings.Cut(key, "\x00")
+	issuer, chain, _ := strings.Cut(key, "\x00")
 	if chain == CommitChain {
-		return client, nil
+		return clientOf(issuer), nil
 	}
 	return chain, nil
 }

@@ -36,16 +36,22 @@ const preparedTxPrefix = "\x00"
 
 // preparedTxName returns the name of the pseudo-client that holds a transaction's pinned messages.
 // No client can have this name, or the same token name.
-func preparedTxName(client string, id uint64) string {
-	return preparedTxPrefix + strconv.FormatUint(id, 10) + " " + client
+func preparedTxName(issuer string, id uint64) string {
+	return preparedTxPrefix + strconv.FormatUint(id, 10) + " " + issuer
 }
 
 func isPreparedTx(client string) bool { return strings.HasPrefix(client, preparedTxPrefix) }
 
 // parsePreparedTx is the inverse of preparedTxName. The number is the transaction's ID in decimal.
-func parsePreparedTx(txName string) (client, number string) {
-	number, client, _ = strings.Cut(strings.TrimPrefix(txName, preparedTxPrefix), " ")
-	return client, number
+func parsePreparedTx(txName string) (issuer, number string) {
+	number, issuer, _ = strings.Cut(strings.TrimPrefix(txName, preparedTxPrefix), " ")
+	return issuer, number
+}
+
+// clientOfPreparedTx returns the client whose transaction a pseudo-client stands for.
+func clientOfPreparedTx(txName string) string {
+	issuer, _ := parsePreparedTx(txName)
+	return clientOf(issuer)
 }
 
 // Prepare checks whether a transaction's messages for this partition can be stored. It pins the
@@ -60,7 +66,7 @@ func (e *Engine) Prepare(b *Batch, done func(pinned int, failure *wire.Failure))
 
 // pin returns the transaction's pinned messages, including those that an earlier try of Prepare pinned.
 func (e *Engine) pin(b *Batch) (pinned []*entry) {
-	txName := preparedTxName(b.Client, b.ID)
+	txName := preparedTxName(b.issuer(), b.ID)
 	for _, ack := range b.Acks {
 		original := e.findConsumer(b.Client, ack.Subscription)
 		for _, tag := range ack.Tags {
@@ -111,13 +117,13 @@ func (e *Engine) transferLease(m *entry, to *consumer) {
 
 // applyVerdict ends a prepared transaction. Its pinned messages are acknowledged, or returned to the
 // consumer that had them, or else requeued when the pseudo-client is removed.
-func (e *Engine) applyVerdict(client string, id uint64, verdict storepb.Verdict) {
-	tx := e.clients[preparedTxName(client, id)]
+func (e *Engine) applyVerdict(issuer string, id uint64, verdict storepb.Verdict) {
+	tx := e.clients[preparedTxName(issuer, id)]
 	if tx == nil {
 		return
 	}
 	for _, holder := range tx.consumers {
-		original := e.findConsumer(client, holder.id)
+		original := e.findConsumer(clientOf(issuer), holder.id)
 		for _, tag := range slices.Sorted(maps.Keys(holder.held)) {
 			m := holder.held[tag]
 			canReturn := original != nil && original.queue == m.queue
@@ -146,7 +152,7 @@ func (e *Engine) Decide(b *Batch, pinnedIn []int, done func(*wire.Failure)) {
 		}
 		entries := make(map[int]*storepb.Letter) // by target
 		for _, target := range pinnedIn {
-			entries[target] = &storepb.Letter{Client: b.Client, Id: b.ID, Verdict: verdict}
+			entries[target] = &storepb.Letter{Client: b.issuer(), Id: b.ID, Verdict: verdict}
 		}
 		// A resend posts no messages, but its answer still waits until the first try's have arrived.
 		targets := slices.Clone(pinnedIn)
@@ -172,7 +178,7 @@ func (e *Engine) Decide(b *Batch, pinnedIn []int, done func(*wire.Failure)) {
 
 // decide records a transaction's outcome. It returns false and no failure if the transaction was committed before.
 func (e *Engine) decide(b *Batch) (committedNow bool, failure *wire.Failure) {
-	record := e.dedupRecord(b.Client, CommitChain)
+	record := e.dedupRecord(b.issuer(), CommitChain)
 	duplicate, failure := record.check(b)
 	switch {
 	case duplicate:
@@ -181,21 +187,21 @@ func (e *Engine) decide(b *Batch) (committedNow bool, failure *wire.Failure) {
 	case failure != nil:
 	case b.Refusal != nil:
 		failure = b.Refusal
-	case b.ID <= e.dedupRecord(b.Client, abortedChain).last:
+	case b.ID <= e.dedupRecord(b.issuer(), abortedChain).last:
 		failure = ErrTakenBack
 	default:
 		e.recordStored(record, b)
 		e.turn.sync = true
 		return true, nil
 	}
-	e.recordAborted(b.Client, b.ID) // Another gateway may be at work on the same transaction.
+	e.recordAborted(b.issuer(), b.ID) // Another gateway may be at work on the same transaction.
 	e.metrics.countRefusal(failure)
 	return false, failure
 }
 
 // recordAborted ensures that a transaction is not committed from now on.
-func (e *Engine) recordAborted(client string, id uint64) {
-	aborted := e.dedupRecord(client, abortedChain)
+func (e *Engine) recordAborted(issuer string, id uint64) {
+	aborted := e.dedupRecord(issuer, abortedChain)
 	if id > aborted.last {
 		e.setLastID(aborted, id)
 		e.turn.sync = true
@@ -208,15 +214,15 @@ func (e *Engine) requestVerdict(tx *client) {
 	if e.clients[tx.name] != tx {
 		return
 	}
-	client, number := parsePreparedTx(tx.name)
+	issuer, number := parsePreparedTx(tx.name)
 	id, err := strconv.ParseUint(number, 10, 64)
 	e.failTurn(err)
-	e.post(e.outbox.Of(client), &storepb.Letter{Client: client, Id: id, Verdict: storepb.Verdict_VERDICT_WANTED})
+	e.post(e.outbox.Of(clientOf(issuer)), &storepb.Letter{Client: issuer, Id: id, Verdict: storepb.Verdict_VERDICT_WANTED})
 }
 
 // answerVerdictRequest aborts a transaction that the source partition has asked about. If the transaction
 // was committed already, that verdict is ahead of this one in the outbox, and this one has no effect.
-func (e *Engine) answerVerdictRequest(client string, id uint64, source int) {
-	e.recordAborted(client, id)
-	e.post(source, &storepb.Letter{Client: client, Id: id, Verdict: storepb.Verdict_VERDICT_RECOVER})
+func (e *Engine) answerVerdictRequest(issuer string, id uint64, source int) {
+	e.recordAborted(issuer, id)
+	e.post(source, &storepb.Letter{Client: issuer, Id: id, Verdict: storepb.Verdict_VERDICT_RECOVER})
 }

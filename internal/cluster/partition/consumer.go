@@ -3,6 +3,7 @@ package partition
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
+
+// withdrawalTimeout is how long a call of WithdrawCredit is repeated to new owners.
+const withdrawalTimeout = 5 * time.Second
 
 // A consumer holds what is needed to resume a subscription with a new owner.
 type consumer struct {
@@ -164,6 +168,28 @@ func (q *Queues) Credit(client string, id, credit uint64, done func()) {
 			verb := &partitionpb.Call_Credit{Credit: &wire.Credit{Subscription: id, Kept: uint64(more)}}
 			c.route.tell(&partitionpb.Call{Client: client, Seat: s.id, Verb: verb})
 		}
+	})
+}
+
+// WithdrawCredit takes a consumer's credit away, once it has been sent what is ready for it.
+// It does not wait for a partition that is unavailable, whose next owner is told of no credit.
+func (q *Queues) WithdrawCredit(client string, id uint64, done func()) {
+	q.do(func() {
+		_, c := q.consumer(client, id)
+		if c == nil {
+			done()
+			return
+		}
+		finish := func(*partitionpb.Result) {
+			c.credit = 0
+			done()
+		}
+		if c.route == nil || c.route.unavailable {
+			finish(nil)
+			return
+		}
+		call := &partitionpb.Call{Client: client, Verb: &partitionpb.Call_WithdrawCredit{WithdrawCredit: id}}
+		c.route.ask(repeatedCall{call: call, deadline: time.Now().Add(withdrawalTimeout)}, finish)
 	})
 }
 

@@ -92,7 +92,7 @@ func (q *Queues) send(b *queue.Batch, done func(*wire.Failure)) {
 // encodeBatch returns a batch without its acknowledgements, and the size of its messages.
 // It leaves out the messages of a batch that is already refused.
 func encodeBatch(b *queue.Batch) (work *partitionpb.Work, size int) {
-	work = &partitionpb.Work{Chain: []byte(b.Chain), Id: b.ID, Previous: b.Previous, Refusal: b.Refusal}
+	work = &partitionpb.Work{Chain: []byte(b.Chain), Series: b.Series, Id: b.ID, Previous: b.Previous, Refusal: b.Refusal}
 	if b.Refusal == nil {
 		for _, m := range b.Messages {
 			work.Messages = append(work.Messages, m.Envelope)

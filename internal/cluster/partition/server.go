@@ -115,6 +115,8 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 		default:
 			s.engine.Credit(c.Client, verb.Credit.Subscription, verb.Credit.Kept, func() {})
 		}
+	case *partitionpb.Call_WithdrawCredit:
+		s.engine.WithdrawCredit(c.Client, verb.WithdrawCredit, done)
 	case *partitionpb.Call_Settle:
 		s.engine.Settle(c.Client, verb.Settle, done)
 	case *partitionpb.Call_Cancel:
@@ -144,7 +146,9 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 
 // decodeBatch is the inverse of encodeBatch.
 func decodeBatch(client string, work *partitionpb.Work) *queue.Batch {
-	b := &queue.Batch{Client: client, Chain: string(work.Chain), ID: work.Id, Previous: work.Previous, Acks: work.Acks, Refusal: work.Refusal}
+	b := &queue.Batch{
+		Client: client, Chain: string(work.Chain), Series: work.Series, ID: work.Id, Previous: work.Previous, Acks: work.Acks, Refusal: work.Refusal,
+	}
 	for _, envelope := range work.Messages {
 		m, err := queue.RestoreMessage(envelope)
 		b.Messages = append(b.Messages, m)
@@ -182,7 +186,8 @@ func (s *partitionServer) join(session sessionID, client string, arrival *partit
 	}
 	s.engine.Join(queue.ClientOptions{
 		Will: will, Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Window: int(arrival.Window), Run: arrival.Run,
-		Sink: func(envelope []byte) { s.notify(session, &partitionpb.Result{Delivery: slices.Clone(envelope)}) },
+		DeclaresTemporary: arrival.DeclaresTemporary,
+		Sink:              func(envelope []byte) { s.notify(session, &partitionpb.Result{Delivery: slices.Clone(envelope)}) },
 	})
 }
 

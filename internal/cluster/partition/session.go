@@ -83,6 +83,7 @@ func (q *Queues) holdSends(client string) (release func()) {
 func (s *clientSession) joinCall(r *route) *partitionpb.Call {
 	arrival := &partitionpb.Arrival{Mailbox: s.Mailbox && r == s.routes[0], Sole: s.Sole, Since: s.since, Window: uint64(s.window(r))}
 	arrival.Run = s.Run
+	arrival.DeclaresTemporary = s.DeclaresTemporary
 	if s.Will != nil && r == s.routes[0] {
 		arrival.Will = s.Will.Envelope
 	}

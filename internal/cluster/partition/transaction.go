@@ -107,7 +107,7 @@ func (q *Queues) prepare(p *txPipeline, s *txStep) {
 	parts := make(map[*route]*queue.Batch)
 	partFor := func(r *route) *queue.Batch {
 		if parts[r] == nil {
-			parts[r] = &queue.Batch{ID: b.ID}
+			parts[r] = &queue.Batch{Series: b.Series, ID: b.ID}
 		}
 		return parts[r]
 	}

@@ -23,7 +23,7 @@ const (
 	KindRemark                          // a fact about a name, for the gateway that tracks its presence
 	KindQuestion                        // a query, such as who or status
 	KindResult                          // the answer to a Question
-	KindClaim                           // A connection has made a claim, or given it up; see broker.Session.Claim.
+	KindClaim                           // A connection has made a claim, or given it up; see claims.go in package broker.
 )
 
 // A Run is a batch of notifications from one sender to one destination. It names both only once,

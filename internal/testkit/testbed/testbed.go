@@ -54,7 +54,7 @@ type Deployment struct {
 	AdminHandler agent.Handler      // the handler of Admin, if any
 
 	// Addr has the address of each listener, under its name in the program's ready line:
-	// "balancer", "gateway", "http", "stomp", or a tracker protocol such as "gt06".
+	// "balancer", "gateway", "http", "stomp", "openwire", or a tracker protocol such as "gt06".
 	Addr map[string]string
 	// Gateways are the addresses that new Agents are given, one each, in turn. While there are
 	// none, Agents log in and learn the gateways from the servers, as they do in the field.
