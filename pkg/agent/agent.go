@@ -233,6 +233,14 @@ func (a *Agent) run() {
 // is shared, an instance name of the form NAME/~ID, which lasts only as long as the Agent.
 func (a *Agent) Name() string { return a.name }
 
+// MaxBody returns the largest message body that the latest gateway accepts, in bytes.
+// Until the Agent has connected, it is the highest limit that a gateway can have.
+func (a *Agent) MaxBody() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.maxBody
+}
+
 // Done returns a channel that is closed once the Agent has ended: by Close or Drain, because its
 // token was refused, or because another Agent took its name. Status().Err then gives the cause.
 func (a *Agent) Done() <-chan struct{} { return a.done }

@@ -26,7 +26,7 @@ type WireFormat struct {
 // The keys of a WireFormat's options.
 const (
 	inactivityKey   = "MaxInactivityDuration"
-	initialDelayKey = "MaxInactivityDurationInitalDelay" //nolint:misspell // The protocol spells it so.
+	initialDelayKey = "MaxInactivityDurationInitalDelay" // The protocol spells it so.
 	noDelayKey      = "TcpNoDelayEnabled"
 	providerKey     = "ProviderVersion"
 )

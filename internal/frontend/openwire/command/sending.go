@@ -63,6 +63,7 @@ type Message struct {
 	Compressed          bool   // It applies only to the Body.
 	Redeliveries        int32
 	UserID              string
+	DispatchTime        int64 // when ActiveMQ sent it to the consumer, on that broker's clock
 
 	// Size is what the message counts for in its producer's window. Only reading sets it.
 	Size int
@@ -100,9 +101,11 @@ func (m *Message) fields(c *coder) {
 	c.skipList() // the path through other brokers
 	c.skip(8)    // the time of arrival
 	c.string(&m.UserID)
-	c.skip(2)         // bridged and droppable
-	c.skipList()      // the cluster
-	c.skip(8 + 8 + 1) // the times in and out of the broker, and whether it is the first of its group
+	c.skip(2)    // bridged and droppable
+	c.skipList() // the cluster
+	c.skip(8)    // when the broker got it
+	c.int64(&m.DispatchTime)
+	c.skip(1) // whether it is the first of its group
 	if m.Kind == TypeBlobMessage {
 		c.skipString() // the blob's URL
 		c.skipString() // its media type
