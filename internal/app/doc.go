@@ -1,5 +1,6 @@
 // Package app holds no code. The packages below it turn Mooring's parts into programs that an operator can run.
 //
+//   - activemq moves the queues of a running ActiveMQ broker into Mooring.
 //   - cli is the command line of mooring, lbserver, loginserver and gateway.
 //   - config loads and validates the settings of all those programs.
 //   - console serves the web console and its JSON API.

@@ -53,6 +53,7 @@ func commands() []*cobra.Command {
 		statusCommand(),
 		queuesCommand(),
 		backupCommand(),
+		importCommand(),
 		netcheckCommand(),
 		pingCommand(),
 		serveCommand(),
