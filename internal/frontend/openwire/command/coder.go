@@ -95,6 +95,9 @@ func (c *coder) shortText(p *string) {
 		for !utf8.RuneStart(c.buf[end]) {
 			end--
 		}
+		if surrogatePairAt(c.buf[end-surrogateSize:]) != utf8.RuneError { // The cut would leave half of a character.
+			end -= surrogateSize
+		}
 		c.buf = c.buf[:end]
 	}
 	binary.BigEndian.PutUint16(c.buf[start-2:], uint16(len(c.buf)-start))

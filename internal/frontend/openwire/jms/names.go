@@ -130,7 +130,7 @@ func (n Names) Show(dest string) *command.Destination {
 		}
 		plain := !hasSpecialMeaning(rest)
 		if temporary {
-			rest = rest[strings.LastIndex(rest, "/")+1:]
+			rest = strings.TrimPrefix(rest, name.Owner(dest)+"/")
 			plain = n.temporary(k, rest) == dest && !hasSpecialMeaning(rest)
 		}
 		if !plain {
@@ -141,9 +141,10 @@ func (n Names) Show(dest string) *command.Destination {
 	return &command.Destination{Kind: command.TypeQueue, Name: verbatim(dest)}
 }
 
-// hasSpecialMeaning reports whether Java or Parse would take a name for a list, for options, for a wildcard or for another kind.
+// hasSpecialMeaning reports whether Java or Parse would take a name for a list, for options, for a wildcard or for another kind, or would trim it.
 func hasSpecialMeaning(plain string) bool {
-	return strings.ContainsAny(plain, ",?*") || strings.HasSuffix(plain, ">") || strings.Contains(plain, "://") || strings.HasPrefix(plain, AdvisoryPrefix)
+	return strings.ContainsAny(plain, ",?*") || strings.HasSuffix(plain, ">") || strings.Contains(plain, "://") ||
+		strings.HasPrefix(plain, AdvisoryPrefix) || strings.TrimSpace(plain) != plain
 }
 
 var escaper = strings.NewReplacer("%", "%25", ",", "%2C", "?", "%3F")
