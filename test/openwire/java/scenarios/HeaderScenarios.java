@@ -1,7 +1,6 @@
 package scenarios;
 
 import static org.junit.Assert.assertEquals;
-import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertNotEquals;
 import static org.junit.Assert.assertNull;
 import static org.junit.Assert.assertTrue;
@@ -39,6 +38,17 @@ public class HeaderScenarios extends Scenario {
     private Message pass(Message message) throws JMSException {
         sender.send(queue, message);
         return next(connect().consume(queue));
+    }
+
+    /** Returns all of a message's properties except JMSXUserID, which Mooring always adds and ActiveMQ does not. */
+    private static Map<String, Object> sendersProperties(Message message) throws JMSException {
+        Map<String, Object> properties = new HashMap<>();
+        Enumeration<?> names = message.getPropertyNames();
+        for (Object name : Collections.list(names)) {
+            properties.put((String) name, message.getObjectProperty((String) name));
+        }
+        assertEquals(!ON_ACTIVEMQ, properties.remove("JMSXUserID") != null);
+        return properties;
     }
 
     private void expectHeadersIntact(Destination destination, int deliveryMode) throws JMSException {
@@ -92,13 +102,19 @@ public class HeaderScenarios extends Scenario {
         assertEquals(0, received.getJMSExpiration());
         assertEquals(Message.DEFAULT_PRIORITY, received.getJMSPriority());
         assertEquals(DeliveryMode.PERSISTENT, received.getJMSDeliveryMode());
-        assertFalse(received.getPropertyNames().hasMoreElements());
+        assertEquals(Map.of(), sendersProperties(received));
     }
 
     @Test
-    public void aDisabledTimestampIsZero() throws JMSException {
+    public void disablingTimestampsIsOnlyAHint() throws JMSException {
         sender.producer.setDisableMessageTimestamp(true);
-        assertEquals(0, pass(sender.text("timeless")).getJMSTimestamp());
+        long timestamp = pass(sender.text("timeless")).getJMSTimestamp();
+        if (ON_ACTIVEMQ) {
+            assertEquals(0, timestamp);
+        } else {
+            // JMS lets a provider ignore the hint. Mooring gives the time at which it stored the message.
+            assertNotEquals(0, timestamp);
+        }
     }
 
     @Test
@@ -127,14 +143,8 @@ public class HeaderScenarios extends Scenario {
             message.setObjectProperty(property.getKey(), property.getValue());
         }
 
-        Message received = pass(message);
-        Map<String, Object> arrived = new HashMap<>();
-        Enumeration<?> names = received.getPropertyNames();
-        for (Object name : Collections.list(names)) {
-            arrived.put((String) name, received.getObjectProperty((String) name));
-        }
         properties.replaceAll((name, value) -> BodyScenarios.asRead(value));
-        assertEquals(properties, arrived);
+        assertEquals(properties, sendersProperties(pass(message)));
     }
 
     @Test
