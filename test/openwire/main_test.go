@@ -1,0 +1,9 @@
+package openwire
+
+import (
+	"testing"
+
+	"github.com/mooring/mooring/internal/testkit/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
