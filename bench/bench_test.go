@@ -9,10 +9,12 @@ import (
 	"encoding/xml"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/testkit/javarig"
 	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
@@ -28,6 +30,9 @@ func TestEveryTrialRuns(t *testing.T) {
 			if trial.extra && trial.name != "restart" {
 				rig.Long(t)
 			}
+			if trial.name == "jms" {
+				javarig.Need(t)
+			}
 			o := options{json: true, rounds: 1, length: 30 * time.Millisecond, window: 16, scale: 0.002}
 			for _, c := range trial.cases {
 				o.cases = append(o.cases, c.name)
@@ -39,7 +44,7 @@ func TestEveryTrialRuns(t *testing.T) {
 				rig.Check(t, lines.Decode(&r))
 				// So few connections may take no measurable memory.
 				hasFigure := r.Ours > 0 || r.Unit == "B"
-				peerInstalled := r.PeerName != "" && r.PeerName != coturn && r.PeerName != mosquitto
+				peerInstalled := !slices.Contains([]side{"", coturn, mosquitto, activeMQ}, r.PeerName)
 				if r.Case != o.cases[i] || !hasFigure || (peerInstalled && r.Peer == nil) {
 					t.Errorf("%s: %+v", o.cases[i], r)
 				}

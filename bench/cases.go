@@ -21,6 +21,7 @@ const (
 	natsSynced side = "nats-synced" // JetStream with sync_interval: always
 	coturn     side = "coturn"
 	mosquitto  side = "mosquitto"
+	activeMQ   side = "activemq"
 	tenth      side = "mooring/10" // Mooring, with a tenth of the connections or sessions
 )
 
@@ -124,6 +125,10 @@ var trials = []trial{
 	}},
 	{name: "mosquitto-idle", measure: idle(setup{}), cost: heavy, length: 5 * time.Second, extra: true, cases: []benchCase{
 		{"mosquitto-memory", "memory", "B", mosquitto, goal{}, "Memory per idle connection, of 15,000"},
+	}},
+	{name: "jms", measure: jms, cost: heavy, length: 20 * time.Second, extra: true, cases: []benchCase{
+		{"jms-rate", "rate", "/s", activeMQ, atLeast(2), "Persistent messages, 16 Java producers and 16 consumers"},
+		{"jms-memory", "peak", "B", activeMQ, atMost(1.0 / 3), "The broker's peak memory in that case"},
 	}},
 	{name: "restart", measure: restart, cost: heavy, extra: true, cases: []benchCase{
 		{"restart", "seconds", "s", "", atMost(15), "15,000 Agents back after a gateway's restart"},

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Bench measures Mooring and, under the same load, its peers: NATS, coturn and mosquitto.
+// Bench measures Mooring and, under the same load, its peers: NATS, coturn, mosquitto and ActiveMQ.
 // Every server is a separate process on loopback, started afresh for each round. Most clients
 // run in this process. docs/performance.md gives the method and the figures.
 //
@@ -43,7 +43,7 @@ func main() {
 	pflag.StringSliceVar(&o.cases, "case", nil, "The cases to run, by `NAME`; * is a wildcard. Without any, the default run.")
 	pflag.BoolVar(&o.json, "json", false, "Print one JSON object for each case.")
 	pflag.IntVar(&o.rounds, "rounds", 0, "Rounds for each side. By default 5, but 1 for a case that takes minutes.")
-	pflag.DurationVar(&o.length, "length", 0, "The measured time of a round. By default 2s, but more for idle connections and fleets.")
+	pflag.DurationVar(&o.length, "length", 0, "The measured time of a round. By default 2s, but more for idle connections, fleets and Java.")
 	pflag.BoolVar(&o.oursOnly, "ours", false, "Measure only Mooring, and leave out the peers.")
 	pflag.StringVar(&o.profiles, "profile", "", "Write CPU and heap profiles of Mooring's server and of the clients into `DIR`.")
 	pflag.IntVar(&o.window, "window", 1024, "Notifications in flight from each sender, on every side.")

@@ -100,6 +100,6 @@ func table(rows []row) string {
 
 func (s side) title() string {
 	return map[side]string{
-		nats: "NATS", natsSynced: "NATS, synced", coturn: "coturn", mosquitto: "mosquitto", tenth: "A tenth",
+		nats: "NATS", natsSynced: "NATS, synced", coturn: "coturn", mosquitto: "mosquitto", activeMQ: "ActiveMQ", tenth: "A tenth",
 	}[s]
 }

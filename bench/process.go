@@ -22,7 +22,7 @@ import (
 type process struct {
 	cmd   *exec.Cmd
 	in    io.Writer
-	out   io.Reader
+	out   io.ReadCloser
 	ended bool
 }
 

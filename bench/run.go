@@ -33,6 +33,9 @@ func run(ctx context.Context, o options, out io.Writer) error {
 			}
 			continue
 		}
+		if len(found[ours]) == 0 {
+			continue // The trial's clients are not installed, which has been logged.
+		}
 		for _, c := range t.cases {
 			if err := newResult(c, found, o.scale).print(out, o.json); err != nil {
 				return err
