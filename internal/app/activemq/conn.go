@@ -201,23 +201,36 @@ func (c *conn) call(ctx context.Context, commands ...command.Command) error {
 	if err := c.write(commands...); err != nil {
 		return err
 	}
+	response := c.awaitResponse(ctx)
+	switch {
+	case response == nil:
+		return context.Cause(c.lost)
+	case response.To != c.lastCall:
+		c.fail(errUnaskedAnswer)
+		return errUnaskedAnswer
+	case response.Exception != nil:
+		return response.Exception
+	}
+	return nil
+}
+
+// awaitResponse returns the next answer, or nil once the connection has ended without one.
+func (c *conn) awaitResponse(ctx context.Context) *command.Response {
 	select {
 	case response := <-c.responses:
-		if response.To != c.lastCall {
-			c.fail(errUnaskedAnswer)
-			break
-		}
-		if response.Exception != nil {
-			return response.Exception
-		}
-		return nil
+		return response
 	case <-ctx.Done():
 		c.fail(ctx.Err())
 	case <-time.After(answerTimeout):
 		c.fail(fmt.Errorf("ActiveMQ has not answered for %v; look at its log", answerTimeout))
 	case <-c.lost.Done():
 	}
-	return context.Cause(c.lost)
+	select {
+	case response := <-c.responses: // The source may hang up just after it has answered, as when it refuses a login.
+		return response
+	default:
+		return nil
+	}
 }
 
 // isRefusal reports whether err is the source's refusal of one call, after which the connection goes on.

@@ -2,6 +2,8 @@ package activemq
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
 	"strings"
 	"sync"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/frontend/openwire/command"
+	"github.com/mooring/mooring/pkg/agent"
 )
 
 // A fakeSource is the other end of a conn. It answers every call, and otherwise sends only what the test gives it.
@@ -146,6 +149,32 @@ func TestWhatEndsTheConnection(t *testing.T) {
 				f.send(cmd)
 			}
 			expectLost(t, c, cause)
+		})
+	}
+}
+
+// ActiveMQ hangs up after it has refused a login.
+func TestAnAnswerCountsEvenIfTheSourceThenHangsUp(t *testing.T) {
+	refusal := &command.Response{To: 1, Exception: &command.Exception{Class: "java.lang.SecurityException"}}
+	for range 50 { // A select chooses at random.
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			c := newConn(near, 1<<10)
+			c.start(0)
+			defer c.close()
+			var serving sync.WaitGroup
+			defer serving.Wait()
+			serving.Go(func() {
+				// The login is read only once the answer and the end of the connection have both been seen.
+				synctest.Wait()
+				_, _ = far.Write(command.Append(nil, refusal))
+				synctest.Wait()
+				c.fail(connectionLost(io.EOF))
+				_, _ = far.Read(make([]byte, 1<<10))
+			})
+			if err := c.logIn(t.Context(), Source{}); !errors.Is(err, agent.ErrRefused) {
+				t.Fatal(err)
+			}
 		})
 	}
 }
