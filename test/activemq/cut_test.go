@@ -4,7 +4,9 @@ import (
 	"net"
 	"os"
 	"testing"
+	"time"
 
+	"github.com/mooring/mooring/internal/frontend/openwire/command"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
 )
@@ -56,6 +58,28 @@ func testCutsLoseAndDoubleNothing(t *testing.T, source *source) {
 	s.Restart() // The marker is on disk like the messages.
 	s.importing(0, "cut").says("that an earlier run had stored")
 	s.expectMoved("cut", ids)
+}
+
+// ActiveMQ puts the messages that it takes back behind those that it took back earlier. If the first run were
+// given more than the second, the second cut would move some of the messages that are not yet stored behind others.
+func testCutsKeepTheOrder(t *testing.T, source *source) {
+	s := newScene(t, source)
+	ids := s.order("texts", "order", 1000)
+	for _, acks := range []int{200, 50} {
+		address := s.relay(nil, func(cmd command.Command, _ net.Conn) bool {
+			if cmd.Type() == command.TypeAck {
+				acks--
+			}
+			if acks < 0 || isCommit(cmd) {
+				time.Sleep(200 * time.Millisecond) // This lets the source dispatch whatever it is going to.
+				return false
+			}
+			return true
+		})
+		s.start("tcp://"+address, "order").exits(1)
+	}
+	s.importing(0, "order")
+	s.expectMoved("order", ids)
 }
 
 func testCutsInACluster(t *testing.T, source *source) {

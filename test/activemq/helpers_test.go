@@ -130,11 +130,24 @@ func (s *scene) expectSplit(queue string, ids []string, n int) {
 		moved = append(moved, m.SenderID)
 	}
 	if !slices.Equal(moved, ids[:n]) {
-		s.Errorf("Mooring's %q has %d messages, want the first %d in order: %.500s", queue, len(moved), n, strings.Join(moved, " "))
+		s.Errorf("Mooring's %q has the messages %s, want the first %d in order", queue, runsOf(moved, ids), n)
 	}
 	if left := s.order("browse", queue); !slices.Equal(left, ids[n:]) {
-		s.Errorf("ActiveMQ's %q has %d messages, want the last %d in order: %.500s", queue, len(left), len(ids)-n, strings.Join(left, " "))
+		s.Errorf("ActiveMQ's %q has the messages %s, want the last %d in order", queue, runsOf(left, ids), len(ids)-n)
 	}
+}
+
+// runsOf returns the places of some ids among all, as pairs of the first and the last of each unbroken run.
+func runsOf(some, all []string) string {
+	var runs [][2]int
+	for _, id := range some {
+		place := slices.Index(all, id)
+		if len(runs) == 0 || runs[len(runs)-1][1] != place-1 {
+			runs = append(runs, [2]int{place})
+		}
+		runs[len(runs)-1][1] = place
+	}
+	return fmt.Sprint(runs)
 }
 
 func (s *scene) expectMoved(queue string, ids []string) {

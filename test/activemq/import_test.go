@@ -29,6 +29,7 @@ func TestImport(t *testing.T) {
 		{"AnotherConsumerIsReported", testAnotherConsumerIsReported},
 		{"GrantsAreNeeded", testGrantsAreNeeded},
 		{"CutsLoseAndDoubleNothing", testCutsLoseAndDoubleNothing},
+		{"CutsKeepTheOrder", testCutsKeepTheOrder},
 		{"CutsInACluster", testCutsInACluster},
 		{"TLSAndPassword", testTLSAndPassword},
 	} {

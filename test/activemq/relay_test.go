@@ -75,10 +75,15 @@ func (s *scene) forward(importer net.Conn, f filter) {
 // At that moment Mooring has stored the batch, and the source has not removed it.
 func atCommit(n int, act func(importer net.Conn) (pass bool)) filter {
 	return func(cmd command.Command, importer net.Conn) bool {
-		if tx, isTx := cmd.(*command.TransactionInfo); isTx && tx.Operation == command.Commit {
+		if isCommit(cmd) {
 			n--
 			return n != 0 || act(importer)
 		}
 		return true
 	}
+}
+
+func isCommit(cmd command.Command) bool {
+	tx, isTx := cmd.(*command.TransactionInfo)
+	return isTx && tx.Operation == command.Commit
 }

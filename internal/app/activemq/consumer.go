@@ -121,7 +121,7 @@ func (c *conn) consume(ctx context.Context, queue string, prefetch int) (*consum
 	k := &consumer{
 		conn: c,
 		info: &command.ConsumerInfo{Destination: queueNamed(queue), Exclusive: true, Prefetch: int32(prefetch)},
-		// ActiveMQ widens the prefetch during a transaction, by as much as that acknowledges.
+		// The spare room is for a source that widens the prefetch during a transaction; see acknowledge.
 		deliveries: make(chan delivery, 2*prefetch),
 	}
 	return k, c.subscribe(ctx, k.info, func(d delivery) error {
@@ -153,11 +153,17 @@ func (k *consumer) next(ctx context.Context, wait time.Duration) (_ delivery, ok
 
 // acknowledge removes messages from the source, and returns once that is on its disk.
 // It uses a transaction, because ActiveMQ syncs once for that, and otherwise once for each message or not at all.
+//
+// Each acknowledgement in a transaction widens the prefetch, so the prefetch is lowered until the commit. Otherwise a cut
+// could hand back more messages than the next run takes at once, and after a second cut ActiveMQ would have them out of order.
 func (k *consumer) acknowledge(ctx context.Context, ids []*command.MessageID) error {
 	c := k.conn
 	c.lastNumber++
 	tx := &command.TransactionID{Number: c.lastNumber, Connection: c.id}
-	commands := []command.Command{&command.TransactionInfo{Connection: c.id, ID: tx, Operation: command.Begin}}
+	commands := []command.Command{
+		k.setPrefetch(1), // With 0, the consumer would have to pull.
+		&command.TransactionInfo{Connection: c.id, ID: tx, Operation: command.Begin},
+	}
 	for _, id := range ids {
 		commands = append(commands, &command.Ack{
 			Destination: k.info.Destination, Transaction: tx, Consumer: k.info.ID,
@@ -168,7 +174,15 @@ func (k *consumer) acknowledge(ctx context.Context, ids []*command.MessageID) er
 	if isRefusal(err) {
 		return fmt.Errorf("ActiveMQ refuses the acknowledgements: %w; look at its log", err)
 	}
+	if err == nil {
+		// The acknowledgements have succeeded whatever becomes of this. If the connection is lost, the next step says so.
+		_ = c.write(k.setPrefetch(k.info.Prefetch))
+	}
 	return err
+}
+
+func (k *consumer) setPrefetch(prefetch int32) command.Command {
+	return &command.ConsumerControl{Destination: k.info.Destination, Consumer: k.info.ID, Prefetch: prefetch}
 }
 
 func (k *consumer) close(ctx context.Context) error { return k.conn.unsubscribe(ctx, k.info.ID) }
