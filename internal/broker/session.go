@@ -112,8 +112,9 @@ type Session struct {
 	inbox     *Consumer              // nil without SessionOptions.Inbox
 	dirty     []*Consumer            // those that have acknowledgements or credit to pass on
 
-	claims  map[claim]bool
-	unwatch func() // ends WatchTemporary; nil without that
+	claims         map[claim]bool
+	identityClaims int    // how many of those are not temporary destinations
+	unwatch        func() // ends WatchTemporary; nil without that
 }
 
 // Open registers a client that the front end has authenticated, and displaces any older connection with its name.

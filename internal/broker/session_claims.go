@@ -10,8 +10,8 @@ import (
 
 // A session claims its identity, if it is Unique, and the temporary destinations that it declares.
 
-// maxClaims limits what one session has every gateway remember. The queues have a lower limit on temporary queues.
-const maxClaims = 1024
+// maxTemporary limits what one session has every gateway remember. The queues have a lower limit on temporary queues.
+const maxTemporary = 1024
 
 // claimGroup returns the name of a group that only sessions with the same token name use.
 func (s *Session) claimGroup(parts ...string) string {
@@ -55,6 +55,7 @@ func (s *Session) claimIdentity() *wire.Failure {
 	if sole {
 		s.claim(token)
 	}
+	s.identityClaims = len(s.claims)
 	s.client.AwaitCluster()
 	switch claims := s.client.broker.claims; {
 	case sole && claims.contested(token):
@@ -80,8 +81,8 @@ func (s *Session) checkOwnsTemporary(dest string) *wire.Failure {
 // CreateTemporary declares one of the session's temporary queues or topics. Repeating it is harmless.
 func (s *Session) CreateTemporary(dest string, done Done) {
 	failure := s.checkOwnsTemporary(dest)
-	if failure == nil && len(s.claims) >= maxClaims {
-		failure = wire.Fail(wire.Code_CODE_QUEUE_FULL, "a connection has at most about %d temporary destinations; delete some", maxClaims)
+	if failure == nil && !s.claims[s.temporaryClaim(dest)] && len(s.claims)-s.identityClaims >= maxTemporary {
+		failure = wire.Fail(wire.Code_CODE_QUEUE_FULL, "a connection has at most %d temporary destinations; delete some", maxTemporary)
 	}
 	if failure != nil {
 		done(failure)

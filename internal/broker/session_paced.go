@@ -2,6 +2,7 @@ package broker
 
 import (
 	"math"
+	"slices"
 
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -60,7 +61,9 @@ func (p *PacedConsumer) adopt(c *Consumer) {
 	p.parts = append(p.parts, c)
 }
 
-// hasQueue reports whether the consumer takes messages out of a queue.
+// HasQueue reports whether the consumer takes messages out of a queue, so that its acknowledgements matter.
+func (p *PacedConsumer) HasQueue() bool { return slices.ContainsFunc(p.parts, (*Consumer).hasQueue) }
+
 func (c *Consumer) hasQueue() bool {
 	return !c.options.Browse && (c.options.Durable != "" || name.KindOf(c.options.To) != name.Topic)
 }

@@ -62,10 +62,28 @@ func (p *PacedConsumer) MarkSeen(last Reference) {
 	}
 }
 
-// Settle applies an outcome to those deliveries of a range that are unsettled, and
-// calls done, unless that is nil, once it is stored. After OUTCOME_RETRY they stay unsettled.
+// Settle applies an outcome to those deliveries of a range that are unsettled. It calls done, unless that is nil, once that is stored.
 func (p *PacedConsumer) Settle(r Range, outcome wire.Outcome, reason string, done Done) {
 	start, end, _ := p.locate(r)
+	p.settle(p.unsettled[start:end], outcome, reason, done)
+	p.forget(start, end)
+}
+
+// Retry notes that the application has failed on a range that it had been given before, and that the client will try it
+// again by itself. The deliveries stay unsettled. Their queues count each try, for whichever consumer gets them next.
+func (p *PacedConsumer) Retry(r Range, done Done) {
+	start, end, _ := p.locate(r)
+	var uncounted []*unsettled
+	for _, u := range p.unsettled[start:end] {
+		if u.retried || !u.redelivered { // Otherwise the try that has failed is the queue's own redelivery.
+			uncounted = append(uncounted, u)
+		}
+		u.retried = true
+	}
+	p.settle(uncounted, wire.Outcome_OUTCOME_RETRY, "", done)
+}
+
+func (p *PacedConsumer) settle(deliveries []*unsettled, outcome wire.Outcome, reason string, done Done) {
 	add := func() Done { return nil }
 	if done != nil {
 		all := newJoin(done)
@@ -73,10 +91,7 @@ func (p *PacedConsumer) Settle(r Range, outcome wire.Outcome, reason string, don
 		defer all.seal()
 	}
 	for _, c := range p.parts {
-		c.settleWithReason(persistentOf(c, p.unsettled[start:end]), outcome, reason, add())
-	}
-	if outcome != wire.Outcome_OUTCOME_RETRY {
-		p.forget(start, end)
+		c.settleWithReason(persistentOf(c, deliveries), outcome, reason, add())
 	}
 }
 
@@ -105,7 +120,7 @@ func (p *PacedConsumer) forget(start, end int) {
 // the commit. If some are missing, the queues have taken those back, and the transaction must not be committed.
 func (tx *Tx) Acknowledge(p *PacedConsumer, r Range) *wire.Failure {
 	start, end, whole := p.locate(r)
-	if !whole && slices.ContainsFunc(p.parts, (*Consumer).hasQueue) {
+	if !whole && p.HasQueue() {
 		return queue.ErrTakenBack
 	}
 	if start == end {

@@ -17,6 +17,7 @@ type unsettled struct {
 
 	// These are for a PacedConsumer. It also lists the deliveries that are not persistent, whose tag is 0.
 	redelivered bool
+	retried     bool // PacedConsumer.Retry has been called for it.
 	label       Label
 }
 

@@ -24,6 +24,8 @@ func start(t *testing.T, options ...testbed.Option) *testbed.Deployment {
 	d := testbed.New(t, func(c *server.Settings) {
 		c.STOMP.Listen = "0"
 		c.STOMP.TLS = false
+		c.OpenWire.Listen = "0"
+		c.OpenWire.TLS = false
 		c.Devices = []server.Listener{{Protocol: "jt808", Listen: "127.0.0.1:0", Allow: []string{phone}}}
 	})
 	d.Apply(options...)

@@ -17,6 +17,7 @@ import (
 	"github.com/mooring/mooring/internal/client/loginclient"
 	"github.com/mooring/mooring/internal/client/loginstate"
 	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
+	"github.com/mooring/mooring/internal/testkit/openwirerig"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
@@ -57,6 +58,7 @@ func TestEveryListenerWithEveryToken(t *testing.T) {
 		{"Agent", tryAgent, [...]string{admitted, "malformed", foreign, secret, expired, revoked, "may not send"}},
 		{"login", tryLogin, [...]string{admitted, "secret does not go", foreign, secret, expired, revoked, admitted}}, // a session needs no grant
 		{"STOMP", trySTOMP, [...]string{admitted, "token", foreign, secret, expired, revoked, "may not send"}},
+		{"OpenWire", tryOpenWire, [...]string{admitted, "token", foreign, secret, expired, revoked, "may not send"}},
 		{"HTTP", tryHTTP, [...]string{admitted, "401", foreign, secret, expired, revoked, "403"}},
 		{"peer", tryPeer, [...]string{admitted, "malformed", foreign, secret, expired, revoked, "may not send"}},
 	} {
@@ -169,6 +171,15 @@ func trySTOMP(d *testbed.Deployment, text string) error {
 	}
 	defer c.Close()
 	return c.ask("SEND\ndestination:/queue/q\nreceipt:1\n\nhello")
+}
+
+func tryOpenWire(d *testbed.Deployment, text string) error {
+	c := openwirerig.New(d.Dial("openwire"), "ID:client")
+	defer c.Conn.Close()
+	if err := c.LogIn(text); err != nil {
+		return err
+	}
+	return c.Do(c.Text(openwirerig.Queue("q"), "hello"))
 }
 
 func tryHTTP(d *testbed.Deployment, text string) error {

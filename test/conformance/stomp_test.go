@@ -74,14 +74,14 @@ func connectSTOMP(d *testbed.Deployment, conn net.Conn, login conformance.Login)
 		d: d, name: login.Name, conn: conn, messages: make(map[string][]*frame.Frame),
 		parser: frame.Parser{Version: frame.V12, MaxHead: 1 << 20, MaxBody: wire.MaxBody},
 	}
-	if err := c.write(command("CONNECT").Add("accept-version", "1.2").Add("passcode", login.Token)); err != nil {
+	if err := c.write(stompFrame("CONNECT").Add("accept-version", "1.2").Add("passcode", login.Token)); err != nil {
 		return nil, err
 	}
 	_, err := c.read()
 	return c, err
 }
 
-func command(name string) *frame.Frame { return &frame.Frame{Command: name} }
+func stompFrame(name string) *frame.Frame { return &frame.Frame{Command: name} }
 
 func (c *stompClient) newID() string {
 	c.lastID++
@@ -147,7 +147,7 @@ func (c *stompClient) do(frames ...*frame.Frame) error {
 }
 
 func (c *stompClient) Close() {
-	_ = c.do(command("DISCONNECT")) // An ERROR may have closed the connection already.
+	_ = c.do(stompFrame("DISCONNECT")) // An ERROR may have closed the connection already.
 	c.conn.Close()
 }
 
@@ -172,7 +172,7 @@ func stompDestination(name string) string {
 }
 
 func sendFrame(to string, m *agent.Message) *frame.Frame {
-	f := command("SEND").Add("destination", stompDestination(to)).Add("type", m.Type)
+	f := stompFrame("SEND").Add("destination", stompDestination(to)).Add("type", m.Type)
 	f.Add("correlation-id", m.CorrelationID).Add("reply-to", stompDestination(m.ReplyTo))
 	for name, value := range m.Properties {
 		f.Add(name, fmt.Sprint(value))
@@ -199,7 +199,7 @@ func (c *stompClient) Request(to string, m *agent.Message) (*agent.Message, erro
 	id := c.newID()
 	replyTo := "/temp-queue/" + id
 	if err := c.do(
-		command("SUBSCRIBE").Add("id", id).Add("destination", replyTo),
+		stompFrame("SUBSCRIBE").Add("id", id).Add("destination", replyTo),
 		sendFrame(to, m).Add("mooring.call", "request").Add("reply-to", replyTo),
 	); err != nil {
 		return nil, err
@@ -220,7 +220,7 @@ func (c *stompClient) Inbox() (conformance.Source, error) {
 
 func (c *stompClient) Subscribe(to string, o conformance.SubscribeOptions) (conformance.Source, error) {
 	id := c.newID()
-	f := command("SUBSCRIBE").Add("id", id).Add("destination", stompDestination(to)).Add("ack", "client-individual")
+	f := stompFrame("SUBSCRIBE").Add("id", id).Add("destination", stompDestination(to)).Add("ack", "client-individual")
 	f.Add("selector", o.Selector).Add("activemq.subscriptionName", o.Durable)
 	if o.Prefetch > 0 {
 		f.Add("activemq.prefetchSize", strconv.Itoa(o.Prefetch))
@@ -241,7 +241,7 @@ func (c *stompClient) receive(subscription string) (stompDelivery, error) {
 
 func (c *stompClient) Begin() (conformance.Transaction, error) {
 	tx := stompTransaction{c, c.newID()}
-	return tx, tx.do(command("BEGIN"))
+	return tx, tx.do(stompFrame("BEGIN"))
 }
 
 type stompDelivery struct {
@@ -264,14 +264,14 @@ func (d stompDelivery) Message() *agent.Message {
 
 // settlement returns the ACK or the NACK of the message.
 func (d stompDelivery) settlement(name string) *frame.Frame {
-	return command(name).Add("id", d.frame.Get("ack"))
+	return stompFrame(name).Add("id", d.frame.Get("ack"))
 }
 
 func (d stompDelivery) Ack() error    { return d.client.do(d.settlement("ACK")) }
 func (d stompDelivery) Reject() error { return d.client.do(d.settlement("NACK")) }
 
 func (d stompDelivery) Confirm() error {
-	reply := command("SEND").Add("destination", d.frame.Get("reply-to"))
+	reply := stompFrame("SEND").Add("destination", d.frame.Get("reply-to"))
 	reply.Body = []byte("ok")
 	return d.client.do(reply)
 }
@@ -287,5 +287,5 @@ func (t stompTransaction) Send(to string, m *agent.Message) error { return t.do(
 func (t stompTransaction) Ack(d conformance.Delivery) error {
 	return t.do(d.(stompDelivery).settlement("ACK"))
 }
-func (t stompTransaction) Commit() error { return t.do(command("COMMIT")) }
-func (t stompTransaction) Abort() error  { return t.do(command("ABORT")) }
+func (t stompTransaction) Commit() error { return t.do(stompFrame("COMMIT")) }
+func (t stompTransaction) Abort() error  { return t.do(stompFrame("ABORT")) }

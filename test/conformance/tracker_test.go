@@ -51,7 +51,7 @@ func TestTrackers(t *testing.T) {
 	} {
 		t.Run(p.Name, func(t *testing.T) {
 			t.Parallel()
-			can := conformance.AllowList | conformance.Positions
+			can := conformance.AllowList | conformance.Positions | conformance.Takeover
 			if p.answersPositions {
 				can |= conformance.PositionReceipts
 			}

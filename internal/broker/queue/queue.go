@@ -89,7 +89,7 @@ func (e *Engine) findQueueToStoreIn(m *Message) (*queue, *wire.Failure) {
 		return q, nil
 	}
 	if owner := e.clients[name.Owner(m.To)]; owner != nil && owner.declares && name.KindOf(m.To) == name.Queue {
-		return nil, wire.Fail(wire.Code_CODE_NOBODY, "the temporary queue %q has been deleted", m.To)
+		return nil, wire.Fail(wire.Code_CODE_NOBODY, "the temporary queue %q has been deleted; drop the reply, or let callers wait longer", m.To)
 	}
 	return e.findOrCreateQueue(m.To, m.From)
 }
@@ -104,7 +104,7 @@ func (e *Engine) findOrCreateQueue(dest, client string) (*queue, *wire.Failure) 
 	case name.IsTemporary(dest):
 		owner := e.clients[name.Owner(dest)]
 		if owner == nil {
-			return nil, wire.Fail(wire.Code_CODE_NOBODY, "the Agent that %q belonged to has gone", dest)
+			return nil, wire.Fail(wire.Code_CODE_NOBODY, "the client that %q belonged to has gone; drop the reply, or let callers name a lasting queue", dest)
 		}
 		if len(owner.temporary) >= maxTemporaryQueues {
 			return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL,

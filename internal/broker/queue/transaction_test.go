@@ -149,3 +149,31 @@ func TestAPinnedMessageThatItsConsumerHasRejectedIsNotReturnedToIt(t *testing.T)
 		}
 	})
 }
+
+func TestTransactionsOfTwoSeriesAreSeparateDespiteTheSameID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPair(t)
+		p.far.send("queue:in", new(wire.Content))
+		later := p.transaction()
+		later.Series = 5
+		later.Acks[0].Tags = []uint64{p.far.highest}
+		p.far.Prepare(later, func(int, *wire.Failure) {})
+		p.home.Decide(later, []int{1}, func(*wire.Failure) {})
+		p.forward(p.home, p.far, false)
+		p.expect("queue:in", 1, 1) // The first transaction still has its own message pinned.
+
+		open := p.transaction()
+		open.Series = 6
+		p.far.send("queue:in", new(wire.Content))
+		open.Acks[0].Tags = []uint64{p.far.highest}
+		p.far.Prepare(open, func(int, *wire.Failure) {})
+		p.home.Decide(p.transaction(), []int{1}, func(*wire.Failure) {})
+		p.forward(p.home, p.far, false)
+		p.expect("queue:out", 2, 0)
+
+		p.changeOwners()
+		p.forward(p.far, p.home, false)
+		p.forward(p.home, p.far, false)
+		p.expect("queue:in", 1, 0) // The one that was left open has asked for its own verdict.
+	})
+}

@@ -41,28 +41,36 @@ func (c *connection) onAck(ack *command.Ack) {
 	case command.AckDelivered:
 		k.MarkSeen(*last)
 		c.answer(ack, jmsException, nil)
+		if ack.First == nil && k.Redelivered(*last) { // This is how the client drops a message that its open transaction has had.
+			c.repeatPull(k)
+		}
 	case command.AckRedelivered:
-		k.Settle(covered, wire.Outcome_OUTCOME_RETRY, "", done)
+		k.Retry(covered, done)
 	case command.AckExpired: // If the client's clock is ahead, the message is not lost, but tried again.
 		k.Settle(covered, wire.Outcome_OUTCOME_REJECT, "it had expired by the consumer's clock", done)
 	case command.AckPoison:
-		outcome, reason := poisonOutcome(ack, k.Redelivered(*last))
-		k.Settle(covered, outcome, reason, done)
+		c.onPoison(k, covered, ack.Cause, done)
 	default:
 		c.answer(ack, jmsException, invalid("only brokers send acknowledgements of kind %d", ack.Kind))
 	}
 }
 
-// poisonOutcome says what becomes of messages that the client has given up on. Usually that is a dead letter. But if the client
+// onPoison settles messages that the client has given up on. Usually they become dead letters. But if the client
 // drops a redelivery as a duplicate, its application has consumed the message, and only the acknowledgement was lost.
-func poisonOutcome(ack *command.Ack, redelivered bool) (_ wire.Outcome, reason string) {
-	if ack.Cause != nil {
-		reason = ack.Cause.Text
+func (c *connection) onPoison(k *consumer, covered broker.Range, cause *command.Exception, done broker.Done) {
+	reason := ""
+	if cause != nil {
+		reason = cause.Text
 	}
-	if redelivered && strings.HasPrefix(reason, duplicateCause) {
-		return wire.Outcome_OUTCOME_ACK, ""
+	duplicate := strings.HasPrefix(reason, duplicateCause)
+	if duplicate && k.Redelivered(covered.Last) {
+		k.Settle(covered, wire.Outcome_OUTCOME_ACK, "", done)
+	} else {
+		k.Settle(covered, wire.Outcome_OUTCOME_DEAD_LETTER, reason, done)
 	}
-	return wire.Outcome_OUTCOME_DEAD_LETTER, reason
+	if duplicate {
+		c.repeatPull(k)
+	}
 }
 
 // ackInTransaction adds an acknowledgement to a transaction. If that fails, only the commit tells
@@ -77,6 +85,8 @@ func (c *connection) ackInTransaction(id *command.TransactionID, k *consumer, co
 	case t.failed():
 		k.MarkSeen(covered.Last)
 	default:
+		t.acknowledges = true
+		delete(c.restoredSessions, k.id.Session)
 		_ = t.note(t.tx.Acknowledge(k.PacedConsumer, covered))
 	}
 	return nil

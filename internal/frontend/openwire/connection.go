@@ -46,6 +46,9 @@ type login struct {
 	failover bool
 	restored time.Time // when a failover: client logged in again; zero the first time
 
+	// restoredSessions are the JMS sessions with a restored consumer of a queue that have yet to acknowledge in a transaction.
+	restoredSessions map[int64]bool
+
 	producers    map[producerKey]*producer
 	consumers    map[string]*consumer // by consumerName
 	transactions map[int64]*transaction
@@ -190,6 +193,7 @@ func (c *connection) onRemove(remove *command.Remove) {
 		c.removeConsumer(id, remove.LastDelivered, done)
 	case *command.SessionID:
 		c.removeProducersOf(id.Session)
+		delete(c.restoredSessions, id.Session)
 		c.closeConsumers(c.consumersWhere(func(k *consumer) bool { return k.id.Session == id.Session }), remove.LastDelivered, done)
 	case *command.ConnectionID:
 		c.logOut(remove.LastDelivered, done)

@@ -25,8 +25,9 @@ type consumer struct {
 	id          *command.ConsumerID
 	destination *command.Destination
 	browser     bool
-	started     bool        // Its ConsumerInfo has been answered.
-	pullTimer   *time.Timer // nil unless a pull has a timeout
+	started     bool          // Its ConsumerInfo has been answered.
+	lastPull    *command.Pull // nil unless it pulls its messages
+	pullTimer   *time.Timer   // nil unless a pull has a timeout
 }
 
 // consumerName returns the name of a consumer in its session, or "" if id is nil.
@@ -89,6 +90,9 @@ func (c *connection) startConsumer(key string, info *command.ConsumerInfo) {
 		}
 		answer(failure)
 	})
+	if restored && k.HasQueue() {
+		c.restoredSessions[info.ID.Session] = true
+	}
 }
 
 // maxClientID leaves half of a durable subscription's name to the client id.
@@ -127,46 +131,6 @@ func (c *connection) onConsumerControl(control *command.ConsumerControl) {
 		k.SetPrefetch(int(max(control.Prefetch, 0)))
 	}
 	c.answer(control, jmsException, nil)
-}
-
-// onPull asks for one message. The client has no timer of its own, and waits for a Dispatch with or without one.
-func (c *connection) onPull(pull *command.Pull) {
-	defer c.answer(pull, jmsException, nil)
-	id, dest := pull.Consumer, pull.Destination
-	empty := func() { c.write(&command.Dispatch{Consumer: id, Destination: dest}) }
-	k := c.consumers[consumerName(id)]
-	if k == nil {
-		empty()
-		return
-	}
-	k.stopPullTimer()
-	k.Pull()
-	switch {
-	case pull.Timeout == 0 || k.browser: // A browser would take an empty Dispatch for the end of its queue.
-	case pull.Timeout < 0:
-		k.EndPull(empty)
-	default:
-		k.startPullTimer(c, time.Duration(min(pull.Timeout, math.MaxInt64/int64(time.Millisecond)))*time.Millisecond, empty)
-	}
-}
-
-func (k *consumer) startPullTimer(c *connection, timeout time.Duration, empty func()) {
-	var timer *time.Timer
-	timer = time.AfterFunc(timeout, func() {
-		c.conn.Post(func() {
-			if k.pullTimer == timer { // Otherwise a later pull has replaced this one meanwhile.
-				k.EndPull(empty)
-			}
-		})
-	})
-	k.pullTimer = timer
-}
-
-func (k *consumer) stopPullTimer() {
-	if k.pullTimer != nil {
-		k.pullTimer.Stop()
-		k.pullTimer = nil
-	}
 }
 
 func (c *connection) consumersWhere(condition func(*consumer) bool) (chosen []*consumer) {

@@ -85,6 +85,7 @@ func (c *connection) logIn(info *command.ConnectionInfo) *wire.Failure {
 	}
 	if info.Reconnecting {
 		l.restored = time.Now()
+		l.restoredSessions = make(map[int64]bool)
 	}
 	answer := c.answerLater(info, jmsException)
 	options := broker.SessionOptions{

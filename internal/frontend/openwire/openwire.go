@@ -7,7 +7,7 @@
 //	login.go, anonymous.go        the greeting, the login and the logout
 //	send.go, transaction.go       producers and their messages
 //	consume.go, dispatch.go       consumers and their messages
-//	ack.go                        acknowledgements
+//	pull.go, ack.go               what consumers ask for, and what they acknowledge
 //	temporary.go                  temporary destinations, and the advisories about them
 //	exception.go                  the Java class of each failure
 //

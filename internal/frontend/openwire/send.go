@@ -78,6 +78,9 @@ func (c *connection) onMessage(m *command.Message, err error) {
 		finish(jmsException, failure)
 		return
 	}
+	if t != nil {
+		t.sender = m.Producer
+	}
 	done := func(class exceptionClass, failure *wire.Failure) { finish(class, t.note(failure)) }
 	if t.failed() { // The client has been told, and its commit will fail.
 		done(jmsException, nil)

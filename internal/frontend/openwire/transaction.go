@@ -9,6 +9,7 @@ import (
 var (
 	errXA = invalid("Mooring has no XA transactions; use ActiveMQConnectionFactory and a transacted session, such as with Spring's JmsTransactionManager")
 
+	errAcksLost = wire.Fail(wire.Code_CODE_ROLLED_BACK, "the transaction's acknowledgements may have been lost with the last connection; do its work again")
 	errNotBegun = wire.Fail(wire.Code_CODE_ROLLED_BACK, "the transaction has not begun on this connection; do its work again")
 )
 
@@ -17,6 +18,9 @@ var (
 type transaction struct {
 	tx      *broker.Tx // nil once it has failed
 	failure *wire.Failure
+
+	acknowledges bool
+	sender       *command.ProducerID // of its last message; nil if it has none
 }
 
 // failed reports whether the commit will be refused. t may be nil.
@@ -57,6 +61,7 @@ func (c *connection) onTransaction(info *command.TransactionInfo) {
 		c.answer(info, jmsException, c.begin(number))
 	case command.Commit:
 		delete(c.transactions, number)
+		_ = t.note(c.checkAcksNotLost(t)) // The commit reports it.
 		t.commit(c.answerLater(info, transactionRolledBack))
 	case command.Rollback:
 		delete(c.transactions, number)
@@ -76,6 +81,24 @@ func (c *connection) begin(number int64) *wire.Failure {
 		return wire.Fail(wire.Code_CODE_TOO_LARGE, "a connection has at most %d open transactions; commit some, or use more connections", maxTransactions)
 	default:
 		c.transactions[number] = &transaction{tx: c.session.Begin()}
+	}
+	return nil
+}
+
+// checkAcksNotLost refuses a commit that may have lost its acknowledgements. t may be nil.
+//
+// A failover: client sends those just before the commit. If its connection is lost between the two, it repeats
+// the transaction without them, and the work would be done twice. No command marks a transaction as repeated.
+// So a JMS session whose consumers were restored cannot make its first commit without an acknowledgement.
+func (c *connection) checkAcksNotLost(t *transaction) *wire.Failure {
+	switch {
+	case t == nil || t.acknowledges || len(c.restoredSessions) == 0:
+		return nil
+	case t.sender == nil: // The client begins a transaction only for a send or an acknowledgement.
+		return errAcksLost
+	case c.restoredSessions[t.sender.Session]:
+		delete(c.restoredSessions, t.sender.Session)
+		return errAcksLost
 	}
 	return nil
 }

@@ -37,10 +37,12 @@ const (
 	Positions
 	// PositionReceipts means that the gateway answers a position, and Reporter.Report waits for that.
 	PositionReceipts
+	// Takeover means that a name's newer connection displaces an older one, whichever program has opened it.
+	Takeover
 )
 
 // FullBroker is all that a general messaging protocol can have.
-const FullBroker = Tokens | CloseReasons | Queues | Rejects | Prefetch | Selectors | Durables | Headers | Transactions | Calls
+const FullBroker = Tokens | CloseReasons | Queues | Rejects | Prefetch | Selectors | Durables | Headers | Transactions | Calls | Takeover
 
 func (c Capability) has(wanted Capability) bool { return c&wanted == wanted }
 

@@ -35,6 +35,8 @@ type FrontEnd struct {
 
 	// Name is the client's name at the gateway, for a protocol that dictates its form. The default is "client".
 	Name string
+	// ClientID is the one that the client logs in with, if its protocol always has one.
+	ClientID string
 	// UnlistedName is a name that the listener does not allow. It is needed with AllowList.
 	UnlistedName string
 	// CommandType is the type that a message must have to reach the client, if the protocol demands one.

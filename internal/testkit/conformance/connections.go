@@ -11,7 +11,7 @@ import (
 // connectionCases are about the life of a connection.
 var connectionCases = []testCase{
 	{name: "presence follows the connection", run: presenceFollowsTheConnection},
-	{name: "a newer connection displaces an older", run: newerConnectionWins},
+	{name: "a newer connection displaces an older", needs: Takeover, run: newerConnectionWins},
 	{name: "shutdown closes the connection", run: shutdownClosesTheConnection},
 }
 

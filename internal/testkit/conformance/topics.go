@@ -45,5 +45,9 @@ func durableOutlivesARestart(f *fixture) {
 	for _, body := range []string{"before", "after"} {
 		f.Check(f.expect(source, body).Ack())
 	}
-	f.ExpectStored(f.Admin, "durable:"+f.frontEnd.Name+":archive")
+	queue := "durable:" + f.frontEnd.Name + ":archive"
+	if f.frontEnd.ClientID != "" {
+		queue += "@" + f.frontEnd.ClientID
+	}
+	f.ExpectStored(f.Admin, queue)
 }
