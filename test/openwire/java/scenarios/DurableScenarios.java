@@ -210,4 +210,15 @@ public class DurableScenarios extends Scenario {
         connect().send(topic, "remote");
         expect(connectWithId().session.createDurableSubscriber(topic, NAME, null, true), "remote");
     }
+
+    @Test
+    public void nonPersistentMessagesWaitWhileTheSubscriberIsOffline() throws JMSException {
+        subscribeAndLeave(topic, null);
+        Client sender = connect();
+        sender.producer.setDeliveryMode(DeliveryMode.NON_PERSISTENT);
+        sender.send(topic, "a");
+        sender.close();
+        connect().send(topic, MARKER);
+        expectInAnyOrder(subscribe(connectWithId()), "a", MARKER);
+    }
 }

@@ -5,8 +5,9 @@ import static javax.jms.Session.CLIENT_ACKNOWLEDGE;
 import static javax.jms.Session.SESSION_TRANSACTED;
 import static org.junit.Assert.assertEquals;
 
+import java.util.Arrays;
 import java.util.concurrent.BlockingQueue;
-import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.LinkedBlockingQueue;
 import javax.jms.Message;
 import javax.jms.MessageConsumer;
@@ -118,8 +119,12 @@ public class FailoverScenarios extends Scenario {
     public void aPullingConsumerIsRestored() throws Exception {
         Client client = connectTo(failoverUrl(), AUTO_ACKNOWLEDGE, "jms.prefetchPolicy.all=0");
         MessageConsumer consumer = client.consume(queue);
-        // The client repeats its last pull when it reconnects, so the receive goes on waiting.
-        Future<Message> received = inBackground(consumer::receive);
+        FutureTask<Message> received = new FutureTask<>(consumer::receive);
+        Thread receiver = new Thread(received);
+        receiver.start();
+        // The client repeats its last pull when it reconnects, but discards one that is made while it is disconnected.
+        eventually("the pull has been sent",
+                () -> Arrays.stream(receiver.getStackTrace()).anyMatch(frame -> frame.getMethodName().equals("dequeue")));
         cutAndAwaitReturn(client);
         connect().send(queue, "after");
         assertEquals("after", text(received.get()));

@@ -5,7 +5,9 @@ import static javax.jms.Session.SESSION_TRANSACTED;
 import static org.junit.Assert.assertEquals;
 import static org.junit.Assert.assertTrue;
 
+import java.util.List;
 import java.util.concurrent.atomic.AtomicInteger;
+import javax.jms.DeliveryMode;
 import javax.jms.JMSException;
 import javax.jms.Message;
 import javax.jms.MessageConsumer;
@@ -123,6 +125,18 @@ public class RedeliveryScenarios extends Scenario {
     }
 
     @Test
+    public void aRollbackAndThenACloseCountAsOneDelivery() throws JMSException {
+        // A transacted JmsTemplate does this, and so does a listener container that caches no consumers.
+        connect().send(queue, "a");
+        for (int count = 1; count <= DELIVERIES; count++) {
+            Client client = connect(SESSION_TRANSACTED);
+            assertEquals(count, deliveryCount(next(client.consume(queue))));
+            client.session.rollback();
+            client.close();
+        }
+    }
+
+    @Test
     public void theDeliveryCountIncludesRollbacksOfAnEarlierConsumer() throws JMSException {
         connect().send(queue, "a");
         Client client = connect(SESSION_TRANSACTED);
@@ -179,6 +193,23 @@ public class RedeliveryScenarios extends Scenario {
     }
 
     @Test
+    public void aNonPersistentPoisonMessageIsADeadLetterOnlyOnMooring() throws JMSException {
+        Queue source = new ActiveMQQueue(unique("poison"));
+        Client sender = connect();
+        Client client = connect(SESSION_TRANSACTED, "jms.redeliveryPolicy.maximumRedeliveries=0");
+        MessageConsumer consumer = client.consume(source);
+        for (String text : List.of("non-persistent", "persistent")) {
+            sender.producer.setDeliveryMode(text.equals("persistent") ? DeliveryMode.PERSISTENT : DeliveryMode.NON_PERSISTENT);
+            sender.send(source, sender.text(text, "source", source.getQueueName()));
+            expect(consumer, text);
+            client.session.rollback();
+        }
+
+        MessageConsumer deadLetters = sender.consume(DECLARED_DEAD_LETTERS, "source = '" + source.getQueueName() + "'");
+        assertEquals(ON_ACTIVEMQ ? "persistent" : "non-persistent", text(next(deadLetters)));
+    }
+
+    @Test
     public void aListenerThatAlwaysThrowsMakesADeadLetter() throws JMSException {
         Queue source = new ActiveMQQueue(unique("poison"));
         Client client = connect();
@@ -208,5 +239,21 @@ public class RedeliveryScenarios extends Scenario {
         }
         assertEquals("poison", text(next(client.consume(DECLARED_DEAD_LETTERS, "source = '" + source.getQueueName() + "'"))));
         client.session.commit();
+    }
+
+    @Test
+    public void theClientsPolicyMayAllowMoreDeliveriesThanTheGateways() throws JMSException {
+        // The default of queues.tries is 10.
+        connect().send(queue, "stubborn");
+        Client client = connect(SESSION_TRANSACTED, "jms.redeliveryPolicy.maximumRedeliveries=-1");
+        MessageConsumer consumer = client.consume(queue);
+        for (int count = 1; count <= 15; count++) {
+            assertEquals(count, deliveryCount(next(consumer)));
+            client.session.rollback();
+        }
+        expect(consumer, "stubborn!");
+        client.session.commit();
+        client.close();
+        expectLeft(queue);
     }
 }

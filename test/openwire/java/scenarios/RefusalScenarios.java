@@ -92,7 +92,7 @@ public class RefusalScenarios extends Scenario {
         Client client = connect();
         for (String wildcard : List.of(".*", ".>")) {
             Queue pattern = new ActiveMQQueue(queue.getQueueName() + wildcard);
-            expectOnlyMooringRefuses(client, JMSException.class, () -> client.consume(pattern));
+            expectOnlyMooringRefuses(client, InvalidDestinationException.class, () -> client.consume(pattern));
         }
     }
 
@@ -114,16 +114,16 @@ public class RefusalScenarios extends Scenario {
     public void thereAreNoAdvisoryTopics() throws Throwable {
         Client client = connect();
         Topic advisories = new ActiveMQTopic("ActiveMQ.Advisory.Connection");
-        expectOnlyMooringRefuses(client, JMSException.class, () -> client.consume(advisories));
+        expectOnlyMooringRefuses(client, InvalidDestinationException.class, () -> client.consume(advisories));
     }
 
     @Test
     public void aScheduleCannotRepeat() throws Throwable {
         Client client = connect();
         Message repeated = client.text("repeated", ScheduledMessage.AMQ_SCHEDULED_REPEAT, 1);
-        expectOnlyMooringRefuses(client, JMSException.class, () -> client.send(queue, repeated));
+        expectOnlyMooringRefuses(client, MessageFormatException.class, () -> client.send(queue, repeated));
         Message hourly = client.text("hourly", ScheduledMessage.AMQ_SCHEDULED_CRON, "0 * * * *");
-        expectOnlyMooringRefuses(client, JMSException.class, () -> client.send(queue, hourly));
+        expectOnlyMooringRefuses(client, MessageFormatException.class, () -> client.send(queue, hourly));
     }
 
     @Test

@@ -189,6 +189,14 @@ public class RoutingScenarios extends Scenario {
     }
 
     @Test
+    public void onlyActiveMQMarksTheFirstMessageOfAGroup() throws JMSException {
+        Client client = connect();
+        MessageConsumer consumer = client.consume(queue);
+        client.send(queue, client.text("a", "JMSXGroupID", "bus"));
+        assertEquals(ON_ACTIVEMQ, expect(consumer, "a").getBooleanProperty("JMSXGroupFirstForConsumer"));
+    }
+
+    @Test
     public void aGroupMovesWhenItsConsumerCloses() throws JMSException {
         Client first = connect(CLIENT_ACKNOWLEDGE);
         MessageConsumer owner = first.consume(queue);

@@ -13,9 +13,11 @@ import javax.jms.Destination;
 import javax.jms.JMSException;
 import javax.jms.Message;
 import javax.jms.MessageConsumer;
+import javax.jms.Queue;
 import org.apache.activemq.ActiveMQMessageProducer;
 import org.apache.activemq.AsyncCallback;
 import org.apache.activemq.ScheduledMessage;
+import org.apache.activemq.command.ActiveMQQueue;
 import org.junit.Test;
 
 /** Sends that do not wait, and what a sender can say about when its message is delivered. */
@@ -161,5 +163,30 @@ public class SendingScenarios extends Scenario {
         client.send(topic, client.text("in an hour", ScheduledMessage.AMQ_SCHEDULED_DELAY, 3_600_000));
         client.send(topic, client.text("soon", ScheduledMessage.AMQ_SCHEDULED_DELAY, 100));
         expect(subscriber, "soon");
+    }
+
+    @Test
+    public void aDelayAppliesToASubscriberThatIsNotDurable() throws JMSException {
+        expectDelay(topic, 1000L);
+    }
+
+    @Test
+    public void anExpiredMessageIsADeadLetterOnlyOnActiveMQ() throws Exception {
+        // The Go test gives this queue the same queue for dead letters as ActiveMQ has.
+        Queue source = new ActiveMQQueue(unique("poison"));
+        Client client = connect();
+        Message expired = client.text("expired", "source", source.getQueueName());
+        client.producer.send(source, expired, DeliveryMode.PERSISTENT, Message.DEFAULT_PRIORITY, 50);
+        Thread.sleep(100);
+        expectLeft(source);
+
+        Queue deadLetters = new ActiveMQQueue("ActiveMQ.DLQ");
+        MessageConsumer consumer = client.consume(deadLetters, "source = '" + source.getQueueName() + "'");
+        if (ON_ACTIVEMQ) {
+            assertEquals("expired", text(next(consumer)));
+        } else {
+            client.send(deadLetters, client.text(MARKER, "source", source.getQueueName()));
+            expect(consumer, MARKER);
+        }
     }
 }
