@@ -138,7 +138,7 @@ queues:
   total-bytes: 32GiB
   # Queues and durable subscriptions that may exist; mailboxes do not count.
   max-queues: 100000
-  # Topics that may have a retained value; each takes about 100 bytes of memory beside its name.
+  # Topics that may have a retained value; each takes about 120 bytes of memory beside its name.
   max-retained: 2000000
   # Bytes that all retained values together may take.
   max-retained-bytes: 4GiB

@@ -44,14 +44,14 @@ type Broker struct {
 	log        *slog.Logger
 	metrics    *metrics
 
-	clients  route.Table[*Client]     // by the client's name
-	routes   route.Table[*subscriber] // the route table, by the name of a client or a queue
-	topics   topic.Table[*subscriber] // its part for topics
-	feeds    retainedFeeds
-	exports  exports
-	claims   *claimTable
-	sessions storedSessions
-	batcher  reportBatcher
+	clients      route.Table[*Client]     // by the client's name
+	routes       route.Table[*subscriber] // the route table, by the name of a client or a queue
+	topics       topic.Table[*subscriber] // its part for topics
+	feeds        retainedFeeds
+	exports      exports
+	reservations *reservationTable
+	sessions     storedSessions
+	batcher      reportBatcher
 
 	// These are set before Start.
 	admin    func(*ServiceRequest)
@@ -78,7 +78,7 @@ func New(options Options) *Broker {
 		clock:        options.Clock,
 		log:          options.Logger,
 		services:     make(map[string]Service),
-		claims:       newClaimTable(),
+		reservations: newReservationTable(),
 		warnings:     rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		pendingBytes: await.NewBudget(options.Settings.TotalPending, stallTimeout),
 	}

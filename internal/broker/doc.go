@@ -25,7 +25,7 @@
 //	will.go                             what a client leaves to be sent when it fails
 //	throttle.go, deliveries.go          what keeps one client from overloading the queues
 //	session*.go                         the Session
-//	claims.go                           what sessions hold across the cluster: client ids and temporary destinations
+//	reservations.go                     what sessions hold across the cluster: client ids and temporary destinations
 //	report.go, devices.go               positions from devices, and commands to them
 //	backend.go, single.go               the queues and the mesh, in a cluster and alone
 //	remote*.go                          other gateways

@@ -32,9 +32,9 @@ type Remote struct {
 	inboxes []*subscriber
 
 	// These belong to the goroutine that calls Handle.
-	subscribers map[uint64]*subscriber // by the id under which the remote gateway exports them
-	claims      map[claim]bool         // those of the remote gateway's sessions
-	run         meshpb.Run
+	subscribers  map[uint64]*subscriber // by the id under which the remote gateway exports them
+	reservations map[reservation]bool   // those of the remote gateway's sessions
+	run          meshpb.Run
 
 	credits remoteCredits // guarded by mu
 	// dropped says that a persistent message for the remote gateway has been dropped, which it has yet to be told.
@@ -45,15 +45,15 @@ type Remote struct {
 func (b *Broker) AddRemote(out *stream.Writer) *Remote {
 	trunk := &trunkOutbound{Writer: out, limit: b.settings.MaxBacklog()}
 	r := &Remote{
-		endpoint:    endpoint{broker: b, out: trunk, shared: true},
-		trunk:       trunk,
-		subscribers: make(map[uint64]*subscriber),
-		claims:      make(map[claim]bool),
-		credits:     remoteCredits{byKey: make(map[string]*remoteCredit), byFlow: make(map[*creditFlow]*remoteCredit)},
+		endpoint:     endpoint{broker: b, out: trunk, shared: true},
+		trunk:        trunk,
+		subscribers:  make(map[uint64]*subscriber),
+		reservations: make(map[reservation]bool),
+		credits:      remoteCredits{byKey: make(map[string]*remoteCredit), byFlow: make(map[*creditFlow]*remoteCredit)},
 	}
 	r.inboxes = []*subscriber{{owner: r}}
 	b.exports.addRemote(r)
-	b.claims.addRemote(r)
+	b.reservations.addRemote(r)
 	b.feeds.disturbed.Store(true) // What it has published since the last trunk ended has not come here.
 	return r
 }
@@ -65,8 +65,8 @@ func (r *Remote) Handle(kind wire.Kind, payload []byte) error {
 		return r.onNotifications(payload)
 	case meshpb.KindFollow:
 		return stream.Apply(payload, r.onExport)
-	case meshpb.KindClaim:
-		return stream.Apply(payload, r.onClaim)
+	case meshpb.KindReservation:
+		return stream.Apply(payload, r.onReservation)
 	case wire.KindCredit:
 		return stream.Handle(payload, r.onCredit)
 	case wire.KindRequest, wire.KindReply, wire.KindRelay:
@@ -105,7 +105,7 @@ func (r *Remote) Close(cause error) {
 	r.trunk.close(lost)
 	r.endpoint.Flush()
 	r.broker.exports.removeRemote(r)
-	r.broker.claims.removeRemote(r)
+	r.broker.reservations.removeRemote(r)
 	for _, s := range r.subscribers {
 		r.removeRoute(s)
 	}

@@ -112,9 +112,9 @@ type Session struct {
 	inbox     *Consumer              // nil without SessionOptions.Inbox
 	dirty     []*Consumer            // those that have acknowledgements or credit to pass on
 
-	claims         map[claim]bool
-	identityClaims int    // how many of those are not temporary destinations
-	unwatch        func() // ends WatchTemporary; nil without that
+	reservations         map[reservation]bool
+	identityReservations int    // how many of those are not temporary destinations
+	unwatch              func() // ends WatchTemporary; nil without that
 }
 
 // Open registers a client that the front end has authenticated, and displaces any older connection with its name.
@@ -142,7 +142,7 @@ func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOpti
 	s.client = b.NewClient(conn, sessionOutbound{s}, clientOptions)
 	previous, failure := s.admit()
 	if failure != nil {
-		s.releaseClaims()
+		s.releaseReservations()
 		return nil, false, failure
 	}
 	if previous != nil {
@@ -175,7 +175,7 @@ func (s *Session) admit() (previous *storedSession, _ *wire.Failure) {
 		failure = b.queues.CheckUpgraded()
 	}
 	if failure == nil && s.options.Unique {
-		failure = s.claimIdentity()
+		failure = s.reserveIdentity()
 	}
 	if failure != nil {
 		return nil, failure
@@ -236,7 +236,7 @@ func (s *Session) Close(reason *wire.Failure) {
 	}
 	comesBack := s.options.Expiry != 0 || s.options.Reconnects && reason != stream.Bye
 	s.client.Close(!comesBack)
-	s.releaseClaims()
+	s.releaseReservations()
 	s.client.broker.sessions.suspend(s)
 }
 

@@ -20,7 +20,7 @@ type Settings struct {
 	TotalMessages    int64           `mapstructure:"total-messages" help:"Messages that all queues together may hold; each takes up to 100 bytes of memory, or 180 with a delay or a time to live."`
 	TotalBytes       int64           `mapstructure:"total-bytes" help:"Bytes that all queues together may hold."`
 	MaxQueues        int             `mapstructure:"max-queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
-	MaxRetained      int64           `mapstructure:"max-retained" help:"Topics that may have a retained value; each takes about 100 bytes of memory beside its name."`
+	MaxRetained      int64           `mapstructure:"max-retained" help:"Topics that may have a retained value; each takes about 120 bytes of memory beside its name."`
 	MaxRetainedBytes int64           `mapstructure:"max-retained-bytes" help:"Bytes that all retained values together may take."`
 	Quota            Quota           `mapstructure:"quota" help:"What each token name may use. What it already has beyond that keeps working."`
 	DiskReserve      int64           `mapstructure:"disk-reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`

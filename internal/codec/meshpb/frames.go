@@ -13,17 +13,17 @@ import (
 
 // These are the kinds of frame that only gateways exchange. mesh.proto defines all their payloads except Run.
 const (
-	KindRun      wire.Kind = 100 + iota // a batch of notifications
-	KindFollow                          // A subscriber has been added or removed; see broker.Remote.
-	KindHold                            // A name has connected to the sending gateway.
-	KindRelease                         // That name has disconnected.
-	KindBarrier                         // asks for KindPassed, once all earlier frames have been applied
-	KindPassed                          // the answer to a Barrier, with the same payload
-	KindKeeping                         // The sending gateway has started or stopped tracking a partition's presence.
-	KindRemark                          // a fact about a name, for the gateway that tracks its presence
-	KindQuestion                        // a query, such as who or status
-	KindResult                          // the answer to a Question
-	KindClaim                           // A connection has made a claim, or given it up; see claims.go in package broker.
+	KindRun         wire.Kind = 100 + iota // a batch of notifications
+	KindFollow                             // A subscriber has been added or removed; see broker.Remote.
+	KindHold                               // A name has connected to the sending gateway.
+	KindRelease                            // That name has disconnected.
+	KindBarrier                            // asks for KindPassed, once all earlier frames have been applied
+	KindPassed                             // the answer to a Barrier, with the same payload
+	KindKeeping                            // The sending gateway has started or stopped tracking a partition's presence.
+	KindRemark                             // a fact about a name, for the gateway that tracks its presence
+	KindQuestion                           // a query, such as who or status
+	KindResult                             // the answer to a Question
+	KindReservation                        // A connection has made a reservation, or given it up; see reservations.go in package broker.
 )
 
 // A Run is a batch of notifications from one sender to one destination. It names both only once,

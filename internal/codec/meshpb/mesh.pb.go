@@ -288,8 +288,8 @@ func (x *Follow) GetDropped() bool {
 	return false
 }
 
-// Claim says that a connection to the sending gateway holds a value in a group, or has given it up.
-type Claim struct {
+// Reservation says that a connection to the sending gateway holds a value in a group, or has given it up.
+type Reservation struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
 	Value         string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
@@ -298,20 +298,20 @@ type Claim struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Claim) Reset() {
-	*x = Claim{}
+func (x *Reservation) Reset() {
+	*x = Reservation{}
 	mi := &file_mooring_v1_mesh_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Claim) String() string {
+func (x *Reservation) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Claim) ProtoMessage() {}
+func (*Reservation) ProtoMessage() {}
 
-func (x *Claim) ProtoReflect() protoreflect.Message {
+func (x *Reservation) ProtoReflect() protoreflect.Message {
 	mi := &file_mooring_v1_mesh_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -323,26 +323,26 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
-func (*Claim) Descriptor() ([]byte, []int) {
+// Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
+func (*Reservation) Descriptor() ([]byte, []int) {
 	return file_mooring_v1_mesh_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Claim) GetGroup() string {
+func (x *Reservation) GetGroup() string {
 	if x != nil {
 		return x.Group
 	}
 	return ""
 }
 
-func (x *Claim) GetValue() string {
+func (x *Reservation) GetValue() string {
 	if x != nil {
 		return x.Value
 	}
 	return ""
 }
 
-func (x *Claim) GetReleased() bool {
+func (x *Reservation) GetReleased() bool {
 	if x != nil {
 		return x.Released
 	}
@@ -832,8 +832,8 @@ const file_mooring_v1_mesh_proto_rawDesc = "" +
 	"\x06grants\x18\b \x03(\tR\x06grants\x12\x18\n" +
 	"\aordered\x18\t \x01(\bR\aordered\x12\x18\n" +
 	"\adropped\x18\n" +
-	" \x01(\bR\adropped\"O\n" +
-	"\x05Claim\x12\x14\n" +
+	" \x01(\bR\adropped\"U\n" +
+	"\vReservation\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x1a\n" +
 	"\breleased\x18\x03 \x01(\bR\breleased\"!\n" +
@@ -891,7 +891,7 @@ var file_mooring_v1_mesh_proto_goTypes = []any{
 	(*Hold)(nil),                    // 0: mooring.v1.Hold
 	(*Release)(nil),                 // 1: mooring.v1.Release
 	(*Follow)(nil),                  // 2: mooring.v1.Follow
-	(*Claim)(nil),                   // 3: mooring.v1.Claim
+	(*Reservation)(nil),             // 3: mooring.v1.Reservation
 	(*Barrier)(nil),                 // 4: mooring.v1.Barrier
 	(*Keeping)(nil),                 // 5: mooring.v1.Keeping
 	(*Remark)(nil),                  // 6: mooring.v1.Remark

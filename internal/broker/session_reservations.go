@@ -8,67 +8,67 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A session claims its identity, if it is Unique, and the temporary destinations that it declares.
+// A session reserves its identity, if it is Unique, and the temporary destinations that it declares.
 
 // maxTemporary limits what one session has every gateway remember. The queues have a lower limit on temporary queues.
 const maxTemporary = 1024
 
-// claimGroup returns the name of a group that only sessions with the same token name use.
-func (s *Session) claimGroup(parts ...string) string {
+// reservationGroup returns the name of a group that only sessions with the same token name use.
+func (s *Session) reservationGroup(parts ...string) string {
 	return s.client.claims.Name + "\x00" + strings.Join(parts, "\x00")
 }
 
-func (s *Session) claim(c claim) {
-	if s.claims[c] {
+func (s *Session) reserve(res reservation) {
+	if s.reservations[res] {
 		return
 	}
-	if s.claims == nil {
-		s.claims = make(map[claim]bool)
+	if s.reservations == nil {
+		s.reservations = make(map[reservation]bool)
 	}
-	s.claims[c] = true
-	s.client.broker.claims.add(c)
+	s.reservations[res] = true
+	s.client.broker.reservations.add(res)
 }
 
-func (s *Session) release(c claim) {
-	if s.claims[c] {
-		delete(s.claims, c)
-		s.client.broker.claims.remove(c)
+func (s *Session) release(res reservation) {
+	if s.reservations[res] {
+		delete(s.reservations, res)
+		s.client.broker.reservations.remove(res)
 	}
 }
 
-func (s *Session) releaseClaims() {
+func (s *Session) releaseReservations() {
 	s.WatchTemporary(nil)
-	for c := range s.claims {
-		s.release(c)
+	for res := range s.reservations {
+		s.release(res)
 	}
 }
 
-// claimIdentity refuses the session if another instance has its client id, or its token if that is not shared.
+// reserveIdentity refuses the session if another instance has its client id, or its token if that is not shared.
 //
-// It claims first, and looks for rivals once all gateways have its claims. By then any rival's claim has come back
+// It reserves first, and looks for rivals once all gateways have its reservations. By then any rival's reservation has come back
 // the same way. So of two sessions that open at the same moment, at least one is refused.
-func (s *Session) claimIdentity() *wire.Failure {
-	clientID := claim{group: s.claimGroup("client id", s.options.ClientID), value: s.InstanceName()}
-	token := claim{group: s.claimGroup("token"), value: s.InstanceName()}
-	s.claim(clientID)
+func (s *Session) reserveIdentity() *wire.Failure {
+	clientID := reservation{group: s.reservationGroup("client id", s.options.ClientID), value: s.InstanceName()}
+	token := reservation{group: s.reservationGroup("token"), value: s.InstanceName()}
+	s.reserve(clientID)
 	sole := !name.IsTemporary(s.Name())
 	if sole {
-		s.claim(token)
+		s.reserve(token)
 	}
-	s.identityClaims = len(s.claims)
+	s.identityReservations = len(s.reservations)
 	s.client.AwaitCluster()
-	switch claims := s.client.broker.claims; {
-	case sole && claims.contested(token):
+	switch reservations := s.client.broker.reservations; {
+	case sole && reservations.contested(token):
 		return wire.Fail(wire.Code_CODE_REFUSED,
 			"the token of %q is in use, and holds one connection; for a connection pool or several processes, issue it with `mooring token --shared`", s.Name())
-	case claims.contested(clientID):
+	case reservations.contested(clientID):
 		return wire.Fail(wire.Code_CODE_REPLACED, "the client id %q is in use; close the other connection, or give each its own", s.options.ClientID)
 	}
 	return nil
 }
 
-func (s *Session) temporaryClaim(dest string) claim {
-	return claim{group: s.claimGroup("temporary"), value: dest}
+func (s *Session) temporaryReservation(dest string) reservation {
+	return reservation{group: s.reservationGroup("temporary"), value: dest}
 }
 
 func (s *Session) checkOwnsTemporary(dest string) *wire.Failure {
@@ -81,21 +81,21 @@ func (s *Session) checkOwnsTemporary(dest string) *wire.Failure {
 // CreateTemporary declares one of the session's temporary queues or topics. Repeating it is harmless.
 func (s *Session) CreateTemporary(dest string, done Done) {
 	failure := s.checkOwnsTemporary(dest)
-	if failure == nil && !s.claims[s.temporaryClaim(dest)] && len(s.claims)-s.identityClaims >= maxTemporary {
+	if failure == nil && !s.reservations[s.temporaryReservation(dest)] && len(s.reservations)-s.identityReservations >= maxTemporary {
 		failure = wire.Fail(wire.Code_CODE_QUEUE_FULL, "a connection has at most %d temporary destinations; delete some", maxTemporary)
 	}
 	if failure != nil {
 		done(failure)
 		return
 	}
-	s.claim(s.temporaryClaim(dest))
+	s.reserve(s.temporaryReservation(dest))
 	if name.KindOf(dest) == name.Topic {
 		done(nil)
 		return
 	}
 	answer := s.postDone(func(failure *wire.Failure) {
 		if failure != nil {
-			s.release(s.temporaryClaim(dest))
+			s.release(s.temporaryReservation(dest))
 		}
 		done(failure)
 	})
@@ -127,7 +127,7 @@ func (s *Session) DeleteTemporary(dest string, done Done) {
 	}
 	deleted := ignoringGone(func(failure *wire.Failure) {
 		if failure == nil {
-			s.release(s.temporaryClaim(dest))
+			s.release(s.temporaryReservation(dest))
 		}
 		done(failure)
 	})
@@ -151,9 +151,9 @@ func (s *Session) WatchTemporary(changed func(dest string, exists bool)) {
 	if changed == nil {
 		return
 	}
-	s.unwatch = s.client.broker.claims.watch(s.temporaryClaim("").group, func(dest string, claimed bool) {
+	s.unwatch = s.client.broker.reservations.watch(s.temporaryReservation("").group, func(dest string, reserved bool) {
 		if name.Owner(dest) != s.InstanceName() {
-			s.post(func() { changed(dest, claimed) })
+			s.post(func() { changed(dest, reserved) })
 		}
 	})
 }
