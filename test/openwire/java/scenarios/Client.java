@@ -19,6 +19,7 @@ import javax.jms.QueueBrowser;
 import javax.jms.Session;
 import javax.jms.TextMessage;
 import org.apache.activemq.ActiveMQConnection;
+import org.apache.activemq.transport.DefaultTransportListener;
 
 /** A started connection with one session, and a producer that can send anywhere. */
 final class Client {
@@ -95,8 +96,19 @@ final class Client {
     }
 
     /** Closes the socket under the client, as a network failure would. The broker gets no goodbye. */
-    void cut() throws IOException {
+    void cut() throws IOException, InterruptedException {
+        BlockingQueue<IOException> endings = new LinkedBlockingQueue<>();
+        connection.addTransportListener(new DefaultTransportListener() {
+            @Override
+            public void onException(IOException failure) {
+                endings.add(failure);
+            }
+        });
         connection.getTransport().narrow(Socket.class).close();
+        if (!connection.getTransport().isFaultTolerant()) {
+            // The client cleans up in the background, and closing the connection meanwhile would throw.
+            Scenario.next(endings);
+        }
     }
 
     void close() throws JMSException {
