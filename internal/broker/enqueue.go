@@ -12,8 +12,11 @@ import (
 // The callbacks of Enqueue, Commit and Settle usually run on the queues' goroutine, and must not block.
 // They need not flush what they write, since the queues flush the client's Outbound at the end of their turn.
 
-// propertySize is about the memory that one decoded property takes.
-const propertySize = 128
+// propertiesSize returns about how much memory a content's decoded properties take.
+func propertiesSize(content *wire.Content) int {
+	const valueSize = 128
+	return valueSize * codec.CountValues(content.GetProperties())
+}
 
 var errTooManySteps = wire.Fail(wire.Code_CODE_TOO_LARGE, "a transaction or a settle holds at most %d steps and %d MiB; do less at once",
 	wire.MaxTransactionSteps, wire.MaxTransaction>>20)
@@ -66,7 +69,7 @@ func (c *Client) stageWith(options sendOptions, tx *Staged, in *codec.Envelope) 
 	tx.messages = append(tx.messages, m)
 	tx.failure = cmp.Or(tx.failure, failure)
 	if failure == nil {
-		size := cost + propertySize*len(m.Decoded.Properties)
+		size := cost + propertiesSize(m.Decoded)
 		tx.buffered += size
 		c.conn.AddBuffered(size)
 	}

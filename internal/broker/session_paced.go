@@ -38,6 +38,7 @@ type PacedConsumer struct {
 
 type waitingDelivery struct {
 	*Delivery
+	size       int
 	afterWrite []func()
 }
 
@@ -93,14 +94,14 @@ func (p *PacedConsumer) offer(d *Delivery) bool {
 	if p.stopped {
 		return false
 	}
-	p.waiting = append(p.waiting, waitingDelivery{Delivery: d})
-	p.addWaitingBytes(d, +1)
+	size := wire.LiveCost(len(d.Headers.Content)) + propertiesSize(d.Content)
+	p.waiting = append(p.waiting, waitingDelivery{Delivery: d, size: size})
+	p.addWaitingBytes(size)
 	p.advance()
 	return true
 }
 
-func (p *PacedConsumer) addWaitingBytes(d *Delivery, sign int) {
-	bytes := sign * (wire.LiveCost(len(d.Headers.Content)) + propertySize*len(d.Content.Properties))
+func (p *PacedConsumer) addWaitingBytes(bytes int) {
 	p.waitingBytes += bytes
 	p.session.conn.AddBuffered(bytes)
 }
@@ -142,7 +143,7 @@ func (p *PacedConsumer) mayDeliver(kind DeliveryKind) bool {
 
 func (p *PacedConsumer) deliver(next waitingDelivery) {
 	s, d := p.session, next.Delivery
-	p.addWaitingBytes(d, -1)
+	p.addWaitingBytes(-next.size)
 	p.pull = nil
 	s.lastDelivery++
 	d.Number = s.lastDelivery // It may have waited while the session's other consumers went on.

@@ -18,26 +18,31 @@ type Reference struct {
 
 // A Range is a run of a PacedConsumer's deliveries, as its client names it.
 type Range struct {
-	// First may be nil. The range then has Count deliveries.
-	First *Reference
+	First *Reference // may be nil
 	Last  Reference
 	Count int
 }
 
-// locate returns the position of a range among the unsettled deliveries, which is empty if its
-// last one is not there. It reports whether it has found all of the range.
-func (p *PacedConsumer) locate(r Range) (start, end int, whole bool) {
+// locate returns the unsettled deliveries of a range, in order, and reports whether those are all of it.
+//
+// The client has the deliveries in another order if it hands them out by priority, or if it first got them on an earlier connection.
+// What lies between the two ends here may then be unknown to its application. If the count shows that, only the ends are taken.
+func (p *PacedConsumer) locate(r Range) (found []*unsettled, whole bool) {
+	count := max(r.Count, 1)
 	last := p.find(r.Last)
-	if last < 0 {
-		return 0, 0, false
-	}
+	first := last + 1 - count
 	if r.First != nil {
-		if first := p.find(*r.First); first >= 0 {
-			return min(first, last), max(first, last) + 1, true // A client may hand its messages out by priority.
+		first = p.find(*r.First)
+	}
+	if first >= 0 && last+1-first == count {
+		return slices.Clone(p.unsettled[first : last+1]), true
+	}
+	for _, end := range slices.Compact([]int{min(first, last), max(first, last)}) {
+		if end >= 0 {
+			found = append(found, p.unsettled[end])
 		}
 	}
-	start = last + 1 - max(r.Count, 1)
-	return max(start, 0), last + 1, r.First == nil && start >= 0
+	return found, len(found) == count
 }
 
 // find returns the index of a delivery among the unsettled ones, or -1.
@@ -64,17 +69,20 @@ func (p *PacedConsumer) MarkSeen(last Reference) {
 
 // Settle applies an outcome to those deliveries of a range that are unsettled. It calls done, unless that is nil, once that is stored.
 func (p *PacedConsumer) Settle(r Range, outcome wire.Outcome, reason string, done Done) {
-	start, end, _ := p.locate(r)
-	p.settle(p.unsettled[start:end], outcome, reason, done)
-	p.forget(start, end)
+	found, whole := p.locate(r)
+	if !whole { // What is left of it must not fill the prefetch for good.
+		p.MarkSeen(r.Last)
+	}
+	p.settle(found, outcome, reason, done)
+	p.forget(found)
 }
 
 // Retry notes that the application has failed on a range that it had been given before, and that the client will try it
 // again by itself. The deliveries stay unsettled. Their queues count each try, for whichever consumer gets them next.
 func (p *PacedConsumer) Retry(r Range, done Done) {
-	start, end, _ := p.locate(r)
+	found, _ := p.locate(r)
 	var uncounted []*unsettled
-	for _, u := range p.unsettled[start:end] {
+	for _, u := range found {
 		if u.retried || !u.redelivered { // Otherwise the try that has failed is the queue's own redelivery.
 			uncounted = append(uncounted, u)
 		}
@@ -104,10 +112,19 @@ func persistentOf(c *Consumer, deliveries []*unsettled) []*unsettled {
 	return slices.DeleteFunc(slices.Clone(deliveries), other)
 }
 
-// forget drops some of the unsettled deliveries.
-func (p *PacedConsumer) forget(start, end int) {
+// forget drops some of the unsettled deliveries, which are given in order. Some may have been dropped before.
+func (p *PacedConsumer) forget(settled []*unsettled) {
+	if len(settled) == 0 {
+		return
+	}
+	start, _ := position(p.unsettled, settled[0].number)
+	end, _ := position(p.unsettled, settled[len(settled)-1].number+1)
+	kept := slices.DeleteFunc(p.unsettled[start:end], func(u *unsettled) bool {
+		_, found := position(settled, u.number)
+		return found
+	})
+	start += len(kept)
 	if start == 0 { // This is the usual case, and must not move all the others.
-		clear(p.unsettled[:end])
 		p.unsettled = p.unsettled[end:]
 	} else {
 		p.unsettled = slices.Delete(p.unsettled, start, end)
@@ -119,23 +136,15 @@ func (p *PacedConsumer) forget(start, end int) {
 // Acknowledge adds the acknowledgement of a range to the transaction. The deliveries stay unsettled until
 // the commit. If some are missing, the queues have taken those back, and the transaction must not be committed.
 func (tx *Tx) Acknowledge(p *PacedConsumer, r Range) *wire.Failure {
-	start, end, whole := p.locate(r)
+	found, whole := p.locate(r)
+	p.MarkSeen(r.Last)
 	if !whole && p.HasQueue() {
 		return queue.ErrTakenBack
 	}
-	if start == end {
-		return nil
-	}
 	before := len(tx.acks)
 	for _, c := range p.parts {
-		tx.acks = append(tx.acks, persistentOf(c, p.unsettled[start:end])...)
+		tx.acks = append(tx.acks, persistentOf(c, found)...)
 	}
-	first, last := p.unsettled[start].number, p.unsettled[end-1].number
-	tx.committed = append(tx.committed, func() {
-		start, _ := position(p.unsettled, first)
-		end, _ := position(p.unsettled, last+1)
-		p.forget(start, end)
-	})
-	p.MarkSeen(r.Last)
+	tx.committed = append(tx.committed, func() { p.forget(found) })
 	return tx.grow(max(len(tx.acks)-before, 1), 0)
 }

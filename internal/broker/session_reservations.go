@@ -90,6 +90,7 @@ func (s *Session) CreateTemporary(dest string, done Done) {
 	}
 	s.reserve(s.temporaryReservation(dest))
 	if name.KindOf(dest) == name.Topic {
+		s.client.AwaitCluster() // Nothing else would keep a client from flooding the trunks with these.
 		done(nil)
 		return
 	}
@@ -152,8 +153,8 @@ func (s *Session) WatchTemporary(changed func(dest string, exists bool)) {
 		return
 	}
 	s.unwatch = s.client.broker.reservations.watch(s.temporaryReservation("").group, func(dest string, reserved bool) {
-		if name.Owner(dest) != s.InstanceName() {
-			s.post(func() { changed(dest, reserved) })
+		if size := wire.LiveCost(len(dest)); name.Owner(dest) != s.InstanceName() && s.conn.Reserve(size) {
+			sessionOutbound{s}.postReserved(size, func() { changed(dest, reserved) })
 		}
 	})
 }

@@ -58,6 +58,7 @@ func (c *Consumer) settleWithReason(deliveries []*unsettled, outcome wire.Outcom
 	}
 	for some := range slices.Chunk(deliveries, wire.MaxTransactionSteps) {
 		request := &wire.Settle{Subscription: c.id, Outcome: outcome, Reason: reason, Tags: make([]uint64, len(some))}
+		request.KeepLater = c.paced != nil // Its client has the later messages, and cannot be told to drop them.
 		for i, u := range some {
 			request.Tags[i] = u.tag
 		}

@@ -61,7 +61,7 @@ func (tx *Tx) Publish(m *Message) *wire.Failure {
 	m.Content.Body = slices.Clone(m.Content.Body) // The body may be a small part of a large read buffer.
 	tx.messages = append(tx.messages, m)
 	const ttlSize = 11 // the most that encodePersistent adds
-	return tx.grow(1, wire.LiveCost(proto.Size(m.Content)+ttlSize)+propertySize*len(m.Content.Properties))
+	return tx.grow(1, wire.LiveCost(proto.Size(m.Content)+ttlSize)+propertiesSize(m.Content))
 }
 
 // PublishToEach is Publish for a copy of m to each of the destinations.
@@ -121,7 +121,7 @@ func (tx *Tx) Reply(r Reply) *wire.Failure {
 		r.Content.Body = slices.Clone(r.Content.Body)
 	}
 	tx.followUps = append(tx.followUps, func(done Done) { done(tx.session.Reply(r)) })
-	return tx.grow(1, proto.Size(r.Content))
+	return tx.grow(1, proto.Size(r.Content)+propertiesSize(r.Content))
 }
 
 // grow adjusts the size of the transaction, and says if the session's open transactions are now too large.

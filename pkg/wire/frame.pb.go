@@ -1665,7 +1665,9 @@ type Settle struct {
 	// With OUTCOME_REJECT: the milliseconds until the next delivery, in place of the redelivery schedule.
 	Delay *uint64 `protobuf:"varint,5,opt,name=delay,proto3,oneof" json:"delay,omitempty"`
 	// Why processing failed. A dead letter keeps the first 512 bytes.
-	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	// With OUTCOME_DEAD_LETTER: the consumer goes on with the later messages of the group, so do not take those back.
+	KeepLater     bool `protobuf:"varint,7,opt,name=keep_later,json=keepLater,proto3" json:"keep_later,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1740,6 +1742,13 @@ func (x *Settle) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Settle) GetKeepLater() bool {
+	if x != nil {
+		return x.KeepLater
+	}
+	return false
 }
 
 // Commit stores the messages staged since the last commit and acknowledges
@@ -2470,7 +2479,7 @@ type Welcome struct {
 	// own clients and stores nothing, so an Agent should prefer a gateway that is not isolated.
 	Isolated bool `protobuf:"varint,6,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	// The version of the messaging model that the gateway has. 0 means 1, which has none of the fields that need 2:
-	// those of Content from group on, those of Subscribe from topics on, Settle.delay, the outcomes from OUTCOME_DEAD_LETTER on, and wills.
+	// those of Content from group on, those of Subscribe from topics on, those of Settle from delay on, the outcomes from OUTCOME_DEAD_LETTER on, and wills.
 	Model         uint32 `protobuf:"varint,7,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2732,14 +2741,16 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12-\n" +
 	"\afailure\x18\x02 \x01(\v2\x13.mooring.v1.FailureR\afailure\x12\x18\n" +
-	"\aresumed\x18\x03 \x01(\bR\aresumed\"\xbc\x01\n" +
+	"\aresumed\x18\x03 \x01(\bR\aresumed\"\xdb\x01\n" +
 	"\x06Settle\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\"\n" +
 	"\fsubscription\x18\x02 \x01(\x04R\fsubscription\x12-\n" +
 	"\aoutcome\x18\x03 \x01(\x0e2\x13.mooring.v1.OutcomeR\aoutcome\x12\x12\n" +
 	"\x04tags\x18\x04 \x03(\x04R\x04tags\x12\x19\n" +
 	"\x05delay\x18\x05 \x01(\x04H\x00R\x05delay\x88\x01\x01\x12\x16\n" +
-	"\x06reason\x18\x06 \x01(\tR\x06reasonB\b\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x1d\n" +
+	"\n" +
+	"keep_later\x18\a \x01(\bR\tkeepLaterB\b\n" +
 	"\x06_delay\"\\\n" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/mooring/mooring/pkg/agent"
 )
 
 // loadClients are the producers and consumers of Load.java.
@@ -98,6 +100,19 @@ func (h *loadHistory) checkDeliveries(t testing.TB) {
 	reportTexts(t, "were never delivered", lost)
 	reportTexts(t, "were delivered again without the mark", unmarked)
 	t.Logf("messages by client: %v; delivered again with the mark: %d", h.events, repeats)
+}
+
+// checkDeadLetters checks that the only dead letters are copies of consumed messages, which the client has dropped as duplicates.
+func (h *loadHistory) checkDeadLetters(t testing.TB, dead []*agent.Message) {
+	t.Helper()
+	var others []string
+	for _, m := range dead {
+		if h.received[m.Text()] == 0 || !strings.HasPrefix(m.DeadLetter.Reason, "dropped as a duplicate") {
+			others = append(others, m.Text()+": "+m.DeadLetter.Reason)
+		}
+	}
+	reportTexts(t, "have become dead letters", others)
+	t.Logf("duplicates that the client has dropped: %d", len(dead)-len(others))
 }
 
 // checkStoredOnce checks that a queue's texts are exactly those of a producer, in any order.

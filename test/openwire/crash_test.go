@@ -106,7 +106,7 @@ func restartUnderLoad(d *testbed.Deployment, signal os.Signal, gateways ...*rig.
 	if !slices.Equal(archive, history.sent["archive"]) {
 		d.Error("queue:archive does not hold the messages in the order of their sending")
 	}
-	reportTexts(d, "have become dead letters", d.Bodies(d.Admin, "queue:dead-letters", ""))
+	history.checkDeadLetters(d, d.Browse(d.Admin, "queue:dead-letters", ""))
 }
 
 // awaitProgress waits until every client has sent or received a further batch of messages.

@@ -80,12 +80,11 @@ func TestAReconnectedConsumerKeepsItsMessagesUnderTheSameIDs(t *testing.T) {
 		poison.Cause = &command.Exception{Class: "java.lang.Throwable", Text: "Suppressing duplicate delivery on connection, consumer 1"}
 		r.Check(second.Do(openwirerig.Ack(late, command.AckStandard), poison))
 		r.ExpectStored(r.Admin, "queue:jobs", "unread")
-		r.ExpectStored(r.Admin, "queue:dead-letters")
+		r.ExpectStored(r.Admin, "queue:dead-letters", "dropped as a duplicate")
 	})
 }
 
-// The client can only have mistaken it for another, so its application has not had it.
-func TestAFirstDeliveryThatIsDroppedAsADuplicateIsADeadLetter(t *testing.T) {
+func TestAReplayedDeadLetterIsANewMessageToTheClient(t *testing.T) {
 	t.Parallel()
 	r := startRaw(t)
 	r.SendText(r.Admin, "queue:jobs", "mistaken")
@@ -161,4 +160,46 @@ func TestAPullGoesOnWhenTheClientDropsItsAnswer(t *testing.T) {
 	r.Check(second.Do(poison))
 	r.Check(second.Do(openwirerig.Ack(r.expect(second, 1, "in the open transaction!"), command.AckDelivered)))
 	r.expect(second, 1, "new")
+}
+
+// The client still has 0 and 2 from its last connection, and acknowledges them as one range.
+func TestARangeDoesNotConsumeWhatTheClientHasNotCounted(t *testing.T) {
+	t.Parallel()
+	r := startRaw(t)
+	r.SendText(r.Admin, "queue:jobs", "0", "1", "2", "3", "4")
+	c := r.connect("ID:a")
+	r.Check(c.Do(c.Consumer(1, jobs, 10)))
+	first, third, fifth := r.expect(c, 1, "0"), r.expect(c, 1, "1", "2"), r.expect(c, 1, "3", "4")
+	commit := func(last *command.Dispatch, count int32) error {
+		begin := c.Transaction(1, command.Begin)
+		ack := openwirerig.Ack(last, command.AckStandard)
+		ack.First = first.Message.ID
+		ack.Count = count
+		ack.Transaction = begin.ID
+		return c.Do(begin, ack, c.Transaction(1, command.Commit))
+	}
+	r.expectException(commit(fifth, 3), "TransactionRolledBackException", "taken back")
+	r.Check(commit(third, 2))
+	r.ExpectStored(r.Admin, "queue:jobs", "1", "3", "4")
+}
+
+func TestOnlyARepeatedTransactionMustAcknowledge(t *testing.T) {
+	t.Parallel()
+	r := startRaw(t)
+	c := r.connectFailover("ID:a", true)
+	r.Check(c.Do(c.Consumer(1, jobs, 10)))
+	send := func(text string) error {
+		begin := c.Transaction(1, command.Begin)
+		m := c.Text(openwirerig.Queue("results"), text)
+		m.Transaction = begin.ID
+		return c.Do(begin, m, c.Transaction(1, command.Commit))
+	}
+	r.expectException(send("repeated"), "TransactionRolledBackException", "may have been lost")
+	r.Check(send("new"))
+
+	c = r.connectFailover("ID:a", true)
+	r.Check(c.Do(c.Consumer(1, jobs, 10)))
+	r.Check(c.Write(new(command.KeepAlive)))
+	r.Check(send("after a pause"))
+	r.ExpectStored(r.Admin, "queue:results", "new", "after a pause")
 }

@@ -3,16 +3,19 @@ package openwire
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/frontend/openwire/command"
 	"github.com/mooring/mooring/internal/testkit/openwirerig"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
 const shortGrace = 10 * time.Millisecond
@@ -311,4 +314,39 @@ func TestAClientWithoutTLSIsNotGreetedOnATLSPort(t *testing.T) {
 	}
 	r.expectException(c.AwaitClose(), "SecurityException", "ssl: URL")
 	rig.Eventually(t, "the gateway logs the remedy", func() bool { return r.Logs.Count("ssl: URL") == 1 })
+}
+
+func TestAClientThatHasNotLoggedInCannotPileUpAnswers(t *testing.T) {
+	t.Parallel()
+	r := startRaw(t)
+	c := openwirerig.New(r.Dial("openwire"), "ID:a")
+	r.Check(c.Greet())
+	pings := slices.Repeat([]command.Command{&command.KeepAlive{Header: command.Header{ResponseRequired: true}}}, 10_000)
+	const rounds = 200 // That makes 20 MB of answers, and the sockets' own buffers hold far less.
+	for range rounds {
+		_ = c.Write(pings...) // It fails once the connection is closed.
+	}
+	for answers := 0; answers < rounds*len(pings); answers++ {
+		if _, err := c.Read(); err != nil {
+			return
+		}
+	}
+	t.Error("the gateway has kept every answer")
+}
+
+// The Go library refuses such values itself, so this Agent sends its own encoding.
+func TestABodyThatNestsTooDeeplyReachesJavaAsBytes(t *testing.T) {
+	t.Parallel()
+	r := startRaw(t)
+	c := r.connect("ID:a")
+	r.Check(c.Do(c.Consumer(1, jobs, 100)))
+	value := new(wire.Value)
+	for depth := 1; depth <= wire.MaxNesting+1; depth++ {
+		value = &wire.Value{Kind: &wire.Value_List{List: &wire.StreamBody{Values: []*wire.Value{value}}}}
+		body := codec.Encode(&wire.StreamBody{Values: []*wire.Value{value}})
+		r.Send(r.Admin, "queue:jobs", &agent.Message{Kind: agent.StreamBody, Body: body})
+		if kind := rig.Must(c.Receive(1)).Message.Kind; (kind == command.TypeBytesMessage) != (depth > wire.MaxNesting) {
+			t.Fatalf("at depth %d the message has the type %d", depth, kind)
+		}
+	}
 }

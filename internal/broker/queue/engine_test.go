@@ -191,3 +191,28 @@ func TestWrongDeclarationsNameTheirKey(t *testing.T) {
 		}
 	}
 }
+
+func TestPropertiesThatNestTooDeeplyAreRefused(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		value := new(wire.Value)
+		for depth := uint64(1); depth <= wire.MaxNesting+1; depth++ {
+			value = &wire.Value{Kind: &wire.Value_Map{Map: &wire.MapBody{Entries: map[string]*wire.Value{"k": value}}}}
+			failure := fx.enqueue("queue:q", depth, 0, &wire.Content{Properties: map[string]*wire.Value{"p": value}})
+			if (failure != nil) != (depth > wire.MaxNesting) {
+				t.Fatalf("at depth %d: %v", depth, failure)
+			}
+		}
+	})
+}
+
+func TestAConsumersOwnRetriesCannotOverflowTheCount(t *testing.T) {
+	withFixture(t, func(fx *fixture) {
+		fx.send("queue:q", new(wire.Content))
+		tag := fx.grant("queue:q", 1, "", 1)[0].Id
+		fx.Settle(self, &wire.Settle{Subscription: 1, Tags: slices.Repeat([]uint64{tag}, 2*maxRetries), Outcome: wire.Outcome_OUTCOME_RETRY}, func() {})
+		fx.highest = 0 // It resumes as if it had received nothing.
+		if again := fx.grant("queue:q", 1, "", 1); len(again) != 1 || again[0].Deliveries != maxRetries {
+			t.Errorf("it is sent again as %v", again)
+		}
+	})
+}

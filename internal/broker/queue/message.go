@@ -48,6 +48,8 @@ func NewMessage(from, to, id string, content []byte, now time.Time) (*Message, *
 	case len(content)-len(c.Body) > wire.MaxHeaders:
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE,
 			"headers and properties take over %d bytes; move some into the body", wire.MaxHeaders)
+	case codec.AnyTooDeep(c.Properties):
+		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "the properties' maps and lists nest over %d deep; flatten them", wire.MaxNesting)
 	case c.GetPriority() >= priorities:
 		return nil, wire.Fail(wire.Code_CODE_INVALID, "priority %d; use 0 to 9", c.GetPriority())
 	case max(c.Ttl, c.Delay) > maxWait:

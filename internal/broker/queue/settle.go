@@ -10,8 +10,12 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// tagsPerUnit is how many of a Settle's tags cost one unit of a turn's budget.
-const tagsPerUnit = 4
+const (
+	// tagsPerUnit is how many of a Settle's tags cost one unit of a turn's budget.
+	tagsPerUnit = 4
+	// maxRetries is where a consumer's own retries stop being counted, so that it cannot make the count overflow.
+	maxRetries = 1 << 16
+)
 
 // Settle applies an outcome to those of the request's tags that the consumer still holds.
 func (e *Engine) Settle(client string, request *wire.Settle, done func()) {
@@ -54,13 +58,15 @@ func (e *Engine) settle(m *entry, request *wire.Settle) {
 		return
 	}
 	if outcome == wire.Outcome_OUTCOME_RETRY {
-		e.setDeliveries(m, m.deliveries+1)
+		e.setDeliveries(m, min(m.deliveries+1, maxRetries))
 		return
 	}
-	e.recallLater(m)
 	rejected := outcome == wire.Outcome_OUTCOME_REJECT || outcome == wire.Outcome_OUTCOME_DEAD_LETTER
 	lastTry := m.queue.name != name.DeadLetters &&
 		(int(m.deliveries) >= m.queue.policy.Tries || outcome == wire.Outcome_OUTCOME_DEAD_LETTER)
+	if !request.KeepLater || outcome != wire.Outcome_OUTCOME_DEAD_LETTER || !lastTry {
+		e.recallLater(m)
+	}
 	m.chosenWait = 0
 	switch {
 	case outcome == wire.Outcome_OUTCOME_RELEASE: // The consumer has not tried it.

@@ -8,8 +8,11 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// duplicateCause is in the cause of the poison acknowledgement by which a failover: client drops a message that it has had before.
-const duplicateCause = "Suppressing duplicate delivery"
+const (
+	// duplicateCause starts the cause of the poison acknowledgement by which a failover: client drops a message that it has had before.
+	duplicateCause  = "Suppressing duplicate delivery"
+	duplicateReason = "dropped as a duplicate after a failover; the application has most likely consumed it, so check before a replay"
+)
 
 var errConsumerClosed = wire.Fail(wire.Code_CODE_ROLLED_BACK, "a consumer of this transaction has closed; do the work when its messages come again")
 
@@ -25,7 +28,7 @@ func (c *connection) onAck(ack *command.Ack) {
 	}
 	covered := broker.Range{First: referenceOf(ack.First), Last: *last, Count: int(ack.Count)}
 	if ack.Kind == command.AckIndividual {
-		covered.First = last
+		covered = broker.Range{Last: *last, Count: 1}
 	}
 	if consumes && ack.Transaction != nil {
 		c.answer(ack, jmsException, c.ackInTransaction(ack.Transaction, k, covered))
@@ -46,8 +49,8 @@ func (c *connection) onAck(ack *command.Ack) {
 		}
 	case command.AckRedelivered:
 		k.Retry(covered, done)
-	case command.AckExpired: // If the client's clock is ahead, the message is not lost, but tried again.
-		k.Settle(covered, wire.Outcome_OUTCOME_REJECT, "it had expired by the consumer's clock", done)
+	case command.AckExpired: // It becomes a dead letter only if the gateway's clock disagrees.
+		k.Settle(covered, wire.Outcome_OUTCOME_DEAD_LETTER, "it had expired by the consumer's clock", done)
 	case command.AckPoison:
 		c.onPoison(k, covered, ack.Cause, done)
 	default:
@@ -55,22 +58,21 @@ func (c *connection) onAck(ack *command.Ack) {
 	}
 }
 
-// onPoison settles messages that the client has given up on. Usually they become dead letters. But if the client
-// drops a redelivery as a duplicate, its application has consumed the message, and only the acknowledgement was lost.
+// onPoison makes dead letters of messages that the client has given up on.
+//
+// That includes a redelivery which it drops as a duplicate. Most likely its application has consumed that one, and only the
+// acknowledgement was lost. But the client says the same if its listener threw during the failover, so the message must be kept.
 func (c *connection) onPoison(k *consumer, covered broker.Range, cause *command.Exception, done broker.Done) {
 	reason := ""
 	if cause != nil {
 		reason = cause.Text
 	}
-	duplicate := strings.HasPrefix(reason, duplicateCause)
-	if duplicate && k.Redelivered(covered.Last) {
-		k.Settle(covered, wire.Outcome_OUTCOME_ACK, "", done)
-	} else {
+	if !strings.HasPrefix(reason, duplicateCause) {
 		k.Settle(covered, wire.Outcome_OUTCOME_DEAD_LETTER, reason, done)
+		return
 	}
-	if duplicate {
-		c.repeatPull(k)
-	}
+	k.Settle(covered, wire.Outcome_OUTCOME_DEAD_LETTER, duplicateReason, done)
+	c.repeatPull(k)
 }
 
 // ackInTransaction adds an acknowledgement to a transaction. If that fails, only the commit tells
@@ -86,7 +88,6 @@ func (c *connection) ackInTransaction(id *command.TransactionID, k *consumer, co
 		k.MarkSeen(covered.Last)
 	default:
 		t.acknowledges = true
-		delete(c.restoredSessions, k.id.Session)
 		_ = t.note(t.tx.Acknowledge(k.PacedConsumer, covered))
 	}
 	return nil

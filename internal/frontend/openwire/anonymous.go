@@ -14,6 +14,8 @@ const maxAnonymous = 4096
 var errTooManyAnonymous = wire.Fail(wire.Code_CODE_IDLE,
 	"%d connections were waiting to log in, and this one had waited longest; start a connection when it is created", maxAnonymous)
 
+var errAnonymousBacklog = wire.Fail(wire.Code_CODE_SLOW, "it does not read its answers, and has not logged in; read the socket")
+
 // An anonymousList has the connections that are not logged in. A Java client sends its password only when
 // its connection is first used, which in a pool may be hours after it has opened. So those get no
 // deadline. Instead their number is limited, and the oldest makes way, so that they keep nobody out.

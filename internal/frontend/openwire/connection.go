@@ -31,7 +31,8 @@ type connection struct {
 	refusal *wire.Failure
 	closeAt time.Time
 
-	*login // nil unless the client is logged in
+	*login           // nil unless the client is logged in
+	wasLoggedIn bool // Its deliveries may still be unwritten.
 }
 
 // A login is all that lasts from a client's ConnectionInfo to its logout.
@@ -43,11 +44,8 @@ type login struct {
 	nonce    uint64
 	clientID string // as the names of durable subscriptions have it
 
-	failover bool
-	restored time.Time // when a failover: client logged in again; zero the first time
-
-	// restoredSessions are the JMS sessions with a restored consumer of a queue that have yet to acknowledge in a transaction.
-	restoredSessions map[int64]bool
+	failover  bool
+	restoring bool // The client has reconnected, and all its commands so far may be ones that it repeats.
 
 	producers    map[producerKey]*producer
 	consumers    map[string]*consumer // by consumerName
@@ -89,6 +87,9 @@ func (c *connection) Tick() error {
 		}
 		c.conn.Fail(c.handle(next, err))
 	}
+	if c.login == nil && c.conn.Backlog() > maxAnonymousBacklog && !c.wasLoggedIn {
+		return errAnonymousBacklog
+	}
 	c.conn.AddBuffered(c.parser.Held() - c.buffered)
 	c.buffered = c.parser.Held()
 	return c.checkTimers(time.Now())
@@ -120,6 +121,9 @@ func (c *connection) Failed(failure *wire.Failure) { c.conn.Close(failure) }
 func (c *connection) handle(next command.Command, err error) *wire.Failure {
 	if c.format == nil {
 		return c.onGreeting(next, err)
+	}
+	if c.login != nil && c.restoring {
+		c.restoring = mayRestore(next)
 	}
 	m, isMessage := next.(*command.Message)
 	switch {
@@ -193,7 +197,6 @@ func (c *connection) onRemove(remove *command.Remove) {
 		c.removeConsumer(id, remove.LastDelivered, done)
 	case *command.SessionID:
 		c.removeProducersOf(id.Session)
-		delete(c.restoredSessions, id.Session)
 		c.closeConsumers(c.consumersWhere(func(k *consumer) bool { return k.id.Session == id.Session }), remove.LastDelivered, done)
 	case *command.ConnectionID:
 		c.logOut(remove.LastDelivered, done)

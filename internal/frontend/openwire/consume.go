@@ -16,9 +16,6 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// restoreWindow is how long after a failover: client has logged in again its consumers are taken to be restored ones.
-const restoreWindow = 10 * time.Second
-
 // A consumer is a JMS consumer, durable subscriber or browser.
 type consumer struct {
 	*broker.PacedConsumer
@@ -62,7 +59,7 @@ func (c *connection) startConsumer(key string, info *command.ConsumerInfo) {
 		return
 	}
 	anyTopic := slices.ContainsFunc(dests, func(dest string) bool { return name.KindOf(dest) == name.Topic })
-	restored := time.Since(c.restored) < restoreWindow
+	restored := c.restoring
 	options := broker.SubscribeOptions{
 		Name:     key,
 		To:       dests[0],
@@ -76,7 +73,7 @@ func (c *connection) startConsumer(key string, info *command.ConsumerInfo) {
 		Exclusive: info.Exclusive && !anyTopic,
 		Prefetch:  uint64(max(info.Prefetch, 0)),
 		Browse:    info.Browser,
-		Resumed:   !c.restored.IsZero(),
+		Resumed:   restored,
 	}
 	k := &consumer{id: info.ID, destination: info.Destination, browser: info.Browser}
 	c.consumers[key] = k
@@ -90,9 +87,6 @@ func (c *connection) startConsumer(key string, info *command.ConsumerInfo) {
 		}
 		answer(failure)
 	})
-	if restored && k.HasQueue() {
-		c.restoredSessions[info.ID.Session] = true
-	}
 }
 
 // maxClientID leaves half of a durable subscription's name to the client id.

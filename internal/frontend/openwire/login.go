@@ -79,13 +79,10 @@ func (c *connection) logIn(info *command.ConnectionInfo) *wire.Failure {
 		nonce:        rand.Uint64(),
 		clientID:     fitClientID(info),
 		failover:     info.Failover,
+		restoring:    info.Reconnecting,
 		producers:    make(map[producerKey]*producer),
 		consumers:    make(map[string]*consumer),
 		transactions: make(map[int64]*transaction),
-	}
-	if info.Reconnecting {
-		l.restored = time.Now()
-		l.restoredSessions = make(map[int64]bool)
 	}
 	answer := c.answerLater(info, jmsException)
 	options := broker.SessionOptions{
@@ -107,10 +104,25 @@ func (c *connection) logIn(info *command.ConnectionInfo) *wire.Failure {
 		return failure
 	}
 	c.login = l
+	c.wasLoggedIn = true
 	c.paused = true
 	c.parser.MaxFrame = jms.MaxEncoded(b.Settings().MaxBody+wire.MaxHeaders) + frameReserve
 	c.server.connections.Inc()
 	return nil
+}
+
+// mayRestore reports whether a command can be one by which a failover: client restores its state. It sends all of those before
+// any other, and nothing marks their end. An idle client sends a KeepAlive within seconds.
+func mayRestore(next command.Command) bool {
+	switch next := next.(type) {
+	case *command.DestinationInfo, *command.SessionInfo, *command.ProducerInfo, *command.ConsumerInfo, *command.Remove:
+		return true
+	case *command.TransactionInfo:
+		return next.Operation == command.Begin
+	case *command.Message:
+		return next.Transaction != nil
+	}
+	return false
 }
 
 // refuseLogin tells the client why it cannot log in, and has the connection closed soon.

@@ -37,10 +37,11 @@ import (
 
 // Limits for one connection.
 const (
-	maxAnonymousFrame = 16 << 10
-	maxID             = 1024 // bytes in a client id or a connection's id
-	maxProducers      = 16384
-	maxTransactions   = 4096 // that are open
+	maxAnonymousFrame   = 16 << 10
+	maxAnonymousBacklog = 16 << 10 // unwritten bytes for a client that has never logged in
+	maxID               = 1024     // bytes in a client id or a connection's id
+	maxProducers        = 16384
+	maxTransactions     = 4096 // that are open
 	// A client that has maxBacklog unwritten bytes is closed.
 	maxBacklog = 128 << 20
 )

@@ -101,7 +101,7 @@ func (c *connection) onMessage(m *command.Message, err error) {
 		return
 	}
 
-	message := &broker.Message{To: dests[0], Content: content, Expires: m.Expiration}
+	message := &broker.Message{To: dests[0], Content: content, Expires: expiryOf(m, content)}
 	if t != nil {
 		done(messageFormat, t.tx.PublishToEach(dests, message))
 		return
@@ -113,6 +113,15 @@ func (c *connection) onMessage(m *command.Message, err error) {
 	} else {
 		c.session.PublishToEach(dests, message, stored)
 	}
+}
+
+// expiryOf returns when a message expires, or 0 for never. As in ActiveMQ, the life of a delayed message starts when it is due.
+func expiryOf(m *command.Message, content *wire.Content) int64 {
+	if m.Expiration == 0 {
+		return 0
+	}
+	const far = 1 << 60 // Beyond this, the sum could overflow.
+	return min(m.Expiration, far) + int64(min(content.Delay, far))
 }
 
 func (c *connection) readContent(m *command.Message, err error) (*wire.Content, *wire.Failure) {

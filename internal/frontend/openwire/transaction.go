@@ -19,6 +19,7 @@ type transaction struct {
 	tx      *broker.Tx // nil once it has failed
 	failure *wire.Failure
 
+	repeated     bool // It may have begun on the client's last connection.
 	acknowledges bool
 	sender       *command.ProducerID // of its last message; nil if it has none
 }
@@ -80,24 +81,24 @@ func (c *connection) begin(number int64) *wire.Failure {
 	case len(c.transactions) >= maxTransactions:
 		return wire.Fail(wire.Code_CODE_TOO_LARGE, "a connection has at most %d open transactions; commit some, or use more connections", maxTransactions)
 	default:
-		c.transactions[number] = &transaction{tx: c.session.Begin()}
+		c.transactions[number] = &transaction{tx: c.session.Begin(), repeated: c.restoring}
 	}
 	return nil
 }
 
 // checkAcksNotLost refuses a commit that may have lost its acknowledgements. t may be nil.
 //
-// A failover: client sends those just before the commit. If its connection is lost between the two, it repeats
-// the transaction without them, and the work would be done twice. No command marks a transaction as repeated.
-// So a JMS session whose consumers were restored cannot make its first commit without an acknowledgement.
+// A failover: client sends those just before the commit. If its connection is lost between the two, it repeats the
+// transaction without them, and the work would be done twice. So a repeated transaction must acknowledge something,
+// unless it sends from a JMS session that consumes no queue.
 func (c *connection) checkAcksNotLost(t *transaction) *wire.Failure {
-	switch {
-	case t == nil || t.acknowledges || len(c.restoredSessions) == 0:
+	if t == nil || !t.repeated || t.acknowledges {
 		return nil
-	case t.sender == nil: // The client begins a transaction only for a send or an acknowledgement.
-		return errAcksLost
-	case c.restoredSessions[t.sender.Session]:
-		delete(c.restoredSessions, t.sender.Session)
+	}
+	consumers := c.consumersWhere(func(k *consumer) bool {
+		return k.HasQueue() && (t.sender == nil || t.sender.Session == k.id.Session)
+	})
+	if len(consumers) > 0 {
 		return errAcksLost
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -87,6 +88,7 @@ func inflate(m *command.Message, limit int) ([]byte, error) {
 }
 
 // writeBody gives m the kind and the body for a content. A body that Java has no kind for becomes bytes.
+// So does one that nests too deeply, which would overflow the client's stack.
 func writeBody(m *command.Message, content *wire.Content, encoding command.TextEncoding) {
 	var entries wire.MapBody
 	var list wire.StreamBody
@@ -97,10 +99,10 @@ func writeBody(m *command.Message, content *wire.Content, encoding command.TextE
 		if !absent {
 			m.Body = command.EncodeText(content.Body)
 		}
-	case kind == wire.BodyKind_BODY_KIND_MAP && proto.Unmarshal(content.Body, &entries) == nil:
+	case kind == wire.BodyKind_BODY_KIND_MAP && proto.Unmarshal(content.Body, &entries) == nil && !codec.AnyTooDeep(entries.Entries):
 		m.Kind = command.TypeMapMessage
 		m.Body = command.AppendMap(nil, entries.Entries, encoding)
-	case kind == wire.BodyKind_BODY_KIND_STREAM && proto.Unmarshal(content.Body, &list) == nil:
+	case kind == wire.BodyKind_BODY_KIND_STREAM && proto.Unmarshal(content.Body, &list) == nil && !slices.ContainsFunc(list.Values, codec.TooDeep):
 		m.Kind = command.TypeStreamMessage
 		m.Body = command.AppendStream(nil, list.Values)
 	case kind == wire.BodyKind_BODY_KIND_JAVA_OBJECT:

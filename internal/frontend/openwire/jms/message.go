@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/frontend/openwire/command"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -152,6 +153,11 @@ func (n Names) Message(dest string, headers *wire.Envelope, content *wire.Conten
 	}
 	if headers.Missed > 0 {
 		setProperty(content, missedProperty, &wire.Value{Kind: &wire.Value_Integer{Integer: int64(headers.Missed)}})
+	}
+	for key, value := range content.Properties {
+		if codec.TooDeep(value) { // The gateway does not look into a notification or a request on its way in.
+			content.Properties[key] = new(wire.Value)
+		}
 	}
 	if len(content.Properties) > 0 {
 		m.Properties = command.AppendMap(nil, content.Properties, encoding)
