@@ -326,7 +326,7 @@ func TestAClientThatHasNotLoggedInCannotPileUpAnswers(t *testing.T) {
 	for range rounds {
 		_ = c.Write(pings...) // It fails once the connection is closed.
 	}
-	for answers := 0; answers < rounds*len(pings); answers++ {
+	for range rounds * len(pings) {
 		if _, err := c.Read(); err != nil {
 			return
 		}
