@@ -1,10 +1,13 @@
 package openwire
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/mooring/mooring/internal/frontend/openwire/command"
 	"github.com/mooring/mooring/internal/testkit/openwirerig"
+	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/server"
 )
@@ -202,4 +205,33 @@ func TestOnlyARepeatedTransactionMustAcknowledge(t *testing.T) {
 	r.Check(c.Write(new(command.KeepAlive)))
 	r.Check(send("after a pause"))
 	r.ExpectStored(r.Admin, "queue:results", "new", "after a pause")
+}
+
+func TestAGatewayThatIsCutOffFromItsClusterSendsFailoverClientsAway(t *testing.T) {
+	skipIfShort(t)
+	t.Parallel()
+	var toNATS *rig.Proxy
+	r := startRaw(t, testbed.Clustered(t, 2), func(s *server.Settings) {
+		toNATS = rig.NewProxy(t, s.Cluster.NATS[0])
+		s.Cluster.NATS = []string{toNATS.Addr()}
+	})
+	moving, staying := r.connectFailover("ID:moving", false), r.connect("ID:staying")
+	toNATS.SetDown(true)
+	rig.Eventually(t, "the gateway is not ready", func() bool { return r.Server.Ready() != nil })
+
+	// An exception would reach the application. Without any answer, the client repeats the command elsewhere.
+	expectClosedUnanswered := func(c *openwirerig.Client, next command.Command) {
+		t.Helper()
+		err := c.Do(next)
+		if _, answered := errors.AsType[*command.Exception](err); err == nil || answered || len(c.Errors) > 0 {
+			t.Errorf("got %v and %v, want the connection closed in silence", err, c.Errors)
+		}
+	}
+	expectClosedUnanswered(moving, moving.Text(jobs, "a"))
+	returning := openwirerig.New(r.Dial("openwire"), "ID:moving")
+	login := returning.Login(r.token)
+	login.Failover = true
+	r.Check(returning.Greet())
+	expectClosedUnanswered(returning, login)
+	r.expectException(staying.Do(staying.Text(jobs, "a")), "ResourceAllocationException", "NATS")
 }
