@@ -88,9 +88,15 @@ func TestOwnersChangeUnderLoadWithoutTheAgentsHelp(t *testing.T) {
 	for _, receipt := range receipts {
 		rig.Check(t, receipt.Wait(d.Ctx))
 	}
-	rig.Eventually(t, "the queues are empty", func() bool {
-		return !slices.ContainsFunc(slices.Concat(ins, outs), func(q string) bool { return len(d.Bodies(reader, q, "")) > 0 })
-	})
+	for _, q := range slices.Concat(ins, outs) {
+		var left []string
+		// A failure must tell a message that was left behind from a query that was never answered.
+		defer func() { t.Logf("%s was last seen with %q", q, left) }()
+		rig.Eventually(t, q+" is empty", func() bool {
+			left = d.Bodies(reader, q, "")
+			return len(left) == 0
+		})
+	}
 	if opened := d.metricOf(d.nodes[0], "mooring_gateway_links_opened_total", ""); opened != 3 {
 		t.Errorf("three Agents have opened %v links", opened)
 	}
