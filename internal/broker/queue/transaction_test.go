@@ -158,6 +158,7 @@ func TestTransactionsOfTwoSeriesAreSeparateDespiteTheSameID(t *testing.T) {
 		later.Series = 5
 		later.Acks[0].Tags = []uint64{p.far.highest}
 		p.far.Prepare(later, func(int, *wire.Failure) {})
+		synctest.Wait()
 		p.home.Decide(later, []int{1}, func(*wire.Failure) {})
 		p.forward(p.home, p.far, false)
 		p.expect("queue:in", 1, 1) // The first transaction still has its own message pinned.
@@ -167,6 +168,7 @@ func TestTransactionsOfTwoSeriesAreSeparateDespiteTheSameID(t *testing.T) {
 		p.far.send("queue:in", new(wire.Content))
 		open.Acks[0].Tags = []uint64{p.far.highest}
 		p.far.Prepare(open, func(int, *wire.Failure) {})
+		synctest.Wait()
 		p.home.Decide(p.transaction(), []int{1}, func(*wire.Failure) {})
 		p.forward(p.home, p.far, false)
 		p.expect("queue:out", 2, 0)
