@@ -33,17 +33,27 @@ func forgottenSubscriptions(e *episode, gateway *process) {
 	lossy.overflow(lossyBacklog+10, oldestDropped)
 	lossy.checkMissed()
 
-	for slot := range owners {
-		var err error
-		for n := 0; err == nil && n <= totalBytes/largeBody; n++ {
-			err = e.outcome(sender.sendWith(map[string]any{"slot": slot}, topic, largeBody, options(slot).Durable), stepTimeout)
-		}
-		if !errors.Is(err, agent.ErrQueueFull) {
-			e.Fatalf("filling subscription %d ended with %v", slot, err)
+	fill := func() {
+		for slot := range owners {
+			var err error
+			for n := 0; err == nil && n <= totalBytes/largeBody; n++ {
+				err = e.outcome(sender.sendWith(map[string]any{"slot": slot}, topic, largeBody, options(slot).Durable), stepTimeout)
+			}
+			if !errors.Is(err, agent.ErrQueueFull) {
+				e.Fatalf("filling subscription %d ended with %v", slot, err)
+			}
 		}
 	}
-	// The cluster is now nearly full, so the forgotten subscription drops messages below its own limit.
-	lossy.overflow(lossyBacklog/2, oldestDroppedEarly)
+	// Once the cluster is nearly full, the forgotten subscription drops messages below its own limit. One try
+	// may miss that, because it depends on what the other partitions and the other lossy subscriptions hold just then.
+	const tries = 3
+	for range tries {
+		fill()
+		if lossy.overflow(lossyBacklog/2, oldestDroppedEarly) {
+			break
+		}
+		lossy.checkMissed() // That empties it, so the next try stays below its own limit too.
+	}
 
 	for slot, c := range owners {
 		returning := options(slot)
@@ -96,14 +106,16 @@ func (l *lossyTopic) awaitReader() {
 	})
 }
 
-// overflow publishes messages, and takes a drop as proof of a branch.
-func (l *lossyTopic) overflow(count int, b branch) {
+// overflow publishes messages, and takes a drop as proof of a branch. It reports whether there was one.
+func (l *lossyTopic) overflow(count int, b branch) bool {
 	time.Sleep(totalsLag) // Which branch drops depends on what the topic's partition knows of the totals.
 	dropped := l.watch(overflowed, l.cluster.gateways...)
 	l.publish(count)
-	if dropped() {
+	reached := dropped()
+	if reached {
 		l.cluster.reach(b)
 	}
+	return reached
 }
 
 // checkMissed empties the forgotten subscription. Each message must tell exactly how many are missing before it.
