@@ -294,14 +294,27 @@ type join struct {
 }
 
 // newJoin returns a join that waits for seal, and for all the functions that add returns before that.
-func newJoin(done Done) *join { return &join{done: done, pending: 1} }
+// For a nil done it returns a nil join, whose add returns nil too.
+func newJoin(done Done) *join {
+	if done == nil {
+		return nil
+	}
+	return &join{done: done, pending: 1}
+}
 
 func (j *join) add() Done {
+	if j == nil {
+		return nil
+	}
 	j.pending++
 	return j.end
 }
 
-func (j *join) seal() { j.end(nil) }
+func (j *join) seal() {
+	if j != nil {
+		j.end(nil)
+	}
+}
 
 func (j *join) end(failure *wire.Failure) {
 	j.failure = cmp.Or(j.failure, failure)

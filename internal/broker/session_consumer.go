@@ -71,8 +71,9 @@ type Consumer struct {
 	options SubscribeOptions
 	closed  bool
 
-	paced   *PacedConsumer // nil unless it is a part of one
-	granted int            // only for that: the credit for persistent messages that it has been given, and has not seen spent
+	// These are set only for a part of a PacedConsumer.
+	paced   *PacedConsumer
+	granted int // the credit that the queues have been given, less the cost of the deliveries that have arrived
 
 	unsettled []*unsettled // in the order of their numbers
 	lastTag   uint64       // of the last persistent message that the Handler accepted
@@ -99,7 +100,7 @@ func (s *Session) subscribe(options SubscribeOptions, paced *PacedConsumer, done
 		done(errTooManySubscriptions)
 	case options.Browse && len(options.Also) > 0:
 		done(invalid("a browser reads one destination; start one for each"))
-	case options.Unshared && s.consumesDurable(options.Durable):
+	case options.Unshared && options.Durable != "" && s.consumesDurable(options.Durable):
 		done(wire.Fail(wire.Code_CODE_BUSY, "the durable subscription %.128q has a consumer; close that first, or share a queue", options.Durable))
 	default:
 		options.Prefetch = min(options.Prefetch, wire.MaxPrefetch)
@@ -132,7 +133,7 @@ func (s *Session) newConsumerID(options SubscribeOptions) uint64 {
 
 func (s *Session) consumesDurable(durable string) bool {
 	for _, c := range s.consumers {
-		if durable != "" && c.options.Durable == durable {
+		if c.options.Durable == durable {
 			return true
 		}
 	}

@@ -230,7 +230,7 @@ func (s *Session) deliverRequest(headers *wire.Envelope) {
 		headers.Expires = time.Now().UnixMilli() + int64(headers.Timeout)
 		d := s.newDelivery(Request, c, headers)
 		d.RequestID = headers.Id
-		if c.paced != nil && c.paced.waitingBytes >= maxWaitingRequests {
+		if c.paced != nil && c.paced.waitingBytes >= maxWaitingBytes {
 			s.failRequest(headers.Id, wire.Fail(wire.Code_CODE_BUSY, "the consumer is not taking its messages; try again later"))
 			return
 		}

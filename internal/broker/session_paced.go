@@ -9,16 +9,16 @@ import (
 )
 
 const (
-	// maxWaitingRequests is how many bytes may wait for room in a PacedConsumer before further requests are refused.
+	// maxWaitingBytes is how many bytes may wait for room in a PacedConsumer before further requests are refused.
 	// Its other messages are limited by credit.
-	maxWaitingRequests = 1 << 20
+	maxWaitingBytes = 1 << 20
 	// unsettledSize is about the memory that one entry of PacedConsumer.unsettled takes.
 	unsettledSize = 96
 )
 
 // A PacedConsumer is a subscription whose client reads its socket eagerly, and keeps what it gets in memory. The socket
-// therefore says nothing of its pace. Instead it reports which messages its application has seen, and every kind of
-// message counts against its prefetch until then. With a prefetch of 0, it pulls each message. JMS clients work so.
+// therefore says nothing of the application's pace. Instead the client reports which messages the application has seen, and every
+// kind of message counts against the prefetch until then. With a prefetch of 0, the client pulls each message. JMS clients work so.
 //
 // The Handler must accept all of its deliveries. session_paced_settle.go has its acknowledgements.
 type PacedConsumer struct {
@@ -81,7 +81,8 @@ func (p *PacedConsumer) Pull() {
 	p.advance()
 }
 
-// EndPull stops waiting for the answer to a pull. If no message is ready even now, it calls empty, and none comes afterwards.
+// EndPull stops waiting for the answer to a pull. If no message is ready even now,
+// it calls empty. No message answers the pull after that.
 func (p *PacedConsumer) EndPull(empty func()) {
 	if p.pull != nil {
 		p.pull.empty = empty

@@ -67,7 +67,8 @@ func (p *PacedConsumer) MarkSeen(last Reference) {
 	}
 }
 
-// Settle applies an outcome to those deliveries of a range that are unsettled. It calls done, unless that is nil, once that is stored.
+// Settle applies an outcome to those deliveries of a range that are unsettled.
+// It calls done once the outcome is stored. done may be nil.
 func (p *PacedConsumer) Settle(r Range, outcome wire.Outcome, reason string, done Done) {
 	found, whole := p.locate(r)
 	if !whole { // What is left of it must not fill the prefetch for good.
@@ -92,24 +93,16 @@ func (p *PacedConsumer) Retry(r Range, done Done) {
 }
 
 func (p *PacedConsumer) settle(deliveries []*unsettled, outcome wire.Outcome, reason string, done Done) {
-	add := func() Done { return nil }
-	if done != nil {
-		all := newJoin(done)
-		add = all.add
-		defer all.seal()
-	}
+	all := newJoin(done)
 	for _, c := range p.parts {
-		c.settleWithReason(persistentOf(c, deliveries), outcome, reason, add())
+		c.settleWithReason(persistentOf(c, deliveries), outcome, reason, all.add())
 	}
+	all.seal()
 }
 
 // persistentOf returns those of the deliveries that a consumer's queue holds for it.
 func persistentOf(c *Consumer, deliveries []*unsettled) []*unsettled {
-	other := func(u *unsettled) bool { return u.consumer != c || u.tag == 0 }
-	if !slices.ContainsFunc(deliveries, other) {
-		return deliveries
-	}
-	return slices.DeleteFunc(slices.Clone(deliveries), other)
+	return slices.DeleteFunc(slices.Clone(deliveries), func(u *unsettled) bool { return u.consumer != c || u.tag == 0 })
 }
 
 // forget drops some of the unsettled deliveries, which are given in order. Some may have been dropped before.

@@ -51,11 +51,8 @@ func (c *Consumer) settle(deliveries []*unsettled, outcome wire.Outcome, done Do
 // settleWithReason is settle with the consumer's reason, which a dead letter keeps.
 func (c *Consumer) settleWithReason(deliveries []*unsettled, outcome wire.Outcome, reason string, done Done) {
 	s := c.session
-	var all *join
-	if done != nil {
-		all = newJoin(done)
-		defer all.seal()
-	}
+	all := newJoin(done)
+	defer all.seal()
 	for some := range slices.Chunk(deliveries, wire.MaxTransactionSteps) {
 		request := &wire.Settle{Subscription: c.id, Outcome: outcome, Reason: reason, Tags: make([]uint64, len(some))}
 		request.KeepLater = c.paced != nil // Its client has the later messages, and cannot be told to drop them.
@@ -63,7 +60,7 @@ func (c *Consumer) settleWithReason(deliveries []*unsettled, outcome wire.Outcom
 			request.Tags[i] = u.tag
 		}
 		stored := func(*wire.Failure) {}
-		if all != nil {
+		if done != nil {
 			stored = s.postDone(all.add())
 		}
 		s.conn.Fail(s.client.Settle(request, func() { stored(nil) }))

@@ -21,6 +21,9 @@ import (
 // maxUnestablished limits one listener's connections that have yet to authenticate.
 const maxUnestablished = 4096
 
+// TLSHandshake is the first byte that a TLS client sends. A front end on a port without TLS can tell such a client by it.
+const TLSHandshake = 0x16
+
 // A Listener is one port of a front end. Each has its own accept rate and its own allowance of
 // unestablished connections, so a reconnect storm on one turns no client away from another.
 type Listener struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/frontend/openwire/command"
+	"github.com/mooring/mooring/internal/frontend/openwire/jms"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
@@ -27,7 +28,7 @@ type fingerprint [fingerprintSize]byte
 
 // fingerprintOf also takes in the original destination, because ActiveMQ.DLQ can get copies of one message from several queues.
 func fingerprintOf(m *command.Message) fingerprint {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q", m.ID.String(), m.ID.Key(), m.Timestamp, showDestination(m.OriginalDestination)))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q", m.ID.String(), m.ID.Key(), m.Timestamp, jms.Qualified(m.OriginalDestination)))
 	return fingerprint(sum[:fingerprintSize])
 }
 

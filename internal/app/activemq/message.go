@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/frontend/openwire/command"
+	"github.com/mooring/mooring/internal/frontend/openwire/jms"
 	"github.com/mooring/mooring/pkg/agent"
 )
 
@@ -57,7 +58,7 @@ func translate(d delivery, maxBody int, now time.Time) (*agent.Message, error) {
 		m.Properties[key] = value.Typed()
 	}
 	if source.OriginalDestination != nil {
-		m.Properties[originalDestinationProperty] = showDestination(source.OriginalDestination)
+		m.Properties[originalDestinationProperty] = jms.Qualified(source.OriginalDestination)
 	}
 	if source.UserID != "" {
 		m.Properties[userProperty] = source.UserID
@@ -79,19 +80,4 @@ func timeToLive(d delivery, now time.Time) time.Duration {
 	}
 	left := min(max(d.message.Expiration-dispatched, 0), maxTTL.Milliseconds())
 	return max(time.Duration(left)*time.Millisecond-now.Sub(d.arrived), time.Millisecond)
-}
-
-// showDestination returns a destination as ActiveMQ prints it, or "" for nil.
-func showDestination(d *command.Destination) string {
-	if d == nil {
-		return ""
-	}
-	return schemes[d.Kind] + d.Name
-}
-
-var schemes = map[command.Type]string{
-	command.TypeQueue:          "queue://",
-	command.TypeTopic:          "topic://",
-	command.TypeTemporaryQueue: "temp-queue://",
-	command.TypeTemporaryTopic: "temp-topic://",
 }

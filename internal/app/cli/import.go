@@ -36,7 +36,8 @@ into Mooring's queues of the same names. URL is the broker's OpenWire port, as
 tcp://HOST:PORT or ssl://HOST:PORT. Stop the broker's own consumers first.
 
 A message leaves ActiveMQ only once Mooring has stored it. After an interruption,
-run the command again: it loses and doubles nothing.
+run the command again. It loses nothing. docs/import.md names the two cases in
+which a batch can be doubled.
 
 A queue stops at the first message that cannot be moved. The command says why,
 goes on with the other queues, and then fails. Scheduled messages and durable

@@ -76,9 +76,9 @@ func clientOf(issuer string) string {
 }
 
 // A chainID is the issuer and the Chain of a Batch.
-type chainID struct{ client, chain string }
+type chainID struct{ issuer, chain string }
 
-func (id chainID) key() []byte { return []byte(dedupPrefix + id.client + "\x00" + id.chain) }
+func (id chainID) key() []byte { return []byte(dedupPrefix + id.issuer + "\x00" + id.chain) }
 
 // dedupState is what memory holds of the deduplication records.
 type dedupState struct {
@@ -89,8 +89,8 @@ type dedupState struct {
 }
 
 // dedupRecord returns a chain's record, which is empty if the chain has stored nothing.
-func (e *Engine) dedupRecord(client, chain string) *dedupRecord {
-	id := chainID{client: client, chain: chain}
+func (e *Engine) dedupRecord(issuer, chain string) *dedupRecord {
+	id := chainID{issuer: issuer, chain: chain}
 	r := e.dedup.cache[id]
 	if r == nil {
 		var stored storepb.Mark
@@ -104,13 +104,13 @@ func (e *Engine) dedupRecord(client, chain string) *dedupRecord {
 // dedupRecordFor is dedupRecord for a batch that is about to be checked. If the batch is sure to start
 // a new range, it returns an empty record without a read. That replaces the real one only if the batch is stored.
 func (e *Engine) dedupRecordFor(b *Batch) *dedupRecord {
-	id := chainID{client: b.issuer(), chain: b.Chain}
+	id := chainID{issuer: b.issuer(), chain: b.Chain}
 	if e.dedup.cache[id] == nil && b.Previous == 0 && b.Series == 0 {
 		if h := e.findHighestBatch(b.Client); h != nil && b.ID > h.id && (b.ID > h.id+1 || b.Chain != h.chain) {
 			return &dedupRecord{id: id}
 		}
 	}
-	return e.dedupRecord(id.client, b.Chain)
+	return e.dedupRecord(id.issuer, b.Chain)
 }
 
 // A highestBatch is the highest ID in all of one client's records, and its chain. No batch above it can be a
@@ -142,7 +142,7 @@ func (e *Engine) findHighestBatch(client string) *highestBatch {
 	}
 	h := c.highest
 	if !h.known && h.since < e.uptime { // Until then, the store may lack a record from earlier in the same turn.
-		prefix := chainID{client: client}.key()
+		prefix := chainID{issuer: client}.key()
 		steps := 0
 		h.known = true
 		e.failTurn(e.store.Scan(prefix, h.cursor, func(key, value []byte) bool {
@@ -179,7 +179,7 @@ func (e *Engine) setLastID(r *dedupRecord, id uint64) {
 		e.dedup.changed = append(e.dedup.changed, r)
 		e.dedup.cache[r.id] = r
 	}
-	if c := e.clients[r.id.client]; c != nil && c.highest != nil {
+	if c := e.clients[r.id.issuer]; c != nil && c.highest != nil {
 		c.highest.note(id, r.id.chain)
 	}
 }

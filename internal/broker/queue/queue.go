@@ -85,7 +85,7 @@ func (e *Engine) findQueue(dest string) *queue {
 
 // findQueueToStoreIn is findOrCreateQueue for the destination of a message.
 func (e *Engine) findQueueToStoreIn(m *Message) (*queue, *wire.Failure) {
-	if q := e.findQueue(m.To); q != nil {
+	if q := e.queues[m.To]; q != nil {
 		return q, nil
 	}
 	if owner := e.clients[name.Owner(m.To)]; owner != nil && owner.declares && name.KindOf(m.To) == name.Queue {

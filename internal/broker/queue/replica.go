@@ -229,7 +229,7 @@ func (e *Engine) answerAfterCopies(b *Batch, stored bool, give func()) {
 			}
 		}
 	}
-	id := chainID{client: b.Client, chain: b.Chain}
+	id := chainID{issuer: b.Client, chain: b.Chain} // The answers keep their order across the client's series.
 	if len(homes) == 0 && o.answers[id] == nil {
 		e.afterCommit(give)
 		return

@@ -23,10 +23,10 @@ func (e *Engine) WithdrawCredit(client string, id uint64, done func()) {
 	})
 }
 
-// finishWithdrawals is called when dispatch has served q. If that has more to do, a consumer
+// finishWithdrawals is called when dispatch has served q. If q has more work, a consumer
 // with credit may yet get a message, as when the search for its selector is unfinished.
 func (e *Engine) finishWithdrawals(q *queue, more bool) {
-	if len(e.withdrawals) == 0 {
+	if len(e.withdrawals[q]) == 0 {
 		return
 	}
 	e.withdrawals[q] = slices.DeleteFunc(e.withdrawals[q], func(w withdrawal) bool {

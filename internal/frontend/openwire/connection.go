@@ -12,9 +12,6 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// tlsHandshake is the first byte that a TLS client sends. An OpenWire client's is 0, since its first frame is short.
-const tlsHandshake = 0x16
-
 // A connection is one client. It is the transport.Handler of its socket, and the broker.Handler of its session.
 type connection struct {
 	server   *server
@@ -32,7 +29,7 @@ type connection struct {
 	closeAt time.Time
 
 	*login           // nil unless the client is logged in
-	wasLoggedIn bool // Its deliveries may still be unwritten.
+	wasLoggedIn bool // maxAnonymousBacklog no longer applies, since deliveries may outlast a logout.
 }
 
 // A login is all that lasts from a client's ConnectionInfo to its logout.
@@ -67,9 +64,9 @@ func (c *connection) Read(data []byte) error {
 	case c.login != nil:
 		c.session.MarkHeard()
 	case c.heard:
-	case data[0] == tlsHandshake:
+	case data[0] == transport.TLSHandshake:
 		return errLacksTLS
-	case data[0] != 0:
+	case data[0] != 0: // An OpenWire client starts with the length of a short frame.
 		return badCommand("this port speaks OpenWire, and the client does not; check its port")
 	}
 	c.heard = true
@@ -103,9 +100,9 @@ func (c *connection) Closed(reason *wire.Failure) {
 			c.server.log.Warn("refused an OpenWire client", "from", c.conn.RemoteAddr(), "cause", reason.Text)
 		})
 	}
-	// An error would make a framework such as Spring discard a connection that is about to mend itself.
-	mends := c.login != nil && c.failover && reason.Code != wire.Code_CODE_REFUSED && reason.Code != wire.Code_CODE_REPLACED
-	if !mends && !broker.ClosedByClient(reason) && reason != c.refusal {
+	// An error would make a framework such as Spring discard a connection that is about to reconnect.
+	reconnects := c.login != nil && c.failover && reason.Code != wire.Code_CODE_REFUSED && reason.Code != wire.Code_CODE_REPLACED
+	if !reconnects && !broker.ClosedByClient(reason) && reason != c.refusal {
 		last := &command.ConnectionError{Exception: c.exception(reason, jmsException)}
 		c.conn.WriteLast(func(b []byte) []byte { return command.Append(b, last) })
 	}
@@ -205,9 +202,12 @@ func (c *connection) onRemove(remove *command.Remove) {
 	}
 }
 
+// An answerable is a command, or only its header.
+type answerable interface{ Head() *command.Header }
+
 // answer tells the client the result of a command. If that requires no response, only a failure
 // is told, to the connection's ExceptionListener. The class is as for exception.
-func (c *connection) answer(to command.Command, class exceptionClass, failure *wire.Failure) {
+func (c *connection) answer(to answerable, class exceptionClass, failure *wire.Failure) {
 	switch head := to.Head(); {
 	case failure.GetCode() == wire.Code_CODE_BUSY && c.shouldMove():
 		c.conn.Close(errIsolated) // The client repeats the command at another gateway.
@@ -220,7 +220,7 @@ func (c *connection) answer(to command.Command, class exceptionClass, failure *w
 
 // answerLater returns a function that calls answer. It does not keep the command, which may be large.
 func (c *connection) answerLater(to command.Command, class exceptionClass) broker.Done {
-	head := &command.Unknown{Header: *to.Head()}
+	head := new(*to.Head())
 	return func(failure *wire.Failure) { c.answer(head, class, failure) }
 }
 

@@ -145,14 +145,14 @@ func (c *connection) refuseLogin(info *command.ConnectionInfo, failure *wire.Fai
 // stored, and every gateway knows that its client id is free. The socket stays open, since the client may log in again.
 func (c *connection) logOut(lastDelivered int64, done broker.Done) {
 	c.paused = true
-	known := func() {
+	loggedOut := func() {
 		c.paused = false
 		c.awaitLogin()
 		done(nil)
 	}
 	closeSession := func(*wire.Failure) {
 		c.endLogin(stream.Bye)
-		c.server.broker.Mesh().Barrier(func() { c.conn.Post(known) })
+		c.server.broker.Mesh().Barrier(func() { c.conn.Post(loggedOut) })
 	}
 	all := c.consumersWhere(func(*consumer) bool { return true })
 	c.afterSends = func() { c.closeConsumers(all, lastDelivered, closeSession) }

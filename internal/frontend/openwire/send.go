@@ -150,7 +150,7 @@ func (p *producer) identify(message *broker.Message, id *command.MessageID) {
 
 // beginSend counts a send as pending. The function that it returns ends that, and answers the client. It does not keep the message.
 func (c *connection) beginSend(m *command.Message, p *producer) (finish func(exceptionClass, *wire.Failure)) {
-	head := &command.Unknown{Header: m.Header}
+	head := new(m.Header)
 	var ack *command.ProducerAck
 	if p != nil && p.windowed && !m.ResponseRequired {
 		ack = &command.ProducerAck{Producer: m.Producer, Size: int32(m.Size)}

@@ -11,9 +11,6 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// tlsHandshake is the first byte that a TLS client sends.
-const tlsHandshake = 0x16
-
 // A connection is one client. It is the transport.Handler of its socket, and the broker.Handler of its session.
 type connection struct {
 	server  *server
@@ -44,7 +41,7 @@ func (c *connection) Ready() bool {
 
 // Read implements transport.Handler.
 func (c *connection) Read(data []byte) error {
-	if c.heartBeats.lastRead.IsZero() && data[0] == tlsHandshake {
+	if c.heartBeats.lastRead.IsZero() && data[0] == transport.TLSHandshake {
 		return wire.Fail(wire.Code_CODE_REFUSED, "the client speaks TLS, and stomp.tls is off; make them agree")
 	}
 	c.heartBeats.lastRead = time.Now()

@@ -38,6 +38,14 @@ var kinds = []kind{
 	{Type: command.TypeTemporaryTopic, scheme: "temp-topic://", prefix: name.TopicPrefix, temporary: true},
 }
 
+// Qualified returns a destination as ActiveMQ prints it, such as queue://orders, or "" for nil.
+func Qualified(d *command.Destination) string {
+	if d == nil {
+		return ""
+	}
+	return kinds[d.Kind-command.TypeQueue].scheme + d.Name
+}
+
 // Names translates destinations for the connections of one token.
 type Names struct {
 	Token string // the token's name
