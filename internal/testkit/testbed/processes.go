@@ -81,5 +81,10 @@ func StartOnFreePort(p *rig.Process, tier string) *rig.Process {
 	_, port, err := net.SplitHostPort(p.Start().Ready[tier])
 	rig.Check(p.T, err)
 	p.Args[len(p.Args)-1] = port
+	if tier == "login" { // Otherwise a restart would take the port after the first, which any other socket may have.
+		_, second, err := net.SplitHostPort(p.Ready["login_second"])
+		rig.Check(p.T, err)
+		p.Args = append(p.Args, "--login.second-port", second)
+	}
 	return p
 }
