@@ -136,12 +136,22 @@ queues:
   total-messages: 10000000
   # Bytes that all queues together may hold.
   total-bytes: 32GiB
-  # Queues and durable subscriptions that may exist; mailboxes do not count.
+  # Queues and durable subscriptions that may exist; mailboxes and sessions do not count.
   max-queues: 100000
   # Topics that may have a retained value; each takes about 120 bytes of memory beside its name.
   max-retained: 2000000
   # Bytes that all retained values together may take.
   max-retained-bytes: 4GiB
+  # The stored sessions of MQTT clients; docs/mqtt.md describes them.
+  sessions:
+    # Sessions that may be stored.
+    max: 2000000
+    # Messages that one session may hold.
+    max-messages: 100000
+    # Bytes that one session may hold.
+    max-bytes: 256MiB
+    # When a session is full, drop its oldest message rather than end the session.
+    drop-oldest: false
   # What each token name may use. What it already has beyond that keeps working.
   quota:
     # Queues that its sends and subscriptions may make, temporary ones included.
@@ -154,6 +164,10 @@ queues:
     retained: 1000000
     # Bytes that those may take.
     retained-bytes: 2GiB
+    # Sessions that may be stored for its MQTT clients.
+    sessions: 1000000
+    # Subscriptions that those sessions may have together.
+    session-subscriptions: 4000000
   # Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit.
   disk-reserve: 256MiB
   # Waits before a rejected message comes again; the last repeats.
@@ -228,6 +242,21 @@ openwire:
   # Speak TLS, for ssl: URLs. The password is the whole token, so turn it off only on a trusted network.
   tls: true
 
+# The gateway's listener for MQTT clients; docs/mqtt.md describes it.
+mqtt:
+  # IP:PORT, or a port on host, for MQTT over TCP and WebSocket alike; 8883 is usual, or 1883 without TLS. Empty means no MQTT.
+  listen: ""
+  # Speak TLS. The password is the whole token, so turn it off only on a trusted network.
+  tls: true
+  # The web pages that may open a WebSocket, such as https://*.example.com. Empty means any that has a token.
+  origins: []
+  # How long a persistent session of 3.1.1 outlasts its connection, and the most that an MQTT 5 client can ask for.
+  session-expiry: 720h
+  # The keep-alive that an MQTT 5 client is told to use if it asks for a longer one, or for none. 0 leaves the choice to the client.
+  max-keep-alive: 0s
+  # How long a client may leave a packet unread before it is closed.
+  stall: 10m
+
 # The gateway's web console and JSON API for operators; docs/console.md describes them.
 console:
   # Serve the console and its JSON API.
@@ -241,7 +270,7 @@ console:
   # The attribution that the map shows for its tiles.
   tiles-credit: ""
 
-# The TLS certificate for STOMP clients, Java clients and browsers. Agents always get the cluster's own certificate.
+# The TLS certificate for MQTT, STOMP and Java clients, and for browsers. Agents always get the cluster's own certificate.
 certificate:
   # Your own certificate chain, in PEM; a renewal is noticed within a minute. If empty, the cluster's certificate authority issues one.
   file: ""

@@ -8,6 +8,7 @@ import (
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/internal/codec/serverpb"
+	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -37,6 +38,7 @@ type Queues interface {
 	Settle(client string, request *wire.Settle, done func())
 	Cancel(client string, request *wire.Cancel, done func())
 	ReadRetained(query queue.RetainedQuery)
+	ChangeSession(client string, change *storepb.SessionChange, done func(*storepb.SessionAnswer, *wire.Failure))
 
 	// These are an operator's.
 	List(query queue.Query)
@@ -56,7 +58,7 @@ type Queues interface {
 	CheckSpace() error
 	Ready() error
 
-	// CheckUpgraded refuses what needs the second messaging model, while a gateway of the cluster has only the first.
+	// CheckUpgraded refuses what a gateway of an earlier release would not understand, while the cluster has one.
 	CheckUpgraded() *wire.Failure
 
 	// Revocations returns the store of revocations, which lives beside the queues.

@@ -50,7 +50,6 @@ type Broker struct {
 	feeds        retainedFeeds
 	exports      exports
 	reservations *reservationTable
-	sessions     storedSessions
 	batcher      reportBatcher
 
 	// These are set before Start.
@@ -176,11 +175,14 @@ func (b *Broker) ServerInfo() *wire.Server {
 	}
 }
 
+// ErrDisconnected is the reason with which Disconnect closes a connection.
+var ErrDisconnected = wire.Fail(wire.Code_CODE_CUT, "an operator disconnected it")
+
 // Disconnect closes a name's connection, and reports whether it had one to this gateway. The client may connect again.
 func (b *Broker) Disconnect(name string) bool {
 	clients := b.clients.Peek(name)
 	for _, c := range clients {
-		c.conn.Close(wire.Fail(wire.Code_CODE_CUT, "an operator disconnected it"))
+		c.conn.Close(ErrDisconnected)
 	}
 	return len(clients) > 0
 }

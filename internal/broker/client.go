@@ -43,6 +43,11 @@ type ClientOptions struct {
 	// Instance tells the runs of programs with the same token apart. A client that connects
 	// again with the same one resumes its consumers, and has its resends recognised.
 	Instance uint64
+	// ClientID, if set, takes the place of Instance in the instance name. A connection with the
+	// same one takes over from an earlier one, whose will is then sent like that of any that has failed.
+	ClientID string
+	// StartsAfresh is as in queue.ClientOptions.
+	StartsAfresh bool
 	// Run is wire.Hello.Run.
 	Run uint32
 	// Inbox has the client take the notifications and requests to its name from the start, with InboxCredit.
@@ -81,11 +86,12 @@ type Client struct {
 	queueState      atomic.Pointer[queueState]
 
 	// These belong to the Receiver.
-	inbox             subscriber
-	subscriptions     []*subscriber // in the order of their ids
-	selectorBytes     int32
-	subscriptionCount int16 // each counted by the weight of its topics
-	declaresTemporary bool
+	inbox                   subscriber
+	subscriptions           []*subscriber // in the order of their ids
+	selectorBytes           int32
+	subscriptionCount       int16 // each counted by the weight of its topics
+	declaresTemporary       bool
+	takesOver, startsAfresh bool
 
 	// These are guarded by mu.
 	heldBytes    int32           // of the notifications that its subscribers hold
@@ -96,7 +102,7 @@ type Client struct {
 func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions) *Client {
 	claims := options.Claims
 	c := &Client{
-		endpoint:    endpoint{broker: b, out: out, name: (&token.Token{Claims: claims}).Name(options.Instance)},
+		endpoint:    endpoint{broker: b, out: out, name: claims.Name},
 		conn:        conn,
 		claims:      claims,
 		instance:    options.Instance,
@@ -105,18 +111,31 @@ func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions)
 		idleTimeout: options.IdleTimeout,
 
 		declaresTemporary: options.DeclaresTemporary,
+		takesOver:         options.ClientID != "",
+		startsAfresh:      options.StartsAfresh,
+	}
+	if options.ClientID != "" {
+		c.instanceKey = name.ClientInstance(claims.Name, options.ClientID)
+	}
+	if token.NamesInstances(claims) {
+		c.name = c.instanceKey
 	}
 	c.sender = []byte(c.name)
 	c.tokenExpires.Store(claims.Expires)
 	c.heard.Store(true)
 	c.inbox = subscriber{owner: c, credit: int32(min(options.InboxCredit, maxCredit))}
 	if options.Inbox {
-		c.inbox.routes = []string{c.name}
-		if claims.Shared {
-			c.inbox.routes = append(c.inbox.routes, claims.Name)
-		}
+		c.inbox.routes = c.ownNames()
 	}
 	return c
+}
+
+// ownNames returns the client's name and, under a shared token, the token's name too.
+func (c *Client) ownNames() []string {
+	if c.claims.Shared {
+		return []string{c.name, c.claims.Name}
+	}
+	return []string{c.name}
 }
 
 func (c *Client) outbound() ClientOutbound { return c.out.(ClientOutbound) }
@@ -154,6 +173,8 @@ func (c *Client) Register(savedKey uint32, will *queue.Message, reachable func()
 		Window:  b.settings.deliveryWindow(),
 
 		DeclaresTemporary: c.declaresTemporary,
+		TakesOver:         c.takesOver,
+		StartsAfresh:      c.startsAfresh,
 	})
 	c.addRoutes(&c.inbox)
 	b.mesh.Register(c.name, address, c.instance, cmp.Or(savedKey, c.claims.KeyId), c.displace)
@@ -162,11 +183,14 @@ func (c *Client) Register(savedKey uint32, will *queue.Message, reachable func()
 
 // displace closes the client because its name has connected again.
 func (c *Client) displace(instance uint64, address string) {
-	if instance == c.instance {
+	switch {
+	case instance == c.instance:
 		c.hasWill.Store(false) // The Agent is not gone, and its new connection replaces the will.
 		// The Agent may have given up either connection, so this reason must not make it stop for good.
 		c.conn.Close(wire.Fail(wire.Code_CODE_CUT, "the same Agent has connected again"))
-	} else {
+	case c.takesOver && name.IsTemporary(c.name):
+		c.conn.Close(wire.Fail(wire.Code_CODE_REPLACED, "%q has connected again from %s; give each program its own client id", c.name, address))
+	default:
 		c.conn.Close(wire.Fail(wire.Code_CODE_REPLACED,
 			"%q has connected again from %s; a token holds one connection, so give each process its own or issue it with --shared", c.name, address))
 	}

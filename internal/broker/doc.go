@@ -12,6 +12,9 @@
 // decoded messages, and its callbacks run on the connection's own goroutine. Every other front
 // end uses a Session, and a new protocol should too.
 //
+// A [ResumableSession] is for a client whose subscriptions and deliveries the server must remember, as in MQTT.
+// It sends through a Session, and keeps the rest in the queues, where a connection to any gateway finds it.
+//
 // [Broker.Report] takes the messages that the server itself makes about a client, such as a
 // tracker's positions. Those belong to no Client, and need no grant.
 //
@@ -25,6 +28,7 @@
 //	will.go                             what a client leaves to be sent when it fails
 //	throttle.go, deliveries.go          what keeps one client from overloading the queues
 //	session*.go                         the Session
+//	resumable*.go                       the ResumableSession
 //	reservations.go                     what sessions hold across the cluster: client ids and temporary destinations
 //	report.go, devices.go               positions from devices, and commands to them
 //	backend.go, single.go               the queues and the mesh, in a cluster and alone

@@ -31,12 +31,14 @@ func (c *Client) Enqueue(in *codec.Envelope, done func(*wire.Failure)) error {
 type sendOptions struct {
 	series  uint64 // as in queue.Batch
 	expires int64  // the exact end of the content's time to live, unless 0
+	brief   bool   // as in queue.Batch
 }
 
 func (c *Client) enqueueWith(options sendOptions, in *codec.Envelope, done func(*wire.Failure)) error {
 	m, failure := c.newMessage(options, in)
 	batch := &queue.Batch{
 		Chain: string(in.To), Series: options.series, ID: in.ID, Previous: in.Previous, Messages: []*queue.Message{m}, Refusal: failure,
+		Brief: options.brief,
 	}
 	return c.enqueue(batch, wire.LiveCost(len(in.Content)), done)
 }
@@ -48,6 +50,7 @@ func (c *Client) UnansweredBytes() int { return int(c.unansweredBytes.Load()) }
 // Staged holds the messages of a transaction until its Commit. The zero value is empty.
 type Staged struct {
 	series   uint64 // of the commit's id
+	packetID uint16 // as in queue.Batch; a transaction with one is also Brief
 	messages []*queue.Message
 	cost     int
 	buffered int           // the memory that the messages take
@@ -94,6 +97,8 @@ func (c *Client) Commit(tx *Staged, commit *wire.Commit, done func(*wire.Failure
 		Messages: tx.messages,
 		Acks:     commit.Acks,
 		Refusal:  tx.failure,
+		PacketID: tx.packetID,
+		Brief:    tx.packetID != 0,
 	}
 	return c.enqueue(batch, tx.cost, done)
 }

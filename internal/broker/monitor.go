@@ -52,7 +52,6 @@ func (b *Broker) monitor(ctx context.Context) error {
 			r.reportDrops()
 		}
 		b.rereadRetained()
-		b.sessions.expire(now)
 		b.mesh.Tick(now)
 	}
 }

@@ -57,10 +57,12 @@ func (m *routedMessage) turnAmong(members []*subscriber) uint64 {
 }
 
 // publishPersistent gives a topic's non-durable subscribers their copy of a message that the queues have stored.
+// If that is at most once, the durable subscribers get theirs in the same way.
 func (b *Broker) publishPersistent(stored *queue.Message) {
 	subscribers := b.topics.Match(stored.To)
-	if slices.ContainsFunc(subscribers, func(s *subscriber) bool { return !s.durable }) {
-		m := routedMessage{Envelope: liveEnvelope(stored.Envelope), decoded: stored, persistent: true}
+	persistent := !stored.AtMostOnce()
+	if slices.ContainsFunc(subscribers, func(s *subscriber) bool { return !s.durable || !persistent }) {
+		m := routedMessage{Envelope: liveEnvelope(stored.Envelope), decoded: stored, persistent: persistent}
 		m.publish(subscribers, [][]byte{stored.Content}, func(e *endpoint) { e.out.Flush() })
 	}
 }

@@ -66,6 +66,8 @@ func (e *endpoint) forwardRequest(r *request, to string, s *subscriber, envelope
 		return wire.Fail(wire.Code_CODE_INVALID, "a topic cannot answer; ask an Agent or a queue")
 	case s == nil && kind == name.Queue:
 		return wire.Fail(wire.Code_CODE_NOBODY, "%q has no consumer that takes this; start one, or use send to have the message stored", to)
+	case s == nil && len(e.broker.clients.Peek(to)) > 0:
+		return wire.Fail(wire.Code_CODE_NOBODY, "%q is connected, and does not read what is sent to its name; have it subscribe to that", to)
 	case s == nil:
 		return notConnected(to)
 	}

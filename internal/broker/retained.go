@@ -33,6 +33,8 @@ type retainedFeed struct {
 	subscriber *subscriber
 	// reportAbsence has a read that finds no value deliver an empty message.
 	reportAbsence bool
+	// once has it make no read after the first, for a client whose protocol sends retained values only when it subscribes.
+	once bool
 
 	partitions   []int
 	since, until []uint64 // versions, for each of the partitions
@@ -100,7 +102,7 @@ func (f *retainedFeed) start(answer func()) bool {
 	if f.subscriber.closed {
 		return false
 	}
-	if !f.subscriber.durable { // A durable subscription loses no message.
+	if !f.subscriber.durable && !f.once { // A durable subscription loses no message.
 		f.client.broker.feeds.add(f)
 	}
 	f.answer = answer

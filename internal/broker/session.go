@@ -41,13 +41,6 @@ type Handler interface {
 type SessionOptions struct {
 	// ClientID tells apart the programs that share a token. Each has its own durable subscriptions.
 	ClientID string
-	// Expiry, unless 0, keeps the session for so long after its connection ends. Resume takes up
-	// the kept session with the same token name and ClientID, if this gateway has one; see session_resume.go.
-	Expiry time.Duration
-	Resume bool
-	// Exclusive makes the ClientID identify one session. Opening it closes or discards any other with the
-	// same token name and ClientID. Expiry and Resume imply it.
-	Exclusive bool
 	// Will is sent if the connection ends without the client having said goodbye, even if the gateway dies.
 	// Its content's delay is the time that the client has to connect again under the same name.
 	Will *Message
@@ -93,13 +86,13 @@ type Session struct {
 	options SessionOptions
 
 	closeReason atomic.Pointer[wire.Failure]
-	paused      atomic.Bool    // The last call of Writable returned false.
-	stored      *storedSession // nil unless the session is exclusive
+	paused      atomic.Bool // The last call of Writable returned false.
 
 	series       uint64 // of its calls' ids, which start again with each connection of an Instance; otherwise 0
 	lastCallID   uint64
 	lastDelivery uint64 // the last Delivery.Number
 	flushPosted  bool
+	brief        bool // as in queue.Batch
 
 	chains       map[chainKey]*chain
 	requests     map[uint64]func(*Delivery, *wire.Failure)
@@ -118,8 +111,8 @@ type Session struct {
 }
 
 // Open registers a client that the front end has authenticated, and displaces any older connection with its name.
-// It reports whether it has resumed an earlier session. Unless it fails, the front end must call Close.
-func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOptions, handler Handler) (_ *Session, resumed bool, _ *wire.Failure) {
+// Unless it fails, the front end must call Close.
+func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOptions, handler Handler) (*Session, *wire.Failure) {
 	s := &Session{
 		conn:      conn,
 		handler:   handler,
@@ -127,7 +120,10 @@ func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOpti
 		consumers: make(map[uint64]*Consumer),
 		named:     make(map[string][]*Consumer),
 	}
-	clientOptions := ClientOptions{
+	if options.Instance != 0 {
+		s.series = rand.Uint64()
+	}
+	s.client = b.NewClient(conn, sessionOutbound{s}, ClientOptions{
 		Claims:      claims,
 		Instance:    cmp.Or(options.Instance, rand.Uint64()),
 		Inbox:       options.Inbox,
@@ -135,52 +131,27 @@ func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOpti
 		IdleTimeout: options.IdleTimeout,
 
 		DeclaresTemporary: options.DeclaresTemporary,
+	})
+	will, failure := s.newWill(options.Will)
+	if failure == nil && s.series != 0 {
+		failure = b.queues.CheckUpgraded()
 	}
-	if options.Instance != 0 {
-		s.series = rand.Uint64()
+	if failure == nil && options.Unique {
+		failure = s.reserveIdentity()
 	}
-	s.client = b.NewClient(conn, sessionOutbound{s}, clientOptions)
-	previous, failure := s.admit()
 	if failure != nil {
 		s.releaseReservations()
-		return nil, false, failure
-	}
-	if previous != nil {
-		clientOptions.Instance = previous.instance
-		s.client = b.NewClient(conn, sessionOutbound{s}, clientOptions)
+		return nil, failure
 	}
 	if options.Inbox {
 		s.inbox = &Consumer{session: s}
-	}
-	will, failure := s.newWill() // It is made again, since a resumed session has another instance name.
-	if failure != nil {
-		conn.Close(failure)
 	}
 	s.client.Register(0, will, func() {
 		if options.Reachable != nil {
 			s.post(options.Reachable)
 		}
 	})
-	if previous != nil {
-		s.resume(previous)
-	}
-	return s, previous != nil, nil
-}
-
-// admit makes all checks, and only then displaces an earlier session. It returns that one if s is to resume it.
-func (s *Session) admit() (previous *storedSession, _ *wire.Failure) {
-	b := s.client.broker
-	_, failure := s.newWill()
-	if failure == nil && s.series != 0 {
-		failure = b.queues.CheckUpgraded()
-	}
-	if failure == nil && s.options.Unique {
-		failure = s.reserveIdentity()
-	}
-	if failure != nil {
-		return nil, failure
-	}
-	return b.sessions.replace(s)
+	return s, nil
 }
 
 // Name returns the name by which the client is reached.
@@ -218,11 +189,15 @@ func (s *Session) Drain(done Done) {
 	})
 }
 
-// Close ends the session. Its open transactions are rolled back. Unless it is resumable, its temporary
+// Close ends the session. Its open transactions are rolled back. Unless its client Reconnects, its temporary
 // destinations go, and what it has not acknowledged is delivered again. The reason stream.Bye says that the
 // client has said goodbye. Call Close from the transport.Handler's Closed, or to open another Session.
 func (s *Session) Close(reason *wire.Failure) {
 	s.flush() // What has been written to a consumer with AckAuto must not be delivered again.
+	s.close(reason, !s.options.Reconnects || reason == stream.Bye)
+}
+
+func (s *Session) close(reason *wire.Failure, forGood bool) {
 	s.closeReason.Store(reason)
 	s.conn.AddBuffered(-s.transactions.bytes)
 
@@ -234,15 +209,12 @@ func (s *Session) Close(reason *wire.Failure) {
 	} else {
 		s.client.markWritten(math.MaxInt64)
 	}
-	comesBack := s.options.Expiry != 0 || s.options.Reconnects && reason != stream.Bye
-	s.client.Close(!comesBack)
+	s.client.Close(forGood)
 	s.releaseReservations()
-	s.client.broker.sessions.suspend(s)
 }
 
-// newWill returns the session's will as the queues take it, or nil if it has none.
-func (s *Session) newWill() (*queue.Message, *wire.Failure) {
-	will := s.options.Will
+// newWill returns a will as the queues take it, or nil for none.
+func (s *Session) newWill(will *Message) (*queue.Message, *wire.Failure) {
 	if will == nil {
 		return nil, nil
 	}

@@ -127,7 +127,12 @@ func (s *Session) newConsumerID(options SubscribeOptions) uint64 {
 	if s.options.Instance == 0 {
 		return s.nextCallID()
 	}
-	sum := sha256.Sum256([]byte(options.Name + "\x00" + options.To))
+	return stableConsumerID(options.Name + "\x00" + options.To)
+}
+
+// stableConsumerID returns the same id for the same text on every connection.
+func stableConsumerID(text string) uint64 {
+	sum := sha256.Sum256([]byte(text))
 	return binary.BigEndian.Uint64(sum[:])>>2 | 1<<62 // The queues use the highest bit themselves, and calls have the low numbers.
 }
 

@@ -152,9 +152,6 @@ func (c *Consumer) deliverPersistent(headers *wire.Envelope) bool {
 		s.handler.Failed(wire.Fail(wire.Code_CODE_TOO_LARGE, "aborted transactions have left %d messages unacknowledged; ACK or NACK them", maxUnsettled))
 		return false
 	}
-	if headers.Id <= c.lastTag { // A resumed session gets its unsettled messages once more.
-		headers.Deliveries = max(headers.Deliveries, 2)
-	}
 	d := s.newDelivery(Persistent, c, headers)
 	// The entry comes first, since the Handler may settle the message before it returns.
 	c.unsettled = append(c.unsettled, &unsettled{consumer: c, number: d.Number, tag: headers.Id, messageID: headers.MessageId})

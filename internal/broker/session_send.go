@@ -74,7 +74,7 @@ func (s *Session) enqueue(m *Message, done Done) {
 	}
 	previous, answer := s.extendChain(chainKey{series: series, dest: m.To}, id, done)
 	envelope := &codec.Envelope{To: []byte(m.To), ID: id, Previous: previous, Content: content}
-	s.conn.Fail(s.client.enqueueWith(sendOptions{series: series, expires: m.Expires}, envelope, answer))
+	s.conn.Fail(s.client.enqueueWith(sendOptions{series: series, expires: m.Expires, brief: s.brief}, envelope, answer))
 	s.flushSoon()
 }
 

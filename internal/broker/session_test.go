@@ -10,7 +10,6 @@ import (
 
 	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/broker"
-	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/testkit/pipes"
 	"github.com/mooring/mooring/internal/transport"
 	"github.com/mooring/mooring/internal/transport/stream"
@@ -24,7 +23,6 @@ type puppet struct {
 	conn      *transport.Conn
 	socket    net.Conn // the client's end
 	session   *broker.Session
-	resumed   bool
 	failure   *wire.Failure
 	delivered []*broker.Delivery
 }
@@ -85,7 +83,7 @@ func withPuppets(t *testing.T, test func(t *testing.T, open func(broker.SessionO
 			p.socket = listener.Dial()
 			synctest.Wait()
 			claims := &wire.Claims{Name: "pool", Shared: true, Send: []string{"queue:*", "topic:pool*"}}
-			p.do(func() { p.session, p.resumed, p.failure = b.gateway.Open(p.conn, claims, options, p) })
+			p.do(func() { p.session, p.failure = b.gateway.Open(p.conn, claims, options, p) })
 			return p
 		})
 	}, func(b *harness, o *gateway.Options) {
@@ -151,71 +149,6 @@ func TestASessionThatIsNotWritableIsNotIdle(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		if silent.conn.CloseReason().GetCode() != wire.Code_CODE_IDLE || waiting.conn.CloseReason() != nil {
 			t.Errorf("the silent one ended with %v, and the waiting one with %v", silent.conn.CloseReason(), waiting.conn.CloseReason())
-		}
-	})
-}
-
-func TestAResumedSessionHasItsConsumersAndItsUnsettledMessages(t *testing.T) {
-	withPuppets(t, func(t *testing.T, open func(broker.SessionOptions) *puppet) {
-		options := broker.SessionOptions{ClientID: "door", Resume: true, Expiry: time.Minute}
-		sender, first := open(broker.SessionOptions{}), open(options)
-		first.subscribe("queue:q")
-		sender.publish("queue:q", "settled")
-		sender.publish("queue:q", "unsettled")
-		first.publish("queue:out", "before")
-		first.do(func() {
-			first.delivered[0].Consumer.Settle(first.delivered[0].Number, wire.Outcome_OUTCOME_ACK, first.done)
-		})
-		first.cut()
-		sender.publish("queue:q", "new")
-
-		second := open(options)
-		if first.resumed || !second.resumed || second.session.Name() != first.session.Name() {
-			t.Fatalf("resumed: %v and then %v, as %s and %s", first.resumed, second.resumed, first.session.Name(), second.session.Name())
-		}
-		got := second.delivered
-		if len(got) != 2 || string(got[0].Content.Body) != "unsettled" || got[0].Headers.Deliveries < 2 || got[1].Headers.Deliveries != 1 {
-			t.Fatalf("it was given %d messages, want the unsettled one, marked, and then the new one", len(got))
-		}
-
-		// Its call ids go on, so that its next message is not taken for a resend.
-		second.publish("queue:out", "after")
-		sender.subscribe("queue:out")
-		if len(sender.delivered) != 2 || second.failure != nil {
-			t.Errorf("%d of its two messages were stored: %v", len(sender.delivered), second.failure)
-		}
-	})
-}
-
-func TestASessionIsResumedOnlyByItsOwnClientAndInTime(t *testing.T) {
-	withPuppets(t, func(t *testing.T, open func(broker.SessionOptions) *puppet) {
-		options := broker.SessionOptions{ClientID: "door", Resume: true, Expiry: 5 * time.Second}
-		first := open(options)
-		if open(broker.SessionOptions{ClientID: "gate", Resume: true}).resumed {
-			t.Error("another client id resumed it")
-		}
-		second := open(options)
-		if reason := first.conn.CloseReason(); !second.resumed || reason.GetCode() != wire.Code_CODE_REPLACED {
-			t.Errorf("taking over a connected session: resumed is %v, and the older connection ended with %v", second.resumed, reason)
-		}
-
-		second.subscribe("queue:q")
-		second.publish("queue:q", "held")
-		other := open(broker.SessionOptions{})
-		other.subscribe("queue:q")
-		second.cut()
-		other.do(func() { // Only a read on the Receiver is ordered before the delivery that a timer will cause.
-			if len(other.delivered) != 0 {
-				t.Error("its message went to another consumer at once")
-			}
-		})
-		time.Sleep(queue.DefaultSettings().Grace + 2*time.Second)
-		synctest.Wait()
-		if len(other.delivered) != 1 || open(options).resumed {
-			t.Errorf("it has outlived its expiry; %d messages have gone to another consumer", len(other.delivered))
-		}
-		if open(broker.SessionOptions{ClientID: "door", Exclusive: true}).resumed || open(options).resumed {
-			t.Error("a clean start has not discarded it")
 		}
 	})
 }

@@ -33,10 +33,7 @@ func (c *Client) Subscribe(request *wire.Subscribe, done func(*wire.Answer)) err
 		done(&wire.Answer{Id: request.Id, Failure: failure})
 		return nil
 	}
-	i, _ := c.findSubscription(s.id)
-	c.subscriptions = slices.Insert(c.subscriptions, i, s)
-	c.countSubscription(s, +1)
-	c.addRoutes(s)
+	c.addSubscriber(s)
 	if len(s.routes) > 0 || s.topics != nil { // The answer promises that every gateway routes to the subscriber.
 		c.AwaitCluster()
 	}
@@ -53,6 +50,22 @@ func (c *Client) Subscribe(request *wire.Subscribe, done func(*wire.Answer)) err
 		return nil
 	}
 	return c.startConsumer(s, request, done)
+}
+
+func (c *Client) addSubscriber(s *subscriber) {
+	i, _ := c.findSubscription(s.id)
+	c.subscriptions = slices.Insert(c.subscriptions, i, s)
+	c.countSubscription(s, +1)
+	c.addRoutes(s)
+}
+
+// removeSubscriber undoes addSubscriber. It also closes the inbox, or a subscriber that has been removed before.
+func (c *Client) removeSubscriber(s *subscriber) {
+	c.removeRoutes(s)
+	if i, found := c.findSubscription(s.id); found {
+		c.countSubscription(s, -1)
+		c.subscriptions = slices.Delete(c.subscriptions, i, i+1)
+	}
 }
 
 // startConsumer asks the queues for the consumer behind a subscriber.
@@ -131,11 +144,7 @@ func (c *Client) Cancel(cancel *wire.Cancel, done func()) error {
 		return err
 	}
 	if s := c.subscriber(cancel.Subscription); s != nil {
-		c.removeRoutes(s)
-		if i, found := c.findSubscription(s.id); found {
-			c.countSubscription(s, -1)
-			c.subscriptions = slices.Delete(c.subscriptions, i, i+1)
-		}
+		c.removeSubscriber(s)
 	}
 	c.broker.queues.Cancel(c.instanceKey, cancel, func() {
 		c.forgetDeliveries(cancel.Subscription)

@@ -73,6 +73,23 @@ func ReplyTo(content []byte) (replyTo []byte) {
 	return replyTo
 }
 
+// QosOf returns the quality of service of an encoded Content, as unmarshalling it would.
+func QosOf(content []byte) (qos wire.Qos) {
+	for len(content) > 0 {
+		field, kind, size := protowire.ConsumeField(content)
+		if size < 0 {
+			return wire.Qos_QOS_UNSPECIFIED
+		}
+		if field == contentQos && kind == protowire.VarintType {
+			_, _, tagSize := protowire.ConsumeTag(content)
+			number, _ := protowire.ConsumeVarint(content[tagSize:])
+			qos = wire.Qos(number)
+		}
+		content = content[size:]
+	}
+	return qos
+}
+
 // consumeField returns the size of the field that b starts with, which is negative if that
 // is malformed. It returns the number and the value only of a field that holds bytes.
 func consumeField(b []byte) (field protowire.Number, value []byte, size int) {

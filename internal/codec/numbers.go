@@ -3,7 +3,7 @@ package codec
 import "google.golang.org/protobuf/encoding/protowire"
 
 // These are all the field numbers that the project copies by hand from proto/mooring/v1/frame.proto.
-// A test checks each against the generated descriptors. All are under 16, so each tag takes one byte.
+// A test checks each against the generated descriptors. All that are written by hand are under 16, so each tag takes one byte.
 const (
 	envelopeTo           protowire.Number = 1
 	envelopeFrom         protowire.Number = 2
@@ -21,6 +21,7 @@ const (
 	contentProperties protowire.Number = 4
 	contentReplyTo    protowire.Number = 6
 	contentGroup      protowire.Number = 11
+	contentQos        protowire.Number = 17
 
 	// These are the fields of an entry in any protobuf map.
 	entryKey   protowire.Number = 1

@@ -34,6 +34,7 @@ func TestFieldNumbersMatchTheDescriptors(t *testing.T) {
 		{contentProperties, protoreflect.MessageKind, content("properties")},
 		{contentReplyTo, protoreflect.StringKind, content("reply_to")},
 		{contentGroup, protoreflect.StringKind, content("group")},
+		{contentQos, protoreflect.EnumKind, content("qos")},
 		{entryKey, protoreflect.StringKind, content("properties").MapKey()},
 		{entryValue, protoreflect.MessageKind, content("properties").MapValue()},
 		{valueText, protoreflect.StringKind, value("text")},

@@ -1,6 +1,7 @@
 // Package frontend holds one package for each protocol that clients speak to a gateway:
 //
 //   - native is Mooring's own protocol, which Agents speak.
+//   - mqtt is MQTT 3.1.1 and 5.
 //   - stomp is STOMP 1.0 to 1.2.
 //   - openwire is the protocol of ActiveMQ's JMS clients.
 //   - tracker hosts the vendors' protocols of GPS trackers, each in a package below it.

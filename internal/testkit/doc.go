@@ -11,6 +11,7 @@
 //   - pipes has a listener and a store that let a gateway run on a fake clock.
 //   - natsrig runs the NATS servers of a cluster.
 //   - javarig runs Debian's ActiveMQ broker, and compiles and runs programs that use its Java client.
+//   - mqttrig and openwirerig are bare clients, which send exactly the packets that a test gives them.
 //   - udprig runs only the balancer, the login servers and their terminals, on any network.
 //   - protocoltest runs a tracker protocol without a gateway, on a fake clock.
 //

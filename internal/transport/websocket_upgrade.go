@@ -35,6 +35,17 @@ type WebSocketOptions struct {
 	Text bool
 }
 
+// CheckOrigins returns an error for the first of some WebSocketOptions.Origins that no web page could match.
+func CheckOrigins(origins []string) error {
+	for _, origin := range origins {
+		_, host, _ := strings.Cut(origin, "://")
+		if _, err := path.Match(origin, ""); err != nil || host == "" || strings.Contains(host, "/") {
+			return fmt.Errorf("%q is not an origin; write SCHEME://HOST[:PORT] with no slash after it, and * for any text", origin)
+		}
+	}
+	return nil
+}
+
 // isHTTP goes by a connection's first byte. No protocol that shares a port with WebSocket starts as GET does.
 func isHTTP(first byte) bool { return first == 'G' }
 

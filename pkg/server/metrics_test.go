@@ -62,6 +62,7 @@ func TestMetricsPageListsWhatIsRegistered(t *testing.T) {
 	s.Balancers = []string{balancer.Addresses().Balancer.String()}
 	s.STOMP.Listen = "0"
 	s.OpenWire.Listen = "0"
+	s.MQTT.Listen = "0"
 	gateway := start(t, s, server.Gateway)
 	document("Balancer", balancer)
 	document("Login server", start(t, s, server.Login))

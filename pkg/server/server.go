@@ -41,6 +41,7 @@ type Addresses struct {
 	// Devices has one for each entry of Settings.Devices.
 	Devices  []netip.AddrPort
 	OpenWire netip.AddrPort
+	MQTT     netip.AddrPort
 }
 
 // startTimeout is how long Started waits for the tiers to find each other.

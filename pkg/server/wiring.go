@@ -123,6 +123,9 @@ func (s *Server) addGateway(options gateway.Options) error {
 	if err := s.addSTOMP(g); err != nil {
 		return err
 	}
+	if err := s.addMQTT(g); err != nil {
+		return err
+	}
 	if err := s.addOpenWire(g); err != nil {
 		return err
 	}

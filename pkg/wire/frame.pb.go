@@ -21,6 +21,111 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Stage is how far the delivery of a message to an MQTT client's session has come.
+type Stage int32
+
+const (
+	// It is delivered at least once, and ends with one acknowledgement.
+	Stage_STAGE_UNSPECIFIED Stage = 0
+	// It is delivered exactly once, and the client has yet to confirm that it has the message.
+	Stage_STAGE_SENT Stage = 1
+	// The client has confirmed that, so it must not be sent the message again.
+	Stage_STAGE_RECEIVED Stage = 2
+)
+
+// Enum value maps for Stage.
+var (
+	Stage_name = map[int32]string{
+		0: "STAGE_UNSPECIFIED",
+		1: "STAGE_SENT",
+		2: "STAGE_RECEIVED",
+	}
+	Stage_value = map[string]int32{
+		"STAGE_UNSPECIFIED": 0,
+		"STAGE_SENT":        1,
+		"STAGE_RECEIVED":    2,
+	}
+)
+
+func (x Stage) Enum() *Stage {
+	p := new(Stage)
+	*p = x
+	return p
+}
+
+func (x Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_mooring_v1_frame_proto_enumTypes[0].Descriptor()
+}
+
+func (Stage) Type() protoreflect.EnumType {
+	return &file_mooring_v1_frame_proto_enumTypes[0]
+}
+
+func (x Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Stage.Descriptor instead.
+func (Stage) EnumDescriptor() ([]byte, []int) {
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{0}
+}
+
+type Qos int32
+
+const (
+	// At least once, like any persistent message.
+	Qos_QOS_UNSPECIFIED Qos = 0
+	// On a topic: no durable subscription stores the message. It is persistent only for the sake of its retained value, or as a will.
+	Qos_QOS_AT_MOST_ONCE Qos = 1
+	// MQTT clients that have subscribed with QoS 2 get it exactly once.
+	Qos_QOS_EXACTLY_ONCE Qos = 2
+)
+
+// Enum value maps for Qos.
+var (
+	Qos_name = map[int32]string{
+		0: "QOS_UNSPECIFIED",
+		1: "QOS_AT_MOST_ONCE",
+		2: "QOS_EXACTLY_ONCE",
+	}
+	Qos_value = map[string]int32{
+		"QOS_UNSPECIFIED":  0,
+		"QOS_AT_MOST_ONCE": 1,
+		"QOS_EXACTLY_ONCE": 2,
+	}
+)
+
+func (x Qos) Enum() *Qos {
+	p := new(Qos)
+	*p = x
+	return p
+}
+
+func (x Qos) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Qos) Descriptor() protoreflect.EnumDescriptor {
+	return file_mooring_v1_frame_proto_enumTypes[1].Descriptor()
+}
+
+func (Qos) Type() protoreflect.EnumType {
+	return &file_mooring_v1_frame_proto_enumTypes[1]
+}
+
+func (x Qos) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Qos.Descriptor instead.
+func (Qos) EnumDescriptor() ([]byte, []int) {
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{1}
+}
+
 type BodyKind int32
 
 const (
@@ -69,11 +174,11 @@ func (x BodyKind) String() string {
 }
 
 func (BodyKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_mooring_v1_frame_proto_enumTypes[0].Descriptor()
+	return file_mooring_v1_frame_proto_enumTypes[2].Descriptor()
 }
 
 func (BodyKind) Type() protoreflect.EnumType {
-	return &file_mooring_v1_frame_proto_enumTypes[0]
+	return &file_mooring_v1_frame_proto_enumTypes[2]
 }
 
 func (x BodyKind) Number() protoreflect.EnumNumber {
@@ -82,7 +187,7 @@ func (x BodyKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use BodyKind.Descriptor instead.
 func (BodyKind) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{0}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{2}
 }
 
 type ExactType int32
@@ -130,11 +235,11 @@ func (x ExactType) String() string {
 }
 
 func (ExactType) Descriptor() protoreflect.EnumDescriptor {
-	return file_mooring_v1_frame_proto_enumTypes[1].Descriptor()
+	return file_mooring_v1_frame_proto_enumTypes[3].Descriptor()
 }
 
 func (ExactType) Type() protoreflect.EnumType {
-	return &file_mooring_v1_frame_proto_enumTypes[1]
+	return &file_mooring_v1_frame_proto_enumTypes[3]
 }
 
 func (x ExactType) Number() protoreflect.EnumNumber {
@@ -143,7 +248,7 @@ func (x ExactType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ExactType.Descriptor instead.
 func (ExactType) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{1}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{3}
 }
 
 type Outcome int32
@@ -162,6 +267,8 @@ const (
 	Outcome_OUTCOME_DEAD_LETTER Outcome = 5
 	// The consumer tries the message again by itself: leave it there, and count a delivery. Repeating this counts another.
 	Outcome_OUTCOME_RETRY Outcome = 6
+	// Moves a delivery from STAGE_SENT to STAGE_RECEIVED. It has no effect on any other.
+	Outcome_OUTCOME_RECEIVED Outcome = 7
 )
 
 // Enum value maps for Outcome.
@@ -174,6 +281,7 @@ var (
 		4: "OUTCOME_RELEASE",
 		5: "OUTCOME_DEAD_LETTER",
 		6: "OUTCOME_RETRY",
+		7: "OUTCOME_RECEIVED",
 	}
 	Outcome_value = map[string]int32{
 		"OUTCOME_UNSPECIFIED": 0,
@@ -183,6 +291,7 @@ var (
 		"OUTCOME_RELEASE":     4,
 		"OUTCOME_DEAD_LETTER": 5,
 		"OUTCOME_RETRY":       6,
+		"OUTCOME_RECEIVED":    7,
 	}
 )
 
@@ -197,11 +306,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_mooring_v1_frame_proto_enumTypes[2].Descriptor()
+	return file_mooring_v1_frame_proto_enumTypes[4].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_mooring_v1_frame_proto_enumTypes[2]
+	return &file_mooring_v1_frame_proto_enumTypes[4]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -210,7 +319,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{2}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{4}
 }
 
 type Retained int32
@@ -249,11 +358,11 @@ func (x Retained) String() string {
 }
 
 func (Retained) Descriptor() protoreflect.EnumDescriptor {
-	return file_mooring_v1_frame_proto_enumTypes[3].Descriptor()
+	return file_mooring_v1_frame_proto_enumTypes[5].Descriptor()
 }
 
 func (Retained) Type() protoreflect.EnumType {
-	return &file_mooring_v1_frame_proto_enumTypes[3]
+	return &file_mooring_v1_frame_proto_enumTypes[5]
 }
 
 func (x Retained) Number() protoreflect.EnumNumber {
@@ -262,7 +371,7 @@ func (x Retained) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Retained.Descriptor instead.
 func (Retained) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{3}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{5}
 }
 
 type Code int32
@@ -359,11 +468,11 @@ func (x Code) String() string {
 }
 
 func (Code) Descriptor() protoreflect.EnumDescriptor {
-	return file_mooring_v1_frame_proto_enumTypes[4].Descriptor()
+	return file_mooring_v1_frame_proto_enumTypes[6].Descriptor()
 }
 
 func (Code) Type() protoreflect.EnumType {
-	return &file_mooring_v1_frame_proto_enumTypes[4]
+	return &file_mooring_v1_frame_proto_enumTypes[6]
 }
 
 func (x Code) Number() protoreflect.EnumNumber {
@@ -372,7 +481,7 @@ func (x Code) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Code.Descriptor instead.
 func (Code) EnumDescriptor() ([]byte, []int) {
-	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{4}
+	return file_mooring_v1_frame_proto_rawDescGZIP(), []int{6}
 }
 
 // Frame is the unit of a connection between an Agent and a gateway. Exactly one field is set, so its
@@ -798,6 +907,9 @@ type Envelope struct {
 	DeadLetter *DeadLetter `protobuf:"bytes,17,opt,name=dead_letter,json=deadLetter,proto3" json:"dead_letter,omitempty"`
 	// How many times the message has been replayed from a dead-letter queue.
 	Replays uint32 `protobuf:"varint,18,opt,name=replays,proto3" json:"replays,omitempty"`
+	// In a delivery to an MQTT client's session: the id by which the client knows it on any connection, and how far it has come.
+	PacketId uint32 `protobuf:"varint,19,opt,name=packet_id,json=packetId,proto3" json:"packet_id,omitempty"`
+	Stage    Stage  `protobuf:"varint,20,opt,name=stage,proto3,enum=mooring.v1.Stage" json:"stage,omitempty"`
 	// An encoded Content.
 	Content       []byte `protobuf:"bytes,15,opt,name=content,proto3" json:"content,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -953,6 +1065,20 @@ func (x *Envelope) GetReplays() uint32 {
 	return 0
 }
 
+func (x *Envelope) GetPacketId() uint32 {
+	if x != nil {
+		return x.PacketId
+	}
+	return 0
+}
+
+func (x *Envelope) GetStage() Stage {
+	if x != nil {
+		return x.Stage
+	}
+	return Stage_STAGE_UNSPECIFIED
+}
+
 func (x *Envelope) GetContent() []byte {
 	if x != nil {
 		return x.Content
@@ -1060,7 +1186,11 @@ type Content struct {
 	// Text properties in the sender's order, in which a name may repeat. The first value of each name is in properties too.
 	UserProperties []*UserProperty `protobuf:"bytes,15,rep,name=user_properties,json=userProperties,proto3" json:"user_properties,omitempty"`
 	// The body is absent, and not merely empty. With a text, that is Java's null. With plain bytes, it is a JMS message of no kind.
-	NoBody        bool `protobuf:"varint,16,opt,name=no_body,json=noBody,proto3" json:"no_body,omitempty"`
+	NoBody bool `protobuf:"varint,16,opt,name=no_body,json=noBody,proto3" json:"no_body,omitempty"`
+	// In a persistent message: the quality of service that an MQTT client has published it with.
+	Qos Qos `protobuf:"varint,17,opt,name=qos,proto3,enum=mooring.v1.Qos" json:"qos,omitempty"`
+	// The media type that an MQTT client has given the body. It is also the property content-type, unless the sender has set that.
+	ContentType   string `protobuf:"bytes,18,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1205,6 +1335,20 @@ func (x *Content) GetNoBody() bool {
 		return x.NoBody
 	}
 	return false
+}
+
+func (x *Content) GetQos() Qos {
+	if x != nil {
+		return x.Qos
+	}
+	return Qos_QOS_UNSPECIFIED
+}
+
+func (x *Content) GetContentType() string {
+	if x != nil {
+		return x.ContentType
+	}
+	return ""
 }
 
 type UserProperty struct {
@@ -2654,7 +2798,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x05proof\x18\x12 \x01(\v2\x11.mooring.v1.ProofH\x00R\x05proof\x12/\n" +
 	"\awelcome\x18\x13 \x01(\v2\x13.mooring.v1.WelcomeH\x00R\awelcome\x12/\n" +
 	"\ablocked\x18\x14 \x01(\v2\x13.mooring.v1.BlockedH\x00R\ablockedB\x06\n" +
-	"\x04kind\"\x87\x04\n" +
+	"\x04kind\"\xcd\x04\n" +
 	"\bEnvelope\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\tR\x02to\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
@@ -2677,7 +2821,9 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\aversion\x18\x10 \x01(\x04R\aversion\x127\n" +
 	"\vdead_letter\x18\x11 \x01(\v2\x16.mooring.v1.DeadLetterR\n" +
 	"deadLetter\x12\x18\n" +
-	"\areplays\x18\x12 \x01(\rR\areplays\x12\x18\n" +
+	"\areplays\x18\x12 \x01(\rR\areplays\x12\x1b\n" +
+	"\tpacket_id\x18\x13 \x01(\rR\bpacketId\x12'\n" +
+	"\x05stage\x18\x14 \x01(\x0e2\x11.mooring.v1.StageR\x05stage\x12\x18\n" +
 	"\acontent\x18\x0f \x01(\fR\acontent\"n\n" +
 	"\n" +
 	"DeadLetter\x12\x14\n" +
@@ -2686,7 +2832,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\n" +
 	"deliveries\x18\x03 \x01(\rR\n" +
 	"deliveries\x12\x12\n" +
-	"\x04time\x18\x04 \x01(\x03R\x04time\"\xf9\x04\n" +
+	"\x04time\x18\x04 \x01(\x03R\x04time\"\xbf\x05\n" +
 	"\aContent\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x121\n" +
@@ -2707,7 +2853,9 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\vsender_time\x18\x0e \x01(\x03R\n" +
 	"senderTime\x12A\n" +
 	"\x0fuser_properties\x18\x0f \x03(\v2\x18.mooring.v1.UserPropertyR\x0euserProperties\x12\x17\n" +
-	"\ano_body\x18\x10 \x01(\bR\x06noBody\x1aP\n" +
+	"\ano_body\x18\x10 \x01(\bR\x06noBody\x12!\n" +
+	"\x03qos\x18\x11 \x01(\x0e2\x0f.mooring.v1.QosR\x03qos\x12!\n" +
+	"\fcontent_type\x18\x12 \x01(\tR\vcontentType\x1aP\n" +
 	"\x0fPropertiesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12'\n" +
 	"\x05value\x18\x02 \x01(\v2\x11.mooring.v1.ValueR\x05value:\x028\x01B\v\n" +
@@ -2818,7 +2966,16 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\aFailure\x12$\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x10.mooring.v1.CodeR\x04code\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x16\n" +
-	"\x06spread\x18\x03 \x01(\rR\x06spread*\x92\x01\n" +
+	"\x06spread\x18\x03 \x01(\rR\x06spread*B\n" +
+	"\x05Stage\x12\x15\n" +
+	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"STAGE_SENT\x10\x01\x12\x12\n" +
+	"\x0eSTAGE_RECEIVED\x10\x02*F\n" +
+	"\x03Qos\x12\x13\n" +
+	"\x0fQOS_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10QOS_AT_MOST_ONCE\x10\x01\x12\x14\n" +
+	"\x10QOS_EXACTLY_ONCE\x10\x02*\x92\x01\n" +
 	"\bBodyKind\x12\x19\n" +
 	"\x15BODY_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eBODY_KIND_TEXT\x10\x01\x12\x11\n" +
@@ -2832,7 +2989,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x10EXACT_TYPE_SHORT\x10\x02\x12\x12\n" +
 	"\x0eEXACT_TYPE_INT\x10\x03\x12\x14\n" +
 	"\x10EXACT_TYPE_FLOAT\x10\x04\x12\x13\n" +
-	"\x0fEXACT_TYPE_CHAR\x10\x05*\x9d\x01\n" +
+	"\x0fEXACT_TYPE_CHAR\x10\x05*\xb3\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vOUTCOME_ACK\x10\x01\x12\x12\n" +
@@ -2840,7 +2997,8 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x0fOUTCOME_RECOVER\x10\x03\x12\x13\n" +
 	"\x0fOUTCOME_RELEASE\x10\x04\x12\x17\n" +
 	"\x13OUTCOME_DEAD_LETTER\x10\x05\x12\x11\n" +
-	"\rOUTCOME_RETRY\x10\x06*M\n" +
+	"\rOUTCOME_RETRY\x10\x06\x12\x14\n" +
+	"\x10OUTCOME_RECEIVED\x10\a*M\n" +
 	"\bRetained\x12\x18\n" +
 	"\x14RETAINED_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fRETAINED_VALUES\x10\x01\x12\x12\n" +
@@ -2882,85 +3040,89 @@ func file_mooring_v1_frame_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_frame_proto_rawDescData
 }
 
-var file_mooring_v1_frame_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_mooring_v1_frame_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
 var file_mooring_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_mooring_v1_frame_proto_goTypes = []any{
-	(BodyKind)(0),        // 0: mooring.v1.BodyKind
-	(ExactType)(0),       // 1: mooring.v1.ExactType
-	(Outcome)(0),         // 2: mooring.v1.Outcome
-	(Retained)(0),        // 3: mooring.v1.Retained
-	(Code)(0),            // 4: mooring.v1.Code
-	(*Frame)(nil),        // 5: mooring.v1.Frame
-	(*Envelope)(nil),     // 6: mooring.v1.Envelope
-	(*DeadLetter)(nil),   // 7: mooring.v1.DeadLetter
-	(*Content)(nil),      // 8: mooring.v1.Content
-	(*UserProperty)(nil), // 9: mooring.v1.UserProperty
-	(*Value)(nil),        // 10: mooring.v1.Value
-	(*MapBody)(nil),      // 11: mooring.v1.MapBody
-	(*StreamBody)(nil),   // 12: mooring.v1.StreamBody
-	(*Credit)(nil),       // 13: mooring.v1.Credit
-	(*Answer)(nil),       // 14: mooring.v1.Answer
-	(*Settle)(nil),       // 15: mooring.v1.Settle
-	(*Commit)(nil),       // 16: mooring.v1.Commit
-	(*Subscribe)(nil),    // 17: mooring.v1.Subscribe
-	(*Cancel)(nil),       // 18: mooring.v1.Cancel
-	(*Ping)(nil),         // 19: mooring.v1.Ping
-	(*Pong)(nil),         // 20: mooring.v1.Pong
-	(*Blocked)(nil),      // 21: mooring.v1.Blocked
-	(*Close)(nil),        // 22: mooring.v1.Close
-	(*Hello)(nil),        // 23: mooring.v1.Hello
-	(*Challenge)(nil),    // 24: mooring.v1.Challenge
-	(*Proof)(nil),        // 25: mooring.v1.Proof
-	(*Welcome)(nil),      // 26: mooring.v1.Welcome
-	(*Failure)(nil),      // 27: mooring.v1.Failure
-	nil,                  // 28: mooring.v1.Content.PropertiesEntry
-	nil,                  // 29: mooring.v1.MapBody.EntriesEntry
+	(Stage)(0),           // 0: mooring.v1.Stage
+	(Qos)(0),             // 1: mooring.v1.Qos
+	(BodyKind)(0),        // 2: mooring.v1.BodyKind
+	(ExactType)(0),       // 3: mooring.v1.ExactType
+	(Outcome)(0),         // 4: mooring.v1.Outcome
+	(Retained)(0),        // 5: mooring.v1.Retained
+	(Code)(0),            // 6: mooring.v1.Code
+	(*Frame)(nil),        // 7: mooring.v1.Frame
+	(*Envelope)(nil),     // 8: mooring.v1.Envelope
+	(*DeadLetter)(nil),   // 9: mooring.v1.DeadLetter
+	(*Content)(nil),      // 10: mooring.v1.Content
+	(*UserProperty)(nil), // 11: mooring.v1.UserProperty
+	(*Value)(nil),        // 12: mooring.v1.Value
+	(*MapBody)(nil),      // 13: mooring.v1.MapBody
+	(*StreamBody)(nil),   // 14: mooring.v1.StreamBody
+	(*Credit)(nil),       // 15: mooring.v1.Credit
+	(*Answer)(nil),       // 16: mooring.v1.Answer
+	(*Settle)(nil),       // 17: mooring.v1.Settle
+	(*Commit)(nil),       // 18: mooring.v1.Commit
+	(*Subscribe)(nil),    // 19: mooring.v1.Subscribe
+	(*Cancel)(nil),       // 20: mooring.v1.Cancel
+	(*Ping)(nil),         // 21: mooring.v1.Ping
+	(*Pong)(nil),         // 22: mooring.v1.Pong
+	(*Blocked)(nil),      // 23: mooring.v1.Blocked
+	(*Close)(nil),        // 24: mooring.v1.Close
+	(*Hello)(nil),        // 25: mooring.v1.Hello
+	(*Challenge)(nil),    // 26: mooring.v1.Challenge
+	(*Proof)(nil),        // 27: mooring.v1.Proof
+	(*Welcome)(nil),      // 28: mooring.v1.Welcome
+	(*Failure)(nil),      // 29: mooring.v1.Failure
+	nil,                  // 30: mooring.v1.Content.PropertiesEntry
+	nil,                  // 31: mooring.v1.MapBody.EntriesEntry
 }
 var file_mooring_v1_frame_proto_depIdxs = []int32{
-	6,  // 0: mooring.v1.Frame.notify:type_name -> mooring.v1.Envelope
-	6,  // 1: mooring.v1.Frame.request:type_name -> mooring.v1.Envelope
-	6,  // 2: mooring.v1.Frame.reply:type_name -> mooring.v1.Envelope
-	6,  // 3: mooring.v1.Frame.kept:type_name -> mooring.v1.Envelope
-	6,  // 4: mooring.v1.Frame.staged:type_name -> mooring.v1.Envelope
-	6,  // 5: mooring.v1.Frame.relay:type_name -> mooring.v1.Envelope
-	13, // 6: mooring.v1.Frame.credit:type_name -> mooring.v1.Credit
-	14, // 7: mooring.v1.Frame.answer:type_name -> mooring.v1.Answer
-	15, // 8: mooring.v1.Frame.settle:type_name -> mooring.v1.Settle
-	16, // 9: mooring.v1.Frame.commit:type_name -> mooring.v1.Commit
-	17, // 10: mooring.v1.Frame.subscribe:type_name -> mooring.v1.Subscribe
-	18, // 11: mooring.v1.Frame.cancel:type_name -> mooring.v1.Cancel
-	19, // 12: mooring.v1.Frame.ping:type_name -> mooring.v1.Ping
-	20, // 13: mooring.v1.Frame.pong:type_name -> mooring.v1.Pong
-	22, // 14: mooring.v1.Frame.close:type_name -> mooring.v1.Close
-	23, // 15: mooring.v1.Frame.hello:type_name -> mooring.v1.Hello
-	24, // 16: mooring.v1.Frame.challenge:type_name -> mooring.v1.Challenge
-	25, // 17: mooring.v1.Frame.proof:type_name -> mooring.v1.Proof
-	26, // 18: mooring.v1.Frame.welcome:type_name -> mooring.v1.Welcome
-	21, // 19: mooring.v1.Frame.blocked:type_name -> mooring.v1.Blocked
-	27, // 20: mooring.v1.Envelope.failure:type_name -> mooring.v1.Failure
-	7,  // 21: mooring.v1.Envelope.dead_letter:type_name -> mooring.v1.DeadLetter
-	0,  // 22: mooring.v1.Content.body_kind:type_name -> mooring.v1.BodyKind
-	28, // 23: mooring.v1.Content.properties:type_name -> mooring.v1.Content.PropertiesEntry
-	9,  // 24: mooring.v1.Content.user_properties:type_name -> mooring.v1.UserProperty
-	11, // 25: mooring.v1.Value.map:type_name -> mooring.v1.MapBody
-	12, // 26: mooring.v1.Value.list:type_name -> mooring.v1.StreamBody
-	1,  // 27: mooring.v1.Value.exact:type_name -> mooring.v1.ExactType
-	29, // 28: mooring.v1.MapBody.entries:type_name -> mooring.v1.MapBody.EntriesEntry
-	10, // 29: mooring.v1.StreamBody.values:type_name -> mooring.v1.Value
-	27, // 30: mooring.v1.Answer.failure:type_name -> mooring.v1.Failure
-	2,  // 31: mooring.v1.Settle.outcome:type_name -> mooring.v1.Outcome
-	15, // 32: mooring.v1.Commit.acks:type_name -> mooring.v1.Settle
-	3,  // 33: mooring.v1.Subscribe.retained:type_name -> mooring.v1.Retained
-	27, // 34: mooring.v1.Close.failure:type_name -> mooring.v1.Failure
-	6,  // 35: mooring.v1.Proof.will:type_name -> mooring.v1.Envelope
-	4,  // 36: mooring.v1.Failure.code:type_name -> mooring.v1.Code
-	10, // 37: mooring.v1.Content.PropertiesEntry.value:type_name -> mooring.v1.Value
-	10, // 38: mooring.v1.MapBody.EntriesEntry.value:type_name -> mooring.v1.Value
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	8,  // 0: mooring.v1.Frame.notify:type_name -> mooring.v1.Envelope
+	8,  // 1: mooring.v1.Frame.request:type_name -> mooring.v1.Envelope
+	8,  // 2: mooring.v1.Frame.reply:type_name -> mooring.v1.Envelope
+	8,  // 3: mooring.v1.Frame.kept:type_name -> mooring.v1.Envelope
+	8,  // 4: mooring.v1.Frame.staged:type_name -> mooring.v1.Envelope
+	8,  // 5: mooring.v1.Frame.relay:type_name -> mooring.v1.Envelope
+	15, // 6: mooring.v1.Frame.credit:type_name -> mooring.v1.Credit
+	16, // 7: mooring.v1.Frame.answer:type_name -> mooring.v1.Answer
+	17, // 8: mooring.v1.Frame.settle:type_name -> mooring.v1.Settle
+	18, // 9: mooring.v1.Frame.commit:type_name -> mooring.v1.Commit
+	19, // 10: mooring.v1.Frame.subscribe:type_name -> mooring.v1.Subscribe
+	20, // 11: mooring.v1.Frame.cancel:type_name -> mooring.v1.Cancel
+	21, // 12: mooring.v1.Frame.ping:type_name -> mooring.v1.Ping
+	22, // 13: mooring.v1.Frame.pong:type_name -> mooring.v1.Pong
+	24, // 14: mooring.v1.Frame.close:type_name -> mooring.v1.Close
+	25, // 15: mooring.v1.Frame.hello:type_name -> mooring.v1.Hello
+	26, // 16: mooring.v1.Frame.challenge:type_name -> mooring.v1.Challenge
+	27, // 17: mooring.v1.Frame.proof:type_name -> mooring.v1.Proof
+	28, // 18: mooring.v1.Frame.welcome:type_name -> mooring.v1.Welcome
+	23, // 19: mooring.v1.Frame.blocked:type_name -> mooring.v1.Blocked
+	29, // 20: mooring.v1.Envelope.failure:type_name -> mooring.v1.Failure
+	9,  // 21: mooring.v1.Envelope.dead_letter:type_name -> mooring.v1.DeadLetter
+	0,  // 22: mooring.v1.Envelope.stage:type_name -> mooring.v1.Stage
+	2,  // 23: mooring.v1.Content.body_kind:type_name -> mooring.v1.BodyKind
+	30, // 24: mooring.v1.Content.properties:type_name -> mooring.v1.Content.PropertiesEntry
+	11, // 25: mooring.v1.Content.user_properties:type_name -> mooring.v1.UserProperty
+	1,  // 26: mooring.v1.Content.qos:type_name -> mooring.v1.Qos
+	13, // 27: mooring.v1.Value.map:type_name -> mooring.v1.MapBody
+	14, // 28: mooring.v1.Value.list:type_name -> mooring.v1.StreamBody
+	3,  // 29: mooring.v1.Value.exact:type_name -> mooring.v1.ExactType
+	31, // 30: mooring.v1.MapBody.entries:type_name -> mooring.v1.MapBody.EntriesEntry
+	12, // 31: mooring.v1.StreamBody.values:type_name -> mooring.v1.Value
+	29, // 32: mooring.v1.Answer.failure:type_name -> mooring.v1.Failure
+	4,  // 33: mooring.v1.Settle.outcome:type_name -> mooring.v1.Outcome
+	17, // 34: mooring.v1.Commit.acks:type_name -> mooring.v1.Settle
+	5,  // 35: mooring.v1.Subscribe.retained:type_name -> mooring.v1.Retained
+	29, // 36: mooring.v1.Close.failure:type_name -> mooring.v1.Failure
+	8,  // 37: mooring.v1.Proof.will:type_name -> mooring.v1.Envelope
+	6,  // 38: mooring.v1.Failure.code:type_name -> mooring.v1.Code
+	12, // 39: mooring.v1.Content.PropertiesEntry.value:type_name -> mooring.v1.Value
+	12, // 40: mooring.v1.MapBody.EntriesEntry.value:type_name -> mooring.v1.Value
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_frame_proto_init() }
@@ -3008,7 +3170,7 @@ func file_mooring_v1_frame_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_frame_proto_rawDesc), len(file_mooring_v1_frame_proto_rawDesc)),
-			NumEnums:      5,
+			NumEnums:      7,
 			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,

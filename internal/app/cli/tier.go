@@ -179,6 +179,7 @@ func logReady(ctx context.Context, out *output, log *slog.Logger, bound server.A
 	add("http", bound.HTTP)
 	add("stomp", bound.STOMP)
 	add("openwire", bound.OpenWire)
+	add("mqtt", bound.MQTT)
 	if bound.Console != bound.HTTP {
 		add("console", bound.Console)
 	}

@@ -23,6 +23,7 @@ const (
 const (
 	exampleSTOMPPort    = 61613
 	exampleOpenWirePort = 61616
+	exampleMQTTPort     = 8883
 	exampleHTTPSPort    = 7443
 )
 
@@ -89,6 +90,11 @@ func (s Settings) STOMPAddress() (netip.AddrPort, error) {
 // OpenWireAddress returns the address on which a gateway serves OpenWire, or the zero AddrPort if that is off.
 func (s Settings) OpenWireAddress() (netip.AddrPort, error) {
 	return s.listenAddress("openwire.listen", s.OpenWire.Listen, exampleOpenWirePort)
+}
+
+// MQTTAddress returns the address on which a gateway serves MQTT, or the zero AddrPort if that is off.
+func (s Settings) MQTTAddress() (netip.AddrPort, error) {
+	return s.listenAddress("mqtt.listen", s.MQTT.Listen, exampleMQTTPort)
 }
 
 // HTTPSAddress returns the address on which a gateway serves the console over TLS, or the zero AddrPort if that is off.

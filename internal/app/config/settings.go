@@ -22,6 +22,7 @@ import (
 	"github.com/mooring/mooring/internal/common/text"
 	"github.com/mooring/mooring/internal/edge/balancer"
 	"github.com/mooring/mooring/internal/edge/login"
+	"github.com/mooring/mooring/internal/frontend/mqtt"
 	"github.com/mooring/mooring/internal/frontend/openwire"
 	"github.com/mooring/mooring/internal/frontend/stomp"
 	"github.com/mooring/mooring/internal/frontend/tracker"
@@ -60,8 +61,9 @@ type Settings struct {
 	KV          tracker.KV           `mapstructure:"kv" help:"The key-value table that listeners with protocol kv serve."`
 	STOMP       stomp.Settings       `mapstructure:"stomp" help:"The gateway's listener for STOMP clients; docs/stomp.md describes it."`
 	OpenWire    openwire.Settings    `mapstructure:"openwire" help:"The gateway's listener for ActiveMQ's Java clients; docs/java.md describes it."`
+	MQTT        mqtt.Settings        `mapstructure:"mqtt" help:"The gateway's listener for MQTT clients; docs/mqtt.md describes it."`
 	Console     console.Settings     `mapstructure:"console" help:"The gateway's web console and JSON API for operators; docs/console.md describes them."`
-	Certificate certificate.Settings `mapstructure:"certificate" help:"The TLS certificate for STOMP clients, Java clients and browsers. Agents always get the cluster's own certificate."`
+	Certificate certificate.Settings `mapstructure:"certificate" help:"The TLS certificate for MQTT, STOMP and Java clients, and for browsers. Agents always get the cluster's own certificate."`
 	Terminal    loginstate.Schedule  `mapstructure:"terminal" help:"The timing of the login session, for client commands that log in."`
 }
 
@@ -92,6 +94,7 @@ func Default() Settings {
 		Console:        console.DefaultSettings(),
 		STOMP:          stomp.DefaultSettings(),
 		OpenWire:       openwire.DefaultSettings(),
+		MQTT:           mqtt.DefaultSettings(),
 		Terminal:       loginstate.DefaultSchedule(),
 	}
 }

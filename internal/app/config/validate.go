@@ -34,7 +34,7 @@ func Sections(t Tiers) []string {
 	}
 	if t&Gateway != 0 {
 		sections = append(sections,
-			"advertise", "balancers", "gateway", "queues", "cluster", "devices", "kv", "stomp", "openwire", "console", "certificate")
+			"advertise", "balancers", "gateway", "queues", "cluster", "devices", "kv", "stomp", "openwire", "mqtt", "console", "certificate")
 	}
 	return sections
 }
@@ -47,6 +47,7 @@ func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 	_, consoleErr := s.HTTPSAddress()
 	_, stompErr := s.STOMPAddress()
 	_, openWireErr := s.OpenWireAddress()
+	_, mqttErr := s.MQTTAddress()
 	_, balancersErr := s.BalancerAddresses()
 	_, gatewaysErr := s.GatewayAddresses()
 	errs := []error{
@@ -54,7 +55,7 @@ func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 		logErr, httpErr, balancersErr, gatewaysErr,
 		s.Balancer.Validate(), s.Login.Validate(), s.Gateway.Validate(), s.Queues.Validate(),
 		s.Cluster.Validate(), s.KV.Validate(), s.Terminal.Validate(),
-		stompErr, s.STOMP.Validate(), openWireErr, consoleErr, s.Console.Validate(),
+		stompErr, s.STOMP.Validate(), openWireErr, mqttErr, s.MQTT.Validate(), consoleErr, s.Console.Validate(),
 	}
 	if tiers&Gateway != 0 { // only the gateway knows which protocols it was built with
 		errs = append(errs, tracker.Validate(s.Devices, tracker.Protocols(s.KV, protocols)), s.Certificate.Validate())

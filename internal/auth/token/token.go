@@ -159,11 +159,14 @@ func CheckExpiry(expires int64, now time.Time) error {
 // Name returns the name under which one Agent process connects. That is the token's name or,
 // if several processes may use the token at once, an instance name under it.
 func (t *Token) Name(instance uint64) string {
-	if t.Claims.Shared || t.Claims.Temporary {
+	if NamesInstances(t.Claims) {
 		return name.Instance(t.Claims.Name, instance)
 	}
 	return t.Claims.Name
 }
+
+// NamesInstances reports whether each connection under these claims is reached by its instance name, and not by the token's.
+func NamesInstances(c *wire.Claims) bool { return c.Shared || c.Temporary }
 
 // Proofs returns the MACs by which the two sides of a connection prove that they know the token's secret.
 func (t *Token) Proofs(agentNonce, gatewayNonce []byte) (agent, gateway []byte) {

@@ -37,7 +37,9 @@ type binding struct {
 func (b *binding) Filter() *topic.Filter { return b.topics }
 
 // spans reports whether the queue may be in another partition than its topics.
-func (b *binding) spans() bool { return !b.topics.IsSingle() || name.KindOf(b.name) != name.Durable }
+func (b *binding) spans() bool {
+	return !b.topics.IsSingle() || name.KindOf(b.name) != name.Durable || name.IsSessionQueue(b.name)
+}
 
 // sameMessages reports whether two bindings select the same messages, as far as their subscribers' grants allow.
 func (b *binding) sameMessages(other *binding) bool {
@@ -213,7 +215,7 @@ func (e *Engine) changeBinding(q *queue, b *binding) {
 	e.setBinding(q, b)
 	e.syncQueue(q)
 	if old != nil && old.spans() || b != nil && b.spans() {
-		e.replicate(q)
+		e.replicate(q, old)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 type Sink func(envelope []byte)
 
 // A client is one run of a program that connects to the gateway. After it has lost its
-// connection, the Engine remembers it for the grace period, so that it can resume.
+// connection, the Engine remembers it for the grace period, so that it can resume. A client with a session lasts as long as that does.
 type client struct {
 	name           string        // the instance name
 	sink           Sink          // nil while it is disconnected
@@ -24,6 +24,9 @@ type client struct {
 	run            uint32        // ClientOptions.Run
 	declares       bool          // ClientOptions.DeclaresTemporary
 	highest        *highestBatch // nil until it sends
+
+	session   *session            // nil unless it has one
+	packetIDs map[uint16]struct{} // of its leases; nil while there are none
 
 	window    int            // ClientOptions.Window
 	unwritten int            // bytes of deliveries that DeliveriesWritten has not reported yet
@@ -52,6 +55,11 @@ type ClientOptions struct {
 	Run uint32
 	// Will, unless it is nil, is sent if the client goes away; see will.go. Its delay is how long the client may be away.
 	Will *Message
+	// TakesOver has a connection that this one replaces count as failed, also in a cluster, where its end may be reported later.
+	TakesOver bool
+	// StartsAfresh has the will of a failed connection sent now. Otherwise a new connection calls that off.
+	StartsAfresh bool
+
 	Sink Sink
 	// Window, unless it is 0, holds deliveries back while that many bytes of them have
 	// gone to Sink and have not been reported to DeliveriesWritten.
@@ -77,6 +85,7 @@ func (e *Engine) Join(options ClientOptions) {
 		e.recheck(&c.blocked)
 
 		e.replaceWill(options)
+		e.stopSessionTimer(c.session)
 		tokenName := name.Base(options.Client)
 		if options.Mailbox {
 			e.ensureQueue(tokenName, "")
@@ -166,16 +175,27 @@ func (e *Engine) endGracePeriods() {
 		}
 		for _, consumer := range slices.Clone(c.consumers) {
 			if !consumer.connected() && consumer.disconnectedAt <= cutoff {
-				e.removeConsumer(consumer)
+				e.abandon(consumer)
 			}
 		}
 	}
 }
 
 // removeClient requeues the messages that a client holds, and deletes its temporary queues.
+// If the client's session outlasts its connection, it only suspends that.
 func (e *Engine) removeClient(c *client) {
 	if e.clients[c.name] != c {
 		return
+	}
+	if tokenName := name.Base(c.name); e.soleClients[tokenName] == c {
+		delete(e.soleClients, tokenName)
+	}
+	if s := c.session; s != nil {
+		if s.record.Expiry != 0 {
+			e.suspendSession(s)
+			return
+		}
+		e.endSession(s, endedByClient)
 	}
 	for len(c.consumers) > 0 {
 		e.removeConsumer(c.consumers[0])
@@ -190,8 +210,5 @@ func (e *Engine) removeClient(c *client) {
 		if len(e.preparedTxs[owner]) == 0 {
 			delete(e.preparedTxs, owner)
 		}
-	}
-	if tokenName := name.Base(c.name); e.soleClients[tokenName] == c {
-		delete(e.soleClients, tokenName)
 	}
 }

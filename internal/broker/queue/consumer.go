@@ -29,9 +29,10 @@ type consumer struct {
 	assigned     *ring[group]       // the ordered groups that wait for it; may be nil
 	assigneeNode ringNode[consumer] // in queue.assignees
 
-	held        map[uint64]*entry // the messages that are leased to it, by tag; nil while there are none
-	account     *account          // that counts the held messages; nil while there are none
-	retransmits []uint64          // tags of deliveries that were lost with a connection, and must be sent again
+	held           map[uint64]*entry // the messages that are leased to it, by tag; nil while there are none
+	unacknowledged int64             // how many of those count against its token name's quota
+	account        *account          // that counts them; nil while there are none
+	retransmits    []uint64          // tags of deliveries that were lost with a connection, and must be sent again
 
 	disconnectedAt int64  // in uptime, or 0 while it is connected
 	lastWritten    uint64 // after a disconnection, the last tag that reached the socket
@@ -107,6 +108,8 @@ func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *sele
 	owner := name.Base(client.name)
 	_, spans := HomeOf(owner, request)
 	switch {
+	case name.IsSessionQueue(request.To):
+		q, failure = e.findSessionQueue(client, request.To)
 	case spans && e.outbox != nil:
 		q, failure = e.findBound(owner, request, filter)
 	case spans || request.Durable != "":
@@ -132,7 +135,7 @@ func (e *Engine) subscribe(client *client, request *wire.Subscribe, filter *sele
 	default:
 		c.set = &e.joinSearch(q, filter).consumerSet
 	}
-	if request.Durable != "" {
+	if request.Durable != "" || q.sessions != nil {
 		c.grants = request.Grants
 	}
 	e.setExclusive(c, request.Exclusive)
@@ -164,6 +167,7 @@ func (e *Engine) Cancel(client string, request *wire.Cancel, done func()) {
 	e.calls.submit(client, inFlow, func() {
 		if c := e.findConsumer(client, request.Subscription); c != nil {
 			e.releaseUnreceived(c, request.After)
+			e.acknowledgeSentOnce(c)
 			e.removeConsumer(c)
 		}
 		e.afterCommit(done)
@@ -181,6 +185,10 @@ func (e *Engine) removeConsumer(c *consumer) {
 		m := c.held[tag]
 		switch {
 		case m == nil: // It has been recalled with its group, or the notice that the first is undelivered has pushed it out of a full queue.
+		case m.isAt(wire.Stage_STAGE_RECEIVED):
+			e.acknowledge(m)
+		case m.mayHaveBeenSentOnce(), m.isAt(wire.Stage_STAGE_SENT) && tag <= c.lastWritten:
+			e.giveUp(m, wire.CauseAbandoned, "") // Another consumer would get what this one may have had.
 		case tag > c.lastWritten:
 			// It stays marked as delivered, because the client may have got it through another gateway.
 			m.deliveries = max(m.deliveries-1, 1)

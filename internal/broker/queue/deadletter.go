@@ -102,7 +102,7 @@ func (e *Engine) Replay(query Query) {
 // originAddress returns a destination in the partition that a dead letter came from. A durable subscription
 // is in the partition of its topic, unless it spans partitions, in which case each of them knows it.
 func (e *Engine) originAddress(m *Message) string {
-	if name.KindOf(m.Origin) != name.Durable || e.outbox == nil || e.outbox.replicas[m.Origin] != nil {
+	if name.KindOf(m.Origin) != name.Durable || name.IsSessionQueue(m.Origin) || e.outbox == nil || e.outbox.replicas[m.Origin] != nil {
 		return m.Origin
 	}
 	if q := e.queues[m.Origin]; q != nil && q.binding != nil && q.binding.spans() {
@@ -124,7 +124,7 @@ func (e *Engine) returnToOrigin(m *Message, deadLetters string, removed ...*entr
 	if origin == nil && name.KindOf(m.Origin) == name.Queue {
 		origin, _ = e.findOrCreateQueue(m.Origin, m.From)
 	}
-	if origin == nil {
+	if origin == nil || origin.isRetired() {
 		return false, nil
 	}
 	p := placement{message: m, queue: origin}

@@ -15,6 +15,8 @@ import (
 const (
 	// sweepInterval is how often the deduplication records that are too old are deleted.
 	sweepInterval = time.Minute
+	// briefWindow takes the place of the resend window for a Batch that is Brief. It covers a change of a partition's owner.
+	briefWindow = 2 * time.Minute
 	// sweepPause separates the parts of a sweep that does not fit one turn.
 	sweepPause = 100 * time.Millisecond
 	// maxCachedDedupRecords bounds the memory of dedupState.cache.
@@ -34,6 +36,7 @@ const (
 type dedupRecord struct {
 	id          chainID
 	first, last uint64
+	brief       bool // as in Batch
 	changed     bool // it is in dedupState.changed
 }
 
@@ -168,6 +171,7 @@ func (e *Engine) recordStored(r *dedupRecord, b *Batch) {
 	if b.Previous == 0 && b.ID != r.last+1 {
 		r.first = b.ID
 	}
+	r.brief = b.Brief
 	e.setLastID(r, b.ID)
 }
 
@@ -188,7 +192,7 @@ func (e *Engine) setLastID(r *dedupRecord, id uint64) {
 func (e *Engine) writeDedupRecords() {
 	for _, r := range e.dedup.changed {
 		r.changed = false
-		e.putRecord(r.id.key(), &storepb.Mark{Id: r.last, First: r.first, Time: e.now, Uptime: e.uptime})
+		e.putRecord(r.id.key(), &storepb.Mark{Id: r.last, First: r.first, Time: e.now, Uptime: e.uptime, Brief: r.brief})
 	}
 	e.dedup.changed = emptied(e.dedup.changed)
 	if len(e.dedup.cache) > maxCachedDedupRecords {
@@ -207,6 +211,9 @@ func (e *Engine) loadUptime(_, value []byte) error {
 // pastResendWindow reports whether a stored record is old enough to be deleted.
 func (e *Engine) pastResendWindow(stored *storepb.Mark) bool {
 	window := e.settings.ResendWindow.Milliseconds()
+	if stored.Brief {
+		window = min(window, briefWindow.Milliseconds())
+	}
 	if e.uptime-stored.Uptime <= window {
 		return false
 	}

@@ -24,6 +24,7 @@ func (e *Engine) deliver(c *consumer, m *entry) {
 	}
 	m.lease = lease{holder: c, tag: e.nextNumber()}
 	m.deliveries++
+	e.numberLease(m)
 	e.reportMissed(m)
 	e.markChanged(m)
 	e.attach(m)
@@ -45,6 +46,7 @@ func (e *Engine) transmit(c *consumer, m *entry) {
 	// The rest of the turn may change the client and the entry, so the callback uses copies.
 	sink := c.client.sink
 	tag, previous, deliveries, missed := m.lease.tag, m.previousTag(), m.deliveries, m.missed
+	packetID, stage := m.packetID, m.stage
 	e.afterCommit(func() {
 		b := &e.deliveryBuffer
 		b.fields.Id = tag
@@ -52,6 +54,8 @@ func (e *Engine) transmit(c *consumer, m *entry) {
 		b.fields.Subscription = c.id
 		b.fields.Deliveries = deliveries
 		b.fields.Missed = uint64(missed)
+		b.fields.PacketId = uint32(packetID)
+		b.fields.Stage = wire.Stage(stage)
 		b.envelope = append(b.envelope[:0], stored...)
 		b.envelope, _ = proto.MarshalOptions{}.MarshalAppend(b.envelope, &b.fields) // Numbers always encode.
 		// DeliveriesWritten will report the whole envelope.
@@ -104,12 +108,17 @@ func (e *Engine) DeliveriesWritten(client string, bytes int) {
 
 // blockedOn returns the ring in which a consumer with credit must wait, or nil if it can be sent a message.
 // It waits for its client's window, for an exclusive consumer, or for its token name's quota of unacknowledged messages.
+// A session waits for a free packet id in place of that quota.
 func (e *Engine) blockedOn(c *consumer) *ring[consumer] {
-	if c.client.windowFull() {
+	s := c.client.session
+	if c.client.windowFull() || s != nil && len(c.client.packetIDs) >= maxPacketIDs {
 		return &c.client.blocked
 	}
 	if c.standsBy() {
 		return &c.queue.standbys
+	}
+	if s != nil {
+		return nil
 	}
 	if a := e.accountAtUnacknowledgedQuota(c); a != nil {
 		return &a.blocked

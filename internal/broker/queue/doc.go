@@ -39,6 +39,7 @@
 //	retained.go              the latest value of each topic
 //	will.go                  messages that are sent when a client stays away
 //	unused.go                durable subscriptions that expire
+//	session*.go              the stored sessions of MQTT clients, with their queues and packet ids
 //	query.go, remove.go      what operators ask
 //
 // # In a cluster

@@ -83,6 +83,7 @@ type Engine struct {
 	dedup        dedupState
 	retained     retainedValues
 	wills        wills
+	sessions     sessions
 }
 
 // Open loads an Engine from its store. The Engine calls publish, like a callback, with
@@ -108,6 +109,7 @@ func open(outbox *outbox, settings Settings, store Store, publish func(*Message)
 		queues:         make(map[string]*queue),
 		retained:       newRetainedValues(),
 		wills:          wills{byKey: make(map[string]*will), waiting: make(map[string]int)},
+		sessions:       newSessions(settings),
 		accounts:       make(map[string]*account),
 		ready:          newEntryTree(),
 		unavailable:    newEntryTree(),
@@ -136,6 +138,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.upSince = time.Now().Add(-time.Duration(e.uptime+1) * time.Millisecond)
 	e.disconnectAll()
 	e.resumeUnusedTimers()
+	e.resumeSessionTimers()
 	e.capRedeliveryWaits() // The clock may have been set back since the last run.
 	wakeUp := time.NewTimer(0)
 	defer wakeUp.Stop()
@@ -213,7 +216,7 @@ func (e *Engine) timeToNextTurn() time.Duration {
 	if rest := e.calls.restLeft(time.Now()); rest > 0 {
 		return rest
 	}
-	if len(e.unfinished) > 0 {
+	if len(e.unfinished) > 0 || len(e.sessions.retired) > 0 {
 		return 0
 	}
 	next := e.dedup.sweepAt
@@ -227,6 +230,7 @@ func (e *Engine) timeToNextTurn() time.Duration {
 	// The sleep is bounded, because the wall clock may be set meanwhile.
 	millis := e.wills.timers.wait(e.uptime, sweepInterval.Milliseconds())
 	millis = e.unusedQueues.wait(e.now, millis)
+	millis = e.sessions.timers.wait(e.now, millis)
 	millis = e.retained.expiries.wait(e.now, millis)
 	millis = e.retained.tombstones.wait(e.now, millis)
 	return min(sleep, time.Duration(millis)*time.Millisecond)

@@ -21,6 +21,10 @@ type Batch struct {
 	Series uint64
 	// Previous, unless it is 0, is the ID of a batch that must have been stored first.
 	ID, Previous uint64
+	// Brief says that the client never resends the batch, so only a gateway's repetition need be recognised.
+	Brief bool
+	// PacketID, unless it is 0, is added to the ids that the client's session has received, in the same commit. It is only for a transaction.
+	PacketID uint16
 
 	Messages []*Message
 	Acks     []*wire.Settle // for the Client's consumers
@@ -137,7 +141,7 @@ func (e *Engine) applyBatch(b *Batch) *wire.Failure {
 	var record *dedupRecord
 	if b.Client != "" {
 		record = e.dedupRecordFor(b)
-		duplicate, failure := record.check(b)
+		duplicate, failure := e.checkResend(record, b)
 		if duplicate {
 			e.metrics.resent.Inc()
 		}
@@ -204,6 +208,7 @@ func (e *Engine) applyBatch(b *Batch) *wire.Failure {
 	}
 	if record != nil {
 		e.recordStored(record, b)
+		e.receivePacketID(b)
 	}
 	return nil
 }
@@ -225,6 +230,9 @@ func (e *Engine) ackedEntries(b *Batch) ([]*entry, *wire.Failure) {
 
 // appendCopies appends a copy of a topic's message for each queue that has subscribed to it, here and in other partitions.
 func (e *Engine) appendCopies(placements []placement, remote []remoteCopy, m *Message) ([]placement, []remoteCopy) {
+	if m.AtMostOnce() {
+		return placements, remote
+	}
 	first := len(placements)
 	sender := name.Base(m.From)
 	selectorBytes := 0
@@ -246,14 +254,19 @@ func (e *Engine) appendCopies(placements []placement, remote []remoteCopy, m *Me
 
 // placeCopy returns the placement of a topic's message in a subscription. One that takes many topics
 // may refuse the publishers of some, and still must not stop a topic whose subscriptions are lossy.
+// A session never refuses a publisher.
 func (e *Engine) placeCopy(m *Message, q *queue) placement {
 	takesMany := q.binding != nil && !q.binding.topics.IsSingle()
-	return placement{message: m, queue: q, optional: takesMany && !q.declared && e.isLossyTopic(m.To)}
+	return placement{message: m, queue: q, optional: q.sessions != nil || takesMany && !q.declared && e.isLossyTopic(m.To)}
 }
 
 // insert stores a placement, and applies its queue's overflow policy. Unless it is optional, its limits have been checked.
 func (e *Engine) insert(p placement) {
 	q := p.queue
+	if q.sessions != nil {
+		e.insertForSession(p)
+		return
+	}
 	hasRoom := !p.optional || e.checkCapacity([]placement{{message: p.message, queue: q, body: p.body}}) == nil
 	tooLarge := q.dropsOldest() && int64(len(p.message.Content)) > q.policy.MaxBytes // Another partition cannot know that.
 	if !hasRoom || tooLarge || q.lossy && !e.admitLossy(p) {

@@ -38,6 +38,8 @@ type deliveryState struct {
 	deliveries uint32
 	missed     uint32      // the messages that its queue dropped before it was delivered
 	chosenWait uint32      // the seconds that its consumer chose as the wait for redelivery, rounded up, or 0
+	packetID   uint16      // of its lease, if the holder has a session; see session_lease.go
+	stage      uint8       // of that lease, as a wire.Stage
 	lease      lease       // set while it waits to be settled
 	body       *sharedBody // nil if its envelope is on its page
 	member     *membership // nil unless it is in an ordered group
@@ -198,6 +200,9 @@ func (e *Engine) countEntry(m *entry, n int64) {
 	charge := n * int64(m.body.chargePerCopy(m.size))
 	q.chargedBytes += charge
 	q.countBacklog(n, charge)
+	if q.sessions != nil {
+		*q.sessions.backlog = q.sessions.backlog.plus(size{messages: n, bytes: charge})
+	}
 	e.updateHalfFull(q)
 }
 
@@ -269,6 +274,8 @@ func (e *Engine) fireTimers() {
 	e.retained.tombstones.fire(e.now, withinBudget(), e.dropRetained)
 	e.unusedQueues.fire(e.now, withinBudget(), e.deleteUnused)
 	e.wills.timers.fire(e.uptime, withinBudget(), e.sendWill)
+	e.sessions.timers.fire(e.now, withinBudget(), e.expireSession)
+	e.purgeRetired()
 }
 
 // fireMessageTimers makes the messages whose delay is over ready, and removes those that have expired.

@@ -34,6 +34,8 @@ func (e *Engine) load() error {
 		ReadAll(e.store, replicaPrefix, e.loadReplica),
 		ReadAll(e.store, retainedPrefix, e.loadRetained),
 		ReadAll(e.store, willPrefix, e.loadWill),
+		ReadAll(e.store, sessionPrefix, e.loadSession),
+		ReadAll(e.store, packetIDPrefix, e.loadPacketID),
 	)
 	if err != nil {
 		return err
@@ -48,6 +50,7 @@ func (e *Engine) load() error {
 			return errDamaged
 		}
 	}
+	e.retireUnowned()
 	return e.createDeclaredQueues()
 }
 

@@ -126,6 +126,9 @@ func (m *Message) priority() uint8 {
 	return uint8(*m.Decoded.Priority)
 }
 
+// AtMostOnce reports whether a topic's message is to reach all its subscribers as a notification would, the durable ones too.
+func (m *Message) AtMostOnce() bool { return m.Decoded.Qos == wire.Qos_QOS_AT_MOST_ONCE }
+
 // Matches reports whether a selector accepts the message. A nil selector accepts all.
 func (m *Message) Matches(s *selector.Selector) bool { return s == nil || s.Match(m.field) }
 

@@ -11,9 +11,9 @@ import (
 // Metrics add up the work of any number of Engines.
 type Metrics struct {
 	enqueued, resent, delivered, redelivered, acknowledged, deadLettered prometheus.Counter
-	refused, dropped, quotas                                             *prometheus.CounterVec
+	refused, dropped, quotas, sessionsEnded                              *prometheus.CounterVec
 	messages, bytes, unacknowledged, deadLetters, queues, halfFullQueues prometheus.Gauge
-	retained, retainedBytes, groups, patterns, wills                     prometheus.Gauge
+	retained, retainedBytes, groups, patterns, wills, sessions           prometheus.Gauge
 	expiredSubscriptions, willsSent                                      prometheus.Counter
 	commits                                                              prometheus.Histogram
 }
@@ -27,7 +27,7 @@ type metrics struct {
 }
 
 // gauges are one Engine's values for the gauges, in the order of the fields in Metrics.
-type gauges [11]int64
+type gauges [12]int64
 
 // NewMetrics creates the metrics, and registers them unless registry is nil.
 func NewMetrics(registry prometheus.Registerer) *Metrics {
@@ -44,7 +44,10 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		dropped: set.Counters("dropped_total", "Persistent messages that were removed without being consumed.", "reason",
 			"expired", "overflow", "purged", "removed", "stalled"),
 		quotas: set.Counters("quota_reached_total", "Times that a token name has met one of its quotas.", "quota",
-			"queues", "subscriptions", "unacknowledged", "backlog", "retained"),
+			"queues", "subscriptions", "unacknowledged", "backlog", "retained", "sessions", "session_subscriptions"),
+		sessions: set.Gauge("sessions", "Stored sessions of MQTT clients."),
+		sessionsEnded: set.Counters("sessions_ended_total", "Stored sessions that ended although their clients had not asked for it.", "reason",
+			"full", "expired", "deleted"),
 		halfFullQueues: set.Gauge("half_full",
 			"Queues, mailboxes and durable subscriptions that hold over half of what they may, "+
 				"unless they were told to drop their oldest."),
@@ -77,7 +80,7 @@ func (e *Engine) updateGauges() {
 	deadLetters := e.queues[name.DeadLetters].size.messages
 	m.setGauges(gauges{
 		e.total.messages, e.total.bytes, m.held, deadLetters, int64(e.countedQueues), m.halfFull,
-		e.retained.total.messages, e.retained.total.bytes, m.groups, m.patterns, int64(len(e.wills.byKey)),
+		e.retained.total.messages, e.retained.total.bytes, m.groups, m.patterns, int64(len(e.wills.byKey)), e.sessions.count,
 	})
 }
 
@@ -86,7 +89,7 @@ func (m *metrics) setGauges(values gauges) {
 	shared := m.Metrics
 	for i, gauge := range [...]prometheus.Gauge{
 		shared.messages, shared.bytes, shared.unacknowledged, shared.deadLetters, shared.queues, shared.halfFullQueues,
-		shared.retained, shared.retainedBytes, shared.groups, shared.patterns, shared.wills,
+		shared.retained, shared.retainedBytes, shared.groups, shared.patterns, shared.wills, shared.sessions,
 	} {
 		gauge.Add(float64(values[i] - m.reported[i]))
 	}

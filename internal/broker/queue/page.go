@@ -207,6 +207,8 @@ func (e *Engine) writeEntries(p *page, entries []*entry) {
 			item.Subscription = holder.id
 			item.Tag = m.lease.tag
 			item.Exclusive = holder.exclusive
+			item.PacketId = uint32(m.packetID)
+			item.Stage = uint32(m.stage)
 		}
 		record.Entries = append(record.Entries, item)
 	}
@@ -255,6 +257,8 @@ func (e *Engine) loadPage(key, value []byte, bodies map[uint64]*sharedBody) erro
 		if item.Holder != "" {
 			holder := e.ensureClient(item.Holder).ensureConsumer(item.Subscription, q)
 			m.lease = lease{holder: holder, tag: item.Tag}
+			m.packetID = uint16(item.PacketId)
+			m.stage = uint8(item.Stage)
 			e.setExclusive(holder, holder.exclusive || item.Exclusive)
 		}
 		e.joinGroup(q, m, item.Group) // Pages are loaded in the order of their numbers, which is that of arrival.

@@ -39,6 +39,7 @@ func (e *Engine) isLocal(dest string) bool {
 type Totals struct {
 	Messages, Bytes, Queues int64
 	Retained, RetainedBytes int64
+	Sessions                int64
 	// Names has the token names that use a notable part of a quota. It is never changed once it is passed on.
 	Names map[string]Usage
 }
@@ -63,6 +64,7 @@ func (e *Engine) ExchangeTotals(others Totals, done func(Totals)) {
 				Queues:        int64(e.countedQueues),
 				Retained:      e.retained.total.messages,
 				RetainedBytes: e.retained.total.bytes,
+				Sessions:      e.sessions.count,
 				Names:         e.heavyUsers(e.outbox.Partitions),
 			})
 		})

@@ -9,6 +9,10 @@ import (
 // applyPolicy gives a queue the limits of the first declaration that covers it. A
 // declaration of a topic covers those of its subscriptions that are not declared by name.
 func (e *Engine) applyPolicy(q *queue) {
+	if q.sessions != nil {
+		q.policy = &e.sessions.policy
+		return
+	}
 	// A subscription that changes its topic may start or stop counting against its owner's
 	// backlog quota. So its backlog is taken off the account here, and added again at the end.
 	q.countBacklog(-q.size.messages, -q.chargedBytes)

@@ -57,7 +57,11 @@ func noSuchQueue(dest string) *wire.Failure {
 func (e *Engine) List(query Query) {
 	e.runQuery(query, func(page *wire.QueuePage) *wire.Failure {
 		if query.Queue != "" {
-			e.listAmong([]string{query.Queue}, query.Cursor, page)
+			if q := e.queues[query.Queue]; q != nil && q.sessions != nil {
+				page.Queues = append(page.Queues, q.describe())
+			} else {
+				e.listAmong([]string{query.Queue}, query.Cursor, page)
+			}
 			return nil
 		}
 		if len(query.Cursor) == 0 || e.sortedNames == nil {
@@ -71,7 +75,7 @@ func (e *Engine) List(query Query) {
 	})
 }
 
-// listed reports whether List shows q, which may be nil. It leaves out mailboxes and the dead-letter queue while they are empty.
+// listed reports whether List shows q, which may be nil. It leaves out mailboxes, sessions and the dead-letter queue while they are empty.
 func (q *queue) listed() bool { return q != nil && (isCounted(q.name) || q.size.messages > 0) }
 
 func (e *Engine) listedNames() (names []string) {
@@ -129,6 +133,9 @@ func (q *queue) describe() *wire.Queue {
 		}
 		described.Selector = b.selector.String()
 		described.Expiry = uint64(b.expiry)
+	}
+	if s := q.ownSession(); s != nil {
+		described.Expiry = s.record.Expiry
 	}
 	return described
 }
@@ -220,6 +227,10 @@ func (e *Engine) purgeOrDelete(query Query, destroy bool) {
 				"%q is declared in the settings; take it out of queues.declare first, or purge instead", q.name)
 		case destroy && q.inUse():
 			return wire.Fail(wire.Code_CODE_BUSY, "%q has a consumer; close that first, or purge instead", q.name)
+		case destroy && q.sessions != nil:
+			page.Count = uint64(q.size.messages)
+			e.endSessionsOf(q, endedByOperator)
+			return nil
 		}
 		page.Count = uint64(e.purge(q, int64(8*e.turnBudget()), "purged"))
 		if q.size.messages > 0 {

@@ -13,11 +13,12 @@ import (
 //
 // Its entries are not in the struct, but in the Engine's trees, which all queues share.
 type queue struct {
-	name    string
-	number  uint64 // orders queues in the Engine's trees
-	policy  *Declared
-	binding *binding // nil unless it stores the messages of topics
-	account *account // whose quota it counts against, or nil
+	name     string
+	number   uint64 // orders queues in the Engine's trees
+	policy   *Declared
+	binding  *binding      // nil unless it stores the messages of topics
+	account  *account      // whose quota it counts against, or nil
+	sessions *sessionQueue // nil unless it belongs to a session, or is shared by sessions
 
 	size         size
 	chargedBytes int64  // its bytes, counting only its own part of each shared body
@@ -68,7 +69,9 @@ func (s size) exceeds(messages, bytes int64) bool { return s.messages > messages
 func isMailbox(dest string) bool { return name.KindOf(dest) == name.Agent && !name.IsTemporary(dest) }
 
 // isCounted reports whether a queue counts against MaxQueues.
-func isCounted(dest string) bool { return name.KindOf(dest) != name.Agent && dest != name.DeadLetters }
+func isCounted(dest string) bool {
+	return name.KindOf(dest) != name.Agent && dest != name.DeadLetters && !name.IsSessionQueue(dest)
+}
 
 // findQueue returns a queue, or nil if it does not exist. It loads an idle mailbox from the store.
 func (e *Engine) findQueue(dest string) *queue {
@@ -148,13 +151,16 @@ func (e *Engine) ensureQueue(dest, client string) *queue {
 func (e *Engine) registerQueue(dest string, record *storepb.QueueRecord) *queue {
 	q := &queue{name: dest, number: e.nextNumber(), missed: record.Missed}
 	q.unfiltered.init(nil)
+	if name.IsSessionQueue(dest) {
+		q.sessions = &sessionQueue{backlog: &e.sessions.unowned}
+	}
 	e.applyPolicy(q)
 	if tokenName := quotaOwner(dest, record.Creator); tokenName != "" {
 		q.account = e.ensureAccount(tokenName)
 	}
 	e.countQueue(q, +1)
 	e.queues[dest] = q
-	if name.IsTemporary(dest) {
+	if name.IsTemporary(dest) && q.sessions == nil {
 		owner := e.ensureClient(name.Owner(dest))
 		owner.temporary = append(owner.temporary, q)
 	}

@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/broker/selector"
@@ -83,15 +85,38 @@ func (e *Engine) otherPartitionNumbers() (others []int) {
 	return others
 }
 
-// replicate tells the other partitions what a queue stores from now on.
-func (e *Engine) replicate(q *queue) {
-	update := &storepb.Letter{Queue: q.name}
+// replicate tells the other partitions what a queue stores from now on, in place of its old binding.
+func (e *Engine) replicate(q *queue, old *binding) {
+	var wanted []int
 	if b := q.binding; b != nil && b.spans() {
-		update.Replica = b.record()
+		wanted = e.replicaPartitions(b)
+		update := &storepb.Letter{Queue: q.name, Replica: b.record()}
+		for _, partition := range wanted {
+			e.post(partition, update)
+		}
 	}
-	for _, partition := range e.otherPartitionNumbers() {
-		e.post(partition, update)
+	for _, partition := range e.replicaPartitions(old) {
+		if !slices.Contains(wanted, partition) {
+			e.post(partition, &storepb.Letter{Queue: q.name})
+		}
 	}
+}
+
+// replicaPartitions returns the other partitions that need a replica of a binding that spans them. b may be nil.
+func (e *Engine) replicaPartitions(b *binding) []int {
+	if b == nil {
+		return nil
+	}
+	return slices.DeleteFunc(e.otherPartitionNumbers(), func(partition int) bool {
+		return !needsReplica(b.name, b.topics.Topics(), partition, e.outbox.Of)
+	})
+}
+
+// needsReplica reports whether a partition must know the binding of another's queue. Sessions
+// are many, and mostly name their topics outright, so only those topics' partitions know of them.
+func needsReplica(dest string, topics []string, partition int, partitionOf func(string) int) bool {
+	mayBeThere := func(text string) bool { return name.IsPattern(text) || partitionOf(text) == partition }
+	return !name.IsSessionQueue(dest) || slices.ContainsFunc(topics, mayBeThere)
 }
 
 // storeReplica stores the binding of another partition's queue. A nil record deletes the replica.
@@ -186,7 +211,7 @@ func (e *Engine) insertCopies(m *Message, queues []string) {
 // again. Without that margin, a queue at its limit would write to every partition for each message.
 func (e *Engine) updateFull(q *queue) {
 	b := q.binding
-	if b == nil || e.outbox == nil || !b.spans() {
+	if b == nil || e.outbox == nil || !b.spans() || q.sessions != nil {
 		return
 	}
 	next := size{messages: 1, bytes: 1}
@@ -202,7 +227,7 @@ func (e *Engine) updateFull(q *queue) {
 	if full != b.full {
 		b.full = full
 		e.writeQueue(q)
-		e.replicate(q)
+		e.replicate(q, b)
 	}
 }
 

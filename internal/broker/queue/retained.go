@@ -221,6 +221,9 @@ type RetainedQuery struct {
 	Since, Until uint64
 	// Clear clears the values as an empty message would, and only counts them.
 	Clear bool
+	// CopyTo, unless it is empty, is the queue of the Client's session. The values go there, except for those that are
+	// AtMostOnce, and the page only counts them. They take the same way as their topics' messages, so none overtakes a later one.
+	CopyTo string
 	// MayFail has the query fail if the partition has no owner for long. Otherwise it waits for one.
 	MayFail bool
 	// Done also gets the highest version that the partition has given out so far.
@@ -245,6 +248,10 @@ func (e *Engine) ReadRetained(query RetainedQuery) {
 			}
 			return bytes < maxBrowseBytes
 		})
+		var homes []int
+		if query.CopyTo != "" {
+			homes = e.copyRetained(page, query.CopyTo)
+		}
 		if query.Clear {
 			e.confirmOwnership()
 		}
@@ -253,8 +260,28 @@ func (e *Engine) ReadRetained(query RetainedQuery) {
 			page.Count++
 		}
 		// A later owner is sure to give out higher versions only if this one has been stored.
-		e.afterCommit(func() { query.Done(page, max(min(version, e.storedCounter), 1), nil) })
+		e.afterDelivery(func() { query.Done(page, max(min(version, e.storedCounter), 1), nil) }, homes...)
 	})
+}
+
+// copyRetained moves the values in a page to a session's queue. It returns that queue's partition, if that is another one.
+func (e *Engine) copyRetained(page *wire.QueuePage, dest string) (homes []int) {
+	for _, envelope := range page.Messages {
+		m, err := RestoreMessage(envelope)
+		e.failTurn(err)
+		switch {
+		case m.AtMostOnce():
+			continue
+		case e.isLocal(dest):
+			e.insertCopies(m, []string{dest})
+		default:
+			e.forward(dest, &storepb.Parcel{Envelope: m.encoded(), Errand: storepb.Errand_ERRAND_COPY, Queues: []string{dest}})
+			homes = []int{e.outbox.Of(dest)}
+		}
+		page.Count++
+	}
+	page.Messages = nil
+	return homes
 }
 
 // walkRetained visits the values that a query asks for, for one turn or until visit returns false.

@@ -19,9 +19,10 @@ type Settings struct {
 	MaxBytes         int64           `mapstructure:"max-bytes" help:"Bytes that one queue or mailbox may hold."`
 	TotalMessages    int64           `mapstructure:"total-messages" help:"Messages that all queues together may hold; each takes up to 100 bytes of memory, or 180 with a delay or a time to live."`
 	TotalBytes       int64           `mapstructure:"total-bytes" help:"Bytes that all queues together may hold."`
-	MaxQueues        int             `mapstructure:"max-queues" help:"Queues and durable subscriptions that may exist; mailboxes do not count."`
+	MaxQueues        int             `mapstructure:"max-queues" help:"Queues and durable subscriptions that may exist; mailboxes and sessions do not count."`
 	MaxRetained      int64           `mapstructure:"max-retained" help:"Topics that may have a retained value; each takes about 120 bytes of memory beside its name."`
 	MaxRetainedBytes int64           `mapstructure:"max-retained-bytes" help:"Bytes that all retained values together may take."`
+	Sessions         SessionLimits   `mapstructure:"sessions" help:"The stored sessions of MQTT clients; docs/mqtt.md describes them."`
 	Quota            Quota           `mapstructure:"quota" help:"What each token name may use. What it already has beyond that keeps working."`
 	DiskReserve      int64           `mapstructure:"disk-reserve" help:"Free disk space, in bytes, below which sends are refused, so that acknowledgements still fit."`
 	Redelivery       []time.Duration `mapstructure:"redelivery" help:"Waits before a rejected message comes again; the last repeats."`
@@ -32,13 +33,23 @@ type Settings struct {
 	Declare          []Declared      `mapstructure:"declare" help:"Queues made at start-up, or given their own limits. The first that matches a queue counts."`
 }
 
+// SessionLimits apply to each session's queue, and to the queue of each subscription that sessions share.
+type SessionLimits struct {
+	Max         int64 `mapstructure:"max" help:"Sessions that may be stored."`
+	MaxMessages int64 `mapstructure:"max-messages" help:"Messages that one session may hold."`
+	MaxBytes    int64 `mapstructure:"max-bytes" help:"Bytes that one session may hold."`
+	DropOldest  bool  `mapstructure:"drop-oldest" help:"When a session is full, drop its oldest message rather than end the session."`
+}
+
 // A Quota keeps one token name, with all its instances, from using up the resources that all clients share.
 type Quota struct {
-	Queues         int64 `mapstructure:"queues" help:"Queues that its sends and subscriptions may make, temporary ones included."`
-	Subscriptions  int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have. One with several topics or wildcards counts once for each."`
-	Unacknowledged int64 `mapstructure:"unacknowledged" help:"Messages that its consumers may hold; it gets more as it settles them."`
-	Retained       int64 `mapstructure:"retained" help:"Retained values that it may have been the last to send."`
-	RetainedBytes  int64 `mapstructure:"retained-bytes" help:"Bytes that those may take."`
+	Queues               int64 `mapstructure:"queues" help:"Queues that its sends and subscriptions may make, temporary ones included."`
+	Subscriptions        int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have. One with several topics or wildcards counts once for each."`
+	Unacknowledged       int64 `mapstructure:"unacknowledged" help:"Messages that its consumers may hold; it gets more as it settles them."`
+	Retained             int64 `mapstructure:"retained" help:"Retained values that it may have been the last to send."`
+	RetainedBytes        int64 `mapstructure:"retained-bytes" help:"Bytes that those may take."`
+	Sessions             int64 `mapstructure:"sessions" help:"Sessions that may be stored for its MQTT clients."`
+	SessionSubscriptions int64 `mapstructure:"session-subscriptions" help:"Subscriptions that those sessions may have together."`
 }
 
 // A Declared queue has its own limits and policy. A zero value means the one in Settings.
@@ -64,13 +75,17 @@ func DefaultSettings() Settings {
 		MaxQueues:        100_000,
 		MaxRetained:      2_000_000,
 		MaxRetainedBytes: 4 << 30,
-		Quota:            Quota{Queues: 50_000, Subscriptions: 10_000, Unacknowledged: 250_000, Retained: 1_000_000, RetainedBytes: 2 << 30},
-		DiskReserve:      256 << 20,
-		Redelivery:       []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute},
-		Tries:            10,
-		Grace:            15 * time.Second,
-		ResendWindow:     24 * time.Hour,
-		BulkYields:       true,
+		Sessions:         SessionLimits{Max: 2_000_000, MaxMessages: 100_000, MaxBytes: 256 << 20},
+		Quota: Quota{
+			Queues: 50_000, Subscriptions: 10_000, Unacknowledged: 250_000, Retained: 1_000_000, RetainedBytes: 2 << 30,
+			Sessions: 1_000_000, SessionSubscriptions: 4_000_000,
+		},
+		DiskReserve:  256 << 20,
+		Redelivery:   []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 15 * time.Second, time.Minute},
+		Tries:        10,
+		Grace:        15 * time.Second,
+		ResendWindow: 24 * time.Hour,
+		BulkYields:   true,
 	}
 }
 
@@ -96,6 +111,11 @@ func (s Settings) Validate() error {
 		{"max-retained-bytes", s.MaxRetainedBytes},
 		{"quota.retained", s.Quota.Retained},
 		{"quota.retained-bytes", s.Quota.RetainedBytes},
+		{"quota.sessions", s.Quota.Sessions},
+		{"quota.session-subscriptions", s.Quota.SessionSubscriptions},
+		{"sessions.max", s.Sessions.Max},
+		{"sessions.max-messages", s.Sessions.MaxMessages},
+		{"sessions.max-bytes", s.Sessions.MaxBytes},
 	} {
 		if c.value <= 0 {
 			return fmt.Errorf("queues.%s: must be above zero; raise it, or leave it out for the default", c.key)

@@ -50,7 +50,7 @@ func (e *Engine) settleTags(c *consumer, request *wire.Settle) {
 	}
 }
 
-// settle applies the request's outcome to a message. Every outcome but a retry ends its lease.
+// settle applies the request's outcome to a message. Every outcome but a retry and a receipt ends its lease.
 func (e *Engine) settle(m *entry, request *wire.Settle) {
 	outcome := request.Outcome
 	if outcome == wire.Outcome_OUTCOME_ACK {
@@ -59,6 +59,10 @@ func (e *Engine) settle(m *entry, request *wire.Settle) {
 	}
 	if outcome == wire.Outcome_OUTCOME_RETRY {
 		e.setDeliveries(m, min(m.deliveries+1, maxRetries))
+		return
+	}
+	if outcome == wire.Outcome_OUTCOME_RECEIVED {
+		e.markReceived(m)
 		return
 	}
 	rejected := outcome == wire.Outcome_OUTCOME_REJECT || outcome == wire.Outcome_OUTCOME_DEAD_LETTER
@@ -105,6 +109,8 @@ func (e *Engine) acknowledge(m *entry) {
 func (e *Engine) requeue(m *entry, wait time.Duration) {
 	e.detach(m)
 	m.lease = lease{}
+	m.packetID = 0
+	m.stage = 0
 	if m.member != nil {
 		e.rewind(m)
 	}
@@ -116,7 +122,9 @@ func (e *Engine) requeue(m *entry, wait time.Duration) {
 // releaseUnreceived requeues the deliveries that never reached the client, without using up a try. Tags
 // rise, so the last tag that the client received tells which those are, and none need be sent again first.
 func (e *Engine) releaseUnreceived(c *consumer, lastReceived uint64) {
-	unreceived := slices.DeleteFunc(slices.Collect(maps.Keys(c.held)), func(tag uint64) bool { return tag <= lastReceived })
+	unreceived := slices.DeleteFunc(slices.Collect(maps.Keys(c.held)), func(tag uint64) bool {
+		return tag <= lastReceived || c.held[tag].mayHaveBeenSentOnce()
+	})
 	e.settleTags(c, &wire.Settle{Outcome: wire.Outcome_OUTCOME_RELEASE, Tags: unreceived})
 }
 
@@ -125,14 +133,34 @@ func (e *Engine) addLease(m *entry) {
 	c := m.lease.holder
 	if c.held == nil {
 		c.held = make(map[uint64]*entry)
-		c.account = e.ensureAccount(name.Base(c.client.name))
 	}
 	c.held[m.lease.tag] = m
 	m.queue.held++
 	e.metrics.held++
-	c.account.Unacknowledged++
-	if c.account.Unacknowledged == e.settings.Quota.Unacknowledged {
+	if m.packetID != 0 {
+		c.client.takePacketID(m.packetID)
+	} else {
+		e.countUnacknowledged(c, +1)
+	}
+}
+
+// countUnacknowledged adds one of a consumer's leases to its token name's quota if n is +1, and takes it off if n is -1.
+func (e *Engine) countUnacknowledged(c *consumer, n int64) {
+	if c.account == nil {
+		c.account = e.ensureAccount(name.Base(c.client.name))
+	}
+	a := c.account
+	a.Unacknowledged += n
+	c.unacknowledged += n
+	switch {
+	case n < 0:
+		e.recheck(&a.blocked)
+	case a.Unacknowledged == e.settings.Quota.Unacknowledged:
 		e.metrics.quotas.WithLabelValues("unacknowledged").Inc()
+	}
+	if c.unacknowledged == 0 {
+		e.deleteIfUnused(a)
+		c.account = nil
 	}
 }
 
@@ -142,12 +170,13 @@ func (e *Engine) removeLease(m *entry) {
 	delete(c.held, m.lease.tag)
 	m.queue.held--
 	e.metrics.held--
-	c.account.Unacknowledged--
-	e.recheck(&c.account.blocked)
+	if m.packetID != 0 {
+		e.freePacketID(c.client, m.packetID)
+	} else {
+		e.countUnacknowledged(c, -1)
+	}
 	if len(c.held) == 0 {
-		e.deleteIfUnused(c.account)
 		c.held = nil
-		c.account = nil
 		if m.queue.standbys.front() != nil {
 			e.markDirty(m.queue) // An exclusive consumer may have been waiting for this.
 		}

@@ -38,6 +38,8 @@ func Split(store Store, partitionOf func(dest string) int, partitions int, give 
 		{retainedPrefix, keyIsDestination},
 		{valuePrefix, s.valueDestination},
 		{willPrefix, keyIsDestination},
+		{sessionPrefix, s.sessionDestination},
+		{packetIDPrefix, packetIDDestination},
 		{RecordPrefix, keyIsDestination},
 	} {
 		var visitErr error
@@ -82,14 +84,14 @@ type bodyInPartition struct {
 func (s *splitter) queueDestination(dest string, value []byte) (string, error) {
 	var record storepb.QueueRecord
 	err := proto.Unmarshal(value, &record)
-	if dest != name.DeadLetters {
+	if dest != name.DeadLetters && !name.IsSessionQueue(dest) {
 		s.totals.Queues++
 	}
 	if record.Topic != "" {
 		s.topics[dest] = record.Topic
 	}
 	for partition := 0; partition < s.partitions && len(record.Topics) > 0 && err == nil; partition++ {
-		if partition != s.partitionOf(dest) {
+		if partition != s.partitionOf(dest) && needsReplica(dest, record.Topics, partition, s.partitionOf) {
 			err = s.give(partition, Write{Key: []byte(replicaPrefix + dest), Value: slices.Clone(value)})
 		}
 	}
@@ -99,6 +101,16 @@ func (s *splitter) queueDestination(dest string, value []byte) (string, error) {
 func (s *splitter) valueDestination(topic string, _ []byte) (string, error) {
 	s.totals.Retained++
 	return topic, nil
+}
+
+func (s *splitter) sessionDestination(client string, _ []byte) (string, error) {
+	s.totals.Sessions++
+	return client, nil
+}
+
+func packetIDDestination(key string, _ []byte) (string, error) {
+	client, _, err := parsePacketIDKey(key)
+	return client, err
 }
 
 func keyIsDestination(key string, _ []byte) (string, error) { return key, nil }

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/mooring/mooring/internal/common/name"
 )
 
 // A Store is an ordered map that survives a crash.
@@ -32,6 +34,8 @@ const (
 	bodyPrefix     = "b" // + number → an envelope that the copies of a topic's message share
 	entryPrefix    = "e" // + number → storepb.Page
 	receivedPrefix = "i" // + partition → storepb.Mark with the last outbox entry received from there
+	sessionPrefix  = "j" // + instance name → storepb.SessionRecord
+	packetIDPrefix = "k" // + instance name, 0, packet id in 2 bytes → nothing; its client has yet to release that id
 	messagePrefix  = "m" // + number → the page's envelopes, each after its offset and its length
 	counterKey     = "n" // → Engine.counter, in 8 bytes
 	outboxPrefix   = "o" // + partition, number → storepb.Letter, an outbox entry
@@ -47,15 +51,21 @@ const (
 )
 
 // Format is the version of the keys and records that an Engine writes. A store of an earlier format is a valid one of this.
-const Format = 3
+const Format = 4
 
 // FormatOf returns the first format that has a key's kind of record.
 func FormatOf(key []byte) int {
-	switch string(key[:min(len(key), 1)]) {
+	prefix := string(key[:min(len(key), 1)])
+	if (prefix == queuePrefix || prefix == replicaPrefix) && name.IsSessionQueue(string(key[1:])) {
+		return 4
+	}
+	switch prefix {
 	case bodyPrefix:
 		return 2
 	case replicaPrefix, retainedPrefix, valuePrefix, willPrefix:
 		return 3
+	case sessionPrefix, packetIDPrefix:
+		return 4
 	}
 	return 1
 }

@@ -179,7 +179,7 @@ func (e *Engine) Decide(b *Batch, pinnedIn []int, done func(*wire.Failure)) {
 // decide records a transaction's outcome. It returns false and no failure if the transaction was committed before.
 func (e *Engine) decide(b *Batch) (committedNow bool, failure *wire.Failure) {
 	record := e.dedupRecord(b.issuer(), CommitChain)
-	duplicate, failure := record.check(b)
+	duplicate, failure := e.checkResend(record, b)
 	switch {
 	case duplicate:
 		e.metrics.resent.Inc()
@@ -191,6 +191,7 @@ func (e *Engine) decide(b *Batch) (committedNow bool, failure *wire.Failure) {
 		failure = ErrTakenBack
 	default:
 		e.recordStored(record, b)
+		e.receivePacketID(b)
 		e.turn.sync = true
 		return true, nil
 	}

@@ -32,6 +32,7 @@ type will struct {
 	number uint64 // its record's number in the cache
 	delay  int64  // in milliseconds
 	due    int64  // in uptime, or 0 while its client is connected
+	failed bool   // EndWill has confirmed that its connection has failed.
 }
 
 // wills are those of one Engine.
@@ -57,7 +58,11 @@ func (e *Engine) replaceWill(options ClientOptions) {
 	if options.Sole {
 		key = name.Base(key)
 	}
-	if earlier := e.wills.byKey[key]; earlier != nil {
+	switch earlier := e.wills.byKey[key]; {
+	case earlier == nil:
+	case earlier.failed && options.StartsAfresh:
+		e.sendWill(earlier)
+	default:
 		e.dropWill(earlier)
 	}
 	if options.Will == nil {
@@ -97,6 +102,7 @@ func (e *Engine) EndWill(client string, send bool, done func()) {
 		case w.delay == 0 || e.wills.waiting[name.Base(client)] >= maxWaitingWills:
 			e.sendWill(w)
 		default:
+			w.failed = true
 			e.startWillTimer(w, 0)
 		}
 		e.confirmOwnership()
@@ -112,6 +118,15 @@ func (e *Engine) startWillTimer(w *will, least time.Duration) {
 	w.due = e.uptime + max(w.delay, least.Milliseconds())
 	e.wills.timers.add(w.due, w.number, w)
 	e.wills.waiting[name.Base(w.client)]++
+}
+
+// hastenWill makes the will of a client's failed connection due now, if it has one. The client has nothing left to come back to.
+func (e *Engine) hastenWill(client string) {
+	if w := e.wills.of(client); w != nil && w.failed {
+		e.wills.timers.remove(w.due, w.number)
+		w.due = e.uptime
+		e.wills.timers.add(w.due, w.number, w)
+	}
 }
 
 func (e *Engine) dropWill(w *will) {

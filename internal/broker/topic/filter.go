@@ -106,7 +106,7 @@ func reaches(p *route.Pattern, topic string) bool {
 	if name.BelongsToServers(topic) && p.Prefix() == name.TopicPrefix { // The pattern starts with a wildcard.
 		return false
 	}
-	return !name.IsTemporary(topic)
+	return !name.IsTemporary(topic) && (!strings.HasPrefix(p.String(), mqttPattern) || reachesInMQTT(p, topic))
 }
 
 // Ungranted returns one of the patterns that match no topic within the grants, or "" if each can match some.

@@ -24,12 +24,15 @@ const (
 	flagRelease // The writer gives up the log.
 	flagBodies  // The commit writes a body that several copies of a message share.
 	flagModel2  // The commit writes a retained value, a will or the replica of a pattern.
+	flagSession // The commit writes a session, or a session's queue.
 )
 
 // formatOf returns the lowest format that can hold a record. So an earlier release can still
 // take a partition over during an upgrade, and refuses only a log that it would misread.
 func formatOf(flags byte) byte {
 	switch {
+	case flags&flagSession != 0:
+		return 4
 	case flags&flagModel2 != 0:
 		return 3
 	case flags&flagBodies != 0:
@@ -43,7 +46,7 @@ func flagsFor(w queue.Write) byte {
 	if w.Delete {
 		return 0
 	}
-	return [...]byte{2: flagBodies, 3: flagModel2}[queue.FormatOf(w.Key)]
+	return [...]byte{2: flagBodies, 3: flagModel2, 4: flagSession}[queue.FormatOf(w.Key)]
 }
 
 var (

@@ -93,6 +93,8 @@ func (q *Queues) send(b *queue.Batch, done func(*wire.Failure)) {
 // It leaves out the messages of a batch that is already refused.
 func encodeBatch(b *queue.Batch) (work *partitionpb.Work, size int) {
 	work = &partitionpb.Work{Chain: []byte(b.Chain), Series: b.Series, Id: b.ID, Previous: b.Previous, Refusal: b.Refusal}
+	work.Brief = b.Brief
+	work.PacketId = uint32(b.PacketID)
 	if b.Refusal == nil {
 		for _, m := range b.Messages {
 			work.Messages = append(work.Messages, m.Envelope)

@@ -127,6 +127,10 @@ func (q *Queues) queryQueue(kind partitionpb.Order_Kind, dest string, query queu
 // findDurable finds the partition of a durable subscription, which cannot be derived from its name.
 // If no partition has the subscription, any route will do.
 func (q *Queues) findDurable(durable string, done func(*route)) {
+	if name.IsSessionQueue(durable) { // It is in the partition of its token name.
+		done(q.routeOf(durable))
+		return
+	}
 	q.queryAll(partitionpb.Order_KIND_LIST, queue.Query{Queue: durable}, func(results []*partitionpb.Result) {
 		if i := slices.IndexFunc(results, func(result *partitionpb.Result) bool { return len(result.Page.GetQueues()) > 0 }); i >= 0 {
 			done(q.routes[i])

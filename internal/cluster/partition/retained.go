@@ -15,7 +15,7 @@ import (
 // ReadRetained gets a page of one partition's retained values from its owner.
 func (q *Queues) ReadRetained(query queue.RetainedQuery) {
 	encoded := &partitionpb.RetainedQuery{
-		Selector: query.Selector.String(), After: query.After, Since: query.Since, Until: query.Until, Clear: query.Clear,
+		Selector: query.Selector.String(), After: query.After, Since: query.Since, Until: query.Until, Clear: query.Clear, CopyTo: query.CopyTo,
 	}
 	if query.Topics != nil {
 		encoded.Topics = query.Topics.Topics()
@@ -39,7 +39,7 @@ func (q *Queues) ReadRetained(query queue.RetainedQuery) {
 
 func (s *partitionServer) readRetained(client string, encoded *partitionpb.RetainedQuery, done func(*wire.QueuePage, uint64, *wire.Failure)) {
 	query := queue.RetainedQuery{
-		Client: client, After: encoded.After, Since: encoded.Since, Until: encoded.Until, Clear: encoded.Clear, Done: done,
+		Client: client, After: encoded.After, Since: encoded.Since, Until: encoded.Until, Clear: encoded.Clear, CopyTo: encoded.CopyTo, Done: done,
 	}
 	var topicsErr, selectorErr error
 	if len(encoded.Topics) > 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/internal/cluster/journal"
 	"github.com/mooring/mooring/internal/codec/partitionpb"
+	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -79,6 +80,9 @@ func (s *partitionServer) notify(to sessionID, event *partitionpb.Result) {
 
 var errUnknownCall = wire.Fail(wire.Code_CODE_INVALID, "the partition's owner does not know that call; run one release on all gateways")
 
+// errTakenOver refuses to let a connection change a stored session that a later connection may have opened.
+var errTakenOver = wire.Fail(wire.Code_CODE_REPLACED, "another connection has taken the session over; give each program its own client id")
+
 func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 	session := sessionID{gateway: from, id: c.Seat}
 	number := c.Number // The callbacks must not hold on to c, which may be large.
@@ -96,6 +100,15 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 		} else {
 			done()
 		}
+	case *partitionpb.Call_ChangeSession:
+		closes := verb.ChangeSession.Kind == storepb.SessionChange_KIND_CLOSE
+		if s.bySession[session] == nil && (!closes || !s.isCurrent(session, c.Client)) {
+			finish(errTakenOver)
+			return
+		}
+		s.engine.ChangeSession(c.Client, verb.ChangeSession, func(answer *storepb.SessionAnswer, failure *wire.Failure) {
+			s.reply(from, &partitionpb.Result{Number: number, Failure: failure, Session: answer})
+		})
 	case *partitionpb.Call_Bind:
 		s.bind(c.Client, verb.Bind, finish)
 	case *partitionpb.Call_Retained:
@@ -132,7 +145,11 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 		for _, partition := range verb.Decide.Pinned {
 			pinned = append(pinned, int(partition))
 		}
-		s.engine.Decide(decodeBatch(c.Client, verb.Decide), pinned, finish)
+		b := decodeBatch(c.Client, verb.Decide)
+		if b.PacketID != 0 && s.bySession[session] == nil { // The later connection has been told which ids the session has.
+			b.Refusal = errTakenOver
+		}
+		s.engine.Decide(b, pinned, finish)
 	case *partitionpb.Call_Mail:
 		s.engine.ApplyOutbox(int(verb.Mail.Source), verb.Mail.Numbers, verb.Mail.Letters, done)
 	case *partitionpb.Call_Order:
@@ -148,6 +165,7 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 func decodeBatch(client string, work *partitionpb.Work) *queue.Batch {
 	b := &queue.Batch{
 		Client: client, Chain: string(work.Chain), Series: work.Series, ID: work.Id, Previous: work.Previous, Acks: work.Acks, Refusal: work.Refusal,
+		Brief: work.Brief, PacketID: uint16(work.PacketId),
 	}
 	for _, envelope := range work.Messages {
 		m, err := queue.RestoreMessage(envelope)
@@ -175,6 +193,9 @@ func (s *partitionServer) join(session sessionID, client string, arrival *partit
 		s.notify(session, &partitionpb.Result{Unseated: true})
 		return
 	default:
+		if arrival.TakesOver && rival.since != a.since {
+			s.engine.EndWill(rival.client, true, func() {})
+		}
 		s.detach(rival, false)
 		s.engine.AfterClient(rival.client, func() { s.notify(rival.session, &partitionpb.Result{Unseated: true}) })
 	}
@@ -187,6 +208,7 @@ func (s *partitionServer) join(session sessionID, client string, arrival *partit
 	s.engine.Join(queue.ClientOptions{
 		Will: will, Client: client, Mailbox: arrival.Mailbox, Sole: arrival.Sole, Window: int(arrival.Window), Run: arrival.Run,
 		DeclaresTemporary: arrival.DeclaresTemporary,
+		StartsAfresh:      arrival.StartsAfresh,
 		Sink:              func(envelope []byte) { s.notify(session, &partitionpb.Result{Delivery: slices.Clone(envelope)}) },
 	})
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec/partitionpb"
+	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -84,6 +85,8 @@ func (s *clientSession) joinCall(r *route) *partitionpb.Call {
 	arrival := &partitionpb.Arrival{Mailbox: s.Mailbox && r == s.routes[0], Sole: s.Sole, Since: s.since, Window: uint64(s.window(r))}
 	arrival.Run = s.Run
 	arrival.DeclaresTemporary = s.DeclaresTemporary
+	arrival.TakesOver = s.TakesOver
+	arrival.StartsAfresh = s.StartsAfresh
 	if s.Will != nil && r == s.routes[0] {
 		arrival.Will = s.Will.Envelope
 	}
@@ -100,6 +103,25 @@ func (q *Queues) EndWill(client string, send bool, done func()) {
 		}
 		call := &partitionpb.Call{Client: client, Seat: s.id, Verb: &partitionpb.Call_EndWill{EndWill: send}}
 		s.routes[0].ask(repeatedCall{call: call}, func(*partitionpb.Result) { done() })
+	})
+}
+
+// ChangeSession passes a call about a client's stored session to its home partition.
+// A connection that begins while that partition is unavailable is refused, so that its client can try another gateway.
+func (q *Queues) ChangeSession(client string, change *storepb.SessionChange, done func(*storepb.SessionAnswer, *wire.Failure)) {
+	q.do(func() {
+		s := q.clients[client]
+		if s == nil {
+			done(nil, errDisconnected)
+			return
+		}
+		home := s.routes[0]
+		if refusal := home.refusal(); refusal != nil && change.Kind == storepb.SessionChange_KIND_OPEN {
+			done(nil, refusal)
+			return
+		}
+		call := &partitionpb.Call{Client: client, Seat: s.id, Verb: &partitionpb.Call_ChangeSession{ChangeSession: change}}
+		home.ask(repeatedCall{call: call}, func(result *partitionpb.Result) { done(result.Session, result.Failure) })
 	})
 }
 

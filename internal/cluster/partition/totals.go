@@ -15,7 +15,7 @@ func (o *ownership) holding() *partitionpb.Holding {
 	h := &partitionpb.Holding{
 		Partition: uint32(o.partition), Epoch: o.epoch, Waiting: o.waiting,
 		Messages: o.totals.Messages, Bytes: o.totals.Bytes, Queues: o.totals.Queues,
-		Retained: o.totals.Retained, RetainedBytes: o.totals.RetainedBytes,
+		Retained: o.totals.Retained, RetainedBytes: o.totals.RetainedBytes, Sessions: o.totals.Sessions,
 	}
 	for name, u := range o.totals.Names {
 		h.Names = append(h.Names, &partitionpb.Usage{
@@ -55,6 +55,7 @@ func sumExcept(holdings []*partitionpb.Holding, partition int) queue.Totals {
 		sum.Queues += h.Queues
 		sum.Retained += h.Retained
 		sum.RetainedBytes += h.RetainedBytes
+		sum.Sessions += h.Sessions
 		for _, u := range h.Names {
 			sum.Names[u.Name] = sum.Names[u.Name].Plus(queue.Usage{
 				Queues: u.Queues, Subscriptions: u.Subscriptions, Unacknowledged: u.Unacknowledged, Messages: u.Messages, Bytes: u.Bytes,

@@ -27,6 +27,7 @@ type txPipeline struct {
 type txStep struct {
 	batch             *queue.Batch
 	done              func(*wire.Failure)
+	sessionID         uint64   // of the clientSession that it came through, or 0
 	pinned            []uint32 // the partitions that have pinned acknowledged messages for it
 	failure           *wire.Failure
 	prepared, decided bool
@@ -60,6 +61,9 @@ func (q *Queues) addToPipeline(s *txStep) {
 		}
 		p = &txPipeline{client: client, dests: make(map[string]int)}
 		q.pipelines[client] = p
+	}
+	if session := q.clients[client]; session != nil {
+		s.sessionID = session.id
 	}
 	p.steps = append(p.steps, s)
 	p.countDests(s, 1)
@@ -156,7 +160,7 @@ func (q *Queues) decide(p *txPipeline, s *txStep) {
 	work, size := encodeBatch(s.batch)
 	work.Refusal = s.failure
 	work.Pinned = s.pinned
-	call := &partitionpb.Call{Client: p.client, Verb: &partitionpb.Call_Decide{Decide: work}}
+	call := &partitionpb.Call{Client: p.client, Seat: s.sessionID, Verb: &partitionpb.Call_Decide{Decide: work}}
 	q.routeOf(p.client).ask(repeatedCall{call: call, size: size}, func(result *partitionpb.Result) {
 		s.failure = result.Failure
 		s.decided = true

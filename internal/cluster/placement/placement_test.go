@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec/partitionpb"
 )
 
@@ -179,7 +180,7 @@ func TestAFullDiskStaysOutUntilItsShareFits(t *testing.T) {
 
 func TestBodiesAreNotSharedWhileAGatewayOfAnEarlierReleaseMayTakeOver(t *testing.T) {
 	m := New("self", 1)
-	current, earlier := Gateway{ID: "a", Status: &status{Format: 3}}, Gateway{ID: "b", Status: new(status)}
+	current, earlier := Gateway{ID: "a", Status: &status{Format: queue.Format}}, Gateway{ID: "b", Status: new(status)}
 	for _, step := range []struct {
 		what    string
 		beats   int

@@ -9,6 +9,7 @@
 package partitionpb
 
 import (
+	storepb "github.com/mooring/mooring/internal/codec/storepb"
 	wire "github.com/mooring/mooring/pkg/wire"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -181,6 +182,7 @@ type Holding struct {
 	Names         []*Usage `protobuf:"bytes,7,rep,name=names,proto3" json:"names,omitempty"`
 	Retained      int64    `protobuf:"varint,8,opt,name=retained,proto3" json:"retained,omitempty"`
 	RetainedBytes int64    `protobuf:"varint,9,opt,name=retained_bytes,json=retainedBytes,proto3" json:"retained_bytes,omitempty"`
+	Sessions      int64    `protobuf:"varint,10,opt,name=sessions,proto3" json:"sessions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -274,6 +276,13 @@ func (x *Holding) GetRetained() int64 {
 func (x *Holding) GetRetainedBytes() int64 {
 	if x != nil {
 		return x.RetainedBytes
+	}
+	return 0
+}
+
+func (x *Holding) GetSessions() int64 {
+	if x != nil {
+		return x.Sessions
 	}
 	return 0
 }
@@ -407,6 +416,7 @@ type Call struct {
 	//	*Call_Retained
 	//	*Call_EndWill
 	//	*Call_WithdrawCredit
+	//	*Call_ChangeSession
 	Verb isCall_Verb `protobuf_oneof:"verb"`
 	// With credit: this many bytes of deliveries have been written to the client's socket.
 	Drained uint64 `protobuf:"varint,17,opt,name=drained,proto3" json:"drained,omitempty"`
@@ -623,6 +633,15 @@ func (x *Call) GetWithdrawCredit() uint64 {
 	return 0
 }
 
+func (x *Call) GetChangeSession() *storepb.SessionChange {
+	if x != nil {
+		if x, ok := x.Verb.(*Call_ChangeSession); ok {
+			return x.ChangeSession
+		}
+	}
+	return nil
+}
+
 func (x *Call) GetDrained() uint64 {
 	if x != nil {
 		return x.Drained
@@ -705,6 +724,10 @@ type Call_WithdrawCredit struct {
 	WithdrawCredit uint64 `protobuf:"varint,22,opt,name=withdraw_credit,json=withdrawCredit,proto3,oneof"`
 }
 
+type Call_ChangeSession struct {
+	ChangeSession *storepb.SessionChange `protobuf:"bytes,23,opt,name=change_session,json=changeSession,proto3,oneof"`
+}
+
 func (*Call_Join) isCall_Verb() {}
 
 func (*Call_Leave) isCall_Verb() {}
@@ -735,6 +758,8 @@ func (*Call_EndWill) isCall_Verb() {}
 
 func (*Call_WithdrawCredit) isCall_Verb() {}
 
+func (*Call_ChangeSession) isCall_Verb() {}
+
 // Arrival describes a client's connection.
 type Arrival struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -750,8 +775,12 @@ type Arrival struct {
 	Run uint32 `protobuf:"varint,6,opt,name=run,proto3" json:"run,omitempty"`
 	// Only the client itself creates its temporary queues.
 	DeclaresTemporary bool `protobuf:"varint,7,opt,name=declares_temporary,json=declaresTemporary,proto3" json:"declares_temporary,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// A connection that this one replaces counts as failed, so its will is sent.
+	TakesOver bool `protobuf:"varint,8,opt,name=takes_over,json=takesOver,proto3" json:"takes_over,omitempty"`
+	// It does not continue an earlier connection's session, so it does not call that one's will off.
+	StartsAfresh  bool `protobuf:"varint,9,opt,name=starts_afresh,json=startsAfresh,proto3" json:"starts_afresh,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Arrival) Reset() {
@@ -833,6 +862,20 @@ func (x *Arrival) GetDeclaresTemporary() bool {
 	return false
 }
 
+func (x *Arrival) GetTakesOver() bool {
+	if x != nil {
+		return x.TakesOver
+	}
+	return false
+}
+
+func (x *Arrival) GetStartsAfresh() bool {
+	if x != nil {
+		return x.StartsAfresh
+	}
+	return false
+}
+
 type Bind struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Request *wire.Subscribe        `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
@@ -905,6 +948,7 @@ type RetainedQuery struct {
 	Since         uint64                 `protobuf:"varint,5,opt,name=since,proto3" json:"since,omitempty"`
 	Until         uint64                 `protobuf:"varint,6,opt,name=until,proto3" json:"until,omitempty"`
 	Clear         bool                   `protobuf:"varint,7,opt,name=clear,proto3" json:"clear,omitempty"`
+	CopyTo        string                 `protobuf:"bytes,8,opt,name=copy_to,json=copyTo,proto3" json:"copy_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -988,6 +1032,13 @@ func (x *RetainedQuery) GetClear() bool {
 	return false
 }
 
+func (x *RetainedQuery) GetCopyTo() string {
+	if x != nil {
+		return x.CopyTo
+	}
+	return ""
+}
+
 // Work is a send, or one step of a transaction.
 type Work struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1000,7 +1051,10 @@ type Work struct {
 	// To decide: the partitions where messages may be pinned.
 	Pinned []uint32 `protobuf:"varint,7,rep,packed,name=pinned,proto3" json:"pinned,omitempty"`
 	// The series that the id belongs to; 0 for the client's own.
-	Series        uint64 `protobuf:"fixed64,8,opt,name=series,proto3" json:"series,omitempty"`
+	Series uint64 `protobuf:"fixed64,8,opt,name=series,proto3" json:"series,omitempty"`
+	// These are as in the type Batch of package queue.
+	Brief         bool   `protobuf:"varint,9,opt,name=brief,proto3" json:"brief,omitempty"`
+	PacketId      uint32 `protobuf:"varint,10,opt,name=packet_id,json=packetId,proto3" json:"packet_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1087,6 +1141,20 @@ func (x *Work) GetPinned() []uint32 {
 func (x *Work) GetSeries() uint64 {
 	if x != nil {
 		return x.Series
+	}
+	return 0
+}
+
+func (x *Work) GetBrief() bool {
+	if x != nil {
+		return x.Brief
+	}
+	return false
+}
+
+func (x *Work) GetPacketId() uint32 {
+	if x != nil {
+		return x.PacketId
 	}
 	return 0
 }
@@ -1235,8 +1303,9 @@ type Result struct {
 	// How many of a transaction's acknowledgements are pinned there.
 	Pinned uint64 `protobuf:"varint,6,opt,name=pinned,proto3" json:"pinned,omitempty"`
 	// With a page of retained values: the highest version that the partition has given out.
-	Version uint64 `protobuf:"varint,11,opt,name=version,proto3" json:"version,omitempty"`
-	Seat    uint64 `protobuf:"varint,7,opt,name=seat,proto3" json:"seat,omitempty"`
+	Version uint64                 `protobuf:"varint,11,opt,name=version,proto3" json:"version,omitempty"`
+	Session *storepb.SessionAnswer `protobuf:"bytes,12,opt,name=session,proto3" json:"session,omitempty"`
+	Seat    uint64                 `protobuf:"varint,7,opt,name=seat,proto3" json:"seat,omitempty"`
 	// An encoded Envelope.
 	Delivery   []byte       `protobuf:"bytes,8,opt,name=delivery,proto3" json:"delivery,omitempty"`
 	Subscribed *wire.Answer `protobuf:"bytes,9,opt,name=subscribed,proto3" json:"subscribed,omitempty"`
@@ -1325,6 +1394,13 @@ func (x *Result) GetVersion() uint64 {
 	return 0
 }
 
+func (x *Result) GetSession() *storepb.SessionAnswer {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
 func (x *Result) GetSeat() uint64 {
 	if x != nil {
 		return x.Seat
@@ -1357,12 +1433,12 @@ var File_mooring_partition_v1_partition_proto protoreflect.FileDescriptor
 
 const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\n" +
-	"$mooring/partition/v1/partition.proto\x12\x14mooring.partition.v1\x1a\x16mooring/v1/frame.proto\x1a\x18mooring/v1/service.proto\"\x97\x01\n" +
+	"$mooring/partition/v1/partition.proto\x12\x14mooring.partition.v1\x1a\x16mooring/v1/frame.proto\x1a\x18mooring/v1/service.proto\x1a\x18mooring/v1/session.proto\"\x97\x01\n" +
 	"\bStanding\x12\x18\n" +
 	"\awilling\x18\x01 \x01(\bR\awilling\x129\n" +
 	"\bholdings\x18\x02 \x03(\v2\x1d.mooring.partition.v1.HoldingR\bholdings\x12\x18\n" +
 	"\acramped\x18\x03 \x01(\bR\acramped\x12\x16\n" +
-	"\x06format\x18\x05 \x01(\rR\x06formatJ\x04\b\x04\x10\x05\"\x97\x02\n" +
+	"\x06format\x18\x05 \x01(\rR\x06formatJ\x04\b\x04\x10\x05\"\xb3\x02\n" +
 	"\aHolding\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
@@ -1372,7 +1448,9 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x06queues\x18\x06 \x01(\x03R\x06queues\x121\n" +
 	"\x05names\x18\a \x03(\v2\x1b.mooring.partition.v1.UsageR\x05names\x12\x1a\n" +
 	"\bretained\x18\b \x01(\x03R\bretained\x12%\n" +
-	"\x0eretained_bytes\x18\t \x01(\x03R\rretainedBytes\"\xf6\x01\n" +
+	"\x0eretained_bytes\x18\t \x01(\x03R\rretainedBytes\x12\x1a\n" +
+	"\bsessions\x18\n" +
+	" \x01(\x03R\bsessions\"\xf6\x01\n" +
 	"\x05Usage\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06queues\x18\x02 \x01(\x03R\x06queues\x12$\n" +
@@ -1381,7 +1459,7 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\bmessages\x18\x05 \x01(\x03R\bmessages\x12\x14\n" +
 	"\x05bytes\x18\x06 \x01(\x03R\x05bytes\x12\x1a\n" +
 	"\bretained\x18\a \x01(\x03R\bretained\x12%\n" +
-	"\x0eretained_bytes\x18\b \x01(\x03R\rretainedBytes\"\xa0\a\n" +
+	"\x0eretained_bytes\x18\b \x01(\x03R\rretainedBytes\"\xe4\a\n" +
 	"\x04Call\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1403,10 +1481,11 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x04bind\x18\x13 \x01(\v2\x1a.mooring.partition.v1.BindH\x00R\x04bind\x12A\n" +
 	"\bretained\x18\x14 \x01(\v2#.mooring.partition.v1.RetainedQueryH\x00R\bretained\x12\x1b\n" +
 	"\bend_will\x18\x15 \x01(\bH\x00R\aendWill\x12)\n" +
-	"\x0fwithdraw_credit\x18\x16 \x01(\x04H\x00R\x0ewithdrawCredit\x12\x18\n" +
+	"\x0fwithdraw_credit\x18\x16 \x01(\x04H\x00R\x0ewithdrawCredit\x12B\n" +
+	"\x0echange_session\x18\x17 \x01(\v2\x19.mooring.v1.SessionChangeH\x00R\rchangeSession\x12\x18\n" +
 	"\adrained\x18\x11 \x01(\x04R\adrained\x12,\n" +
 	"\awritten\x18\x12 \x03(\v2\x12.mooring.v1.CancelR\awrittenB\x06\n" +
-	"\x04verb\"\xd0\x01\n" +
+	"\x04verb\"\x94\x02\n" +
 	"\aArrival\x12\x18\n" +
 	"\amailbox\x18\x01 \x01(\bR\amailbox\x12\x12\n" +
 	"\x04sole\x18\x02 \x01(\bR\x04sole\x12\x14\n" +
@@ -1414,11 +1493,14 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x06window\x18\x04 \x01(\x04R\x06window\x12(\n" +
 	"\x04will\x18\x05 \x01(\v2\x14.mooring.v1.EnvelopeR\x04will\x12\x10\n" +
 	"\x03run\x18\x06 \x01(\rR\x03run\x12-\n" +
-	"\x12declares_temporary\x18\a \x01(\bR\x11declaresTemporary\"t\n" +
+	"\x12declares_temporary\x18\a \x01(\bR\x11declaresTemporary\x12\x1d\n" +
+	"\n" +
+	"takes_over\x18\b \x01(\bR\ttakesOver\x12#\n" +
+	"\rstarts_afresh\x18\t \x01(\bR\fstartsAfresh\"t\n" +
 	"\x04Bind\x12/\n" +
 	"\arequest\x18\x01 \x01(\v2\x15.mooring.v1.SubscribeR\arequest\x12!\n" +
 	"\fcheck_weight\x18\x02 \x01(\x03R\vcheckWeight\x12\x18\n" +
-	"\achecked\x18\x03 \x01(\bR\achecked\"\xb3\x01\n" +
+	"\achecked\x18\x03 \x01(\bR\achecked\"\xcc\x01\n" +
 	"\rRetainedQuery\x12\x16\n" +
 	"\x06topics\x18\x01 \x03(\tR\x06topics\x12\x16\n" +
 	"\x06grants\x18\x02 \x03(\tR\x06grants\x12\x1a\n" +
@@ -1426,7 +1508,8 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x05after\x18\x04 \x01(\tR\x05after\x12\x14\n" +
 	"\x05since\x18\x05 \x01(\x04R\x05since\x12\x14\n" +
 	"\x05until\x18\x06 \x01(\x04R\x05until\x12\x14\n" +
-	"\x05clear\x18\a \x01(\bR\x05clear\"\x81\x02\n" +
+	"\x05clear\x18\a \x01(\bR\x05clear\x12\x17\n" +
+	"\acopy_to\x18\b \x01(\tR\x06copyTo\"\xb4\x02\n" +
 	"\x04Work\x12\x14\n" +
 	"\x05chain\x18\x01 \x01(\fR\x05chain\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x04R\x02id\x12\x1a\n" +
@@ -1435,7 +1518,10 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x04acks\x18\x05 \x03(\v2\x12.mooring.v1.SettleR\x04acks\x12-\n" +
 	"\arefusal\x18\x06 \x01(\v2\x13.mooring.v1.FailureR\arefusal\x12\x16\n" +
 	"\x06pinned\x18\a \x03(\rR\x06pinned\x12\x16\n" +
-	"\x06series\x18\b \x01(\x06R\x06series\"\xcd\x02\n" +
+	"\x06series\x18\b \x01(\x06R\x06series\x12\x14\n" +
+	"\x05brief\x18\t \x01(\bR\x05brief\x12\x1b\n" +
+	"\tpacket_id\x18\n" +
+	" \x01(\rR\bpacketId\"\xcd\x02\n" +
 	"\x05Order\x124\n" +
 	"\x04kind\x18\x01 \x01(\x0e2 .mooring.partition.v1.Order.KindR\x04kind\x12,\n" +
 	"\x05query\x18\x02 \x01(\v2\x16.mooring.v1.QueueQueryR\x05query\x12\x12\n" +
@@ -1458,7 +1544,7 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\x04Mail\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\rR\x06source\x12\x18\n" +
 	"\anumbers\x18\x02 \x03(\x04R\anumbers\x12\x18\n" +
-	"\aletters\x18\x03 \x03(\fR\aletters\"\xe0\x02\n" +
+	"\aletters\x18\x03 \x03(\fR\aletters\"\x95\x03\n" +
 	"\x06Result\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1466,7 +1552,8 @@ const file_mooring_partition_v1_partition_proto_rawDesc = "" +
 	"\afailure\x18\x04 \x01(\v2\x13.mooring.v1.FailureR\afailure\x12)\n" +
 	"\x04page\x18\x05 \x01(\v2\x15.mooring.v1.QueuePageR\x04page\x12\x16\n" +
 	"\x06pinned\x18\x06 \x01(\x04R\x06pinned\x12\x18\n" +
-	"\aversion\x18\v \x01(\x04R\aversion\x12\x12\n" +
+	"\aversion\x18\v \x01(\x04R\aversion\x123\n" +
+	"\asession\x18\f \x01(\v2\x19.mooring.v1.SessionAnswerR\asession\x12\x12\n" +
 	"\x04seat\x18\a \x01(\x04R\x04seat\x12\x1a\n" +
 	"\bdelivery\x18\b \x01(\fR\bdelivery\x122\n" +
 	"\n" +
@@ -1490,27 +1577,29 @@ func file_mooring_partition_v1_partition_proto_rawDescGZIP() []byte {
 var file_mooring_partition_v1_partition_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_mooring_partition_v1_partition_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_mooring_partition_v1_partition_proto_goTypes = []any{
-	(Order_Kind)(0),         // 0: mooring.partition.v1.Order.Kind
-	(*Standing)(nil),        // 1: mooring.partition.v1.Standing
-	(*Holding)(nil),         // 2: mooring.partition.v1.Holding
-	(*Usage)(nil),           // 3: mooring.partition.v1.Usage
-	(*Call)(nil),            // 4: mooring.partition.v1.Call
-	(*Arrival)(nil),         // 5: mooring.partition.v1.Arrival
-	(*Bind)(nil),            // 6: mooring.partition.v1.Bind
-	(*RetainedQuery)(nil),   // 7: mooring.partition.v1.RetainedQuery
-	(*Work)(nil),            // 8: mooring.partition.v1.Work
-	(*Order)(nil),           // 9: mooring.partition.v1.Order
-	(*Mail)(nil),            // 10: mooring.partition.v1.Mail
-	(*Result)(nil),          // 11: mooring.partition.v1.Result
-	(*wire.Subscribe)(nil),  // 12: mooring.v1.Subscribe
-	(*wire.Credit)(nil),     // 13: mooring.v1.Credit
-	(*wire.Settle)(nil),     // 14: mooring.v1.Settle
-	(*wire.Cancel)(nil),     // 15: mooring.v1.Cancel
-	(*wire.Envelope)(nil),   // 16: mooring.v1.Envelope
-	(*wire.Failure)(nil),    // 17: mooring.v1.Failure
-	(*wire.QueueQuery)(nil), // 18: mooring.v1.QueueQuery
-	(*wire.QueuePage)(nil),  // 19: mooring.v1.QueuePage
-	(*wire.Answer)(nil),     // 20: mooring.v1.Answer
+	(Order_Kind)(0),               // 0: mooring.partition.v1.Order.Kind
+	(*Standing)(nil),              // 1: mooring.partition.v1.Standing
+	(*Holding)(nil),               // 2: mooring.partition.v1.Holding
+	(*Usage)(nil),                 // 3: mooring.partition.v1.Usage
+	(*Call)(nil),                  // 4: mooring.partition.v1.Call
+	(*Arrival)(nil),               // 5: mooring.partition.v1.Arrival
+	(*Bind)(nil),                  // 6: mooring.partition.v1.Bind
+	(*RetainedQuery)(nil),         // 7: mooring.partition.v1.RetainedQuery
+	(*Work)(nil),                  // 8: mooring.partition.v1.Work
+	(*Order)(nil),                 // 9: mooring.partition.v1.Order
+	(*Mail)(nil),                  // 10: mooring.partition.v1.Mail
+	(*Result)(nil),                // 11: mooring.partition.v1.Result
+	(*wire.Subscribe)(nil),        // 12: mooring.v1.Subscribe
+	(*wire.Credit)(nil),           // 13: mooring.v1.Credit
+	(*wire.Settle)(nil),           // 14: mooring.v1.Settle
+	(*wire.Cancel)(nil),           // 15: mooring.v1.Cancel
+	(*storepb.SessionChange)(nil), // 16: mooring.v1.SessionChange
+	(*wire.Envelope)(nil),         // 17: mooring.v1.Envelope
+	(*wire.Failure)(nil),          // 18: mooring.v1.Failure
+	(*wire.QueueQuery)(nil),       // 19: mooring.v1.QueueQuery
+	(*wire.QueuePage)(nil),        // 20: mooring.v1.QueuePage
+	(*storepb.SessionAnswer)(nil), // 21: mooring.v1.SessionAnswer
+	(*wire.Answer)(nil),           // 22: mooring.v1.Answer
 }
 var file_mooring_partition_v1_partition_proto_depIdxs = []int32{
 	2,  // 0: mooring.partition.v1.Standing.holdings:type_name -> mooring.partition.v1.Holding
@@ -1527,22 +1616,24 @@ var file_mooring_partition_v1_partition_proto_depIdxs = []int32{
 	10, // 11: mooring.partition.v1.Call.mail:type_name -> mooring.partition.v1.Mail
 	6,  // 12: mooring.partition.v1.Call.bind:type_name -> mooring.partition.v1.Bind
 	7,  // 13: mooring.partition.v1.Call.retained:type_name -> mooring.partition.v1.RetainedQuery
-	15, // 14: mooring.partition.v1.Call.written:type_name -> mooring.v1.Cancel
-	16, // 15: mooring.partition.v1.Arrival.will:type_name -> mooring.v1.Envelope
-	12, // 16: mooring.partition.v1.Bind.request:type_name -> mooring.v1.Subscribe
-	16, // 17: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
-	14, // 18: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
-	17, // 19: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
-	0,  // 20: mooring.partition.v1.Order.kind:type_name -> mooring.partition.v1.Order.Kind
-	18, // 21: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
-	17, // 22: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
-	19, // 23: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
-	20, // 24: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	16, // 14: mooring.partition.v1.Call.change_session:type_name -> mooring.v1.SessionChange
+	15, // 15: mooring.partition.v1.Call.written:type_name -> mooring.v1.Cancel
+	17, // 16: mooring.partition.v1.Arrival.will:type_name -> mooring.v1.Envelope
+	12, // 17: mooring.partition.v1.Bind.request:type_name -> mooring.v1.Subscribe
+	17, // 18: mooring.partition.v1.Work.messages:type_name -> mooring.v1.Envelope
+	14, // 19: mooring.partition.v1.Work.acks:type_name -> mooring.v1.Settle
+	18, // 20: mooring.partition.v1.Work.refusal:type_name -> mooring.v1.Failure
+	0,  // 21: mooring.partition.v1.Order.kind:type_name -> mooring.partition.v1.Order.Kind
+	19, // 22: mooring.partition.v1.Order.query:type_name -> mooring.v1.QueueQuery
+	18, // 23: mooring.partition.v1.Result.failure:type_name -> mooring.v1.Failure
+	20, // 24: mooring.partition.v1.Result.page:type_name -> mooring.v1.QueuePage
+	21, // 25: mooring.partition.v1.Result.session:type_name -> mooring.v1.SessionAnswer
+	22, // 26: mooring.partition.v1.Result.subscribed:type_name -> mooring.v1.Answer
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_mooring_partition_v1_partition_proto_init() }
@@ -1566,6 +1657,7 @@ func file_mooring_partition_v1_partition_proto_init() {
 		(*Call_Retained)(nil),
 		(*Call_EndWill)(nil),
 		(*Call_WithdrawCredit)(nil),
+		(*Call_ChangeSession)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -113,7 +113,10 @@ type Entry struct {
 	// The seconds that its consumer chose as the wait until due, rounded up. 0 if the redelivery schedule applies.
 	ChosenWait uint32 `protobuf:"varint,15,opt,name=chosen_wait,json=chosenWait,proto3" json:"chosen_wait,omitempty"`
 	// Its holder is an exclusive consumer.
-	Exclusive     bool `protobuf:"varint,16,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	Exclusive bool `protobuf:"varint,16,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// If its holder has a session: the delivery's packet id, and its Stage.
+	PacketId      uint32 `protobuf:"varint,17,opt,name=packet_id,json=packetId,proto3" json:"packet_id,omitempty"`
+	Stage         uint32 `protobuf:"varint,18,opt,name=stage,proto3" json:"stage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,6 +261,20 @@ func (x *Entry) GetExclusive() bool {
 		return x.Exclusive
 	}
 	return false
+}
+
+func (x *Entry) GetPacketId() uint32 {
+	if x != nil {
+		return x.PacketId
+	}
+	return 0
+}
+
+func (x *Entry) GetStage() uint32 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
 }
 
 // QueueRecord shows that a queue or a mailbox exists.
@@ -549,7 +566,9 @@ type Mark struct {
 	// Every message from this id to the last was stored. The record says nothing about earlier ones.
 	First uint64 `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
 	// For how many milliseconds the store had been in use. Records age by this, and not by the wall clock.
-	Uptime        int64 `protobuf:"varint,4,opt,name=uptime,proto3" json:"uptime,omitempty"`
+	Uptime int64 `protobuf:"varint,4,opt,name=uptime,proto3" json:"uptime,omitempty"`
+	// No client resends these messages, so the record is kept only for as long as a gateway may repeat them.
+	Brief         bool `protobuf:"varint,5,opt,name=brief,proto3" json:"brief,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -612,6 +631,13 @@ func (x *Mark) GetUptime() int64 {
 	return 0
 }
 
+func (x *Mark) GetBrief() bool {
+	if x != nil {
+		return x.Brief
+	}
+	return false
+}
+
 var File_mooring_v1_store_proto protoreflect.FileDescriptor
 
 const file_mooring_v1_store_proto_rawDesc = "" +
@@ -621,7 +647,7 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	"\x04Page\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\rR\x06weight\x12+\n" +
-	"\aentries\x18\x03 \x03(\v2\x11.mooring.v1.EntryR\aentries\"\xa0\x03\n" +
+	"\aentries\x18\x03 \x03(\v2\x11.mooring.v1.EntryR\aentries\"\xd3\x03\n" +
 	"\x05Entry\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x1a\n" +
@@ -642,7 +668,9 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	"\x05group\x18\x0e \x01(\x06R\x05group\x12\x1f\n" +
 	"\vchosen_wait\x18\x0f \x01(\rR\n" +
 	"chosenWait\x12\x1c\n" +
-	"\texclusive\x18\x10 \x01(\bR\texclusive\"\xc6\x02\n" +
+	"\texclusive\x18\x10 \x01(\bR\texclusive\x12\x1b\n" +
+	"\tpacket_id\x18\x11 \x01(\rR\bpacketId\x12\x14\n" +
+	"\x05stage\x18\x12 \x01(\rR\x05stage\"\xc6\x02\n" +
 	"\vQueueRecord\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1a\n" +
 	"\bselector\x18\x02 \x01(\tR\bselector\x12\x19\n" +
@@ -667,12 +695,13 @@ const file_mooring_v1_store_proto_rawDesc = "" +
 	"WillRecord\x12\x16\n" +
 	"\x06client\x18\x01 \x01(\tR\x06client\x12\x14\n" +
 	"\x05delay\x18\x02 \x01(\x04R\x05delay\x12\x1a\n" +
-	"\benvelope\x18\x03 \x01(\fR\benvelope\"X\n" +
+	"\benvelope\x18\x03 \x01(\fR\benvelope\"n\n" +
 	"\x04Mark\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
 	"\x05first\x18\x03 \x01(\x04R\x05first\x12\x16\n" +
-	"\x06uptime\x18\x04 \x01(\x03R\x06uptimeB8Z6github.com/mooring/mooring/internal/queue/recordb\x06proto3"
+	"\x06uptime\x18\x04 \x01(\x03R\x06uptime\x12\x14\n" +
+	"\x05brief\x18\x05 \x01(\bR\x05briefB8Z6github.com/mooring/mooring/internal/queue/recordb\x06proto3"
 
 var (
 	file_mooring_v1_store_proto_rawDescOnce sync.Once

@@ -9,11 +9,16 @@
 //	worker/~00000000000000a1       one instance (process) under the shared name worker
 //	queue:app/~00000000000000a1/3  a temporary queue of an instance
 //	durable:cam-7:updates          the queue behind cam-7's durable subscription "updates"
+//	fleet/~cam-7                   the instance with the client id cam-7, under the name fleet
+//	durable:fleet/~cam-7           the queue of that instance's session
+//	durable:fleet/~/workers/5f0c…  the queue of a subscription that fleet's sessions share
 package name
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"unicode"
@@ -183,6 +188,23 @@ func Instance(base string, instance uint64) string {
 	return fmt.Sprintf("%s%016x", InstancePrefix(base), instance)
 }
 
+// ClientInstance is Instance for a client that has chosen an id of 1 to MaxLen bytes. The id is escaped as in a URL's path.
+func ClientInstance(base, clientID string) string {
+	return InstancePrefix(base) + url.PathEscape(clientID)
+}
+
+// SessionQueue returns the name of the queue that holds the messages of an instance's session.
+func SessionQueue(instance string) string { return durablePrefix + instance }
+
+// SharedSessionQueue returns the name of the queue behind a subscription to a topic or a pattern that the sessions of one token name share.
+func SharedSessionQueue(base, group, topics string) string {
+	sum := sha256.Sum256([]byte(topics))
+	return fmt.Sprintf("%s%s/%s/%x", durablePrefix, InstancePrefix(base), url.PathEscape(group), sum[:8])
+}
+
+// IsSessionQueue reports whether dest is a name that SessionQueue or SharedSessionQueue has made.
+func IsSessionQueue(dest string) bool { return KindOf(dest) == Durable && IsTemporary(dest) }
+
 // InstancePrefix returns what all instance names under base start with.
 func InstancePrefix(base string) string { return base + instanceSeparator }
 
@@ -206,7 +228,7 @@ func Temporary(kind Kind, instance string, n uint64) string {
 
 // Owner returns the instance that owns the mailbox or temporary destination dest, or "" if dest is not temporary.
 func Owner(dest string) string {
-	if kind := KindOf(dest); kind == Queue || kind == Topic {
+	if KindOf(dest) != Agent {
 		_, dest, _ = strings.Cut(dest, ":")
 	}
 	base, rest, ok := strings.Cut(dest, instanceSeparator)

@@ -99,7 +99,7 @@ func (c *connection) logIn(info *command.ConnectionInfo) *wire.Failure {
 		},
 	}
 	c.server.anonymous.remove(c.conn)
-	l.session, _, failure = b.Open(c.conn, tok.Claims, options, c)
+	l.session, failure = b.Open(c.conn, tok.Claims, options, c)
 	if failure != nil {
 		return failure
 	}

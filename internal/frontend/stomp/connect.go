@@ -39,7 +39,7 @@ func (c *connection) onConnect(f *frame.Frame) *wire.Failure {
 	if failure != nil {
 		return failure
 	}
-	c.session, _, failure = b.Open(c.conn, tok.Claims, options, c)
+	c.session, failure = b.Open(c.conn, tok.Claims, options, c)
 	if failure != nil {
 		return failure
 	}

@@ -3,7 +3,6 @@ package stomp
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -16,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/broker"
+	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/frontend/stomp/frame"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -121,7 +121,7 @@ func (n names) finishMessage(f *frame.Frame, headers *wire.Envelope, content *wi
 		f.Add(diedHeader, strconv.FormatInt(dead.Time, 10))
 	}
 
-	body, contentType := readableBody(content)
+	body, contentType := codec.ReadableBody(content)
 	f.Body = body
 	f.Add("content-type", contentType)
 	// As with ActiveMQ, a frame without a length holds text.
@@ -135,35 +135,4 @@ func (n names) finishMessage(f *frame.Frame, headers *wire.Envelope, content *wi
 		}
 	}
 	return f
-}
-
-// readableBody returns a message's body, with the maps and streams of Go and Java clients turned into JSON.
-func readableBody(content *wire.Content) (body []byte, contentType string) {
-	var (
-		entries wire.MapBody
-		list    wire.StreamBody
-		value   any
-	)
-	switch kind := content.BodyKind; {
-	case kind == wire.BodyKind_BODY_KIND_UNSPECIFIED, kind == wire.BodyKind_BODY_KIND_TEXT:
-		return content.Body, ""
-	case kind == wire.BodyKind_BODY_KIND_JAVA_OBJECT:
-		return content.Body, "application/x-java-serialized-object"
-	case kind == wire.BodyKind_BODY_KIND_MAP && proto.Unmarshal(content.Body, &entries) == nil:
-		object := make(map[string]any)
-		for key, v := range entries.Entries {
-			object[key] = v.Any()
-		}
-		value = object
-	case kind == wire.BodyKind_BODY_KIND_STREAM && proto.Unmarshal(content.Body, &list) == nil:
-		array := make([]any, len(list.Values))
-		for i, v := range list.Values {
-			array[i] = v.Any()
-		}
-		value = array
-	}
-	if encoded, err := json.Marshal(value); err == nil && value != nil { // This fails on NaN, which JSON lacks.
-		return encoded, "application/json"
-	}
-	return content.Body, "application/x-protobuf"
 }

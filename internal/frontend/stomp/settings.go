@@ -2,9 +2,9 @@ package stomp
 
 import (
 	"fmt"
-	"path"
-	"strings"
 	"time"
+
+	"github.com/mooring/mooring/internal/transport"
 )
 
 // Settings are the section "stomp".
@@ -20,11 +20,8 @@ func DefaultSettings() Settings { return Settings{TLS: true, Stall: 10 * time.Mi
 
 // Validate names the first wrong setting and its remedy. Listen is left to whoever knows the host.
 func (s Settings) Validate() error {
-	for _, origin := range s.Origins {
-		_, host, _ := strings.Cut(origin, "://")
-		if _, err := path.Match(origin, ""); err != nil || host == "" || strings.Contains(host, "/") {
-			return fmt.Errorf("stomp.origins: %q is not an origin; write SCHEME://HOST[:PORT] with no slash after it, and * for any text", origin)
-		}
+	if err := transport.CheckOrigins(s.Origins); err != nil {
+		return fmt.Errorf("stomp.origins: %w", err)
 	}
 	if least := 100 * time.Millisecond; s.Stall < least {
 		return fmt.Errorf("stomp.stall: %v is too short; give at least %v", s.Stall, least)

@@ -122,7 +122,7 @@ func (c *connection) Login(id string) {
 	// The allow list has vouched for the device. Open refuses only a will or a resumable session, and this has neither.
 	claims := &wire.Claims{Name: c.name, Temporary: c.protocol.Shared}
 	options := broker.SessionOptions{Inbox: true, IdleTimeout: c.listener.idleTimeout}
-	c.session, _, _ = c.listener.host.broker.Open(c.conn, claims, options, c)
+	c.session, _ = c.listener.host.broker.Open(c.conn, claims, options, c)
 	c.listener.remember(c, id)
 	if !c.protocol.Shared {
 		c.openMailbox()
