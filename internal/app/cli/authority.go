@@ -12,7 +12,7 @@ import (
 func authorityCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "authority",
-		Short: "Print the certificate that STOMP clients, Java clients and browsers trust",
+		Short: "Print the certificate that MQTT, STOMP and Java clients and browsers trust",
 		Long: `Prints the certificate of the cluster's certificate authority, in PEM format.
 The certificate is derived from the cluster key, is not secret, and stays valid
 as long as the key does. During a key rotation there is one for each key.

@@ -26,7 +26,7 @@ var demoNames = []string{
 	"demo/camera-1", "demo/camera-2", "demo/camera-3", "demo/door-1", "demo/door-2", "demo/van-1", "demo/van-2", "demo/van-3",
 }
 
-// runDemo runs the simulated Agents, vehicles and back office of `mooring up --demo` until ctx ends.
+// runDemo runs the simulated Agents, vehicles, MQTT devices and back office of `mooring up --demo` until ctx ends.
 // Once they are online, it prints some commands to try.
 func runDemo(ctx context.Context, out *output, settings config.Settings, bound server.Addresses) error {
 	key, err := settings.ClusterKey()
@@ -55,8 +55,17 @@ func runDemo(ctx context.Context, out *output, settings config.Settings, bound s
 		return nil
 	})
 	group.Go(func() error {
-		if err := startDemoVehicles(ctx, out, group, bound); err != nil {
+		vehiclesOnline, err := startDemoVehicles(ctx, out, group, bound)
+		if err != nil {
 			return err
+		}
+		lampsOnline, err := startDemoLamps(ctx, out, group, key, settings, bound)
+		if err != nil {
+			return err
+		}
+		deadline := time.Now().Add(answerTimeout)
+		for (!vehiclesOnline() || !lampsOnline()) && ctx.Err() == nil && time.Now().Before(deadline) {
+			time.Sleep(10 * time.Millisecond)
 		}
 		if _, err := awaitFleet(ctx, out, f, 0); err != nil || ctx.Err() != nil {
 			return err
@@ -98,6 +107,7 @@ In a second terminal window, in this folder, try:
   %[2]s receive topic:positions --count 3
   %[2]s request jt808/013800000001 --type locate
 
+%[5]s
   # Store a message in a queue, and consume it.
   %[2]s send queue:jobs "open door 2"
   %[2]s receive queue:jobs --count 1
@@ -105,7 +115,7 @@ In a second terminal window, in this folder, try:
 Metrics are at http://%[4]s/metrics. Ctrl-C stops everything.
 Messages that the terminals receive appear here.
 
-`, setUp, invocation(), simulator.Topic, config.LocalAddress(bound.HTTP))
+`, setUp, invocation(), simulator.Topic, config.LocalAddress(bound.HTTP), demoMQTTInstructions(settings, bound))
 }
 
 // demoListeners are added after the user's own tracker listeners. They accept any id, so they always bind loopback.
@@ -117,15 +127,15 @@ var demoListeners = []server.Listener{
 // demoIDs holds the first tracker id for each of demoListeners. They differ from the defaults of `simulate`, so both can run.
 var demoIDs = []string{"013800000001", "350000000000001"}
 
-// startDemoVehicles starts eight vehicles for each demo listener, and returns once they are online.
-func startDemoVehicles(ctx context.Context, out *output, group *errgroup.Group, bound server.Addresses) error {
+// startDemoVehicles starts eight vehicles for each demo listener, and returns a function that reports whether all of them are online.
+func startDemoVehicles(ctx context.Context, out *output, group *errgroup.Group, bound server.Addresses) (online func() bool, _ error) {
 	var fleets []*simulator.VehicleFleet
 	for i, address := range bound.Devices[len(bound.Devices)-len(demoListeners):] {
 		f, err := simulator.NewVehicleFleet(simulator.VehicleConfig{
 			Protocol: demoListeners[i].Protocol, Address: address.String(), FirstID: demoIDs[i], Count: 8, Every: demoInterval,
 		})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		fleets = append(fleets, f)
 		group.Go(func() error {
@@ -136,9 +146,5 @@ func startDemoVehicles(ctx context.Context, out *output, group *errgroup.Group, 
 		})
 	}
 	offline := func(f *simulator.VehicleFleet) bool { return f.Progress().Online < f.Progress().Vehicles }
-	deadline := time.Now().Add(answerTimeout)
-	for slices.ContainsFunc(fleets, offline) && ctx.Err() == nil && time.Now().Before(deadline) {
-		time.Sleep(10 * time.Millisecond)
-	}
-	return nil
+	return func() bool { return !slices.ContainsFunc(fleets, offline) }, nil
 }

@@ -26,6 +26,8 @@ func TestDemoWorksAsItsInstructionsSay(t *testing.T) {
 		t.Fatalf("the tour has %d steps: %v", len(steps), server)
 	}
 	last.shows("open door 2")
+	sh.until(`topic:lamps/porch/state .*: on`, "browse", "topic:lamps/*/state")
+	server.says(`-> demo/lamps/~hall \[MQTT\]: on`)
 	server.says(`-> demo/camera-1 \[request\]: hello`).terminate().exits(0)
 }
 

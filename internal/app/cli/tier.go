@@ -102,6 +102,7 @@ func serverSettings(cmd *cobra.Command) (config.Settings, error) {
 	if demo, _ := cmd.Flags().GetBool("demo"); demo {
 		settings.Devices = append(settings.Devices, demoListeners...)
 		settings.Queues.Declare = append(settings.Queues.Declare, demoQueues)
+		addDemoMQTT(&settings)
 	}
 	return settings, err
 }

@@ -1,5 +1,5 @@
-// Package simulator simulates terminals, for `mooring simulate` and `mooring up --demo`. Each is a real Agent, or a
-// tracker in a moving vehicle, with its own sockets. So the servers cannot tell it from a terminal in the field.
+// Package simulator simulates terminals, for `mooring simulate` and `mooring up --demo`. Each is a real Agent, a tracker
+// in a moving vehicle, or a lamp that speaks MQTT, with its own sockets. So the servers cannot tell it from a terminal in the field.
 package simulator
 
 import (
