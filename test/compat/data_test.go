@@ -66,6 +66,7 @@ func freezeData(t *testing.T, r release) {
 
 	admin = s.start().connect("admin")
 	s.freezeModel(admin)
+	s.freezeSessions()
 	s.Send(admin, "queue:later", &agent.Message{Delay: century})
 	s.Send(admin, "queue:fleeting", &agent.Message{Transient: true})
 	s.Send(admin, "queue:poison", agent.Text("poison"))
@@ -152,6 +153,9 @@ func (s *fixture) expectData() (admin *agent.Agent) {
 
 	if s.format() >= 3 {
 		s.expectModel(admin)
+	}
+	if s.format() >= 4 {
+		s.expectSessions()
 	}
 
 	s.Send(admin, "topic:news", news("dull", false))
