@@ -24,6 +24,7 @@ For topic:NAME it prints the retained value. In a topic, * matches any text.`,
 		Example: `  mooring browse queue:billing --selector "amount > 100" --count 10
   mooring browse queue:dead-letters --json
   mooring browse 'topic:doors/*/state'
+  mooring browse durable:fleet/~cam-7
   mooring browse gt06/860000000000001 --delayed`,
 		Args: checkSourceArgs,
 	}

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"net/url"
 	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +16,7 @@ func checkDestinationArgs(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	warnOfForeignWildcard(cmd, args[0])
+	warnOfUnescapedClientID(cmd, args[0])
 	return name.CheckDestination(args[0])
 }
 
@@ -22,6 +25,7 @@ func checkSourceArgs(cmd *cobra.Command, args []string) error {
 	err := checkArgs(cmd, args)
 	for i := 0; i < len(args) && err == nil; i++ {
 		warnOfForeignWildcard(cmd, args[i])
+		warnOfUnescapedClientID(cmd, args[i])
 		err = name.CheckSource(args[i])
 	}
 	return err
@@ -35,5 +39,24 @@ func warnOfForeignWildcard(cmd *cobra.Command, dest string) {
 	found := foreignWildcard.FindStringSubmatch(dest)
 	if found != nil && name.KindOf(dest) == name.Topic {
 		newOutput(cmd).notice("%s is a plain character in %s; the wildcard for reading topics is *, which stands for any text", found[1], dest)
+	}
+}
+
+// warnOfUnescapedClientID gives the right spelling to a user who has written an MQTT client's id as the client does.
+// It also covers the name of a session's queue.
+func warnOfUnescapedClientID(cmd *cobra.Command, dest string) {
+	base := name.Base(dest)
+	given, isInstance := strings.CutPrefix(dest, name.InstancePrefix(base))
+	kind := name.KindOf(dest)
+	isSharedQueue := kind == name.Durable && strings.HasPrefix(given, "/")
+	if !isInstance || kind == name.Queue || kind == name.Topic || isSharedQueue {
+		return
+	}
+	id, err := url.PathUnescape(given)
+	if err != nil {
+		id = given
+	}
+	if escaped := name.ClientInstance(base, id); escaped != dest {
+		newOutput(cmd).notice("in a name, a client id is escaped as in a URL's path; write %s", escaped)
 	}
 }

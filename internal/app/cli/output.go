@@ -62,11 +62,16 @@ func (o *output) write(w io.Writer, b []byte) error {
 	return err
 }
 
+// maxNameWidth limits a table's first column, in bytes. An MQTT client chooses its own id, and escaping can
+// make that three times as long. One such name would otherwise push all other columns off the screen.
+const maxNameWidth = 100
+
 // A table prints results as aligned columns, or as objects with --json.
 type table struct {
 	out     *output
 	heading []string // printed with the first row
 	columns *tabwriter.Writer
+	wide    []string // the rows that are over maxNameWidth, which follow the others without alignment
 	rows    int
 	err     error // of the first row that could not be printed
 }
@@ -92,6 +97,10 @@ func (t *table) row(object any, cells ...any) {
 	for i, cell := range cells {
 		texts[i] = cmp.Or(text.Escape(fmt.Sprint(cell)), "-")
 	}
+	if len(texts[0]) > maxNameWidth {
+		t.wide = append(t.wide, strings.Join(texts, "  "))
+		return
+	}
 	_, t.err = fmt.Fprintln(t.columns, strings.Join(texts, "\t"))
 }
 
@@ -100,7 +109,11 @@ func (t *table) end(ifEmpty string) error {
 	if t.rows == 0 {
 		t.out.notice("%s", ifEmpty)
 	}
-	return cmp.Or(t.err, t.columns.Flush())
+	err := cmp.Or(t.err, t.columns.Flush())
+	for _, row := range t.wide {
+		err = cmp.Or(err, t.out.write(t.out.stdout, fmt.Appendln(nil, row)))
+	}
+	return err
 }
 
 func isTTY(stream any) bool {

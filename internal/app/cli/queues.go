@@ -13,7 +13,7 @@ import (
 )
 
 func queuesCommand() *cobra.Command {
-	const listHelp = "Lists the queues, the durable subscriptions and the mailboxes that hold messages.\nIt needs an admin token."
+	const listHelp = "Lists the queues and the durable subscriptions, and the mailboxes and MQTT\nsessions that hold messages. It needs an admin token."
 	queues := agentCommand(&cobra.Command{
 		Use:   "queues",
 		Short: "List, purge, delete and replay queues",
@@ -51,9 +51,10 @@ the message is not there, and 1 if a consumer holds it.`,
 
 	remove := queueAction(&cobra.Command{
 		Use:   "delete DEST",
-		Short: "Delete a queue, a mailbox or a durable subscription, with its messages",
+		Short: "Delete a queue, a mailbox, a durable subscription or an MQTT session",
 		Example: `  mooring queues delete queue:billing
-  mooring queues delete durable:auditor:audit`,
+  mooring queues delete durable:auditor:audit
+  mooring queues delete durable:fleet/~cam-7`,
 	}, "deleted", (*agent.Agent).DeleteQueue)
 
 	var condition, from string
@@ -119,7 +120,7 @@ func listQueues(ctx context.Context, c *client, a *agent.Agent) error {
 		}
 		view := console.NewQueueView(q)
 		if view.Expiry != "" {
-			source += " until unused for " + view.Expiry
+			source = cmp.Or(source, "nothing") + " until unused for " + view.Expiry
 		}
 		consumers := fmt.Sprint(q.Consumers)
 		if q.Exclusive != "" {

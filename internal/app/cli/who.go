@@ -35,6 +35,9 @@ name is unknown.`,
 			return err
 		}
 		r := console.NewTerminalView(terminal)
+		if r.Name != c.args[0] {
+			c.notice("%s is a shared token, and this is one of its instances; `mooring who` lists them all", c.args[0])
+		}
 		return c.result(r, terminalDetails(r)...)
 	})
 }
@@ -46,9 +49,17 @@ func listFleet(ctx context.Context, out *output, a *agent.Agent) error {
 			return err
 		}
 		r := console.NewTerminalView(terminal)
-		table.row(r, r.Name, yesNo(r.Online), yesNo(r.Reachable), r.Public, r.Kind, lastSeenText(r))
+		table.row(r, r.Name, yesNo(r.Online), yesNo(r.Reachable), addressOf(r), r.Kind, lastSeenText(r))
 	}
 	return table.end("no terminal has connected yet; try `mooring listen --as bob`")
+}
+
+// addressOf returns a terminal's public address. For one without a login session, such as an MQTT client, that is its connection's.
+func addressOf(r console.TerminalView) string {
+	if r.Public == "" && r.Link != nil {
+		return r.Link.From
+	}
+	return r.Public
 }
 
 func lastSeenText(r console.TerminalView) string {
@@ -83,6 +94,7 @@ func terminalDetails(r console.TerminalView) (lines []string) {
 		link = fmt.Sprintf("from %s, began %s", r.Link.From, ago(r.Link.Since))
 	}
 	add("name", r.Name)
+	add("client id", r.ClientID)
 	add("online", yesNo(r.Online))
 	add("reachable", reachability(r))
 	add("session", session)

@@ -7,9 +7,12 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"net/url"
+	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -163,6 +166,7 @@ func encodableTime(t time.Time) time.Time {
 // A TerminalView is what the gateway knows of a name.
 type TerminalView struct {
 	Name      string          `json:"name"`
+	ClientID  string          `json:"client_id,omitempty"` // set if the name has it only in escaped form
 	Online    bool            `json:"online"`
 	Reachable bool            `json:"reachable"` // has a gateway connection; Online needs only a login session
 	Public    string          `json:"public"`
@@ -194,7 +198,7 @@ type ConnectionView struct {
 // NewTerminalView returns the view of t.
 func NewTerminalView(t *wire.Terminal) TerminalView {
 	r := TerminalView{
-		Name: t.Name, Online: t.Online, Reachable: t.Link != "", Public: t.Public, Kind: cmp.Or(t.Kind, "unknown"),
+		Name: t.Name, ClientID: escapedClientID(t.Name), Online: t.Online, Reachable: t.Link != "", Public: t.Public, Kind: cmp.Or(t.Kind, "unknown"),
 		LastSeen: TimeView(t.LastSeen), Left: t.Left, Refusal: t.Refusal, RefusedAt: TimeView(t.RefusedAt),
 	}
 	if s := t.Session; s != nil {
@@ -212,6 +216,16 @@ func NewTerminalView(t *wire.Terminal) TerminalView {
 	return r
 }
 
+// escapedClientID returns the client id in an instance name, or "" if the name shows that id as it is.
+func escapedClientID(instance string) string {
+	escaped, isInstance := strings.CutPrefix(instance, name.InstancePrefix(name.Base(instance)))
+	id, err := url.PathUnescape(escaped)
+	if !isInstance || err != nil || id == escaped {
+		return ""
+	}
+	return id
+}
+
 // TimeView converts the protocol's Unix milliseconds to a time that JSON can encode. 0 gives the zero Time.
 func TimeView(ms int64) time.Time {
 	if ms == 0 {
@@ -220,7 +234,7 @@ func TimeView(ms int64) time.Time {
 	return encodableTime(time.UnixMilli(ms))
 }
 
-// A QueueView is a queue, a mailbox or a durable subscription.
+// A QueueView is a queue, a mailbox, a durable subscription or the queue of an MQTT session.
 type QueueView struct {
 	Name           string `json:"name"`
 	Messages       uint64 `json:"messages"`

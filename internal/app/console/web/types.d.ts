@@ -5,7 +5,7 @@ export interface Sample extends Rates { time: number }
 export interface Server { role: string; address: string; load: number; rates: Rates }
 
 export interface Terminal {
-  name: string; online: boolean; reachable: boolean; public: string; kind: string; last_seen?: string; left?: string;
+  name: string; client_id?: string; online: boolean; reachable: boolean; public: string; kind: string; last_seen?: string; left?: string;
   session?: { server: string; since: string; rtt_ms?: number; mapping?: string; filtering?: string };
   link?: { from: string; since: string };
 }

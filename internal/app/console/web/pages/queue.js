@@ -99,7 +99,7 @@ export function queue(query, signal) {
     const [q = absent] = (await get("queues", { name }, round)).queues;
     depth = q.messages;
     deadLetters = q.dead_letters ?? "";
-    update(about, kind, q.topic && ` to ${q.topics?.join(", ") ?? q.topic}`, q.selector && `, where ${q.selector}`,
+    update(about, kind, q.topic && `${kind === "Session" ? ", subscribed" : ""} to ${q.topics?.join(", ") ?? q.topic}`, q.selector && `, where ${q.selector}`,
       q.expiry && `, until unused for ${q.expiry}`, q.exclusive && `, consumed only by ${q.exclusive}`,
       q.dead_letters && `, with dead letters in ${q.dead_letters}`);
     update(totals,

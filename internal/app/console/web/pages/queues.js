@@ -10,6 +10,7 @@ export const DEAD_LETTERS = "queue:dead-letters";
 export function kindOf(name) {
   if (name === DEAD_LETTERS) return "Dead letters";
   if (name.startsWith("topic:")) return "Delayed";
+  if (name.startsWith("durable:") && name.includes("/~")) return name.includes("/~/") ? "Shared subscription" : "Session";
   return name.startsWith("queue:") ? "Queue" : name.startsWith("durable:") ? "Subscription" : "Mailbox";
 }
 
@@ -43,7 +44,7 @@ export function queues(query, signal) {
     pager.show(page.queues.length, page.more && page.queues.at(-1)?.name, page.matching);
     if (page.queues.length === 0) {
       update(list, empty(searchBox.field.value ? "No queue matches" : "No queue yet",
-        "A queue is created by its first message. A mailbox is listed while it holds messages."));
+        "A queue is created by its first message. A mailbox or an MQTT session is listed while it holds messages."));
       return;
     }
     update(list, table(
@@ -54,7 +55,7 @@ export function queues(query, signal) {
       page.queues.map((q) => row(q, deepest))));
   });
   return h("div", {},
-    heading("Queues", "Queues, durable subscriptions, and the mailboxes that hold messages.",
+    heading("Queues", "Queues, durable subscriptions, and the mailboxes and MQTT sessions that hold messages.",
       h("button", { id: "retained", click: () => location.assign(href("retained")) }, "Retained values")),
     errorNotice,
     card("", h("div", { class: "toolbar" }, searchBox.box, pager.element), list));

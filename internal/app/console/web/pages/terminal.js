@@ -23,7 +23,7 @@ function figures(t) {
   const has = [t.session && "login session", t.link ? "connection" : "no connection"].filter(Boolean).join(" and ");
   return [
     figure("State", state(t), t.online ? has : `last seen ${ago(t.last_seen)}`),
-    figure("NAT", kinds[t.kind] ?? t.kind, t.online ? "by its own test" : "when last online"),
+    figure("NAT", kinds[t.kind] ?? t.kind, t.kind === "unknown" ? "it has reported none" : t.online ? "by its own test" : "when last online"),
     figure("Round trip", millis(t.session?.rtt_ms) || "–", t.session ? "when it last tested its path" : "it has no login session"),
     figure("Connected", t.link ? ago(t.link.since) : "–", t.link ? moment(t.link.since) : "it has no gateway connection"),
   ];
@@ -36,6 +36,7 @@ function path(t) {
     ? "The NAT test is incomplete. It needs a login server with a second address."
     : "No NAT test has finished.";
   return facts([
+    ["Client id", t.client_id],
     ["Public address", address(t.public)],
     ["Connected from", address(t.link?.from)],
     ["Login server", address(t.session?.server)],
