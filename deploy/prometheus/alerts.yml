@@ -121,8 +121,16 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has {{ $value }} queues or durable subscriptions that are over half full."
-          action: Find them with `mooring queues`. Start their consumers, or delete those that are forgotten.
+          summary: "{{ $labels.instance }} has {{ $value }} queues, durable subscriptions or MQTT sessions that are over half full."
+          action: Find them with `mooring queues`. Start their consumers or clients, or delete those that are forgotten.
+
+      # A session that expires or that an operator deletes also ends, but that is intended.
+      - alert: MooringSessionsFull
+        expr: increase(mooring_queue_sessions_ended_total{reason="full"}[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: MQTT sessions on {{ $labels.instance }} have ended because they were full.
+          action: Their messages are lost, and their clients must subscribe again. Find other large sessions with `mooring queues`. Raise the limits under queues.sessions, or queues.total-messages and queues.total-bytes.
 
       - alert: MooringQuotaReached
         expr: increase(mooring_queue_quota_reached_total[5m]) > 0

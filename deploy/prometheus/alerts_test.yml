@@ -252,8 +252,25 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: gateway}
             exp_annotations:
-              summary: gateway has 2 queues or durable subscriptions that are over half full.
-              action: Find them with `mooring queues`. Start their consumers, or delete those that are forgotten.
+              summary: gateway has 2 queues, durable subscriptions or MQTT sessions that are over half full.
+              action: Find them with `mooring queues`. Start their consumers or clients, or delete those that are forgotten.
+
+  - name: one full session is enough, and expired ones are not
+    interval: 15s
+    input_series:
+      - {series: 'mooring_queue_sessions_ended_total{instance="gateway",reason="full"}', values: 0x7 1x40}
+      - {series: 'mooring_queue_sessions_ended_total{instance="gateway",reason="expired"}', values: 0+5x48}
+      - {series: 'mooring_queue_sessions_ended_total{instance="gateway",reason="deleted"}', values: 0+1x48}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MooringSessionsFull}
+      - eval_time: 3m
+        alertname: MooringSessionsFull
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: gateway, reason: full}
+            exp_annotations:
+              summary: MQTT sessions on gateway have ended because they were full.
+              action: Their messages are lost, and their clients must subscribe again. Find other large sessions with `mooring queues`. Raise the limits under queues.sessions, or queues.total-messages and queues.total-bytes.
+      - {eval_time: 9m, alertname: MooringSessionsFull}
 
   - name: a token name reaches a quota
     interval: 15s
