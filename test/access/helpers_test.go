@@ -26,6 +26,8 @@ func start(t *testing.T, options ...testbed.Option) *testbed.Deployment {
 		c.STOMP.TLS = false
 		c.OpenWire.Listen = "0"
 		c.OpenWire.TLS = false
+		c.MQTT.Listen = "0"
+		c.MQTT.TLS = false
 		c.Devices = []server.Listener{{Protocol: "jt808", Listen: "127.0.0.1:0", Allow: []string{phone}}}
 	})
 	d.Apply(options...)

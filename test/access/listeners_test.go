@@ -13,10 +13,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eclipse/paho.golang/packets"
+
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/client/loginclient"
 	"github.com/mooring/mooring/internal/client/loginstate"
 	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
+	"github.com/mooring/mooring/internal/testkit/mqttrig"
 	"github.com/mooring/mooring/internal/testkit/openwirerig"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
@@ -59,6 +62,8 @@ func TestEveryListenerWithEveryToken(t *testing.T) {
 		{"login", tryLogin, [...]string{admitted, "secret does not go", foreign, secret, expired, revoked, admitted}}, // a session needs no grant
 		{"STOMP", trySTOMP, [...]string{admitted, "token", foreign, secret, expired, revoked, "may not send"}},
 		{"OpenWire", tryOpenWire, [...]string{admitted, "token", foreign, secret, expired, revoked, "may not send"}},
+		{"MQTT 5", tryMQTT(mqttrig.V5), [...]string{admitted, "needs a password", foreign, secret, expired, revoked, "may not send"}},
+		{"MQTT 3.1.1", tryMQTT(mqttrig.V311), [...]string{admitted, "0x04", "0x04", "0x04", "0x04", "0x04", "EOF"}}, // It has no texts.
 		{"HTTP", tryHTTP, [...]string{admitted, "401", foreign, secret, expired, revoked, "403"}},
 		{"peer", tryPeer, [...]string{admitted, "malformed", foreign, secret, expired, revoked, "may not send"}},
 	} {
@@ -180,6 +185,22 @@ func tryOpenWire(d *testbed.Deployment, text string) error {
 		return err
 	}
 	return c.Do(c.Text(openwirerig.Queue("q"), "hello"))
+}
+
+func tryMQTT(version byte) func(*testbed.Deployment, string) error {
+	return func(d *testbed.Deployment, text string) error {
+		c := mqttrig.New(d, d.Dial("mqtt"), version)
+		defer c.Conn.Close()
+		if err := c.TryConnect(mqttrig.Login("client", text)); err != nil {
+			return err
+		}
+		c.Send(&packets.Publish{Topic: "news", QoS: 1, PacketID: 1})
+		ack, err := mqttrig.TryAwait[*packets.Puback](c)
+		if err == nil && ack.ReasonCode != 0 {
+			return errors.New(ack.Properties.ReasonString)
+		}
+		return err
+	}
 }
 
 func tryHTTP(d *testbed.Deployment, text string) error {

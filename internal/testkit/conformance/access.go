@@ -17,7 +17,7 @@ var accessCases = []testCase{
 	{name: "revocation ends a connection", needs: Tokens, run: revocationEndsAConnection},
 	{name: "an unlisted id is refused", needs: AllowList, run: unlistedIDIsRefused},
 	{name: "grants limit sending and receiving", needs: Tokens | Queues, run: grantsAreEnforced},
-	{name: "a reply-to must be within the grants", needs: Tokens | Queues | Headers, run: replyToIsWithinTheGrants},
+	{name: "a reply-to must be within the grants", needs: Tokens | Topics | Headers, run: replyToIsWithinTheGrants},
 }
 
 func badTokensAreRefused(f *fixture) {

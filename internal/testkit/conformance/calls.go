@@ -25,6 +25,11 @@ var callCases = []testCase{
 func (f *fixture) askAndConfirm(inbox Source) {
 	f.Helper()
 	wait := f.StartRequest(f.Admin, f.frontEnd.Name, f.command("question"))
+	if f.frontEnd.NoReplies {
+		_, err := wait()
+		f.ExpectError(err, agent.ErrHandler)
+		return
+	}
 	f.Check(f.expect(inbox, "question").Confirm())
 	reply, err := wait()
 	f.Check(err)
@@ -42,6 +47,9 @@ func clientAnswersARequest(f *fixture) {
 	login.Address = proxy.Addr()
 	inbox := f.inbox(f.connect(login))
 	f.askAndConfirm(inbox)
+	if f.frontEnd.NoReplies {
+		return
+	}
 
 	wait := f.StartRequest(f.Admin, f.frontEnd.Name, f.command("unanswered"))
 	f.expect(inbox, "unanswered")

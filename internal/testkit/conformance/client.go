@@ -17,8 +17,9 @@ const (
 	AllowList
 	// CloseReasons means that the gateway tells a client why it closes the connection.
 	CloseReasons
-	// Queues means that the client is a Messenger, and can send to and consume queues and topics.
-	Queues
+	// Topics means that the client is a Messenger, which can send to any destination and subscribe to topics.
+	Topics
+	consumesQueues
 	// Rejects means that Delivery.Reject works.
 	Rejects
 	// Prefetch means that SubscribeOptions.Prefetch works.
@@ -40,6 +41,9 @@ const (
 	// Takeover means that a name's newer connection displaces an older one, whichever program has opened it.
 	Takeover
 )
+
+// Queues means Topics, and that the client can also consume queues.
+const Queues = Topics | consumesQueues
 
 // FullBroker is all that a general messaging protocol can have.
 const FullBroker = Tokens | CloseReasons | Queues | Rejects | Prefetch | Selectors | Durables | Headers | Transactions | Calls | Takeover
@@ -77,7 +81,7 @@ type Delivery interface {
 	Confirm() error
 }
 
-// A Messenger is a Client with Queues.
+// A Messenger is a Client with Topics.
 type Messenger interface {
 	Client
 	// Send sends a persistent message, and returns nil once it has the receipt.

@@ -41,6 +41,8 @@ type FrontEnd struct {
 	UnlistedName string
 	// CommandType is the type that a message must have to reach the client, if the protocol demands one.
 	CommandType string
+	// NoReplies says that the protocol cannot answer a request. The suite then expects each to fail at once.
+	NoReplies bool
 }
 
 // A Login says where to connect, and as whom.
@@ -130,7 +132,7 @@ func as[Interface any](f *fixture, client Client) Interface {
 	return capable
 }
 
-// messenger connects a client of a front end that has Queues.
+// messenger connects a client of a front end that has Topics.
 func (f *fixture) messenger(login Login) Messenger {
 	f.Helper()
 	return as[Messenger](f, f.connect(login))

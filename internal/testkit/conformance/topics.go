@@ -7,7 +7,7 @@ import (
 
 // topicCases are about publishing and subscribing.
 var topicCases = []testCase{
-	{name: "a topic reaches all present subscribers", needs: Queues, run: topicFansOut},
+	{name: "a topic reaches all present subscribers", needs: Topics, run: topicFansOut},
 	{name: "a selector filters a topic", needs: Queues | Selectors, run: selectorFiltersATopic},
 	{name: "a durable subscription outlives a restart", needs: Queues | Durables, run: durableOutlivesARestart},
 }
