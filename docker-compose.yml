@@ -4,6 +4,7 @@
 #   MOORING_ADDRESS=203.0.113.7 docker compose up -d   on that address of this machine
 #   docker compose run --rm -T cli token door-7        prints a token
 #   docker compose --profile fleet --profile grafana up -d
+#   docker compose -f docker-compose.yml -f deploy/compose/mqtt.yml up -d   with MQTT
 #
 # The syntax is what both Compose v2 and docker-compose 1.29 read.
 

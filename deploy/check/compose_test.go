@@ -15,6 +15,9 @@ import (
 var (
 	plainCompose   = []string{"docker-compose.yml"}
 	clusterCompose = []string{"docker-compose.yml", "docker-compose.cluster.yml"} // it only adds
+	// These only add too, so this is every file.
+	fullCompose = append(slices.Clone(clusterCompose),
+		"deploy/compose/mqtt.yml", "deploy/compose/mqtt-cluster.yml", "deploy/compose/stomp.yml", "deploy/compose/openwire.yml")
 )
 
 // loadCompose reads the compose files as Compose v2 does, with every profile.
@@ -32,7 +35,7 @@ func loadCompose(t *testing.T, files []string, env ...string) types.Services {
 }
 
 func TestComposePublishesOnLoopbackByDefault(t *testing.T) {
-	for name, service := range loadCompose(t, clusterCompose) {
+	for name, service := range loadCompose(t, fullCompose) {
 		for _, port := range service.Ports {
 			if port.HostIP != "127.0.0.1" {
 				t.Errorf("%s publishes %s on %q", name, port.Published, port.HostIP)
@@ -59,6 +62,7 @@ func TestComposePublishesWhatItAdvertises(t *testing.T) {
 		{plainCompose, "203.0.113.7", "", "203.0.113.7"},
 		{plainCompose, "10.0.0.5", "--advertise mooring.example.com", "mooring.example.com"},
 		{clusterCompose, "10.0.0.5", "--advertise cluster.example.com", "cluster.example.com"},
+		{fullCompose, "203.0.113.8", "", "203.0.113.8"},
 	} {
 		services := loadCompose(t, c.files, "MOORING_ADDRESS="+c.address, "MOORING_FLAGS="+c.flags)
 		for _, name := range []string{"prometheus", "grafana"} {

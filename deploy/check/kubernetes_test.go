@@ -17,8 +17,8 @@ import (
 // The pod's own arguments, variables and files must pass --check, which gives its settings.
 func eachPod(t *testing.T, test func(*testing.T, cluster, pod, settings)) {
 	for variant, c := range map[string]cluster{
-		"plain": kustomize(t), "components": kustomize(t, "pod-monitor", "host-network"), "cluster": kustomize(t, "cluster"),
-		"local-disk": kustomize(t, "cluster", "local-disk"),
+		"plain": kustomize(t), "components": kustomize(t, "pod-monitor", "host-network", "mqtt"), "cluster": kustomize(t, "cluster"),
+		"local-disk": kustomize(t, "cluster", "local-disk"), "protocols": kustomize(t, "cluster", "mqtt", "stomp", "openwire"),
 	} {
 		if n, gateways := len(c.pods()), max(len(c.podsOf("nats")), 1); n != 4+gateways {
 			t.Errorf("%s: %d pods, want two balancers, two login servers and %d gateways", variant, n, gateways)
@@ -89,6 +89,20 @@ func TestTerminalsReachEachPodAndKeepTheirAddress(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAProtocolsComponentOpensItsPortOnEachGateway(t *testing.T) {
+	for component, port := range map[string]string{"mqtt": "8883", "stomp": "61613", "openwire": "61616"} {
+		c := kustomize(t, "cluster", component)
+		for _, p := range c.pods() {
+			if p.server().Command[0] != "gateway" {
+				continue
+			}
+			if bound := c.process(t, p).check(t).ports("gateway"); !slices.Contains(bound, port+"/tcp") || p.port(component) != port {
+				t.Errorf("with %s, %s binds %v and declares the port %q, want %s", component, p.Name, bound, p.port(component), port)
+			}
+		}
+	}
 }
 
 func TestServersFindEachOther(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -79,6 +80,7 @@ type settings struct {
 		Port  int
 		Drain string
 	}
+	MQTT, STOMP, OpenWire struct{ Listen string }
 }
 
 // check runs the process with --check. Its /etc is moved into a temporary folder.
@@ -108,10 +110,17 @@ func (p process) check(t *testing.T) (s settings) {
 func (s settings) ports(program string) []string {
 	udp := func(port int) string { return fmt.Sprint(port, "/udp") }
 	tcp := func(port int) string { return fmt.Sprint(port, "/tcp") }
+	gateway := []string{tcp(s.Gateway.Port)}
+	for _, port := range []string{s.MQTT.Listen, s.STOMP.Listen, s.OpenWire.Listen} {
+		if port != "" {
+			gateway = append(gateway, port+"/tcp")
+		}
+	}
+	slices.Sort(gateway)
 	return map[string][]string{
 		"lbserver":    {tcp(s.Balancer.Port), udp(s.Balancer.Port)},
 		"loginserver": {udp(s.Login.Port), udp(s.Login.Port + 1)},
-		"gateway":     {tcp(s.Gateway.Port)},
+		"gateway":     gateway,
 	}[program]
 }
 

@@ -26,3 +26,6 @@ configMapGenerator:
 #   - local-disk    # a cluster's gateways use their nodes' disks, and no volume claims
 #   - pod-monitor   # for the Prometheus Operator
 #   - host-network  # login servers on their nodes' own addresses
+#   - mqtt          # the gateways also listen for MQTT, on port 8883
+#   - stomp         # the same for STOMP, on 61613
+#   - openwire      # the same for Java clients, on 61616

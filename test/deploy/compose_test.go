@@ -78,7 +78,8 @@ func TestCompose(t *testing.T) {
 		heartbeats = "sum(mooring_login_heartbeats_total)"
 		retries    = "sum(mooring_balancer_retries_total)"
 	)
-	s := newStack(t, "docker-compose.yml")
+	s := newStack(t, "docker-compose.yml", "deploy/compose/mqtt.yml")
+	rig.Need(t, "mosquitto_pub")
 	metrics := s.prometheus
 	outside, n := newHost(t), 4*rand.IntN(64)
 	address, source := fmt.Sprint("203.0.113.", n+1), fmt.Sprint("203.0.113.", n+2)
@@ -107,6 +108,13 @@ func TestCompose(t *testing.T) {
 	rig.Check(t, holds(s.compose("run --rm -T cli who door"), source))
 	admin.expect(`"kind":"open"`, "mooring netcheck --json") // which takes an answer from the second port
 	metrics.awaitRise(heartbeats, metrics.value(heartbeats)+fleet)
+
+	t.Log("an MQTT client outside verifies the gateway at its published address, and publishes")
+	authority := t.TempDir() + "/mooring.pem"
+	rig.Check(t, os.WriteFile(authority, []byte(s.compose("run --rm -T cli authority")), 0o600))
+	sensorToken := s.compose("run --rm -T cli token sensor")
+	outside.run("mosquitto_pub -h %s -p 8883 --cafile %s -u any -P %s -t home/door -q 1 -r -m open", address, authority, sensorToken)
+	admin.expect("open", "mooring browse topic:home/door")
 
 	t.Log("a login server stops, and its terminals move")
 	s.compose("stop login1")
