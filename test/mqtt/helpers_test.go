@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"flag"
 	"testing"
 
 	"github.com/eclipse/paho.golang/packets"
@@ -11,7 +12,10 @@ import (
 	"github.com/mooring/mooring/pkg/server"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "6") // The tests mostly wait. The command line is parsed later, and wins.
+	rig.Main(m)
+}
 
 // plainMQTT turns the listener on, without TLS.
 func plainMQTT(s *server.Settings) {
