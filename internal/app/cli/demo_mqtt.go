@@ -50,7 +50,9 @@ func startDemoLamps(
 	for id, version := range demoLamps {
 		lamp := &simulator.Lamp{
 			ID: id, Token: shared.Text(), Version: version, Address: config.LocalAddress(bound.MQTT), TLS: secure, Every: demoInterval,
-			OnMessage: func(payload string) { out.notice("-> %s [MQTT]: %.200s", name.ClientInstance(demoLampsName, id), payload) },
+			OnMessage: func(payload string) {
+				out.notice("-> %s [MQTT]: %.200s", name.ClientInstance(demoLampsName, id), payload)
+			},
 		}
 		lamps = append(lamps, lamp)
 		group.Go(func() error {

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/mooring/mooring/internal/testkit/rig"
@@ -26,7 +27,7 @@ func TestTheDemosMosquittoCommandShowsTheLamps(t *testing.T) {
 			rig.Check(t, os.Symlink(rig.Must(os.Executable()), filepath.Join(sh.dir, "mooring")))
 			cmd := exec.CommandContext(rig.Context(t), "sh", "-ec", "PATH=$PWD:$PATH\n"+script)
 			cmd.Dir = sh.dir
-			cmd.Env = append(sh.env, "TEST_PROGRAM=mooring")
+			cmd.Env = append(slices.Clone(sh.env), "TEST_PROGRAM=mooring")
 			printed, err := cmd.CombinedOutput()
 			if err != nil || !regexp.MustCompile(`(?m)^lamps/hall/state on$`).Match(printed) {
 				t.Fatalf("%s\nprints %s\nand ends with %v", script, printed, err)

@@ -51,7 +51,7 @@ func listFleet(ctx context.Context, out *output, a *agent.Agent) error {
 		r := console.NewTerminalView(terminal)
 		table.row(r, r.Name, yesNo(r.Online), yesNo(r.Reachable), addressOf(r), r.Kind, lastSeenText(r))
 	}
-	return table.end("no terminal has connected yet; try `mooring listen --as bob`")
+	return table.end("no terminal has connected yet, apart from any that had a shared token and have left; try `mooring listen --as bob`")
 }
 
 // addressOf returns a terminal's public address. For one without a login session, such as an MQTT client, that is its connection's.
