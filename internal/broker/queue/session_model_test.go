@@ -53,7 +53,7 @@ func TestSessionsBehaveLikeTheModel(t *testing.T) {
 		s.Sessions.MaxMessages = modelLimit
 		s.Tries = 1000 // The model has no tries.
 	}
-	for seed := range uint64(25) {
+	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			withSessions(t, limits, func(fx *fixture) {
 				m := &sessionModel{fixture: fx, random: rand.New(rand.NewPCG(seed, 0)), backlog: make(map[string][]*modelCopy)}

@@ -181,12 +181,20 @@ func TestSessionsThatHoldHalfOfTheTotalsEndOnlyThoseOfTheirNameThatAreAway(t *te
 
 func TestASessionThatIsAwayLeavesAQuarterOfTheTotalsToOtherQueues(t *testing.T) {
 	withSessions(t, smallTotals, func(fx *fixture) {
-		away, keepsUp := fx.away("fleet/~away", private("topic:bulk", 1), private("topic:t", 1)), fx.connected("other/~keeps-up", private("topic:t", 1))
+		away := fx.away("fleet/~away", private("topic:t", 1))
 		fx.together("queue:q", bodies(150, 0)...)
-		fx.together("topic:bulk", bodies(151, 0)...)
+		fx.together("topic:t", bodies(151, 0)...)
 		fx.expectSessions(true, "at three quarters of the totals", away)
-		keepsUp.expect(fx.send("topic:t", nil))
+		fx.send("topic:t", nil)
 		fx.expectSessions(false, "past three quarters of the totals", away)
+	})
+}
+
+func TestAConnectedSessionThatKeepsUpGoesOnWhileRoomIsShort(t *testing.T) {
+	withSessions(t, smallTotals, func(fx *fixture) {
+		d := fx.connected("fleet/~d", private("topic:t", 1))
+		fx.together("queue:q", bodies(350, 0)...)
+		d.expect(fx.together("topic:t", nil, nil)...)
 	})
 }
 
