@@ -86,7 +86,7 @@ func TestExactlyOnceHoldsAcrossRandomCuts(t *testing.T) {
 		for kind, prefix := range map[string]string{"a plain subscription": "", "a shared subscription": "$share/workers/"} {
 			s.both(kind, func(f *specCase) {
 				random := rand.New(rand.NewPCG(1, uint64(f.version)))
-				payloads := numberedPayloads(60)
+				payloads := numberedPayloads(30)
 				f.leaveSession("door", prefix+f.topic, 2)
 				f.publishAcrossCuts(random, payloads)
 

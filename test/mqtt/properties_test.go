@@ -144,8 +144,16 @@ func TestProperties(t *testing.T) {
 			f.Parallel()
 			c := f.persistent("door")
 			c.Subscribe(f.topic, 2)
-			f.publisher().Publish(&packets.Publish{Topic: f.topic, QoS: 2, Retain: true, Payload: []byte("begun"), Properties: &packets.Properties{MessageExpiry: new(uint32(2))}})
-			c.Receive()
+			properties := &packets.Properties{MessageExpiry: new(uint32(1))}
+			for { // On a busy machine, the message may expire before it is sent.
+				f.publisher().Publish(&packets.Publish{Topic: f.topic, QoS: 2, Retain: true, Payload: []byte("begun"), Properties: properties})
+				f.publish(1, "marker")
+				m := c.Receive()
+				if string(m.Payload) == "begun" {
+					break
+				}
+				c.Acknowledge(m)
+			}
 			f.cut(c)
 			rig.Eventually(f, "the value has expired", func() bool { return len(f.a.Browse(f.admin(), "topic:"+f.topic, "")) == 0 })
 			f.resumed("door").Expect("begun")
