@@ -30,11 +30,23 @@ var interopCases = []struct {
 	{"STOMP sends to Java", stompSendsToJava},
 	{"Java asks STOMP", javaAsksSTOMP},
 	{"STOMP asks Java", stompAsksJava},
+	{"Java sends to MQTT", javaSendsToMQTT},
+	{"Go sends to MQTT", goSendsToMQTT},
+	{"STOMP sends to MQTT", stompSendsToMQTT},
+	{"MQTT sends to Java", mqttSendsToJava},
+	{"MQTT sends to Go and STOMP", mqttSendsToGoAndSTOMP},
+	{"Go asks MQTT", goAsksMQTT},
+	{"STOMP asks MQTT", stompAsksMQTT},
+	{"MQTT asks Java", mqttAsksJava},
+	{"MQTT asks Go", mqttAsksGo},
+	{"MQTT asks STOMP", mqttAsksSTOMP},
 }
 
 func withSTOMP(s *server.Settings) { s.STOMP.Listen = "0" }
 
-// runInteropCases connects Java to one gateway, and Go and STOMP to another, which may be the same.
+func withMQTT(s *server.Settings) { s.MQTT.Listen = "0" }
+
+// runInteropCases connects Java to one gateway, and the other clients to another, which may be the same.
 func runInteropCases(t *testing.T, forJava, forOthers *testbed.Deployment) {
 	// With failover: the client drops a message whose id it has seen, so this also tests the ids that the gateway makes up.
 	peer := startProgram(forJava, "Peer", "failover:("+tcpURL(forJava)+")")
@@ -51,14 +63,14 @@ func runInteropCases(t *testing.T, forJava, forOthers *testbed.Deployment) {
 
 func TestInterop(t *testing.T) {
 	t.Parallel()
-	d := startForJava(t, withSTOMP)
+	d := startForJava(t, withSTOMP, withMQTT)
 	runInteropCases(t, d, d)
 }
 
 func TestInteropInACluster(t *testing.T) {
 	skipIfShort(t)
 	t.Parallel()
-	first, second := startClusterForJava(t, withSTOMP)
+	first, second := startClusterForJava(t, withSTOMP, withMQTT)
 	runInteropCases(t, first, second)
 }
 
@@ -189,8 +201,14 @@ func javaSendsToSTOMP(d *testbed.Deployment, java *javaProgram) {
 	c.expect("MESSAGE", "boolean:true", "byte:-1", "short:-2", "int:-3", "long:-4", "float:0.5", "double:0.25", "string:é速🚚")
 
 	sendFromJava(java, "to-stomp", "map")
+	expectMapAsJSON(d, c.expect("MESSAGE", "content-type:application/json").Body)
+}
+
+// expectMapAsJSON checks the body that mapSample has for a protocol without maps.
+func expectMapAsJSON(d *testbed.Deployment, body []byte) {
+	d.Helper()
 	var got map[string]any
-	d.Check(json.Unmarshal(c.expect("MESSAGE", "content-type:application/json").Body, &got))
+	d.Check(json.Unmarshal(body, &got))
 	want := map[string]any{
 		"boolean": true, "byte": -1.0, "short": -2.0, "int": -3.0, "long": -4.0, "float": 0.5, "double": 0.25,
 		"char": "速", "string": sampleText, "bytes": "AAH/", "null": nil, "nested": map[string]any{"list": []any{1.0, sampleText}},
