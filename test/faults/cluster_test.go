@@ -115,6 +115,9 @@ func startCluster(t *testing.T, gateways setup) *labCluster {
 		p := tier("gateway", name, host, host.Public.String(), "7480", balancers,
 			"--cluster.nats", strings.Join(servers, ","), "--gateway.ping", "2s")
 		p.args = append(p.args, gateways.settings...)
+		if hasMQTT() {
+			p.args = append(p.args, "--mqtt.listen", mqttPort, "--mqtt.tls=false")
+		}
 		p.args[0] = cmp.Or(gateways.program, p.args[0])
 		p.clockFile = filepath.Join(work, name+".clock")
 		var err error

@@ -1,5 +1,5 @@
 // Package faults runs a cluster of real programs in network namespaces, breaks it over
-// and over under load, and checks what the Agents saw against what they are promised.
+// and over under load, and checks what its clients saw against what they are promised.
 package faults
 
 import (
@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// An Event is one thing that an Agent did or saw. A message or a call is known by its Sender, Flow and N.
+// An Event is one thing that an Agent or an MQTT client did or saw. A message or a call is known by its Sender, Flow and N.
 type Event struct {
 	Time   time.Time
 	What   What
@@ -27,9 +27,11 @@ type Event struct {
 	Sent        time.Time `json:",omitzero"`
 	Consumer    string    `json:",omitempty"`
 	Redelivered bool      `json:",omitempty"`
-	Passed      bool      `json:",omitempty"` // by a worker, or as a reply, so that it has no order to keep
+	Passed      bool      `json:",omitempty"` // by a worker, between the members of a shared subscription, or as a reply, so that it has no order to keep
 	// Unacknowledged says that the consumer rejected the message or never finished it, so it must come again.
 	Unacknowledged bool `json:",omitempty"`
+	// QoS is that of a delivery to an MQTT client: 1 or 2.
+	QoS byte `json:",omitempty"`
 }
 
 // What kind of Event it is.
@@ -44,6 +46,7 @@ const (
 	Received What = "received" // a consumer was handed a persistent message
 	Notified What = "notified" // a non-persistent message or a reply came
 	Seen     What = "seen"     // a subscriber to retained values was given one, which may be a repeat
+	Failed   What = "failed"   // an MQTT client has lost its session, or seen a breach of the protocol; Flow says which
 )
 
 // A Violation is a broken promise.
@@ -62,6 +65,8 @@ const (
 	Unanswered = "a call was never answered"
 	Overtook   = "a message was handled before an earlier one of its group"
 	Stale      = "a subscriber ended on a stale retained value"
+	NotOnce    = "a message with QoS 2 came twice"
+	BadSession = "an MQTT session failed"
 )
 
 func (v Violation) String() string {
@@ -74,7 +79,9 @@ func (v Violation) String() string {
 // same, since its refusal may come from a gateway that could not tell, but only whole,
 // and not if the refusal is Certain.
 func Check(history []Event) []Violation {
-	return slices.Concat(checkDeliveries(history), checkReceipts(history), checkAnswers(history), checkGroups(history), checkRetained(history))
+	return slices.Concat(
+		checkDeliveries(history), checkReceipts(history), checkAnswers(history), checkGroups(history), checkRetained(history), checkMQTT(history),
+	)
 }
 
 // A messageCopy identifies what one place gets of a message.
@@ -83,13 +90,13 @@ type messageCopy struct {
 	n                   int
 }
 
-// checkDeliveries finds messages that were doubled or swapped.
+// checkDeliveries finds messages to Agents that were doubled or swapped.
 func checkDeliveries(history []Event) (violations []Violation) {
 	type lane struct{ sender, flow, place, consumer string }
 	unmarked, highest := make(map[messageCopy]bool), make(map[lane]int)
 	marked := make(map[messageCopy]map[string]bool) // by consumer
 	for _, e := range history {
-		if e.What != Received && e.What != Notified {
+		if e.What != Received && e.What != Notified || e.QoS != 0 {
 			continue
 		}
 		m, l := messageCopy{e.Sender, e.Flow, e.Places[0], e.N}, lane{e.Sender, e.Flow, e.Places[0], e.Consumer}
@@ -106,6 +113,31 @@ func checkDeliveries(history []Event) (violations []Violation) {
 			violations = append(violations, Violation{Swapped, e})
 		}
 		unmarked[m], highest[l] = true, max(highest[l], e.N)
+	}
+	return violations
+}
+
+// checkMQTT finds failed sessions, and messages to MQTT clients that were doubled or swapped. With QoS 1, a publisher's
+// repeat is a new message to the server, and so has no mark. Only the first arrivals have an order then.
+func checkMQTT(history []Event) (violations []Violation) {
+	type lane struct{ sender, flow, place, consumer string }
+	arrived, highest := make(map[messageCopy]bool), make(map[lane]int)
+	for _, e := range history {
+		if e.What == Failed {
+			violations = append(violations, Violation{BadSession, e})
+		}
+		if e.What != Received || e.QoS == 0 {
+			continue
+		}
+		m, l := messageCopy{e.Sender, e.Flow, e.Places[0], e.N}, lane{e.Sender, e.Flow, e.Places[0], e.Consumer}
+		switch {
+		case arrived[m] && e.QoS == 2:
+			violations = append(violations, Violation{NotOnce, e})
+		case !arrived[m] && e.N < highest[l] && !e.Passed:
+			violations = append(violations, Violation{Swapped, e})
+		}
+		arrived[m] = true
+		highest[l] = max(highest[l], e.N)
 	}
 	return violations
 }

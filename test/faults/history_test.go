@@ -13,10 +13,11 @@ func parse(script string) (history []Event) {
 		words := strings.Fields(line)
 		n, _ := strconv.Atoi(words[1])
 		has := func(word string) bool { return slices.Contains(words, word) }
+		qos := byte(slices.IndexFunc([]string{"qos1", "qos2"}, has) + 1)
 		history = append(history, Event{
 			What: What(words[0]), N: n, Places: strings.Split(words[2], ","), Redelivered: has("again"), Passed: has("passed"),
 			Sender: strconv.FormatBool(has("from-other")), Consumer: strconv.FormatBool(has("by-other")),
-			Unacknowledged: has("unacknowledged"), Certain: has("certain"), Grouped: has("grouped"), Retained: has("retained"),
+			Unacknowledged: has("unacknowledged"), Certain: has("certain"), Grouped: has("grouped"), Retained: has("retained"), QoS: qos,
 		})
 	}
 	return history
@@ -59,6 +60,17 @@ func TestCheck(t *testing.T) {
 
 		"refused 1 a certain":               "",
 		"refused 1 a certain; received 1 a": KeptAnyway,
+
+		"received 1 a qos1; received 2 a qos1; received 1 a qos1": "",
+		"received 2 a qos1 passed; received 1 a qos1 passed":      "",
+		"received 2 a qos2; received 1 a qos2 by-other":           "",
+		"received 1 a qos2; received 1 b qos2":                    "",
+		"received 2 a qos1; received 1 a qos1":                    Swapped,
+		"received 2 a qos2; received 1 a qos2 again":              Swapped,
+		"received 1 a qos2; received 1 a qos2 again":              NotOnce,
+		"received 1 a qos2; received 1 a qos2 by-other":           NotOnce,
+		"kept 1 a,b; received 1 a qos2":                           Lost,
+		"failed 0 a":                                              BadSession,
 
 		"called 1 a; kept 1 a; received 1 a":  "",
 		"called 1 a; refused 1 a":             "",

@@ -44,15 +44,15 @@ func persistentFlows() map[string][]string {
 }
 
 // lanes returns how many ways there are from a sender to a place. Beside those of
-// persistent messages, each sender notifies and asks each consumer.
+// persistent messages, each sender notifies and asks each consumer. MQTT clients have their own.
 func lanes() (n int) {
 	for _, places := range persistentFlows() {
 		n += len(places)
 	}
-	return senders * (n + len(topicsOf("")) + 2*consumers)
+	return senders*(n+len(topicsOf(""))+2*consumers) + mqttLanes()
 }
 
-// A load is the Agents of a run. It is a process of its own, since it lives in the lab.
+// A load is the Agents and the MQTT clients of a run. It is a process of its own, since it lives in the lab.
 // It prints each Event, and stops sending when its input ends.
 type load struct {
 	key   *token.Key
@@ -83,6 +83,7 @@ func runLoad(keyText string) {
 			work.Go(func() { l.ask(sending, a, fmt.Sprint("consumer-", c)) })
 		}
 	}
+	l.startMQTT(sending, &work)
 	restless := l.connect("restless", nil)
 	work.Go(func() { every(sending, func(n int) { restless.SetOnline(n%10 < 5) }) })
 	_, _ = io.Copy(io.Discard, os.Stdin)
@@ -187,7 +188,7 @@ func arrival(m *agent.Message, what What, consumer, place string) Event {
 // onPresence takes an event's number as the receipt of the one before, so a gap counts as a loss.
 func (l *load) onPresence(_ context.Context, m *agent.Message) (*agent.Message, error) {
 	who, n := m.Properties["terminal"].(string), int(m.Properties["sequence"].(int64))
-	if name.Base(who) == dispatcher { // An instance name's sequence starts again whenever it has been offline.
+	if base := name.Base(who); base == dispatcher || base == mqttGroup { // An instance name's sequence starts again whenever it has been offline.
 		return nil, nil
 	}
 	e := Event{What: Received, Sender: who, Flow: name.Presence, N: n, Places: []string{name.Presence}, Redelivered: m.Redelivered}

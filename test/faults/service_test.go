@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ func (s *labCluster) startLoad() {
 	rig.Check(s, err)
 	cmd := s.command(s.server, "load", self)
 	cmd.Env = append(cmd.Env, loadVariable+"="+s.key.Text(), earlierVariable+"="+os.Getenv(earlierVariable))
+	cmd.Env = append(cmd.Env, mqttVariable+"="+strings.Join(s.mqttAddresses(), ","))
 	input, err := cmd.StdinPipe()
 	rig.Check(s, err)
 	output, err := cmd.StdoutPipe()
