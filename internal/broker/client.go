@@ -86,7 +86,7 @@ type Client struct {
 	queueState      atomic.Pointer[queueState]
 
 	// These belong to the Receiver.
-	inbox                   subscriber
+	inbox                   *subscriber   // nil unless ClientOptions.Inbox is set
 	subscriptions           []*subscriber // in the order of their ids
 	selectorBytes           int32
 	subscriptionCount       int16 // each counted by the weight of its topics
@@ -106,7 +106,6 @@ func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions)
 		conn:        conn,
 		claims:      claims,
 		instance:    options.Instance,
-		instanceKey: name.Instance(claims.Name, options.Instance),
 		run:         options.Run,
 		idleTimeout: options.IdleTimeout,
 
@@ -114,8 +113,13 @@ func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions)
 		takesOver:         options.ClientID != "",
 		startsAfresh:      options.StartsAfresh,
 	}
-	if options.ClientID != "" {
+	switch {
+	case options.ClientID == "":
+		c.instanceKey = name.Instance(claims.Name, options.Instance)
+	case token.NamesInstances(claims):
 		c.instanceKey = name.ClientInstance(claims.Name, options.ClientID)
+	default:
+		c.instanceKey = name.SoleClientInstance(claims.Name, options.ClientID)
 	}
 	if token.NamesInstances(claims) {
 		c.name = c.instanceKey
@@ -123,9 +127,8 @@ func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions)
 	c.sender = []byte(c.name)
 	c.tokenExpires.Store(claims.Expires)
 	c.heard.Store(true)
-	c.inbox = subscriber{owner: c, credit: int32(min(options.InboxCredit, maxCredit))}
 	if options.Inbox {
-		c.inbox.routes = c.ownNames()
+		c.inbox = &subscriber{owner: c, routes: c.ownNames(), credit: int32(min(options.InboxCredit, maxCredit))}
 	}
 	return c
 }
@@ -176,7 +179,9 @@ func (c *Client) Register(savedKey uint32, will *queue.Message, reachable func()
 		TakesOver:         c.takesOver,
 		StartsAfresh:      c.startsAfresh,
 	})
-	c.addRoutes(&c.inbox)
+	if c.inbox != nil {
+		c.addRoutes(c.inbox)
+	}
 	b.mesh.Register(c.name, address, c.instance, cmp.Or(savedKey, c.claims.KeyId), c.displace)
 	b.mesh.Barrier(reachable)
 }
@@ -194,7 +199,13 @@ func (c *Client) displace(instance uint64, address string) {
 		c.conn.Close(wire.Fail(wire.Code_CODE_REPLACED,
 			"%q has connected again from %s; a token holds one connection, so give each process its own or issue it with --shared", c.name, address))
 	}
-	c.removeRoutes(&c.inbox) // Messages are to go to the newer connection at once.
+	c.closeInbox() // Messages are to go to the newer connection at once.
+}
+
+func (c *Client) closeInbox() {
+	if c.inbox != nil {
+		c.removeRoutes(c.inbox)
+	}
 }
 
 // Leave tells the queues that the client is going for good, and has received all that was written to it.
@@ -209,7 +220,7 @@ func (c *Client) Close(forGood bool) {
 	b := c.broker
 	reason := c.out.CloseReason()
 	c.Flush()
-	c.removeRoutes(&c.inbox)
+	c.closeInbox()
 	for _, s := range c.subscriptions {
 		c.removeRoutes(s)
 	}

@@ -13,7 +13,7 @@
 // end uses a Session, and a new protocol should too.
 //
 // A [ResumableSession] is for a client whose subscriptions and deliveries the server must remember, as in MQTT.
-// It sends through a Session, and keeps the rest in the queues, where a connection to any gateway finds it.
+// It sends as a Session does, and keeps the rest in the queues, where a connection to any gateway finds it.
 //
 // [Broker.Report] takes the messages that the server itself makes about a client, such as a
 // tracker's positions. Those belong to no Client, and need no grant.

@@ -12,13 +12,6 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// A ResumableConn is what a ResumableSession needs of its connection. *transport.Conn implements it.
-type ResumableConn interface {
-	SessionConn
-	Flush()
-	FlushInline()
-}
-
 // A ResumableHandler is the front end's side of a ResumableSession. Its methods run on the connection's Receiver, except for Write.
 type ResumableHandler interface {
 	// Opened is the first call, unless Failed is. It says whether an earlier session has been resumed.
@@ -60,12 +53,12 @@ type ResumableOptions struct {
 // Only the connection's Receiver may call a ResumableSession. It must call Flush after each read and each Tick.
 // Most clients are idle, so all that not every client needs is allocated on first use.
 type ResumableSession struct {
-	session Session // for sending
-	conn    ResumableConn
-	handler ResumableHandler
-	expiry  time.Duration
-	window  uint16
-	opened  bool
+	sessionCore
+	handler  ResumableHandler
+	expiry   time.Duration
+	window   uint16
+	opened   bool
+	changing bool // It is opening, or its subscriptions are changing.
 
 	subscriptions atomic.Pointer[subscriptionSet] // nil while there are none
 	deliveries    *deliveries                     // nil unless the session is stored
@@ -78,29 +71,31 @@ type ResumableSession struct {
 
 // OpenResumable registers a client that the front end has authenticated, and displaces any older connection with its name.
 // The session is not Writable before the handler's Opened. Unless OpenResumable fails, the front end must call Close.
-func (b *Broker) OpenResumable(conn ResumableConn, claims *wire.Claims, options ResumableOptions, handler ResumableHandler) (*ResumableSession, *wire.Failure) {
+func (b *Broker) OpenResumable(conn SessionConn, claims *wire.Claims, options ResumableOptions, handler ResumableHandler) (*ResumableSession, *wire.Failure) {
 	if size := len(options.ClientID); size == 0 || size > name.MaxLen {
 		return nil, invalid("the client id has %d bytes; give 1 to %d", size, name.MaxLen)
 	}
 	if failure := b.queues.CheckUpgraded(); failure != nil {
 		return nil, failure
 	}
-	r := &ResumableSession{conn: conn, handler: handler, expiry: options.Expiry, window: uint16(min(max(options.Window, 1), wire.MaxPrefetch))}
-	s := &r.session
-	s.conn = conn
-	s.series = rand.Uint64() | 1
-	s.brief = true
-	s.pendingBinds = 1
-	s.client = b.NewClient(conn, resumableOutbound{r}, ClientOptions{
+	r := &ResumableSession{
+		sessionCore: sessionCore{conn: conn, series: rand.Uint64() | 1, brief: true},
+		handler:     handler,
+		expiry:      options.Expiry,
+		window:      uint16(min(max(options.Window, 1), wire.MaxPrefetch)),
+		changing:    true,
+	}
+	r.client = b.NewClient(conn, resumableOutbound{r}, ClientOptions{
 		Claims: claims, Instance: rand.Uint64(), ClientID: options.ClientID, StartsAfresh: !options.Resume, IdleTimeout: options.IdleTimeout,
+		DeclaresTemporary: true, // It never does, so no message may create one in its name.
 	})
 	// A client may repeat a reply on a later connection, where that must not answer another request.
-	s.client.lastRequestID = uint64(rand.Uint32()) << 16
-	will, failure := s.newWill(options.Will)
+	r.client.lastRequestID = uint64(rand.Uint32()) << 16
+	will, failure := r.newWill(options.Will)
 	if failure != nil {
 		return nil, failure
 	}
-	s.client.Register(0, will, func() { s.post(func() { r.open(options.Resume) }) })
+	r.client.Register(0, will, func() { r.post(func() { r.open(options.Resume) }) })
 	return r, nil
 }
 
@@ -133,13 +128,13 @@ func (r *ResumableSession) open(resume bool) {
 // newSessionChange returns a change that opens or creates the session.
 func (r *ResumableSession) newSessionChange(kind storepb.SessionChange_Kind) *storepb.SessionChange {
 	return &storepb.SessionChange{
-		Kind: kind, Connection: rand.Uint64(), Expiry: uint64(r.expiry.Milliseconds()), Grants: token.TopicGrants(r.session.client.claims),
+		Kind: kind, Connection: rand.Uint64(), Expiry: uint64(r.expiry.Milliseconds()), Grants: token.TopicGrants(r.client.claims),
 	}
 }
 
 // change passes a change to the queues, as often as they ask for that. It then calls done on the Receiver.
 func (r *ResumableSession) change(change *storepb.SessionChange, done func(*storepb.SessionAnswer, *wire.Failure)) {
-	c := r.session.client
+	c := r.client
 	cost := callCost{total: 1 + len(change.Subscriptions) + len(change.PacketIds)/64}
 	if err := c.beginCall(cost); err != nil {
 		r.conn.Fail(err)
@@ -147,7 +142,7 @@ func (r *ResumableSession) change(change *storepb.SessionChange, done func(*stor
 	}
 	c.broker.queues.ChangeSession(c.instanceKey, change, func(answer *storepb.SessionAnswer, failure *wire.Failure) {
 		c.endCall(cost)
-		r.session.post(func() {
+		r.post(func() {
 			if failure == nil && answer.GetAgain() {
 				r.change(change, done)
 			} else {
@@ -158,23 +153,30 @@ func (r *ResumableSession) change(change *storepb.SessionChange, done func(*stor
 }
 
 // beginChange stops the client's calls and its deliveries from the queues, while its subscriptions change.
-func (r *ResumableSession) beginChange() { r.session.pendingBinds++ }
+func (r *ResumableSession) beginChange() { r.changing = true }
 
 // finishChange undoes beginChange. The client has had its answer by then, so that comes before the first message.
 func (r *ResumableSession) finishChange() {
-	r.session.pendingBinds--
+	r.changing = false
 	r.startRoutes()
 	r.writeWaiting()
 }
 
-// TokenName returns the name in the client's token. Unlike an instance name, `mooring who` knows that after the client has left.
-func (r *ResumableSession) TokenName() string { return r.session.client.claims.Name }
+// RecordRefusal notes, for `mooring who`, why the client's connection is being closed.
+// Presence forgets an instance when it leaves, so the note is under the token's name.
+func (r *ResumableSession) RecordRefusal(cause string) {
+	c := r.client
+	if c.name != c.claims.Name {
+		cause = c.name + ": " + cause
+	}
+	c.broker.RecordRefusal(c.claims.Name, cause)
+}
 
 // MarkHeard is as for a Session.
-func (r *ResumableSession) MarkHeard() { r.session.MarkHeard() }
+func (r *ResumableSession) MarkHeard() { r.client.MarkHeard() }
 
 // Writable is as for a Session.
-func (r *ResumableSession) Writable() bool { return r.session.Writable() }
+func (r *ResumableSession) Writable() bool { return r.writable(!r.changing) }
 
 // Expiry returns how long the session outlasts the connection.
 func (r *ResumableSession) Expiry() time.Duration { return r.expiry }
@@ -192,12 +194,12 @@ func (r *ResumableSession) Flush() {
 	r.flushReleases()
 	r.writeWaiting()
 	r.flushSettlements()
-	r.session.client.Flush()
+	r.client.Flush()
 }
 
 // Close ends the connection's part in the session. The will is sent unless the reason is stream.Bye, or the session has never opened.
 func (r *ResumableSession) Close(reason *wire.Failure) {
-	c := r.session.client
+	c := r.client
 	r.flushNotifications()
 	r.flushSettlements()
 	if !r.opened {
@@ -206,5 +208,5 @@ func (r *ResumableSession) Close(reason *wire.Failure) {
 		closed := &storepb.SessionChange{Kind: storepb.SessionChange_KIND_CLOSE, Expiry: uint64(r.expiry.Milliseconds())}
 		c.broker.queues.ChangeSession(c.instanceKey, closed, func(*storepb.SessionAnswer, *wire.Failure) {})
 	}
-	r.session.close(reason, r.expiry == 0)
+	r.close(reason, r.expiry == 0)
 }

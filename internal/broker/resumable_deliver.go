@@ -22,6 +22,7 @@ type deliveries struct {
 	waiting  []waitingEnvelope           // for room in the client's window
 	inFlight map[uint16]flight           // by packet id; nil while there are none
 	dirty    []*sessionConsumer          // those with outcomes to pass on
+	missed   uint64                      // as in wire.Envelope, from deliveries that the client was not sent
 }
 
 // A sessionConsumer takes the messages of one queue for a ResumableSession. Its id is the same on every connection.
@@ -46,19 +47,19 @@ type waitingEnvelope struct {
 
 // startDeliveries starts the consumers of a session that has just been stored or resumed.
 func (r *ResumableSession) startDeliveries() {
-	r.deliveries = &deliveries{own: r.startConsumer(name.SessionQueue(r.session.client.instanceKey), int(r.window))}
+	r.deliveries = &deliveries{own: r.startConsumer(name.SessionQueue(r.client.instanceKey), int(r.window))}
 	r.updateConsumers()
 }
 
 func (r *ResumableSession) startConsumer(dest string, prefetch int) *sessionConsumer {
-	c := r.session.client
+	c := r.client
 	consumer := &sessionConsumer{id: stableConsumerID(dest)}
 	s := &subscriber{owner: c, id: consumer.id}
 	c.addSubscriber(s)
 	request := &wire.Subscribe{Id: s.id, To: dest, Kept: uint64(prefetch), Grants: token.TopicGrants(c.claims), AfterUnknown: true}
 	r.conn.Fail(c.startConsumer(s, request, func(answer *wire.Answer) {
 		if answer.Failure != nil {
-			r.session.post(func() {
+			r.post(func() {
 				if !consumer.closed {
 					r.handler.Failed(answer.Failure)
 				}
@@ -70,7 +71,7 @@ func (r *ResumableSession) startConsumer(dest string, prefetch int) *sessionCons
 
 // updateConsumers starts and ends consumers, so that a stored session has one for each queue of its shared subscriptions and its inbox.
 func (r *ResumableSession) updateConsumers() {
-	d, c := r.deliveries, r.session.client
+	d, c := r.deliveries, r.client
 	if d == nil {
 		return
 	}
@@ -80,7 +81,7 @@ func (r *ResumableSession) updateConsumers() {
 		if s.isInbox() {
 			dests = c.ownNames()
 		} else if s.Group != "" {
-			dests = []string{queue.QueueOfSubscription(c.instanceKey, s.Subscription)}
+			dests = []string{queue.SharedQueueName(c.instanceKey, s.Subscription)}
 		}
 		for _, dest := range dests {
 			id := stableConsumerID(dest)
@@ -98,6 +99,7 @@ func (r *ResumableSession) updateConsumers() {
 	for id, consumer := range unused {
 		consumer.closed = true
 		delete(d.others, id)
+		d.moveBegunFlights(consumer)
 		r.conn.Fail(c.Cancel(&wire.Cancel{Subscription: id, After: consumer.lastTag}, func() {}))
 	}
 }
@@ -106,21 +108,29 @@ func (r *ResumableSession) updateConsumers() {
 func (r resumableOutbound) Deliver(envelope []byte) {
 	if size := len(envelope); r.conn.Reserve(size) {
 		clone := slices.Clone(envelope)
-		r.posting().postReserved(size, func() { r.addWaiting(codec.DecodeEnvelope(clone), size) })
+		r.postReserved(size, func() { r.addWaiting(codec.DecodeEnvelope(clone), size) })
 	}
+}
+
+// findConsumer returns the consumer with an id, or nil. d may be nil.
+func (d *deliveries) findConsumer(id uint64) *sessionConsumer {
+	switch {
+	case d == nil:
+		return nil
+	case id == d.own.id:
+		return d.own
+	}
+	return d.others[id]
 }
 
 func (r *ResumableSession) addWaiting(envelope *wire.Envelope, size int) {
 	d := r.deliveries
-	consumer := d.others[envelope.Subscription]
-	if envelope.Subscription == d.own.id {
-		consumer = d.own
-	}
+	consumer := d.findConsumer(envelope.Subscription)
 	switch {
 	case envelope.Failure != nil:
 		r.handler.Failed(envelope.Failure)
 	case consumer == nil:
-		r.session.track(TrackedDelivery{Size: size})
+		r.track(TrackedDelivery{Size: size})
 	default:
 		d.waiting = append(d.waiting, waitingEnvelope{Envelope: envelope, consumer: consumer, size: size})
 		r.conn.AddBuffered(size)
@@ -133,19 +143,24 @@ func (r *ResumableSession) writeWaiting() {
 	if d == nil || len(d.waiting) == 0 {
 		return
 	}
-	for len(d.waiting) > 0 && len(d.inFlight) < int(r.window) && r.session.pendingBinds == 0 && r.conn.CloseReason() == nil {
+	for len(d.waiting) > 0 && !r.changing && r.conn.CloseReason() == nil {
 		w := d.waiting[0]
+		if len(d.inFlight) >= int(r.window) && w.Stage != wire.Stage_STAGE_RECEIVED { // A release needs no room.
+			break
+		}
 		d.waiting[0] = waitingEnvelope{}
 		d.waiting = d.waiting[1:]
 		r.conn.AddBuffered(-w.size)
 		tracked := TrackedDelivery{Size: w.size}
+		start := r.conn.Progress().Appended
 		if !w.consumer.closed {
 			r.write(w)
 			w.consumer.lastTag = w.Id
 			tracked.Subscription = w.consumer.id
 			tracked.Tag = w.Id
 		}
-		r.session.track(tracked)
+		// Routes write from other goroutines, so only the earliest place at which the delivery can start is known.
+		r.trackAt(min(start+1, r.conn.Progress().Appended), tracked)
 	}
 	if len(d.waiting) == 0 {
 		d.waiting = nil
@@ -156,20 +171,28 @@ func (r *ResumableSession) writeWaiting() {
 func (r *ResumableSession) write(w waitingEnvelope) {
 	f := flight{consumer: w.consumer, tag: w.Id, cost: int32(wire.KeptCost(len(w.Content))), stage: w.Stage}
 	packetID := uint16(w.PacketId)
+	d := r.deliveries
+	if earlier, found := d.inFlight[packetID]; found && earlier.tag == f.tag { // A partition's new owner has repeated one that was moved.
+		earlier.cost += f.cost
+		d.inFlight[packetID] = earlier
+		return
+	}
 	if w.Stage == wire.Stage_STAGE_RECEIVED {
 		r.addFlight(packetID, f)
 		r.handler.WriteRelease(packetID)
 		return
 	}
+	d.missed += w.Missed
 	p, wanted := r.publicationOf(w)
 	if !wanted {
-		r.acknowledge(f)
+		r.skip(w, f)
 		return
 	}
 	if failure := r.handler.Write(p, [][]byte{w.Content}); failure != nil {
-		r.giveUp(f, failure)
+		r.giveUp(w, f, failure)
 		return
 	}
+	d.missed = 0
 	switch p.QoS {
 	case 0:
 		r.conn.AfterWrite(func() { r.acknowledge(f) })
@@ -183,8 +206,8 @@ func (r *ResumableSession) write(w waitingEnvelope) {
 
 // publicationOf says how a delivery is to be sent, and whether at all. The client may have unsubscribed since its message was stored.
 func (r *ResumableSession) publicationOf(w waitingEnvelope) (p Publication, wanted bool) {
-	c := r.session.client
-	p = Publication{To: []byte(w.To), From: []byte(w.From), QoS: 1, Retained: w.Retained, Expires: w.Expires, Missed: w.Missed}
+	c := r.client
+	p = Publication{To: []byte(w.To), From: []byte(w.From), QoS: 1, Retained: w.Retained, Expires: w.Expires, Missed: r.deliveries.missed}
 	if w.Stage == wire.Stage_STAGE_SENT {
 		p.QoS = 2
 	}
@@ -193,7 +216,7 @@ func (r *ResumableSession) publicationOf(w waitingEnvelope) (p Publication, want
 	if s := w.consumer.subscription; s == nil {
 		m = r.subscriptions.Load().match(w.To, own)
 	} else {
-		m.add(s)
+		m.add(s, false)
 		if s.isInbox() {
 			p.To = nil
 		}
@@ -204,7 +227,8 @@ func (r *ResumableSession) publicationOf(w waitingEnvelope) (p Publication, want
 	// A delivery that may have begun on an earlier connection is completed as it began, if the client's token still allows that.
 	begun := w.Deliveries > 1 && (w.consumer == r.deliveries.own || p.QoS == 2)
 	if begun {
-		wanted = m.found || !own && token.MayReceive(c.claims, c.instanceKey, w.To)
+		leftOut := m.queued && !m.found
+		wanted = m.found || !leftOut && token.MayReceive(c.claims, c.instanceKey, w.To)
 	} else {
 		p.QoS = min(p.QoS, m.qos)
 		wanted = m.found && (w.Expires == 0 || w.Expires > time.Now().UnixMilli())

@@ -44,8 +44,8 @@ func (s *subscription) hasDurableRoute() bool { return !s.isInbox() && (s.Group 
 
 // newRoute checks a subscription against the client's grants and limits, and adds its route. That holds its messages until startRoutes.
 func (r *ResumableSession) newRoute(s *subscription) (*liveRoute, *wire.Failure) {
-	c := r.session.client
-	added := &subscriber{owner: c, id: r.session.nextCallID()}
+	c := r.client
+	added := &subscriber{owner: c, id: r.nextCallID()}
 	if s.isInbox() {
 		added.routes = c.ownNames()
 	} else {
@@ -57,7 +57,7 @@ func (r *ResumableSession) newRoute(s *subscription) (*liveRoute, *wire.Failure)
 	}
 	added.durable = s.hasDurableRoute()
 	if s.Group != "" {
-		added.topics.group = queue.QueueOfSubscription(c.instanceKey, s.Subscription)
+		added.topics.group = queue.SharedQueueName(c.instanceKey, s.Subscription)
 	}
 	c.addSubscriber(added)
 	return &liveRoute{subscriber: added, withheld: routeWindow}, nil
@@ -68,7 +68,7 @@ func (r *ResumableSession) startRoutes() {
 	for _, s := range r.subscriptions.Load().list() {
 		if credit := s.route.withheld; credit > 0 {
 			s.route.withheld = 0
-			r.session.client.addCredit(s.route.subscriber, uint64(credit))
+			r.client.addCredit(s.route.subscriber, uint64(credit))
 		}
 	}
 }
@@ -80,11 +80,8 @@ func (r resumableOutbound) Flush()       { r.conn.Flush() }
 func (r resumableOutbound) FlushInline() { r.conn.FlushInline() }
 func (r resumableOutbound) Backlog() int { return r.conn.Backlog() }
 
-func (r resumableOutbound) KeepAlive(state KeepAliveState) { r.posting().KeepAlive(state) }
-func (r resumableOutbound) CloseReason() *wire.Failure     { return r.posting().CloseReason() }
-
-// posting returns the outbound of the Session that r sends through.
-func (r resumableOutbound) posting() sessionOutbound { return sessionOutbound{&r.session} }
+func (r resumableOutbound) KeepAlive(KeepAliveState)   { r.keepAliveIfPaused() }
+func (r resumableOutbound) CloseReason() *wire.Failure { return r.reasonToClose() }
 
 // Refund spares a client that only publishes to topics a Tick. It never runs out of credit for those.
 func (r resumableOutbound) Refund(string, int) {
@@ -95,7 +92,7 @@ func (r resumableOutbound) Refund(string, int) {
 
 // Notify writes messages that have come by a route, unless the client is to get them from its queue.
 func (r resumableOutbound) Notify(envelope codec.Envelope, contents [][]byte) {
-	c := r.session.client
+	c := r.client
 	set := r.subscriptions.Load()
 	s := set.byRoute(envelope.Subscription)
 	if s == nil || r.conn.CloseReason() != nil {
@@ -106,36 +103,26 @@ func (r resumableOutbound) Notify(envelope codec.Envelope, contents [][]byte) {
 	if !s.isInbox() {
 		p.To = envelope.To
 	}
-	var published uint8
+	storable := false            // The queues give such a message to the sessions that want it stored.
 	if isStoredCopy(&envelope) { // It comes alone.
 		headers := envelope.Decode()
 		p.Retained = headers.Retained
 		p.Expires = headers.Expires
-		published = qosOfPersistent(contents[0])
+		storable = codec.QosOf(contents[0]) != wire.Qos_QOS_AT_MOST_ONCE
 	}
 	var m match
 	if p.Retained {
-		m.add(s)
+		m.add(s, false)
 	} else {
 		m = set.matchBy(s, envelope.To, string(envelope.From) == c.name)
 	}
-	if m.found && min(published, m.qos) == 0 {
+	comesFromQueue := storable && m.queued
+	if m.found && !comesFromQueue {
 		p.RetainAsPublished = m.retainAsPublished
 		p.Identifiers = m.identifiers
 		_ = r.handler.Write(p, contents) // The front end counts what it leaves out, and no sender waits to be told.
 	}
 	r.refundRoute(s.route, notificationCost(contents))
-}
-
-// qosOfPersistent returns the QoS that a persistent message has been published with.
-func qosOfPersistent(content []byte) uint8 {
-	switch codec.QosOf(content) {
-	case wire.Qos_QOS_AT_MOST_ONCE:
-		return 0
-	case wire.Qos_QOS_EXACTLY_ONCE:
-		return 2
-	}
-	return 1
 }
 
 // refundRoute gives a route credit back once its messages have been written, a quarter of the window at a time. The caller holds the client's mu.
@@ -146,8 +133,8 @@ func (r *ResumableSession) refundRoute(route *liveRoute, cost int) {
 	}
 	credit := uint64(route.spent)
 	route.spent = 0
-	r.session.post(func() {
-		r.conn.AfterWrite(func() { r.session.client.addCredit(route.subscriber, credit) })
+	r.post(func() {
+		r.conn.AfterWrite(func() { r.client.addCredit(route.subscriber, credit) })
 	})
 }
 
@@ -159,16 +146,16 @@ func (r resumableOutbound) Forward(kind wire.Kind, envelope codec.Envelope) {
 	}
 	p := Publication{From: slices.Clone(envelope.From), RequestID: envelope.ID, Expires: time.Now().UnixMilli() + int64(envelope.Timeout)}
 	content := slices.Clone(envelope.Content)
-	r.posting().postReserved(size, func() { r.writeRequest(envelope.Subscription, p, content) })
+	r.postReserved(size, func() { r.writeRequest(envelope.Subscription, p, content) })
 }
 
 func (r *ResumableSession) writeRequest(routeID uint64, p Publication, content []byte) {
 	failure := errUnsubscribed
 	if s := r.subscriptions.Load().byRoute(routeID); s != nil && r.opened {
-		p.Identifiers = s.identifiers
+		p.Identifiers = s.identifiers()
 		failure = r.handler.Write(p, [][]byte{content})
 	}
 	if failure != nil {
-		r.session.failRequest(p.RequestID, failure)
+		r.failRequest(p.RequestID, failure)
 	}
 }

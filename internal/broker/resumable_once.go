@@ -71,17 +71,16 @@ func (r *ResumableSession) PublishExactlyOnce(packetID uint16, m *Message, done 
 // commitWithPacketID stores a message and its packet id in one transaction, since in a cluster they belong to different partitions.
 func (r *ResumableSession) commitWithPacketID(packetID uint16, m *Message, done Done) {
 	r.flushNotifications()
-	s := &r.session
 	// Each destination has its own series, so that a refusal fails only the later messages to that destination.
-	staged := Staged{series: s.series ^ stableConsumerID(m.To), packetID: packetID}
-	id := s.nextCallID()
+	staged := Staged{series: r.series ^ stableConsumerID(m.To), packetID: packetID}
+	id := r.nextCallID()
 	envelope := &codec.Envelope{To: []byte(m.To), ID: id, Content: codec.Encode(m.Content)}
-	if err := s.client.stageWith(sendOptions{series: s.series}, &staged, envelope); err != nil {
+	if err := r.client.stageWith(sendOptions{series: r.series}, &staged, envelope); err != nil {
 		r.conn.Fail(err)
 		return
 	}
-	previous, answer := s.extendChain(chainKey{series: staged.series, dest: queue.CommitChain}, id, done)
-	r.conn.Fail(s.client.Commit(&staged, &wire.Commit{Id: id, Previous: previous}, answer))
+	previous, answer := r.extendChain(chainKey{series: staged.series, dest: queue.CommitChain}, id, done)
+	r.conn.Fail(r.client.Commit(&staged, &wire.Commit{Id: id, Previous: previous}, answer))
 }
 
 // Release frees the packet id of a message that has been stored. It calls done once the client may use that id for another message,

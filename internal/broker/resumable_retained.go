@@ -19,11 +19,11 @@ func (r *ResumableSession) startRetained(subs []*subscription, done func()) {
 		}
 	})
 	for _, s := range subs {
-		r.startFeed(s.route, r.session.postDone(all.add()))
+		r.startFeed(s.route, r.postDone(all.add()))
 		if s.Qos == 0 {
 			continue
 		}
-		c := r.session.client
+		c := r.client
 		query := queue.RetainedQuery{Client: c.instanceKey, Topics: s.route.Filter(), CopyTo: name.SessionQueue(c.instanceKey)}
 		for _, query.Partition = range c.broker.partitionsOf(query.Topics) {
 			r.copyRetained(query, all.add())
@@ -35,7 +35,7 @@ func (r *ResumableSession) startRetained(subs []*subscription, done func()) {
 // startFeed gives a route a new retainedFeed, which reads nothing before startRoutes. It calls noted, on any
 // goroutine, once each value that is sent from then on will come as a live message.
 func (r *ResumableSession) startFeed(route *liveRoute, noted func(*wire.Failure)) {
-	c := r.session.client
+	c := r.client
 	f := c.newFeed(route.subscriber, wire.Retained_RETAINED_VALUES)
 	f.once = true
 	c.mu.Lock()
@@ -54,7 +54,7 @@ func (r *ResumableSession) startFeed(route *liveRoute, noted func(*wire.Failure)
 
 // copyRetained has one partition copy its values into the session's queue, page by page.
 func (r *ResumableSession) copyRetained(query queue.RetainedQuery, done Done) {
-	c := r.session.client
+	c := r.client
 	cost := callCost{total: 1}
 	if err := c.beginCall(cost); err != nil {
 		r.conn.Fail(err)
@@ -63,7 +63,7 @@ func (r *ResumableSession) copyRetained(query queue.RetainedQuery, done Done) {
 	next := query
 	query.Done = func(page *wire.QueuePage, _ uint64, failure *wire.Failure) {
 		c.endCall(cost)
-		r.session.post(func() {
+		r.post(func() {
 			next.After = string(page.GetCursor())
 			if failure != nil || next.After == "" {
 				done(failure)

@@ -37,13 +37,12 @@ func (r *ResumableSession) Notify(to string, body []byte) *wire.Failure {
 
 // PublishAtMostOnce sends a message with QoS 0. If it is a retained value and the queues refuse it, the handler's Failed is called.
 func (r *ResumableSession) PublishAtMostOnce(m *Message) *wire.Failure {
-	s := &r.session
-	if failure := s.checkSend(m); failure != nil {
+	if failure := r.checkSend(m); failure != nil {
 		return failure
 	}
 	toTopic := name.KindOf(m.To) == name.Topic
 	// A retained value goes through the queues, and so must the next message to its topic, which would otherwise overtake it.
-	followsRetained := toTopic && r.retaining > 0 && s.chains[chainKey{series: s.series, dest: m.To}] != nil
+	followsRetained := toTopic && r.retaining > 0 && r.chains[chainKey{series: r.series, dest: m.To}] != nil
 	switch {
 	case m.Content.Retain || followsRetained:
 		m.Content.Qos = wire.Qos_QOS_AT_MOST_ONCE
@@ -58,7 +57,8 @@ func (r *ResumableSession) PublishAtMostOnce(m *Message) *wire.Failure {
 	case !toTopic:
 		r.flushNotifications()
 		r.awaitsCredit.Store(true)
-		return s.Notify(m)
+		r.notify(m)
+		return nil
 	}
 	if b := r.notifications; b == nil || string(b.to) != m.To {
 		if failure := r.startBatch(m.To); failure != nil {
@@ -71,7 +71,7 @@ func (r *ResumableSession) PublishAtMostOnce(m *Message) *wire.Failure {
 
 func (r *ResumableSession) startBatch(topic string) *wire.Failure {
 	r.flushNotifications()
-	if failure := r.session.CheckSend(topic); failure != nil {
+	if failure := r.client.CheckSend(topic); failure != nil {
 		return failure
 	}
 	b := notificationBatches.Get().(*notificationBatch)
@@ -87,7 +87,7 @@ func (r *ResumableSession) addToBatch(content *codec.Content) {
 	b.buffer = content.Append(b.buffer)
 	b.contents = append(b.contents, b.buffer[start:])
 	b.cost += wire.LiveCost(len(b.buffer) - start)
-	if b.cost >= r.session.client.broker.settings.Window/2 {
+	if b.cost >= r.client.broker.settings.Window/2 {
 		r.flushNotifications()
 	}
 }
@@ -98,7 +98,7 @@ func (r *ResumableSession) flushNotifications() {
 		return
 	}
 	r.notifications = nil
-	r.conn.Fail(r.session.client.Notify(b.to, b.contents))
+	r.conn.Fail(r.client.Notify(b.to, b.contents))
 	if cap(b.buffer) <= maxPooledBatch {
 		clear(b.contents)
 		*b = notificationBatch{to: b.to, buffer: b.buffer[:0], contents: b.contents[:0]}
@@ -110,11 +110,11 @@ func (r *ResumableSession) flushNotifications() {
 // ones to the same destination that are on their way by then.
 func (r *ResumableSession) Publish(m *Message, done Done) {
 	r.flushNotifications()
-	r.session.enqueue(m, done)
+	r.send(m, codec.Encode(m.Content), done)
 }
 
 // Reply answers the request of a Publication, as for a Session.
 func (r *ResumableSession) Reply(reply Reply) *wire.Failure {
 	r.flushNotifications()
-	return r.session.Reply(reply)
+	return r.reply(reply)
 }

@@ -47,8 +47,6 @@ func (r *ResumableSession) Confirm(packetID uint16) (ok bool) {
 		return false
 	case f.stage == wire.Stage_STAGE_RECEIVED:
 		r.handler.WriteRelease(packetID)
-	case f.consumer.closed: // The queues have let go of the message.
-		r.release(packetID, f)
 	default:
 		f.storing = true
 		r.deliveries.inFlight[packetID] = f
@@ -71,11 +69,32 @@ func (r *ResumableSession) acknowledge(f flight) {
 	r.markDirty(f.consumer)
 }
 
-// giveUp ends a delivery that the client cannot be sent. Only a message that was meant for one consumer becomes
-// a dead letter. A session has its own copy of a topic's message, and must not be able to fill the dead letters with those.
-func (r *ResumableSession) giveUp(f flight, failure *wire.Failure) {
-	if f.consumer == r.deliveries.own {
+// skip ends a delivery that the client is not sent. If it has QoS 2 and may have begun on an
+// earlier connection, the client may be holding its packet id, and is sent the release.
+func (r *ResumableSession) skip(w waitingEnvelope, f flight) {
+	if w.Stage == wire.Stage_STAGE_SENT && w.Deliveries > 1 {
+		r.addFlight(uint16(w.PacketId), f)
+		r.Confirm(uint16(w.PacketId))
+	} else {
 		r.acknowledge(f)
+	}
+}
+
+// moveBegunFlights follows the queues, which give the deliveries with QoS 2 of a consumer that ends to the session's own consumer.
+func (d *deliveries) moveBegunFlights(from *sessionConsumer) {
+	for packetID, f := range d.inFlight {
+		if f.consumer == from && f.stage != wire.Stage_STAGE_UNSPECIFIED {
+			f.consumer = d.own
+			f.cost = 0 // It has taken none of that one's credit.
+			d.inFlight[packetID] = f
+		}
+	}
+}
+
+// giveUp ends a delivery that the client cannot be sent. Only a message that was meant for one consumer becomes a dead letter.
+func (r *ResumableSession) giveUp(w waitingEnvelope, f flight, failure *wire.Failure) {
+	if f.consumer == r.deliveries.own {
+		r.skip(w, f)
 		return
 	}
 	r.settle(&wire.Settle{Subscription: f.consumer.id, Outcome: wire.Outcome_OUTCOME_DEAD_LETTER, Tags: []uint64{f.tag}, Reason: failure.Text, KeepLater: true}, func() {})
@@ -91,7 +110,7 @@ func (r *ResumableSession) markDirty(consumer *sessionConsumer) {
 }
 
 func (r *ResumableSession) settle(request *wire.Settle, stored func()) {
-	r.conn.Fail(r.session.client.Settle(request, stored))
+	r.conn.Fail(r.client.Settle(request, stored))
 }
 
 // flushSettlements passes the outcomes and the credit that have built up to the queues.
@@ -120,7 +139,7 @@ func (r *ResumableSession) flushConsumer(consumer *sessionConsumer) {
 		r.settle(&wire.Settle{Subscription: consumer.id, Outcome: wire.Outcome_OUTCOME_ACK, Tags: consumer.acknowledged}, func() {})
 	}
 	if consumer.credit > 0 {
-		r.conn.Fail(r.session.client.Credit(&wire.Credit{Subscription: consumer.id, Kept: uint64(consumer.credit)}))
+		r.conn.Fail(r.client.Credit(&wire.Credit{Subscription: consumer.id, Kept: uint64(consumer.credit)}))
 	}
 }
 
@@ -134,7 +153,7 @@ func (r *ResumableSession) storeConfirmations(consumerID uint64, packetIDs []uin
 		}
 	}
 	r.settle(request, func() {
-		r.session.post(func() {
+		r.post(func() {
 			for _, id := range packetIDs {
 				if f, _ := r.findFlight(id); f.storing {
 					r.release(id, f)

@@ -59,7 +59,7 @@ func (r *ResumableSession) Subscribe(requests []SubscribeRequest, done func([]*w
 			wantRetained = append(wantRetained, s)
 		}
 	}
-	r.session.client.AwaitCluster()
+	r.client.AwaitCluster()
 
 	finish := func(kept []*subscription) {
 		r.setSubscriptions(kept, slices.Concat(before, added))
@@ -68,6 +68,9 @@ func (r *ResumableSession) Subscribe(requests []SubscribeRequest, done func([]*w
 	}
 	r.storeSubscriptions(added, func(failure *wire.Failure) {
 		if failure == nil {
+			if len(before) > 0 { // The routes must have brought what was published before the queue took over from them.
+				r.client.AwaitCluster()
+			}
 			r.startRetained(wantRetained, func() { finish(after) })
 			return
 		}
@@ -85,10 +88,7 @@ func indexOfSubscription(list []*subscription, sub *Subscription) int {
 
 // newSubscription checks a subscription that is to be added to a list, or to replace the one at a place in it unless that is -1.
 func (r *ResumableSession) newSubscription(sub *Subscription, list []*subscription, place int) (*subscription, *wire.Failure) {
-	s := &subscription{Subscription: sub}
-	if sub.Identifier != 0 {
-		s.identifiers = []uint32{sub.Identifier}
-	}
+	s := &subscription{Subscription: sub, identifier: [1]uint32{sub.Identifier}}
 	var failure *wire.Failure
 	switch {
 	case place < 0:
@@ -150,7 +150,7 @@ func (r *ResumableSession) setSubscriptions(kept, others []*subscription) {
 	set := newSubscriptionSet(kept)
 	for _, s := range others {
 		if set.byRoute(s.route.id) == nil {
-			r.session.client.removeSubscriber(s.route.subscriber)
+			r.client.removeSubscriber(s.route.subscriber)
 		}
 	}
 	r.subscriptions.Store(set)
@@ -169,7 +169,7 @@ func (r *ResumableSession) restore(stored []*Subscription) (allowed bool) {
 		list = append(list, s)
 	}
 	if len(list) > 0 {
-		r.session.client.AwaitCluster()
+		r.client.AwaitCluster()
 		r.setSubscriptions(list, nil)
 	}
 	return true

@@ -161,6 +161,7 @@ func (f *retainedFeed) ask(query queue.RetainedQuery, use func(page *wire.QueueP
 		}
 		f.proceed()
 		sent := c.releaseHeld(f.subscriber)
+		f.dropIfDone()
 		c.mu.Unlock()
 		refundAll(sent)
 		c.out.Flush()
@@ -206,6 +207,15 @@ func (f *retainedFeed) finish() {
 	if f.withheld > 0 {
 		c.broker.queues.Credit(c.instanceKey, f.subscriber.id, f.withheld, func() {})
 		f.withheld = 0
+	}
+}
+
+// dropIfDone frees a feed that makes no further read, once no live message can be one that it covers. On a single gateway none
+// comes late, since one goroutine sends both the values and the live messages. The caller holds the client's mu.
+func (f *retainedFeed) dropIfDone() {
+	s := f.subscriber
+	if f.once && !f.reading && len(s.held) == 0 && s.feed() == f && f.client.broker.isSingle() {
+		s.topics.feed = nil
 	}
 }
 

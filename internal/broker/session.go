@@ -2,13 +2,9 @@ package broker
 
 import (
 	"cmp"
-	"math"
 	"math/rand/v2"
-	"sync/atomic"
 	"time"
 
-	"github.com/mooring/mooring/internal/broker/queue"
-	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -20,6 +16,8 @@ type SessionConn interface {
 	Reserve(bytes int) bool
 	Release(bytes int)
 	Wake()
+	Flush()
+	FlushInline()
 	AfterWrite(run func())
 	Backlog() int
 	Discard()
@@ -80,23 +78,14 @@ type Done func(*wire.Failure)
 // Only the connection's Receiver may call a Session, its Consumers and its transactions,
 // and all callbacks run there too. A front end should read from its client only while Writable.
 type Session struct {
-	client  *Client
-	conn    SessionConn
+	sessionCore
 	handler Handler
 	options SessionOptions
 
-	closeReason atomic.Pointer[wire.Failure]
-	paused      atomic.Bool // The last call of Writable returned false.
-
-	series       uint64 // of its calls' ids, which start again with each connection of an Instance; otherwise 0
-	lastCallID   uint64
 	lastDelivery uint64 // the last Delivery.Number
 	flushPosted  bool
-	brief        bool // as in queue.Batch
 
-	chains       map[chainKey]*chain
 	requests     map[uint64]func(*Delivery, *wire.Failure)
-	outOfCredit  string // a destination whose credit for notifications has run out, if any
 	transactions transactions
 	pendingBinds int // its unanswered subscriptions that a later send could overtake
 
@@ -114,11 +103,11 @@ type Session struct {
 // Unless it fails, the front end must call Close.
 func (b *Broker) Open(conn SessionConn, claims *wire.Claims, options SessionOptions, handler Handler) (*Session, *wire.Failure) {
 	s := &Session{
-		conn:      conn,
-		handler:   handler,
-		options:   options,
-		consumers: make(map[uint64]*Consumer),
-		named:     make(map[string][]*Consumer),
+		sessionCore: sessionCore{conn: conn},
+		handler:     handler,
+		options:     options,
+		consumers:   make(map[uint64]*Consumer),
+		named:       make(map[string][]*Consumer),
 	}
 	if options.Instance != 0 {
 		s.series = rand.Uint64()
@@ -166,16 +155,7 @@ func (s *Session) MarkHeard() { s.client.MarkHeard() }
 // Writable reports whether the session can take a further call from its client without going past
 // its credit. When that may have changed, the connection's transport.Handler gets a Tick.
 func (s *Session) Writable() bool {
-	if s.outOfCredit != "" && s.client.hasCredit(s.outOfCredit) {
-		s.outOfCredit = ""
-	}
-	writable := s.outOfCredit == "" &&
-		s.client.UnansweredBytes() < wire.KeptWindow &&
-		len(s.requests) < maxSessionRequests &&
-		!s.transactions.blocking() &&
-		s.pendingBinds == 0
-	s.paused.Store(!writable)
-	return writable
+	return s.writable(len(s.requests) < maxSessionRequests && !s.transactions.blocking() && s.pendingBinds == 0)
 }
 
 // Drain closes all consumers in good order, and then calls done. Use it when the client says goodbye.
@@ -194,50 +174,9 @@ func (s *Session) Drain(done Done) {
 // client has said goodbye. Call Close from the transport.Handler's Closed, or to open another Session.
 func (s *Session) Close(reason *wire.Failure) {
 	s.flush() // What has been written to a consumer with AckAuto must not be delivered again.
-	s.close(reason, !s.options.Reconnects || reason == stream.Bye)
-}
-
-func (s *Session) close(reason *wire.Failure, forGood bool) {
-	s.closeReason.Store(reason)
 	s.conn.AddBuffered(-s.transactions.bytes)
-
-	// A client that has gone will not see the deliveries that wait, so they must not count against their
-	// messages' tries. Any other client is still sent them as its connection closes.
-	gone := reason.Code == wire.Code_CODE_CUT || reason.Code == wire.Code_CODE_IDLE || reason.Code == wire.Code_CODE_SLOW
-	if gone && s.client.hasUnwrittenDeliveries() {
-		s.conn.Discard()
-	} else {
-		s.client.markWritten(math.MaxInt64)
-	}
-	s.client.Close(forGood)
+	s.close(reason, !s.options.Reconnects || reason == stream.Bye)
 	s.releaseReservations()
-}
-
-// newWill returns a will as the queues take it, or nil for none.
-func (s *Session) newWill(will *Message) (*queue.Message, *wire.Failure) {
-	if will == nil {
-		return nil, nil
-	}
-	return s.client.NewWill(will.To, codec.Encode(will.Content))
-}
-
-// post has the Receiver run task, unless the session is closed by then. Any goroutine may call it.
-func (s *Session) post(task func()) {
-	s.conn.Post(func() {
-		if s.closeReason.Load() == nil {
-			task()
-		}
-	})
-}
-
-// postDone returns a function that any goroutine can call, and that calls done on the Receiver.
-func (s *Session) postDone(done Done) func(*wire.Failure) {
-	return func(failure *wire.Failure) { s.post(func() { done(failure) }) }
-}
-
-func (s *Session) nextCallID() uint64 {
-	s.lastCallID++
-	return s.lastCallID
 }
 
 // flushSoon has flush called once the Receiver has finished its present read, so that many calls share it.

@@ -55,27 +55,8 @@ func (s sessionOutbound) FlushInline()       {}
 func (s sessionOutbound) Refund(string, int) { s.conn.Wake() }
 func (s sessionOutbound) Backlog() int       { return s.conn.Backlog() }
 
-// KeepAlive keeps a client from counting as idle while it is not being read.
-func (s sessionOutbound) KeepAlive(KeepAliveState) {
-	if s.paused.Load() {
-		s.MarkHeard()
-	}
-}
-
-func (s sessionOutbound) CloseReason() *wire.Failure {
-	return cmp.Or(s.closeReason.Load(), s.conn.CloseReason())
-}
-
-// postReserved is post for a task whose message has been given to the connection's Reserve.
-// That counts it against the limits on the backlog while it waits.
-func (s sessionOutbound) postReserved(size int, task func()) {
-	s.conn.Post(func() {
-		s.conn.Release(size)
-		if s.closeReason.Load() == nil {
-			task()
-		}
-	})
-}
+func (s sessionOutbound) KeepAlive(KeepAliveState)   { s.keepAliveIfPaused() }
+func (s sessionOutbound) CloseReason() *wire.Failure { return s.reasonToClose() }
 
 func (s sessionOutbound) Deliver(envelope []byte) {
 	if size := len(envelope); s.conn.Reserve(size) {
@@ -135,14 +116,6 @@ func (s *Session) deliverPersistent(headers *wire.Envelope, size int) {
 		tracked.Tag = headers.Id
 	}
 	s.track(tracked)
-}
-
-// track notes that the Handler has had a persistent message.
-func (s *Session) track(tracked TrackedDelivery) {
-	// Only this goroutine writes, so the end of the frame is known. A write never starts in the middle of a frame.
-	tracked.Offset = s.conn.Progress().Appended
-	s.client.TrackDelivery(tracked)
-	s.client.followWrites() // The write may have started already, or the Handler may have written nothing.
 }
 
 // deliverPersistent gives the Handler a message from the queues, and reports whether it was accepted.
@@ -239,10 +212,6 @@ func (s *Session) deliverRequest(headers *wire.Envelope) {
 }
 
 var errUnsubscribed = wire.Fail(wire.Code_CODE_LEFT, "the client has unsubscribed")
-
-func (s *Session) failRequest(id uint64, failure *wire.Failure) {
-	_ = s.Reply(Reply{RequestID: id, Failure: failure}) // Reply can refuse only a content, and this reply has none.
-}
 
 func (s *Session) deliverResponse(headers *wire.Envelope) {
 	done := s.requests[headers.Id]

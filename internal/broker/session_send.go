@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/mooring/mooring/internal/codec"
@@ -30,10 +29,6 @@ type Message struct {
 
 // CheckSend says why the client may not send to a destination, if so.
 func (s *Session) CheckSend(to string) *wire.Failure { return s.client.CheckSend(to) }
-
-func (s *Session) checkSend(m *Message) *wire.Failure {
-	return cmp.Or(s.client.checkReplyTo(m.Content.ReplyTo), s.client.CheckSend(m.To))
-}
 
 // Publish sends a persistent message, and calls done once it is stored. If it is refused, so are the later
 // ones to the same destination that are on their way by then, so that no gap opens unnoticed.
@@ -68,13 +63,7 @@ func (s *Session) enqueue(m *Message, done Done) {
 		done(nil)
 		return
 	}
-	series, id := m.Producer, m.Sequence
-	if series == 0 {
-		series, id = s.series, s.nextCallID()
-	}
-	previous, answer := s.extendChain(chainKey{series: series, dest: m.To}, id, done)
-	envelope := &codec.Envelope{To: []byte(m.To), ID: id, Previous: previous, Content: content}
-	s.conn.Fail(s.client.enqueueWith(sendOptions{series: series, expires: m.Expires, brief: s.brief}, envelope, answer))
+	s.send(m, content, done)
 	s.flushSoon()
 }
 
@@ -92,37 +81,6 @@ func (s *Session) encodePersistent(m *Message) (content []byte, alive bool) {
 	return codec.Encode(m.Content), true
 }
 
-// A chain is a session's unanswered sends to one destination, or its unanswered commits.
-// Each names the one before it, and the queues refuse it if they have refused that one.
-type chain struct{ last uint64 }
-
-type chainKey struct {
-	series uint64
-	dest   string // or queue.CommitChain
-}
-
-// extendChain adds a send or a commit to a chain, and names the unanswered one that it must not overtake, if any.
-// The function that it returns takes the queues' answer on any goroutine, and passes it on to done.
-func (s *Session) extendChain(key chainKey, id uint64, done Done) (previous uint64, answer func(*wire.Failure)) {
-	if s.chains == nil {
-		s.chains = make(map[chainKey]*chain)
-	}
-	c := s.chains[key]
-	if c == nil {
-		c = new(chain)
-		s.chains[key] = c
-	}
-	previous = c.last
-	c.last = id
-	return previous, s.postDone(func(failure *wire.Failure) {
-		// What the client sends after it has learned of a refusal starts a new chain.
-		if s.chains[key] == c && (failure != nil || c.last == id) {
-			delete(s.chains, key)
-		}
-		done(failure)
-	})
-}
-
 // checkNonPersistent is checkSend for a notification or a request.
 func (s *Session) checkNonPersistent(m *Message) *wire.Failure {
 	if m.Content.Retain {
@@ -136,10 +94,7 @@ func (s *Session) Notify(m *Message) *wire.Failure {
 	if failure := s.checkNonPersistent(m); failure != nil {
 		return failure
 	}
-	s.conn.Fail(s.client.Notify([]byte(m.To), [][]byte{codec.Encode(m.Content)}))
-	if !s.client.hasCredit(m.To) {
-		s.outOfCredit = m.To
-	}
+	s.notify(m)
 	s.flushSoon()
 	return nil
 }
@@ -172,16 +127,7 @@ type Reply struct {
 
 // Reply answers a request. If that has ended already, the reply is dropped and counted.
 func (s *Session) Reply(r Reply) *wire.Failure {
-	if failure := s.client.checkReplyTo(r.Content.GetReplyTo()); failure != nil {
-		return failure
-	}
-	envelope := codec.Envelope{ID: r.RequestID}
-	if r.Failure != nil {
-		envelope.Failure = codec.Encode(r.Failure)
-	} else {
-		envelope.Content = codec.Encode(r.Content)
-	}
-	s.client.Reply(&envelope)
+	failure := s.reply(r)
 	s.flushSoon()
-	return nil
+	return failure
 }

@@ -99,7 +99,7 @@ func (s *Session) WatchTemporary(changed func(dest string, exists bool)) {
 	}
 	s.unwatch = s.client.broker.reservations.watch(s.temporaryReservation("").group, func(dest string, reserved bool) {
 		if size := wire.LiveCost(len(dest)); name.Owner(dest) != s.InstanceName() && s.conn.Reserve(size) {
-			sessionOutbound{s}.postReserved(size, func() { changed(dest, reserved) })
+			s.postReserved(size, func() { changed(dest, reserved) })
 		}
 	})
 }

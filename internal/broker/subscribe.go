@@ -157,7 +157,7 @@ func (c *Client) Cancel(cancel *wire.Cancel, done func()) error {
 // subscriber returns that of a subscription, or nil. Number 0 is the inbox.
 func (c *Client) subscriber(id uint64) *subscriber {
 	if id == 0 {
-		return &c.inbox
+		return c.inbox
 	}
 	if i, found := c.findSubscription(id); found {
 		return c.subscriptions[i]

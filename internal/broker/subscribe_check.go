@@ -53,7 +53,7 @@ func (c *Client) newSubscriber(request *wire.Subscribe) (*subscriber, *wire.Fail
 	}
 
 	// The notifications and requests to a name are meant for its holder, and not for others who read its mailbox.
-	standsInForInbox := len(c.inbox.routes) == 0 && c.isOwnName(request.To)
+	standsInForInbox := c.inbox == nil && c.isOwnName(request.To)
 	if kind != name.Topic && (kind != name.Agent || standsInForInbox) {
 		s.routes = []string{request.To}
 	}

@@ -111,12 +111,13 @@ func (c *Client) removeRoutes(s *subscriber) {
 	wasOpen := !s.closed
 	s.closed = true
 	dropped := c.takeHeld(s, len(s.held))
+	feed := s.feed()
 	c.mu.Unlock()
 	if s.topics != nil && wasOpen {
 		b.topics.Remove(s)
 		b.metrics.patterns.Sub(float64(s.Filter().Patterns()))
 		b.exports.remove(s.Filter().Topics()[0], s)
-		b.feeds.remove(s.feed())
+		b.feeds.remove(feed)
 	}
 	for _, batch := range dropped {
 		c.broker.metrics.drop("left", len(batch.contents))

@@ -58,6 +58,11 @@ func TestTheCommandReachesAClientAndItsSession(t *testing.T) {
 	if c.Connack.SessionPresent {
 		t.Error("the deleted session is present")
 	}
+	start("queues", "delete", "durable:sensors/~hall")("")
+	if end := c.AwaitEnd(); end == nil || end.ReasonCode != 0x97 {
+		t.Errorf("after the session has been deleted, the end is %v, want the code 0x97", end)
+	}
+	c = connect(t, d, mqttrig.V5, login)
 	start("revoke", "sensors")("")
 	if end := c.AwaitEnd(); end == nil || end.ReasonCode != 0x87 {
 		t.Errorf("the end is %v, want the code 0x87", end)

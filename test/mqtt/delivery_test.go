@@ -209,6 +209,15 @@ func TestReceiveMaximum(t *testing.T) {
 			}
 			f.expectNoMore(c, f.topic)
 		})
+		s.v5("it holds up no PUBREL", func(f *specCase) {
+			c := f.persistent("door")
+			c.Subscribe(f.topic, 2)
+			f.publish(2, "unconfirmed", "confirmed")
+			c.Receive()
+			c.Send(&packets.Pubrec{PacketID: c.Receive().PacketID})
+			mqttrig.Await[*packets.Pubrel](c)
+			mqttrig.Await[*packets.Pubrel](f.resumed("door", withReceiveMaximum(1)))
+		})
 		s.v5("a large message does not stall a small one", func(f *specCase) {
 			c := f.clean("door", withReceiveMaximum(1))
 			c.Subscribe(f.topic, 1)

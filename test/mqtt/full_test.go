@@ -66,6 +66,12 @@ func TestAFullSessionEnds(t *testing.T) {
 			}
 			f.persistent("door")
 		})
+		s.v5("a client that is connected is closed, and a delayed will waits no longer", func(f *specCase) {
+			watcher := f.subscriber("watcher", f.topic+"/will", 1)
+			f.persistent("door", withDelayedWill(f.topic+"/will", 3600)).Subscribe(f.topic, 1)
+			f.publish(1, "1", "2", "3", "4")
+			watcher.Expect("gone")
+		})
 		s.both("a client can fill its own with QoS 2", func(f *specCase) {
 			watcher := f.b.Subscribe(f.b.Connect(f.name+"-other", nil), "topic:"+f.topic, agent.SubscribeOptions{})
 			c := f.persistent("door")

@@ -54,6 +54,11 @@ func TestMalformedPackets(t *testing.T) {
 			}
 			f.expectNoMore(bystander, f.topic)
 		}
+		s.both("who shows one while other clients of the token are connected", func(f *specCase) {
+			f.clean("bystander")
+			sendRaw(f.clean("door"), "\x00\x00")
+			f.awaitRefusalInWho("0x00")
+		})
 		s.both("each closes its connection, and has a line in who", func(f *specCase) {
 			topic, none := rawString(f.topic), f.rawProperties("")
 			expectClosed(f, []violation{

@@ -59,6 +59,27 @@ func (f *specCase) collectShares(count int, members ...*mqttrig.Client) (shares 
 
 func TestSharedSubscriptions(t *testing.T) {
 	runSpec(t, func(s *specSuite) {
+		s.both("a member that unsubscribes completes its exchanges with QoS 2, also on a later connection", func(f *specCase) {
+			c := f.persistent("door")
+			c.Subscribe(f.group(), 2)
+			f.publish(2, "completed", "unconfirmed", "confirmed")
+			completed, unconfirmed, confirmed := c.Receive(), c.Receive(), c.Receive()
+			c.Unsubscribe(f.group())
+			c.Acknowledge(completed)
+			c.Send(&packets.Pubrec{PacketID: confirmed.PacketID})
+			mqttrig.Await[*packets.Pubrel](c)
+			f.awaitHeld(f.sessionQueue("door"), 2)
+
+			c = f.resumed("door")
+			if release := mqttrig.Await[*packets.Pubrel](c); release.PacketID != confirmed.PacketID {
+				f.Errorf("PUBREL has the id %d, want %d", release.PacketID, confirmed.PacketID)
+			}
+			c.Send(&packets.Pubcomp{PacketID: confirmed.PacketID})
+			if again := c.Expect("unconfirmed"); again.PacketID != unconfirmed.PacketID || !again.Duplicate {
+				f.Errorf("%v comes again as %v", unconfirmed, again)
+			}
+			f.awaitHeld(f.sessionQueue("door"), 0)
+		})
 		for _, qos := range [][2]byte{{0, 0}, {0, 2}, {1, 0}, {1, 1}, {2, 2}} {
 			s.both(fmt.Sprintf("each message with QoS %d goes to one member with QoS %d", qos[0], qos[1]), func(f *specCase) {
 				here := f.connectTo(f.a, mqttrig.Login("here", f.token))

@@ -34,6 +34,34 @@ func (f *specCase) expectIdentifier(m *packets.Publish, want int) {
 	}
 }
 
+// publishDuring has the publisher send payloads with QoS 0 or 1, half of them just before a change and half after it.
+func (f *specCase) publishDuring(qos byte, payloads []string, change func()) {
+	f.Helper()
+	for i, m := range messagesLike(packets.Publish{Topic: f.topic, QoS: qos}, payloads...) {
+		m.PacketID = f.publisher().NextID()
+		f.publisher().Send(m)
+		if i == len(payloads)/2 {
+			change()
+		}
+	}
+	for range len(payloads) * int(qos) {
+		mqttrig.Await[*packets.Puback](f.publisher())
+	}
+}
+
+// expectAtLeastOnce is expectInAnyOrder that lets any payload come again, also one from before.
+func (f *specCase) expectAtLeastOnce(c *mqttrig.Client, payloads ...string) {
+	f.Helper()
+	for missing := slices.Clone(payloads); len(missing) > 0; {
+		m, err := mqttrig.TryAwait[*packets.Publish](c)
+		if err != nil {
+			f.Fatalf("waiting for %.200q: %v", missing, err)
+		}
+		missing = slices.DeleteFunc(missing, func(payload string) bool { return payload == string(m.Payload) })
+		c.Acknowledge(m)
+	}
+}
+
 // A recordingConn keeps the bytes that are read from it.
 type recordingConn struct {
 	net.Conn
@@ -136,6 +164,19 @@ func TestSubscribing(t *testing.T) {
 				}
 			}
 		})
+		s.v5("an overlapping subscription without no local still gets them", func(f *specCase) {
+			for _, levels := range [][2]byte{{2, 0}, {2, 1}, {0, 1}} {
+				c := f.clean("door")
+				f.subscribeWith(c, 1, packets.SubOptions{Topic: f.topic, QoS: levels[0], NoLocal: true})
+				f.subscribeWith(c, 2, packets.SubOptions{Topic: f.topic + "/#", QoS: levels[1]})
+				for qos := range byte(3) {
+					c.PublishText(f.topic, qos, "first", "second")
+					m := c.Expect("first", "second")
+					f.expectFlags(m, min(qos, levels[1]), false)
+					f.expectIdentifier(m, 2)
+				}
+			}
+		})
 		s.both("subscribing again changes the QoS", func(f *specCase) {
 			c := f.persistent("door")
 			for _, qos := range []byte{0, 1, 2, 1, 0, 2, 0} {
@@ -144,6 +185,38 @@ func TestSubscribing(t *testing.T) {
 				f.expectFlags(c.Expect("first", "second"), qos, false)
 			}
 		})
+		for _, levels := range [][]byte{{0, 0}, {1, 1, 2, 1}} {
+			s.both(fmt.Sprint("subscribing again loses and repeats no message with the QoS ", levels), func(f *specCase) {
+				c := f.subscriber("door", f.topic, levels[0])
+				payloads := numberedPayloads(60)
+				for _, qos := range levels[1:] {
+					f.publishDuring(1, payloads, func() { c.Subscribe(f.topic, qos) })
+					f.expectInAnyOrder(c, payloads...)
+				}
+			})
+		}
+		s.both("subscribing again from or to QoS 0 loses no message", func(f *specCase) {
+			c := f.subscriber("door", f.topic, 1)
+			for i, payloads := range slices.Collect(slices.Chunk(numberedPayloads(240), 60)) {
+				f.publishDuring(1, payloads, func() { c.Subscribe(f.topic, byte(i%2)) })
+				f.expectAtLeastOnce(c, payloads...)
+			}
+		})
+		for round := range byte(8) {
+			published, kept, added := round%2, round/2%2, round/4
+			s.v5(fmt.Sprintf("QoS %d to a filter with QoS %d is not disturbed as one with QoS %d comes and goes", published, kept, added), func(f *specCase) {
+				expect := func(c *mqttrig.Client, payloads ...string) { f.expectInAnyOrder(c, payloads...) }
+				if min(published, added) > kept { // The messages change between a route and the queue, and may take both meanwhile.
+					expect = f.expectAtLeastOnce
+				}
+				payloads := numberedPayloads(120)
+				c := f.subscriber("door", f.topic+"/#", kept)
+				f.publishDuring(published, payloads[:60], func() { c.Subscribe(f.topic, added) })
+				expect(c, payloads[:60]...)
+				f.publishDuring(published, payloads[60:], func() { c.Unsubscribe(f.topic) })
+				expect(c, payloads[60:]...)
+			})
+		}
 		s.both("unsubscribing removes only the same filter", func(f *specCase) {
 			c := f.subscriber("door", f.topic+"/+", 1)
 			c.Subscribe(f.topic+"/a", 1)

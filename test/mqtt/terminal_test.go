@@ -136,6 +136,27 @@ func TestReachingAClientByItsName(t *testing.T) {
 			f.a.SendText(f.admin(), f.instance("door"), "unsubscribed")
 			f.a.ExpectStored(f.admin(), f.instance("door"), "unsubscribed")
 		})
+		s.both("a sole and a shared token of one name have separate sessions", func(f *specCase) {
+			sole := f.connectTo(f.b, mqttrig.Resume("door", f.a.Token(&wire.Claims{Name: f.name})))
+			clients := []*mqttrig.Client{sole, f.persistent("door"), f.persistent("@door")}
+			for _, c := range clients {
+				c.Subscribe(f.topic, 1)
+			}
+			f.publish(1, "to all")
+			for _, c := range clients {
+				c.Receive()
+			}
+			for _, id := range []string{"@door", "door", "%40door"} {
+				f.awaitHeld("durable:"+f.name+"/~"+id, 1)
+			}
+		})
+		s.both("the mailbox ends with the session", func(f *specCase) {
+			f.leaveSession("door", inboxFilter, 1)
+			f.a.SendText(f.admin(), f.instance("door"), "discarded")
+			c := f.subscriber("door", inboxFilter, 1)
+			f.a.SendText(f.admin(), f.instance("door"), "marker")
+			c.Expect("marker")
+		})
 		s.both("under a token of its own, unacknowledged mail follows the name to another id", func(f *specCase) {
 			f.token = f.a.Token(&wire.Claims{Name: f.name})
 			first := f.persistent("first")

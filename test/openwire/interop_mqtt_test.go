@@ -124,6 +124,14 @@ func answerInMQTT(c *mqttrig.Client, question string) {
 	c.Publish(reply)
 }
 
+// Java's request has a temporary queue to reply to, and no correlation id. It expects its JMSMessageID as the reply's.
+func javaAsksMQTT(d *testbed.Deployment, java *javaProgram) {
+	c := connectMQTT(d, mqttrig.V5, "java/questions")
+	java.writeLine("ask topic://java/questions text")
+	answerInMQTT(c, sampleText)
+	expectDescription(d, java.readLine(), "text String:pong")
+}
+
 func goAsksMQTT(d *testbed.Deployment, _ *javaProgram) {
 	c := connectMQTT(d, mqttrig.V5, "go/questions", "$mooring/inbox")
 	wait := d.StartRequest(d.Admin, "mqtt/~"+c.Connack.Properties.AssignedClientID, agent.Text("ping"))
@@ -156,7 +164,7 @@ func stompAsksMQTT(d *testbed.Deployment, _ *javaProgram) {
 // askInMQTT sends "ping" with each kind of correlation data, and expects that back with the answer. respond runs after each question.
 func askInMQTT(d *testbed.Deployment, topic, answer string, respond func()) {
 	c := connectMQTT(d, mqttrig.V5, "mqtt/answers")
-	for kind, correlation := range map[string][]byte{"text": []byte("a:é速🚚"), "not UTF-8": {0xff, 0xfe}} {
+	for kind, correlation := range map[string][]byte{"text": []byte("a:é速🚚"), "a counter": {0, 0, 0, 1}, "not UTF-8": {0xff, 0xfe}} {
 		question := mqttText(topic, "ping")
 		question.Properties.ResponseTopic = "mqtt/answers"
 		question.Properties.CorrelationData = correlation

@@ -35,6 +35,7 @@ var interopCases = []struct {
 	{"STOMP sends to MQTT", stompSendsToMQTT},
 	{"MQTT sends to Java", mqttSendsToJava},
 	{"MQTT sends to Go and STOMP", mqttSendsToGoAndSTOMP},
+	{"Java asks MQTT", javaAsksMQTT},
 	{"Go asks MQTT", goAsksMQTT},
 	{"STOMP asks MQTT", stompAsksMQTT},
 	{"MQTT asks Java", mqttAsksJava},

@@ -52,11 +52,16 @@ func warnOfUnescapedClientID(cmd *cobra.Command, dest string) {
 	if !isInstance || kind == name.Queue || kind == name.Topic || isSharedQueue {
 		return
 	}
+	instanceOf := name.ClientInstance
+	if rest, marked := strings.CutPrefix(given, name.SoleMarker); marked && kind == name.Durable {
+		given = rest
+		instanceOf = name.SoleClientInstance
+	}
 	id, err := url.PathUnescape(given)
 	if err != nil {
 		id = given
 	}
-	if escaped := name.ClientInstance(base, id); escaped != dest {
+	if escaped := instanceOf(base, id); escaped != dest {
 		newOutput(cmd).notice("in a name, a client id is escaped as in a URL's path; write %s", escaped)
 	}
 }

@@ -196,13 +196,12 @@ func (e *Engine) removeClient(c *client) {
 			return
 		}
 		e.endSession(s, endedByClient)
+		e.hastenWill(c.name)
 	}
 	for len(c.consumers) > 0 {
 		e.removeConsumer(c.consumers[0])
 	}
-	for _, q := range slices.Clone(c.temporary) {
-		e.destroyQueue(q)
-	}
+	e.destroyTemporaryQueues(c)
 	delete(e.clients, c.name)
 	if isPreparedTx(c.name) {
 		owner := clientOfPreparedTx(c.name)
@@ -210,5 +209,12 @@ func (e *Engine) removeClient(c *client) {
 		if len(e.preparedTxs[owner]) == 0 {
 			delete(e.preparedTxs, owner)
 		}
+	}
+}
+
+// destroyTemporaryQueues deletes the queues that are named after a client's instance, which may include a mailbox.
+func (e *Engine) destroyTemporaryQueues(c *client) {
+	for _, q := range slices.Clone(c.temporary) {
+		e.destroyQueue(q)
 	}
 }

@@ -167,7 +167,7 @@ func (e *Engine) Cancel(client string, request *wire.Cancel, done func()) {
 	e.calls.submit(client, inFlow, func() {
 		if c := e.findConsumer(client, request.Subscription); c != nil {
 			e.releaseUnreceived(c, request.After)
-			e.acknowledgeSentOnce(c)
+			e.moveBegunLeases(c, request.After)
 			e.removeConsumer(c)
 		}
 		e.afterCommit(done)

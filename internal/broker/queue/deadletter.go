@@ -18,7 +18,7 @@ func (e *Engine) NotifyUndelivered(covers func(queue string) bool, notice func(m
 }
 
 // giveUp takes a message out of its queue, and makes it a dead letter with the given cause and its consumer's
-// reason. A message that has expired is dropped instead, unless its queue is declared to keep those.
+// reason. A message that has expired is dropped instead, unless its queue is declared to keep those. So are some of a session's.
 func (e *Engine) giveUp(m *entry, cause, reason string) {
 	expired := cause == wire.CauseExpired
 	var notice *Message
@@ -28,9 +28,12 @@ func (e *Engine) giveUp(m *entry, cause, reason string) {
 			notice = e.notice(message, expired)
 		}
 	}
-	if expired && !m.queue.policy.DeadLetterExpired {
+	switch {
+	case expired && !m.queue.policy.DeadLetterExpired:
 		e.discard(m, "expired")
-	} else {
+	case m.queue.sessions != nil && !e.mayDeadLetter(m.queue):
+		e.discard(m, "undeliverable")
+	default:
 		e.deadLetter(m, &wire.DeadLetter{Cause: cause, Reason: reason, Deliveries: m.deliveries, Time: e.now})
 	}
 	if notice != nil {

@@ -170,7 +170,9 @@ func (e *Engine) applyBatch(b *Batch) *wire.Failure {
 			placements, remote = e.appendCopies(placements, remote, m)
 		}
 		if len(placements) > maxBatchBytes/minCopyBytes && !b.prechecked { // The list must not grow without bound.
-			return checkBatchBytes(placements)
+			if failure := checkBatchBytes(placements); failure != nil {
+				return failure
+			}
 		}
 		if toTopic && m.Decoded.Delay == 0 {
 			toPublish = append(toPublish, m)
@@ -265,6 +267,10 @@ func (e *Engine) insert(p placement) {
 	q := p.queue
 	if q.sessions != nil {
 		e.insertForSession(p)
+		return
+	}
+	if q.destroyed { // An earlier message of the same batch has ended the session that it belonged to.
+		e.metrics.dropped.WithLabelValues("purged").Inc()
 		return
 	}
 	hasRoom := !p.optional || e.checkCapacity([]placement{{message: p.message, queue: q, body: p.body}}) == nil

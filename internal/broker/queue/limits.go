@@ -37,15 +37,18 @@ func (e *Engine) checkFanOut(messages []*Message) *wire.Failure {
 	return nil
 }
 
-// checkBatchBytes refuses placements that are too much for one commit.
+// checkBatchBytes refuses placements that are too much for one commit. Sessions do not count, since they never refuse a publisher.
 func checkBatchBytes(placements []placement) *wire.Failure {
 	bytes := 0
-	for i, p := range placements {
-		sharesWithPrevious := p.body != nil && i > 0 && placements[i-1].body == p.body
-		if sharesWithPrevious {
+	var lastBody *sharedBody
+	for _, p := range placements {
+		switch {
+		case p.queue.sessions != nil:
+		case p.body != nil && p.body == lastBody:
 			bytes += minCopyBytes
-		} else {
+		default:
 			bytes += max(len(p.message.encoded()), minCopyBytes)
+			lastBody = p.body
 		}
 	}
 	if bytes > maxBatchBytes {

@@ -42,14 +42,14 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		refused: set.Counters("refused_total", "Sends and transactions that were refused.", "reason",
 			"nobody", "queue_full", "disk_full", "rolled_back", "gap", "forbidden", "invalid", "too_large", "busy", "timeout"),
 		dropped: set.Counters("dropped_total", "Persistent messages that were removed without being consumed.", "reason",
-			"expired", "overflow", "purged", "removed", "stalled"),
+			"expired", "overflow", "purged", "removed", "stalled", "undeliverable"),
 		quotas: set.Counters("quota_reached_total", "Times that a token name has met one of its quotas.", "quota",
 			"queues", "subscriptions", "unacknowledged", "backlog", "retained", "sessions", "session_subscriptions"),
 		sessions: set.Gauge("sessions", "Stored sessions of MQTT clients."),
 		sessionsEnded: set.Counters("sessions_ended_total", "Stored sessions that ended although their clients had not asked for it.", "reason",
 			"full", "expired", "deleted"),
 		halfFullQueues: set.Gauge("half_full",
-			"Queues, mailboxes and durable subscriptions that hold over half of what they may, "+
+			"Queues, mailboxes, durable subscriptions and sessions that hold over half of what they may, "+
 				"unless they were told to drop their oldest."),
 		messages:             set.Gauge("messages", "Messages in all queues: the backlog."),
 		bytes:                set.Gauge("bytes", "Bytes of content in all queues."),

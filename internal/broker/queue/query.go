@@ -212,7 +212,7 @@ func (e *Engine) CountDurable(query Query) {
 // Purge drops a queue's messages.
 func (e *Engine) Purge(query Query) { e.purgeOrDelete(query, false) }
 
-// Delete drops a queue's messages and then the queue, unless it has a consumer.
+// Delete drops a queue's messages and then the queue, unless it has a consumer. A session's queue ends its sessions, connected or not.
 func (e *Engine) Delete(query Query) { e.purgeOrDelete(query, true) }
 
 func (e *Engine) purgeOrDelete(query Query, destroy bool) {
@@ -225,11 +225,17 @@ func (e *Engine) purgeOrDelete(query Query, destroy bool) {
 		case destroy && q.policy.Topic != "":
 			return wire.Fail(wire.Code_CODE_INVALID,
 				"%q is declared in the settings; take it out of queues.declare first, or purge instead", q.name)
-		case destroy && q.inUse():
-			return wire.Fail(wire.Code_CODE_BUSY, "%q has a consumer; close that first, or purge instead", q.name)
 		case destroy && q.sessions != nil:
 			page.Count = uint64(q.size.messages)
 			e.endSessionsOf(q, endedByOperator)
+			return nil
+		case destroy && q.inUse():
+			return wire.Fail(wire.Code_CODE_BUSY, "%q has a consumer; close that first, or purge instead", q.name)
+		case q.sessions != nil:
+			page.Count = uint64(e.purgeUnleased(q, int64(8*e.turnBudget())))
+			if q.size.messages > int64(q.held) {
+				page.Cursor = repeatCursor()
+			}
 			return nil
 		}
 		page.Count = uint64(e.purge(q, int64(8*e.turnBudget()), "purged"))

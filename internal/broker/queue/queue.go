@@ -45,6 +45,7 @@ type queue struct {
 	unfinished bool // it is in Engine.unfinished
 	declared   bool // the settings declare it by its own name
 	lossy      bool // When it is full, it drops messages and does not refuse their senders; see overflow.go.
+	destroyed  bool // it is no longer in Engine.queues
 	halfFull   bool // it counts in the gauge of half-full queues
 }
 
@@ -91,7 +92,11 @@ func (e *Engine) findQueueToStoreIn(m *Message) (*queue, *wire.Failure) {
 	if q := e.queues[m.To]; q != nil {
 		return q, nil
 	}
-	if owner := e.clients[name.Owner(m.To)]; owner != nil && owner.declares && name.KindOf(m.To) == name.Queue {
+	switch owner := e.clients[name.Owner(m.To)]; {
+	case owner == nil:
+	case owner.session != nil && m.To != owner.name: // Any client may send to a temporary queue, and this one would last for weeks.
+		return nil, wire.Fail(wire.Code_CODE_NOBODY, "%q is an MQTT client, which has no temporary queues; send to its name", owner.name)
+	case owner.declares && name.KindOf(m.To) == name.Queue:
 		return nil, wire.Fail(wire.Code_CODE_NOBODY, "the temporary queue %q has been deleted; drop the reply, or let callers wait longer", m.To)
 	}
 	return e.findOrCreateQueue(m.To, m.From)
@@ -106,6 +111,10 @@ func (e *Engine) findOrCreateQueue(dest, client string) (*queue, *wire.Failure) 
 	switch {
 	case name.IsTemporary(dest):
 		owner := e.clients[name.Owner(dest)]
+		if owner == nil && dest == name.Owner(dest) {
+			return nil, wire.Fail(wire.Code_CODE_NOBODY,
+				"the instance %q has gone, and has no stored session; check its name in `mooring who %s`, or send to a lasting name", dest, name.Base(dest))
+		}
 		if owner == nil {
 			return nil, wire.Fail(wire.Code_CODE_NOBODY, "the client that %q belonged to has gone; drop the reply, or let callers name a lasting queue", dest)
 		}
@@ -209,6 +218,7 @@ func (e *Engine) destroyQueue(q *queue) {
 		owner.temporary = without(owner.temporary, q)
 	}
 	delete(e.queues, q.name)
+	q.destroyed = true
 	e.countQueue(q, -1)
 	delete(e.turn.missedChanged, q)
 	e.deleteRecord([]byte(queuePrefix + q.name))

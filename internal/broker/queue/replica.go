@@ -153,10 +153,16 @@ func (e *Engine) setReplica(dest string, record *storepb.QueueRecord) error {
 }
 
 // checkRemoteCopies refuses copies for a queue that is full, and those that the disk or the totals have no room for.
+// A session gives way when the totals are short, so only the disk can refuse a copy for one.
 func (e *Engine) checkRemoteCopies(copies []remoteCopy) *wire.Failure {
 	var growth size
+	needsSpace := false
 	for _, c := range copies {
 		if e.isLossyTopic(c.message.To) {
+			continue
+		}
+		needsSpace = true
+		if name.IsSessionQueue(c.replica.name) {
 			continue
 		}
 		if c.replica.full {
@@ -165,10 +171,10 @@ func (e *Engine) checkRemoteCopies(copies []remoteCopy) *wire.Failure {
 		}
 		growth = size{messages: growth.messages + 1, bytes: max(growth.bytes, int64(len(c.message.Content)))}
 	}
-	if growth.messages == 0 {
+	if !needsSpace {
 		return nil
 	}
-	if failure := e.checkSpace(); failure != nil {
+	if failure := e.checkSpace(); failure != nil || growth.messages == 0 {
 		return failure
 	}
 	return e.checkTotals(growth)
@@ -195,9 +201,9 @@ func (e *Engine) forwardCopies(copies []remoteCopy) {
 func (e *Engine) insertCopies(m *Message, queues []string) {
 	var placements []placement
 	for _, dest := range queues {
-		if q := e.queues[dest]; q != nil {
+		if q := e.queues[dest]; q != nil && e.stillTakes(q, m.To) {
 			placements = append(placements, e.placeCopy(m, q))
-		} else { // It was deleted while the message was on its way.
+		} else { // The subscription has ended while the message was on its way.
 			e.metrics.dropped.WithLabelValues("purged").Inc()
 		}
 	}

@@ -249,8 +249,9 @@ func (e *Engine) ReadRetained(query RetainedQuery) {
 			return bytes < maxBrowseBytes
 		})
 		var homes []int
+		var failure *wire.Failure
 		if query.CopyTo != "" {
-			homes = e.copyRetained(page, query.CopyTo)
+			homes, failure = e.copyRetained(page, query.CopyTo)
 		}
 		if query.Clear {
 			e.confirmOwnership()
@@ -260,18 +261,22 @@ func (e *Engine) ReadRetained(query RetainedQuery) {
 			page.Count++
 		}
 		// A later owner is sure to give out higher versions only if this one has been stored.
-		e.afterDelivery(func() { query.Done(page, max(min(version, e.storedCounter), 1), nil) }, homes...)
+		e.afterDelivery(func() { query.Done(page, max(min(version, e.storedCounter), 1), failure) }, homes...)
 	})
 }
 
 // copyRetained moves the values in a page to a session's queue. It returns that queue's partition, if that is another one.
-func (e *Engine) copyRetained(page *wire.QueuePage, dest string) (homes []int) {
-	for _, envelope := range page.Messages {
+func (e *Engine) copyRetained(page *wire.QueuePage, dest string) (homes []int, _ *wire.Failure) {
+	values := page.Messages
+	page.Messages = nil
+	for _, envelope := range values {
 		m, err := RestoreMessage(envelope)
 		e.failTurn(err)
 		switch {
 		case m.AtMostOnce():
 			continue
+		case e.checkSpace() != nil:
+			return homes, e.checkSpace()
 		case e.isLocal(dest):
 			e.insertCopies(m, []string{dest})
 		default:
@@ -280,8 +285,7 @@ func (e *Engine) copyRetained(page *wire.QueuePage, dest string) (homes []int) {
 		}
 		page.Count++
 	}
-	page.Messages = nil
-	return homes
+	return homes, nil
 }
 
 // walkRetained visits the values that a query asks for, for one turn or until visit returns false.

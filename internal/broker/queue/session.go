@@ -14,7 +14,7 @@ import (
 
 // A session is what the Engine remembers for an MQTT client, so that the client can resume on any gateway:
 //
-//   - its subscriptions, and a queue with their messages (session_subscribe.go, session_queue.go);
+//   - its subscriptions, and a queue with their messages (session_subscribe.go, session_queue.go, session_shared.go);
 //   - the packet ids and the stages of the deliveries that it has yet to settle (session_lease.go);
 //   - the packet ids of the messages that it has sent exactly once, and has yet to release (session_received.go).
 //
@@ -35,6 +35,7 @@ type session struct {
 // A sessionAccount is what the sessions of one token name use. It exists while there are any.
 type sessionAccount struct {
 	sessions, subscriptions int64
+	sharedQueues, received  int64
 	backlog                 size
 }
 
@@ -132,6 +133,7 @@ func (e *Engine) openSession(c *client, change *storepb.SessionChange, answer *s
 		e.writeSession(s)
 	default:
 		e.endSession(s, endedByClient)
+		e.destroyTemporaryQueues(c)
 	}
 	if s := c.session; s != nil {
 		answer.Resumed = s.record.Resumed
@@ -194,7 +196,12 @@ func (e *Engine) registerSession(c *client, record *storepb.SessionRecord) *sess
 	s.queue = e.ensureQueue(name.SessionQueue(c.name), "")
 	s.queue.sessions.owner = s
 	s.queue.countBacklogIn(&a.backlog)
-	e.bindSession(s, record.Subscriptions)
+	e.bindOwnQueue(s)
+	for _, sub := range record.Subscriptions {
+		if sub.Group != "" { // Its stored binding is right for all its members, of whom some have yet to be loaded.
+			e.joinSharedQueue(s, sub)
+		}
+	}
 	return s
 }
 
@@ -271,10 +278,10 @@ func (e *Engine) endSession(s *session, cause sessionEnd) {
 	e.tellSessionEnded(s, cause.failure)
 	e.sessions.timers.remove(s.endsAt, s.queue.number)
 	e.retire(s.queue, cause)
+	e.leaveSharedQueues(s, s.record.Subscriptions, cause)
 	for len(c.consumers) > 0 {
 		e.removeConsumer(c.consumers[0])
 	}
-	e.leaveSharedQueues(s, s.record.Subscriptions, cause)
 	var received []uint32
 	for id := range s.received {
 		received = append(received, uint32(id))
@@ -291,10 +298,10 @@ func (e *Engine) endSession(s *session, cause sessionEnd) {
 	if s.account.sessions == 0 {
 		delete(e.sessions.accounts, name.Base(c.name))
 	}
-	e.hastenWill(c.name)
-	if cause.label == "" {
+	if cause == endedByClient { // Any will is that of the connection which has asked for this.
 		return
 	}
+	e.hastenWill(c.name)
 	e.metrics.sessionsEnded.WithLabelValues(cause.label).Inc()
 	if c.sink == nil {
 		e.removeClient(c)

@@ -81,7 +81,7 @@ func (d *device) queueOf(sub *storepb.SessionSubscription) string {
 	if sub.Group == "" {
 		return d.ownQueue()
 	}
-	return QueueOfSubscription(d.name, sub)
+	return SharedQueueName(d.name, sub)
 }
 
 // join starts a new connection, which has yet to open the session.
@@ -330,15 +330,12 @@ func (fx *fixture) checkSessionInvariants() {
 
 func (fx *fixture) checkSessionAccounts() {
 	fx.Helper()
-	type use struct {
-		sessions, subscriptions int64
-		backlog                 size
-	}
-	want, got := make(map[string]use), make(map[string]use)
+	want, got := make(map[string]sessionAccount), make(map[string]sessionAccount)
 	for _, c := range fx.clients {
 		if s := c.session; s != nil {
 			u := want[name.Base(c.name)]
 			u.sessions++
+			u.received += int64(len(s.received))
 			u.subscriptions += int64(len(s.record.Subscriptions))
 			want[name.Base(c.name)] = u
 		}
@@ -347,21 +344,24 @@ func (fx *fixture) checkSessionAccounts() {
 		if q.sessions == nil {
 			continue
 		}
-		if q.isRetired() || q.sessions.owner == nil && len(q.sessions.members) == 0 {
+		if q.isRetired() || q.sessions.owner == nil && q.sessions.shared == nil {
 			fx.Fatalf("the Engine is idle, and still has %s, which belongs to no session", q.name)
-		}
-		for s := range q.sessions.members {
-			if s.client.session != s {
-				fx.Fatalf("an ended session of %s is a member of %s", s.client.name, q.name)
-			}
 		}
 		tokenName := name.Base(name.Owner(q.name))
 		u := want[tokenName]
+		if shared := q.sessions.shared; shared != nil {
+			u.sharedQueues++
+			for s := range shared.members {
+				if s.client.session != s {
+					fx.Fatalf("an ended session of %s is a member of %s", s.client.name, q.name)
+				}
+			}
+		}
 		u.backlog = u.backlog.plus(size{messages: q.size.messages, bytes: q.chargedBytes})
 		want[tokenName] = u
 	}
 	for tokenName, a := range fx.sessions.accounts {
-		got[tokenName] = use{sessions: a.sessions, subscriptions: a.subscriptions, backlog: a.backlog}
+		got[tokenName] = *a
 	}
 	if !maps.Equal(got, want) {
 		fx.Fatalf("the accounts are %+v, want %+v", got, want)

@@ -47,7 +47,7 @@ func (e *Engine) numberLease(m *entry) {
 func (e *Engine) deliversExactlyOnce(s *session, m *entry) bool {
 	q := m.queue
 	own := q == s.queue
-	if own && s.exactlyOnce == nil || !own && (q.sessions == nil || q.sessions.members[s] != 2) {
+	if own && s.exactlyOnce == nil || !own && (q.sessions == nil || q.sessions.shared.qosOf(s) != 2) {
 		return false
 	}
 	var envelope codec.Envelope
@@ -80,14 +80,53 @@ func (e *Engine) markReceived(m *entry) {
 	}
 }
 
-// acknowledgeSentOnce is for a consumer that ends while its connection goes on. That connection
-// completes the deliveries which it has begun exactly once, so no other consumer may get those.
-func (e *Engine) acknowledgeSentOnce(c *consumer) {
-	for _, m := range c.held {
-		if !m.isAt(wire.Stage_STAGE_UNSPECIFIED) {
-			e.acknowledge(m)
+// moveBegunLeases is for the consumer of a shared queue that ends while its session goes on. No other member may get
+// what this one may have had exactly once. So those messages move to the session's own queue, with their packet ids and stages.
+//
+// The deliveries up to lastWritten keep their tags, which the connection knows. The others are sent again under new ones.
+func (e *Engine) moveBegunLeases(from *consumer, lastWritten uint64) {
+	s := from.client.session
+	if s == nil || from.queue == s.queue || len(s.queue.consumers) == 0 {
+		return
+	}
+	own := s.queue.consumers[0]
+	for _, tag := range slices.Sorted(maps.Keys(from.held)) {
+		m := from.held[tag]
+		if m.isAt(wire.Stage_STAGE_UNSPECIFIED) {
+			continue
+		}
+		message := e.examine(m)
+		moved := message.newEntry(nil)
+		moved.priority = defaultPriority
+		moved.deliveryState = &deliveryState{
+			expires: m.expires, deliveries: m.deliveries, packetID: m.packetID, stage: m.stage, lease: lease{holder: own, tag: tag},
+		}
+		if tag > lastWritten {
+			moved.lease.tag = e.nextNumber()
+		}
+		e.removeEntry(m)
+		e.addEntry(s.queue, moved, message.encoded(), 0)
+		e.turn.sync = true
+		if tag > lastWritten && own.connected() {
+			own.retransmits = append(own.retransmits, moved.lease.tag)
 		}
 	}
+	e.retransmit(own)
+}
+
+// purgeUnleased is purge for a session's queue. It leaves the deliveries that have begun. If one with QoS 2
+// were never completed, its client would take the next message with that packet id for the same one.
+func (e *Engine) purgeUnleased(q *queue, limit int64) (purged int64) {
+	for m := e.firstInAnyState(q.start()); m != nil && purged < limit; {
+		next := e.firstInAnyState(entry{queue: q, priority: m.priority, number: m.number + 1})
+		if !m.leased() {
+			e.discard(m, "purged")
+			purged++
+		}
+		e.turn.work++
+		m = next
+	}
+	return purged
 }
 
 // abandon ends a consumer that has not been resumed within the grace period. If some of its leases are to last, it requeues only the others.

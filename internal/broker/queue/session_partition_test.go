@@ -223,3 +223,23 @@ func TestAPacketIDWithoutItsSessionIsReportedAsDamage(t *testing.T) {
 		t.Errorf("Open = %v", err)
 	}
 }
+
+func TestFullTotalsRefuseNoPublisherForASessionInAnotherPartition(t *testing.T) {
+	withTrio(t, func(tr trio) {
+		tr.subscribe(tr[0].connected("fleet/~d"), private("topic:1", 1))
+		tr[1].ExchangeTotals(Totals{Messages: tr[1].settings.TotalMessages}, func(Totals) {})
+		tr[1].send("topic:1", nil)
+	})
+}
+
+func TestARefusedBriefTransactionLeavesNoLastingRecord(t *testing.T) {
+	withTrio(t, func(tr trio) {
+		b := tr[0].connected("fleet/~d").exactlyOnce(1, "topic:1")
+		b.Refusal = wire.Fail(wire.Code_CODE_FORBIDDEN, "it has no grant")
+		tr[0].Decide(b, nil, func(*wire.Failure) {})
+		tr[0].sleep(briefWindow + 2*sweepInterval)
+		if n := tr[0].store.count(dedupPrefix); n > 0 {
+			t.Errorf("%d records are left", n)
+		}
+	})
+}

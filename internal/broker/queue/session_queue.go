@@ -12,8 +12,7 @@ import (
 // clients see. Or, if the settings say so, it drops its oldest messages. It is full in two cases:
 //
 //   - It is at its own limits.
-//   - Room is short, and its client is away or far behind. Room is short when the sessions of its token
-//     name hold half of the limits on all queues together, or when all queues hold three quarters.
+//   - Room is short, and its client is away or far behind; see limitOfSessionQueue.
 //
 // A queue whose sessions have ended is retired. It gets no more messages, drops those that it has
 // over several turns, and is then destroyed. Until then no session can have its name.
@@ -23,10 +22,10 @@ var farBehind = size{messages: 4 * wire.MaxPrefetch, bytes: 32 << 20}
 
 // A sessionQueue is the part of a queue that says which sessions it belongs to.
 type sessionQueue struct {
-	owner   *session            // nil unless it is that session's own queue
-	members map[*session]uint32 // of a shared queue, each with the QoS of its subscription
-	backlog *size               // the sum that its messages are counted in
-	dropped string              // once it is retired, the reason under which its messages are counted
+	owner   *session     // nil unless it is that session's own queue
+	shared  *sharedQueue // nil unless it has members
+	backlog *size        // the sum that its messages are counted in
+	dropped string       // once it is retired, the reason under which its messages are counted
 }
 
 func (q *queue) isRetired() bool { return q.sessions != nil && q.sessions.dropped != "" }
@@ -41,8 +40,7 @@ func (q *queue) ownSession() *session {
 
 // belongsTo reports whether a session's queue is that of s, or is shared by s. s may be nil.
 func (q *queue) belongsTo(s *session) bool {
-	_, member := q.sessions.members[s]
-	return s != nil && (member || q.sessions.owner == s)
+	return s != nil && (q.sessions.owner == s || q.sessions.shared.has(s))
 }
 
 // countBacklogIn moves the messages of a session's queue from one sum to another.
@@ -78,6 +76,10 @@ func (e *Engine) insertForSession(p placement) {
 		e.endSessionsOf(q, endedByOverflow)
 		return
 	}
+	if int64(len(p.message.Content)) > q.policy.MaxBytes { // Dropping all the others would not make room for it.
+		e.countOverflow(q)
+		return
+	}
 	added := p.message.newEntry(p.body)
 	added.priority = defaultPriority
 	e.addEntry(q, added, p.message.encoded(), 0)
@@ -90,15 +92,21 @@ func (e *Engine) insertForSession(p placement) {
 }
 
 // limitOfSessionQueue returns how much a session's queue may hold now. While room is short, that is what it holds already.
+//
+// Room is short for a token name whose sessions hold half of the totals, and for all once the queues hold three quarters.
+// A name that holds little is spared for longer, since ending its sessions would free nothing. A connected client may still
+// fall a little behind. That allowance ends too, or else many connections could together use up the totals.
 func (e *Engine) limitOfSessionQueue(q *queue) size {
 	limit := size{messages: q.policy.MaxMessages, bytes: q.policy.MaxBytes}
-	messages, bytes := e.settings.TotalMessages, e.settings.TotalBytes
-	staying := e.clusterTotal().plus(size{messages: -e.sessions.unowned.messages, bytes: -e.sessions.unowned.bytes})
-	if !q.sessions.backlog.exceeds(messages/2, bytes/2) && !staying.exceeds(messages-messages/4, bytes-bytes/4) {
+	ofName := *q.sessions.backlog
+	ofAll := e.clusterTotal().plus(size{messages: -e.sessions.unowned.messages, bytes: -e.sessions.unowned.bytes})
+	holdsLittle := !e.exceedsPart(ofName, 1, 1024)
+	short := e.exceedsPart(ofName, 1, 2) || e.exceedsPart(ofAll, 3, 4) && !holdsLittle || e.exceedsPart(ofAll, 7, 8)
+	if !short {
 		return limit
 	}
 	var least size
-	if q.inUse() {
+	if q.inUse() && !e.exceedsPart(ofName, 5, 8) && !e.exceedsPart(ofAll, 9, 8) {
 		least = farBehind
 	}
 	return size{
@@ -107,13 +115,27 @@ func (e *Engine) limitOfSessionQueue(q *queue) size {
 	}
 }
 
+// exceedsPart reports whether an amount is over a fraction of the limits on all queues together.
+func (e *Engine) exceedsPart(amount size, numerator, denominator int64) bool {
+	part := func(limit int64) float64 { return float64(limit) * float64(numerator) / float64(denominator) }
+	return float64(amount.messages) > part(e.settings.TotalMessages) || float64(amount.bytes) > part(e.settings.TotalBytes)
+}
+
+// mayDeadLetter reports whether a message that a session's queue gives up is to be kept. Any client that may read a topic
+// could fill the dead letters with its copies. So only a shared queue's are kept, and only while there is ample room.
+func (e *Engine) mayDeadLetter(q *queue) bool {
+	return q.sessions.shared != nil && !e.exceedsPart(e.clusterTotal(), 1, 2)
+}
+
 // endSessionsOf ends the sessions that a queue belongs to, and so retires the queue.
 func (e *Engine) endSessionsOf(q *queue, cause sessionEnd) {
 	if s := q.sessions.owner; s != nil {
 		e.endSession(s, cause)
 	}
-	for _, s := range slices.Collect(maps.Keys(q.sessions.members)) {
-		e.endSession(s, cause)
+	if shared := q.sessions.shared; shared != nil {
+		for _, s := range slices.Collect(maps.Keys(shared.members)) {
+			e.endSession(s, cause)
+		}
 	}
 }
 
@@ -141,7 +163,7 @@ func (e *Engine) retire(q *queue, cause sessionEnd) {
 // retireUnowned is called after the load, for the queues whose sessions had ended before their last messages were dropped.
 func (e *Engine) retireUnowned() {
 	for _, q := range e.queues {
-		if q.sessions != nil && q.sessions.owner == nil && len(q.sessions.members) == 0 {
+		if q.sessions != nil && q.sessions.owner == nil && q.sessions.shared == nil {
 			e.retire(q, endedByClient)
 		}
 	}

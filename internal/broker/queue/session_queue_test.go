@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"fmt"
 	"maps"
 	"testing"
 	"time"
@@ -254,5 +255,57 @@ func TestDropOldestSparesTheMessagesThatHavePacketIDs(t *testing.T) {
 
 		fx.send("topic:t", nil) // All others are leased now.
 		fx.expectStored(d.ownQueue(), append(held, later[1])...)
+	})
+}
+
+func TestOneNamesSessionsCannotUseUpTheTotals(t *testing.T) {
+	withSessions(t, func(s *Settings) { s.TotalMessages = 4 * farBehind.messages }, func(fx *fixture) {
+		for i := range 5 { // Each takes what a connected session may always have, and then leaves.
+			to := fmt.Sprint("topic:", i)
+			d := fx.connected(fmt.Sprint("greedy/~", i), private(to, 1))
+			fx.together(to, bodies(int(farBehind.messages), 0)...)
+			d.disconnect()
+		}
+		fx.send("queue:q", nil)
+	})
+}
+
+func TestDropOldestKeepsTheBacklogForAMessageThatCanNeverFit(t *testing.T) {
+	withSessions(t, dropOldestOf3, func(fx *fixture) {
+		d := fx.away("fleet/~d", private("topic:t", 1))
+		ids := fx.together("topic:t", nil, nil)
+		fx.together("topic:t", bodies(1, 2000)...)
+		d.resume()
+		if missed := d.expect(ids...)[0].Missed; missed != 1 {
+			t.Errorf("the first delivery reports %d missed messages, want 1", missed)
+		}
+	})
+}
+
+func TestANameThatHoldsLittleGivesWayLast(t *testing.T) {
+	withSessions(t, func(s *Settings) { s.TotalMessages = 8192 }, func(fx *fixture) {
+		little, more := fx.away("little/~d", private("topic:t", 1)), fx.away("more/~d", private("topic:t", 1), private("topic:more", 1))
+		fx.together("topic:more", bodies(9, 0)...)
+		fx.together("queue:q", bodies(6144, 0)...)
+		fx.send("topic:t", nil)
+		fx.expectSessions(true, "past three quarters of the totals", little)
+		fx.expectSessions(false, "past three quarters of the totals", more)
+		fx.together("queue:q", bodies(1024, 0)...)
+		fx.send("topic:t", nil)
+		fx.expectSessions(false, "past seven eighths of the totals", little)
+	})
+}
+
+func TestAPurgeLeavesTheDeliveriesThatHaveBegun(t *testing.T) {
+	withSessions(t, nil, func(fx *fixture) {
+		d := fx.connected("fleet/~d", private("topic:t", 2))
+		begun := fx.send("topic:t", withQoS(2))
+		d.disconnect()
+		fx.together("topic:t", nil, nil)
+		if page, failure := fx.ask(fx.Purge, d.ownQueue()); page.GetCount() != 2 || page.GetCursor() != nil {
+			t.Errorf("the purge gives %v, %v", page, failure)
+		}
+		d.resume()
+		d.expect(begun)
 	})
 }

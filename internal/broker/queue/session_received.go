@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"strings"
 
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -36,6 +37,12 @@ func (e *Engine) checkResend(record *dedupRecord, b *Batch) (duplicate bool, fai
 		return false, ErrSessionEnded
 	}
 	_, duplicate = c.session.received[b.PacketID]
+	if quota := e.settings.Quota.Unacknowledged; !duplicate && c.session.account.received >= quota {
+		e.metrics.quotas.WithLabelValues("unacknowledged").Inc()
+		return false, wire.Fail(wire.Code_CODE_QUEUE_FULL,
+			"the sessions of %q have not released %d messages with QoS 2, which is its quota; complete those, or raise queues.quota.unacknowledged",
+			name.Base(c.name), quota)
+	}
 	return duplicate, nil
 }
 
@@ -51,18 +58,22 @@ func (e *Engine) receivePacketID(b *Batch) {
 	}
 }
 
+// noteReceived adds an id that the session does not have.
 func (s *session) noteReceived(id uint16) {
 	if s.received == nil {
 		s.received = make(map[uint16]struct{})
 	}
 	s.received[id] = struct{}{}
+	s.account.received++
 }
 
 func (e *Engine) releasePacketIDs(s *session, ids []uint32) {
+	before := len(s.received)
 	for _, id := range ids {
 		delete(s.received, uint16(id))
 		e.deleteRecord(packetIDKey(s.client.name, uint16(id)))
 	}
+	s.account.received -= int64(before - len(s.received))
 	if len(s.received) == 0 {
 		s.received = nil
 	}

@@ -90,3 +90,20 @@ func TestABriefRecordLastsOnlyForTheBriefWindow(t *testing.T) {
 		}
 	})
 }
+
+func TestUnreleasedPacketIDsCountAgainstTheNamesQuota(t *testing.T) {
+	withSessions(t, func(s *Settings) { s.Quota.Unacknowledged = 1 }, func(fx *fixture) {
+		first, second, other := fx.connected("fleet/~first"), fx.connected("fleet/~second"), fx.connected("other/~d")
+		expect := func(d *device, want wire.Code) {
+			t.Helper()
+			if failure := fx.tryBatch(d.exactlyOnce(1, "topic:t")); failure.GetCode() != want {
+				t.Errorf("the message of %s gives %v, want %v", d.name, failure, want)
+			}
+		}
+		expect(first, wire.Code_CODE_UNSPECIFIED)
+		expect(second, wire.Code_CODE_QUEUE_FULL)
+		expect(other, wire.Code_CODE_UNSPECIFIED)
+		first.release(1)
+		expect(second, wire.Code_CODE_UNSPECIFIED)
+	})
+}

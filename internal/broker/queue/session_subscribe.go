@@ -10,26 +10,18 @@ import (
 )
 
 // A session's own queue stores the messages of all its subscriptions with a QoS above 0, each message
-// once. A shared subscription has a queue of its own, for as long as any session has that subscription.
+// once. A shared subscription has a queue of its own; see session_shared.go.
 
 // SameSubscription returns a function that reports whether another subscription of a session would replace sub.
 func SameSubscription(sub *storepb.SessionSubscription) func(*storepb.SessionSubscription) bool {
 	return func(other *storepb.SessionSubscription) bool { return other.To == sub.To && other.Group == sub.Group }
 }
 
-// QueueOfSubscription returns the name of the queue that stores the messages of a client's subscription to topics.
-func QueueOfSubscription(client string, sub *storepb.SessionSubscription) string {
-	if sub.Group == "" {
-		return name.SessionQueue(client)
-	}
-	return name.SharedSessionQueue(name.Base(client), sub.Group, sub.To)
-}
-
 // addSubscriptions adds all the subscriptions or none. Each replaces any that has the same topics and group.
 func (e *Engine) addSubscriptions(s *session, added []*storepb.SessionSubscription, answer *storepb.SessionAnswer) *wire.Failure {
 	all := slices.Clone(s.record.Subscriptions)
 	for _, sub := range added {
-		if sub.Group != "" && !e.clearRetired(QueueOfSubscription(s.client.name, sub)) {
+		if sub.Group != "" && !e.clearRetired(SharedQueueName(s.client.name, sub)) {
 			answer.Again = true
 			return nil
 		}
@@ -45,6 +37,9 @@ func (e *Engine) addSubscriptions(s *session, added []*storepb.SessionSubscripti
 		return wire.Fail(wire.Code_CODE_QUEUE_FULL,
 			"the sessions of %q have %d subscriptions, and its quota is %d; use wider filters, or raise queues.quota.session-subscriptions",
 			name.Base(s.client.name), s.account.subscriptions, quota)
+	}
+	if failure := e.checkSharedQueues(s, added); failure != nil {
+		return failure
 	}
 	e.setSubscriptions(s, all, added)
 	return nil
@@ -69,40 +64,37 @@ func (e *Engine) setSubscriptions(s *session, all, added []*storepb.SessionSubsc
 
 // bindSession gives a session's own queue its topics, and makes the session a member of the shared queues among some of its subscriptions.
 func (e *Engine) bindSession(s *session, joined []*storepb.SessionSubscription) {
-	var stored, exactlyOnce []string
-	for _, sub := range s.record.Subscriptions {
-		if sub.To == "" || sub.Group != "" || sub.Qos == 0 {
-			continue
-		}
-		stored = append(stored, sub.To)
-		if sub.Qos == 2 {
-			exactlyOnce = append(exactlyOnce, sub.To)
-		}
-	}
-	e.turn.work += len(stored)
-	e.bindSessionQueue(s.queue, e.filterOf(s, stored))
-	s.exactlyOnce = e.filterOf(s, exactlyOnce)
-
+	e.bindOwnQueue(s)
 	for _, sub := range joined {
-		if sub.Group == "" {
-			continue
+		if sub.Group != "" {
+			e.bindSharedQueue(e.joinSharedQueue(s, sub), sub.To)
 		}
-		q := e.ensureQueue(QueueOfSubscription(s.client.name, sub), "")
-		if q.sessions.members == nil {
-			q.sessions.members = make(map[*session]uint32)
-			q.countBacklogIn(&s.account.backlog)
-		}
-		q.sessions.members[s] = sub.Qos
-		e.bindSessionQueue(q, e.filterOf(s, []string{sub.To}))
 	}
 }
 
-// filterOf returns the filter of some topics within a session's grants, or nil for no topics.
-func (e *Engine) filterOf(s *session, topics []string) *topic.Filter {
+func (e *Engine) bindOwnQueue(s *session) {
+	stored := s.privateTopics(1, 2)
+	e.turn.work += len(stored)
+	e.bindSessionQueue(s.queue, e.newFilter(stored, s.record.Grants))
+	s.exactlyOnce = e.newFilter(s.privateTopics(2), s.record.Grants)
+}
+
+// privateTopics returns the topics of the session's subscriptions that are not shared, and that have one of the given QoS.
+func (s *session) privateTopics(qos ...uint32) (topics []string) {
+	for _, sub := range s.record.Subscriptions {
+		if sub.To != "" && sub.Group == "" && slices.Contains(qos, sub.Qos) {
+			topics = append(topics, sub.To)
+		}
+	}
+	return topics
+}
+
+// newFilter returns the filter of some topics within some grants, or nil for no topics.
+func (e *Engine) newFilter(topics, grants []string) *topic.Filter {
 	if len(topics) == 0 {
 		return nil
 	}
-	filter, err := topic.NewFilter(topics, s.record.Grants)
+	filter, err := topic.NewFilter(topics, grants)
 	e.failTurn(err) // The client's gateway has checked each of them.
 	return filter
 }
@@ -115,23 +107,16 @@ func (e *Engine) bindSessionQueue(q *queue, topics *topic.Filter) {
 	}
 }
 
-// leaveSharedQueues ends a session's membership in the shared queues among some subscriptions. A queue ends with its last member.
-func (e *Engine) leaveSharedQueues(s *session, subs []*storepb.SessionSubscription, cause sessionEnd) {
-	for _, sub := range subs {
-		q := e.queues[QueueOfSubscription(s.client.name, sub)]
-		if sub.Group == "" || q == nil || !q.belongsTo(s) {
-			continue
-		}
-		for _, c := range slices.Clone(s.client.consumers) {
-			if c.queue == q {
-				e.removeConsumer(c)
-			}
-		}
-		delete(q.sessions.members, s)
-		if len(q.sessions.members) == 0 {
-			e.retire(q, cause)
-		}
+// stillTakes reports whether a queue wants a topic's message that another partition has sent it. A session's queue may not,
+// since a clean start gives the next session the same queue name. A subscription that has just been lowered to QoS 0 still does.
+func (e *Engine) stillTakes(q *queue, to string) bool {
+	s := q.ownSession()
+	if s == nil || q.binding != nil && q.binding.topics.Match(to) {
+		return true
 	}
+	e.turn.work += len(s.record.Subscriptions)
+	lowered := e.newFilter(s.privateTopics(0), s.record.Grants)
+	return lowered != nil && lowered.Match(to)
 }
 
 // partitionsOfSubscriptions returns the other partitions that must know of a client's subscriptions before those take effect.

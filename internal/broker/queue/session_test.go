@@ -216,20 +216,18 @@ func TestOnlyItsSessionsConsumeAQueue(t *testing.T) {
 	})
 }
 
-func TestAnOperatorDeletesOnlyASessionWhoseClientIsAway(t *testing.T) {
+func TestAnOperatorEndsASessionByDeletingItsQueue(t *testing.T) {
 	withSessions(t, nil, func(fx *fixture) {
-		d := fx.connected("fleet/~d", private("topic:t", 1))
+		connected, away := fx.connected("fleet/~connected", private("topic:t", 1)), fx.away("fleet/~away", private("topic:t", 1))
 		fx.together("topic:t", nil, nil)
-		if _, failure := fx.ask(fx.Delete, d.ownQueue()); failure.GetCode() != wire.Code_CODE_BUSY {
-			t.Errorf("while it is connected, Delete gives %v", failure)
+		for _, d := range []*device{connected, away} {
+			if page, failure := fx.ask(fx.Delete, d.ownQueue()); failure != nil || page.Count != 2 {
+				t.Errorf("for %s, Delete gives %v and %v", d.name, page, failure)
+			}
 		}
-		d.disconnect()
-		if page, failure := fx.ask(fx.Delete, d.ownQueue()); failure != nil || page.Count != 2 {
-			t.Errorf("Delete gives %v and %v", page, failure)
-		}
-		fx.expectCount(fx.metrics.sessionsEnded, "deleted", 1)
-		if d.resume() {
-			t.Error("the session is still present")
+		fx.expectCount(fx.metrics.sessionsEnded, "deleted", 2)
+		if connected.ended == nil || away.resume() {
+			t.Error("a client has not learned that its session has ended")
 		}
 	})
 }
@@ -371,4 +369,24 @@ func TestAnEndedSessionLeavesNothingBehind(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoMessageCreatesATemporaryQueueForASession(t *testing.T) {
+	withSessions(t, nil, func(fx *fixture) {
+		d := fx.away("fleet/~d")
+		fx.restart()
+		if failure := fx.enqueue("queue:"+d.name+"/1", 1, 0, nil); failure.GetCode() != wire.Code_CODE_NOBODY {
+			t.Errorf("the message gives %v", failure)
+		}
+	})
+}
+
+func TestACleanStartEmptiesTheSessionsMailbox(t *testing.T) {
+	withSessions(t, nil, func(fx *fixture) {
+		d := fx.away("fleet/~d")
+		fx.send(d.name, nil)
+		d.connect(false)
+		d.consume(d.name)
+		d.expect()
+	})
 }

@@ -44,8 +44,8 @@ type SessionLimits struct {
 // A Quota keeps one token name, with all its instances, from using up the resources that all clients share.
 type Quota struct {
 	Queues               int64 `mapstructure:"queues" help:"Queues that its sends and subscriptions may make, temporary ones included."`
-	Subscriptions        int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have. One with several topics or wildcards counts once for each."`
-	Unacknowledged       int64 `mapstructure:"unacknowledged" help:"Messages that its consumers may hold; it gets more as it settles them."`
+	Subscriptions        int64 `mapstructure:"subscriptions" help:"Durable subscriptions that it may have. One with several topics or wildcards counts once for each. Its MQTT clients may have as many shared subscriptions."`
+	Unacknowledged       int64 `mapstructure:"unacknowledged" help:"Messages that its consumers may hold; it gets more as it settles them. Its MQTT clients may have as many messages with QoS 2 unreleased."`
 	Retained             int64 `mapstructure:"retained" help:"Retained values that it may have been the last to send."`
 	RetainedBytes        int64 `mapstructure:"retained-bytes" help:"Bytes that those may take."`
 	Sessions             int64 `mapstructure:"sessions" help:"Sessions that may be stored for its MQTT clients."`

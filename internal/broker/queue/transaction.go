@@ -195,7 +195,9 @@ func (e *Engine) decide(b *Batch) (committedNow bool, failure *wire.Failure) {
 		e.turn.sync = true
 		return true, nil
 	}
-	e.recordAborted(b.issuer(), b.ID) // Another gateway may be at work on the same transaction.
+	if !b.Brief { // The client may have resent it, and another gateway may be at work on that.
+		e.recordAborted(b.issuer(), b.ID)
+	}
 	e.metrics.countRefusal(failure)
 	return false, failure
 }

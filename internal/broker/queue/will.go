@@ -33,6 +33,7 @@ type will struct {
 	delay  int64  // in milliseconds
 	due    int64  // in uptime, or 0 while its client is connected
 	failed bool   // EndWill has confirmed that its connection has failed.
+	urgent bool   // Its client's session has ended, so its delay no longer applies.
 }
 
 // wills are those of one Engine.
@@ -99,7 +100,7 @@ func (e *Engine) EndWill(client string, send bool, done func()) {
 		case w == nil:
 		case !send:
 			e.dropWill(w)
-		case w.delay == 0 || e.wills.waiting[name.Base(client)] >= maxWaitingWills:
+		case w.delay == 0 || w.urgent || e.wills.waiting[name.Base(client)] >= maxWaitingWills:
 			e.sendWill(w)
 		default:
 			w.failed = true
@@ -120,9 +121,14 @@ func (e *Engine) startWillTimer(w *will, least time.Duration) {
 	e.wills.waiting[name.Base(w.client)]++
 }
 
-// hastenWill makes the will of a client's failed connection due now, if it has one. The client has nothing left to come back to.
+// hastenWill ends the delay of a client's will, if it has one. The client has nothing left to come back to.
 func (e *Engine) hastenWill(client string) {
-	if w := e.wills.of(client); w != nil && w.failed {
+	w := e.wills.of(client)
+	if w == nil {
+		return
+	}
+	w.urgent = true
+	if w.failed {
 		e.wills.timers.remove(w.due, w.number)
 		w.due = e.uptime
 		e.wills.timers.add(w.due, w.number, w)

@@ -224,8 +224,12 @@ func (q *Queues) Settle(client string, settle *wire.Settle, done func()) {
 // Cancel ends a consumer. It does not wait for a partition that is unavailable.
 func (q *Queues) Cancel(client string, cancel *wire.Cancel, done func()) {
 	q.do(func() {
+		var seat uint64
+		if s := q.clients[client]; s != nil && s.TakesOver {
+			seat = s.id
+		}
 		callFor := func(*route) repeatedCall {
-			return repeatedCall{call: &partitionpb.Call{Client: client, Verb: &partitionpb.Call_Cancel{Cancel: cancel}}}
+			return repeatedCall{call: &partitionpb.Call{Client: client, Seat: seat, Verb: &partitionpb.Call_Cancel{Cancel: cancel}}}
 		}
 		var available []*route
 		for _, r := range q.routesOf(client, cancel.Subscription) {

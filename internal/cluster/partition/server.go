@@ -133,7 +133,12 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 	case *partitionpb.Call_Settle:
 		s.engine.Settle(c.Client, verb.Settle, done)
 	case *partitionpb.Call_Cancel:
-		s.engine.Cancel(c.Client, verb.Cancel, done)
+		// Only a client whose consumers have the same ids on each connection gives its session.
+		if c.Seat != 0 && !s.isCurrent(session, c.Client) {
+			done()
+		} else {
+			s.engine.Cancel(c.Client, verb.Cancel, done)
+		}
 	case *partitionpb.Call_Keep:
 		s.engine.Enqueue(decodeBatch(c.Client, verb.Keep), finish)
 	case *partitionpb.Call_Prepare:

@@ -11,6 +11,7 @@
 //	durable:cam-7:updates          the queue behind cam-7's durable subscription "updates"
 //	fleet/~cam-7                   the instance with the client id cam-7, under the name fleet
 //	durable:fleet/~cam-7           the queue of that instance's session
+//	durable:door-7/~@hall          the same for the client id hall, if door-7's token is not shared
 //	durable:fleet/~/workers/5f0c…  the queue of a subscription that fleet's sessions share
 package name
 
@@ -190,7 +191,20 @@ func Instance(base string, instance uint64) string {
 
 // ClientInstance is Instance for a client that has chosen an id of 1 to MaxLen bytes. The id is escaped as in a URL's path.
 func ClientInstance(base, clientID string) string {
-	return InstancePrefix(base) + url.PathEscape(clientID)
+	escaped := url.PathEscape(clientID)
+	if rest, marked := strings.CutPrefix(escaped, SoleMarker); marked {
+		escaped = url.QueryEscape(SoleMarker) + rest
+	}
+	return InstancePrefix(base) + escaped
+}
+
+// SoleMarker comes before the client id in a name that SoleClientInstance has made, and in no other.
+const SoleMarker = "@"
+
+// SoleClientInstance is ClientInstance for a token that allows one connection. Such a client does not displace
+// those of a shared token with the same name, so it must never have the instance name of one of them.
+func SoleClientInstance(base, clientID string) string {
+	return InstancePrefix(base) + SoleMarker + url.PathEscape(clientID)
 }
 
 // SessionQueue returns the name of the queue that holds the messages of an instance's session.

@@ -14,7 +14,7 @@ func ExplainUnknown(s string) string {
 	case strings.HasPrefix(s, ServerPrefix):
 		return fmt.Sprintf("%q belongs to Mooring's own servers and tools, whose presence is not recorded", s)
 	case IsTemporary(s):
-		return fmt.Sprintf("%q is not online, and an instance is forgotten when it leaves; ask about %q", s, Base(s))
+		return fmt.Sprintf("%q is not online, and presence forgets an instance when it leaves; ask about %q", s, Base(s))
 	}
 	return fmt.Sprintf("%q has never connected; names are case-sensitive", s)
 }

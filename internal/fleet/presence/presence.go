@@ -256,10 +256,16 @@ func (table *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.Wh
 		}
 		return wanted && !page.More
 	})
+	shared := table.shared[query.Name]
 	if len(page.Terminals) > 0 {
+		// The instance that was refused is not online, so the first that is carries the name's last refusal.
+		if first := page.Terminals[0]; shared != nil && shared.refusal != nil && shared.refusal.at > first.RefusedAt && query.After == "" {
+			first.Refusal = shared.refusal.reason
+			first.RefusedAt = shared.refusal.at
+		}
 		return page
 	}
-	if shared := table.shared[query.Name]; shared != nil && shared.instances == 0 {
+	if shared != nil && shared.instances == 0 {
 		page.Terminals = append(page.Terminals, shared.record(now))
 		page.Events = table.history.eventsOf(&shared.terminal)
 	} else if unknown := table.unknown[query.Name]; unknown != nil {

@@ -12,7 +12,7 @@ import (
 // resolveAlias gives a message that has only a topic alias its topic. If it has both, the alias stands for that topic from now on.
 func (c *connection) resolveAlias(m *packet.Publish) *packet.Error {
 	property, aliased := m.Properties.Find(packet.TopicAlias)
-	alias := int(property.Number)
+	alias := property.Number
 	switch {
 	case !aliased && len(m.Topic) == 0:
 		return packet.Errorf(packet.ProtocolError, "PUBLISH has no topic; give one")
@@ -23,12 +23,14 @@ func (c *connection) resolveAlias(m *packet.Publish) *packet.Error {
 	case len(m.Topic) > maxAliasedTopic:
 		return packet.Errorf(packet.TopicNameInvalid, "the topic has %d bytes, limit %d; choose a shorter one", len(m.Topic), name.MaxLen)
 	case len(m.Topic) > 0:
-		c.aliases = append(c.aliases, make([][]byte, max(alias-len(c.aliases), 0))...)
-		c.aliases[alias-1] = slices.Clone(m.Topic)
-	case alias > len(c.aliases) || c.aliases[alias-1] == nil:
+		if c.aliases == nil {
+			c.aliases = make(map[uint32][]byte)
+		}
+		c.aliases[alias] = slices.Clone(m.Topic)
+	case c.aliases[alias] == nil:
 		return packet.Errorf(packet.ProtocolError, "the topic alias %d stands for nothing on this connection; give the topic with it first", alias)
 	default:
-		m.Topic = c.aliases[alias-1]
+		m.Topic = c.aliases[alias]
 	}
 	return nil
 }

@@ -14,6 +14,12 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
+// terms are what the server has decided in place of what CONNECT asked for. A field is zero where it has agreed.
+type terms struct {
+	clientID          string
+	expiry, keepAlive uint32 // in seconds
+}
+
 func (c *connection) onConnect(p packet.Packet) *packet.Error {
 	connect, err := packet.ParseConnect(p)
 	c.version = connect.Version
@@ -38,9 +44,6 @@ func (c *connection) onConnect(p packet.Packet) *packet.Error {
 		return err
 	}
 	c.parser.MaxSize = b.Settings().MaxBody + wire.MaxHeaders
-	c.connack = c.connack.AddNumber(packet.ReceiveMaximum, receiveMaximum).
-		AddNumber(packet.TopicAliasMaximum, maxAliases).
-		AddNumber(packet.MaximumPacketSize, uint32(c.parser.MaxSize))
 	if options.IdleTimeout == 0 { // Nothing else would find that it has died.
 		c.conn.SetKeepAlive(true)
 	}
@@ -65,8 +68,9 @@ func (c *connection) authenticate(connect *packet.Connect) (*wire.Claims, *packe
 	return tok.Claims, nil
 }
 
-// sessionOptions returns the session that CONNECT asks for. It notes for CONNACK where the server has decided otherwise.
+// sessionOptions returns the session that CONNECT asks for. It also sets the terms.
 func (c *connection) sessionOptions(connect *packet.Connect) (options broker.ResumableOptions, err *packet.Error) {
+	c.terms = new(terms)
 	options.Resume = !connect.CleanStart
 	options.Window = int(connect.Properties.Number(packet.ReceiveMaximum, math.MaxUint16))
 	options.ClientID = connect.ClientID
@@ -77,7 +81,7 @@ func (c *connection) sessionOptions(connect *packet.Connect) (options broker.Res
 		return options, packet.Errorf(packet.ClientIDNotValid, "a persistent session needs a client id; give one, or ask for a clean session")
 	case connect.ClientID == "":
 		options.ClientID = rand.Text()[:20]
-		c.connack = c.connack.Add(packet.AssignedClientID, options.ClientID)
+		c.terms.clientID = options.ClientID
 	}
 
 	asked := connect.Properties.Number(packet.SessionExpiry, 0)
@@ -86,13 +90,13 @@ func (c *connection) sessionOptions(connect *packet.Connect) (options broker.Res
 	}
 	options.Expiry = c.server.limitExpiry(asked)
 	if granted := uint32(options.Expiry / time.Second); granted != asked {
-		c.connack = c.connack.AddNumber(packet.SessionExpiry, granted)
+		c.terms.expiry = granted
 	}
 
 	keepAlive := time.Duration(connect.KeepAlive) * time.Second
 	if longest := c.server.settings.MaxKeepAlive.Truncate(time.Second); c.version == packet.V5 && longest != 0 && (keepAlive == 0 || keepAlive > longest) {
 		keepAlive = longest
-		c.connack = c.connack.AddNumber(packet.ServerKeepAlive, uint32(longest/time.Second))
+		c.terms.keepAlive = uint32(longest / time.Second)
 	}
 	options.IdleTimeout = keepAlive * 3 / 2
 
@@ -127,8 +131,19 @@ func readWill(will *packet.Publish, expiry time.Duration) (*broker.Message, *pac
 
 // Opened implements broker.ResumableHandler. It answers CONNECT.
 func (c *connection) Opened(resumed bool) {
-	c.conn.Write(0, func(b []byte) []byte { return packet.AppendConnack(b, c.version, resumed, packet.Success, c.connack) })
-	c.connack = nil
+	properties := make(packet.Properties, 0, 64).
+		AddNumber(packet.ReceiveMaximum, receiveMaximum).
+		AddNumber(packet.TopicAliasMaximum, maxAliases).
+		AddNumber(packet.MaximumPacketSize, uint32(c.parser.MaxSize))
+	properties = addString(properties, packet.AssignedClientID, c.terms.clientID)
+	if c.terms.expiry != 0 {
+		properties = properties.AddNumber(packet.SessionExpiry, c.terms.expiry)
+	}
+	if c.terms.keepAlive != 0 {
+		properties = properties.AddNumber(packet.ServerKeepAlive, c.terms.keepAlive)
+	}
+	c.conn.Write(0, func(b []byte) []byte { return packet.AppendConnack(b, c.version, resumed, packet.Success, properties) })
+	c.terms = nil
 	c.connected = true
 	c.gauge().Inc()
 }

@@ -9,6 +9,7 @@ import (
 )
 
 // A connection is one client. It is the transport.Handler of its socket, and the broker.ResumableHandler of its session.
+// Most clients are idle, and each pays for every byte of this struct.
 type connection struct {
 	server  *server
 	conn    *transport.Conn
@@ -16,21 +17,21 @@ type connection struct {
 	parser  packet.Parser
 
 	// CONNECT sets these before any message can be routed to the client. So Write may read them on any goroutine.
-	version  packet.Version
-	noDetail bool          // The client wants no reason strings, except in CONNACK and DISCONNECT.
 	limits   *clientLimits // nil unless the client has a maximum packet size or takes topic aliases
+	version  packet.Version
+	noDetail bool // The client wants no reason strings, except in CONNACK and DISCONNECT.
 
-	started   bool              // It has sent something.
-	connected bool              // CONNACK has been written.
-	connack   packet.Properties // until then, the properties for it
+	started   bool          // It has sent something.
+	connected bool          // CONNACK has been written.
+	reason    packet.Reason // the code for closing the connection, if the reason's own does not tell it
+	buffered  int32         // what the parser held at the last count
+	receiving int32         // its messages with QoS 1 or 2 that count against receiveMaximum
+
+	terms     *terms            // nil except while CONNECT waits for its answer
 	goodbye   *wire.Failure     // set by DISCONNECT, which waits for the answers to the packets before it
-	reason    packet.Reason     // the code for closing the connection, if the reason's own does not tell it
-	buffered  int32             // what the parser held at the last count
-
-	receiving int32     // its messages with QoS 1 or 2 that count against receiveMaximum
-	answers   []*answer // in the order in which their packets were read
-	lastTopic string    // the destination of its last message, if that was a topic
-	aliases   [][]byte  // the topics that its topic aliases stand for, from alias 1 on
+	answers   []*answer         // in the order in which their packets were read
+	lastTopic string            // the destination of its last message, if that was a topic
+	aliases   map[uint32][]byte // the topics that its aliases stand for
 }
 
 // Ready implements transport.Handler.
@@ -125,9 +126,6 @@ func (c *connection) onPing(p packet.Packet) *packet.Error {
 
 // refuse closes the connection because of what the client has sent.
 func (c *connection) refuse(err *packet.Error) {
-	if c.conn.CloseReason() != nil {
-		return
-	}
 	code := wire.Code_CODE_PROTOCOL
 	switch {
 	case err.Reason == packet.PacketTooLarge:
@@ -135,10 +133,14 @@ func (c *connection) refuse(err *packet.Error) {
 	case c.session == nil && err.Reason != packet.MalformedPacket && err.Reason != packet.ProtocolError:
 		code = wire.Code_CODE_REFUSED
 	}
-	reason := wire.Fail(code, "%s", err.Text)
+	c.closeWith(wire.Fail(code, "%s", err.Text), err.Reason)
+}
+
+// closeWith closes the connection, and has its last packet carry a code.
+func (c *connection) closeWith(reason *wire.Failure, code packet.Reason) {
 	c.conn.Close(reason)
-	if c.conn.CloseReason() == reason { // Another goroutine may have closed it first.
-		c.reason = err.Reason
+	if c.conn.CloseReason() == reason { // It may have been closed before, also by another goroutine.
+		c.reason = code
 	}
 }
 
@@ -147,7 +149,7 @@ func (c *connection) Failed(failure *wire.Failure) {
 	if failure.Code == wire.Code_CODE_REPLACED {
 		c.conn.Close(failure)
 	} else {
-		c.refuse(errorOf(failure, packet.TopicNameInvalid))
+		c.closeWith(failure, errorOf(failure, packet.TopicNameInvalid).Reason)
 	}
 }
 
@@ -160,7 +162,7 @@ func (c *connection) Closed(reason *wire.Failure) {
 		c.session.Close(reason)
 	}
 	if c.reason != packet.Success && c.session != nil {
-		c.server.broker.RecordRefusal(c.session.TokenName(), reason.Text)
+		c.session.RecordRefusal(reason.Text)
 	}
 	if !c.connected {
 		c.writeRefusal(reason)

@@ -94,11 +94,12 @@ func addProperty(content *wire.Content, name, value string) {
 	}
 }
 
-// Correlation data is binary, and a correlation id is text. Data that is no text, or looks like this form, is written in base 64 after this prefix.
+// Correlation data is binary, and a correlation id is text. Data that is no text, or looks like this form, is written in base 64
+// after this prefix. So is data with a zero byte, which a STOMP header cannot hold.
 const base64Prefix = "base64:"
 
 func correlationID(data []byte) string {
-	if utf8.Valid(data) && string(correlationData(string(data))) == string(data) {
+	if utf8.Valid(data) && !slices.Contains(data, 0) && string(correlationData(string(data))) == string(data) {
 		return string(data)
 	}
 	return base64Prefix + base64.StdEncoding.EncodeToString(data)
@@ -134,6 +135,9 @@ func addContent(ps packet.Properties, p *broker.Publication, content *wire.Conte
 	responseTopic, correlation := showDestination(content.ReplyTo), correlationData(content.CorrelationId)
 	if p.RequestID != 0 {
 		responseTopic = replyTopic(p.RequestID)
+	}
+	if len(correlation) == 0 && content.ReplyTo != "" { // A JMS requester expects its message's id as the reply's correlation id.
+		correlation = []byte(content.SenderId)
 	}
 	ps = addString(ps, packet.ContentType, contentType)
 	ps = addString(ps, packet.ResponseTopic, responseTopic)

@@ -55,7 +55,7 @@ func (c *connection) onSubscribe(p packet.Packet) *packet.Error {
 		}
 		if first := cmp.Or(errs...); first != nil {
 			answer.Properties = c.detail(first, len(errs))
-			c.server.broker.RecordRefusal(c.session.TokenName(), first.Text) // 3.1.1 cannot tell the client the cause.
+			c.session.RecordRefusal(first.Text) // 3.1.1 cannot tell the client the cause.
 		}
 		c.writeSuback(answer)
 	})

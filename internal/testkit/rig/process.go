@@ -65,7 +65,7 @@ func (p *Process) Start() *Process {
 	return p
 }
 
-// readLog copies standard error to the log, and sends the first line with the word "ready" to the channel.
+// readLog copies standard error to the log, and sends the first line that says "ready", and not "not ready", to the channel.
 func (p *Process) readLog(stderr io.Reader, ready chan<- string) {
 	defer close(ready)
 	wasReady := false
@@ -75,7 +75,7 @@ func (p *Process) readLog(stderr io.Reader, ready chan<- string) {
 		} else {
 			p.T.Logf("%s: %s", p.Program, lines.Text())
 		}
-		if !wasReady && strings.Contains(lines.Text(), "ready") {
+		if !wasReady && strings.Contains(lines.Text(), "ready") && !strings.Contains(lines.Text(), "not ready") {
 			ready <- lines.Text()
 			wasReady = true
 		}
