@@ -156,9 +156,9 @@ queues:
   quota:
     # Queues that its sends and subscriptions may make, temporary ones included.
     queues: 50000
-    # Durable subscriptions that it may have. One with several topics or wildcards counts once for each.
+    # Durable subscriptions that it may have. One with several topics or wildcards counts once for each. Its MQTT clients may have as many shared subscriptions.
     subscriptions: 10000
-    # Messages that its consumers may hold; it gets more as it settles them.
+    # Messages that its consumers may hold; it gets more as it settles them. Its MQTT clients may have as many messages with QoS 2 unreleased.
     unacknowledged: 250000
     # Retained values that it may have been the last to send.
     retained: 1000000

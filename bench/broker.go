@@ -19,6 +19,8 @@ type setup struct {
 	store   bool // the trial sends persistent messages
 	copies  bool // Mooring's receivers run without agent.Config.ReuseMessages
 	cluster bool // three servers
+	mqtt    bool // Mooring's clients speak MQTT, as mosquitto's always do.
+	qos     byte // of MQTT clients
 	synced  bool // JetStream syncs every write, as a peer or underneath Mooring's cluster
 }
 
@@ -54,10 +56,12 @@ func (r *round) startBroker(ctx context.Context, s setup) (broker, error) {
 	switch {
 	case r.side == ours && s.cluster:
 		return r.startCluster(ctx, s)
+	case r.side == ours && s.mqtt:
+		return r.startMooringForMQTT(s)
 	case r.side == ours:
 		return r.startMooring(s)
 	case r.side == mosquitto:
-		return r.startMosquitto(ctx)
+		return r.startMosquitto(ctx, s)
 	}
 	return r.startNATS(ctx, s)
 }

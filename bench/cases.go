@@ -126,6 +126,21 @@ var trials = []trial{
 	{name: "mosquitto-idle", measure: idle(setup{}), cost: heavy, length: 5 * time.Second, extra: true, cases: []benchCase{
 		{"mosquitto-memory", "memory", "B", mosquitto, goal{}, "Memory per idle connection, of 15,000"},
 	}},
+	{name: "mqtt-pairs", measure: notify(setup{mqtt: true}, 50), extra: true, cases: []benchCase{
+		{"mqtt-pairs", "rate", "/s", mosquitto, atLeast(3), "QoS 0, 50 pairs"},
+	}},
+	{name: "mqtt-fanout", measure: fanout(setup{mqtt: true}), extra: true, cases: []benchCase{
+		{"mqtt-fanout", "rate", "/s", mosquitto, atLeast(3), "QoS 0, deliveries to 1,000 subscribers"},
+	}},
+	{name: "mqtt-persistent", measure: notify(setup{mqtt: true, qos: 1}, 50), length: 5 * time.Second, extra: true, cases: []benchCase{
+		{"mqtt-persistent", "rate", "/s", mosquitto, atLeast(1), "QoS 1, 50 pairs with persistent sessions; only Mooring syncs"},
+	}},
+	{name: "mqtt-idle", measure: idle(setup{mqtt: true}), cost: heavy, length: 5 * time.Second, extra: true, cases: []benchCase{
+		{"mqtt-idle", "memory", "B", "", atMost(4 << 10), "Memory per idle client with one subscription, of 15,000"},
+	}},
+	{name: "mqtt-idle-persistent", measure: idle(setup{mqtt: true, qos: 1}), cost: heavy, length: 5 * time.Second, extra: true, cases: []benchCase{
+		{"mqtt-idle-persistent", "memory", "B", mosquitto, goal{}, "The same with persistent sessions and QoS 1"},
+	}},
 	{name: "jms", measure: jms, cost: heavy, length: 20 * time.Second, extra: true, cases: []benchCase{
 		{"jms-rate", "rate", "/s", activeMQ, atLeast(2), "Persistent messages, 16 Java producers and 16 consumers"},
 		{"jms-memory", "peak", "B", activeMQ, atMost(1.0 / 3), "The broker's peak memory in that case"},

@@ -36,7 +36,7 @@ func newMooring(s setup) *mooring { return &mooring{setup: s, key: token.NewKey(
 
 // addresses is the JSON line that a server prints once it is ready.
 type addresses struct {
-	Balancer, Login, Gateway, HTTP, JT808, STOMP, OpenWire string
+	Balancer, Login, Gateway, HTTP, JT808, STOMP, OpenWire, MQTT string
 }
 
 func (s setup) flags() []string {

@@ -81,7 +81,7 @@ func (r *ResumableSession) updateConsumers() {
 		if s.isInbox() {
 			dests = c.ownNames()
 		} else if s.Group != "" {
-			dests = []string{queue.SharedQueueName(c.instanceKey, s.Subscription)}
+			dests = []string{queue.SharedQueueName(c.instanceKey, s.stored())}
 		}
 		for _, dest := range dests {
 			id := stableConsumerID(dest)

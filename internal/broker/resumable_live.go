@@ -40,7 +40,7 @@ type liveRoute struct {
 }
 
 // hasDurableRoute reports whether a queue stores the persistent messages of the subscription's topics, so that they need no route.
-func (s *subscription) hasDurableRoute() bool { return !s.isInbox() && (s.Group != "" || s.Qos > 0) }
+func (s *subscription) hasDurableRoute() bool { return !s.isInbox() && (s.Group != "" || s.QoS > 0) }
 
 // newRoute checks a subscription against the client's grants and limits, and adds its route. That holds its messages until startRoutes.
 func (r *ResumableSession) newRoute(s *subscription) (*liveRoute, *wire.Failure) {
@@ -57,7 +57,7 @@ func (r *ResumableSession) newRoute(s *subscription) (*liveRoute, *wire.Failure)
 	}
 	added.durable = s.hasDurableRoute()
 	if s.Group != "" {
-		added.topics.group = queue.SharedQueueName(c.instanceKey, s.Subscription)
+		added.topics.group = queue.SharedQueueName(c.instanceKey, s.stored())
 	}
 	c.addSubscriber(added)
 	return &liveRoute{subscriber: added, withheld: routeWindow}, nil

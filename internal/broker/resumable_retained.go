@@ -20,7 +20,7 @@ func (r *ResumableSession) startRetained(subs []*subscription, done func()) {
 	})
 	for _, s := range subs {
 		r.startFeed(s.route, r.postDone(all.add()))
-		if s.Qos == 0 {
+		if s.QoS == 0 {
 			continue
 		}
 		c := r.client

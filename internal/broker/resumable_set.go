@@ -9,12 +9,27 @@ import (
 	"github.com/mooring/mooring/internal/common/name"
 )
 
-// A Subscription is one subscription of a ResumableSession. It must not change once the session has it.
-type Subscription = storepb.SessionSubscription
+// A Subscription is one subscription of a ResumableSession. storepb.SessionSubscription is its stored form, and describes the fields.
+type Subscription struct {
+	To, Group                  string
+	Identifier                 uint32
+	QoS                        uint8
+	NoLocal, RetainAsPublished bool
+}
+
+func (s Subscription) stored() *storepb.SessionSubscription {
+	return &storepb.SessionSubscription{
+		To: s.To, Group: s.Group, Identifier: s.Identifier, Qos: uint32(s.QoS), NoLocal: s.NoLocal, RetainAsPublished: s.RetainAsPublished,
+	}
+}
+
+func restoreSubscription(s *storepb.SessionSubscription) Subscription {
+	return Subscription{To: s.To, Group: s.Group, Identifier: s.Identifier, QoS: uint8(s.Qos), NoLocal: s.NoLocal, RetainAsPublished: s.RetainAsPublished}
+}
 
 // A subscription is a Subscription with the route by which its messages with QoS 0 come. It is immutable.
 type subscription struct {
-	*Subscription
+	Subscription
 	route      *liveRoute
 	identifier [1]uint32 // its Identifier, as an array that identifiers need not allocate
 }
@@ -138,7 +153,7 @@ func (m *match) add(s *subscription, own bool) {
 		m.identifiers = s.identifiers()
 	}
 	m.found = true
-	m.qos = max(m.qos, uint8(s.Qos))
+	m.qos = max(m.qos, s.QoS)
 	m.retainAsPublished = m.retainAsPublished || s.RetainAsPublished
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -29,7 +28,7 @@ const (
 
 // A SubscribeRequest asks for one subscription.
 type SubscribeRequest struct {
-	*Subscription
+	Subscription
 	Retained RetainedPolicy
 }
 
@@ -81,13 +80,12 @@ func (r *ResumableSession) Subscribe(requests []SubscribeRequest, done func([]*w
 	})
 }
 
-func indexOfSubscription(list []*subscription, sub *Subscription) int {
-	same := queue.SameSubscription(sub)
-	return slices.IndexFunc(list, func(s *subscription) bool { return same(s.Subscription) })
+func indexOfSubscription(list []*subscription, sub Subscription) int {
+	return slices.IndexFunc(list, func(s *subscription) bool { return s.To == sub.To && s.Group == sub.Group })
 }
 
 // newSubscription checks a subscription that is to be added to a list, or to replace the one at a place in it unless that is -1.
-func (r *ResumableSession) newSubscription(sub *Subscription, list []*subscription, place int) (*subscription, *wire.Failure) {
+func (r *ResumableSession) newSubscription(sub Subscription, list []*subscription, place int) (*subscription, *wire.Failure) {
 	s := &subscription{Subscription: sub, identifier: [1]uint32{sub.Identifier}}
 	var failure *wire.Failure
 	switch {
@@ -122,7 +120,7 @@ func checkRoomFor(s *subscription, list []*subscription) *wire.Failure {
 
 // storeSubscriptions gives the queues some new subscriptions, if the session is stored or one of them needs that.
 func (r *ResumableSession) storeSubscriptions(added []*subscription, done Done) {
-	needsQueue := func(s *subscription) bool { return !s.isPrivate() || s.Qos > 0 }
+	needsQueue := func(s *subscription) bool { return !s.isPrivate() || s.QoS > 0 }
 	switch {
 	case len(added) == 0, r.deliveries == nil && !slices.ContainsFunc(added, needsQueue):
 		done(nil)
@@ -135,7 +133,7 @@ func (r *ResumableSession) storeSubscriptions(added []*subscription, done Done) 
 
 func (r *ResumableSession) changeSubscriptions(change *storepb.SessionChange, subs []*subscription, done Done) {
 	for _, s := range subs {
-		change.Subscriptions = append(change.Subscriptions, s.Subscription)
+		change.Subscriptions = append(change.Subscriptions, s.stored())
 	}
 	r.change(change, func(answer *storepb.SessionAnswer, failure *wire.Failure) {
 		if r.deliveries == nil && answer.GetStored() {
@@ -158,10 +156,10 @@ func (r *ResumableSession) setSubscriptions(kept, others []*subscription) {
 }
 
 // restore gives the session the subscriptions that the queues have stored for it, or reports that some are no longer allowed.
-func (r *ResumableSession) restore(stored []*Subscription) (allowed bool) {
+func (r *ResumableSession) restore(stored []*storepb.SessionSubscription) (allowed bool) {
 	var list []*subscription
 	for _, sub := range stored {
-		s, failure := r.newSubscription(sub, nil, -1)
+		s, failure := r.newSubscription(restoreSubscription(sub), nil, -1)
 		if failure != nil {
 			r.setSubscriptions(nil, list)
 			return false
@@ -177,7 +175,7 @@ func (r *ResumableSession) restore(stored []*Subscription) (allowed bool) {
 
 // Unsubscribe removes the subscriptions with the same topics and groups as the given ones. Once that
 // is stored it calls done, and says for each whether the session had it.
-func (r *ResumableSession) Unsubscribe(subs []*Subscription, done func(existed []bool)) {
+func (r *ResumableSession) Unsubscribe(subs []Subscription, done func(existed []bool)) {
 	r.flushNotifications()
 	existed := make([]bool, len(subs))
 	kept := slices.Clone(r.subscriptions.Load().list())

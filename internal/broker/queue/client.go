@@ -17,12 +17,12 @@ type client struct {
 	name           string        // the instance name
 	sink           Sink          // nil while it is disconnected
 	flush          func()        // nil while it is disconnected, or if its connection needs no flush
-	flushPending   bool          // it is in turn.toFlush
 	disconnectedAt int64         // in uptime
 	consumers      []*consumer   // sorted by id
 	temporary      []*queue      // its temporary queues
 	run            uint32        // ClientOptions.Run
 	declares       bool          // ClientOptions.DeclaresTemporary
+	flushPending   bool          // it is in turn.toFlush
 	highest        *highestBatch // nil until it sends
 
 	session   *session            // nil unless it has one

@@ -232,37 +232,39 @@ type RetainedQuery struct {
 
 // ReadRetained answers a RetainedQuery, with at most one turn's work. The page may be empty and still have a cursor.
 func (e *Engine) ReadRetained(query RetainedQuery) {
-	e.calls.submit(query.Client, inFlow, func() {
-		page := new(wire.QueuePage)
-		version := e.counter
-		var toClear []string
-		bytes := 0
-		page.Cursor = e.walkRetained(query, func(v *retainedValue) bool {
-			if query.Clear {
-				e.turn.work++
-				toClear = append(toClear, v.topic)
-			} else if m := e.readRetained(v); e.hasEnded(v) || m.Matches(query.Selector) {
-				m.Retained = true
-				page.Messages = append(page.Messages, m.Envelope)
-				bytes += proto.Size(m.Envelope) + itemOverhead
-			}
-			return bytes < maxBrowseBytes
-		})
-		var homes []int
-		var failure *wire.Failure
-		if query.CopyTo != "" {
-			homes, failure = e.copyRetained(page, query.CopyTo)
-		}
+	e.calls.submit(query.Client, inFlow, func() { e.answerRetained(&query) })
+}
+
+func (e *Engine) answerRetained(query *RetainedQuery) {
+	page := new(wire.QueuePage)
+	version := e.counter
+	var toClear []string
+	bytes := 0
+	page.Cursor = e.walkRetained(query, func(v *retainedValue) bool {
 		if query.Clear {
-			e.confirmOwnership()
+			e.turn.work++
+			toClear = append(toClear, v.topic)
+		} else if m := e.readRetained(v); e.hasEnded(v) || m.Matches(query.Selector) {
+			m.Retained = true
+			page.Messages = append(page.Messages, m.Envelope)
+			bytes += proto.Size(m.Envelope) + itemOverhead
 		}
-		for _, topic := range toClear {
-			e.enqueueBestEffort(e.emptyValue(topic, e.nextNumber()))
-			page.Count++
-		}
-		// A later owner is sure to give out higher versions only if this one has been stored.
-		e.afterDelivery(func() { query.Done(page, max(min(version, e.storedCounter), 1), failure) }, homes...)
+		return bytes < maxBrowseBytes
 	})
+	var homes []int
+	var failure *wire.Failure
+	if query.CopyTo != "" {
+		homes, failure = e.copyRetained(page, query.CopyTo)
+	}
+	if query.Clear {
+		e.confirmOwnership()
+	}
+	for _, topic := range toClear {
+		e.enqueueBestEffort(e.emptyValue(topic, e.nextNumber()))
+		page.Count++
+	}
+	// A later owner is sure to give out higher versions only if this one has been stored.
+	e.afterDelivery(func() { query.Done(page, max(min(version, e.storedCounter), 1), failure) }, homes...)
 }
 
 // copyRetained moves the values in a page to a session's queue. It returns that queue's partition, if that is another one.
@@ -290,7 +292,7 @@ func (e *Engine) copyRetained(page *wire.QueuePage, dest string) (homes []int, _
 
 // walkRetained visits the values that a query asks for, for one turn or until visit returns false.
 // It returns the last topic that it has looked at, or nil at the end.
-func (e *Engine) walkRetained(query RetainedQuery, visit func(*retainedValue) bool) (cursor []byte) {
+func (e *Engine) walkRetained(query *RetainedQuery, visit func(*retainedValue) bool) (cursor []byte) {
 	if query.Topics == nil {
 		return nil
 	}

@@ -179,13 +179,13 @@ func (m *sessionModel) subscribe(c *modelClient) {
 	switch {
 	case !c.stored:
 		c.create(sub)
-	case slices.ContainsFunc(c.subs, SameSubscription(sub)):
+	case slices.ContainsFunc(c.subs, sameSubscription(sub)):
 		c.change(subscribing(sub)) // It has its consumer already.
 	default:
 		c.subscribe(sub)
 	}
 	c.stored = true
-	c.subs = append(slices.DeleteFunc(c.subs, SameSubscription(sub)), sub)
+	c.subs = append(slices.DeleteFunc(c.subs, sameSubscription(sub)), sub)
 }
 
 func (m *sessionModel) unsubscribe(c *modelClient) {

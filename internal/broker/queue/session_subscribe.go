@@ -12,8 +12,8 @@ import (
 // A session's own queue stores the messages of all its subscriptions with a QoS above 0, each message
 // once. A shared subscription has a queue of its own; see session_shared.go.
 
-// SameSubscription returns a function that reports whether another subscription of a session would replace sub.
-func SameSubscription(sub *storepb.SessionSubscription) func(*storepb.SessionSubscription) bool {
+// sameSubscription returns a function that reports whether another subscription of a session would replace sub.
+func sameSubscription(sub *storepb.SessionSubscription) func(*storepb.SessionSubscription) bool {
 	return func(other *storepb.SessionSubscription) bool { return other.To == sub.To && other.Group == sub.Group }
 }
 
@@ -25,7 +25,7 @@ func (e *Engine) addSubscriptions(s *session, added []*storepb.SessionSubscripti
 			answer.Again = true
 			return nil
 		}
-		if i := slices.IndexFunc(all, SameSubscription(sub)); i >= 0 {
+		if i := slices.IndexFunc(all, sameSubscription(sub)); i >= 0 {
 			all[i] = sub
 		} else {
 			all = append(all, sub)
@@ -49,7 +49,7 @@ func (e *Engine) addSubscriptions(s *session, added []*storepb.SessionSubscripti
 func (e *Engine) removeSubscriptions(s *session, removed []*storepb.SessionSubscription) {
 	remaining := slices.Clone(s.record.Subscriptions)
 	for _, sub := range removed {
-		remaining = slices.DeleteFunc(remaining, SameSubscription(sub))
+		remaining = slices.DeleteFunc(remaining, sameSubscription(sub))
 	}
 	e.leaveSharedQueues(s, removed, endedByClient)
 	e.setSubscriptions(s, remaining, nil)

@@ -16,15 +16,23 @@ import (
 // temporary ones and, if it starts with a wildcard, the servers' own. A topic that is named
 // outright has been checked against the grants by whoever made the Filter.
 type Filter struct {
-	topics    []string         // sorted, and each once
-	patterns  []*route.Pattern // of those among them that are patterns
-	grants    []string
-	wildcards int // in all its patterns
+	topics []string // sorted, and each once
+	*patternSet
 }
+
+// A patternSet is the part of a Filter that only its patterns need. Most filters have none, and share noPatterns.
+type patternSet struct {
+	patterns  []*route.Pattern
+	grants    []string
+	wildcards int // in all the patterns
+}
+
+// noPatterns is shared, and must never change.
+var noPatterns = new(patternSet)
 
 // NewFilter returns the Filter of some topics and patterns. The grants are those of a token, where none means all.
 func NewFilter(topics, grants []string) (*Filter, error) {
-	f := &Filter{topics: slices.Compact(slices.Sorted(slices.Values(topics)))}
+	f := &Filter{topics: slices.Compact(slices.Sorted(slices.Values(topics))), patternSet: noPatterns}
 	for _, text := range f.topics {
 		if err := name.CheckTopics(text); err != nil {
 			return nil, err
@@ -36,9 +44,11 @@ func NewFilter(topics, grants []string) (*Filter, error) {
 		if err != nil {
 			return nil, err
 		}
+		if f.patternSet == noPatterns {
+			f.patternSet = &patternSet{grants: grants}
+		}
 		f.patterns = append(f.patterns, p)
 		f.wildcards += p.Wildcards()
-		f.grants = grants
 	}
 	return f, nil
 }

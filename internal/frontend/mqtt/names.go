@@ -71,26 +71,25 @@ func parseReplyTopic(topic []byte) (requestID uint64, isReply bool) {
 }
 
 // parseFilter returns a subscription with the topics and the group that a topic filter names.
-func parseFilter(filter string) (*broker.Subscription, *packet.Error) {
-	sub := new(broker.Subscription)
+func parseFilter(filter string) (sub broker.Subscription, _ *packet.Error) {
 	if filter == inboxTopic {
 		return sub, nil
 	}
 	if shared, isShared := strings.CutPrefix(filter, sharePrefix); isShared {
 		sub.Group, filter, _ = strings.Cut(shared, "/")
 		if sub.Group == "" || filter == "" || strings.ContainsAny(sub.Group, "+#") {
-			return nil, packet.Errorf(packet.TopicFilterInvalid, "%.60q is no shared subscription; write %sGROUP/FILTER", sharePrefix+shared, sharePrefix)
+			return sub, packet.Errorf(packet.TopicFilterInvalid, "%.60q is no shared subscription; write %sGROUP/FILTER", sharePrefix+shared, sharePrefix)
 		}
 	}
 	var err error
 	sub.To, err = topic.ParseMQTT(filter)
 	switch {
 	case isOwn(name.TopicPrefix + filter):
-		return nil, packet.Errorf(packet.TopicFilterInvalid, "%.60q is among Mooring's own topics; of those, subscribe to %s", filter, inboxTopic)
+		return sub, packet.Errorf(packet.TopicFilterInvalid, "%.60q is among Mooring's own topics; of those, subscribe to %s", filter, inboxTopic)
 	case name.IsTemporary(filter):
-		return nil, errTemporary(packet.TopicFilterInvalid, filter)
+		return sub, errTemporary(packet.TopicFilterInvalid, filter)
 	case err != nil:
-		return nil, packet.Errorf(packet.TopicFilterInvalid, "the filter has an %v", err)
+		return sub, packet.Errorf(packet.TopicFilterInvalid, "the filter has an %v", err)
 	}
 	return sub, nil
 }

@@ -23,7 +23,7 @@ func (c *connection) onSubscribe(p packet.Packet) *packet.Error {
 	errs := make([]*packet.Error, len(subscribe.Filters))
 	var requests []broker.SubscribeRequest
 	for i, f := range subscribe.Filters {
-		var sub *broker.Subscription
+		var sub broker.Subscription
 		sub, errs[i] = parseFilter(f.Text)
 		switch {
 		case errs[i] != nil:
@@ -33,7 +33,7 @@ func (c *connection) onSubscribe(p packet.Packet) *packet.Error {
 		case sub.To == "":
 			f.QoS = min(f.QoS, inboxQoS)
 		}
-		sub.Qos = uint32(f.QoS)
+		sub.QoS = f.QoS
 		sub.NoLocal = f.NoLocal
 		sub.RetainAsPublished = f.RetainAsPublished
 		sub.Identifier = identifier
@@ -45,7 +45,7 @@ func (c *connection) onSubscribe(p packet.Packet) *packet.Error {
 		for i := range errs {
 			if errs[i] == nil {
 				errs[i] = errorOf(failures[next], packet.TopicFilterInvalid)
-				answer.Reasons[i] = packet.Reason(requests[next].Qos)
+				answer.Reasons[i] = packet.Reason(requests[next].QoS)
 				next++
 			}
 			if errs[i] != nil {
@@ -68,7 +68,7 @@ func (c *connection) onUnsubscribe(p packet.Packet) *packet.Error {
 		return err
 	}
 	answer := packet.Suback{Type: packet.TypeUnsuback, PacketID: unsubscribe.PacketID, Reasons: make([]packet.Reason, len(unsubscribe.Filters))}
-	var subs []*broker.Subscription
+	var subs []broker.Subscription
 	var places []int // of subs among the filters
 	for i, f := range unsubscribe.Filters {
 		sub, err := parseFilter(f.Text)
