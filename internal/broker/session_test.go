@@ -61,10 +61,6 @@ func (p *puppet) subscribe(to string) {
 	})
 }
 
-func (p *puppet) publish(to, body string) {
-	p.do(func() { p.session.Publish(&broker.Message{To: to, Content: &wire.Content{Body: []byte(body)}}, p.done) })
-}
-
 func (p *puppet) cut() {
 	p.socket.Close()
 	synctest.Wait()

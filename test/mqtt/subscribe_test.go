@@ -186,7 +186,7 @@ func TestSubscribing(t *testing.T) {
 			}
 		})
 		for _, levels := range [][]byte{{0, 0}, {1, 1, 2, 1}} {
-			s.both(fmt.Sprint("subscribing again loses and repeats no message with the QoS ", levels), func(f *specCase) {
+			s.both(fmt.Sprintf("subscribing again loses and repeats no message with the QoS %d", levels), func(f *specCase) {
 				c := f.subscriber("door", f.topic, levels[0])
 				payloads := numberedPayloads(60)
 				for _, qos := range levels[1:] {
