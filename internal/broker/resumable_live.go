@@ -36,7 +36,10 @@ type Publication struct {
 type liveRoute struct {
 	*subscriber
 	withheld int32 // credit that it gets once the client has had its answer; belongs to the Receiver
-	spent    int32 // credit that has yet to be given back; guarded by the client's mu
+
+	// These are guarded by the client's mu.
+	spent     int32            // credit that has yet to be given back
+	setBefore *subscriptionSet // for the held messages that are marked; see resumable_switch.go
 }
 
 // hasDurableRoute reports whether a queue stores the persistent messages of the subscription's topics, so that they need no route.
@@ -61,6 +64,13 @@ func (r *ResumableSession) newRoute(s *subscription) (*liveRoute, *wire.Failure)
 	}
 	c.addSubscriber(added)
 	return &liveRoute{subscriber: added, withheld: routeWindow}, nil
+}
+
+// withholdCredit has the route hold its messages until startRoutes. The caller holds the client's mu.
+func (route *liveRoute) withholdCredit() {
+	taken := max(route.credit, 0)
+	route.credit -= taken
+	route.withheld += taken
 }
 
 // startRoutes gives the routes the credit that has been withheld from them.
@@ -116,6 +126,9 @@ func (r resumableOutbound) Notify(envelope codec.Envelope, contents [][]byte) {
 	} else {
 		m = set.matchBy(s, envelope.To, string(envelope.From) == c.name)
 	}
+	if envelope.ID == heldBeforeSwitch {
+		m.queued = s.route.setBefore.match(string(envelope.To), false).queued
+	}
 	comesFromQueue := storable && m.queued
 	if m.found && !comesFromQueue {
 		p.RetainAsPublished = m.retainAsPublished
@@ -131,10 +144,16 @@ func (r *ResumableSession) refundRoute(route *liveRoute, cost int) {
 	if route.spent < routeWindow/4 {
 		return
 	}
-	credit := uint64(route.spent)
+	credit := route.spent
 	route.spent = 0
 	r.post(func() {
-		r.conn.AfterWrite(func() { r.client.addCredit(route.subscriber, credit) })
+		r.conn.AfterWrite(func() {
+			if r.changing {
+				route.withheld += credit
+			} else {
+				r.client.addCredit(route.subscriber, uint64(credit))
+			}
+		})
 	})
 }
 

@@ -43,9 +43,7 @@ func (r *ResumableSession) startFeed(route *liveRoute, noted func(*wire.Failure)
 		earlier.reading = false
 	}
 	route.topics.feed = f
-	taken := max(route.credit, 0)
-	route.credit -= taken
-	route.withheld += taken
+	route.withholdCredit()
 	c.mu.Unlock()
 	if !f.start(func() { noted(nil) }) {
 		noted(nil)

@@ -41,6 +41,7 @@ func (r *ResumableSession) Subscribe(requests []SubscribeRequest, done func([]*w
 	before := r.subscriptions.Load().list()
 	after := slices.Clone(before)
 	var added, wantRetained []*subscription
+	lowered := false // A subscription goes down to QoS 0.
 	for i, request := range requests {
 		place := indexOfSubscription(after, request.Subscription)
 		s, failure := r.newSubscription(request.Subscription, after, place)
@@ -49,6 +50,7 @@ func (r *ResumableSession) Subscribe(requests []SubscribeRequest, done func([]*w
 			continue
 		}
 		if place >= 0 {
+			lowered = lowered || after[place].hasDurableRoute() && !s.hasDurableRoute()
 			after[place] = s
 		} else {
 			after = append(after, s)
@@ -59,6 +61,9 @@ func (r *ResumableSession) Subscribe(requests []SubscribeRequest, done func([]*w
 		}
 	}
 	r.client.AwaitCluster()
+	if lowered {
+		r.beforeQueueStops()
+	}
 
 	finish := func(kept []*subscription) {
 		r.setSubscriptions(kept, slices.Concat(before, added))
@@ -67,8 +72,8 @@ func (r *ResumableSession) Subscribe(requests []SubscribeRequest, done func([]*w
 	}
 	r.storeSubscriptions(added, func(failure *wire.Failure) {
 		if failure == nil {
-			if len(before) > 0 { // The routes must have brought what was published before the queue took over from them.
-				r.client.AwaitCluster()
+			if slices.ContainsFunc(added, (*subscription).hasDurableRoute) {
+				r.afterQueueStarts()
 			}
 			r.startRetained(wantRetained, func() { finish(after) })
 			return
@@ -91,7 +96,7 @@ func (r *ResumableSession) newSubscription(sub Subscription, list []*subscriptio
 	switch {
 	case place < 0:
 		failure = checkRoomFor(s, list)
-	case list[place].route.durable == s.hasDurableRoute(): // Keeping the route leaves no gap in its messages.
+	case !list[place].route.durable || s.hasDurableRoute(): // The route brings all that s needs, and keeping it leaves no gap.
 		s.route = list[place].route
 		return s, nil
 	}

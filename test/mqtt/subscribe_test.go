@@ -195,13 +195,16 @@ func TestSubscribing(t *testing.T) {
 				}
 			})
 		}
-		s.both("subscribing again from or to QoS 0 loses no message", func(f *specCase) {
-			c := f.subscriber("door", f.topic, 1)
-			for i, payloads := range slices.Collect(slices.Chunk(numberedPayloads(240), 60)) {
-				f.publishDuring(1, payloads, func() { c.Subscribe(f.topic, byte(i%2)) })
-				f.expectAtLeastOnce(c, payloads...)
-			}
-		})
+		for beside, suffix := range map[string]string{"alone": "/other", "beside an overlapping filter": "/#"} {
+			s.both("subscribing again from or to QoS 0 loses no message "+beside, func(f *specCase) {
+				c := f.subscriber("door", f.topic+suffix, 0)
+				c.Subscribe(f.topic, 1)
+				for i, payloads := range slices.Collect(slices.Chunk(numberedPayloads(240), 60)) {
+					f.publishDuring(1, payloads, func() { c.Subscribe(f.topic, byte(i%2)) })
+					f.expectAtLeastOnce(c, payloads...)
+				}
+			})
+		}
 		for round := range byte(8) {
 			published, kept, added := round%2, round/2%2, round/4
 			s.v5(fmt.Sprintf("QoS %d to a filter with QoS %d is not disturbed as one with QoS %d comes and goes", published, kept, added), func(f *specCase) {
