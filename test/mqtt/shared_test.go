@@ -25,13 +25,6 @@ func (f *specCase) sharedQueue() string {
 	return name.SharedSessionQueue(f.name, "workers", name.TopicPrefix+f.topic)
 }
 
-// awaitConnectedMembers waits until the group's queue knows that so many members are connected. In a cluster it
-// learns of a closed connection a moment later, and may still give that member a message for the grace period.
-func (f *specCase) awaitConnectedMembers(count int) {
-	f.Helper()
-	rig.Eventually(f, fmt.Sprintf("%d members are connected", count), func() bool { return int(f.a.Queue(f.admin(), f.sharedQueue()).GetConsumers()) == count })
-}
-
 // collectShares has each member receive and acknowledge until it is cut, which happens once all have had count messages together.
 func (f *specCase) collectShares(count int, members ...*mqttrig.Client) (shares [][]string) {
 	f.Helper()
@@ -196,7 +189,6 @@ func TestSharedSubscriptions(t *testing.T) {
 			sent := []*packets.Publish{c.Receive(), c.Receive()}
 			other := f.subscriber("other", f.group(), 2)
 			f.cut(c)
-			f.awaitConnectedMembers(1)
 			f.expectNoMore(other, f.topic)
 			c = f.resumed("door")
 			for _, before := range sent {
