@@ -79,6 +79,7 @@ func TestOwnersChangeUnderLoadWithoutTheAgentsHelp(t *testing.T) {
 		rig.Eventually(t, "all have come through", func() bool {
 			return t.Failed() || min(received[0].Load(), received[1].Load(), received[2].Load()) >= sent
 		})
+		d.Ctx = rig.Context(t) // On a busy machine with the race detector, each change can take a minute.
 	}
 	during(d.nodes[1].stop)
 	during(func() { d.run(d.nodes[1]); d.awaitBalance(d.nodes...) })
