@@ -87,7 +87,7 @@ func (b *Broker) OpenResumable(conn SessionConn, claims *wire.Claims, options Re
 	}
 	r.client = b.NewClient(conn, resumableOutbound{r}, ClientOptions{
 		Claims: claims, Instance: rand.Uint64(), ClientID: options.ClientID, StartsAfresh: !options.Resume, IdleTimeout: options.IdleTimeout,
-		DeclaresTemporary: true, // It never does, so no message may create one in its name.
+		DeclaresTemporary: true, // The client has no temporary queues, and no message may create one in its name.
 	})
 	// A client may repeat a reply on a later connection, where that must not answer another request.
 	r.client.lastRequestID = uint64(rand.Uint32()) << 16
@@ -162,7 +162,7 @@ func (r *ResumableSession) finishChange() {
 	r.writeWaiting()
 }
 
-// RecordRefusal notes, for `mooring who`, why the client's connection is being closed.
+// RecordRefusal notes, for `mooring who`, why something that the client has sent was refused.
 // Presence forgets an instance when it leaves, so the note is under the token's name.
 func (r *ResumableSession) RecordRefusal(cause string) {
 	c := r.client

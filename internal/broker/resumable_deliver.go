@@ -172,7 +172,8 @@ func (r *ResumableSession) write(w waitingEnvelope) {
 	f := flight{consumer: w.consumer, tag: w.Id, cost: int32(wire.KeptCost(len(w.Content))), stage: w.Stage}
 	packetID := uint16(w.PacketId)
 	d := r.deliveries
-	if earlier, found := d.inFlight[packetID]; found && earlier.tag == f.tag { // A partition's new owner has repeated one that was moved.
+	// After moveBegunFlights, a partition's new owner may repeat a delivery that is in flight.
+	if earlier, found := d.inFlight[packetID]; found && earlier.tag == f.tag {
 		earlier.cost += f.cost
 		d.inFlight[packetID] = earlier
 		return

@@ -113,7 +113,8 @@ func (r resumableOutbound) Notify(envelope codec.Envelope, contents [][]byte) {
 	if !s.isInbox() {
 		p.To = envelope.To
 	}
-	storable := false            // The queues give such a message to the sessions that want it stored.
+	// A message is storable if it was published with a QoS above 0.
+	storable := false
 	if isStoredCopy(&envelope) { // It comes alone.
 		headers := envelope.Decode()
 		p.Retained = headers.Retained

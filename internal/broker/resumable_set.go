@@ -135,7 +135,7 @@ func (set *subscriptionSet) matching(topic string, yield func(*subscription) (mo
 // A match is what the subscriptions that take one message ask for together. The client gets the message once for all of them.
 type match struct {
 	found             bool
-	queued            bool // The session's queue stores the topic's persistent messages, if only for a subscription that leaves this one out.
+	queued            bool // The session's queue stores the topic's persistent messages. NoLocal does not affect that.
 	qos               uint8
 	retainAsPublished bool
 	identifiers       []uint32

@@ -18,7 +18,8 @@ func (e *Engine) NotifyUndelivered(covers func(queue string) bool, notice func(m
 }
 
 // giveUp takes a message out of its queue, and makes it a dead letter with the given cause and its consumer's
-// reason. A message that has expired is dropped instead, unless its queue is declared to keep those. So are some of a session's.
+// reason. A message that has expired is dropped instead, unless its queue is declared to keep those.
+// A message in a session's queue is also dropped, unless mayDeadLetter allows a dead letter.
 func (e *Engine) giveUp(m *entry, cause, reason string) {
 	expired := cause == wire.CauseExpired
 	var notice *Message

@@ -269,7 +269,7 @@ func (e *Engine) insert(p placement) {
 		e.insertForSession(p)
 		return
 	}
-	if q.destroyed { // An earlier message of the same batch has ended the session that it belonged to.
+	if q.destroyed { // q was the mailbox of a session that an earlier message of this batch has ended.
 		e.metrics.dropped.WithLabelValues("purged").Inc()
 		return
 	}

@@ -212,7 +212,8 @@ func (e *Engine) CountDurable(query Query) {
 // Purge drops a queue's messages.
 func (e *Engine) Purge(query Query) { e.purgeOrDelete(query, false) }
 
-// Delete drops a queue's messages and then the queue, unless it has a consumer. A session's queue ends its sessions, connected or not.
+// Delete drops a queue's messages and then the queue, unless it has a consumer.
+// Deleting a session's queue ends the sessions that it belongs to, even if their clients are connected.
 func (e *Engine) Delete(query Query) { e.purgeOrDelete(query, true) }
 
 func (e *Engine) purgeOrDelete(query Query, destroy bool) {

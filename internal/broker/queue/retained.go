@@ -274,14 +274,15 @@ func (e *Engine) copyRetained(page *wire.QueuePage, dest string) (homes []int, _
 	for _, envelope := range values {
 		m, err := RestoreMessage(envelope)
 		e.failTurn(err)
-		switch {
-		case m.AtMostOnce():
+		if m.AtMostOnce() {
 			continue
-		case e.checkSpace() != nil:
-			return homes, e.checkSpace()
-		case e.isLocal(dest):
+		}
+		if failure := e.checkSpace(); failure != nil {
+			return homes, failure
+		}
+		if e.isLocal(dest) {
 			e.insertCopies(m, []string{dest})
-		default:
+		} else {
 			e.forward(dest, &storepb.Parcel{Envelope: m.encoded(), Errand: storepb.Errand_ERRAND_COPY, Queues: []string{dest}})
 			homes = []int{e.outbox.Of(dest)}
 		}

@@ -35,7 +35,8 @@ type session struct {
 // A sessionAccount is what the sessions of one token name use. It exists while there are any.
 type sessionAccount struct {
 	sessions, subscriptions int64
-	sharedQueues, received  int64
+	sharedQueues            int64
+	received                int64 // packet ids that have yet to be released
 	backlog                 size
 }
 
@@ -197,8 +198,9 @@ func (e *Engine) registerSession(c *client, record *storepb.SessionRecord) *sess
 	s.queue.sessions.owner = s
 	s.queue.countBacklogIn(&a.backlog)
 	e.bindOwnQueue(s)
+	// A shared queue keeps its stored binding. That also covers the grants of the members that have yet to be loaded.
 	for _, sub := range record.Subscriptions {
-		if sub.Group != "" { // Its stored binding is right for all its members, of whom some have yet to be loaded.
+		if sub.Group != "" {
 			e.joinSharedQueue(s, sub)
 		}
 	}
@@ -298,7 +300,7 @@ func (e *Engine) endSession(s *session, cause sessionEnd) {
 	if s.account.sessions == 0 {
 		delete(e.sessions.accounts, name.Base(c.name))
 	}
-	if cause == endedByClient { // Any will is that of the connection which has asked for this.
+	if cause == endedByClient { // After a clean start, the will belongs to the new connection, and keeps its delay.
 		return
 	}
 	e.hastenWill(c.name)

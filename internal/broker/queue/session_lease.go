@@ -80,8 +80,8 @@ func (e *Engine) markReceived(m *entry) {
 	}
 }
 
-// moveBegunLeases is for the consumer of a shared queue that ends while its session goes on. No other member may get
-// what this one may have had exactly once. So those messages move to the session's own queue, with their packet ids and stages.
+// moveBegunLeases is called when a session cancels its consumer of a shared queue. The client may already have the messages
+// with QoS 2 that the consumer holds, so no other member may get them. They move to the session's own queue, with their packet ids and stages.
 //
 // The deliveries up to lastWritten keep their tags, which the connection knows. The others are sent again under new ones.
 func (e *Engine) moveBegunLeases(from *consumer, lastWritten uint64) {

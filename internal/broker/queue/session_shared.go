@@ -12,15 +12,15 @@ import (
 // A sharedQueue is the part of a queue that stands for a subscription which the sessions of one token name share.
 // The queue lasts as long as it has a member, and stores what any member's grants allow.
 type sharedQueue struct {
-	members map[*session]sharer
-	grants  map[string]int // how many members have each pattern, with unrestricted for those that have none
+	members map[*session]sharedMember
+	grants  map[string]int // how many members have each grant
 }
 
-// unrestricted is no pattern of a grant.
+// unrestricted is the key in sharedQueue.grants that counts the members whose tokens allow all topics.
 const unrestricted = ""
 
-// A sharer is what a sharedQueue knows of one member.
-type sharer struct {
+// A sharedMember is what a sharedQueue knows of one member.
+type sharedMember struct {
 	qos    uint32
 	grants []string
 }
@@ -76,7 +76,7 @@ func (e *Engine) checkSharedQueues(s *session, added []*storepb.SessionSubscript
 func (e *Engine) joinSharedQueue(s *session, sub *storepb.SessionSubscription) *queue {
 	q := e.ensureQueue(SharedQueueName(s.client.name, sub), "")
 	if q.sessions.shared == nil {
-		q.sessions.shared = &sharedQueue{members: make(map[*session]sharer), grants: make(map[string]int)}
+		q.sessions.shared = &sharedQueue{members: make(map[*session]sharedMember), grants: make(map[string]int)}
 		q.countBacklogIn(&s.account.backlog)
 		s.account.sharedQueues++
 	}
@@ -84,7 +84,7 @@ func (e *Engine) joinSharedQueue(s *session, sub *storepb.SessionSubscription) *
 	if earlier, member := shared.members[s]; member {
 		shared.countGrants(earlier.grants, -1)
 	}
-	shared.members[s] = sharer{qos: sub.Qos, grants: s.record.Grants}
+	shared.members[s] = sharedMember{qos: sub.Qos, grants: s.record.Grants}
 	shared.countGrants(s.record.Grants, +1)
 	return q
 }

@@ -107,8 +107,9 @@ func (e *Engine) bindSessionQueue(q *queue, topics *topic.Filter) {
 	}
 }
 
-// stillTakes reports whether a queue wants a topic's message that another partition has sent it. A session's queue may not,
-// since a clean start gives the next session the same queue name. A subscription that has just been lowered to QoS 0 still does.
+// stillTakes reports whether a queue wants a topic's message that another partition has sent it. The message may be for a
+// session that has ended, since a clean start gives the next session the same queue name. So a session's queue takes it only if a
+// subscription matches. One with QoS 0 counts too, because it may have had a higher QoS when the message was sent.
 func (e *Engine) stillTakes(q *queue, to string) bool {
 	s := q.ownSession()
 	if s == nil || q.binding != nil && q.binding.topics.Match(to) {

@@ -195,7 +195,8 @@ func (e *Engine) decide(b *Batch) (committedNow bool, failure *wire.Failure) {
 		e.turn.sync = true
 		return true, nil
 	}
-	if !b.Brief { // The client may have resent it, and another gateway may be at work on that.
+	// Another gateway may be at work on a resend of the transaction. A Brief one is never resent.
+	if !b.Brief {
 		e.recordAborted(b.issuer(), b.ID)
 	}
 	e.metrics.countRefusal(failure)

@@ -133,7 +133,8 @@ func (s *partitionServer) serve(from *gateway, c *partitionpb.Call) {
 	case *partitionpb.Call_Settle:
 		s.engine.Settle(c.Client, verb.Settle, done)
 	case *partitionpb.Call_Cancel:
-		// Only a client whose consumers have the same ids on each connection gives its session.
+		// An MQTT client's consumers have the same ids on each connection, so a late Cancel
+		// could end those of the next one. Only such a client's Cancel has a Seat.
 		if c.Seat != 0 && !s.isCurrent(session, c.Client) {
 			done()
 		} else {

@@ -129,7 +129,7 @@ var errDisconnected = wire.Fail(wire.Code_CODE_CUT, "the connection ended before
 
 // Leave ends a client's session. If the client leaves for good, Leave waits as Join
 // does, so that an Agent that has closed no longer has any temporary queues. It also waits for a client
-// with a client id, so that no message goes to that one's consumers once it has seen its connection end.
+// with a client id, so that no message is leased to a connection which the client has seen end.
 func (q *Queues) Leave(client string, forGood bool, written ...*wire.Cancel) {
 	q.doAndWait(func(done func()) {
 		s := q.clients[client]
@@ -152,7 +152,8 @@ func (q *Queues) Leave(client string, forGood bool, written ...*wire.Cancel) {
 			verb := &partitionpb.Call_Leave{Leave: forGood}
 			return repeatedCall{call: &partitionpb.Call{Client: client, Seat: s.id, Written: written, Verb: verb}}
 		}, func([]*partitionpb.Result) { done() })
-		if waits := forGood || s.TakesOver; !waits || s.routes[0].unavailable {
+		waits := forGood || s.TakesOver
+		if !waits || s.routes[0].unavailable {
 			done()
 		}
 	})

@@ -258,7 +258,7 @@ func (table *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.Wh
 	})
 	shared := table.shared[query.Name]
 	if len(page.Terminals) > 0 {
-		// The instance that was refused is not online, so the first that is carries the name's last refusal.
+		// A refused instance has left the table. So the first instance in the page shows the shared name's last refusal.
 		if first := page.Terminals[0]; shared != nil && shared.refusal != nil && shared.refusal.at > first.RefusedAt && query.After == "" {
 			first.Refusal = shared.refusal.reason
 			first.RefusedAt = shared.refusal.at
