@@ -43,6 +43,7 @@ class Client(stomp.ConnectionListener):
         if os.environ.get("STOMP_CA"):
             self.conn.set_ssl(address, ca_certs=os.environ["STOMP_CA"])
         self.conn.set_listener("test", self)
+        self.watch_beats()
         self.conn.connect("anyone", passcode or os.environ["STOMP_PASSCODE"], headers=headers)
         self.greeting = self.answers.get(timeout=TIMEOUT)
 
@@ -54,8 +55,21 @@ class Client(stomp.ConnectionListener):
 
     on_error = on_connected = on_receipt
 
-    def on_heartbeat(self):
-        self.beats.put(None)
+    def watch_beats(self):
+        """Counts heart-beats as they are read.
+
+        on_heartbeat would not do. Once stomp.py has read two beats together, it reports no more until a frame comes.
+        """
+        receive = self.conn.transport.receive
+
+        def counting_receive():
+            data = receive()
+            if data and not data.strip(b"\n"):
+                for _ in data:
+                    self.beats.put(None)
+            return data
+
+        self.conn.transport.receive = counting_receive
 
     def on_disconnected(self):
         self.closed.set()
