@@ -97,6 +97,9 @@ func (a *Authenticator) Authenticate(password string) (*token.Token, *wire.Failu
 	if hmac.Equal(given.Secret, genuine.Secret) {
 		failure = a.CheckProved(genuine.Claims)
 	}
+	if failure == nil && genuine.Claims.Enrolment != nil { // Only an Agent can enrol.
+		failure = refusal(token.ErrOnlyEnrols.Text)
+	}
 	if failure != nil {
 		a.OnRefusal(genuine.Claims.Name, failure.Text)
 		return nil, failure

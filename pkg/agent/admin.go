@@ -63,7 +63,7 @@ func (a *Agent) Unsubscribe(ctx context.Context, durable string) error {
 }
 
 // Queues yields the queues, the durable subscriptions and the mailboxes that hold messages, in
-// order of name. It needs an admin token.
+// order of name. It needs an admin token, or one with a role, which sees those in its scope.
 func (a *Agent) Queues(ctx context.Context) iter.Seq2[*wire.Queue, error] {
 	return queuePages(ctx, a, "queues", &wire.QueueQuery{}, (*wire.QueuePage).GetQueues)
 }
@@ -102,11 +102,21 @@ func (a *Agent) Backup(ctx context.Context) (string, error) {
 
 // Fleet yields every terminal that the gateway knows, in order of name. Like Who and Servers, it
 // needs the grant to receive topic:presence.
-func (a *Agent) Fleet(ctx context.Context) iter.Seq2[*wire.Terminal, error] {
+func (a *Agent) Fleet(ctx context.Context) iter.Seq2[*wire.Terminal, error] { return a.Select(ctx, "") }
+
+// Select is Fleet for the terminals that match a selector on their labels and state, such as "site = 'north' AND online".
+// The state is name, online, reachable, registered, last_seen, public, left and kind. An empty selector matches all.
+func (a *Agent) Select(ctx context.Context, where string) iter.Seq2[*wire.Terminal, error] {
 	return func(yield func(*wire.Terminal, error) bool) {
-		for query, more := new(wire.WhoQuery), true; more; {
+		query := new(wire.WhoQuery)
+		ask := a.askGateway
+		if where != "" {
+			query.Filter = &wire.WhoFilter{Where: where}
+			ask = a.askRegistry
+		}
+		for more := true; more; {
 			var page wire.WhoPage
-			if err := a.askGateway(ctx, "who", query, &page); err != nil {
+			if err := ask(ctx, "who", query, &page); err != nil {
 				yield(nil, err)
 				return
 			}

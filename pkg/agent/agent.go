@@ -77,6 +77,18 @@ type Agent struct {
 //
 // If Connect fails, no handler has run, and the mailbox still holds all its messages.
 func Connect(ctx context.Context, config Config) (*Agent, error) {
+	if isEnrolmentToken(config.Token) {
+		var err error
+		config.Token, err = Enrol(ctx, config)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return connect(ctx, config)
+}
+
+// connect is Connect with the token as it is.
+func connect(ctx context.Context, config Config) (*Agent, error) {
 	a, err := newAgent(config)
 	if err != nil {
 		return nil, err
@@ -114,7 +126,12 @@ func Connect(ctx context.Context, config Config) (*Agent, error) {
 //
 // Until the Agent has a connection, calls that need one wait for it. [Agent.Send] does not, within its
 // window or its [Outbox]. A token that the cluster refuses ends the Agent, which [Agent.Done] reports.
+//
+// An Agent has one name for life, so Start does not enrol. Call [Enrol] first.
 func Start(config Config) (*Agent, error) {
+	if isEnrolmentToken(config.Token) {
+		return nil, fmt.Errorf("%w: Start needs the terminal's own token; get it with Enrol, or call Connect", ErrInvalid)
+	}
 	a, err := newAgent(config)
 	if err != nil {
 		return nil, err
@@ -138,7 +155,7 @@ func (a *Agent) openMailboxes() (mailboxes []*Subscription) {
 		s.ownMailbox = true
 		mailboxes = append(mailboxes, s)
 	}
-	if claims := a.token.Load().Claims; !claims.Temporary {
+	if claims := a.token.Load().Claims; !claims.Temporary && token.IsTerminal(claims) {
 		open(claims.Name)
 	}
 	if name.IsTemporary(a.name) {
@@ -155,6 +172,7 @@ func newAgent(config Config) (*Agent, error) {
 	if config.Server == "" && (!config.NoLogin || len(config.Gateways) == 0) {
 		return nil, fmt.Errorf("%w: no server; give the balancer's address", ErrInvalid)
 	}
+	config.NoLogin = config.NoLogin || !token.IsTerminal(tok.Claims)
 	if config.Workers < 0 {
 		return nil, fmt.Errorf("%w: %d workers; give at least one", ErrInvalid, config.Workers)
 	}

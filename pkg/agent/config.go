@@ -18,6 +18,9 @@ type Config struct {
 	// program's next start will find it; after an error, SaveToken is called again later.
 	// Calls do not overlap, and Close waits for them.
 	SaveToken func(token string) error
+	// Enrolment, if set, lets Token be an enrolment token. [Connect] then trades that for the terminal's own
+	// token, as [Enrol] does, and goes on with the new one. With any other Token, Enrolment has no effect.
+	Enrolment *Enrolment
 
 	// Handlers receive the messages that are sent to this Agent's name, by Message.Type. The
 	// handler under "*" receives all other types. An Agent without handlers does not consume

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/mooring/mooring/internal/auth/token"
@@ -50,7 +52,8 @@ func (k Key) String() string { return fmt.Sprint(k.key) }
 
 // Options say what a token allows. The zero value allows all ordinary destinations, to one connection, for ever.
 type Options struct {
-	// Send and Receive, if set, are the patterns of the destinations that the holder may send to and read. In them, * is any text.
+	// Send and Receive, if set, are the patterns of the destinations that the holder may send to and read. In them, * is any text,
+	// and {name} is the holder's name.
 	Send, Receive []string
 	// TTL, if set, is how long the token is valid.
 	TTL time.Duration
@@ -60,19 +63,70 @@ type Options struct {
 	Shared bool
 	// Admin allows listing the fleet, reading every mailbox and managing queues.
 	Admin bool
+
+	// Role makes it a token for running the fleet, in place of Send, Receive and Admin.
+	Role Role
+	// Scope, if set, limits a Role to the names that match one of these patterns. "acme/*" also covers
+	// "queue:acme/*" and "topic:acme/*". A pattern that starts with "queue:" or "topic:" covers only those.
+	Scope []string
+
+	// Enrol, if set, makes it an enrolment token for the names that match one of these patterns. It can
+	// then do nothing but be traded for their own tokens, which get Send and Receive as their grants.
+	Enrol []string
+	// EnrolLimit, if set, is how many names it may enrol.
+	EnrolLimit int
+	// EnrolTTL, if set, is the TTL of the enrolled tokens, which are renewed as with Renew.
+	EnrolTTL time.Duration
+}
+
+// A Role says what a token may do to the fleet.
+type Role string
+
+const (
+	// Viewer reads the fleet, its history, its topics and its queues, and changes nothing.
+	Viewer Role = "viewer"
+	// Operator also sends messages, disconnects terminals and edits labels.
+	Operator Role = "operator"
+)
+
+// Claims returns what a token for name says, apart from its key and its time of issue. Its TTL counts from now.
+func (o Options) Claims(name string, now time.Time) (*wire.Claims, error) {
+	roles := map[Role]wire.Role{"": wire.Role_ROLE_UNSPECIFIED, Viewer: wire.Role_ROLE_VIEWER, Operator: wire.Role_ROLE_OPERATOR}
+	role, known := roles[Role(strings.ToLower(string(o.Role)))]
+	switch {
+	case o.TTL < 0 || o.Renew && o.TTL == 0:
+		return nil, errors.New("the TTL must be above zero, or left out for a token that never expires and is not renewed")
+	case !known:
+		return nil, fmt.Errorf("there is no role %.40q; use viewer or operator, or make it an admin token", o.Role)
+	case o.EnrolLimit < 0 || o.EnrolTTL < 0:
+		return nil, errors.New("an enrolment's limit and TTL cannot be negative; leave them out for none")
+	case len(o.Enrol) == 0 && (o.EnrolLimit != 0 || o.EnrolTTL != 0):
+		return nil, errors.New("only an enrolment token has a limit and a TTL for enrolled tokens; give the pattern of the names to enrol")
+	}
+	claims := &wire.Claims{Name: name, Send: o.Send, Receive: o.Receive, Shared: o.Shared, Admin: o.Admin, Role: role, Scope: o.Scope}
+	if len(o.Enrol) > 0 {
+		claims.Enrolment = &wire.Enrolment{Names: o.Enrol, Limit: uint64(o.EnrolLimit), Lease: o.EnrolTTL.Milliseconds()}
+	} else {
+		claims.Send = token.ForName(o.Send, name)
+		claims.Receive = token.ForName(o.Receive, name)
+	}
+	if role != wire.Role_ROLE_UNSPECIFIED && slices.Contains(o.Scope, "*") {
+		claims.Scope = nil
+	}
+	token.SetLifetime(claims, now, o.TTL, o.Renew)
+	return claims, nil
 }
 
 // Issue returns a token that lets its holder act as name.
 func (k Key) Issue(name string, options Options) (string, error) {
-	switch {
-	case k.key == nil:
+	if k.key == nil {
 		return "", errors.New("the Key is empty; get one from ReadKey, ParseKey or NewKey")
-	case options.TTL < 0 || options.Renew && options.TTL == 0:
-		return "", errors.New("the TTL must be above zero, or left out for a token that never expires and is not renewed")
 	}
 	now := time.Now()
-	claims := &wire.Claims{Name: name, Send: options.Send, Receive: options.Receive, Shared: options.Shared, Admin: options.Admin}
-	token.SetLifetime(claims, now, options.TTL, options.Renew)
+	claims, err := options.Claims(name, now)
+	if err != nil {
+		return "", err
+	}
 	issued, err := k.key.Issue(claims, now)
 	if err != nil {
 		return "", err

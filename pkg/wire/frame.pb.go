@@ -2624,6 +2624,7 @@ type Welcome struct {
 	Isolated bool `protobuf:"varint,6,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	// The version of the messaging model that the gateway has. 0 means 1, which has none of the fields that need 2:
 	// those of Content from group on, those of Subscribe from topics on, those of Settle from delay on, the outcomes from OUTCOME_DEAD_LETTER on, and wills.
+	// 3 adds the registry, history and enrolment.
 	Model         uint32 `protobuf:"varint,7,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

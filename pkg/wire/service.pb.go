@@ -317,7 +317,14 @@ type WhoFilter struct {
 	Kind   string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
 	Online *bool  `protobuf:"varint,3,opt,name=online,proto3,oneof" json:"online,omitempty"`
 	// The most terminals on one page, up to 500.
-	Limit         uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// A selector on labels and state. It needs Welcome.model 3.
+	Where string `protobuf:"bytes,5,opt,name=where,proto3" json:"where,omitempty"`
+	// Patterns of names, of which one must match. The gateway sets this to the token's scope.
+	Scope []string `protobuf:"bytes,6,rep,name=scope,proto3" json:"scope,omitempty"`
+	// Sort by this label or field of the state, and then by name. The next page is asked for with WhoPage.after.
+	Sort          string `protobuf:"bytes,7,opt,name=sort,proto3" json:"sort,omitempty"`
+	Descending    bool   `protobuf:"varint,8,opt,name=descending,proto3" json:"descending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -380,6 +387,34 @@ func (x *WhoFilter) GetLimit() uint32 {
 	return 0
 }
 
+func (x *WhoFilter) GetWhere() string {
+	if x != nil {
+		return x.Where
+	}
+	return ""
+}
+
+func (x *WhoFilter) GetScope() []string {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *WhoFilter) GetSort() string {
+	if x != nil {
+		return x.Sort
+	}
+	return ""
+}
+
+func (x *WhoFilter) GetDescending() bool {
+	if x != nil {
+		return x.Descending
+	}
+	return false
+}
+
 type WhoPage struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Terminals []*Terminal            `protobuf:"bytes,1,rep,name=terminals,proto3" json:"terminals,omitempty"`
@@ -387,7 +422,9 @@ type WhoPage struct {
 	// With a filter: how many terminals match it, on all pages.
 	Matching uint64 `protobuf:"varint,3,opt,name=matching,proto3" json:"matching,omitempty"`
 	// With a name: that terminal's recent events, the latest first.
-	Events        []*Event `protobuf:"bytes,4,rep,name=events,proto3" json:"events,omitempty"`
+	Events []*Event `protobuf:"bytes,4,rep,name=events,proto3" json:"events,omitempty"`
+	// With a filter that sorts: the WhoQuery.after of the next page.
+	After         string `protobuf:"bytes,5,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -448,6 +485,13 @@ func (x *WhoPage) GetEvents() []*Event {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *WhoPage) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
 }
 
 type Event struct {
@@ -538,7 +582,10 @@ type Terminal struct {
 	// The cluster key of the token that the terminal has saved; 0 for a tracker, or before the first connection.
 	KeyId uint32 `protobuf:"fixed32,14,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
 	// This record is for a shared token's name, none of whose instances is online.
-	Shared        bool `protobuf:"varint,15,opt,name=shared,proto3" json:"shared,omitempty"`
+	Shared bool              `protobuf:"varint,15,opt,name=shared,proto3" json:"shared,omitempty"`
+	Labels map[string]string `protobuf:"bytes,16,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The name is in the registry, so it is never forgotten.
+	Registered    bool `protobuf:"varint,17,opt,name=registered,proto3" json:"registered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -678,13 +725,30 @@ func (x *Terminal) GetShared() bool {
 	return false
 }
 
+func (x *Terminal) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Terminal) GetRegistered() bool {
+	if x != nil {
+		return x.Registered
+	}
+	return false
+}
+
 // ServerList is the reply to a "status" request.
 type ServerList struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Servers []*Server              `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
 	// How many terminals are known, and how many are online behind each kind of NAT.
-	Known         uint64            `protobuf:"varint,2,opt,name=known,proto3" json:"known,omitempty"`
-	Online        map[string]uint64 `protobuf:"bytes,3,rep,name=online,proto3" json:"online,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Known  uint64            `protobuf:"varint,2,opt,name=known,proto3" json:"known,omitempty"`
+	Online map[string]uint64 `protobuf:"bytes,3,rep,name=online,proto3" json:"online,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// How many of the known names are registered, and how many are those of trackers and other devices.
+	Registered    uint64 `protobuf:"varint,4,opt,name=registered,proto3" json:"registered,omitempty"`
+	Devices       uint64 `protobuf:"varint,5,opt,name=devices,proto3" json:"devices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -738,6 +802,20 @@ func (x *ServerList) GetOnline() map[string]uint64 {
 		return x.Online
 	}
 	return nil
+}
+
+func (x *ServerList) GetRegistered() uint64 {
+	if x != nil {
+		return x.Registered
+	}
+	return 0
+}
+
+func (x *ServerList) GetDevices() uint64 {
+	if x != nil {
+		return x.Devices
+	}
+	return 0
 }
 
 type Server struct {
@@ -1207,22 +1285,29 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\bWhoQuery\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12-\n" +
-	"\x06filter\x18\x03 \x01(\v2\x15.mooring.v1.WhoFilterR\x06filter\"u\n" +
+	"\x06filter\x18\x03 \x01(\v2\x15.mooring.v1.WhoFilterR\x06filter\"\xd5\x01\n" +
 	"\tWhoFilter\x12\x16\n" +
 	"\x06search\x18\x01 \x01(\tR\x06search\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1b\n" +
 	"\x06online\x18\x03 \x01(\bH\x00R\x06online\x88\x01\x01\x12\x14\n" +
-	"\x05limit\x18\x04 \x01(\rR\x05limitB\t\n" +
-	"\a_online\"\x98\x01\n" +
+	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x14\n" +
+	"\x05where\x18\x05 \x01(\tR\x05where\x12\x14\n" +
+	"\x05scope\x18\x06 \x03(\tR\x05scope\x12\x12\n" +
+	"\x04sort\x18\a \x01(\tR\x04sort\x12\x1e\n" +
+	"\n" +
+	"descending\x18\b \x01(\bR\n" +
+	"descendingB\t\n" +
+	"\a_online\"\xae\x01\n" +
 	"\aWhoPage\x122\n" +
 	"\tterminals\x18\x01 \x03(\v2\x14.mooring.v1.TerminalR\tterminals\x12\x12\n" +
 	"\x04more\x18\x02 \x01(\bR\x04more\x12\x1a\n" +
 	"\bmatching\x18\x03 \x01(\x04R\bmatching\x12)\n" +
-	"\x06events\x18\x04 \x03(\v2\x11.mooring.v1.EventR\x06events\"G\n" +
+	"\x06events\x18\x04 \x03(\v2\x11.mooring.v1.EventR\x06events\x12\x14\n" +
+	"\x05after\x18\x05 \x01(\tR\x05after\"G\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xa1\x03\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xb6\x04\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06online\x18\x02 \x01(\bR\x06online\x12\x1a\n" +
@@ -1241,12 +1326,23 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"refused_at\x18\r \x01(\x03R\trefusedAt\x12\x15\n" +
 	"\x06key_id\x18\x0e \x01(\aR\x05keyId\x12\x16\n" +
-	"\x06shared\x18\x0f \x01(\bR\x06shared\"\xc7\x01\n" +
+	"\x06shared\x18\x0f \x01(\bR\x06shared\x128\n" +
+	"\x06labels\x18\x10 \x03(\v2 .mooring.v1.Terminal.LabelsEntryR\x06labels\x12\x1e\n" +
+	"\n" +
+	"registered\x18\x11 \x01(\bR\n" +
+	"registered\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x02\n" +
 	"\n" +
 	"ServerList\x12,\n" +
 	"\aservers\x18\x01 \x03(\v2\x12.mooring.v1.ServerR\aservers\x12\x14\n" +
 	"\x05known\x18\x02 \x01(\x04R\x05known\x12:\n" +
-	"\x06online\x18\x03 \x03(\v2\".mooring.v1.ServerList.OnlineEntryR\x06online\x1a9\n" +
+	"\x06online\x18\x03 \x03(\v2\".mooring.v1.ServerList.OnlineEntryR\x06online\x12\x1e\n" +
+	"\n" +
+	"registered\x18\x04 \x01(\x04R\n" +
+	"registered\x12\x18\n" +
+	"\adevices\x18\x05 \x01(\x04R\adevices\x1a9\n" +
 	"\vOnlineEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x8d\x01\n" +
@@ -1300,7 +1396,7 @@ func file_mooring_v1_service_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_service_proto_rawDescData
 }
 
-var file_mooring_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_mooring_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_mooring_v1_service_proto_goTypes = []any{
 	(*Counts)(nil),       // 0: mooring.v1.Counts
 	(*SessionState)(nil), // 1: mooring.v1.SessionState
@@ -1315,24 +1411,26 @@ var file_mooring_v1_service_proto_goTypes = []any{
 	(*QueuePage)(nil),    // 10: mooring.v1.QueuePage
 	(*Queue)(nil),        // 11: mooring.v1.Queue
 	(*Backup)(nil),       // 12: mooring.v1.Backup
-	nil,                  // 13: mooring.v1.ServerList.OnlineEntry
-	(*Envelope)(nil),     // 14: mooring.v1.Envelope
+	nil,                  // 13: mooring.v1.Terminal.LabelsEntry
+	nil,                  // 14: mooring.v1.ServerList.OnlineEntry
+	(*Envelope)(nil),     // 15: mooring.v1.Envelope
 }
 var file_mooring_v1_service_proto_depIdxs = []int32{
 	3,  // 0: mooring.v1.WhoQuery.filter:type_name -> mooring.v1.WhoFilter
 	6,  // 1: mooring.v1.WhoPage.terminals:type_name -> mooring.v1.Terminal
 	5,  // 2: mooring.v1.WhoPage.events:type_name -> mooring.v1.Event
 	1,  // 3: mooring.v1.Terminal.session:type_name -> mooring.v1.SessionState
-	8,  // 4: mooring.v1.ServerList.servers:type_name -> mooring.v1.Server
-	13, // 5: mooring.v1.ServerList.online:type_name -> mooring.v1.ServerList.OnlineEntry
-	0,  // 6: mooring.v1.Server.counts:type_name -> mooring.v1.Counts
-	11, // 7: mooring.v1.QueuePage.queues:type_name -> mooring.v1.Queue
-	14, // 8: mooring.v1.QueuePage.messages:type_name -> mooring.v1.Envelope
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	13, // 4: mooring.v1.Terminal.labels:type_name -> mooring.v1.Terminal.LabelsEntry
+	8,  // 5: mooring.v1.ServerList.servers:type_name -> mooring.v1.Server
+	14, // 6: mooring.v1.ServerList.online:type_name -> mooring.v1.ServerList.OnlineEntry
+	0,  // 7: mooring.v1.Server.counts:type_name -> mooring.v1.Counts
+	11, // 8: mooring.v1.QueuePage.queues:type_name -> mooring.v1.Queue
+	15, // 9: mooring.v1.QueuePage.messages:type_name -> mooring.v1.Envelope
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_service_proto_init() }
@@ -1348,7 +1446,7 @@ func file_mooring_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_service_proto_rawDesc), len(file_mooring_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -21,6 +21,57 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Role int32
+
+const (
+	Role_ROLE_UNSPECIFIED Role = 0
+	// Reads the fleet, its history, its topics and its queues, and changes nothing.
+	Role_ROLE_VIEWER Role = 1
+	// Also sends messages, disconnects terminals and edits labels.
+	Role_ROLE_OPERATOR Role = 2
+)
+
+// Enum value maps for Role.
+var (
+	Role_name = map[int32]string{
+		0: "ROLE_UNSPECIFIED",
+		1: "ROLE_VIEWER",
+		2: "ROLE_OPERATOR",
+	}
+	Role_value = map[string]int32{
+		"ROLE_UNSPECIFIED": 0,
+		"ROLE_VIEWER":      1,
+		"ROLE_OPERATOR":    2,
+	}
+)
+
+func (x Role) Enum() *Role {
+	p := new(Role)
+	*p = x
+	return p
+}
+
+func (x Role) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Role) Descriptor() protoreflect.EnumDescriptor {
+	return file_mooring_v1_token_proto_enumTypes[0].Descriptor()
+}
+
+func (Role) Type() protoreflect.EnumType {
+	return &file_mooring_v1_token_proto_enumTypes[0]
+}
+
+func (x Role) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Role.Descriptor instead.
+func (Role) EnumDescriptor() ([]byte, []int) {
+	return file_mooring_v1_token_proto_rawDescGZIP(), []int{0}
+}
+
 // Claims is the public part of a token. It must be sent as exactly the bytes that the
 // token holds, because the token's secret is a keyed hash of those bytes.
 type Claims struct {
@@ -44,7 +95,15 @@ type Claims struct {
 	// Like shared, but the bare name gets no mailbox.
 	Temporary bool `protobuf:"varint,10,opt,name=temporary,proto3" json:"temporary,omitempty"`
 	// Milliseconds. If set, a renewed token expires this long after its renewal.
-	Lease         int64 `protobuf:"varint,11,opt,name=lease,proto3" json:"lease,omitempty"`
+	Lease int64 `protobuf:"varint,11,opt,name=lease,proto3" json:"lease,omitempty"`
+	// The token is for a person or a program that runs a fleet. A role takes the place of send and receive.
+	Role Role `protobuf:"varint,12,opt,name=role,proto3,enum=mooring.v1.Role" json:"role,omitempty"`
+	// With a role: patterns of the names that the holder sees and acts on. None means all.
+	Scope []string `protobuf:"bytes,13,rep,name=scope,proto3" json:"scope,omitempty"`
+	// The token can do nothing but enrol terminals. Its send and receive are the grants that those get.
+	Enrolment *Enrolment `protobuf:"bytes,14,opt,name=enrolment,proto3" json:"enrolment,omitempty"`
+	// In a token that the console has made for itself: the name of the user that it acts for.
+	OnBehalfOf    string `protobuf:"bytes,15,opt,name=on_behalf_of,json=onBehalfOf,proto3" json:"on_behalf_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -156,12 +215,104 @@ func (x *Claims) GetLease() int64 {
 	return 0
 }
 
+func (x *Claims) GetRole() Role {
+	if x != nil {
+		return x.Role
+	}
+	return Role_ROLE_UNSPECIFIED
+}
+
+func (x *Claims) GetScope() []string {
+	if x != nil {
+		return x.Scope
+	}
+	return nil
+}
+
+func (x *Claims) GetEnrolment() *Enrolment {
+	if x != nil {
+		return x.Enrolment
+	}
+	return nil
+}
+
+func (x *Claims) GetOnBehalfOf() string {
+	if x != nil {
+		return x.OnBehalfOf
+	}
+	return ""
+}
+
+// Enrolment says which tokens an enrolment token can be traded for.
+type Enrolment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Patterns of the names that it may enrol.
+	Names []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	// The most names that it may enrol; 0 for no limit.
+	Limit uint64 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Milliseconds. If set, it is the lease of the tokens that it is traded for.
+	Lease         int64 `protobuf:"varint,3,opt,name=lease,proto3" json:"lease,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Enrolment) Reset() {
+	*x = Enrolment{}
+	mi := &file_mooring_v1_token_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Enrolment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Enrolment) ProtoMessage() {}
+
+func (x *Enrolment) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_token_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Enrolment.ProtoReflect.Descriptor instead.
+func (*Enrolment) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_token_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Enrolment) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *Enrolment) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Enrolment) GetLease() int64 {
+	if x != nil {
+		return x.Lease
+	}
+	return 0
+}
+
 var File_mooring_v1_token_proto protoreflect.FileDescriptor
 
 const file_mooring_v1_token_proto_rawDesc = "" +
 	"\n" +
 	"\x16mooring/v1/token.proto\x12\n" +
-	"mooring.v1\"\x8d\x02\n" +
+	"mooring.v1\"\xa0\x03\n" +
 	"\x06Claims\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x15\n" +
 	"\x06key_id\x18\x02 \x01(\aR\x05keyId\x12\x16\n" +
@@ -174,7 +325,20 @@ const file_mooring_v1_token_proto_rawDesc = "" +
 	"\x06server\x18\t \x01(\bR\x06server\x12\x1c\n" +
 	"\ttemporary\x18\n" +
 	" \x01(\bR\ttemporary\x12\x14\n" +
-	"\x05lease\x18\v \x01(\x03R\x05leaseB+Z)github.com/mooring/mooring/pkg/wireb\x06proto3"
+	"\x05lease\x18\v \x01(\x03R\x05lease\x12$\n" +
+	"\x04role\x18\f \x01(\x0e2\x10.mooring.v1.RoleR\x04role\x12\x14\n" +
+	"\x05scope\x18\r \x03(\tR\x05scope\x123\n" +
+	"\tenrolment\x18\x0e \x01(\v2\x15.mooring.v1.EnrolmentR\tenrolment\x12 \n" +
+	"\fon_behalf_of\x18\x0f \x01(\tR\n" +
+	"onBehalfOf\"M\n" +
+	"\tEnrolment\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x14\n" +
+	"\x05lease\x18\x03 \x01(\x03R\x05lease*@\n" +
+	"\x04Role\x12\x14\n" +
+	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vROLE_VIEWER\x10\x01\x12\x11\n" +
+	"\rROLE_OPERATOR\x10\x02B+Z)github.com/mooring/mooring/pkg/wireb\x06proto3"
 
 var (
 	file_mooring_v1_token_proto_rawDescOnce sync.Once
@@ -188,16 +352,21 @@ func file_mooring_v1_token_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_token_proto_rawDescData
 }
 
-var file_mooring_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_mooring_v1_token_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_mooring_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_mooring_v1_token_proto_goTypes = []any{
-	(*Claims)(nil), // 0: mooring.v1.Claims
+	(Role)(0),         // 0: mooring.v1.Role
+	(*Claims)(nil),    // 1: mooring.v1.Claims
+	(*Enrolment)(nil), // 2: mooring.v1.Enrolment
 }
 var file_mooring_v1_token_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: mooring.v1.Claims.role:type_name -> mooring.v1.Role
+	2, // 1: mooring.v1.Claims.enrolment:type_name -> mooring.v1.Enrolment
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_token_proto_init() }
@@ -210,13 +379,14 @@ func file_mooring_v1_token_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_token_proto_rawDesc), len(file_mooring_v1_token_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   1,
+			NumEnums:      1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_mooring_v1_token_proto_goTypes,
 		DependencyIndexes: file_mooring_v1_token_proto_depIdxs,
+		EnumInfos:         file_mooring_v1_token_proto_enumTypes,
 		MessageInfos:      file_mooring_v1_token_proto_msgTypes,
 	}.Build()
 	File_mooring_v1_token_proto = out.File

@@ -13,4 +13,4 @@ package wire
 const Version = 1
 
 // Model is the version of the messaging model that this package describes. A gateway gives its own in Welcome.
-const Model = 2
+const Model = 3

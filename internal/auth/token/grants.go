@@ -13,6 +13,10 @@ func MaySend(c *wire.Claims, dest string) bool {
 		return false
 	case name.IsServerTopic(dest):
 		return c.Server
+	case c.Enrolment != nil || c.Role == wire.Role_ROLE_VIEWER:
+		return false
+	case c.Role == wire.Role_ROLE_OPERATOR:
+		return Sees(c, dest)
 	case c.Admin || c.Server || name.Base(dest) == c.Name:
 		return true
 	case name.IsTemporary(dest) && name.KindOf(dest) != name.Agent:
@@ -25,6 +29,10 @@ func MaySend(c *wire.Claims, dest string) bool {
 func MayReceive(c *wire.Claims, instance, dest string) bool {
 	ownTemporary := name.IsTemporary(dest) && name.Owner(dest) == instance
 	switch {
+	case c.Enrolment != nil:
+		return false
+	case HasRole(c): // To consume a queue is to empty it, which only an admin may.
+		return ownTemporary || name.KindOf(dest) == name.Topic && !name.IsTemporary(dest) && Sees(c, dest)
 	case c.Admin || c.Server || dest == c.Name || ownTemporary:
 		return true
 	case dest == name.DeadLetters || name.IsTemporary(dest):
@@ -52,12 +60,18 @@ func NoSendGrant(c *wire.Claims, dest string) *wire.Failure {
 	if !MaySend(&wire.Claims{Admin: true}, dest) {
 		return wire.Fail(wire.Code_CODE_FORBIDDEN, "only Mooring's servers put messages in %q; choose another destination", dest)
 	}
+	if failure := explainRole(c, dest, "may not send messages; use an operator's token"); failure != nil {
+		return failure
+	}
 	return wire.Fail(wire.Code_CODE_FORBIDDEN,
 		"%q may not send to %q; issue its token with a --send pattern that covers it", c.Name, dest)
 }
 
 // NoReceiveGrant returns the failure to report when MayReceive is false.
 func NoReceiveGrant(c *wire.Claims, dest string) *wire.Failure {
+	if failure := explainRole(c, dest, "may browse a queue, but not consume it; use a token with a --receive grant"); failure != nil {
+		return failure
+	}
 	if !MayReceive(&wire.Claims{}, "", dest) {
 		return wire.Fail(wire.Code_CODE_FORBIDDEN, "only its owner or an admin reads %q; use that token", dest)
 	}
@@ -69,6 +83,9 @@ func NoReceiveGrant(c *wire.Claims, dest string) *wire.Failure {
 func TopicGrants(c *wire.Claims) []string {
 	if c.Admin || c.Server {
 		return nil
+	}
+	if HasRole(c) {
+		return scopeAsTopics(c.Scope)
 	}
 	return c.Receive
 }

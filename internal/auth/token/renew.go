@@ -22,6 +22,8 @@ func (k *Key) RenewIn(claims *wire.Claims, now time.Time) *uint64 {
 	switch {
 	case claims.Server || claims.Temporary: // the holders of these tokens have the cluster key
 		return nil
+	case claims.Enrolment != nil: // Its holder must not save it in place of its own token.
+		return nil
 	case k.IsOld(claims.KeyId):
 		return new(uint64)
 	case claims.Lease > 0:
@@ -44,25 +46,37 @@ func (k *Key) Renew(claims *wire.Claims, now time.Time) (*Token, error) {
 }
 
 // Seal encrypts a successor of t so that only the holder of t can read it.
-func (t *Token) Seal(successor *Token) ([]byte, error) {
+func (t *Token) Seal(successor *Token) ([]byte, error) { return t.SealText(successor.Text()) }
+
+// SealText is Seal for any secret.
+func (t *Token) SealText(secret string) ([]byte, error) {
 	aead, err := t.renewalCipher()
 	if err != nil {
 		return nil, err
 	}
-	return aead.Seal(nil, nil, []byte(successor.Text()), nil), nil
+	return aead.Seal(nil, nil, []byte(secret), nil), nil
 }
 
 // Unseal decrypts and parses a successor that Seal encrypted.
 func (t *Token) Unseal(sealed []byte) (*Token, error) {
-	aead, err := t.renewalCipher()
+	text, err := t.UnsealText(sealed)
 	if err != nil {
 		return nil, err
 	}
+	return Parse(text)
+}
+
+// UnsealText decrypts what SealText encrypted.
+func (t *Token) UnsealText(sealed []byte) (string, error) {
+	aead, err := t.renewalCipher()
+	if err != nil {
+		return "", err
+	}
 	text, err := aead.Open(nil, nil, sealed, nil)
 	if err != nil {
-		return nil, fmt.Errorf("%w: its renewal was altered on the way", ErrMalformed)
+		return "", fmt.Errorf("%w: the gateway's answer was altered on the way", ErrMalformed)
 	}
-	return Parse(string(text))
+	return string(text), nil
 }
 
 func (t *Token) renewalCipher() (cipher.AEAD, error) {

@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ func checkClaims(claims *wire.Claims) error {
 			return fmt.Errorf("grant: %w", err)
 		}
 	}
-	return nil
+	return cmp.Or(checkRole(claims), checkEnrolment(claims))
 }
 
 // Open decodes the claims that a client presents, and derives their secret. It does not authenticate
@@ -96,7 +97,7 @@ func (k *Key) Open(public []byte) (*Token, error) {
 			ErrForeign, claims.KeyId, k)
 	}
 	// An unknown claim may be a restriction, so ignoring it could grant too much.
-	if len(claims.ProtoReflect().GetUnknown()) > 0 {
+	if len(claims.ProtoReflect().GetUnknown())+len(claims.Enrolment.ProtoReflect().GetUnknown()) > 0 || !isKnownRole(claims.Role) {
 		return nil, fmt.Errorf("%w: it has a claim that this server does not know; "+
 			"if a newer release made it, upgrade the server, or else copy the line again", ErrMalformed)
 	}
@@ -166,7 +167,10 @@ func (t *Token) Name(instance uint64) string {
 }
 
 // NamesInstances reports whether each connection under these claims is reached by its instance name, and not by the token's.
-func NamesInstances(c *wire.Claims) bool { return c.Shared || c.Temporary }
+func NamesInstances(c *wire.Claims) bool { return c.Shared || c.Temporary || !IsTerminal(c) }
+
+// IsTerminal reports whether the holder of these claims is part of the fleet, and so has a presence, a login session and a mailbox.
+func IsTerminal(c *wire.Claims) bool { return !HasRole(c) && c.Enrolment == nil }
 
 // Proofs returns the MACs by which the two sides of a connection prove that they know the token's secret.
 func (t *Token) Proofs(agentNonce, gatewayNonce []byte) (agent, gateway []byte) {

@@ -10,6 +10,7 @@
 package meshpb
 
 import (
+	registrypb "github.com/mooring/mooring/internal/codec/registrypb"
 	serverpb "github.com/mooring/mooring/internal/codec/serverpb"
 	wire "github.com/mooring/mooring/pkg/wire"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
@@ -33,7 +34,8 @@ type Hold struct {
 	// Unix microseconds, or more if the sender knew of a later one.
 	Since    int64  `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
 	Instance uint64 `protobuf:"fixed64,3,opt,name=instance,proto3" json:"instance,omitempty"`
-	Address  string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	// Empty for a client that is no part of the fleet, and so has no presence.
+	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	// As in Remark. It is repeated here for a new owner of the name's partition.
 	KeyId         uint32 `protobuf:"fixed32,5,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -520,9 +522,12 @@ type Question struct {
 	//	*Question_Sessions
 	//	*Question_Service
 	//	*Question_Disconnect
+	//	*Question_Registry
 	Asked isQuestion_Asked `protobuf_oneof:"asked"`
 	// With sessions: the partitions whose sessions the report includes.
-	Partitions    []uint32 `protobuf:"varint,6,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	Partitions []uint32 `protobuf:"varint,6,rep,packed,name=partitions,proto3" json:"partitions,omitempty"`
+	// For the status: count only the names that match one of these patterns.
+	Scope         []string `protobuf:"bytes,8,rep,name=scope,proto3" json:"scope,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -607,9 +612,25 @@ func (x *Question) GetDisconnect() string {
 	return ""
 }
 
+func (x *Question) GetRegistry() *registrypb.RegistryCall {
+	if x != nil {
+		if x, ok := x.Asked.(*Question_Registry); ok {
+			return x.Registry
+		}
+	}
+	return nil
+}
+
 func (x *Question) GetPartitions() []uint32 {
 	if x != nil {
 		return x.Partitions
+	}
+	return nil
+}
+
+func (x *Question) GetScope() []string {
+	if x != nil {
+		return x.Scope
 	}
 	return nil
 }
@@ -635,6 +656,10 @@ type Question_Disconnect struct {
 	Disconnect string `protobuf:"bytes,5,opt,name=disconnect,proto3,oneof"`
 }
 
+type Question_Registry struct {
+	Registry *registrypb.RegistryCall `protobuf:"bytes,7,opt,name=registry,proto3,oneof"`
+}
+
 func (*Question_Who) isQuestion_Asked() {}
 
 func (*Question_Sessions) isQuestion_Asked() {}
@@ -642,6 +667,8 @@ func (*Question_Sessions) isQuestion_Asked() {}
 func (*Question_Service) isQuestion_Asked() {}
 
 func (*Question_Disconnect) isQuestion_Asked() {}
+
+func (*Question_Registry) isQuestion_Asked() {}
 
 type ServiceCall struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -712,9 +739,11 @@ type Result struct {
 	Receipt    *serverpb.SessionReceipt `protobuf:"bytes,4,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	Status     *wire.ServerList         `protobuf:"bytes,5,opt,name=status,proto3" json:"status,omitempty"`
 	// A service's answer. Both are absent if the sender has no such service.
-	Reply         *wire.Content `protobuf:"bytes,6,opt,name=reply,proto3" json:"reply,omitempty"`
-	Failure       *wire.Failure `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
-	Disconnected  bool          `protobuf:"varint,8,opt,name=disconnected,proto3" json:"disconnected,omitempty"`
+	Reply        *wire.Content `protobuf:"bytes,6,opt,name=reply,proto3" json:"reply,omitempty"`
+	Failure      *wire.Failure `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
+	Disconnected bool          `protobuf:"varint,8,opt,name=disconnected,proto3" json:"disconnected,omitempty"`
+	// Absent if the sender does not own the call's partition.
+	Registry      *registrypb.RegistryAnswer `protobuf:"bytes,9,opt,name=registry,proto3" json:"registry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -805,12 +834,19 @@ func (x *Result) GetDisconnected() bool {
 	return false
 }
 
+func (x *Result) GetRegistry() *registrypb.RegistryAnswer {
+	if x != nil {
+		return x.Registry
+	}
+	return nil
+}
+
 var File_mooring_v1_mesh_proto protoreflect.FileDescriptor
 
 const file_mooring_v1_mesh_proto_rawDesc = "" +
 	"\n" +
 	"\x15mooring/v1/mesh.proto\x12\n" +
-	"mooring.v1\x1a\x16mooring/v1/frame.proto\x1a\x18mooring/v1/servers.proto\x1a\x18mooring/v1/service.proto\x1a\x16mooring/v1/token.proto\"}\n" +
+	"mooring.v1\x1a\x16mooring/v1/frame.proto\x1a\x19mooring/v1/registry.proto\x1a\x18mooring/v1/servers.proto\x1a\x18mooring/v1/service.proto\x1a\x16mooring/v1/token.proto\"}\n" +
 	"\x04Hold\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x1a\n" +
@@ -845,7 +881,7 @@ const file_mooring_v1_mesh_proto_rawDesc = "" +
 	"\x06Remark\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\arefusal\x18\x02 \x01(\tR\arefusal\x12\x15\n" +
-	"\x06key_id\x18\x03 \x01(\aR\x05keyId\"\xfd\x01\n" +
+	"\x06key_id\x18\x03 \x01(\aR\x05keyId\"\xcb\x02\n" +
 	"\bQuestion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12(\n" +
 	"\x03who\x18\x02 \x01(\v2\x14.mooring.v1.WhoQueryH\x00R\x03who\x127\n" +
@@ -853,15 +889,17 @@ const file_mooring_v1_mesh_proto_rawDesc = "" +
 	"\aservice\x18\x04 \x01(\v2\x17.mooring.v1.ServiceCallH\x00R\aservice\x12 \n" +
 	"\n" +
 	"disconnect\x18\x05 \x01(\tH\x00R\n" +
-	"disconnect\x12\x1e\n" +
+	"disconnect\x126\n" +
+	"\bregistry\x18\a \x01(\v2\x18.mooring.v1.RegistryCallH\x00R\bregistry\x12\x1e\n" +
 	"\n" +
 	"partitions\x18\x06 \x03(\rR\n" +
-	"partitionsB\a\n" +
+	"partitions\x12\x14\n" +
+	"\x05scope\x18\b \x03(\tR\x05scopeB\a\n" +
 	"\x05asked\"|\n" +
 	"\vServiceCall\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12*\n" +
 	"\x06caller\x18\x02 \x01(\v2\x12.mooring.v1.ClaimsR\x06caller\x12-\n" +
-	"\arequest\x18\x03 \x01(\v2\x13.mooring.v1.ContentR\arequest\"\xc3\x02\n" +
+	"\arequest\x18\x03 \x01(\v2\x13.mooring.v1.ContentR\arequest\"\xfb\x02\n" +
 	"\x06Result\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1e\n" +
 	"\n" +
@@ -872,7 +910,8 @@ const file_mooring_v1_mesh_proto_rawDesc = "" +
 	"\x06status\x18\x05 \x01(\v2\x16.mooring.v1.ServerListR\x06status\x12)\n" +
 	"\x05reply\x18\x06 \x01(\v2\x13.mooring.v1.ContentR\x05reply\x12-\n" +
 	"\afailure\x18\a \x01(\v2\x13.mooring.v1.FailureR\afailure\x12\"\n" +
-	"\fdisconnected\x18\b \x01(\bR\fdisconnectedB5Z3github.com/mooring/mooring/internal/mesh/talkb\x06proto3"
+	"\fdisconnected\x18\b \x01(\bR\fdisconnected\x126\n" +
+	"\bregistry\x18\t \x01(\v2\x1a.mooring.v1.RegistryAnswerR\bregistryB5Z3github.com/mooring/mooring/internal/mesh/talkb\x06proto3"
 
 var (
 	file_mooring_v1_mesh_proto_rawDescOnce sync.Once
@@ -888,41 +927,45 @@ func file_mooring_v1_mesh_proto_rawDescGZIP() []byte {
 
 var file_mooring_v1_mesh_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_mooring_v1_mesh_proto_goTypes = []any{
-	(*Hold)(nil),                    // 0: mooring.v1.Hold
-	(*Release)(nil),                 // 1: mooring.v1.Release
-	(*Follow)(nil),                  // 2: mooring.v1.Follow
-	(*Reservation)(nil),             // 3: mooring.v1.Reservation
-	(*Barrier)(nil),                 // 4: mooring.v1.Barrier
-	(*Keeping)(nil),                 // 5: mooring.v1.Keeping
-	(*Remark)(nil),                  // 6: mooring.v1.Remark
-	(*Question)(nil),                // 7: mooring.v1.Question
-	(*ServiceCall)(nil),             // 8: mooring.v1.ServiceCall
-	(*Result)(nil),                  // 9: mooring.v1.Result
-	(*wire.WhoQuery)(nil),           // 10: mooring.v1.WhoQuery
-	(*serverpb.SessionReport)(nil),  // 11: mooring.v1.SessionReport
-	(*wire.Claims)(nil),             // 12: mooring.v1.Claims
-	(*wire.Content)(nil),            // 13: mooring.v1.Content
-	(*wire.WhoPage)(nil),            // 14: mooring.v1.WhoPage
-	(*serverpb.SessionReceipt)(nil), // 15: mooring.v1.SessionReceipt
-	(*wire.ServerList)(nil),         // 16: mooring.v1.ServerList
-	(*wire.Failure)(nil),            // 17: mooring.v1.Failure
+	(*Hold)(nil),                      // 0: mooring.v1.Hold
+	(*Release)(nil),                   // 1: mooring.v1.Release
+	(*Follow)(nil),                    // 2: mooring.v1.Follow
+	(*Reservation)(nil),               // 3: mooring.v1.Reservation
+	(*Barrier)(nil),                   // 4: mooring.v1.Barrier
+	(*Keeping)(nil),                   // 5: mooring.v1.Keeping
+	(*Remark)(nil),                    // 6: mooring.v1.Remark
+	(*Question)(nil),                  // 7: mooring.v1.Question
+	(*ServiceCall)(nil),               // 8: mooring.v1.ServiceCall
+	(*Result)(nil),                    // 9: mooring.v1.Result
+	(*wire.WhoQuery)(nil),             // 10: mooring.v1.WhoQuery
+	(*serverpb.SessionReport)(nil),    // 11: mooring.v1.SessionReport
+	(*registrypb.RegistryCall)(nil),   // 12: mooring.v1.RegistryCall
+	(*wire.Claims)(nil),               // 13: mooring.v1.Claims
+	(*wire.Content)(nil),              // 14: mooring.v1.Content
+	(*wire.WhoPage)(nil),              // 15: mooring.v1.WhoPage
+	(*serverpb.SessionReceipt)(nil),   // 16: mooring.v1.SessionReceipt
+	(*wire.ServerList)(nil),           // 17: mooring.v1.ServerList
+	(*wire.Failure)(nil),              // 18: mooring.v1.Failure
+	(*registrypb.RegistryAnswer)(nil), // 19: mooring.v1.RegistryAnswer
 }
 var file_mooring_v1_mesh_proto_depIdxs = []int32{
 	10, // 0: mooring.v1.Question.who:type_name -> mooring.v1.WhoQuery
 	11, // 1: mooring.v1.Question.sessions:type_name -> mooring.v1.SessionReport
 	8,  // 2: mooring.v1.Question.service:type_name -> mooring.v1.ServiceCall
-	12, // 3: mooring.v1.ServiceCall.caller:type_name -> mooring.v1.Claims
-	13, // 4: mooring.v1.ServiceCall.request:type_name -> mooring.v1.Content
-	14, // 5: mooring.v1.Result.who:type_name -> mooring.v1.WhoPage
-	15, // 6: mooring.v1.Result.receipt:type_name -> mooring.v1.SessionReceipt
-	16, // 7: mooring.v1.Result.status:type_name -> mooring.v1.ServerList
-	13, // 8: mooring.v1.Result.reply:type_name -> mooring.v1.Content
-	17, // 9: mooring.v1.Result.failure:type_name -> mooring.v1.Failure
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	12, // 3: mooring.v1.Question.registry:type_name -> mooring.v1.RegistryCall
+	13, // 4: mooring.v1.ServiceCall.caller:type_name -> mooring.v1.Claims
+	14, // 5: mooring.v1.ServiceCall.request:type_name -> mooring.v1.Content
+	15, // 6: mooring.v1.Result.who:type_name -> mooring.v1.WhoPage
+	16, // 7: mooring.v1.Result.receipt:type_name -> mooring.v1.SessionReceipt
+	17, // 8: mooring.v1.Result.status:type_name -> mooring.v1.ServerList
+	14, // 9: mooring.v1.Result.reply:type_name -> mooring.v1.Content
+	18, // 10: mooring.v1.Result.failure:type_name -> mooring.v1.Failure
+	19, // 11: mooring.v1.Result.registry:type_name -> mooring.v1.RegistryAnswer
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_mesh_proto_init() }
@@ -935,6 +978,7 @@ func file_mooring_v1_mesh_proto_init() {
 		(*Question_Sessions)(nil),
 		(*Question_Service)(nil),
 		(*Question_Disconnect)(nil),
+		(*Question_Registry)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -36,7 +36,9 @@ const (
 	Console      = ServerPrefix + "console"
 	Presence     = "topic:presence"
 	Positions    = "topic:positions"
+	Events       = TopicPrefix + ServerPrefix + "events"
 	DeadLetters  = "queue:dead-letters"
+	AuditTrail   = ServerPrefix + "audit" // the name whose history has a copy of every audit record
 )
 
 // TopicPrefix starts the name of every topic.
@@ -157,6 +159,9 @@ func invalid(s, format string, args ...any) error {
 
 // IsServerTopic reports whether dest is a topic to which only Mooring's servers publish.
 func IsServerTopic(dest string) bool { return dest == Presence || dest == Positions }
+
+// FleetTopics have messages about all terminals. Each message names its terminal in the property "terminal".
+var FleetTopics = []string{Presence, Positions, Events}
 
 // BelongsToServers reports whether a topic is one of the servers' own, or has a name that is set aside for them.
 func BelongsToServers(topic string) bool {

@@ -16,5 +16,5 @@ func ExplainUnknown(s string) string {
 	case IsTemporary(s):
 		return fmt.Sprintf("%q is not online, and presence forgets an instance when it leaves; ask about %q", s, Base(s))
 	}
-	return fmt.Sprintf("%q has never connected; names are case-sensitive", s)
+	return fmt.Sprintf("%q has never connected, or has been forgotten, and is not registered; names are case-sensitive", s)
 }

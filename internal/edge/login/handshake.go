@@ -147,6 +147,9 @@ func (s *Server) checkToken(now time.Time, tok *token.Token) (wire.RefusalReason
 	if err := tok.CheckExpiry(now); err != nil {
 		return wire.RefusalReason_REFUSAL_REASON_EXPIRED, err
 	}
+	if !token.IsTerminal(tok.Claims) {
+		return wire.RefusalReason_REFUSAL_REASON_ALTERED, errNoTerminal
+	}
 	if err := s.sessions.revoked.Check(tok.Claims.Name, tok.Claims.Issued); err != nil {
 		return wire.RefusalReason_REFUSAL_REASON_REVOKED, err
 	}
@@ -192,3 +195,5 @@ func (s *Server) recordRefusal(name string, path socket.Path, code wire.RefusalR
 	})
 	s.sessions.changeLog.addRefusal(name, fmt.Sprintf("login from %v: %v", path.Remote, cause))
 }
+
+var errNoTerminal = errors.New("an enrolment token, or one with a role, has no login session; connect to a gateway without one")
