@@ -1,11 +1,12 @@
 package console
 
-// This file defines the JSON form of messages, terminals and queues. The API answers with
+// This file defines the JSON form of messages, terminals, history and queues. The API answers with
 // these views and the command line prints them with --json, so the two cannot differ.
 
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"net/url"
 	"strings"
@@ -178,6 +179,9 @@ type TerminalView struct {
 	Left      string          `json:"left,omitempty"`
 	Refusal   string          `json:"refusal,omitempty"`
 	RefusedAt time.Time       `json:"refused_at,omitzero"`
+
+	Labels     map[string]string `json:"labels"` // never nil
+	Registered bool              `json:"registered"`
 }
 
 // A SessionView is a terminal's current login session.
@@ -195,11 +199,19 @@ type ConnectionView struct {
 	Since time.Time `json:"since,omitzero"`
 }
 
+// NeverConnected is TerminalView.Left for a name that no server has let in yet.
+const NeverConnected = "never connected"
+
 // NewTerminalView returns the view of t.
 func NewTerminalView(t *wire.Terminal) TerminalView {
 	r := TerminalView{
 		Name: t.Name, ClientID: escapedClientID(t.Name), Online: t.Online, Reachable: t.Link != "", Public: t.Public, Kind: cmp.Or(t.Kind, "unknown"),
 		LastSeen: TimeView(t.LastSeen), Left: t.Left, Refusal: t.Refusal, RefusedAt: TimeView(t.RefusedAt),
+		Labels: make(map[string]string, len(t.Labels)), Registered: t.Registered,
+	}
+	maps.Copy(r.Labels, t.Labels)
+	if !t.Online && t.LastSeen == 0 && t.Left == "" {
+		r.Left = NeverConnected
 	}
 	if s := t.Session; s != nil {
 		r.Session = &SessionView{
@@ -224,6 +236,41 @@ func escapedClientID(instance string) string {
 		return ""
 	}
 	return id
+}
+
+// A HistoryView is one thing that happened to a name.
+type HistoryView struct {
+	Name     string     `json:"name"`
+	Kind     string     `json:"kind"` // presence, position, event or audit
+	Time     time.Time  `json:"time,omitzero"`
+	Type     string     `json:"type,omitempty"`
+	Detail   string     `json:"detail,omitempty"`
+	Actor    string     `json:"actor,omitempty"`
+	Repeats  uint64     `json:"repeats,omitempty"` // how many more times the same was done right after
+	Position *PlaceView `json:"position,omitempty"`
+}
+
+// A PlaceView is a position in a tracker's history.
+type PlaceView struct {
+	Lat    float64   `json:"lat"`
+	Lon    float64   `json:"lon"`
+	Time   time.Time `json:"time,omitzero"` // by the tracker's clock
+	Speed  float64   `json:"speed"`
+	Course int32     `json:"course"`
+	Valid  bool      `json:"valid"`
+	Alarm  int64     `json:"alarm,omitempty"`
+}
+
+// NewHistoryView returns the view of r.
+func NewHistoryView(r *wire.HistoryRecord) HistoryView {
+	view := HistoryView{
+		Name: r.Name, Kind: strings.ToLower(strings.TrimPrefix(r.Kind.String(), "HISTORY_KIND_")), Time: TimeView(r.Time),
+		Type: r.Type, Detail: r.Detail, Actor: r.Actor, Repeats: r.Repeats,
+	}
+	if p := r.Position; p != nil {
+		view.Position = &PlaceView{Lat: p.Lat, Lon: p.Lon, Time: TimeView(p.Time), Speed: p.Speed, Course: p.Course, Valid: p.Valid, Alarm: p.Alarm}
+	}
+	return view
 }
 
 // TimeView converts the protocol's Unix milliseconds to a time that JSON can encode. 0 gives the zero Time.
