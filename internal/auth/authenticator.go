@@ -83,8 +83,8 @@ func (a *Authenticator) IsDevice(name string) bool {
 	return slices.ContainsFunc(a.reserved, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-// Authenticate checks a whole token, secret included, as a client gives it for a password.
-func (a *Authenticator) Authenticate(password string) (*token.Token, *wire.Failure) {
+// CheckToken checks a whole token, secret included, as a client gives it for a password.
+func (a *Authenticator) CheckToken(password string) (*token.Token, *wire.Failure) {
 	given, err := token.Parse(password)
 	if err != nil {
 		return nil, refusal(err)

@@ -22,7 +22,7 @@ func (s *Server) addConsole(g *gateway.Gateway, reporter *balancer.Reporter) err
 	settings.Hosts = slices.Concat(settings.Hosts, s.settings.Certificate.Names, []string{s.settings.Advertised()})
 	c := console.New(console.Options{
 		Settings: settings, Key: s.key, Logger: s.log,
-		CheckToken: g.Auth().Authenticate,
+		CheckToken: g.Auth().CheckToken,
 		Agent:      agent.Config{Gateways: []string{config.LocalAddress(s.addresses.Gateway)}, NoTLS: !s.settings.Gateway.TLS},
 		Status: func() *wire.ServerList {
 			status := g.Mesh().Status()

@@ -61,7 +61,7 @@ func (c *connection) authenticate(connect *packet.Connect) (*wire.Claims, *packe
 	if len(connect.Password) == 0 {
 		return nil, packet.Errorf(packet.BadUserNameOrPassword, "CONNECT needs a password; give the token that `mooring token` prints")
 	}
-	tok, failure := c.server.broker.Auth().Authenticate(string(connect.Password))
+	tok, failure := c.server.broker.Auth().CheckToken(string(connect.Password))
 	if failure != nil {
 		return nil, packet.Errorf(packet.BadUserNameOrPassword, "%s", failure.Text)
 	}

@@ -66,7 +66,7 @@ func (c *connection) logIn(info *command.ConnectionInfo) *wire.Failure {
 	case info.Password == "":
 		return wire.Fail(wire.Code_CODE_REFUSED, "the password is missing; give the token that `mooring token --shared` prints")
 	}
-	tok, failure := b.Auth().Authenticate(info.Password)
+	tok, failure := b.Auth().CheckToken(info.Password)
 	if failure != nil {
 		return failure
 	}

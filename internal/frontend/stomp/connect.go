@@ -30,7 +30,7 @@ func (c *connection) onConnect(f *frame.Frame) *wire.Failure {
 		return wire.Fail(wire.Code_CODE_REFUSED, "CONNECT needs the header passcode; give the token that `mooring token` prints")
 	}
 	b := c.server.broker
-	tok, failure := b.Auth().Authenticate(f.Get("passcode"))
+	tok, failure := b.Auth().CheckToken(f.Get("passcode"))
 	if failure != nil {
 		return failure
 	}
