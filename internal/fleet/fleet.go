@@ -71,6 +71,8 @@ func announce(t *wire.Terminal, log *slog.Logger, commit func(*queue.Write, *que
 	for key, value := range map[string]any{"terminal": t.Name, "online": t.Online, "sequence": int64(t.Sequence), "kind": t.Kind} {
 		content = codec.AppendProperty(content, key, value)
 	}
+	// Only an instance's name can be longer than a key, and its end is ASCII, so the cut splits no character.
+	content = codec.AppendGroup(content, t.Name[:min(len(t.Name), wire.MaxGroup)])
 	id := fmt.Sprintf("%s#%d@%d", t.Name, t.Sequence, t.LastSeen)
 	event, _ := queue.NewMessage(name.Gateway, name.Presence, id, content, time.Now()) // cannot fail: content was just encoded
 	commit(recordWrite(t.Name, record), event)

@@ -11,4 +11,6 @@
 // Sockets, TLS, timers and write queues are the transport's job. Call ids, credit, ordering and
 // transactions are the Session's. Only native needs no Session, since an Agent does all that itself.
 // CONTRIBUTING.md says how to add a protocol.
+//
+// The package webhook has no listener. It consumes declared subscriptions, and posts their messages over HTTP.
 package frontend

@@ -63,6 +63,9 @@ func TestMetricsPageListsWhatIsRegistered(t *testing.T) {
 	s.STOMP.Listen = "0"
 	s.OpenWire.Listen = "0"
 	s.MQTT.Listen = "0"
+	s.Queues.Declare = []server.Queue{{ // Nothing is sent to the topic, so nothing is posted.
+		Name: "durable:mooring/webhook:NAME", Topic: "topic:unused", Webhook: "http://127.0.0.1/", WebhookSecret: "whsec_" + strings.Repeat("A", 32),
+	}}
 	gateway := start(t, s, server.Gateway)
 	document("Balancer", balancer)
 	document("Login server", start(t, s, server.Login))

@@ -16,7 +16,7 @@ type Settings config.Settings
 // A Listener is one entry of Settings.Devices: Protocol, Listen, Allow and the rest of docs/devices.md.
 type Listener = tracker.Listener
 
-// A Queue is one entry of Settings.Queues.Declare: a Name, and its own limits.
+// A Queue is one entry of Settings.Queues.Declare: a Name, its own limits, and perhaps a webhook.
 type Queue = queue.Declared
 
 // DefaultSettings returns the defaults.

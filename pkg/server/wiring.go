@@ -130,6 +130,9 @@ func (s *Server) addGateway(options gateway.Options) error {
 		return err
 	}
 	s.add(part{run: g.Run, ready: g.Ready})
+	if err := s.addWebhooks(); err != nil {
+		return err
+	}
 	// The reporter stops first, so the balancers hear of a drain before it begins.
 	reporter, err := s.addReporter(balancer.Gateway, advertised, s.balancers, func() (uint64, bool) {
 		clients, draining := g.Load()

@@ -47,7 +47,7 @@ func (r messageResult) String() string {
 	}
 	note(r.Retained, "retained")
 	note(r.Deliveries == 0 && r.Due.After(time.Now()), "id %s, due %s", r.ID, r.Due.Format(time.RFC3339))
-	note(r.Group != "" && r.To != name.Positions, "group %s", r.Group)
+	note(r.Group != "" && !name.IsServerTopic(r.To), "group %s", r.Group)
 	note(r.Type != "", "type %s", r.Type)
 	if r.Priority != nil {
 		note(*r.Priority != console.DefaultPriority, "priority %d", *r.Priority)

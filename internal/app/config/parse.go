@@ -41,8 +41,8 @@ func parseList(given any, ofEntries bool) (items []any, err error) {
 	if list == "" || strings.HasPrefix(list, "[") && decodeYAML(list, &items) == nil {
 		return items, nil
 	}
-	if ofEntries {
-		return nil, fmt.Errorf("%q is not a list of entries; write [{key: value, key: value}]", list)
+	if ofEntries { // The text is not quoted, because an entry may hold a secret.
+		return nil, errors.New("is not a list of entries; write [{key: value, key: value}]")
 	}
 	for item := range strings.SplitSeq(list, ",") {
 		items = append(items, item)

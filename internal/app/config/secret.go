@@ -58,6 +58,9 @@ func (s Settings) Exposed() (warnings []string) {
 	if s.Key == "" {
 		paths = append(paths, s.KeyPath())
 	}
+	for _, declared := range s.Queues.Declare {
+		paths = append(paths, declared.WebhookSecretFile)
+	}
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil && isWorldAccessible(info) {
 			warnings = append(warnings, fmt.Sprintf("%s holds a secret and is open to every user (mode %04o); "+

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mooring/mooring/internal/client/loginclient"
 	"github.com/mooring/mooring/internal/frontend/tracker"
+	"github.com/mooring/mooring/internal/frontend/webhook"
 	"github.com/mooring/mooring/internal/transport/socket"
 	"github.com/mooring/mooring/pkg/device"
 )
@@ -59,6 +60,7 @@ func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 	}
 	if tiers&Gateway != 0 { // only the gateway knows which protocols it was built with
 		errs = append(errs, tracker.Validate(s.Devices, tracker.Protocols(s.KV, protocols)), s.Certificate.Validate())
+		errs = append(errs, webhook.Validate(s.Queues.Declare)) // Other tiers need not be able to read the files of secrets.
 	}
 	if s.Data == "" {
 		errs = append(errs, errors.New("data: is empty; name a folder, or . for the current folder"))

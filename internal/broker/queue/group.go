@@ -19,6 +19,9 @@ import (
 //
 // If that is another consumer than the one being served, the group is assigned to it, and waits
 // outside the ready messages until it has credit. A slow consumer thus holds up only its own keys.
+//
+// A webhook's queue is the exception to prefetching: a message is ready only once those before it have gone.
+// The backlog of one key could otherwise fill the consumer's prefetch, and hold up all other keys.
 
 // A group exists while it has messages in its queue.
 type group struct {
@@ -103,7 +106,7 @@ func (e *Engine) leaveGroup(m *entry) {
 		g.first = later
 	}
 	if later != nil {
-		later.member.earlier = earlier
+		e.setEarlier(later, earlier)
 	} else {
 		g.last = earlier
 	}
@@ -118,9 +121,24 @@ func (e *Engine) leaveGroup(m *entry) {
 	}
 }
 
+// setEarlier changes which message comes before an attached one in its group. In a webhook's queue, that may make it ready.
+func (e *Engine) setEarlier(m, earlier *entry) {
+	if !m.queue.policy.isWebhook() {
+		m.member.earlier = earlier
+		return
+	}
+	e.detach(m)
+	m.member.earlier = earlier
+	e.attach(m)
+}
+
 // inTurn reports whether m's group, if it has one, lets it be ready.
 func (m *entry) inTurn() bool {
-	return m.member == nil || m.member.group.next == m && !m.member.group.assigned
+	if m.member == nil {
+		return true
+	}
+	g := m.member.group
+	return g.next == m && !g.assigned && (m.member.earlier == nil || !m.queue.policy.isWebhook())
 }
 
 // advance moves a group on from its next message m, which is detached because it is being leased or removed.

@@ -19,6 +19,7 @@ type groupModel struct {
 	*fixture
 	messages  []*groupedMessage // in order of arrival
 	consumers map[uint64]*modelConsumer
+	webhook   bool // The queue leases one message of a group at a time.
 }
 
 type groupedMessage struct {
@@ -35,12 +36,16 @@ type modelConsumer struct {
 const groupedQueue = "queue:q"
 
 func TestGroupsAndExclusiveConsumersBehaveLikeTheReference(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range uint64(200) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				settings := DefaultSettings()
 				settings.Tries, settings.Redelivery = 1000, []time.Duration{2 * time.Second}
-				g := &groupModel{fixture: newFixture(t, settings), consumers: make(map[uint64]*modelConsumer)}
+				webhook := seed >= 150
+				if webhook {
+					settings.Declare = []Declared{{Name: groupedQueue, Webhook: "http://127.0.0.1/"}}
+				}
+				g := &groupModel{fixture: newFixture(t, settings), consumers: make(map[uint64]*modelConsumer), webhook: webhook}
 				random := rand.New(rand.NewPCG(seed, 1))
 				for range 500 {
 					g.step(random, seed%3 == 0)
@@ -139,7 +144,7 @@ func (g *groupModel) mayGet(id uint64, m *groupedMessage) bool {
 	}
 	for i, other := range g.messages {
 		earlierInGroup := m.group != "" && other.group == m.group && i < slices.Index(g.messages, m)
-		if earlierInGroup && other.holder != id || anyExclusive && other.holder != 0 && other.holder != id {
+		if earlierInGroup && (g.webhook || other.holder != id) || anyExclusive && other.holder != 0 && other.holder != id {
 			return false
 		}
 	}

@@ -112,6 +112,7 @@ func (e *Engine) createDeclaredSubscription(d Declared) error {
 	if err != nil {
 		return err
 	}
+	b.ordered = d.isWebhook() // Messages may come before its consumer has asked for that.
 	home := d.Topic
 	if b.spans() {
 		home = d.Name
@@ -119,7 +120,7 @@ func (e *Engine) createDeclaredSubscription(d Declared) error {
 	switch {
 	case e.isLocal(home):
 		q := e.ensureQueue(d.Name, "")
-		b.ordered = q.binding != nil && q.binding.ordered
+		b.ordered = b.ordered || q.binding != nil && q.binding.ordered
 		e.changeBinding(q, b)
 	case b.spans() && e.outbox.replicas[d.Name] == nil:
 		// This partition may be sent a message before the subscription's home has ever been loaded.

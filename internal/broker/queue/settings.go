@@ -63,6 +63,13 @@ type Declared struct {
 	DropOldest        bool   `mapstructure:"drop-oldest" help:"When full, drop the oldest message rather than refuse the new one."`
 	DeadLetters       string `mapstructure:"dead-letters" help:"The queue:NAME for its dead letters, which any token with a grant for it can read. Empty means queue:dead-letters."`
 	DeadLetterExpired bool   `mapstructure:"dead-letter-expired" help:"Make a dead letter of a message that expires, rather than drop it."`
+
+	// The package frontend/webhook checks and uses these.
+	Webhook            string        `mapstructure:"webhook" secret:"true" help:"For durable:mooring/webhook:NAME: the http or https address that its messages are posted to; docs/webhooks.md describes that."`
+	WebhookSecret      string        `mapstructure:"webhook-secret" secret:"true" help:"Signs the posts. It is whsec_ and 24 to 64 random bytes in base64."`
+	WebhookSecretFile  string        `mapstructure:"webhook-secret-file" help:"A file that holds the secret, in place of webhook-secret."`
+	WebhookTimeout     time.Duration `mapstructure:"webhook-timeout" help:"How long one post may take. 0 means 15s."`
+	WebhookConcurrency int           `mapstructure:"webhook-concurrency" help:"Posts that each gateway may have under way at once. 0 means 16."`
 }
 
 // DefaultSettings returns the defaults.
@@ -181,6 +188,7 @@ func (s Settings) DeadLettersOf(query Query) string {
 
 func (d Declared) isPattern() bool { return name.IsPattern(d.Name) }
 func (d Declared) isTopic() bool   { return name.KindOf(d.Name) == name.Topic }
+func (d Declared) isWebhook() bool { return d.Webhook != "" }
 
 // policies returns the declarations with their defaults filled in, followed by one that covers all other queues.
 func (s Settings) policies() []Declared {

@@ -34,6 +34,7 @@ const (
 	ServerPrefix = "mooring/"
 	Gateway      = ServerPrefix + "gateway" // answers who, status and queue requests
 	Console      = ServerPrefix + "console"
+	Webhook      = ServerPrefix + "webhook" // owns the durable subscriptions that are posted to HTTP addresses
 	Presence     = "topic:presence"
 	Positions    = "topic:positions"
 	Events       = TopicPrefix + ServerPrefix + "events"
