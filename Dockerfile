@@ -12,7 +12,7 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -X github.com/mooring/mo
 FROM scratch
 COPY --from=build /out/ /usr/local/bin/
 COPY LICENSE /
-# The public authorities, for a NATS server whose certificate needs no cluster.ca-file.
+# The public authorities, for webhooks, and for a NATS server whose certificate needs no cluster.ca-file.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 # A new volume takes its owner from the folder that it covers.
 COPY --from=build --chown=65532:65532 /empty /etc/mooring

@@ -190,6 +190,11 @@ queues:
   #     drop-oldest: false  # When full, drop the oldest message rather than refuse the new one.
   #     dead-letters: ""  # The queue:NAME for its dead letters, which any token with a grant for it can read. Empty means queue:dead-letters.
   #     dead-letter-expired: false  # Make a dead letter of a message that expires, rather than drop it.
+  #     webhook: ""  # For durable:mooring/webhook:NAME: the http or https address that its messages are posted to; docs/webhooks.md describes that.
+  #     webhook-secret: ""  # Signs the posts. It is whsec_ and 24 to 64 random bytes in base64.
+  #     webhook-secret-file: ""  # A file that holds the secret, in place of webhook-secret.
+  #     webhook-timeout: 0s  # How long one post may take. 0 means 15s.
+  #     webhook-concurrency: 0  # Posts that each gateway may have under way at once. 0 means 16.
   declare: []
 
 # Joins several gateways into a cluster on NATS JetStream; docs/cluster.md describes it.

@@ -116,6 +116,14 @@ groups:
           summary: "{{ $labels.instance }} holds {{ $value | humanize }} dead letters."
           action: Read them with `mooring browse queue:dead-letters`, fix the consumer, and run `mooring queues replay`.
 
+      - alert: MooringWebhookFailing
+        expr: mooring_webhook_failing > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} webhooks that keep failing."
+          action: The gateway's log names the webhook and the cause. Repair its endpoint, and run `mooring queues replay` for any dead letters.
+
       - alert: MooringQueueHalfFull
         expr: mooring_queue_half_full > 0
         for: 5m

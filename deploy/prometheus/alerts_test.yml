@@ -241,6 +241,21 @@ tests:
               action: Read them with `mooring browse queue:dead-letters`, fix the consumer, and run `mooring queues replay`.
       - {eval_time: 8m, alertname: MooringDeadLetters}
 
+  - name: webhooks fail for a moment, and later until they are repaired
+    interval: 15s
+    input_series:
+      - {series: 'mooring_webhook_failing{instance="gateway"}', values: 1x7 0x7 2x19 0x10}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: MooringWebhookFailing}
+      - eval_time: 8m
+        alertname: MooringWebhookFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gateway}
+            exp_annotations:
+              summary: gateway has 2 webhooks that keep failing.
+              action: The gateway's log names the webhook and the cause. Repair its endpoint, and run `mooring queues replay` for any dead letters.
+      - {eval_time: 10m, alertname: MooringWebhookFailing}
+
   - name: a queue is over half full for a moment, and later for good
     interval: 15s
     input_series:
