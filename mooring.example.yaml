@@ -197,6 +197,23 @@ queues:
   #     webhook-concurrency: 0  # Posts that each gateway may have under way at once. 0 means 16.
   declare: []
 
+# The registry of terminals, their history and the audit trail; docs/fleet.md describes them.
+fleet:
+  # Names that the registry may hold.
+  max-registered: 1000000
+  # Names that nobody has registered, beyond which those that have been offline longest are forgotten.
+  max-unregistered: 1000000
+  # How long a name that nobody has registered may be offline before it is forgotten, unless it holds mail; 0 for no limit.
+  forget-after: 2160h
+  # How long history is kept.
+  history-age: 2160h
+  # Bytes that history may take: half for positions, a quarter for the audit trail, and the rest for presence and events.
+  history-bytes: 1GiB
+  # Patterns of token names whose commands to terminals go into the audit trail, as those of admins and operators always do.
+  audit: []
+  # Keys of labels for each of whose values the metrics count the terminals, and those online.
+  groups: [site]
+
 # Joins several gateways into a cluster on NATS JetStream; docs/cluster.md describes it.
 cluster:
   # The NATS servers, as HOST[:PORT] or tls://HOST[:PORT]. Empty means one gateway with its embedded store.

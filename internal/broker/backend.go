@@ -7,8 +7,10 @@ import (
 	"github.com/mooring/mooring/internal/auth/revocation"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/codec/registrypb"
 	"github.com/mooring/mooring/internal/codec/serverpb"
 	"github.com/mooring/mooring/internal/codec/storepb"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -75,6 +77,7 @@ type Mesh interface {
 
 	// Register tells all gateways that a name is connected here, until Disconnected. If the name
 	// connects again elsewhere, the Mesh calls displace, which must not block. savedKey is as for KeySaved.
+	// An empty address keeps the name out of presence.
 	Register(name, address string, instance uint64, savedKey uint32, displace func(instance uint64, address string))
 	// Disconnected ends a registration. It says why, and how long the client had been silent.
 	Disconnected(now time.Time, name, reason string, silence time.Duration)
@@ -93,10 +96,14 @@ type Mesh interface {
 	// Tick is called by the Monitor.
 	Tick(now time.Time)
 
+	// CallPartition is as in fleet.Router.
+	CallPartition(call *registrypb.RegistryCall, answer fleet.AnswerFunc)
+
 	// The rest ask all gateways, and may block while they wait for them.
 	ReportSessions(*serverpb.SessionReport) (*serverpb.SessionReceipt, *wire.Failure)
 	Who(*wire.WhoQuery) (*wire.WhoPage, *wire.Failure)
-	Status() *wire.ServerList
+	// Status counts only the names that match one of the patterns, if there are any.
+	Status(scope ...string) *wire.ServerList
 	Disconnect(name string) bool
 	// Call returns each gateway's reply to a request for a Service, or a failure if none has a reply.
 	Call(service string, caller *wire.Claims, request *wire.Content) ([]*wire.Content, *wire.Failure)

@@ -15,6 +15,7 @@ import (
 	"github.com/mooring/mooring/internal/broker/topic"
 	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/common/meter"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/pkg/route"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -25,6 +26,7 @@ type Options struct {
 	Auth     *auth.Authenticator
 	Queues   Queues
 	Mesh     Mesh
+	Fleet    *fleet.Host
 	// Advertised is the gateway's address, as `mooring status` shows it.
 	Advertised string
 	// Clock stamps persistent messages.
@@ -39,6 +41,9 @@ type Broker struct {
 	auth       *auth.Authenticator
 	queues     Queues
 	mesh       Mesh
+	fleet      *fleet.Host
+	directory  *fleet.Directory
+	recorder   *fleet.Recorder
 	advertised string
 	clock      func() time.Time
 	log        *slog.Logger
@@ -53,17 +58,21 @@ type Broker struct {
 	batcher      reportBatcher
 
 	// These are set before Start.
-	admin    func(*ServiceRequest)
-	services map[string]Service
+	admin          func(*ServiceRequest)
+	services       map[string]Service
+	devicePrefixes []string
 
-	background   sync.WaitGroup // the batcher, and the calls that wait for other gateways
-	warnings     rate.Sometimes // about clients, any number of which may be faulty
-	registered   atomic.Int64
-	heldBytes    atomic.Int64  // of notifications that wait for their subscribers' credit
-	queueCalls   atomic.Int64  // the cost of all clients' calls that the queues have yet to answer
-	pendingBytes *await.Budget // of the messages among those calls
-	meshCalls    atomic.Int64  // requests that wait for other gateways
-	draining     atomic.Bool
+	lifetime    context.Context // ends once all clients have closed, so that nothing waits for a stalled store
+	endLifetime context.CancelFunc
+
+	background      sync.WaitGroup // the batcher, and the calls that wait for other gateways
+	warnings        rate.Sometimes // about clients, any number of which may be faulty
+	registered      atomic.Int64
+	heldBytes       atomic.Int64  // of notifications that wait for their subscribers' credit
+	queueCalls      atomic.Int64  // the cost of all clients' calls that the queues have yet to answer
+	pendingBytes    *await.Budget // of the messages among those calls
+	waitingRequests requestCounts
+	draining        atomic.Bool
 }
 
 // New returns a Broker that is ready to Start.
@@ -73,6 +82,7 @@ func New(options Options) *Broker {
 		auth:         options.Auth,
 		queues:       options.Queues,
 		mesh:         options.Mesh,
+		fleet:        options.Fleet,
 		advertised:   options.Advertised,
 		clock:        options.Clock,
 		log:          options.Logger,
@@ -81,6 +91,9 @@ func New(options Options) *Broker {
 		warnings:     rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		pendingBytes: await.NewBudget(options.Settings.TotalPending, stallTimeout),
 	}
+	b.lifetime, b.endLifetime = context.WithCancel(context.Background())
+	b.directory = fleet.NewDirectory(b.lifetime, fleetRouter{Queues: b.queues, mesh: b.mesh})
+	b.recorder = b.fleet.NewRecorder(b.directory)
 	b.metrics = newMetrics(b, options.Metrics)
 	b.auth.OnRefusal = b.RecordRefusal
 	b.queues.SetTopicFanOut(b.publishPersistent, func() { b.feeds.disturbed.Store(true) })
@@ -88,7 +101,7 @@ func New(options Options) *Broker {
 	return b
 }
 
-// Start runs the queues, the mesh and the Monitor, and returns once clients may connect. It calls
+// Start runs the queues, the mesh, the Monitor and the Recorder, and returns once clients may connect. It calls
 // failed if one of them ends by itself. Call stop after all clients have closed.
 func (b *Broker) Start(failed func()) (stop func() error) {
 	run := func(part func(context.Context) error) (stop func() error) {
@@ -111,12 +124,14 @@ func (b *Broker) Start(failed func()) (stop func() error) {
 	})
 	<-joining.Done()
 	stopMonitor := run(b.monitor)
+	stopRecorder := run(b.recorder.Run)
 
 	return func() error {
 		err := stopMonitor()
+		b.endLifetime()
 		b.background.Wait()
 		// The mesh stops last, because a cluster's queues publish through it until they are handed over.
-		return errors.Join(err, stopQueues(), stopMesh())
+		return errors.Join(err, stopRecorder(), stopQueues(), stopMesh())
 	}
 }
 
@@ -192,6 +207,9 @@ func (b *Broker) RecordRefusal(name, reason string) { b.mesh.Refused(time.Now(),
 
 // CountRefusal counts a connection that ended before it was registered.
 func (b *Broker) CountRefusal(reason string) { b.metrics.refused.WithLabelValues(reason).Inc() }
+
+// Lifetime ends when the gateway has closed all its clients, and is about to stop its queues.
+func (b *Broker) Lifetime() context.Context { return b.lifetime }
 
 // Settings returns the gateway's settings.
 func (b *Broker) Settings() Settings { return b.settings }

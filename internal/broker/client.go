@@ -92,6 +92,7 @@ type Client struct {
 	subscriptionCount       int16 // each counted by the weight of its topics
 	declaresTemporary       bool
 	takesOver, startsAfresh bool
+	audited                 bool // Its commands go into the audit trail.
 
 	// These are guarded by mu.
 	heldBytes    int32           // of the notifications that its subscribers hold
@@ -112,6 +113,7 @@ func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions)
 		declaresTemporary: options.DeclaresTemporary,
 		takesOver:         options.ClientID != "",
 		startsAfresh:      options.StartsAfresh,
+		audited:           b.auditsCommands(claims),
 	}
 	switch {
 	case options.ClientID == "":
@@ -124,7 +126,7 @@ func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions)
 	if token.NamesInstances(claims) {
 		c.name = c.instanceKey
 	}
-	c.sender = []byte(c.name)
+	c.sender = []byte(c.senderName())
 	c.tokenExpires.Store(claims.Expires)
 	c.heard.Store(true)
 	if options.Inbox {
@@ -133,9 +135,12 @@ func (b *Broker) NewClient(conn Conn, out ClientOutbound, options ClientOptions)
 	return c
 }
 
+// senderName returns the name that the client's messages carry. The console's carry that of its user.
+func (c *Client) senderName() string { return cmp.Or(c.claims.OnBehalfOf, c.name) }
+
 // ownNames returns the client's name and, under a shared token, the token's name too.
 func (c *Client) ownNames() []string {
-	if c.claims.Shared {
+	if c.claims.Shared && token.IsTerminal(c.claims) {
 		return []string{c.name, c.claims.Name}
 	}
 	return []string{c.name}
@@ -151,7 +156,7 @@ func (c *Client) outbound() ClientOutbound { return c.out.(ClientOutbound) }
 // block, once all gateways route to the client.
 func (c *Client) Register(savedKey uint32, will *queue.Message, reachable func()) {
 	b := c.broker
-	address := c.conn.RemoteAddr().String()
+	address := c.Address()
 	c.conn.Establish()
 	c.registered.Add(1)
 	b.registered.Add(1)
@@ -169,7 +174,7 @@ func (c *Client) Register(savedKey uint32, will *queue.Message, reachable func()
 		Will:    will,
 		Run:     c.run,
 		Client:  c.instanceKey,
-		Mailbox: !c.claims.Temporary && !c.claims.Server,
+		Mailbox: !c.claims.Temporary && !c.claims.Server && token.IsTerminal(c.claims),
 		Sole:    !name.IsTemporary(c.name),
 		Sink:    c.outbound().Deliver,
 		Flush:   c.out.Flush,
@@ -181,6 +186,9 @@ func (c *Client) Register(savedKey uint32, will *queue.Message, reachable func()
 	})
 	if c.inbox != nil {
 		c.addRoutes(c.inbox)
+	}
+	if !token.IsTerminal(c.claims) {
+		address = ""
 	}
 	b.mesh.Register(c.name, address, c.instance, cmp.Or(savedKey, c.claims.KeyId), c.displace)
 	b.mesh.Barrier(reachable)
@@ -273,6 +281,9 @@ func (c *Client) recordDeparture(reason *wire.Failure) {
 
 // Name returns the name by which the client is reached. Under a shared token, that is its instance name.
 func (c *Client) Name() string { return c.name }
+
+// Address returns the remote address of the client's connection.
+func (c *Client) Address() string { return c.conn.RemoteAddr().String() }
 
 // InstanceName returns the name that owns the client's temporary destinations.
 func (c *Client) InstanceName() string { return c.instanceKey }

@@ -20,8 +20,12 @@ const commandTTL = 10 * time.Minute
 // ReserveForDevices makes the names with this prefix those of devices, which no token can take. Call it before Start.
 func (b *Broker) ReserveForDevices(prefix string) {
 	b.auth.ReserveForDevices(prefix)
+	b.devicePrefixes = append(b.devicePrefixes, prefix)
 	b.queues.NotifyUndelivered(b.auth.IsDevice, undeliveredOutcome)
 }
+
+// DevicePrefixes returns the prefixes that are reserved for devices.
+func (b *Broker) DevicePrefixes() []string { return b.devicePrefixes }
 
 // undeliveredOutcome returns the outcome of a command that has expired in its mailbox, or has become a dead letter.
 func undeliveredOutcome(command *queue.Message, expired bool) *queue.Message {

@@ -123,7 +123,7 @@ func (c *Client) checkMessage(options sendOptions, in *codec.Envelope) (*queue.M
 	if failure := c.CheckSend(to); failure != nil {
 		return nil, failure
 	}
-	m, failure := queue.NewMessage(c.name, to, wire.MessageID(cmp.Or(options.series, c.instance), in.ID), in.Content, b.clock())
+	m, failure := queue.NewMessage(c.senderName(), to, wire.MessageID(cmp.Or(options.series, c.instance), in.ID), in.Content, b.clock())
 	if failure != nil {
 		return nil, failure
 	}
@@ -154,6 +154,9 @@ func (c *Client) enqueue(batch *queue.Batch, size int, done func(*wire.Failure))
 			b.pendingBytes.Release(int64(size))
 		}
 		c.unansweredBytes.Add(int32(-size))
+		if c.audited && failure == nil {
+			c.auditStored(batch.Messages)
+		}
 		done(failure)
 		c.endCall(cost)
 	}

@@ -4,7 +4,7 @@ package broker
 const (
 	CallAllowance      = callAllowance
 	MaxUnwindowedCalls = maxUnwindowedCalls
-	MaxMeshCalls       = maxMeshCalls
+	MaxWaitingPerName  = maxWaitingPerName
 )
 
 // LeaveCapacityForOneRequest spares a test a million requests.

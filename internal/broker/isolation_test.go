@@ -57,8 +57,9 @@ func onSeverableGateways(t *testing.T, test func(*severableGateways)) {
 		for _, address := range []string{"a", "b", "c"} {
 			settings := gateway.DefaultSettings()
 			settings.TLS, settings.Park = false, false
-			queues := rig.Must(broker.OpenSingleQueues(queue.DefaultSettings(), pipes.NullStore{}, nil))
-			presence := rig.Must(fleet.LoadPresence(pipes.NullStore{}, slog.Default(), queues.WriteRecord))
+			store := new(pipes.MapStore)
+			queues := rig.Must(broker.OpenSingleQueues(queue.DefaultSettings(), store, nil))
+			presence := rig.Must(fleet.NewHost(fleet.DefaultSettings(), slog.Default(), nil).Open(store, queues, 1))
 			cluster := &severableCluster{Queues: queues}
 			listener := pipes.Listen()
 			g := rig.Must(gateway.New(gateway.Options{
@@ -92,10 +93,13 @@ func (s *severableGateways) sever(severed bool, addresses ...string) {
 	}
 }
 
-// history returns what a gateway's `who` has recorded of a name.
-func (s *severableGateways) history(address, who string) []*wire.Event {
-	page, _ := s.at[address].Mesh().Who(&wire.WhoQuery{Name: who})
-	return page.Events
+// history returns what a gateway has recorded of a name's presence.
+func (s *severableGateways) history(address, who string) []*wire.HistoryRecord {
+	page, failure := s.at[address].Directory().History(&wire.HistoryQuery{Name: who, Kinds: []wire.HistoryKind{wire.HistoryKind_HISTORY_KIND_PRESENCE}})
+	if failure != nil {
+		s.Fatal(failure)
+	}
+	return page.Records
 }
 
 func TestAnAgentLeavesAnIsolatedGatewayForAHealthyOne(t *testing.T) {

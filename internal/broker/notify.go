@@ -26,6 +26,10 @@ func (c *Client) Notify(to []byte, contents [][]byte) error {
 		b.metrics.drop("forbidden", len(contents)-len(allowed))
 	}
 
+	for i := 0; c.audited && i < len(allowed); i++ {
+		c.auditCommand("notify", f.to, allowed[i])
+	}
+
 	m := routedMessage{Envelope: codec.Envelope{To: to, From: c.sender}}
 	held := 0
 	switch {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"unicode/utf8"
 
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -45,7 +46,11 @@ func (c *Client) Browse(asked *wire.QueueQuery, done PageFunc) {
 		c.queryRetained(asked, false, done)
 		return
 	}
-	if failure := c.CheckReceive(asked.Queue); failure != nil {
+	failure := c.CheckReceive(asked.Queue)
+	if failure.GetCode() == wire.Code_CODE_FORBIDDEN && token.HasRole(c.claims) { // A role may look at what it may not consume.
+		failure = token.CheckSees(c.claims, asked.Queue)
+	}
+	if failure != nil {
 		done(nil, failure)
 		return
 	}
@@ -118,7 +123,7 @@ func (c *Client) Remove(asked *wire.QueueQuery, done PageFunc) {
 	sender := ""
 	failure := c.CheckReceive(asked.Queue)
 	if !c.claims.Admin {
-		sender = c.claims.Name
+		sender = token.Actor(c.claims)
 		failure = c.CheckSend(asked.Queue)
 	}
 	failure = cmp.Or(failure, c.broker.queues.CheckUpgraded())

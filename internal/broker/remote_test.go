@@ -38,7 +38,7 @@ func (hungMesh) Run(ctx context.Context, joined func()) error {
 	return nil
 }
 
-func (m hungMesh) Status() *wire.ServerList {
+func (m hungMesh) Status(...string) *wire.ServerList {
 	<-m.test.Done()
 	return new(wire.ServerList)
 }
@@ -163,7 +163,7 @@ func TestNoAgentCrowdsOutSessionReports(t *testing.T) {
 			return &wire.Envelope{To: name.Gateway, Id: 1, Content: content}
 		}
 		crowd := b.register(&wire.Claims{Name: "crowd"})
-		for range broker.MaxMeshCalls {
+		for range broker.MaxWaitingPerName {
 			b.write(crowd, wire.KindRequest, asking("status"))
 		}
 		var refused, taken wire.Envelope

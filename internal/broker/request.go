@@ -49,6 +49,9 @@ func (c *Client) Request(in *codec.Envelope) {
 			m := routedMessage{Envelope: codec.Envelope{To: in.To, From: c.sender, Timeout: uint64(timeout.Milliseconds()), Content: in.Content}}
 			failure = c.forwardRequest(r, to, b.pick(to, &m), m.Envelope)
 		}
+		if c.audited && failure == nil {
+			c.auditCommand("request", to, in.Content)
+		}
 	}
 	if failure != nil {
 		r.fail(failure)

@@ -53,7 +53,7 @@ func (r *ResumableSession) newRoute(s *subscription) (*liveRoute, *wire.Failure)
 		added.routes = c.ownNames()
 	} else {
 		var failure *wire.Failure
-		added, failure = c.newSubscriber(&wire.Subscribe{Id: added.id, To: s.To, Group: s.Group})
+		added, failure = c.newSubscriber(&wire.Subscribe{Id: added.id, To: s.To, Group: s.Group}, false)
 		if failure != nil {
 			return nil, failure
 		}

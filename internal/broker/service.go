@@ -3,16 +3,23 @@ package broker
 import (
 	"cmp"
 	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// maxMeshCalls limits the requests that wait for other gateways' answers.
-const maxMeshCalls = 1024
+// These limit the requests that wait for the registry's store or for other gateways: in all, and under one token name.
+const (
+	maxWaitingRequests = 4096
+	maxWaitingPerName  = 1024
+)
+
+var errTooManyWaiting = wire.Fail(wire.Code_CODE_BUSY, "too many requests are waiting for the store or for other gateways; try again later")
 
 // A ServiceRequest is a request that the gateway answers itself. It must end in one call of Answer, from any goroutine.
 type ServiceRequest struct {
@@ -101,22 +108,51 @@ func (c *ServiceRequest) Answer(reply *wire.Content, failure *wire.Failure) {
 	c.request.caller.out.Flush()
 }
 
-// AskMesh answers the request with the result of ask, which may wait for other gateways.
-// In a cluster, ask gets a goroutine of its own, so that the caller's Receiver goes on.
+// AskMesh is Await for an ask that can wait only for other gateways. On a single gateway, it needs no goroutine.
 func (c *ServiceRequest) AskMesh(ask func() (*wire.Content, *wire.Failure)) {
-	b := c.Client.broker
-	if b.isSingle() {
+	if c.Client.broker.isSingle() {
 		c.Answer(ask())
-		return
+	} else {
+		c.Await(ask)
 	}
-	// Login servers are exempt from the limit, so that no client can crowd out their session reports.
-	if b.meshCalls.Add(1) > maxMeshCalls && !c.Client.claims.Server {
-		b.meshCalls.Add(-1)
-		c.Answer(nil, wire.Fail(wire.Code_CODE_BUSY, "%d requests are waiting for other gateways; try again later", maxMeshCalls))
+}
+
+// Await answers the request with the result of ask, which may wait for the store or for
+// other gateways. It gives ask a goroutine of its own, so that the caller's Receiver goes on.
+func (c *ServiceRequest) Await(ask func() (*wire.Content, *wire.Failure)) {
+	b := c.Client.broker
+	claims := c.Client.claims
+	// Login servers are exempt from the limits, so that no client can crowd out their session reports.
+	if withinLimits := b.waitingRequests.add(token.Actor(claims), +1); !withinLimits && !claims.Server {
+		b.waitingRequests.add(token.Actor(claims), -1)
+		c.Answer(nil, errTooManyWaiting)
 		return
 	}
 	b.background.Go(func() {
-		defer b.meshCalls.Add(-1)
+		defer b.waitingRequests.add(token.Actor(claims), -1)
 		c.Answer(ask())
 	})
+}
+
+// requestCounts counts the requests that are in Await. The zero value has none.
+type requestCounts struct {
+	mu     sync.Mutex
+	total  int
+	byName map[string]int
+}
+
+// add changes a token name's count, and reports whether the counts are then within their limits.
+func (r *requestCounts) add(tokenName string, n int) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byName == nil {
+		r.byName = make(map[string]int)
+	}
+	r.total += n
+	r.byName[tokenName] += n
+	own := r.byName[tokenName]
+	if own == 0 {
+		delete(r.byName, tokenName)
+	}
+	return r.total <= maxWaitingRequests && own <= maxWaitingPerName
 }

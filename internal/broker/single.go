@@ -9,7 +9,9 @@ import (
 
 	"github.com/mooring/mooring/internal/auth/revocation"
 	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec/registrypb"
 	"github.com/mooring/mooring/internal/codec/serverpb"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/internal/fleet/presence"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -53,11 +55,14 @@ func (q *SingleQueues) Revocations(context.Context) (revocation.Store, error) {
 // singleMesh is the Mesh of a gateway that is in no cluster. None of its methods blocks.
 type singleMesh struct {
 	*presence.Table
-	broker *Broker
+	partition *fleet.Partition
+	broker    *Broker
 }
 
 // NewSingleMesh returns the Mesh of a gateway that keeps the presence of all names itself.
-func NewSingleMesh(table *presence.Table) Mesh { return &singleMesh{Table: table} }
+func NewSingleMesh(partition *fleet.Partition) Mesh {
+	return &singleMesh{Table: partition.Table, partition: partition}
+}
 
 // isSingle lets the broker skip the work that pays off only with other gateways.
 func (b *Broker) isSingle() bool {
@@ -72,8 +77,11 @@ func (m *singleMesh) Disconnect(name string) bool   { return m.broker.Disconnect
 
 func (m *singleMesh) Run(ctx context.Context, joined func()) error {
 	joined()
-	<-ctx.Done()
-	return nil
+	return m.partition.Run(ctx)
+}
+
+func (m *singleMesh) CallPartition(call *registrypb.RegistryCall, answer fleet.AnswerFunc) {
+	m.partition.Call(call, answer)
 }
 
 func (m *singleMesh) Register(name, address string, _ uint64, savedKey uint32, _ func(uint64, string)) {
@@ -88,9 +96,9 @@ func (m *singleMesh) Who(query *wire.WhoQuery) (*wire.WhoPage, *wire.Failure) {
 	return m.Table.Who(time.Now(), query), nil
 }
 
-func (m *singleMesh) Status() *wire.ServerList {
-	list := &wire.ServerList{Servers: append([]*wire.Server{m.broker.ServerInfo()}, m.LoginServers()...)}
-	list.Known, list.Online = m.Counts()
+func (m *singleMesh) Status(scope ...string) *wire.ServerList {
+	list := m.Counts(scope, m.broker.devicePrefixes)
+	list.Servers = append([]*wire.Server{m.broker.ServerInfo()}, m.LoginServers()...)
 	return list
 }
 

@@ -28,7 +28,11 @@ func (c *Client) Subscribe(request *wire.Subscribe, done func(*wire.Answer)) err
 	if c.subscriber(request.Id) != nil {
 		return wire.Fail(wire.Code_CODE_PROTOCOL, "subscription %d exists; give each its own id above 0", request.Id)
 	}
-	s, failure := c.newSubscriber(request)
+	var s *subscriber
+	narrowed, failure := c.narrowToScope(request)
+	if failure == nil {
+		s, failure = c.newSubscriber(request, narrowed)
+	}
 	if failure != nil {
 		done(&wire.Answer{Id: request.Id, Failure: failure})
 		return nil
@@ -38,6 +42,9 @@ func (c *Client) Subscribe(request *wire.Subscribe, done func(*wire.Answer)) err
 		c.AwaitCluster()
 	}
 	request.Grants = token.TopicGrants(c.claims)
+	if narrowed {
+		request.Grants = []string{request.To}
+	}
 	if f := s.feed(); f != nil {
 		done = f.startBefore(done)
 		if s.durable {

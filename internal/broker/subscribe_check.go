@@ -27,11 +27,14 @@ func invalid(format string, args ...any) *wire.Failure {
 }
 
 // newSubscriber checks a subscription against the client's grants and the limits, and returns its subscriber.
-func (c *Client) newSubscriber(request *wire.Subscribe) (*subscriber, *wire.Failure) {
+// With narrowed, which is the result of narrowToScope, its topic needs no grant.
+func (c *Client) newSubscriber(request *wire.Subscribe, narrowed bool) (*subscriber, *wire.Failure) {
 	kind := name.KindOf(request.To)
 	s := &subscriber{owner: c, id: request.Id, durable: request.Durable != "", credit: int32(min(request.Live, maxCredit))}
-	var failure *wire.Failure
+	failure := c.checkRole(request)
 	switch {
+	case failure != nil:
+		return nil, failure
 	case int(c.subscriptionCount)+len(request.Topics) >= maxSubscriptions:
 		return nil, errTooManySubscriptions
 	case int(c.selectorBytes)+len(request.Selector) > maxSelectorBytes:
@@ -41,7 +44,7 @@ func (c *Client) newSubscriber(request *wire.Subscribe) (*subscriber, *wire.Fail
 	case request.NotFrom != "" && (request.NotFrom != c.name || !request.NoLocal || !s.durable):
 		return nil, invalid("not_from needs a durable subscription with no-local, and must be the subscriber's own name, %q", c.name)
 	case kind == name.Topic:
-		failure = c.setTopics(s, request)
+		failure = c.setTopics(s, request, narrowed)
 	default:
 		failure = c.checkQueueSubscription(request)
 	}
@@ -81,8 +84,12 @@ func (c *Client) checkQueueSubscription(request *wire.Subscribe) *wire.Failure {
 }
 
 // setTopics checks a subscription to topics, and gives its subscriber what is particular to those.
-func (c *Client) setTopics(s *subscriber, request *wire.Subscribe) *wire.Failure {
+func (c *Client) setTopics(s *subscriber, request *wire.Subscribe, narrowed bool) *wire.Failure {
 	filter, failure := c.newFilter(queue.TopicsOf(request))
+	if narrowed {
+		filter, _ = topic.NewFilter([]string{request.To}, nil) // It is one of the servers' topics, and so is valid.
+		failure = nil
+	}
 	group := cmp.Or(request.Durable, request.Group)
 	switch {
 	case failure != nil:
@@ -115,6 +122,9 @@ func (c *Client) setTopics(s *subscriber, request *wire.Subscribe) *wire.Failure
 
 // newFilter returns the filter of some topics and patterns. The client must have a grant for each topic, and for a part of each pattern.
 func (c *Client) newFilter(topics []string) (*topic.Filter, *wire.Failure) {
+	if c.claims.Enrolment != nil {
+		return nil, token.ErrOnlyEnrols
+	}
 	if len(topics) > wire.MaxTopics {
 		return nil, wire.Fail(wire.Code_CODE_TOO_LARGE, "a subscription has at most %d topics and patterns; use a wider pattern", wire.MaxTopics)
 	}
@@ -142,8 +152,13 @@ func (c *Client) isOwnName(dest string) bool { return dest == c.name || dest == 
 func compileSelector(text string) (*selector.Selector, *wire.Failure) {
 	filter, err := selector.Compile(text)
 	if err != nil {
-		// The code already says "bad selector".
-		return nil, wire.Fail(wire.Code_CODE_SELECTOR, "%s", strings.TrimPrefix(err.Error(), "bad selector "))
+		return nil, SelectorFailure(err)
 	}
 	return filter, nil
+}
+
+// SelectorFailure returns the failure for a selector that does not compile.
+func SelectorFailure(err error) *wire.Failure {
+	// The code already says "bad selector".
+	return wire.Fail(wire.Code_CODE_SELECTOR, "%s", strings.TrimPrefix(err.Error(), "bad selector "))
 }

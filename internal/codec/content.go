@@ -56,7 +56,12 @@ func (c *Content) Parse(b []byte) bool {
 
 // ReplyTo returns the reply-to of an encoded Content, as unmarshalling it would. A content
 // that is malformed has none, since its receiver cannot read it.
-func ReplyTo(content []byte) (replyTo []byte) {
+func ReplyTo(content []byte) []byte { return lastField(content, contentReplyTo) }
+
+// TypeOf is ReplyTo for the content's type.
+func TypeOf(content []byte) []byte { return lastField(content, contentType) }
+
+func lastField(content []byte, wanted protowire.Number) (found []byte) {
 	for len(content) > 0 {
 		field, value, n := protofield.Short(content)
 		if n == 0 {
@@ -65,12 +70,12 @@ func ReplyTo(content []byte) (replyTo []byte) {
 		if n < 0 {
 			return nil
 		}
-		if field == contentReplyTo {
-			replyTo = value
+		if field == wanted {
+			found = value
 		}
 		content = content[n:]
 	}
-	return replyTo
+	return found
 }
 
 // QosOf returns the quality of service of an encoded Content, as unmarshalling it would.

@@ -111,7 +111,7 @@ func (a *Agent) Select(ctx context.Context, where string) iter.Seq2[*wire.Termin
 		query := new(wire.WhoQuery)
 		ask := a.askGateway
 		if where != "" {
-			query.Filter = &wire.WhoFilter{Where: where}
+			query.Filter = &wire.WhoFilter{Where: where, Uncounted: true}
 			ask = a.askRegistry
 		}
 		for more := true; more; {

@@ -15,7 +15,7 @@ import (
 const (
 	// Requests whose type has reservedPrefix are for the Agent itself, never for a handler.
 	reservedPrefix = "mooring."
-	helloType      = reservedPrefix + "peer"
+	helloType      = wire.PeerCallType
 	// With more than maxRelayQueue bytes waiting for the Sender, relayed packets are dropped, and QUIC slows down.
 	maxRelayQueue = 1 << 20
 )

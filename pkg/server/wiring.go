@@ -108,6 +108,7 @@ func (s *Server) addGateway(options gateway.Options) error {
 	advertised := socket.Join(s.settings.Advertised(), s.addresses.Gateway.Port())
 	options.Settings = s.settings.Gateway
 	options.Queues = s.settings.Queues
+	options.Fleet = s.settings.Fleet
 	options.Key = s.key
 	options.Listener = listener
 	options.Advertised = advertised

@@ -249,7 +249,7 @@ type WhoQuery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only this terminal.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Only the names that sort after this one.
+	// Only the names that sort after this one. With a filter that sorts, it is WhoPage.after.
 	After string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
 	// Without a name: only the terminals that match.
 	Filter        *WhoFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
@@ -323,8 +323,10 @@ type WhoFilter struct {
 	// Patterns of names, of which one must match. The gateway sets this to the token's scope.
 	Scope []string `protobuf:"bytes,6,rep,name=scope,proto3" json:"scope,omitempty"`
 	// Sort by this label or field of the state, and then by name. The next page is asked for with WhoPage.after.
-	Sort          string `protobuf:"bytes,7,opt,name=sort,proto3" json:"sort,omitempty"`
-	Descending    bool   `protobuf:"varint,8,opt,name=descending,proto3" json:"descending,omitempty"`
+	Sort       string `protobuf:"bytes,7,opt,name=sort,proto3" json:"sort,omitempty"`
+	Descending bool   `protobuf:"varint,8,opt,name=descending,proto3" json:"descending,omitempty"`
+	// Leave WhoPage.matching out, which makes it cheaper to go through many pages.
+	Uncounted     bool `protobuf:"varint,9,opt,name=uncounted,proto3" json:"uncounted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -415,6 +417,13 @@ func (x *WhoFilter) GetDescending() bool {
 	return false
 }
 
+func (x *WhoFilter) GetUncounted() bool {
+	if x != nil {
+		return x.Uncounted
+	}
+	return false
+}
+
 type WhoPage struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Terminals []*Terminal            `protobuf:"bytes,1,rep,name=terminals,proto3" json:"terminals,omitempty"`
@@ -423,7 +432,7 @@ type WhoPage struct {
 	Matching uint64 `protobuf:"varint,3,opt,name=matching,proto3" json:"matching,omitempty"`
 	// With a name: that terminal's recent events, the latest first.
 	Events []*Event `protobuf:"bytes,4,rep,name=events,proto3" json:"events,omitempty"`
-	// With a filter that sorts: the WhoQuery.after of the next page.
+	// With more: the WhoQuery.after of the next page.
 	After         string `protobuf:"bytes,5,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -585,7 +594,9 @@ type Terminal struct {
 	Shared bool              `protobuf:"varint,15,opt,name=shared,proto3" json:"shared,omitempty"`
 	Labels map[string]string `protobuf:"bytes,16,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The name is in the registry, so it is never forgotten.
-	Registered    bool `protobuf:"varint,17,opt,name=registered,proto3" json:"registered,omitempty"`
+	Registered bool `protobuf:"varint,17,opt,name=registered,proto3" json:"registered,omitempty"`
+	// On a sorted page: the WhoQuery.after that goes on from this terminal.
+	SortKey       string `protobuf:"bytes,18,opt,name=sort_key,json=sortKey,proto3" json:"sort_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -737,6 +748,13 @@ func (x *Terminal) GetRegistered() bool {
 		return x.Registered
 	}
 	return false
+}
+
+func (x *Terminal) GetSortKey() string {
+	if x != nil {
+		return x.SortKey
+	}
+	return ""
 }
 
 // ServerList is the reply to a "status" request.
@@ -1285,7 +1303,7 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\bWhoQuery\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12-\n" +
-	"\x06filter\x18\x03 \x01(\v2\x15.mooring.v1.WhoFilterR\x06filter\"\xd5\x01\n" +
+	"\x06filter\x18\x03 \x01(\v2\x15.mooring.v1.WhoFilterR\x06filter\"\xf3\x01\n" +
 	"\tWhoFilter\x12\x16\n" +
 	"\x06search\x18\x01 \x01(\tR\x06search\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1b\n" +
@@ -1296,7 +1314,8 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\x04sort\x18\a \x01(\tR\x04sort\x12\x1e\n" +
 	"\n" +
 	"descending\x18\b \x01(\bR\n" +
-	"descendingB\t\n" +
+	"descending\x12\x1c\n" +
+	"\tuncounted\x18\t \x01(\bR\tuncountedB\t\n" +
 	"\a_online\"\xae\x01\n" +
 	"\aWhoPage\x122\n" +
 	"\tterminals\x18\x01 \x03(\v2\x14.mooring.v1.TerminalR\tterminals\x12\x12\n" +
@@ -1307,7 +1326,7 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xb6\x04\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xd1\x04\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06online\x18\x02 \x01(\bR\x06online\x12\x1a\n" +
@@ -1330,7 +1349,8 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\x06labels\x18\x10 \x03(\v2 .mooring.v1.Terminal.LabelsEntryR\x06labels\x12\x1e\n" +
 	"\n" +
 	"registered\x18\x11 \x01(\bR\n" +
-	"registered\x1a9\n" +
+	"registered\x12\x19\n" +
+	"\bsort_key\x18\x12 \x01(\tR\asortKey\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x02\n" +

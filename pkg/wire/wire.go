@@ -14,3 +14,6 @@ const Version = 1
 
 // Model is the version of the messaging model that this package describes. A gateway gives its own in Welcome.
 const Model = 3
+
+// PeerCallType is the type of the request by which an Agent asks another for a peer connection.
+const PeerCallType = "mooring.peer"

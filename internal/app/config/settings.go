@@ -22,6 +22,7 @@ import (
 	"github.com/mooring/mooring/internal/common/text"
 	"github.com/mooring/mooring/internal/edge/balancer"
 	"github.com/mooring/mooring/internal/edge/login"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/internal/frontend/mqtt"
 	"github.com/mooring/mooring/internal/frontend/openwire"
 	"github.com/mooring/mooring/internal/frontend/stomp"
@@ -57,6 +58,7 @@ type Settings struct {
 	Login       login.Settings       `mapstructure:"login" help:"The second tier: logins, heartbeats, NAT tests and STUN."`
 	Gateway     gateway.Settings     `mapstructure:"gateway" help:"The third tier, which routes messages."`
 	Queues      queue.Settings       `mapstructure:"queues" help:"The gateway's queues, mailboxes and durable subscriptions."`
+	Fleet       fleet.Settings       `mapstructure:"fleet" help:"The registry of terminals, their history and the audit trail; docs/fleet.md describes them."`
 	Cluster     cluster.Settings     `mapstructure:"cluster" help:"Joins several gateways into a cluster on NATS JetStream; docs/cluster.md describes it."`
 	KV          tracker.KV           `mapstructure:"kv" help:"The key-value table that listeners with protocol kv serve."`
 	STOMP       stomp.Settings       `mapstructure:"stomp" help:"The gateway's listener for STOMP clients; docs/stomp.md describes it."`
@@ -89,6 +91,7 @@ func Default() Settings {
 		Login:          login.DefaultSettings(),
 		Gateway:        gateway.DefaultSettings(),
 		Queues:         queue.DefaultSettings(),
+		Fleet:          fleet.DefaultSettings(),
 		Cluster:        cluster.DefaultSettings(),
 		KV:             tracker.DefaultKV(),
 		Console:        console.DefaultSettings(),

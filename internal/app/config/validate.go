@@ -55,7 +55,7 @@ func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 		s.checkHost(), s.checkAdvertise(tiers), s.checkAltHost(), s.checkAltAdvertise(),
 		logErr, httpErr, balancersErr, gatewaysErr,
 		s.Balancer.Validate(), s.Login.Validate(), s.Gateway.Validate(), s.Queues.Validate(),
-		s.Cluster.Validate(), s.KV.Validate(), s.Terminal.Validate(),
+		s.Fleet.Validate(), s.Cluster.Validate(), s.KV.Validate(), s.Terminal.Validate(),
 		stompErr, s.STOMP.Validate(), openWireErr, mqttErr, s.MQTT.Validate(), consoleErr, s.Console.Validate(),
 	}
 	if tiers&Gateway != 0 { // only the gateway knows which protocols it was built with

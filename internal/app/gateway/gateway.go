@@ -31,6 +31,7 @@ func DefaultSettings() Settings { return broker.DefaultSettings() }
 // Options are what a Gateway is made of. Logger, Metrics and Clock may be nil.
 type Options struct {
 	Settings   Settings
+	Fleet      fleet.Settings // The zero value stands for the defaults.
 	Key        *token.Key
 	Listener   net.Listener // for Agents; Run closes it
 	Advertised string       // its address, as `mooring status` shows it
@@ -69,6 +70,10 @@ func New(options Options) (*Gateway, error) {
 	if parts.Clock == nil {
 		parts.Clock = time.Now
 	}
+	if options.Fleet.HistoryBytes == 0 {
+		options.Fleet = fleet.DefaultSettings()
+	}
+	parts.Fleet = fleet.NewHost(options.Fleet, parts.Logger, parts.Metrics)
 	if parts.Queues == nil {
 		if err := openStore(&parts, options.Queues, options.Store); err != nil {
 			return nil, err
@@ -92,7 +97,7 @@ func New(options Options) (*Gateway, error) {
 	return g, err
 }
 
-// openStore gives a broker the queues on the embedded store and, unless it has a Mesh, the presence there too.
+// openStore gives a broker the queues on the embedded store and, unless it has a Mesh, the fleet there too.
 func openStore(parts *broker.Options, settings queue.Settings, store broker.Store) error {
 	queues, err := broker.OpenSingleQueues(settings, store, parts.Metrics)
 	if err != nil {
@@ -103,8 +108,10 @@ func openStore(parts *broker.Options, settings queue.Settings, store broker.Stor
 	if parts.Mesh != nil {
 		return nil
 	}
-	presence, err := fleet.LoadPresence(store, parts.Logger, queues.WriteRecord)
-	parts.Mesh = broker.NewSingleMesh(presence)
+	partition, err := parts.Fleet.Open(store, queues, 1)
+	if err == nil {
+		parts.Mesh = broker.NewSingleMesh(partition)
+	}
 	return err
 }
 

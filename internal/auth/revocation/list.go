@@ -62,6 +62,13 @@ func (l *List) Check(name string, issued int64) error {
 		token.ErrRevoked, name, time.UnixMilli(revoked).UTC().Format(time.RFC3339))
 }
 
+// Until returns the time up to which a name's tokens are revoked, in Unix milliseconds, or 0.
+func (l *List) Until(name string) int64 {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.times[name]
+}
+
 // HasCapacity reports whether name can be revoked without taking the list over MaxNames.
 func (l *List) HasCapacity(name string) bool {
 	l.mu.RLock()

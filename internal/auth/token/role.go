@@ -31,12 +31,7 @@ func Sees(c *wire.Claims, dest string) bool {
 	if len(c.Scope) == 0 {
 		return true
 	}
-	switch {
-	case name.IsTemporary(dest):
-		dest = name.Base(name.Owner(dest))
-	case name.KindOf(dest) == name.Durable:
-		dest = name.SubscriptionOwner(dest)
-	}
+	dest = name.TokenNameOf(dest)
 	bare := dest
 	if name.KindOf(dest) != name.Agent {
 		_, bare, _ = strings.Cut(dest, ":")

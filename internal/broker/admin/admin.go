@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -30,6 +31,23 @@ func (s Service) Handle(request *broker.ServiceRequest) {
 // dispatch, like each method that it calls, either returns a failure or sees to it that the call is answered.
 func (s Service) dispatch(c call) *wire.Failure {
 	switch c.Content.Type {
+	case "enrol":
+		return s.enrol(c)
+	case "enrolled":
+		return s.enrolled(c)
+	}
+	if c.Client.Claims().Enrolment != nil {
+		return token.ErrOnlyEnrols
+	}
+	switch c.Content.Type {
+	case "register":
+		return s.register(c)
+	case "unregister":
+		return s.unregister(c)
+	case "history":
+		return s.history(c)
+	case "issue":
+		return s.issue(c)
 	case "sessions":
 		return s.reportSessions(c)
 	case "who":
@@ -71,6 +89,13 @@ func (c call) needAdmin() *wire.Failure {
 	return nil
 }
 
+func (c call) needOperator() *wire.Failure {
+	if !token.MayOperate(c.Client.Claims()) {
+		return wire.Fail(wire.Code_CODE_FORBIDDEN, "%s needs an operator's token or an admin's; issue one with --role operator or --admin", c.Content.Type)
+	}
+	return nil
+}
+
 // reply answers the call. It returns nil, so that a method can end with it.
 func (c call) reply(body proto.Message) *wire.Failure {
 	c.Answer(encode(body, nil))
@@ -80,6 +105,12 @@ func (c call) reply(body proto.Message) *wire.Failure {
 // askMesh answers the call with the result of ask, which may wait for other gateways. Like reply, it returns nil.
 func (c call) askMesh(ask func() (proto.Message, *wire.Failure)) *wire.Failure {
 	c.AskMesh(func() (*wire.Content, *wire.Failure) { return encode(ask()) })
+	return nil
+}
+
+// await is askMesh for an ask that may also wait for the registry's store.
+func (c call) await(ask func() (proto.Message, *wire.Failure)) *wire.Failure {
+	c.Await(func() (*wire.Content, *wire.Failure) { return encode(ask()) })
 	return nil
 }
 
@@ -102,45 +133,7 @@ func (s Service) backup(c call) *wire.Failure {
 	if err != nil {
 		return wire.Fail(wire.Code_CODE_HANDLER, "the back-up failed: %v", err)
 	}
-	return c.reply(&wire.Backup{Path: strings.ToValidUTF8(path, "?")})
-}
-
-func (s Service) queryQueues(c call) *wire.Failure {
-	asked := new(wire.QueueQuery)
-	if failure := c.decode(asked); failure != nil {
-		return failure
-	}
-	done := func(page *wire.QueuePage, failure *wire.Failure) { c.Answer(encode(page, failure)) }
-	queues := s.Broker.Queues()
-	run := queues.List
-	switch c.Content.Type {
-	case "browse":
-		c.Client.Browse(asked, done)
-		return nil
-	case "unsubscribe":
-		c.Client.DeleteDurable(asked, done)
-		return nil
-	case "remove":
-		c.Client.Remove(asked, done)
-		return nil
-	case "purge":
-		failure := c.needAdmin()
-		if failure == nil {
-			c.Client.Purge(asked, done)
-		}
-		return failure
-	case "queues":
-	case "delete":
-		run = queues.Delete
-	case "replay":
-		run = queues.Replay
-	default:
-		return wire.Fail(wire.Code_CODE_HANDLER, "%s has no handler for type %q", name.Gateway, c.Content.Type)
-	}
-	deletesOwnTemporary := c.Content.Type == "delete" && name.Owner(asked.Queue) == c.Client.InstanceName()
-	if failure := c.needAdmin(); failure != nil && !deletesOwnTemporary {
-		return failure
-	}
-	c.Client.Query(run, asked, done)
-	return nil
+	path = strings.ToValidUTF8(path, "?")
+	c.Client.Audit("backed-up", name.Gateway, path)
+	return c.reply(&wire.Backup{Path: path})
 }

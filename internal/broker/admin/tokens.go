@@ -10,6 +10,7 @@ import (
 
 	"github.com/mooring/mooring/internal/auth/noise"
 	"github.com/mooring/mooring/internal/auth/revocation"
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -28,12 +29,25 @@ func (s Service) revoke(c call) *wire.Failure {
 		return wire.Fail(wire.Code_CODE_INVALID, "%v", err)
 	}
 	return c.askMesh(func() (proto.Message, *wire.Failure) {
-		if err := s.Broker.Auth().Revoke(r); err != nil {
-			return nil, wire.Fail(wire.Code_CODE_BUSY, "the revocation may not have been stored (%v); try again", err)
+		if failure := s.revokeUntil(r.Name, r.Time); failure != nil {
+			return nil, failure
 		}
 		s.Logger.Info("revoked a name's tokens", "name", r.Name, "admin", c.Client.Name())
+		c.Client.Audit("revoked", r.Name, "")
 		return r, nil
 	})
+}
+
+// revokeUntil stores the revocation of a name's tokens that were issued up to a time, in Unix milliseconds.
+func (s Service) revokeUntil(holder string, until int64) *wire.Failure {
+	auth := s.Broker.Auth()
+	if !auth.Revoked.HasCapacity(holder) {
+		return wire.Fail(wire.Code_CODE_INVALID, "%d names are revoked, which is the limit; to shut out more, replace the cluster key", revocation.MaxNames)
+	}
+	if err := auth.Revoke(&wire.Revocation{Name: holder, Time: until}); err != nil {
+		return wire.Fail(wire.Code_CODE_BUSY, "the revocation may not have been stored (%v); try again", err)
+	}
+	return nil
 }
 
 func (s Service) checkRevocation(r *wire.Revocation) error {
@@ -43,14 +57,13 @@ func (s Service) checkRevocation(r *wire.Revocation) error {
 	case name.IsTemporary(r.Name) && name.KindOf(r.Name) == name.Agent:
 		return fmt.Errorf("%q is one instance of a shared token; revoke %q, which ends them all", r.Name, name.Base(r.Name))
 	case auth.IsDevice(r.Name):
-		return fmt.Errorf("%q is a device, which has no token; take its id out of its listener's allow, in the setting devices", r.Name)
+		return fmt.Errorf("%q is a device, which has no token; take its id out of its listener's allow, in the setting devices, "+
+			"or remove it from the registry with `mooring fleet remove`", r.Name)
 	case strings.HasPrefix(r.Name, name.ServerPrefix) && r.Name != name.Console:
 		return fmt.Errorf("%q makes its tokens from the cluster key; to shut it out, replace the key", r.Name)
 	case now.Sub(time.UnixMilli(r.Time)).Abs() > noise.MaxSkew:
 		return fmt.Errorf("this machine's clock is over %v from the gateway's, which says %s; set the clocks",
 			noise.MaxSkew, now.UTC().Format(time.RFC3339))
-	case !auth.Revoked.HasCapacity(r.Name):
-		return fmt.Errorf("%d names are revoked, which is the limit; to shut out more, replace the cluster key", revocation.MaxNames)
 	}
 	return name.Check(r.Name)
 }
@@ -79,7 +92,8 @@ func (s Service) checkPeers(c call) *wire.Failure {
 		if claims := auth.Key.CheckVoucher(peer.Voucher, peer.Fingerprint); claims != nil && claims.Name == tokenName {
 			peer.Issued = claims.Issued
 		}
-		asked.Peers[i] = &wire.Standing{Issued: peer.Issued, Revoked: auth.Revoked.Check(tokenName, peer.Issued) != nil}
+		revoked := token.Sees(c.Client.Claims(), tokenName) && auth.Revoked.Check(tokenName, peer.Issued) != nil
+		asked.Peers[i] = &wire.Standing{Issued: peer.Issued, Revoked: revoked}
 	}
 	return c.reply(asked)
 }
@@ -95,9 +109,9 @@ func (s Service) renew(c call) *wire.Failure {
 	if failure := cmp.Or(c.Client.CheckToken(now), c.decode(asked)); failure != nil {
 		return failure
 	}
-	held, err := key.Open(asked.Claims)
-	if err != nil || held.Claims.Name != claims.Name || held.Claims.Issued != claims.Issued {
-		return wire.Fail(wire.Code_CODE_INVALID, "a connection renews only its own token; send that token's claims")
+	held, failure := s.openHeld(c, asked.Claims)
+	if failure != nil {
+		return failure
 	}
 	renewed, err := key.Renew(claims, now)
 	if err != nil {

@@ -87,6 +87,11 @@ func (e *Engine) WriteRecord(record *Write, m *Message) {
 	})
 }
 
+// AfterRecords calls done once the earlier calls of WriteRecord have been committed.
+func (e *Engine) AfterRecords(done func()) {
+	e.calls.submit(noClient, beforeLater, func() { e.afterCommit(done) })
+}
+
 // enqueueBestEffort stores a will, or one of the gateway's own messages, in each queue that has capacity for it.
 // Such a message has no sender that could be refused.
 func (e *Engine) enqueueBestEffort(m *Message) {

@@ -3,6 +3,8 @@ package queue
 import (
 	"slices"
 
+	"google.golang.org/protobuf/types/known/emptypb"
+
 	"github.com/mooring/mooring/internal/codec/storepb"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
@@ -122,10 +124,12 @@ func (e *Engine) findOrCreateQueue(dest, client string) (*queue, *wire.Failure) 
 			return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL,
 				"an Agent has at most %d temporary queues; use one for many replies, or delete some", maxTemporaryQueues)
 		}
+	case isMailbox(dest) && e.getRecord([]byte(RegistryPrefix+dest), new(emptypb.Empty)):
+		return e.ensureQueue(dest, client), nil // A registered name can be sent mail before it has ever connected.
 	case isMailbox(dest):
 		return nil, wire.Fail(wire.Code_CODE_NOBODY,
-			"%q has no mailbox: it has never connected to a gateway, or an admin has deleted that; "+
-				"check the name, which is case-sensitive, or send to queue:NAME", dest)
+			"%q has no mailbox: it has never connected to a gateway, or has been forgotten or deleted; "+
+				"check the name, which is case-sensitive, or register it with `mooring fleet set`, or send to queue:NAME", dest)
 	}
 	if failure := e.checkNewQueue(dest, client); failure != nil {
 		return nil, failure

@@ -46,14 +46,23 @@ const (
 	retainedPrefix = "u" // + topic → storepb.RetainedRecord
 	valuePrefix    = "v" // + topic → the envelope of its retained value
 	willPrefix     = "w" // + the name by which a client is reached → storepb.WillRecord
-	// RecordPrefix starts the keys that the Engine leaves to the callers of WriteRecord.
-	RecordPrefix = "t"
+)
+
+// The Engine leaves the keys with these prefixes to package fleet. History's come last, outside the range
+// of the messages' keys, so that reclaiming the space of consumed messages does not rewrite history.
+const (
+	RegistryPrefix  = "a" // + name → registrypb.RegistryEntry
+	EnrolmentPrefix = "l" // + an enrolment token's name, 0, its time of issue → its count; then + a name → nothing
+	RecordPrefix    = "t" // + name → wire.Terminal, through WriteRecord
+	SegmentPrefix   = "y" // See package history for this and the next.
+	ChunkPrefix     = "z"
 )
 
 // Format is the version of the keys and records that an Engine writes. A store of an earlier format is a valid one of this.
-const Format = 4
+const Format = 5
 
-// FormatOf returns the first format that has a key's kind of record.
+// FormatOf returns the first format whose releases can serve a partition that has a key's kind of record.
+// The records that format 5 adds need none, because an earlier release leaves them as they are.
 func FormatOf(key []byte) int {
 	prefix := string(key[:min(len(key), 1)])
 	if (prefix == queuePrefix || prefix == replicaPrefix) && name.IsSessionQueue(string(key[1:])) {

@@ -65,3 +65,23 @@ func (e *Engine) deleteUnused(q *queue) {
 		e.metrics.expiredSubscriptions.Inc()
 	}
 }
+
+// DeleteEmptyMailboxes deletes the mailboxes of those of the names that have no mail and no client.
+// It calls done with those names, including the ones that had no mailbox.
+func (e *Engine) DeleteEmptyMailboxes(names []string, done func(deleted []string)) {
+	e.calls.submit(noClient, inFlow, func() {
+		var deleted []string
+		for _, mailbox := range names {
+			e.turn.work++
+			q := e.queues[mailbox] // A mailbox that has mail or a consumer is in memory.
+			if e.soleClients[mailbox] != nil || q != nil && (q.size.messages > 0 || len(q.consumers) > 0 || q.declared) {
+				continue
+			}
+			if q = e.findQueue(mailbox); q != nil {
+				e.destroyQueue(q)
+			}
+			deleted = append(deleted, mailbox)
+		}
+		e.afterCommit(func() { done(deleted) })
+	})
+}

@@ -15,7 +15,9 @@ import (
 	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/mesh"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/internal/testkit/natsrig"
+	"github.com/mooring/mooring/internal/testkit/pipes"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
@@ -27,12 +29,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const partitions = 6
 
 // A testCluster is three gateways on one NATS server. It has no leases and no logs: the test
-// says which gateway owns each partition, and a presenceStore stands in for each log.
+// says which gateway owns each partition, and a pipes.MapStore stands in for each log.
 type testCluster struct {
 	*testbed.Deployment
 	members []*member
 
-	logs   [partitions]presenceStore
+	logs   [partitions]pipes.MapStore
 	lost   [partitions]func()
 	events chan *queue.Message
 }
@@ -48,14 +50,20 @@ type member struct {
 	stop    func()
 }
 
-type presenceStore struct {
-	queue.Store
-	values sync.Map
+// presenceQueues stand in for a partition's queues.
+type presenceQueues struct {
+	fleet.Queues
+	*testCluster
+	log *pipes.MapStore
 }
 
-func (n *presenceStore) Scan(_, _ []byte, visit func(key, value []byte) bool) error {
-	n.values.Range(func(key, value any) bool { return visit([]byte(key.(string)), value.([]byte)) })
-	return nil
+func (q presenceQueues) WriteRecord(w *queue.Write, event *queue.Message) {
+	if w != nil {
+		q.Check(q.log.Commit([]queue.Write{*w}, true))
+	}
+	if event != nil {
+		q.events <- event
+	}
 }
 
 func newTestCluster(t *testing.T, prepare ...func(int, *gateway.Gateway)) *testCluster {
@@ -102,14 +110,8 @@ func (s *testCluster) assign(partition, to int) {
 		s.lost[partition]()
 	}
 	var err error
-	s.lost[partition], err = s.members[to].TrackPresence(partition, &s.logs[partition], func(w *queue.Write, event *queue.Message) {
-		if w != nil {
-			s.logs[partition].values.Store(string(w.Key), w.Value)
-		}
-		if event != nil {
-			s.events <- event
-		}
-	})
+	log := &s.logs[partition]
+	s.lost[partition], err = s.members[to].TrackPresence(partition, log, presenceQueues{testCluster: s, log: log}, s.Check)
 	rig.Check(s, err)
 	s.Cleanup(s.lost[partition])
 	settled := make(chan bool, 1)

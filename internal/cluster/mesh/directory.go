@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/codec/meshpb"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/internal/fleet/presence"
 )
 
@@ -15,6 +17,8 @@ import (
 type shard struct {
 	partition uint32
 	selfID    string // this gateway's ID
+
+	fleet atomic.Pointer[fleet.Partition] // nil unless this gateway owns the partition
 
 	mu       sync.RWMutex
 	newest   map[string]location   // by name

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"fmt"
+	"log/slog"
 	"runtime"
 	"testing"
 	"testing/synctest"
@@ -9,12 +10,15 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/mooring/mooring/internal/auth"
 	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/cluster"
 	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/codec/meshpb"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/internal/fleet/presence"
+	"github.com/mooring/mooring/internal/testkit/pipes"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/seeded"
 	"github.com/mooring/mooring/pkg/wire"
@@ -80,23 +84,30 @@ func TestTheHolderIsTheNewestWhateverOrderTheNewsComesIn(t *testing.T) {
 	})
 }
 
-type emptyStore struct{ queue.Store }
+// countingQueues count the records that they are given.
+type countingQueues struct {
+	fleet.Queues
+	records int
+}
 
-func (emptyStore) Scan(_, _ []byte, _ func(key, value []byte) bool) error { return nil }
+func (q *countingQueues) WriteRecord(*queue.Write, *queue.Message) { q.records++ }
 
 func TestAPartitionThatIsLostRecordsNoMoreEvents(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, _ := offlineMesh(false)
-		noted := 0
-		lost, err := m.TrackPresence(0, emptyStore{}, func(*queue.Write, *queue.Message) { noted++ })
+		broker.New(broker.Options{
+			Auth: new(auth.Authenticator), Queues: new(broker.SingleQueues), Mesh: m, Fleet: fleet.NewHost(fleet.DefaultSettings(), slog.Default(), nil),
+		})
+		noted := new(countingQueues)
+		lost, err := m.TrackPresence(0, pipes.NullStore{}, noted, func(err error) { t.Error(err) })
 		rig.Check(t, err)
 		table, _ := m.shards[0].owner() // as a report that is under way has it
 		table.Connected(time.Now(), "early", "address", 0)
 		lost()
 		table.Connected(time.Now(), "late", "address", 0)
 		synctest.Wait()
-		if noted != 1 {
-			t.Errorf("%d events were noted, want the early one", noted)
+		if noted.records != 1 {
+			t.Errorf("%d events were noted, want the early one", noted.records)
 		}
 	})
 }

@@ -45,6 +45,7 @@ type Mesh struct {
 	broker      *broker.Broker // set by Attach
 	shards      []*shard       // by partition
 	stopped     chan struct{}  // closed when Run ends
+	searches    sync.WaitGroup // that other gateways have asked for
 }
 
 // A remote is another gateway, for the life of one trunk.
@@ -84,6 +85,7 @@ func (m *Mesh) Attach(b *broker.Broker) { m.broker = b }
 func (m *Mesh) Run(ctx context.Context, joined func()) error {
 	var joining sync.WaitGroup
 	defer joining.Wait()
+	defer m.searches.Wait()
 	defer close(m.stopped)
 	discovery, cancel := context.WithTimeout(ctx, joinTimeout)
 	awaited := m.trunks.Discover(discovery)
@@ -170,7 +172,7 @@ func (r *remote) Handle(kind wire.Kind, payload []byte) error {
 	case meshpb.KindRemark:
 		return stream.Apply(payload, r.mesh.applyUpdate)
 	case meshpb.KindQuestion:
-		return stream.Apply(payload, func(q *meshpb.Question) { r.trunk.Send(meshpb.KindResult, r.mesh.answer(q)) })
+		return stream.Apply(payload, r.onQuestion)
 	case meshpb.KindResult:
 		return stream.Apply(payload, func(result *meshpb.Result) { r.questions.Finish(result.Id, result) })
 	}

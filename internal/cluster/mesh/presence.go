@@ -14,25 +14,44 @@ import (
 	"github.com/mooring/mooring/internal/fleet/presence"
 )
 
-// TrackPresence makes this gateway track the presence of a partition that it has taken over, until stop is
-// called. It loads the terminals from the partition's store, and passes each change to record.
-//
-// Since record blocks while the store is behind, the changes wait in a queue and do not hold up a trunk.
-// The queue cannot grow for long, because a gateway whose store stays slow loses the partition.
-func (m *Mesh) TrackPresence(partition int, store queue.Store, record func(*queue.Write, *queue.Message)) (stop func(), err error) {
+// TrackPresence makes this gateway keep the fleet of a partition that it has taken over, until stop is called.
+// It loads the terminals from the partition's store. If that store fails, it calls failed.
+func (m *Mesh) TrackPresence(partition int, store queue.Store, queues fleet.Queues, failed func(error)) (stop func(), err error) {
 	changes := await.NewInbox()
-	table, err := fleet.LoadPresence(store, m.log, func(w *queue.Write, event *queue.Message) {
-		changes.Put(func() { record(w, event) })
-	})
+	own, err := m.broker.Fleet().Open(store, queuedRecords{Queues: queues, changes: changes}, len(m.shards))
 	if err != nil {
 		return nil, err
 	}
 	stopRecording := await.Start(func(ctx context.Context) { cluster.ServeInbox(ctx, changes) })
-	m.setPresence(m.shards[partition], table)
+	stopFleet := await.Start(func(ctx context.Context) {
+		if err := own.Run(ctx); err != nil {
+			failed(err)
+		}
+	})
+	s := m.shards[partition]
+	s.fleet.Store(own)
+	m.setPresence(s, own.Table)
 	return func() {
-		m.setPresence(m.shards[partition], nil)
+		m.setPresence(s, nil)
+		s.fleet.CompareAndSwap(own, nil)
+		stopFleet()
 		stopRecording() // A session report may still be using the table. Its later changes are dropped.
 	}, nil
+}
+
+// queuedRecords passes presence records to the queues through an inbox. WriteRecord blocks while the store is behind,
+// and must not hold up a trunk. The inbox cannot grow for long, because a gateway whose store stays slow loses the partition.
+type queuedRecords struct {
+	fleet.Queues
+	changes *await.Inbox
+}
+
+func (q queuedRecords) WriteRecord(record *queue.Write, event *queue.Message) {
+	q.changes.Put(func() { q.Queues.WriteRecord(record, event) })
+}
+
+func (q queuedRecords) AfterRecords(done func()) {
+	q.changes.Put(func() { q.Queues.AfterRecords(done) })
 }
 
 // setPresence installs a shard's presence table, or removes it if table is nil, and tells the other gateways.

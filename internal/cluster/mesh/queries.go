@@ -7,6 +7,7 @@ import (
 
 	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/codec/meshpb"
+	"github.com/mooring/mooring/internal/codec/registrypb"
 	"github.com/mooring/mooring/internal/codec/serverpb"
 	"github.com/mooring/mooring/internal/fleet/presence"
 	"github.com/mooring/mooring/pkg/wire"
@@ -37,6 +38,21 @@ func (m *Mesh) ask(questionFor func(*remote) *meshpb.Question) []*meshpb.Result 
 
 func (m *Mesh) askAll(q *meshpb.Question) []*meshpb.Result {
 	return m.ask(func(*remote) *meshpb.Question { return q })
+}
+
+// onQuestion answers a remote gateway's question. What takes long is done elsewhere than on the trunk's goroutine.
+func (r *remote) onQuestion(q *meshpb.Question) {
+	answer := func() { r.trunk.Send(meshpb.KindResult, r.mesh.answer(q)) }
+	switch {
+	case q.GetRegistry() != nil:
+		r.mesh.callOwnPartition(q.GetRegistry(), func(answer *registrypb.RegistryAnswer) {
+			r.trunk.Send(meshpb.KindResult, &meshpb.Result{Id: q.Id, Registry: answer})
+		})
+	case q.GetWho().GetFilter() != nil || len(q.Scope) > 0: // The gateway that asks limits how many there are.
+		r.mesh.searches.Go(answer)
+	default:
+		answer()
+	}
 }
 
 // answer returns this gateway's own result for a question.
@@ -71,8 +87,9 @@ func (m *Mesh) answer(q *meshpb.Question) *meshpb.Result {
 	default:
 		result.Status = &wire.ServerList{Servers: []*wire.Server{m.broker.ServerInfo()}}
 		for _, table := range m.tables() {
-			known, online := table.Counts()
-			mergeStatus(result.Status, &wire.ServerList{Servers: table.LoginServers(), Known: known, Online: online})
+			counts := table.Counts(q.Scope, m.broker.DevicePrefixes())
+			counts.Servers = table.LoginServers()
+			mergeStatus(result.Status, counts)
 		}
 	}
 	return result
@@ -145,9 +162,9 @@ func withSessions(r *serverpb.SessionReport, sessions []*wire.SessionState) *ser
 }
 
 // Status implements broker.Mesh. It leaves out the gateways that are unreachable.
-func (m *Mesh) Status() *wire.ServerList {
+func (m *Mesh) Status(scope ...string) *wire.ServerList {
 	status := new(wire.ServerList)
-	for _, result := range m.askAll(new(meshpb.Question)) {
+	for _, result := range m.askAll(&meshpb.Question{Scope: scope}) {
 		mergeStatus(status, result.Status)
 	}
 	return status
@@ -162,6 +179,8 @@ func mergeStatus(sum, more *wire.ServerList) {
 	slices.SortStableFunc(sum.Servers, order)
 	sum.Servers = slices.CompactFunc(sum.Servers, func(a, b *wire.Server) bool { return order(a, b) == 0 })
 	sum.Known += more.GetKnown()
+	sum.Registered += more.GetRegistered()
+	sum.Devices += more.GetDevices()
 	if sum.Online == nil {
 		sum.Online = make(map[string]uint64)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/broker/store"
 	"github.com/mooring/mooring/internal/cluster"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/wire"
@@ -56,7 +57,7 @@ func startOnDisk(t testing.TB, settings cluster.Settings, disk store.Options) (*
 	rig.Check(t, err)
 	q := New(Config{
 		Node: natsrig.Join(t, settings), Settings: queue.DefaultSettings(), Scratch: scratch,
-		TrackPresence: func(int, queue.Store, func(*queue.Write, *queue.Message)) (func(), error) { return func() {}, nil },
+		TrackPresence: func(int, queue.Store, fleet.Queues, func(error)) (func(), error) { return func() {}, nil },
 	})
 	log := new(rig.Buffer)
 	q.log = slog.New(slog.NewTextHandler(log, nil))

@@ -18,6 +18,7 @@ import (
 	"github.com/mooring/mooring/internal/cluster/journal"
 	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/internal/fleet"
 )
 
 // A move labels every partition as moving, copies the records, and then labels each as moved. No
@@ -169,6 +170,9 @@ func fill(ctx context.Context, from *store.Store, node *cluster.Node, dests []*d
 	if err == nil {
 		add := func(partition int, w queue.Write) error { return dests[partition].add(w) }
 		totals, err = queue.Split(from, node.PartitionOf, len(dests), add)
+		if err == nil {
+			err = fleet.Split(from, node.PartitionOf, add)
+		}
 	}
 	each((*destination).flush)
 	each(func(d *destination) error { return label(d, moved) })

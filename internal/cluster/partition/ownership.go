@@ -132,12 +132,15 @@ func (o *ownership) serve(ctx context.Context, partitionLog *journal.Journal, ep
 	// A failure of any part stops all the others. The Engine stops last, because they call it.
 	ctx, stop := context.WithCancel(ctx)
 	var callers sync.WaitGroup
-	var engineErr, compactErr, outboxErr error
+	var engineErr, fleetErr, compactErr, outboxErr error
 	stopEngine := await.Start(func(ctx context.Context) {
 		engineErr = server.engine.Run(ctx)
 		stop()
 	})
-	stopPresence, err := q.config.TrackPresence(o.partition, partitionLog, server.engine.WriteRecord)
+	stopPresence, err := q.config.TrackPresence(o.partition, partitionLog, server.engine, func(err error) {
+		fleetErr = err
+		stop()
+	})
 	if err == nil {
 		callers.Go(func() {
 			compactErr = partitionLog.Compact(ctx)
@@ -158,5 +161,5 @@ func (o *ownership) serve(ctx context.Context, partitionLog *journal.Journal, ep
 	stop()
 	callers.Wait()
 	stopEngine()
-	return errors.Join(err, engineErr, compactErr, outboxErr)
+	return errors.Join(err, engineErr, fleetErr, compactErr, outboxErr)
 }

@@ -33,6 +33,7 @@ import (
 	"github.com/mooring/mooring/internal/cluster/placement"
 	"github.com/mooring/mooring/internal/cluster/trunk"
 	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -40,8 +41,9 @@ import (
 const trunkPurpose = "kept"
 
 // A PresenceTracker tracks a partition's presence while this gateway owns the partition. It must load its records
-// from the store before it returns. It may then write through record until stop has returned.
-type PresenceTracker func(partition int, store queue.Store, record func(*queue.Write, *queue.Message)) (stop func(), err error)
+// from the store before it returns. It may then use both the store and the queues until stop has returned.
+// It calls failed if the store fails.
+type PresenceTracker func(partition int, store queue.Store, queues fleet.Queues, failed func(error)) (stop func(), err error)
 
 // Config is the argument of New.
 type Config struct {

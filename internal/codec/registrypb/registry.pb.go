@@ -301,7 +301,7 @@ type HistoryChunk struct {
 	Kind  wire.HistoryKind       `protobuf:"varint,2,opt,name=kind,proto3,enum=mooring.v1.HistoryKind" json:"kind,omitempty"`
 	First int64                  `protobuf:"varint,3,opt,name=first,proto3" json:"first,omitempty"`
 	Last  int64                  `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
-	// Random, so that a repeated call stores the chunk under the same key.
+	// Tells it from others with the same first time. A repeated call stores the chunk under the same key.
 	Id uint32 `protobuf:"fixed32,5,opt,name=id,proto3" json:"id,omitempty"`
 	// An encoded HistoryPage, which is the stored value. Its records leave out their kind, and their name if it is the chunk's.
 	Records       []byte `protobuf:"bytes,6,opt,name=records,proto3" json:"records,omitempty"`
@@ -389,6 +389,114 @@ func (x *HistoryChunk) GetCount() uint64 {
 	return 0
 }
 
+// HistoryCursor is the content of HistoryPage.cursor.
+type HistoryCursor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For each HistoryKind, the last record that has been given.
+	After         map[int32]*HistoryPlace `protobuf:"bytes,1,rep,name=after,proto3" json:"after,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryCursor) Reset() {
+	*x = HistoryCursor{}
+	mi := &file_mooring_v1_registry_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryCursor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryCursor) ProtoMessage() {}
+
+func (x *HistoryCursor) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_registry_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryCursor.ProtoReflect.Descriptor instead.
+func (*HistoryCursor) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *HistoryCursor) GetAfter() map[int32]*HistoryPlace {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+// HistoryPlace says where a record is stored.
+type HistoryPlace struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Segment uint64                 `protobuf:"varint,1,opt,name=segment,proto3" json:"segment,omitempty"`
+	// The part of its chunk's key that follows the name.
+	Position      []byte `protobuf:"bytes,2,opt,name=position,proto3" json:"position,omitempty"`
+	Index         uint32 `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryPlace) Reset() {
+	*x = HistoryPlace{}
+	mi := &file_mooring_v1_registry_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryPlace) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryPlace) ProtoMessage() {}
+
+func (x *HistoryPlace) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_registry_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryPlace.ProtoReflect.Descriptor instead.
+func (*HistoryPlace) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *HistoryPlace) GetSegment() uint64 {
+	if x != nil {
+		return x.Segment
+	}
+	return 0
+}
+
+func (x *HistoryPlace) GetPosition() []byte {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
+func (x *HistoryPlace) GetIndex() uint32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
 // RegistryCall asks something of the gateway that owns a partition. Repeating a call is harmless.
 type RegistryCall struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -408,14 +516,16 @@ type RegistryCall struct {
 	//	*RegistryCall_Erase
 	//	*RegistryCall_History
 	//	*RegistryCall_Append
-	Verb          isRegistryCall_Verb `protobuf_oneof:"verb"`
+	Verb isRegistryCall_Verb `protobuf_oneof:"verb"`
+	// With register: who does it, for the audit trail.
+	Actor         string `protobuf:"bytes,14,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegistryCall) Reset() {
 	*x = RegistryCall{}
-	mi := &file_mooring_v1_registry_proto_msgTypes[5]
+	mi := &file_mooring_v1_registry_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +537,7 @@ func (x *RegistryCall) String() string {
 func (*RegistryCall) ProtoMessage() {}
 
 func (x *RegistryCall) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_registry_proto_msgTypes[5]
+	mi := &file_mooring_v1_registry_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +550,7 @@ func (x *RegistryCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegistryCall.ProtoReflect.Descriptor instead.
 func (*RegistryCall) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{5}
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RegistryCall) GetPartition() uint32 {
@@ -563,6 +673,13 @@ func (x *RegistryCall) GetAppend() *HistoryChunks {
 	return nil
 }
 
+func (x *RegistryCall) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
 type isRegistryCall_Verb interface {
 	isRegistryCall_Verb()
 }
@@ -647,7 +764,7 @@ type Nothing struct {
 
 func (x *Nothing) Reset() {
 	*x = Nothing{}
-	mi := &file_mooring_v1_registry_proto_msgTypes[6]
+	mi := &file_mooring_v1_registry_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -659,7 +776,7 @@ func (x *Nothing) String() string {
 func (*Nothing) ProtoMessage() {}
 
 func (x *Nothing) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_registry_proto_msgTypes[6]
+	mi := &file_mooring_v1_registry_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -672,7 +789,7 @@ func (x *Nothing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Nothing.ProtoReflect.Descriptor instead.
 func (*Nothing) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{6}
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{8}
 }
 
 type HistoryChunks struct {
@@ -684,7 +801,7 @@ type HistoryChunks struct {
 
 func (x *HistoryChunks) Reset() {
 	*x = HistoryChunks{}
-	mi := &file_mooring_v1_registry_proto_msgTypes[7]
+	mi := &file_mooring_v1_registry_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +813,7 @@ func (x *HistoryChunks) String() string {
 func (*HistoryChunks) ProtoMessage() {}
 
 func (x *HistoryChunks) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_registry_proto_msgTypes[7]
+	mi := &file_mooring_v1_registry_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +826,7 @@ func (x *HistoryChunks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryChunks.ProtoReflect.Descriptor instead.
 func (*HistoryChunks) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{7}
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HistoryChunks) GetChunks() []*HistoryChunk {
@@ -732,7 +849,7 @@ type EnrolmentUse struct {
 
 func (x *EnrolmentUse) Reset() {
 	*x = EnrolmentUse{}
-	mi := &file_mooring_v1_registry_proto_msgTypes[8]
+	mi := &file_mooring_v1_registry_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +861,7 @@ func (x *EnrolmentUse) String() string {
 func (*EnrolmentUse) ProtoMessage() {}
 
 func (x *EnrolmentUse) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_registry_proto_msgTypes[8]
+	mi := &file_mooring_v1_registry_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +874,7 @@ func (x *EnrolmentUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrolmentUse.ProtoReflect.Descriptor instead.
 func (*EnrolmentUse) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{8}
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EnrolmentUse) GetIssued() int64 {
@@ -794,7 +911,7 @@ type RegistryAnswer struct {
 
 func (x *RegistryAnswer) Reset() {
 	*x = RegistryAnswer{}
-	mi := &file_mooring_v1_registry_proto_msgTypes[9]
+	mi := &file_mooring_v1_registry_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +923,7 @@ func (x *RegistryAnswer) String() string {
 func (*RegistryAnswer) ProtoMessage() {}
 
 func (x *RegistryAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_registry_proto_msgTypes[9]
+	mi := &file_mooring_v1_registry_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +936,7 @@ func (x *RegistryAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegistryAnswer.ProtoReflect.Descriptor instead.
 func (*RegistryAnswer) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{9}
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RegistryAnswer) GetFailure() *wire.Failure {
@@ -890,7 +1007,17 @@ const file_mooring_v1_registry_proto_rawDesc = "" +
 	"\x04last\x18\x04 \x01(\x03R\x04last\x12\x0e\n" +
 	"\x02id\x18\x05 \x01(\aR\x02id\x12\x18\n" +
 	"\arecords\x18\x06 \x01(\fR\arecords\x12\x14\n" +
-	"\x05count\x18\a \x01(\x04R\x05count\"\xf9\x04\n" +
+	"\x05count\x18\a \x01(\x04R\x05count\"\x9f\x01\n" +
+	"\rHistoryCursor\x12:\n" +
+	"\x05after\x18\x01 \x03(\v2$.mooring.v1.HistoryCursor.AfterEntryR\x05after\x1aR\n" +
+	"\n" +
+	"AfterEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.mooring.v1.HistoryPlaceR\x05value:\x028\x01\"Z\n" +
+	"\fHistoryPlace\x12\x18\n" +
+	"\asegment\x18\x01 \x01(\x04R\asegment\x12\x1a\n" +
+	"\bposition\x18\x02 \x01(\fR\bposition\x12\x14\n" +
+	"\x05index\x18\x03 \x01(\rR\x05index\"\x8f\x05\n" +
 	"\fRegistryCall\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12.\n" +
@@ -908,7 +1035,8 @@ const file_mooring_v1_registry_proto_rawDesc = "" +
 	"unregister\x12+\n" +
 	"\x05erase\x18\v \x01(\v2\x13.mooring.v1.NothingH\x00R\x05erase\x124\n" +
 	"\ahistory\x18\f \x01(\v2\x18.mooring.v1.HistoryQueryH\x00R\ahistory\x123\n" +
-	"\x06append\x18\r \x01(\v2\x19.mooring.v1.HistoryChunksH\x00R\x06appendB\x06\n" +
+	"\x06append\x18\r \x01(\v2\x19.mooring.v1.HistoryChunksH\x00R\x06append\x12\x14\n" +
+	"\x05actor\x18\x0e \x01(\tR\x05actorB\x06\n" +
 	"\x04verb\"\t\n" +
 	"\aNothing\"A\n" +
 	"\rHistoryChunks\x120\n" +
@@ -937,54 +1065,59 @@ func file_mooring_v1_registry_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_registry_proto_rawDescData
 }
 
-var file_mooring_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_mooring_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_mooring_v1_registry_proto_goTypes = []any{
 	(*RegistryEntry)(nil),       // 0: mooring.v1.RegistryEntry
 	(*NameClaim)(nil),           // 1: mooring.v1.NameClaim
 	(*Credential)(nil),          // 2: mooring.v1.Credential
 	(*HistorySegment)(nil),      // 3: mooring.v1.HistorySegment
 	(*HistoryChunk)(nil),        // 4: mooring.v1.HistoryChunk
-	(*RegistryCall)(nil),        // 5: mooring.v1.RegistryCall
-	(*Nothing)(nil),             // 6: mooring.v1.Nothing
-	(*HistoryChunks)(nil),       // 7: mooring.v1.HistoryChunks
-	(*EnrolmentUse)(nil),        // 8: mooring.v1.EnrolmentUse
-	(*RegistryAnswer)(nil),      // 9: mooring.v1.RegistryAnswer
-	nil,                         // 10: mooring.v1.RegistryEntry.LabelsEntry
-	(*wire.Claims)(nil),         // 11: mooring.v1.Claims
-	(wire.HistoryKind)(0),       // 12: mooring.v1.HistoryKind
-	(*wire.RegistryChange)(nil), // 13: mooring.v1.RegistryChange
-	(*wire.HistoryQuery)(nil),   // 14: mooring.v1.HistoryQuery
-	(*wire.Failure)(nil),        // 15: mooring.v1.Failure
-	(*wire.RegistryResult)(nil), // 16: mooring.v1.RegistryResult
-	(*wire.HistoryPage)(nil),    // 17: mooring.v1.HistoryPage
+	(*HistoryCursor)(nil),       // 5: mooring.v1.HistoryCursor
+	(*HistoryPlace)(nil),        // 6: mooring.v1.HistoryPlace
+	(*RegistryCall)(nil),        // 7: mooring.v1.RegistryCall
+	(*Nothing)(nil),             // 8: mooring.v1.Nothing
+	(*HistoryChunks)(nil),       // 9: mooring.v1.HistoryChunks
+	(*EnrolmentUse)(nil),        // 10: mooring.v1.EnrolmentUse
+	(*RegistryAnswer)(nil),      // 11: mooring.v1.RegistryAnswer
+	nil,                         // 12: mooring.v1.RegistryEntry.LabelsEntry
+	nil,                         // 13: mooring.v1.HistoryCursor.AfterEntry
+	(*wire.Claims)(nil),         // 14: mooring.v1.Claims
+	(wire.HistoryKind)(0),       // 15: mooring.v1.HistoryKind
+	(*wire.RegistryChange)(nil), // 16: mooring.v1.RegistryChange
+	(*wire.HistoryQuery)(nil),   // 17: mooring.v1.HistoryQuery
+	(*wire.Failure)(nil),        // 18: mooring.v1.Failure
+	(*wire.RegistryResult)(nil), // 19: mooring.v1.RegistryResult
+	(*wire.HistoryPage)(nil),    // 20: mooring.v1.HistoryPage
 }
 var file_mooring_v1_registry_proto_depIdxs = []int32{
-	10, // 0: mooring.v1.RegistryEntry.labels:type_name -> mooring.v1.RegistryEntry.LabelsEntry
+	12, // 0: mooring.v1.RegistryEntry.labels:type_name -> mooring.v1.RegistryEntry.LabelsEntry
 	1,  // 1: mooring.v1.RegistryEntry.claim:type_name -> mooring.v1.NameClaim
 	2,  // 2: mooring.v1.RegistryEntry.credential:type_name -> mooring.v1.Credential
-	11, // 3: mooring.v1.Credential.claims:type_name -> mooring.v1.Claims
-	12, // 4: mooring.v1.HistoryChunk.kind:type_name -> mooring.v1.HistoryKind
-	6,  // 5: mooring.v1.RegistryCall.look_up:type_name -> mooring.v1.Nothing
-	13, // 6: mooring.v1.RegistryCall.register:type_name -> mooring.v1.RegistryChange
-	2,  // 7: mooring.v1.RegistryCall.take:type_name -> mooring.v1.Credential
-	1,  // 8: mooring.v1.RegistryCall.check_claim:type_name -> mooring.v1.NameClaim
-	1,  // 9: mooring.v1.RegistryCall.claim:type_name -> mooring.v1.NameClaim
-	1,  // 10: mooring.v1.RegistryCall.confirm:type_name -> mooring.v1.NameClaim
-	8,  // 11: mooring.v1.RegistryCall.use:type_name -> mooring.v1.EnrolmentUse
-	6,  // 12: mooring.v1.RegistryCall.unregister:type_name -> mooring.v1.Nothing
-	6,  // 13: mooring.v1.RegistryCall.erase:type_name -> mooring.v1.Nothing
-	14, // 14: mooring.v1.RegistryCall.history:type_name -> mooring.v1.HistoryQuery
-	7,  // 15: mooring.v1.RegistryCall.append:type_name -> mooring.v1.HistoryChunks
-	4,  // 16: mooring.v1.HistoryChunks.chunks:type_name -> mooring.v1.HistoryChunk
-	15, // 17: mooring.v1.RegistryAnswer.failure:type_name -> mooring.v1.Failure
-	0,  // 18: mooring.v1.RegistryAnswer.entry:type_name -> mooring.v1.RegistryEntry
-	16, // 19: mooring.v1.RegistryAnswer.registered:type_name -> mooring.v1.RegistryResult
-	17, // 20: mooring.v1.RegistryAnswer.history:type_name -> mooring.v1.HistoryPage
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	14, // 3: mooring.v1.Credential.claims:type_name -> mooring.v1.Claims
+	15, // 4: mooring.v1.HistoryChunk.kind:type_name -> mooring.v1.HistoryKind
+	13, // 5: mooring.v1.HistoryCursor.after:type_name -> mooring.v1.HistoryCursor.AfterEntry
+	8,  // 6: mooring.v1.RegistryCall.look_up:type_name -> mooring.v1.Nothing
+	16, // 7: mooring.v1.RegistryCall.register:type_name -> mooring.v1.RegistryChange
+	2,  // 8: mooring.v1.RegistryCall.take:type_name -> mooring.v1.Credential
+	1,  // 9: mooring.v1.RegistryCall.check_claim:type_name -> mooring.v1.NameClaim
+	1,  // 10: mooring.v1.RegistryCall.claim:type_name -> mooring.v1.NameClaim
+	1,  // 11: mooring.v1.RegistryCall.confirm:type_name -> mooring.v1.NameClaim
+	10, // 12: mooring.v1.RegistryCall.use:type_name -> mooring.v1.EnrolmentUse
+	8,  // 13: mooring.v1.RegistryCall.unregister:type_name -> mooring.v1.Nothing
+	8,  // 14: mooring.v1.RegistryCall.erase:type_name -> mooring.v1.Nothing
+	17, // 15: mooring.v1.RegistryCall.history:type_name -> mooring.v1.HistoryQuery
+	9,  // 16: mooring.v1.RegistryCall.append:type_name -> mooring.v1.HistoryChunks
+	4,  // 17: mooring.v1.HistoryChunks.chunks:type_name -> mooring.v1.HistoryChunk
+	18, // 18: mooring.v1.RegistryAnswer.failure:type_name -> mooring.v1.Failure
+	0,  // 19: mooring.v1.RegistryAnswer.entry:type_name -> mooring.v1.RegistryEntry
+	19, // 20: mooring.v1.RegistryAnswer.registered:type_name -> mooring.v1.RegistryResult
+	20, // 21: mooring.v1.RegistryAnswer.history:type_name -> mooring.v1.HistoryPage
+	6,  // 22: mooring.v1.HistoryCursor.AfterEntry.value:type_name -> mooring.v1.HistoryPlace
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_registry_proto_init() }
@@ -992,7 +1125,7 @@ func file_mooring_v1_registry_proto_init() {
 	if File_mooring_v1_registry_proto != nil {
 		return
 	}
-	file_mooring_v1_registry_proto_msgTypes[5].OneofWrappers = []any{
+	file_mooring_v1_registry_proto_msgTypes[7].OneofWrappers = []any{
 		(*RegistryCall_LookUp)(nil),
 		(*RegistryCall_Register)(nil),
 		(*RegistryCall_Take)(nil),
@@ -1011,7 +1144,7 @@ func file_mooring_v1_registry_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_registry_proto_rawDesc), len(file_mooring_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

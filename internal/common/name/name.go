@@ -195,6 +195,12 @@ func Instance(base string, instance uint64) string {
 	return fmt.Sprintf("%s%016x", InstancePrefix(base), instance)
 }
 
+// IsRandomInstance reports whether s has the form of a name that Instance has made.
+func IsRandomInstance(s string) bool {
+	_, id, _ := strings.Cut(s, instanceSeparator)
+	return len(id) == 16 && strings.Trim(id, "0123456789abcdef") == "" && KindOf(s) == Agent
+}
+
 // ClientInstance is Instance for a client that has chosen an id of 1 to MaxLen bytes. The id is escaped as in a URL's path.
 func ClientInstance(base, clientID string) string {
 	escaped := url.PathEscape(clientID)
@@ -269,6 +275,18 @@ func Subscription(owner, durable string) string {
 func SubscriptionOwner(dest string) string {
 	rest := strings.TrimPrefix(dest, durablePrefix)
 	return rest[:max(strings.LastIndex(rest, ":"), 0)]
+}
+
+// TokenNameOf returns the token name that a durable subscription, a session or a temporary destination belongs to.
+// It returns any other name unchanged.
+func TokenNameOf(dest string) string {
+	switch {
+	case IsTemporary(dest):
+		return Base(Owner(dest))
+	case KindOf(dest) == Durable:
+		return SubscriptionOwner(dest)
+	}
+	return dest
 }
 
 var colonEscaper = strings.NewReplacer("%", "%25", ":", "%3A", "~", "%7E")

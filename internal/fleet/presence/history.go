@@ -1,84 +1,106 @@
 package presence
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/mooring/mooring/pkg/wire"
 )
 
 const (
-	maxHistory = 16384 // the most events remembered for the whole fleet
-	maxEvents  = 50    // the most events of one terminal in one answer
+	// A terminal is flapping if flapEnds of its connections have ended within flapWindow.
+	flapEnds   = 5
+	flapWindow = 10 * time.Minute
+	// Anyone can cause a name's refusal, and a refused terminal may try every second. So history
+	// gets a refusal at most once in minRefusalGap, and one with the same reason once in sameRefusalGap.
+	minRefusalGap  = time.Minute
+	sameRefusalGap = time.Hour
 )
 
-// A history holds the events that cannot be derived from the terminals' present state. The start
-// of a connection or a login session is added only when it ends, so a terminal that stays
-// connected takes no space here.
-type history struct {
-	entries []historyEntry // the oldest first
+// An earlierRun is what the store says about a terminal that was online when the previous Table stopped.
+// Its connection and its login session may have outlasted that Table, and are then reported again.
+type earlierRun struct {
+	recordedUntil int64 // What began up to this time is in history already.
+	linked        bool  // History has the start of its connection, and no end.
 }
 
-type historyEntry struct {
-	name, eventType, detail string
-	time                    int64 // in Unix milliseconds
+// A flapCount counts a terminal's ended connections since a time.
+type flapCount struct {
+	since time.Time
+	ends  int
 }
 
-func (h *history) add(name string, at int64, eventType, detail string) {
-	if len(h.entries) == maxHistory {
-		h.entries = h.entries[1:]
+// standsFor reports whether history's record of r makes that of a later refusal needless.
+func (r *refusal) standsFor(later *refusal) bool {
+	gap := time.Duration(later.at-r.recordedAt) * time.Millisecond
+	return gap < minRefusalGap || gap < sameRefusalGap && later.reason == r.reason
+}
+
+func (table *Table) record(t *terminal, at int64, eventType, detail string) {
+	table.Record(&wire.HistoryRecord{Name: t.name, Kind: wire.HistoryKind_HISTORY_KIND_PRESENCE, Time: at, Type: eventType, Detail: detail})
+}
+
+// recordStart records the start of a connection or a login session, unless the previous Table has. It reports whether it has recorded it.
+func (table *Table) recordStart(t *terminal, at int64, eventType, detail string) bool {
+	if run := table.earlier[t]; run != nil && at <= run.recordedUntil {
+		return false
 	}
-	h.entries = append(h.entries, historyEntry{name: name, eventType: eventType, detail: detail, time: at})
+	table.record(t, at, eventType, detail)
+	return true
 }
 
-// connectionEnded records the start and the end of t's connection, if it has one.
-// Call it before the connection is removed from t.
-func (h *history) connectionEnded(now time.Time, t *terminal, reason string) {
-	if t.connAddress != "" {
-		h.add(t.name, t.connSince, "linked", t.connAddress)
-		h.add(t.name, now.UnixMilli(), "unlinked", reason)
+// connectionStarted records the start of t's connection, which must be stored in t.
+func (table *Table) connectionStarted(t *terminal) {
+	if run := table.earlier[t]; run != nil && t.connSince > run.recordedUntil {
+		table.endEarlierConnection(t, min(table.started.UnixMilli(), t.connSince))
+	} else if run != nil {
+		run.linked = false
+	}
+	t.unsaved = table.recordStart(t, t.connSince, "linked", t.connAddress) || t.unsaved
+}
+
+// endEarlierConnection records the end of a connection that the previous Table did not live to see.
+func (table *Table) endEarlierConnection(t *terminal, at int64) {
+	if run := table.earlier[t]; run.linked {
+		run.linked = false
+		t.unsaved = true
+		table.record(t, at, "unlinked", "its gateway stopped without closing it")
 	}
 }
 
-// sessionEnded records the start and the end of t's login session. Call it before the session is removed from t.
-func (h *history) sessionEnded(now time.Time, t *terminal, reason string) {
-	h.add(t.name, t.session.Since, "logged-in", t.server.address)
-	h.add(t.name, now.UnixMilli(), "logged-out", reason)
+// connectionEnded records the end of t's connection, if it has one. Call it before the connection is removed from t.
+func (table *Table) connectionEnded(now time.Time, t *terminal, reason string) {
+	if t.connAddress == "" {
+		return
+	}
+	table.record(t, now.UnixMilli(), "unlinked", reason)
+	t.unsaved = true
+	if t.isInstance() {
+		return
+	}
+	count := table.flaps[t]
+	if now.Sub(count.since) > flapWindow {
+		count = flapCount{since: now}
+	}
+	count.ends++
+	if count.ends >= flapEnds {
+		table.flapping[t] = now.Add(flapWindow)
+		count = flapCount{}
+	}
+	table.flaps[t] = count
 }
 
-// sessionReported records how next differs from t's present login session, if it has one:
-// next is a newer session, or the same one at a new address. Call it before next is stored in t.
-func (h *history) sessionReported(now time.Time, t *terminal, next *wire.SessionState) {
-	switch s := t.session; {
-	case s == nil:
-	case s.Id != next.Id || s.Since != next.Since:
-		h.sessionEnded(time.UnixMilli(next.Since), t, "a newer session took its place")
-	case s.Public != next.Public:
-		h.add(t.name, now.UnixMilli(), "moved", s.Public+" to "+next.Public)
-	}
-}
-
-// eventsOf returns t's events, the latest first.
-func (h *history) eventsOf(t *terminal) (events []*wire.Event) {
-	add := func(at int64, eventType, detail string) {
-		events = append(events, &wire.Event{Time: at, Type: eventType, Detail: detail})
-	}
-	for _, entry := range h.entries {
-		if entry.name == t.name {
-			add(entry.time, entry.eventType, entry.detail)
+// sessionReported records how next differs from t's present login session: it is the
+// first, a newer one, or the same one at a new address. Call it before next is stored in t.
+func (table *Table) sessionReported(now time.Time, t *terminal, server *loginServer, next *wire.SessionState) {
+	s := t.session
+	if s != nil && s.Id == next.Id && s.Since == next.Since {
+		if s.Public != next.Public {
+			table.record(t, now.UnixMilli(), "moved", s.Public+" to "+next.Public)
 		}
+		return
 	}
-	if t.refusal != nil {
-		add(t.refusal.at, "refused", t.refusal.reason)
+	if s != nil {
+		table.record(t, next.Since, "logged-out", "a newer session took its place")
 	}
-	if t.session != nil {
-		add(t.session.Since, "logged-in", t.server.address)
-	}
-	if t.connAddress != "" {
-		add(t.connSince, "linked", t.connAddress)
-	}
-	slices.SortStableFunc(events, func(a, b *wire.Event) int { return cmp.Compare(a.Time, b.Time) })
-	slices.Reverse(events)
-	return events[:min(len(events), maxEvents)]
+	t.unsaved = table.recordStart(t, next.Since, "logged-in", server.address) || t.unsaved
 }

@@ -1,5 +1,6 @@
 // Package presence tracks which names are online. A name is online while it has a login session
-// (UDP, with a login server), a connection (TCP, with a gateway), or both.
+// (UDP, with a login server), a connection (TCP, with a gateway), or both. It also holds the labels of
+// the registered names, so that one search can select on both.
 //
 // The package does no I/O and reads no clock: callers pass the time in, and receive changes
 // through callbacks.
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/google/btree"
+	"github.com/hashicorp/go-memdb"
 
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/edge/nat"
@@ -28,11 +30,19 @@ const (
 
 // A Table holds what one gateway knows about every name. It is safe for concurrent use.
 type Table struct {
-	// Save receives the changes that must be stored but are not presence events: a terminal that has saved
-	// a token from a different cluster key, or the new record of a shared token's name (see shared.go).
-	// It is called in order, with the Table's lock held. To replace it, do so before calling any method.
-	Save    func(*wire.Terminal)
+	// These are called in order, with the Table's lock held. To replace them, do so before calling any method.
+
+	// Save receives the changes that must be stored but are not presence events: a terminal that has saved a token from a
+	// different cluster key, or has a new connection while it stays online, or the new record of a shared token's name (see shared.go).
+	Save func(*wire.Terminal)
+	// Delete receives the names whose stored records are to go.
+	Delete func(name string)
+	// Record receives the records for history.
+	Record  func(*wire.HistoryRecord)
 	changed func(*wire.Terminal) // receives presence events
+
+	started time.Time
+	index   *memdb.MemDB // finds terminals by their labels; see registry.go
 
 	mu        sync.Mutex
 	terminals *btree.BTreeG[*terminal] // ordered by name
@@ -40,9 +50,16 @@ type Table struct {
 	unknown   map[string]*terminal    // names that have been refused and have never connected
 	servers   map[uint64]*loginServer // by the id of the server's process
 	online    map[string]int          // the number of online terminals, by kind of NAT
-	history   history
-	searchKey terminal  // reused by find, so that a look-up does not allocate
-	graceEnd  time.Time // the end of restartGrace, or zero once Tick has handled it
+	searchKey terminal                // reused by find, so that a look-up does not allocate
+	graceEnd  time.Time               // the end of restartGrace, or zero once Tick has handled it
+
+	registered, instances int // how many of the terminals are those
+
+	// These are for history.go.
+	earlier    map[*terminal]*earlierRun // until the end of restartGrace
+	flaps      map[*terminal]flapCount
+	flapping   map[*terminal]time.Time // until when each counts as flapping
+	flapsSwept time.Time
 }
 
 // New returns a Table that starts with the stored terminals. The Table calls changed with each
@@ -51,7 +68,14 @@ type Table struct {
 func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *Table {
 	table := &Table{
 		Save:      func(*wire.Terminal) {},
+		Delete:    func(string) {},
+		Record:    func(*wire.HistoryRecord) {},
 		changed:   changed,
+		started:   now,
+		index:     newIndex(),
+		earlier:   make(map[*terminal]*earlierRun),
+		flaps:     make(map[*terminal]flapCount),
+		flapping:  make(map[*terminal]time.Time),
 		terminals: btree.NewG(32, func(a, b *terminal) bool { return a.name < b.name }),
 		shared:    make(map[string]*sharedName),
 		unknown:   make(map[string]*terminal),
@@ -62,15 +86,23 @@ func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *
 	for _, known := range stored {
 		if known.Shared {
 			table.shared[known.Name] = &sharedName{terminal: *restore(known)}
-		} else {
-			table.terminals.ReplaceOrInsert(restore(known))
+			continue
+		}
+		t := restore(known)
+		table.terminals.ReplaceOrInsert(t)
+		if known.Online {
+			table.earlier[t] = &earlierRun{recordedUntil: known.LastSeen, linked: known.Link != ""}
 		}
 	}
 	return table
 }
 
 // Connected records a client's new connection, which replaces any earlier one. It records key as KeySaved does.
+// A client without an address is no part of the fleet, and is left out.
 func (table *Table) Connected(now time.Time, client, address string, key uint32) {
+	if address == "" {
+		return
+	}
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	t := table.findOrCreate(client)
@@ -81,9 +113,10 @@ func (table *Table) Connected(now time.Time, client, address string, key uint32)
 		t.key = key // the presence event below stores the key, which saves a separate write
 	}
 	if t.connAddress != address || t.connSince != now.UnixMilli() { // a cluster may report one connection twice
-		table.history.connectionEnded(now, t, "a newer link took its place")
+		table.connectionEnded(now, t, "a newer link took its place")
 		t.connAddress = address
 		t.connSince = now.UnixMilli()
+		table.connectionStarted(t)
 		table.update(now, t, "")
 	}
 	table.rekey(now, t, key)
@@ -94,8 +127,8 @@ func (table *Table) Connected(now time.Time, client, address string, key uint32)
 func (table *Table) Disconnected(now time.Time, client, reason string, silence time.Duration) {
 	table.mu.Lock()
 	defer table.mu.Unlock()
-	if t := table.find(client); t != nil {
-		table.history.connectionEnded(now, t, reason)
+	if t := table.find(client); t.wasEverOnline() {
+		table.connectionEnded(now, t, reason)
 		if t.connAddress != "" {
 			t.updateLastSeen(now, silence)
 		}
@@ -109,7 +142,7 @@ func (table *Table) Disconnected(now time.Time, client, reason string, silence t
 func (table *Table) UDPBlocked(now time.Time, client string) {
 	table.mu.Lock()
 	defer table.mu.Unlock()
-	if t := table.find(client); t != nil && t.session == nil {
+	if t := table.find(client); t.wasEverOnline() && t.session == nil {
 		table.setLocation(t, "", nat.UDPBlocked.String())
 		table.update(now, t, "")
 	}
@@ -119,7 +152,7 @@ func (table *Table) UDPBlocked(now time.Time, client string) {
 func (table *Table) KeySaved(now time.Time, client string, key uint32) {
 	table.mu.Lock()
 	defer table.mu.Unlock()
-	if t := table.find(client); t != nil {
+	if t := table.find(client); t.wasEverOnline() {
 		table.rekey(now, t, key)
 	}
 }
@@ -140,17 +173,23 @@ func (table *Table) Refused(now time.Time, client, reason string) {
 
 func (table *Table) recordRefusal(now time.Time, client, reason string) {
 	t := table.find(client)
-	if shared := table.shared[client]; t == nil && shared != nil {
+	if shared := table.shared[client]; !t.wasEverOnline() && shared != nil {
 		t = &shared.terminal
 	}
-	if t == nil {
+	latest := &refusal{reason: reason, at: now.UnixMilli(), recordedAt: now.UnixMilli()}
+	switch {
+	case t == nil: // Anyone can invent a name, so an unknown one gets no history.
 		if len(table.unknown) >= maxUnknown {
 			clear(table.unknown)
 		}
 		t = &terminal{name: client}
 		table.unknown[client] = t
+	case t.refusal != nil && t.refusal.standsFor(latest):
+		latest.recordedAt = t.refusal.recordedAt
+	default:
+		table.record(t, latest.at, "refused", reason)
 	}
-	t.refusal = &refusal{reason: reason, at: now.UnixMilli()}
+	t.refusal = latest
 }
 
 func (table *Table) find(client string) *terminal {
@@ -190,7 +229,10 @@ func (table *Table) update(now time.Time, t *terminal, reason string) {
 		t.announcedOnline = online
 		t.sequence++
 		table.changed(t.snapshot(now))
+	} else if t.unsaved {
+		table.Save(t.snapshot(now))
 	}
+	t.unsaved = false
 	if !online && name.IsTemporary(t.name) {
 		table.terminals.Delete(t)
 	}
@@ -225,10 +267,10 @@ func (table *Table) Online() (all, blocked int) {
 // Who answers a query. For a shared token's name it gives the instances or, if
 // none is online, the name's own record.
 func (table *Table) Who(now time.Time, query *wire.WhoQuery) *wire.WhoPage {
-	return table.Page(now, query, pageSize)
+	return Merge(query, []*wire.WhoPage{table.Page(now, query, pageSize)})
 }
 
-// Page is Who with pages of the given size, unless the query has a filter.
+// Page returns what Merge makes an answer of. It has up to size terminals, unless the query has a filter.
 func (table *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.WhoPage {
 	if query.Name == "" && query.Filter != nil {
 		return table.search(now, query.After, query.Filter)
@@ -236,10 +278,10 @@ func (table *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.Wh
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	page := new(wire.WhoPage)
-	add := func(t *terminal) { page.Terminals = append(page.Terminals, t.snapshot(now)) }
-	if t := table.find(query.Name); t != nil {
-		add(t)
-		page.Events = table.history.eventsOf(t)
+	add := func(t *terminal) { page.Terminals = append(page.Terminals, t.view(now)) }
+	named := table.find(query.Name)
+	if named.wasEverOnline() || named != nil && table.shared[query.Name] == nil {
+		add(named)
 		return page
 	}
 	from := query.After + "\x00" // the first possible name after query.After
@@ -266,11 +308,15 @@ func (table *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.Wh
 		return page
 	}
 	if shared != nil && shared.instances == 0 {
-		page.Terminals = append(page.Terminals, shared.record(now))
-		page.Events = table.history.eventsOf(&shared.terminal)
+		record := shared.record(now)
+		if named != nil {
+			record.Registered = true
+			record.Labels = named.labels().Map()
+		}
+		page.Terminals = append(page.Terminals, record)
 	} else if unknown := table.unknown[query.Name]; unknown != nil {
 		add(unknown)
-		page.Events = table.history.eventsOf(unknown)
+		page.Events = []*wire.Event{{Time: unknown.refusal.at, Type: "refused", Detail: unknown.refusal.reason}}
 	}
 	return page
 }

@@ -2,64 +2,209 @@ package presence
 
 import (
 	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/fleet/label"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// searchBatch is how many terminals a search examines before it releases the lock for other callers.
-const searchBatch = 2048
+const (
+	// searchBatch is how many terminals a search examines before it releases the lock for other callers.
+	searchBatch = 2048
+	// maxWhere limits a selector's text, since a search evaluates it for every terminal.
+	maxWhere = 4096
+	// kindField is the kind of NAT. Unlike the rest of the state it gives way to a label, since "kind" is a likely key.
+	kindField = "kind"
+)
 
-// search returns a page of the terminals that match the filter, and counts all that match.
-func (table *Table) search(now time.Time, after string, filter *wire.WhoFilter) *wire.WhoPage {
-	page := new(wire.WhoPage)
-	text := strings.ToLower(filter.Search)
-	limit := int(min(cmp.Or(filter.Limit, pageSize), pageSize))
-	matches := func(t *terminal) bool {
-		if filter.Online != nil && t.online != *filter.Online {
-			return false
-		}
-		if filter.Kind != "" && t.kind != filter.Kind {
-			return false
-		}
-		return strings.Contains(t.public, text) || strings.Contains(t.connAddress, text) ||
-			strings.Contains(strings.ToLower(t.name), text)
+// CompileWhere compiles a selector on labels and state. Labels are text, so it converts one wherever it needs a number or a boolean.
+func CompileWhere(where string) (*selector.Selector, error) {
+	if len(where) > maxWhere {
+		return nil, &selector.Error{Column: 1, Cause: fmt.Sprintf("it has %d bytes, limit %d; give the terminals a label, and select that", len(where), maxWhere)}
 	}
-	for next := new(terminal); next != nil; {
-		start := next
-		next = nil
-		remaining := searchBatch
-		table.mu.Lock()
-		table.terminals.AscendGreaterOrEqual(start, func(t *terminal) bool {
-			remaining--
-			if remaining < 0 {
-				next = t
-				return false
-			}
-			if matches(t) {
-				page.Matching++
-				page.More = t.name > after && len(page.Terminals) == limit
-				if t.name > after && !page.More {
-					page.Terminals = append(page.Terminals, t.snapshot(now))
-				}
-			}
-			return true
-		})
-		table.mu.Unlock()
-	}
-	return page
+	return selector.Compile(selector.Converting + strings.TrimPrefix(where, selector.Converting))
 }
 
-// Counts returns how many terminals are known, and how many are online behind each kind of NAT.
-func (table *Table) Counts() (known uint64, online map[string]uint64) {
-	table.mu.Lock()
-	defer table.mu.Unlock()
-	online = make(map[string]uint64)
-	for kind, n := range table.online {
-		if n > 0 {
-			online[kind] = uint64(n)
+// field returns the value of a selector's identifier: a part of t's state, or a label, or nil.
+func (t *terminal) field(identifier string, now int64) any {
+	identifier = strings.ToLower(identifier)
+	switch identifier {
+	case "name":
+		return t.name
+	case "online":
+		return t.online
+	case "reachable":
+		return t.connAddress != ""
+	case "registered":
+		return t.registration != nil
+	case "public":
+		return t.public
+	case "left":
+		return t.left
+	case "last_seen":
+		if t.online {
+			return now
+		} else if t.lastSeen == 0 {
+			return nil
+		}
+		return t.lastSeen
+	}
+	if value := t.labels().Get(identifier); value != "" {
+		return value
+	} else if identifier == kindField {
+		return t.kind
+	}
+	return nil
+}
+
+// all yields the terminals from a name on, in order. It holds the lock during each yield, and releases it now and then in between.
+func (table *Table) all(from string) iter.Seq[*terminal] {
+	return func(yield func(*terminal) bool) {
+		for next := (&terminal{name: from}); next != nil; {
+			start := next
+			next = nil
+			remaining := searchBatch
+			table.mu.Lock()
+			table.terminals.AscendGreaterOrEqual(start, func(t *terminal) bool {
+				remaining--
+				if remaining < 0 {
+					next = t
+					return false
+				}
+				return yield(t)
+			})
+			table.mu.Unlock()
 		}
 	}
-	return uint64(table.terminals.Len()), online
+}
+
+// A search is one query with a filter.
+type search struct {
+	*wire.WhoFilter
+	now      int64
+	text     string // Search, in lower case
+	selector *selector.Selector
+	current  *terminal
+	lookup   func(identifier string) any // in current
+}
+
+func (s *search) matches(t *terminal) bool {
+	if s.Online != nil && t.online != *s.Online || s.Kind != "" && t.kind != s.Kind {
+		return false
+	}
+	if len(s.Scope) > 0 && !name.Granted(s.Scope, name.Base(t.name)) {
+		return false
+	}
+	s.current = t
+	if !s.selector.Match(s.lookup) {
+		return false
+	}
+	return s.text == "" || strings.Contains(t.public, s.text) || strings.Contains(t.connAddress, s.text) ||
+		strings.Contains(strings.ToLower(t.name), s.text)
+}
+
+// candidates yields, in the order of their names, at least all the terminals that the search needs to see.
+func (table *Table) candidates(s *search, after string) iter.Seq[*terminal] {
+	if s.Uncounted && !isSorted(s.WhoFilter) && after != "" {
+		return table.all(after) // All the pages together then pass each terminal once.
+	}
+	texts := s.selector.Texts()
+	for _, identifier := range slices.Sorted(maps.Keys(texts)) {
+		if key := strings.ToLower(identifier); key != kindField && !slices.Contains(label.State, key) {
+			return table.labelled(label.Label{Key: key, Value: texts[identifier]})
+		}
+	}
+	return table.all("")
+}
+
+// isSorted reports whether a filter, which may be nil, asks for another order than that of the names.
+func isSorted(filter *wire.WhoFilter) bool { return filter.GetSort() != "" || filter.GetDescending() }
+
+// sortKey returns a text whose order is that of the search's pages.
+func (s *search) sortKey(t *terminal) string {
+	if !isSorted(s.WhoFilter) {
+		return t.name
+	}
+	// A terminal's key must not change between pages, so one that is online counts as last seen at the end of time.
+	value := t.field(cmp.Or(s.Sort, "name"), math.MaxInt64)
+	if number, isNumber := value.(int64); isNumber {
+		return fmt.Sprintf("%019d\x00%s", number, t.name)
+	} else if text, isText := value.(string); isText {
+		return text + "\x00" + t.name
+	} else if value == true {
+		return "1\x00" + t.name
+	}
+	return "\x00" + t.name
+}
+
+// compareKeys orders two sort keys as a filter, which may be nil, asks.
+func compareKeys(filter *wire.WhoFilter, a, b string) int {
+	if filter.GetDescending() {
+		return strings.Compare(b, a)
+	}
+	return strings.Compare(a, b)
+}
+
+// search returns a page of the terminals that match the filter, and counts all that match. The filter's selector must compile.
+func (table *Table) search(now time.Time, after string, filter *wire.WhoFilter) *wire.WhoPage {
+	page := new(wire.WhoPage)
+	s := &search{WhoFilter: filter, now: now.UnixMilli(), text: strings.ToLower(filter.Search)}
+	s.lookup = func(identifier string) any { return s.current.field(identifier, s.now) }
+	var err error
+	if s.selector, err = CompileWhere(filter.Where); err != nil {
+		return page
+	}
+
+	// first holds the candidates for the page. It is cut down whenever it has grown to twice that size.
+	type keyed struct {
+		key      string
+		terminal *terminal
+	}
+	var first []keyed
+	limit := int(min(cmp.Or(filter.Limit, pageSize), pageSize))
+	cutDown := func() {
+		slices.SortFunc(first, func(a, b keyed) int { return compareKeys(filter, a.key, b.key) })
+		page.More = page.More || len(first) > limit
+		first = first[:min(len(first), limit)]
+	}
+	for t := range table.candidates(s, after) {
+		if !s.matches(t) {
+			continue
+		}
+		page.Matching++
+		key := s.sortKey(t)
+		if after != "" && compareKeys(filter, key, after) <= 0 || page.More && compareKeys(filter, key, first[limit-1].key) > 0 {
+			continue
+		}
+		first = append(first, keyed{key: key, terminal: t})
+		if len(first) > limit && filter.Uncounted && !isSorted(filter) {
+			break
+		}
+		if len(first) > 2*limit {
+			cutDown()
+		}
+	}
+	cutDown()
+	if filter.Uncounted {
+		page.Matching = 0
+	}
+
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	for _, k := range first {
+		snapshot := k.terminal.view(now)
+		if isSorted(filter) {
+			snapshot.SortKey = k.key
+		}
+		page.Terminals = append(page.Terminals, snapshot)
+	}
+	return page
 }

@@ -80,7 +80,7 @@ func (table *Table) applySession(now time.Time, server *loginServer, s *wire.Ses
 			delete(t.server.sessions, t)
 		}
 		s.Kind = cmp.Or(s.Kind, nat.Unknown.String())
-		table.history.sessionReported(now, t, s)
+		table.sessionReported(now, t, server, s)
 		server.sessions[t] = true
 		t.server = server
 		t.session = s
@@ -99,7 +99,7 @@ func startTime(s *wire.SessionState, now time.Time) int64 {
 }
 
 func (table *Table) endSession(now time.Time, t *terminal, reason string, silentFor time.Duration) {
-	table.history.sessionEnded(now, t, reason)
+	table.record(t, now.UnixMilli(), "logged-out", reason)
 	t.updateLastSeen(now, silentFor)
 	left := "its session ended: " + reason
 	if t.disconnectedByRefusal() {
@@ -126,14 +126,18 @@ func (table *Table) Tick(now time.Time) {
 	}
 	if !table.graceEnd.IsZero() && now.After(table.graceEnd) {
 		table.graceEnd = time.Time{}
-		table.terminals.Ascend(func(t *terminal) bool {
-			// Only a stored terminal can be in this state. Temporary names are not stored,
-			// so update does not delete from the tree during the iteration.
+		for _, t := range slices.SortedFunc(maps.Keys(table.earlier), func(a, b *terminal) int { return cmp.Compare(a.name, b.name) }) {
+			table.endEarlierConnection(t, table.started.UnixMilli())
 			if t.announcedOnline && !t.online {
 				table.update(now, t, leftNotReturned)
 			}
-			return true
-		})
+		}
+		table.earlier = nil
+	}
+	if now.Sub(table.flapsSwept) >= flapWindow/10 {
+		table.flapsSwept = now
+		maps.DeleteFunc(table.flaps, func(_ *terminal, count flapCount) bool { return now.Sub(count.since) > flapWindow })
+		maps.DeleteFunc(table.flapping, func(_ *terminal, until time.Time) bool { return now.After(until) })
 	}
 }
 

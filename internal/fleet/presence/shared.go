@@ -25,8 +25,10 @@ func (table *Table) countInstance(now time.Time, instance *terminal, online bool
 		table.shared[base] = shared
 	}
 	if online {
+		table.instances++
 		shared.instances++
 	} else {
+		table.instances--
 		shared.instances--
 		shared.updateLastSeen(now, now.Sub(time.UnixMilli(instance.lastSeen)))
 		shared.left = instance.left
@@ -42,7 +44,7 @@ func (table *Table) countInstance(now time.Time, instance *terminal, online bool
 		shared.left = leftByRestart
 	}
 	// If an ordinary token has used the same name, the stored record belongs to that terminal and must not be overwritten.
-	if (first || last) && table.find(base) == nil {
+	if (first || last) && !table.find(base).wasEverOnline() {
 		table.Save(shared.record(now))
 	}
 }

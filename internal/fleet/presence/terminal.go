@@ -6,28 +6,44 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/fleet/label"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
 // A terminal holds the same facts as a wire.Terminal in less than half the memory.
 // Its times are in Unix milliseconds.
 type terminal struct {
-	name        string
-	connAddress string // the remote address of its connection, or "" if it has none
-	connSince   int64
-	session     *wire.SessionState // its login session, or nil
-	server      *loginServer       // the server of its login session, or nil
-	public      string             // its public UDP address
-	kind        string             // its kind of NAT
-	sequence    uint64             // the number of its latest presence event
-	lastSeen    int64              // while online, this covers only connections and sessions that ended since it came online
-	left        string             // why it last went offline
-	refusal     *refusal           // the latest refusal, or nil
-	key         uint32             // the id of the cluster key that issued its saved token
+	name         string
+	connAddress  string // the remote address of its connection, or "" if it has none
+	connSince    int64
+	session      *wire.SessionState // its login session, or nil
+	server       *loginServer       // the server of its login session, or nil
+	public       string             // its public UDP address
+	kind         string             // its kind of NAT
+	sequence     uint64             // the number of its latest presence event
+	lastSeen     int64              // while online, this covers only connections and sessions that ended since it came online
+	left         string             // why it last went offline
+	refusal      *refusal           // the latest refusal, or nil
+	registration *registration      // nil unless it is registered
+	key          uint32             // the id of the cluster key that issued its saved token
 
 	online          bool
 	announcedOnline bool // the state in its latest presence event, which may be from before a restart
 	moved           bool // its address or kind of NAT has changed since that event
+	unsaved         bool // history has the start or the end of a connection or a login session that its stored record lacks
+}
+
+// wasEverOnline is false for a name that is only registered. t may be nil.
+func (t *terminal) wasEverOnline() bool { return t != nil && t.sequence > 0 }
+
+func (t *terminal) isInstance() bool { return name.IsTemporary(t.name) }
+
+func (t *terminal) labels() label.Set {
+	if t.registration == nil {
+		return nil
+	}
+	return t.registration.labels
 }
 
 // The reasons for leaving that are shown for a terminal that was online when its gateway stopped.
@@ -38,8 +54,9 @@ const (
 )
 
 type refusal struct {
-	reason string
-	at     int64
+	reason     string
+	at         int64
+	recordedAt int64 // when history last got this reason
 }
 
 // restore converts a stored record into a terminal, which is offline until it returns.
@@ -77,6 +94,15 @@ func (t *terminal) updateLastSeen(now time.Time, silence time.Duration) {
 	t.lastSeen = min(max(t.lastSeen, heard), now.UnixMilli())
 }
 
+// view is snapshot with what the registry says.
+func (t *terminal) view(now time.Time) *wire.Terminal {
+	v := t.snapshot(now)
+	v.Registered = t.registration != nil
+	v.Labels = t.labels().Map()
+	return v
+}
+
+// snapshot returns t's presence, which is also its stored record.
 func (t *terminal) snapshot(now time.Time) *wire.Terminal {
 	s := &wire.Terminal{
 		Name: t.name, Online: t.online, Sequence: t.sequence, Link: t.connAddress, LinkSince: t.connSince,

@@ -16,14 +16,15 @@ import (
 // A connection is one device. It joins three parties: it is the transport.Handler of its socket,
 // the device.Host of its protocol, and the broker.Handler of its session.
 type connection struct {
-	listener *listener
-	conn     *transport.Conn
-	protocol *device.Protocol
-	driver   *device.Driver
-	session  *broker.Session // nil until the device has logged in
-	name     string          // likewise
-	timer    time.Time       // when the connection's timer expires
-	output   output
+	listener     *listener
+	conn         *transport.Conn
+	protocol     *device.Protocol
+	driver       *device.Driver
+	session      *broker.Session // nil until the device has logged in
+	name         string          // likewise
+	registeredID string          // the last id that Check has found in the registry
+	timer        time.Time       // when the connection's timer expires
+	output       output
 }
 
 // Ready implements transport.Handler.
@@ -97,8 +98,15 @@ func (c *connection) Check(id string) error {
 	if c.listener.policy.Load().allowsID(id) {
 		return nil
 	}
-	const reason = "its id is not in allow"
+	reason := "its id is not in allow, and is not registered"
 	if isID(id) {
+		entry, failure := c.listener.host.broker.Directory().LookUp(c.protocol.Name + "/" + id)
+		if entry != nil {
+			c.registeredID = id
+			return nil
+		} else if failure != nil {
+			reason = "its id is not in allow, and " + failure.Text
+		}
 		c.listener.host.broker.RecordRefusal(c.protocol.Name+"/"+id, reason)
 	}
 	c.recordRefusal(id, reason)
@@ -119,10 +127,13 @@ func (c *connection) Login(id string) {
 	} else {
 		c.session.Close(wire.Fail(wire.Code_CODE_BYE, "its connection went on as %q", c.name))
 	}
-	// The allow list has vouched for the device. Open refuses only a will or a resumable session, and this has neither.
+	// The allow list or the registry has vouched for the device. Open refuses only a will or a resumable session, and this has neither.
 	claims := &wire.Claims{Name: c.name, Temporary: c.protocol.Shared}
 	options := broker.SessionOptions{Inbox: true, IdleTimeout: c.listener.idleTimeout}
 	c.session, _ = c.listener.host.broker.Open(c.conn, claims, options, c)
+	if id == c.registeredID {
+		id = "" // The allow list does not apply to it.
+	}
 	c.listener.remember(c, id)
 	if !c.protocol.Shared {
 		c.openMailbox()

@@ -27,7 +27,7 @@ type listener struct {
 	metrics     *metrics
 
 	mu          sync.Mutex
-	connections map[*connection]string // each with its id, or "" before it has logged in
+	connections map[*connection]string // each with its id, or "" if it has not logged in or is registered
 }
 
 // open is the transport.Listener's Open.

@@ -51,6 +51,7 @@ func (c *connection) advanceOutput() {
 				c.listener.countRefused(reports, failure)
 			} else {
 				c.listener.metrics.published.Add(float64(len(reports)))
+				recordPositions(c.listener.host.broker.Recorder(), reports)
 			}
 			c.conn.Post(func() {
 				c.writeFirstOutput(failure == nil)

@@ -4,6 +4,7 @@ import (
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/codec"
 	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/fleet"
 	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -50,4 +51,24 @@ func positionMessages(reports []device.Report) ([]*queue.Message, error) {
 		messages[i].SetContent(content)
 	}
 	return messages, nil
+}
+
+// recordPositions adds published reports to their trackers' history.
+func recordPositions(recorder *fleet.Recorder, reports []device.Report) {
+	for i := range reports {
+		r := &reports[i]
+		// The two structs share one allocation.
+		parts := &struct {
+			record   wire.HistoryRecord
+			position wire.Position
+		}{
+			record:   wire.HistoryRecord{Name: r.Terminal, Kind: wire.HistoryKind_HISTORY_KIND_POSITION, Time: r.Received.UnixMilli()},
+			position: wire.Position{Lat: r.Lat, Lon: r.Lon, Speed: r.Speed, Course: int32(r.Course), Valid: r.Valid, Alarm: r.Alarm},
+		}
+		if !r.Time.IsZero() {
+			parts.position.Time = r.Time.UnixMilli()
+		}
+		parts.record.Position = &parts.position
+		recorder.Add(&parts.record)
+	}
 }

@@ -1,8 +1,3 @@
-// Package fleet records which terminals exist and whether they are online.
-//
-// Its subpackage presence is the in-memory table, which does no I/O. This package connects that
-// table to the store: it loads the table at start-up, saves each change, and publishes presence
-// events to topic:presence.
 package fleet
 
 import (
@@ -21,10 +16,9 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// LoadPresence builds the presence table from the store, which has each terminal as it was at its
-// last presence event. The table passes later changes to commit, which is the Note method of the
-// store's queue.Engine. Either argument of commit may be nil.
-func LoadPresence(store queue.Store, log *slog.Logger, commit func(*queue.Write, *queue.Message)) (*presence.Table, error) {
+// loadPresence builds the presence table from the store, which has each terminal as it was at its
+// last presence event. The table passes later changes to commit, which is Queues.WriteRecord.
+func loadPresence(store queue.Store, log *slog.Logger, commit func(*queue.Write, *queue.Message)) (*presence.Table, error) {
 	var stored []*wire.Terminal
 	err := queue.ReadAll(store, queue.RecordPrefix, func(_, value []byte) error {
 		t := new(wire.Terminal)
@@ -39,6 +33,9 @@ func LoadPresence(store queue.Store, log *slog.Logger, commit func(*queue.Write,
 		if record, err := proto.Marshal(t); err == nil { // announce has already logged any encoding error
 			commit(recordWrite(t.Name, record), nil)
 		}
+	}
+	table.Delete = func(terminal string) {
+		commit(&queue.Write{Key: []byte(queue.RecordPrefix + terminal), Delete: true}, nil)
 	}
 	return table, nil
 }
