@@ -42,6 +42,7 @@ func commands() []*cobra.Command {
 		migrateCommand(),
 	)
 	clients := inGroup(groupClients,
+		enrolCommand(),
 		revokeCommand(),
 		listenCommand(),
 		notifyCommand(),
@@ -50,6 +51,8 @@ func commands() []*cobra.Command {
 		receiveCommand(),
 		browseCommand(),
 		whoCommand(),
+		fleetCommand(),
+		historyCommand(),
 		statusCommand(),
 		queuesCommand(),
 		backupCommand(),
@@ -199,14 +202,19 @@ func checkArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// commandGroup makes cmd the parent of a single subcommand, with no action of its own.
-func commandGroup(cmd, subcommand *cobra.Command) *cobra.Command {
-	cmd.Example = subcommand.Example
+// commandGroup makes cmd the parent of subcommands, with no action of its own.
+func commandGroup(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
+	var examples, uses []string
+	for _, subcommand := range subcommands {
+		examples = append(examples, subcommand.Example)
+		uses = append(uses, subcommand.Use)
+	}
+	cmd.Example = strings.Join(examples, "\n")
 	cmd.Args = func(*cobra.Command, []string) error {
-		return fmt.Errorf("use `%s %s`", cmd.CommandPath(), subcommand.Use)
+		return fmt.Errorf("use `%s %s`", cmd.CommandPath(), strings.Join(uses, "`, `"))
 	}
 	cmd.Run = func(*cobra.Command, []string) {} // cobra checks Args only for a command that can run
-	cmd.AddCommand(subcommand)
+	cmd.AddCommand(subcommands...)
 	return cmd
 }
 

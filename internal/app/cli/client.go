@@ -148,6 +148,10 @@ func (c *client) connect(ctx context.Context, cfg agent.Config) (a *agent.Agent,
 	if err != nil {
 		return nil, err
 	}
+	cfg.Token, err = c.enrolOnFirstBoot(ctx, cfg.Token)
+	if err != nil {
+		return nil, err
+	}
 	cfg.SaveToken = c.saveToken
 	attempt, giveUp := withTimeout(ctx, c.settings.ConnectTimeout)
 	defer giveUp()
@@ -163,19 +167,24 @@ func (c *client) connect(ctx context.Context, cfg agent.Config) (a *agent.Agent,
 
 	a, err = agent.Connect(attempt, cfg)
 	if errors.Is(err, agent.ErrTimeout) {
-		remedy := "check --server, and that the cluster is running"
-		if c.settings.Server == "" {
-			remedy = "start `mooring up` in this folder, or give --server"
-		}
-		cause, known := strings.CutPrefix(err.Error(), "timed out waiting for a gateway: ")
-		if !known {
-			cause = "no answer from " + cfg.Server
-		} else if strings.HasPrefix(cause, "gateway ") {
-			remedy = "check that the gateway is running, and that no firewall blocks its TCP port"
-		}
-		return nil, fmt.Errorf("no connection after %v: %s; %s", c.settings.ConnectTimeout, cause, remedy)
+		return nil, c.explainNoConnection(cfg, err)
 	}
 	return a, err
+}
+
+// explainNoConnection adds a remedy to the timeout of an attempt to connect. The exit status is then 1, and not that of a timeout.
+func (c *client) explainNoConnection(cfg agent.Config, timeout error) error {
+	remedy := "check --server, and that the cluster is running"
+	if c.settings.Server == "" {
+		remedy = "start `mooring up` in this folder, or give --server"
+	}
+	cause, known := strings.CutPrefix(timeout.Error(), "timed out waiting for a gateway: ")
+	if !known {
+		cause = "no answer from " + cfg.Server
+	} else if strings.HasPrefix(cause, "gateway ") {
+		remedy = "check that the gateway is running, and that no firewall blocks its TCP port"
+	}
+	return fmt.Errorf("no connection after %v: %s; %s", c.settings.ConnectTimeout, cause, remedy)
 }
 
 // withAgent connects an Agent, calls do, and closes the Agent. It skips the login session, which a short command does not need.

@@ -16,13 +16,21 @@ import (
 )
 
 const composeHelp = `DEST is an Agent's NAME, queue:NAME or topic:NAME. Without BODY, the body is
-read from standard input, byte for byte. With --lines, each line is a message.`
+read from standard input, byte for byte. With --lines, each line is a message.
+
+With --where in place of DEST, one message goes to each terminal that matches. A
+tally gives each failure's cause. The exit status is 0 only if none failed, and
+3 if none matched.`
 
 // A composer builds the messages of notify, request and send from the flags that they share and from their input.
 type composer struct {
 	headers agent.Message // every message is a copy of this one, with its own body
 	lines   bool
 	timeout time.Duration
+
+	// where, if not empty, selects the terminals that take the place of DEST (many.go).
+	where       string
+	concurrency int
 }
 
 func (c *composer) addFlags(cmd *cobra.Command, timeoutHelp string) {
@@ -36,12 +44,25 @@ func (c *composer) addFlags(cmd *cobra.Command, timeoutHelp string) {
 	cmd.Flags().StringVar(&c.headers.Group, "group", "",
 		"The `KEY` of an ordered group. A queue delivers one group's messages in order, to one consumer at a time.")
 	durationFlag(cmd, &c.timeout, "timeout", timeoutHelp)
-	cmd.Args = cobra.MatchAll(checkDestinationArgs, func(_ *cobra.Command, args []string) error {
-		if c.lines && len(args) > 1 {
-			return usageError("--lines reads standard input; leave out BODY")
-		}
-		return nil
-	})
+	whereFlag(cmd, &c.where, "In place of DEST, send to each terminal")
+	c.concurrency = defaultConcurrency
+	numberFlag(cmd, &c.concurrency, "concurrency", "With --where, how many terminals to work on at once.")
+	cmd.Args = c.checkArgs
+}
+
+func (c *composer) checkArgs(cmd *cobra.Command, args []string) error {
+	if cmd.Flags().Changed("where") {
+		return c.checkManyArgs(args)
+	}
+	switch err := checkDestinationArgs(cmd, args); {
+	case err != nil:
+		return err
+	case c.lines && len(args) > 1:
+		return usageError("--lines reads standard input; leave out BODY")
+	case cmd.Flags().Changed("concurrency"):
+		return usageError("--concurrency is for a command to many; give --where in place of DEST")
+	}
+	return nil
 }
 
 // addRetainFlag is for the commands that can send to a topic.
@@ -91,8 +112,8 @@ func (c *composer) withLineNumber(line int, err error) error {
 // messages yields the messages to send: the one in args, or those on standard input.
 func (c *composer) messages(ctx context.Context, cmd *cobra.Command, args []string) iter.Seq2[inputMessage, error] {
 	return func(yield func(inputMessage, error) bool) {
-		if len(args) > 1 {
-			yield(c.build(1, []byte(args[1])), nil)
+		if len(args) > 1 || len(args) == 1 && c.where != "" {
+			yield(c.build(1, []byte(args[len(args)-1])), nil)
 			return
 		}
 		if isTTY(cmd.InOrStdin()) {

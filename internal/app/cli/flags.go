@@ -37,7 +37,17 @@ func (d *durationValue) Set(s string) error {
 
 // countFlag adds --count. If the flag is not given, value is unchanged; 0 means no limit.
 func countFlag(cmd *cobra.Command, value *int, help string) {
-	cmd.Flags().Var((*countValue)(value), "count", help)
+	numberFlag(cmd, value, "count", help)
+}
+
+// numberFlag adds a flag for a whole number from 1.
+func numberFlag(cmd *cobra.Command, value *int, name, help string) {
+	cmd.Flags().Var((*countValue)(value), name, help)
+}
+
+// whereFlag adds --where, which selects terminals.
+func whereFlag(cmd *cobra.Command, selector *string, help string) {
+	cmd.Flags().StringVar(selector, "where", "", help+" whose labels and state match this `selector`, such as \"site = 'north' AND online\".")
 }
 
 type countValue int

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/fleet/sheet"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -38,12 +39,16 @@ func FuzzArguments(f *testing.F) {
 		if err := printTokens(&output{stdout: &printed}, tokens); err != nil {
 			t.Fatal(err)
 		}
-		rows, err := csv.NewReader(&printed).ReadAll()
+		rows, err := csv.NewReader(bytes.NewReader(printed.Bytes())).ReadAll()
 		if err != nil || len(rows) != 1+len(tokens) {
 			t.Fatalf("token: %d rows for %d names: %v", len(rows), len(tokens), err)
 		}
-		for _, row := range rows[1:] {
-			if parsed, err := token.Parse(row[1]); err != nil || parsed.Claims.Name != row[0] {
+		names, _, err := sheet.ReadNames(&printed)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, row := range rows[1:] {
+			if parsed, err := token.Parse(row[1]); err != nil || parsed.Claims.Name != names[i] {
 				t.Errorf("token: the row of %q holds the %v: %v", row[0], parsed, err)
 			}
 		}

@@ -44,9 +44,7 @@ func (p *importProgress) finish(r activemq.Report) error {
 		object["error"] = r.Err.Error()
 		line += ", and stopped"
 	}
-	if isTTY(p.out.stderr) {
-		_ = p.out.write(p.out.stderr, fmt.Appendf(nil, "\r%79s\r", "")) // The result takes the place of the bar.
-	}
+	p.bar.clear()
 	return p.out.result(object, line)
 }
 

@@ -50,6 +50,18 @@ func (o *output) object(v any) error {
 	return o.write(o.stdout, line)
 }
 
+// file prints what write produces, such as CSV. It is exact in a file or a pipe, and escaped on a tty.
+func (o *output) file(write func(io.Writer) error) error {
+	if !isTTY(o.stdout) {
+		return write(o.stdout)
+	}
+	var content strings.Builder
+	if err := write(&content); err != nil {
+		return err
+	}
+	return o.result(nil, strings.Split(strings.TrimSuffix(content.String(), "\n"), "\n")...)
+}
+
 // notice prints a line of progress or advice to standard error.
 func (o *output) notice(format string, args ...any) {
 	_ = o.write(o.stderr, fmt.Appendln(nil, text.Escape(fmt.Sprintf(format, args...))))

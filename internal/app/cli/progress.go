@@ -28,6 +28,13 @@ func (b *progressBar) draw(done, total int, label string) {
 	}
 }
 
+// clear removes the bar from a tty, so that a result can take its place.
+func (b *progressBar) clear() {
+	if isTTY(b.out.stderr) {
+		_ = b.out.write(b.out.stderr, fmt.Appendf(nil, "\r%79s\r", ""))
+	}
+}
+
 func (b *progressBar) end() {
 	if isTTY(b.out.stderr) {
 		b.out.notice("")

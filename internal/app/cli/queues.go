@@ -13,7 +13,7 @@ import (
 )
 
 func queuesCommand() *cobra.Command {
-	const listHelp = "Lists the queues and the durable subscriptions, and the mailboxes and MQTT\nsessions that hold messages. It needs an admin token."
+	const listHelp = "Lists the queues and the durable subscriptions, and the mailboxes and MQTT\nsessions that hold messages. It needs an admin token, or one with a role."
 	queues := agentCommand(&cobra.Command{
 		Use:   "queues",
 		Short: "List, purge, delete and replay queues",

@@ -20,7 +20,8 @@ func requestCommand() *cobra.Command {
 
 ` + composeHelp,
 		Example: `  mooring request bob hello
-  mooring request camera-1 '' --type snapshot --timeout 5s --raw > now.jpg`,
+  mooring request camera-1 '' --type snapshot --timeout 5s --raw > now.jpg
+  mooring request --where "site = 'north' AND reachable" --type reboot now`,
 	}
 	compose.addFlags(cmd, "How long to wait for each reply.")
 	cmd.Flags().BoolVar(&raw, "raw", false, "Write the reply's bytes unchanged. The output must be a file or a pipe.")
@@ -30,8 +31,13 @@ func requestCommand() *cobra.Command {
 			return usageError("a request needs a --timeout above 0")
 		case raw && (c.json || isTTY(c.stdout)):
 			return usageError("--raw writes bytes that a tty could take for commands; redirect the output, and leave out --json")
+		case raw && compose.where != "":
+			return usageError("--raw would run the replies together; with --where, use --json")
 		}
 		return c.withAgent(ctx, func(a *agent.Agent) error {
+			if compose.where != "" {
+				return compose.toMany(ctx, cmd, c, a, "replied", a.Request)
+			}
 			return compose.each(ctx, cmd, c.args, func(ctx context.Context, d inputMessage) error {
 				reply, err := a.Request(ctx, c.args[0], d.message)
 				if err != nil {

@@ -19,9 +19,13 @@ func revokeCommand() *cobra.Command {
 		Long: `Makes every tier permanently refuse the tokens issued to NAME so far, and their
 renewals. NAME's gateway connections, login session and peer connections end
 within seconds. A token that is issued later works, and the mailbox is kept.
-It needs an admin token.
+It needs an admin token. "fleet remove" also deletes all that is stored for NAME.
 
-A tracker has no token. Remove its id from its listener's allow list instead.`,
+Revoking an enrolment token stops further enrolments. The terminals that it has
+enrolled keep their own tokens.
+
+A tracker has no token. Use "fleet remove", and take its id off its listener's
+allow list if it is there.`,
 		Example: `  mooring revoke door-7
   mooring revoke --list`,
 	}
@@ -44,7 +48,7 @@ A tracker has no token. Remove its id from its listener's allow list instead.`,
 			return err
 		}
 		if errors.Is(lookupErr, agent.ErrNobody) && target != name.Console {
-			c.notice("%q is not in the fleet; if it should be, check its spelling and letter case", target)
+			c.notice("%q is not in the fleet; unless it names an enrolment token or one with a role, check its spelling and letter case", target)
 		}
 		return c.result(map[string]string{"name": target}, "revoked the tokens issued so far to "+target)
 	})

@@ -30,7 +30,8 @@ as that message is stored.
 		Example: `  mooring send door-7 unlock --ttl 1m --priority 9
   mooring send door-7 'volume=3' --group settings
   mooring send topic:doors/door-7/state open --retain
-  mooring send queue:billing --lines --prop region=eu --json < records.txt`,
+  mooring send queue:billing --lines --prop region=eu --json < records.txt
+  mooring send --where "firmware < 7" --type upgrade 7 --ttl 24h`,
 	}
 	s.addFlags(cmd, "How long to wait for each receipt; 0 for no limit.")
 	s.addRetainFlag(cmd)
@@ -46,7 +47,15 @@ as that message is stored.
 		case s.headers.TTL > 0 && s.headers.TTL <= s.headers.Delay:
 			return usageError("the message would expire before its --delay is over; give a longer --ttl")
 		}
-		return c.withAgent(ctx, func(a *agent.Agent) error { return s.run(ctx, cmd, c.output, a, c.args) })
+		return c.withAgent(ctx, func(a *agent.Agent) error {
+			if s.where == "" {
+				return s.run(ctx, cmd, c.output, a, c.args)
+			}
+			return s.toMany(ctx, cmd, c, a, "stored", func(ctx context.Context, terminal string, m *agent.Message) (*agent.Message, error) {
+				_, err := a.SendSync(ctx, terminal, m)
+				return nil, err
+			})
+		})
 	})
 }
 

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"encoding/csv"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -14,86 +12,120 @@ import (
 	"github.com/mooring/mooring/internal/app/config"
 	"github.com/mooring/mooring/internal/app/console"
 	"github.com/mooring/mooring/internal/auth/token"
-	"github.com/mooring/mooring/internal/common/text"
-	"github.com/mooring/mooring/pkg/wire"
+	"github.com/mooring/mooring/internal/fleet/sheet"
+	"github.com/mooring/mooring/pkg/tokens"
 )
-
-const maxNameLine = 4 << 10
 
 // keySettings are the settings that say where the cluster key is.
 var keySettings = []string{"data", "key-file", "key"}
 
+var errNoNames = errors.New("NAME is missing; give one, or a list of names on standard input")
+
 func tokenCommand() *cobra.Command {
-	var (
-		claims wire.Claims
-		ttl    time.Duration
-		renew  bool
-	)
+	var options tokens.Options
 	cmd := &cobra.Command{
 		Use:   "token [NAME]",
-		Short: "Issue a token for a terminal or a service",
-		Long: `Prints a token that lets its holder act as NAME. It needs the cluster key, but no
-running server. Without NAME it reads names from standard input, one per line,
-and prints CSV with the columns name and token.
+		Short: "Issue a token for a terminal, a service or a person",
+		Long: `Prints a token that lets its holder act as NAME. It needs either the cluster key,
+or a running gateway and an admin's --token. Without NAME it reads names from
+standard input, one per line or as CSV with a column "name", and prints CSV with
+the columns name and token.
 
-A pattern must match a whole destination, and * matches any text. Without --send
-or --receive, the token allows all ordinary destinations.
+A pattern must match a whole destination. In it, * matches any text, and {name}
+stands for the holder's name. Without --send or --receive, the token allows all
+ordinary destinations.
+
+With --enrol it is an enrolment token, which can only be traded for terminals'
+own tokens; see "mooring enrol". Those get --send and --receive as their grants.
 
 There are no subcommands. For a NAME that looks like one, such as "list", write
 "mooring token -- list".`,
 		Example: `  mooring token door-7 --send 'queue:billing' --receive 'topic:alerts/*' --ttl 8760h
   mooring token billing --shared
-  mooring token < names.txt > tokens.csv`,
+  mooring token --send 'topic:{name}/*' < names.txt > tokens.csv
+  mooring token acme-ops --role operator --scope 'acme/*'
+  mooring token acme-factory --enrol 'acme/*' --send 'topic:{name}/*' --receive 'topic:{name}/*'
+  mooring token door-8 --server example.com --token-file admin.token`,
 		Args: checkArgs,
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if cmd.Flags().Changed("ttl") && ttl == 0 {
-			return usageError("--ttl 0 would expire at once; leave it out for a token that never expires")
-		}
-		if renew && ttl == 0 {
-			return usageError("--renew needs --ttl, which says how long the token lasts after each renewal")
+		if err := checkTokenFlags(cmd, options); err != nil {
+			return err
 		}
 		if err := checkNotSubcommand(cmd, args); err != nil {
 			return err
 		}
-		settings, key, err := loadKey(cmd)
+		settings, err := loadSettings(cmd)
 		if err != nil {
 			return err
 		}
-		newOutput(cmd).warnOfExposure(settings)
-		now := time.Now()
-		token.SetLifetime(&claims, now, ttl, renew)
-		issue := func(name string) (*token.Token, error) {
-			claims.Name = name
-			return key.Issue(&claims, now)
-		}
-		if len(args) == 0 {
-			if isTTY(cmd.InOrStdin()) {
-				return usageError("NAME is missing; give one, or a list of names on standard input")
-			}
-			tokens, err := issueList(cmd.InOrStdin(), issue)
-			if err != nil {
-				return withStatus(statusUsage, err)
-			}
-			return printTokens(newOutput(cmd), tokens)
-		}
-		t, err := issue(args[0])
+		c := &client{output: newOutput(cmd), args: args, settings: settings}
+		c.warnOfExposure(settings)
+		issued, err := issueTokens(cmd, c, options)
 		if err != nil {
-			return withStatus(statusUsage, err)
+			return err
 		}
-		return newOutput(cmd).result(newTokenResult(t), t.Text())
+		warnOfOpenEnrolment(c.output, options)
+		if len(args) > 0 {
+			return c.result(newTokenResult(issued[0]), issued[0].Text())
+		}
+		return printTokens(c.output, issued)
 	}
-	durationFlag(cmd, &ttl, "ttl", "How long the token is valid. By default it never expires.")
-	cmd.Flags().BoolVar(&renew, "renew", false,
-		"Renew the token while its Agent is connected, halfway through each --ttl, so that only an unused token expires.")
-	cmd.Flags().StringArrayVar(&claims.Send, "send", nil,
-		"Allow sending only to destinations that match this `pattern`. May be repeated.")
-	cmd.Flags().StringArrayVar(&claims.Receive, "receive", nil,
-		"Allow receiving only from queues and topics that match this `pattern`. May be repeated.")
-	cmd.Flags().BoolVar(&claims.Shared, "shared", false, "For a service: let many processes use the token at once.")
-	cmd.Flags().BoolVar(&claims.Admin, "admin", false, "Allow listing the fleet, reading every mailbox and managing queues.")
+	addTokenFlags(cmd, &options)
 	config.AddFlags(cmd.Flags(), keySettings...)
+	config.AddFlags(cmd.Flags(), gatewaySettings...)
+	addHiddenFlags(cmd.Flags(), "connect-timeout")
+	addHiddenFlags(cmd.Flags(), rareClientSettings...)
 	return cmd
+}
+
+func addTokenFlags(cmd *cobra.Command, options *tokens.Options) {
+	flags := cmd.Flags()
+	durationFlag(cmd, &options.TTL, "ttl", "How long the token is valid. By default it never expires.")
+	flags.BoolVar(&options.Renew, "renew", false,
+		"Renew the token while its Agent is connected, halfway through each --ttl, so that only an unused token expires.")
+	flags.StringArrayVar(&options.Send, "send", nil, "Allow sending only to destinations that match this `pattern`. May be repeated.")
+	flags.StringArrayVar(&options.Receive, "receive", nil,
+		"Allow receiving only from queues and topics that match this `pattern`. May be repeated.")
+	flags.BoolVar(&options.Shared, "shared", false, "For a service: let many processes use the token at once.")
+	flags.BoolVar(&options.Admin, "admin", false, "Allow listing the fleet, reading every mailbox and managing queues.")
+	flags.StringVar((*string)(&options.Role), "role", "",
+		"The holder's `role`: a viewer reads, and an operator also sends commands and edits labels.")
+	flags.StringArrayVar(&options.Scope, "scope", nil,
+		"Limit --role to the terminals, queues and topics whose names match this `pattern`. May be repeated.")
+	flags.StringArrayVar(&options.Enrol, "enrol", nil, "Make it an enrolment token for the names that match this `pattern`. May be repeated.")
+	numberFlag(cmd, &options.EnrolLimit, "enrol-limit", "How many names the enrolment token may enrol. By default there is no limit.")
+	durationFlag(cmd, &options.EnrolTTL, "enrol-ttl",
+		"How long each enrolled token lasts unused; it is renewed as with --renew. By default it never expires.")
+}
+
+// checkTokenFlags refuses a flag whose value would be taken for no limit at all.
+func checkTokenFlags(cmd *cobra.Command, options tokens.Options) error {
+	switch given := cmd.Flags().Changed; {
+	case given("ttl") && options.TTL == 0:
+		return usageError("--ttl 0 would expire at once; leave it out for a token that never expires")
+	case given("enrol-ttl") && options.EnrolTTL == 0:
+		return usageError("--enrol-ttl 0 would expire at once; leave it out for enrolled tokens that never expire")
+	case options.Renew && options.TTL == 0:
+		return usageError("--renew needs --ttl, which says how long the token lasts after each renewal")
+	case given("role") && options.Role == "":
+		return usageError("--role is empty; use viewer or operator")
+	}
+	return nil
+}
+
+// warnOfOpenEnrolment matters because an enrolment token is in every unit's image, so anybody who buys one can enrol.
+func warnOfOpenEnrolment(out *output, options tokens.Options) {
+	if len(options.Enrol) == 0 {
+		return
+	}
+	if len(options.Send) == 0 {
+		out.notice("warning: without --send, each enrolled terminal can send to the whole fleet; add one such as --send 'topic:{name}/*'")
+	}
+	if len(options.Receive) == 0 {
+		out.notice("warning: without --receive, each enrolled terminal can list the whole fleet, and read every queue and topic; " +
+			"add one such as --receive 'topic:{name}/*'")
+	}
 }
 
 // subcommandWords are what a user might type in the belief that `mooring token` has subcommands.
@@ -109,46 +141,12 @@ func checkNotSubcommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 || cmd.ArgsLenAtDash() == 0 || !slices.Contains(subcommandWords, strings.ToLower(args[0])) {
 		return nil
 	}
-	if slices.ContainsFunc([]string{"ttl", "send", "receive", "shared", "admin"}, cmd.Flags().Changed) {
+	if slices.ContainsFunc([]string{"ttl", "send", "receive", "shared", "admin", "role", "enrol"}, cmd.Flags().Changed) {
 		newOutput(cmd).notice("this token is for a terminal named %q; `mooring token` has no subcommands", args[0])
 		return nil
 	}
 	return usageError("there are no subcommands, and tokens are not stored: `mooring who` lists terminals, "+
 		"and `mooring revoke NAME` revokes one's tokens; for a terminal that is named %q, write `mooring token -- %[1]s`", args[0])
-}
-
-// issueList issues a token for each name in the list, or none if any line is wrong.
-func issueList(list io.Reader, issue func(name string) (*token.Token, error)) ([]*token.Token, error) {
-	var tokens []*token.Token
-	seen := map[string]int{}
-	for line, err := range text.Lines(list, maxNameLine) {
-		if err != nil {
-			return nil, err
-		}
-		name := strings.TrimSpace(line.Text)
-		if name == "" {
-			continue
-		}
-		isHeading := len(tokens) == 0 && (strings.ContainsAny(name, ",;") || strings.EqualFold(name, "name"))
-		if name[0] == '"' || isHeading {
-			return nil, fmt.Errorf("line %d: %q looks like a table's row or heading; "+
-				"give only the names, one per line, or give this one as NAME", line.Number, name)
-		}
-		if first, ok := seen[name]; ok {
-			return nil, fmt.Errorf("line %d: %q is on line %d too, and two terminals cannot share a name; remove one",
-				line.Number, name, first)
-		}
-		seen[name] = line.Number
-		t, err := issue(name)
-		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", line.Number, err)
-		}
-		tokens = append(tokens, t)
-	}
-	if len(tokens) == 0 {
-		return nil, errors.New("NAME is missing; give one, or a list of names on standard input")
-	}
-	return tokens, nil
 }
 
 type tokenResult struct {
@@ -161,18 +159,14 @@ func newTokenResult(t *token.Token) tokenResult {
 	return tokenResult{Name: t.Claims.Name, Token: t.Text(), Expires: console.TimeView(t.Claims.Expires)}
 }
 
-func printTokens(out *output, tokens []*token.Token) error {
+func printTokens(out *output, issued []*token.Token) error {
 	if out.json {
-		for _, t := range tokens {
+		for _, t := range issued {
 			if err := out.object(newTokenResult(t)); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	records := [][]string{{"name", "token"}}
-	for _, t := range tokens {
-		records = append(records, []string{t.Claims.Name, t.Text()})
-	}
-	return csv.NewWriter(out.stdout).WriteAll(records)
+	return out.file(func(w io.Writer) error { return sheet.WriteTokens(w, issued) })
 }

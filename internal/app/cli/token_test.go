@@ -8,13 +8,13 @@ import (
 	"github.com/mooring/mooring/internal/auth/token"
 )
 
-func TestASpreadsheetIsNotTakenForAListOfNames(t *testing.T) {
+func TestASpreadsheetIsNotTakenForAListOfNamesUnlessItHasAHeader(t *testing.T) {
 	for list, want := range map[string]string{
-		"Name\r\ndoor\r\n":       "line 1",
+		"Name\r\ndoor\r\n":       "<nil>",
 		"door,Hall\ncam,Lobby\n": "line 1",
 		"door;\n":                "line 1",
 		"\"door\"\n\"cam\"\n":    "line 1",
-		"door\rcam\r":            "CR alone",
+		"door\rcam\r":            "<nil>",
 		"door\nname\n":           "<nil>",
 	} {
 		_, err := issueList(strings.NewReader(list), func(string) (*token.Token, error) { return new(token.Token), nil })

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/mooring/mooring/internal/auth/token"
@@ -51,17 +50,10 @@ func (s Settings) ClusterKey() (*token.Key, error) {
 	return key, nil
 }
 
-// CreateKey writes a new key to a file that only its owner can read. The file appears atomically.
-// If the file exists already, CreateKey leaves it alone and returns fs.ErrExist.
+// CreateKey is CreateSecret for a new cluster key.
 func CreateKey(path string) (*token.Key, error) {
-	if _, err := os.Lstat(path); err == nil { // checked first, because the folder may be read-only
-		return nil, fs.ErrExist
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
 	key := token.NewKey()
-	if err := writeSecret(path, key.Text(), func(temp string) error { return os.Link(temp, path) }); err != nil {
+	if err := CreateSecret(path, key.Text()); err != nil {
 		return nil, err
 	}
 	return key, nil

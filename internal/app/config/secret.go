@@ -9,6 +9,18 @@ import (
 	"runtime"
 )
 
+// CreateSecret writes text to a new file that only its owner can read. The file appears atomically.
+// If the file exists already, CreateSecret leaves it alone and returns fs.ErrExist.
+func CreateSecret(path, text string) error {
+	if _, err := os.Lstat(path); err == nil { // checked first, because the folder may be read-only
+		return fs.ErrExist
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return writeSecret(path, text, func(temp string) error { return os.Link(temp, path) })
+}
+
 // ReplaceSecret atomically replaces the content of a file that holds a secret. The file keeps its owner, its group
 // and their permissions, so that a server can still read it. All other users lose their access.
 func ReplaceSecret(path, text string) error {

@@ -21,3 +21,14 @@ func (s Settings) GivenToken() (string, error) {
 	}
 	return line, nil
 }
+
+// tokenFitsAs reports whether the given token is an enrolment token, which needs the setting as, or else has that name.
+// A terminal can thus start with the same settings before and after it has enrolled.
+func (s Settings) tokenFitsAs() bool {
+	given, err := s.GivenToken()
+	if err != nil {
+		return true // The command reports this error, which says more, when it reads the token.
+	}
+	t, err := token.Parse(given)
+	return err == nil && (t.Claims.Enrolment != nil || t.Claims.Name == s.As)
+}

@@ -82,7 +82,7 @@ func (s Settings) ValidateClient() error {
 	if s.Token != "" && s.TokenFile != "" {
 		errs = append(errs, errors.New("token: both token and token-file are set; keep one"))
 	}
-	if s.As != "" && s.Token+s.TokenFile != "" {
+	if s.As != "" && s.Token+s.TokenFile != "" && !s.tokenFitsAs() {
 		errs = append(errs, errors.New("as: a token carries its own name; leave out --as, or else --token and MOORING_TOKEN"))
 	}
 	if s.ConnectTimeout < 0 {
