@@ -6,6 +6,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -204,12 +205,11 @@ func checkArgs(cmd *cobra.Command, args []string) error {
 
 // commandGroup makes cmd the parent of subcommands, with no action of its own.
 func commandGroup(cmd *cobra.Command, subcommands ...*cobra.Command) *cobra.Command {
-	var examples, uses []string
+	var uses []string
 	for _, subcommand := range subcommands {
-		examples = append(examples, subcommand.Example)
 		uses = append(uses, subcommand.Use)
 	}
-	cmd.Example = strings.Join(examples, "\n")
+	cmd.Example = cmp.Or(cmd.Example, subcommands[0].Example)
 	cmd.Args = func(*cobra.Command, []string) error {
 		return fmt.Errorf("use `%s %s`", cmd.CommandPath(), strings.Join(uses, "`, `"))
 	}

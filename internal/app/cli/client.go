@@ -24,6 +24,8 @@ const (
 	localName = name.ServerPrefix + "cli"
 	// answerTimeout is how long a command waits by default for one answer from the cluster.
 	answerTimeout = 30 * time.Second
+	// notConnected starts the error of an Agent that could not connect in time.
+	notConnected = "timed out waiting for a gateway"
 )
 
 // Every client command has flags for these settings. The rarely used ones are hidden from --help.
@@ -178,7 +180,7 @@ func (c *client) explainNoConnection(cfg agent.Config, timeout error) error {
 	if c.settings.Server == "" {
 		remedy = "start `mooring up` in this folder, or give --server"
 	}
-	cause, known := strings.CutPrefix(timeout.Error(), "timed out waiting for a gateway: ")
+	cause, known := strings.CutPrefix(timeout.Error(), notConnected+": ")
 	if !known {
 		cause = "no answer from " + cfg.Server
 	} else if strings.HasPrefix(cause, "gateway ") {

@@ -118,7 +118,7 @@ func (c *client) enrol(ctx context.Context, cfg agent.Config) (string, error) {
 	defer cancel()
 	cfg = c.agentConfig(cfg)
 	own, err := agent.Enrol(ctx, cfg)
-	if errors.Is(err, agent.ErrTimeout) && !strings.Contains(err.Error(), "the last try said") {
+	if errors.Is(err, agent.ErrTimeout) && strings.HasPrefix(err.Error(), notConnected) {
 		return "", c.explainNoConnection(cfg, err)
 	}
 	return own, err

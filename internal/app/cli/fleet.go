@@ -16,8 +16,13 @@ import (
 )
 
 func fleetCommand() *cobra.Command {
-	return commandGroup(&cobra.Command{Use: "fleet", Short: "Register, label, remove, import and export terminals"},
-		fleetSetCommand(), fleetRemoveCommand(), fleetImportCommand(), fleetExportCommand())
+	cmd := &cobra.Command{
+		Use:   "fleet",
+		Short: "Register, label, remove, import and export terminals",
+		Example: `  mooring fleet import doors.csv
+  mooring fleet export > fleet.csv`,
+	}
+	return commandGroup(cmd, fleetSetCommand(), fleetRemoveCommand(), fleetImportCommand(), fleetExportCommand())
 }
 
 func fleetSetCommand() *cobra.Command {

@@ -11,9 +11,11 @@ const apostrophe = "'"
 
 var (
 	// roundedNumber is how a spreadsheet saves a long number, such as an IMEI, whose last digits it has dropped.
-	roundedNumber = regexp.MustCompile(`^\d([.,]\d+)?[eE]\+\d{2,3}$`)
+	roundedNumber = regexp.MustCompile(`^\d([.,]\d+)?[eE]\+(0[5-9]|[1-9]\d\d?)$`)
 	// failedFormula is what a spreadsheet saves in place of text that it took for a formula.
 	failedFormula = regexp.MustCompile(`^#(NAME\?|REF!|VALUE!|DIV/0!|NUM!|NULL!|ERROR!|N/A|#{3,})$`)
+	// notAName is what a repeated header or a row of totals has in the column of names.
+	notAName = regexp.MustCompile(`^(?i)(name|(grand |sub)?totals?|sum):?$`)
 )
 
 // checkDamage refuses a cell whose text a spreadsheet has lost.
@@ -67,10 +69,10 @@ func startsFormula(s string) bool {
 	return strings.IndexAny(s, "=+-@＝＋－＠") == 0
 }
 
-// wouldBeMisread reports whether Read would trim the start of s, or take s for damage or for a second header.
+// wouldBeMisread reports whether Read would trim the start of s, or take s for damage, a header or a total.
 func wouldBeMisread(s string) bool {
 	s = strings.TrimLeft(s, apostrophe)
-	return strings.IndexFunc(s, unicode.IsSpace) == 0 || checkDamage(s) != nil || strings.EqualFold(s, nameColumn)
+	return strings.IndexFunc(s, unicode.IsSpace) == 0 || checkDamage(s) != nil || notAName.MatchString(s)
 }
 
 func endsInSpace(s string) bool {

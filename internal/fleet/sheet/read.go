@@ -166,8 +166,8 @@ func (l *nameList) add(line int, cell string) error {
 	switch {
 	case cell == "":
 		return errors.New("the name is empty; give one, or remove the row")
-	case strings.EqualFold(cell, nameColumn):
-		return fmt.Errorf("this looks like a second header; remove it, or write '%s if that is a terminal's name", cell)
+	case notAName.MatchString(cell):
+		return fmt.Errorf("this looks like a second header or a row of totals; remove it, or write '%s if that is a terminal's name", cell)
 	}
 	if err := checkDamage(cell); err != nil {
 		return err
@@ -194,7 +194,7 @@ func (l *nameList) addLines(content string) error {
 			continue
 		case cell[0] == '"' || len(l.names) == 0 && strings.ContainsAny(cell, ",;\t"):
 			return fmt.Errorf("line %d: %.140q looks like a table's row, but %w", i+1, cell, errNoHeader)
-		case strings.EqualFold(cell, nameColumn):
+		case notAName.MatchString(cell):
 			cell = guard(cell)
 		}
 		if err := l.add(i+1, cell); err != nil {

@@ -71,6 +71,7 @@ func TestAnErrorNamesTheLineAndTheCause(t *testing.T) {
 		"name,site\n,north\n":                        "line 2: the name is empty",
 		"name,site\ndoor,north\nName,Site\n":         "line 3: this looks like a second header",
 		"door,north\nname,site\nwell,south\n":        "line 1: this looks like a terminal's row",
+		"name,floor\ndoor,1.5E+00\nTotal,1.5\n":      "line 3: this looks like a second header or a row of totals",
 		"cam\ndoor\nname\nwell\n":                    "line 2: this looks like a terminal's row",
 		"Doors\nname,site\ndoor,\"north\ncam,x":      "line 3: a quotation mark",
 		"name,site\ndoor,K\xf6ln\n":                  "line 2: this is not UTF-8",
@@ -106,7 +107,7 @@ func TestNamesComeFromAListOrASheet(t *testing.T) {
 func FuzzExportIsInertAndReadsBackExactly(f *testing.F) {
 	for _, seed := range []string{
 		"-5", "+49 30 1", "=x", "'x", "'=x", "''", "@a", " =1", " ", "' ", "x ", "x '", "a;=1", `a;"=1"`, "a; '-1;", ";", "＝1",
-		"8.6E+14", "'8.6E+14", "#N/A", "Name", `"`, `a,"b"`, "007", "sep=;",
+		"8.6E+14", "'8.6E+14", "#N/A", "Name", "Total", `"`, `a,"b"`, "007", "sep=;",
 	} {
 		f.Add(seed)
 	}
