@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -38,7 +39,9 @@ For topic:NAME it prints the retained value. In a topic, * matches any text.`,
 			browse = a.BrowseDelayed
 		}
 		for m, err := range browse(ctx, c.args[0], condition) {
-			if err != nil {
+			if errors.Is(err, agent.ErrNobody) && isRegistered(ctx, a, c.args[0]) {
+				break // It has no mailbox until it connects or is sent a message.
+			} else if err != nil {
 				return err
 			}
 			if err := c.message(m); err != nil {
@@ -54,4 +57,9 @@ For topic:NAME it prints the retained value. In a topic, * matches any text.`,
 		}
 		return nil
 	})
+}
+
+func isRegistered(ctx context.Context, a *agent.Agent, dest string) bool {
+	terminal, err := a.Who(ctx, dest)
+	return err == nil && terminal.Registered
 }

@@ -129,6 +129,8 @@ func TestCommandsKeepToARoleAndItsScope(t *testing.T) {
 	sh.run(statusRefused, "browse", "other/1", viewer)
 	sh.run(statusRefused, "history", "--kind", "audit", viewer)
 	sh.run(statusRefused, "fleet", "set", "acme/1", viewer)
+	sh.run(statusRefused, "keys", "holders", viewer)
+	sh.run(statusRefused, "netcheck", viewer).says("login session")
 	for _, command := range []string{"send", "request", "notify"} {
 		sh.run(statusRefused, command, "--where", "TRUE", "x", viewer, "--json").has("succeeded", "0")
 	}

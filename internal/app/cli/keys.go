@@ -136,6 +136,9 @@ func listHolders(ctx context.Context, c *client, a *agent.Agent) error {
 // keyInUse returns the id of the key that all gateways issue tokens with.
 func keyInUse(ctx context.Context, a *agent.Agent) (id uint32, err error) {
 	servers, err := a.Servers(ctx)
+	if err == nil && len(servers) == 0 {
+		return 0, fmt.Errorf("%w: a token with a scope does not see the servers' key; use one without", agent.ErrForbidden)
+	}
 	for _, s := range servers {
 		if s.KeyId != 0 && id != 0 && s.KeyId != id {
 			return 0, errors.New("the gateways use different keys; restart them all with the same key file first")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/edge/nat"
 	"github.com/mooring/mooring/pkg/agent"
 )
@@ -29,6 +30,10 @@ has, and then exits with the cause.`,
 	}
 	durationFlag(cmd, &timeout, "timeout", "How long to wait for the test's result.")
 	return clientCommand(cmd, func(ctx context.Context, c *client) error {
+		given, _ := c.settings.GivenToken() // Connecting reports a bad token.
+		if t, err := token.Parse(given); err == nil && token.HasRole(t.Claims) {
+			return fmt.Errorf("%w: the test needs a login session, which a token with a role has not; use a terminal's token", agent.ErrForbidden)
+		}
 		// The verdict needs only UDP, so it is printed even while the gateway cannot be reached.
 		printed := make(chan error, 1)
 		var first sync.Once

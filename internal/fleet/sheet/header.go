@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/mooring/mooring/internal/fleet/label"
 )
 
 // The header must be within the first maxHeaderLines lines and maxHeaderBytes bytes.
@@ -103,6 +105,16 @@ func (h header) check(content string) error {
 			return fmt.Errorf("line %d: this looks like a terminal's row, but the header is on line %d; move the header to the top", i+1, h.line)
 		}
 		hasTitle = true
+	}
+	return nil
+}
+
+// checkKeys refuses a heading that cannot be a label's key. The gateway would blame the first row for it.
+func (h header) checkKeys() error {
+	for i, key := range h.keys {
+		if err := label.CheckKey(key); isLabel(key) && err != nil {
+			return fmt.Errorf("line %d: column %d: %w", h.line, i+1, err)
+		}
 	}
 	return nil
 }

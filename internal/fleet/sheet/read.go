@@ -17,7 +17,7 @@ import (
 // Read returns a registration for each row of a sheet, and the line on which that row starts. An empty cell gives an
 // empty label, which removes it. Where the file is damaged or could mean two things, the error names the line.
 //
-// Whether the names and labels are valid is for the gateway to say.
+// Whether the names and values are valid is for the gateway to say.
 func Read(r io.Reader) (registrations []*wire.Registration, lines []int, err error) {
 	content, err := readText(r)
 	if err != nil {
@@ -25,6 +25,9 @@ func Read(r io.Reader) (registrations []*wire.Registration, lines []int, err err
 	}
 	h, err := findHeader(content)
 	if err != nil {
+		return nil, nil, err
+	}
+	if err := h.checkKeys(); err != nil {
 		return nil, nil, err
 	}
 	var names nameList
