@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"time"
 
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker/queue"
@@ -41,8 +42,23 @@ func (b *Broker) auditsCommands(claims *wire.Claims) bool {
 // AuditsCommands reports whether the client's commands go into the audit trail.
 func (c *Client) AuditsCommands() bool { return c.audited }
 
-// Audit records that the client has done something to a terminal, a queue or a topic.
-func (c *Client) Audit(action, subject, detail string) {
+// auditWait limits how long an answer waits for its audit record, so that an admin can still work while a store is stalled.
+const auditWait = 5 * time.Second
+
+// Audit records what the request has done to a terminal, a queue or a topic. Its answer then
+// waits until the record is stored, so that a crash cannot hide what the caller was told is done.
+func (c *ServiceRequest) Audit(action, subject, detail string) {
+	c.audited = true
+	c.Client.audit(action, subject, detail)
+}
+
+// AuditTrail is Audit for a record that is for the whole audit trail alone.
+func (c *ServiceRequest) AuditTrail(action, subject, detail string) {
+	c.audited = true
+	c.Client.broker.recorder.AuditTrail(token.Actor(c.Client.claims), action, subject, detail)
+}
+
+func (c *Client) audit(action, subject, detail string) {
 	c.broker.recorder.Audit(token.Actor(c.claims), action, subject, detail)
 }
 
@@ -55,11 +71,11 @@ func (c *Client) auditCommand(verb, to string, content []byte) {
 	}
 	switch messageType := string(codec.TypeOf(content)); messageType {
 	case wire.PeerCallType:
-		c.Audit("forwarded", to, "a peer connection")
+		c.audit("forwarded", to, "a peer connection")
 	case "":
-		c.Audit("commanded", to, verb)
+		c.audit("commanded", to, verb)
 	default:
-		c.Audit("commanded", to, verb+" "+messageType)
+		c.audit("commanded", to, verb+" "+messageType)
 	}
 }
 

@@ -28,6 +28,7 @@ type ServiceRequest struct {
 
 	to      string
 	request *request
+	audited bool // Answer must wait for the audit trail.
 }
 
 // A Service answers the requests to one of the servers' own names. In a cluster, every gateway's Service is asked.
@@ -100,6 +101,11 @@ func (b *Broker) Serve(service string, caller *wire.Claims, request *wire.Conten
 
 // Answer ends the request with the failure or, if that is nil, with the reply.
 func (c *ServiceRequest) Answer(reply *wire.Content, failure *wire.Failure) {
+	if c.audited {
+		c.audited = false
+		c.Client.broker.recorder.AfterStored(auditWait, func() { c.Answer(reply, failure) })
+		return
+	}
 	if failure != nil {
 		c.request.fail(failure)
 		return

@@ -33,12 +33,15 @@ type Recorder struct {
 	buffer    history.Buffer
 	audited   await.Signal
 	added     await.Signal
-	flushes   chan chan struct{} // Each is closed after the next round.
+	awaited   await.Signal
+
+	mu      sync.Mutex
+	waiting []func() // Each is called after the next round.
 }
 
 // NewRecorder returns a Recorder that is ready to Run.
 func (h *Host) NewRecorder(directory *Directory) *Recorder {
-	return &Recorder{host: h, directory: directory, audited: await.NewSignal(), added: await.NewSignal(), flushes: make(chan chan struct{})}
+	return &Recorder{host: h, directory: directory, audited: await.NewSignal(), added: await.NewSignal(), awaited: await.NewSignal()}
 }
 
 // AuditRecord returns the record that a token name has done something to a terminal, a queue or a topic.
@@ -70,14 +73,18 @@ func (r *Recorder) Add(record *wire.HistoryRecord) {
 	r.added.Notify()
 }
 
-// Flush returns once the records that were added before have been stored or dropped, or when ctx ends.
-func (r *Recorder) Flush(ctx context.Context) {
-	done := make(chan struct{})
-	select {
-	case r.flushes <- done:
-		await.Receive(ctx, done)
-	case <-ctx.Done():
-	}
+// AfterStored calls done once the records that were added before have been stored or dropped, or
+// else when the limit has passed. All who wait at one time share a round. done must not block.
+func (r *Recorder) AfterStored(limit time.Duration, done func()) {
+	timeout := time.AfterFunc(limit, done)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.waiting = append(r.waiting, func() {
+		if timeout.Stop() {
+			done()
+		}
+	})
+	r.awaited.Notify()
 }
 
 // Run stores the records until ctx ends, and then those that are left.
@@ -90,7 +97,6 @@ func (r *Recorder) Run(ctx context.Context) error {
 	var positionsDue, paused <-chan time.Time
 	added, audited := r.added, r.audited
 	for {
-		var flushed chan struct{}
 		select {
 		case <-added:
 			added = nil
@@ -104,20 +110,22 @@ func (r *Recorder) Run(ctx context.Context) error {
 		case <-paused:
 			audited = r.audited
 			continue
-		case flushed = <-r.flushes:
+		case <-r.awaited:
 		case <-ctx.Done():
 			r.store(directory)
 			return nil
 		}
 		r.store(directory)
-		if flushed != nil {
-			close(flushed)
-		}
 	}
 }
 
 // store is one round. It asks all partitions at once, so that one without an owner delays the others only once.
 func (r *Recorder) store(directory *Directory) {
+	r.mu.Lock()
+	waiting := r.waiting
+	r.waiting = nil
+	r.mu.Unlock()
+
 	byPartition := make(map[int][]*registrypb.HistoryChunk)
 	for _, chunk := range r.buffer.Take() {
 		partition := directory.router.PartitionOf(chunk.Name)
@@ -132,6 +140,9 @@ func (r *Recorder) store(directory *Directory) {
 		})
 	}
 	storing.Wait()
+	for _, done := range waiting {
+		done()
+	}
 }
 
 // appendChunks stores chunks in a partition, and returns those that it has given up on.

@@ -134,6 +134,6 @@ func (s Service) backup(c call) *wire.Failure {
 		return wire.Fail(wire.Code_CODE_HANDLER, "the back-up failed: %v", err)
 	}
 	path = strings.ToValidUTF8(path, "?")
-	c.Client.Audit("backed-up", name.Gateway, path)
+	c.Audit("backed-up", name.Gateway, path)
 	return c.reply(&wire.Backup{Path: path})
 }

@@ -41,7 +41,7 @@ func (s Service) enrol(c call) *wire.Failure {
 		if err != nil {
 			return nil, wire.Fail(wire.Code_CODE_INVALID, "%v", err)
 		}
-		c.Client.Audit("enrolled", query.Name, "from "+c.Client.Address())
+		c.Audit("enrolled", query.Name, "from "+c.Client.Address())
 		return seal(held, own.Text())
 	})
 }

@@ -119,7 +119,7 @@ func (s Service) disconnect(c call) *wire.Failure {
 		if !s.Broker.Disconnect(query.Name) && !s.Broker.Mesh().Disconnect(query.Name) {
 			return nil, wire.Fail(wire.Code_CODE_NOBODY, "%q has no connection to close; check the name", query.Name)
 		}
-		c.Client.Audit("disconnected", query.Name, "")
+		c.Audit("disconnected", query.Name, "")
 		return new(wire.WhoPage), nil
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/auth/token"
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/fleet/history"
 	"github.com/mooring/mooring/pkg/wire"
@@ -103,9 +104,9 @@ func checkFleetTopic(claims *wire.Claims, topic string) *wire.Failure {
 
 // flushRecorder lets a query see what has just been done through this gateway.
 func (s Service) flushRecorder() {
-	ctx, cancel := context.WithTimeout(s.Broker.Lifetime(), briefWait)
-	defer cancel()
-	s.Broker.Recorder().Flush(ctx)
+	stored := make(chan struct{})
+	s.Broker.Recorder().AfterStored(briefWait, func() { close(stored) })
+	await.Receive(s.Broker.Lifetime(), stored)
 }
 
 // latestEvents returns none if history does not answer soon, since `who` must work while the store is stalled.

@@ -29,7 +29,7 @@ func (s Service) issue(c call) *wire.Failure {
 				return nil, failure
 			}
 		}
-		c.Client.Audit("issued", claims.Name, "a token; "+describeClaims(claims))
+		c.Audit("issued", claims.Name, "a token; "+describeClaims(claims))
 		return seal(held, issued.Text())
 	})
 }

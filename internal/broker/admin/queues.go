@@ -55,9 +55,9 @@ func (c call) audited(action string, asked *wire.QueueQuery, done broker.PageFun
 		switch {
 		case failure != nil || name.CheckSource(subject) != nil:
 		case asked.MessageId != "" && page.Count > 0:
-			c.Client.Audit(action, subject, "the message "+asked.MessageId)
+			c.Audit(action, subject, "the message "+asked.MessageId)
 		case asked.MessageId == "" && (page.Count > 0 || len(asked.Cursor) == 0):
-			c.Client.Audit(action, subject, fmt.Sprintf("%d messages", page.Count))
+			c.Audit(action, subject, fmt.Sprintf("%d messages", page.Count))
 		}
 		done(page, failure)
 	}

@@ -50,7 +50,7 @@ func (s Service) register(c call) *wire.Failure {
 		}
 		result, failure = directory.Register(change, actor)
 		if failure == nil && result.Cause == "" {
-			s.auditRegistration(actor, change.Registrations, result.Created)
+			c.auditRegistration(change.Registrations, result.Created)
 		}
 		return result, failure
 	})
@@ -58,7 +58,7 @@ func (s Service) register(c call) *wire.Failure {
 
 // auditRegistration makes one record in the whole audit trail, since an import of many names would otherwise
 // displace much of that. Each name's own history has got its record from its partition.
-func (s Service) auditRegistration(actor string, registrations []*wire.Registration, created uint64) {
+func (c call) auditRegistration(registrations []*wire.Registration, created uint64) {
 	if len(registrations) == 0 {
 		return
 	}
@@ -71,7 +71,7 @@ func (s Service) auditRegistration(actor string, registrations []*wire.Registrat
 	if len(registrations) > 1 {
 		detail = fmt.Sprintf("with %d more names; %d are new", len(registrations)-1, created)
 	}
-	s.Broker.Recorder().AuditTrail(actor, action, first.Name, detail)
+	c.AuditTrail(action, first.Name, detail)
 }
 
 // checkTerminalName says why a name cannot be in the registry, if so.

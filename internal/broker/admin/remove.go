@@ -50,7 +50,7 @@ func (s Service) unregister(c call) *wire.Failure {
 		if failure := cmp.Or(directory.Unregister(terminal), directory.Erase(terminal)); failure != nil {
 			return nil, failure
 		}
-		c.Client.Audit("removed", terminal, fmt.Sprintf("with %d messages", removal.Messages))
+		c.Audit("removed", terminal, fmt.Sprintf("with %d messages", removal.Messages))
 		return removal, nil
 	})
 }

@@ -33,7 +33,7 @@ func (s Service) revoke(c call) *wire.Failure {
 			return nil, failure
 		}
 		s.Logger.Info("revoked a name's tokens", "name", r.Name, "admin", c.Client.Name())
-		c.Client.Audit("revoked", r.Name, "")
+		c.Audit("revoked", r.Name, "")
 		return r, nil
 	})
 }
