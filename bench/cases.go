@@ -22,7 +22,8 @@ const (
 	coturn     side = "coturn"
 	mosquitto  side = "mosquitto"
 	activeMQ   side = "activemq"
-	tenth      side = "mooring/10" // Mooring, with a tenth of the connections or sessions
+	noHistory  side = "mooring-no-history" // Mooring, with history turned off
+	tenth      side = "mooring/10"         // Mooring, with a tenth of the connections or sessions
 )
 
 // figures are the measurements of one round, by name.
@@ -182,6 +183,16 @@ var trials = []trial{
 		{"trackers-locate", "locate-p99", "ms", "", goal{}, "A request to a tracker, 99th percentile"},
 		{"trackers-memory", "peak", "B", "", atMost(400 << 20), "Peak memory of all three tiers"},
 		{"trackers-cores", "cores", "cores", "", goal{}, "The server's CPU"},
+		{"trackers-history", "cpu", "µs", noHistory, atMost(1.2), "Server CPU per position, against that with history off"},
+	}},
+	{name: "registry", measure: registry, cost: huge, extra: true, cases: []benchCase{
+		{"registry-indexed", "indexed", "ms", "", atMost(200), "A selector with one label's value, which 400 names have"},
+		{"registry-scan", "scan", "ms", "", atMost(200), "A selector that must look at every name"},
+		{"registry-sorted", "sorted", "ms", "", atMost(200), "All names, sorted by a label"},
+		{"registry-history", "history", "ms", "", atMost(200), "A page of one name's history"},
+		{"registry-history-size", "history-size", "×", "", atMost(1), "The audit trail's size, of its limit"},
+		{"registry-import", "import", "ms", "", goal{}, "Registering the names"},
+		{"registry-memory", "peak", "B", "", goal{}, "Peak memory of all three tiers"},
 	}},
 	bystanderTrial("selectors", "200,000 messages fall due for 500 selectors", memoryBound(200_000, 260)),
 	bystanderTrial("idle", "A consumer drains a backlog beside 1,000 idle selectors", memoryBound(400_000, 180),

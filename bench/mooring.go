@@ -131,25 +131,27 @@ func (m *mooring) connect(ctx context.Context, c clientConfig) (client, error) {
 // awaitOnline waits until the gateway counts at least n names as online.
 func (m *mooring) awaitOnline(ctx context.Context, n int) error {
 	return await(ctx, func() error {
-		response, err := http.Get("http://" + m.HTTP + "/metrics")
-		if err != nil {
-			return err
+		online, err := m.sum("mooring_gateway_online")
+		if err == nil && int(online) < n {
+			return fmt.Errorf("the gateway counts %v of %d as online", online, n)
 		}
-		defer response.Body.Close()
-		parser := expfmt.NewTextParser(model.UTF8Validation)
-		families, err := parser.TextToMetricFamilies(response.Body)
-		if err != nil {
-			return err
-		}
-		online := 0
-		for _, metric := range families["mooring_gateway_online"].GetMetric() {
-			online += int(metric.GetGauge().GetValue())
-		}
-		if online < n {
-			return fmt.Errorf("the gateway counts %d of %d as online", online, n)
-		}
-		return nil
+		return err
 	})
+}
+
+// sum adds up the series of one of the gateway's gauges or counters.
+func (m *mooring) sum(family string) (sum float64, _ error) {
+	response, err := http.Get("http://" + m.HTTP + "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(response.Body)
+	for _, metric := range families[family].GetMetric() {
+		sum += metric.GetGauge().GetValue() + metric.GetCounter().GetValue()
+	}
+	return sum, err
 }
 
 func (m *mooring) stored(ctx context.Context) (n int64, err error) {

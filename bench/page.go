@@ -101,5 +101,6 @@ func table(rows []row) string {
 func (s side) title() string {
 	return map[side]string{
 		nats: "NATS", natsSynced: "NATS, synced", coturn: "coturn", mosquitto: "mosquitto", activeMQ: "ActiveMQ", tenth: "A tenth",
+		noHistory: "History off",
 	}[s]
 }

@@ -28,7 +28,11 @@ const (
 // while a dispatcher asks random trackers for their positions.
 func trackers(ctx context.Context, r *round) (found figures, err error) {
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // real trackers would not share the server's cores at all
-	m, err := r.startMooring(setup{tls: true}, `--devices=[{protocol: jt808, listen: "127.0.0.1:0", allow: ["*"]}]`)
+	settings := []string{`--devices=[{protocol: jt808, listen: "127.0.0.1:0", allow: ["*"]}]`}
+	if r.side == noHistory {
+		settings = append(settings, "--fleet.history-bytes=0")
+	}
+	m, err := r.startMooring(setup{tls: true}, settings...)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +77,15 @@ func trackers(ctx context.Context, r *round) (found figures, err error) {
 	}); err != nil {
 		return nil, err
 	}
-	return r.measureFleet(ctx, m.running, fleet, sentReports, dispatcher.Agent)
+	found, err = r.measureFleet(ctx, m.running, fleet, sentReports, dispatcher.Agent)
+	if err != nil {
+		return nil, err
+	}
+	dropped, err := m.sum("mooring_fleet_history_dropped_total")
+	if dropped > 0 {
+		return nil, fmt.Errorf("history has dropped %v records", dropped)
+	}
+	return found, err
 }
 
 // measureFleet has the fleet report for the round's length, but at least once, while the dispatcher sends locate requests.

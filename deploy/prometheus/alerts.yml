@@ -124,6 +124,32 @@ groups:
           summary: "{{ $labels.instance }} has {{ $value }} webhooks that keep failing."
           action: The gateway's log names the webhook and the cause. Repair its endpoint, and run `mooring queues replay` for any dead letters.
 
+      # In a cluster, each gateway counts the terminals of its own partitions.
+      - alert: MooringTerminalsFlapping
+        expr: sum without (instance, pod) (mooring_fleet_flapping) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} terminals keep losing their connections."
+          action: Find them with `mooring who --where flapping`. `mooring history NAME` gives the reason for each end.
+
+      - alert: MooringGroupDark
+        expr: |
+          sum without (instance, pod) (mooring_fleet_group_online) / sum without (instance, pod) (mooring_fleet_group_terminals) < 0.2
+          and sum without (instance, pod) (mooring_fleet_group_terminals) >= 3
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Only {{ $value | humanizePercentage }} of the terminals with {{ $labels.label }}={{ $labels.value }} are online.
+          action: Check that group's power and network. `mooring who --where` shows why each terminal left.
+
+      - alert: MooringHistoryDropped
+        expr: increase(mooring_fleet_history_dropped_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has left records out of history or the audit trail: {{ $labels.cause }}."
+          action: Check its disk and its cluster. docs/fleet.md explains each cause.
+
       - alert: MooringQueueHalfFull
         expr: mooring_queue_half_full > 0
         for: 5m

@@ -339,3 +339,56 @@ tests:
               summary: brink is out of disk space, and refuses sends.
               action: Enlarge the volume, move old backups off it, or drain the queues. No stored message is lost.
       - {eval_time: 9m, alertname: MooringDiskFull}
+
+  - name: terminals that flap for long, on any gateway
+    interval: 15s
+    input_series:
+      - {series: 'mooring_fleet_flapping{instance="a"}', values: 0x4 2x80}
+      - {series: 'mooring_fleet_flapping{instance="b"}', values: 0x4 1x80}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: MooringTerminalsFlapping}
+      - eval_time: 18m
+        alertname: MooringTerminalsFlapping
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: 3 terminals keep losing their connections.
+              action: Find them with `mooring who --where flapping`. `mooring history NAME` gives the reason for each end.
+
+  - name: a group is dark across gateways, unlike one that is dark on one gateway or is very small
+    interval: 15s
+    input_series:
+      - {series: 'mooring_fleet_group_terminals{instance="a",label="site",value="north"}', values: 5x40}
+      - {series: 'mooring_fleet_group_terminals{instance="b",label="site",value="north"}', values: 5x40}
+      - {series: 'mooring_fleet_group_online{instance="a",label="site",value="north"}', values: 5x4 1x36}
+      - {series: 'mooring_fleet_group_online{instance="b",label="site",value="north"}', values: 5x4 0x36}
+      - {series: 'mooring_fleet_group_terminals{instance="a",label="site",value="south"}', values: 5x40}
+      - {series: 'mooring_fleet_group_terminals{instance="b",label="site",value="south"}', values: 5x40}
+      - {series: 'mooring_fleet_group_online{instance="a",label="site",value="south"}', values: 5x40}
+      - {series: 'mooring_fleet_group_online{instance="b",label="site",value="south"}', values: 0x40}
+      - {series: 'mooring_fleet_group_terminals{instance="a",label="site",value="hut"}', values: 1x40}
+      - {series: 'mooring_fleet_group_online{instance="a",label="site",value="hut"}', values: 0x40}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: MooringGroupDark}
+      - eval_time: 8m
+        alertname: MooringGroupDark
+        exp_alerts:
+          - exp_labels: {severity: critical, label: site, value: north}
+            exp_annotations:
+              summary: Only 10% of the terminals with site=north are online.
+              action: Check that group's power and network. `mooring who --where` shows why each terminal left.
+
+  - name: history has dropped a record
+    interval: 15s
+    input_series:
+      - {series: 'mooring_fleet_history_dropped_total{instance="gateway",cause="overflow"}', values: 0x7 1x40}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MooringHistoryDropped}
+      - eval_time: 3m
+        alertname: MooringHistoryDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gateway, cause: overflow}
+            exp_annotations:
+              summary: "gateway has left records out of history or the audit trail: overflow."
+              action: Check its disk and its cluster. docs/fleet.md explains each cause.
+      - {eval_time: 9m, alertname: MooringHistoryDropped}

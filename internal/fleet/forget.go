@@ -11,6 +11,9 @@ const (
 	// The names are counted every countInterval, and their ages are looked at every ageInterval.
 	countInterval = time.Second
 	ageInterval   = time.Minute
+	// startGrace is how long a gateway runs before it forgets a name for its age. The name may have been
+	// absent only because the gateway was, and after an upgrade its owner needs time to register it.
+	startGrace = 24 * time.Hour
 	// forgetBatch is how many mailboxes the queues are asked about at once.
 	forgetBatch = 256
 )
@@ -40,7 +43,7 @@ func (p *Partition) forgetAbsent(ctx context.Context) {
 // sweep forgets the longest absent names, until the rest are within both limits.
 func (p *Partition) sweep(ctx context.Context, limit int) {
 	var tooOld time.Time // Names that have been absent since before this are forgotten whatever their number.
-	if after := p.host.Settings.ForgetAfter; after > 0 {
+	if after := p.host.Settings.ForgetAfter; after > 0 && time.Since(p.host.started) >= min(after, startGrace) {
 		tooOld = time.Now().Add(-after)
 	}
 	before := tooOld

@@ -36,6 +36,7 @@ const (
 type Host struct {
 	Settings Settings
 	log      *slog.Logger
+	started  time.Time
 	warnings rate.Sometimes
 
 	dropped                    *prometheus.CounterVec
@@ -52,7 +53,7 @@ func NewHost(settings Settings, log *slog.Logger, registry prometheus.Registerer
 	set := meter.NewSet(registry, metricPrefix)
 	group := []string{"label", "value"}
 	h := &Host{
-		Settings: settings, log: log, warnings: rate.Sometimes{Interval: time.Minute}, running: make(map[*Partition]bool),
+		Settings: settings, log: log, started: time.Now(), warnings: rate.Sometimes{Interval: time.Minute}, running: make(map[*Partition]bool),
 		dropped: set.Counters("history_dropped_total", "Records that history could not store.", "cause",
 			causeOverflow, causeDiskFull, causeUnavailable),
 		forgotten: set.Counter("forgotten_total", "Unregistered names that were forgotten."),
@@ -134,6 +135,18 @@ func (h *Host) Collect(metrics chan<- prometheus.Metric) {
 
 func kindName(kind wire.HistoryKind) string {
 	return strings.ToLower(strings.TrimPrefix(kind.String(), "HISTORY_KIND_"))
+}
+
+// add puts a record in a buffer, under a name, and reports whether it has. It does nothing if history is off.
+func (h *Host) add(buffer *history.Buffer, under string, record *wire.HistoryRecord) bool {
+	if h.Settings.HistoryBytes == 0 {
+		return false
+	}
+	added := buffer.Add(history.StoredUnder(under), record)
+	if !added {
+		h.countDropped(causeOverflow, 1)
+	}
+	return added
 }
 
 // countDropped counts and logs records that history has not stored.

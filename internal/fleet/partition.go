@@ -50,8 +50,8 @@ type Partition struct {
 	store      queue.Store
 	queues     Queues
 
-	presence     history.Buffer // the Table's records
-	recorded     await.Signal   // The Table has added one.
+	records      history.Buffer // those that arise in the Partition itself
+	recorded     await.Signal   // One has been added.
 	arrived      await.Signal   // There is a waiting call.
 	historyBytes [4]atomic.Int64
 
@@ -97,10 +97,9 @@ func (h *Host) Open(store queue.Store, queues Queues, partitions int) (*Partitio
 }
 
 func (p *Partition) record(record *wire.HistoryRecord) {
-	if !p.presence.Add(record) {
-		p.host.countDropped(causeOverflow, 1)
+	if p.host.add(&p.records, record.Name, record) {
+		p.recorded.Notify()
 	}
-	p.recorded.Notify()
 }
 
 // Call starts a call, and returns at once.
@@ -251,7 +250,7 @@ func (p *Partition) fail(err error) {
 func (p *Partition) commit() {
 	t := &p.turn
 	if t.err == nil {
-		p.appendHistory(p.presence.Take())
+		p.appendHistory(p.records.Take())
 		writes := t.history
 		for _, key := range slices.Sorted(maps.Keys(t.records)) {
 			writes = append(writes, queue.Write{Key: []byte(key), Value: t.records[key], Delete: t.records[key] == nil})
@@ -260,6 +259,9 @@ func (p *Partition) commit() {
 		trimmed, err := p.history.Trim(time.Now())
 		p.fail(err)
 		p.write(trimmed, false)
+		if len(trimmed) >= history.MaxTrim {
+			p.arrived.Notify() // There is more to trim in another turn.
+		}
 	}
 	if t.err == nil && len(t.labels) > 0 {
 		p.Table.Register(t.labels)
@@ -293,6 +295,9 @@ func (p *Partition) appendHistory(chunks []*registrypb.HistoryChunk) {
 }
 
 func (p *Partition) query(query *wire.HistoryQuery) *registrypb.RegistryAnswer {
+	if p.host.Settings.HistoryBytes == 0 {
+		return refusal(wire.Code_CODE_INVALID, "history is turned off; set fleet.history-bytes")
+	}
 	p.commit() // The answer must have all that happened before the query.
 	page, err := p.history.Query(time.Now(), query)
 	if errors.Is(err, history.ErrCursor) {

@@ -51,26 +51,22 @@ func AuditRecord(now time.Time, actor, action, subject, detail string) *wire.His
 
 // Audit adds an AuditRecord to its subject's history, and to the whole audit trail.
 func (r *Recorder) Audit(actor, action, subject, detail string) {
-	if !r.buffer.Add(AuditRecord(time.Now(), actor, action, subject, detail)) {
-		r.host.countDropped(causeOverflow, 1)
-	}
+	r.host.add(&r.buffer, subject, AuditRecord(time.Now(), actor, action, subject, detail))
 	r.AuditTrail(actor, action, subject, detail)
 }
 
 // AuditTrail is Audit for a record that is for the whole audit trail alone.
 func (r *Recorder) AuditTrail(actor, action, subject, detail string) {
-	if !r.buffer.AddUnder(name.AuditTrail, AuditRecord(time.Now(), actor, action, subject, detail)) {
-		r.host.countDropped(causeOverflow, 1)
+	if r.host.add(&r.buffer, name.AuditTrail, AuditRecord(time.Now(), actor, action, subject, detail)) {
+		r.audited.Notify()
 	}
-	r.audited.Notify()
 }
 
 // Add takes a record that can wait for a second.
 func (r *Recorder) Add(record *wire.HistoryRecord) {
-	if !r.buffer.Add(record) {
-		r.host.countDropped(causeOverflow, 1)
+	if r.host.add(&r.buffer, record.Name, record) {
+		r.added.Notify()
 	}
-	r.added.Notify()
 }
 
 // AfterStored calls done once the records that were added before have been stored or dropped, or

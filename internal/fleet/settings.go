@@ -21,7 +21,7 @@ type Settings struct {
 	MaxUnregistered int           `mapstructure:"max-unregistered" help:"Names that nobody has registered, beyond which those that have been offline longest are forgotten."`
 	ForgetAfter     time.Duration `mapstructure:"forget-after" help:"How long a name that nobody has registered may be offline before it is forgotten, unless it holds mail; 0 for no limit."`
 	HistoryAge      time.Duration `mapstructure:"history-age" help:"How long history is kept."`
-	HistoryBytes    int64         `mapstructure:"history-bytes" help:"Bytes that history may take: half for positions, a quarter for the audit trail, and the rest for presence and events."`
+	HistoryBytes    int64         `mapstructure:"history-bytes" help:"Bytes that history may take: half for positions, a quarter for the audit trail, and the rest for presence and events. 0 turns it off, and deletes what there is."`
 	Audit           []string      `mapstructure:"audit" help:"Patterns of token names whose commands to terminals go into the audit trail, as those of admins and operators always do."`
 	Groups          []string      `mapstructure:"groups" help:"Keys of labels for each of whose values the metrics count the terminals, and those online."`
 }
@@ -50,7 +50,7 @@ func (s Settings) Validate() error {
 	check(s.MaxUnregistered > 0, "max-unregistered", "give at least 1")
 	check(s.ForgetAfter == 0 || s.ForgetAfter >= time.Second, "forget-after", "give at least 1s, or 0 for no limit")
 	check(s.HistoryAge >= time.Second, "history-age", "give at least 1s")
-	check(s.HistoryBytes >= minHistoryBytes, "history-bytes", fmt.Sprint("give at least ", minHistoryBytes))
+	check(s.HistoryBytes == 0 || s.HistoryBytes >= minHistoryBytes, "history-bytes", "give at least 1MiB, or 0 for no history")
 	check(len(s.Groups) <= maxGroupKeys, "groups", fmt.Sprint("give at most ", maxGroupKeys, " keys"))
 	for _, pattern := range s.Audit {
 		if err := name.CheckPattern(pattern); err != nil {

@@ -67,6 +67,7 @@ func freezeData(t *testing.T, r release) {
 	admin = s.start().connect("admin")
 	s.freezeModel(admin)
 	s.freezeSessions()
+	s.freezeFleet(admin)
 	s.Send(admin, "queue:later", &agent.Message{Delay: century})
 	s.Send(admin, "queue:fleeting", &agent.Message{Transient: true})
 	s.Send(admin, "queue:poison", agent.Text("poison"))
@@ -156,6 +157,9 @@ func (s *fixture) expectData() (admin *agent.Agent) {
 	}
 	if s.format() >= 4 {
 		s.expectSessions()
+	}
+	if s.format() >= 5 {
+		s.expectFleet(admin)
 	}
 
 	s.Send(admin, "topic:news", news("dull", false))

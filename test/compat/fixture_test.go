@@ -27,6 +27,7 @@ func newFixture(t *testing.T, r release) *fixture {
 		c.KeyFile = r.path("data/cluster.key")
 		c.Gateway.Window = 1 << 10 // so that a short talk needs credit
 		c.Queues.ResendWindow = century
+		c.Fleet.HistoryAge = century
 		c.MQTT.Listen = "0"
 		c.MQTT.TLS = false
 		c.MQTT.SessionExpiry = century

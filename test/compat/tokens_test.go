@@ -23,17 +23,23 @@ import (
 const issued = 1_600_000_000_000
 
 var claims = map[string]*wire.Claims{
-	"cam":     {Name: "cam"},
-	"door":    {Name: "door", Send: []string{"cam", "queue:door-*"}, Receive: []string{"topic:news"}},
-	"billing": {Name: "billing", Shared: true},
-	"admin":   {Name: "admin", Admin: true},
-	"server":  {Name: "mooring/login", Server: true, Shared: true},
-	"visitor": {Name: "visitor", Temporary: true},
-	"leased":  {Name: "leased", Expires: issued + century.Milliseconds(), Lease: century.Milliseconds()},
-	"expired": {Name: "expired", Expires: issued + 1000},
-	"revoked": {Name: "revoked"},
-	"old":     {Name: "on-the-old-key"},
-	"next":    {Name: "on-the-next-key"},
+	"cam":      {Name: "cam"},
+	"door":     {Name: "door", Send: []string{"cam", "queue:door-*"}, Receive: []string{"topic:news"}},
+	"billing":  {Name: "billing", Shared: true},
+	"admin":    {Name: "admin", Admin: true},
+	"server":   {Name: "mooring/login", Server: true, Shared: true},
+	"visitor":  {Name: "visitor", Temporary: true},
+	"leased":   {Name: "leased", Expires: issued + century.Milliseconds(), Lease: century.Milliseconds()},
+	"expired":  {Name: "expired", Expires: issued + 1000},
+	"revoked":  {Name: "revoked"},
+	"old":      {Name: "on-the-old-key"},
+	"next":     {Name: "on-the-next-key"},
+	"operator": {Name: "ops", Role: wire.Role_ROLE_OPERATOR, Scope: []string{"acme/*"}},
+	"console":  {Name: "mooring/console", Temporary: true, Role: wire.Role_ROLE_VIEWER, OnBehalfOf: "ops"},
+	"factory": {
+		Name: "factory", Send: []string{"topic:{name}/*"},
+		Enrolment: &wire.Enrolment{Names: []string{"acme/*"}, Limit: 2, Lease: century.Milliseconds()},
+	},
 }
 
 var (
@@ -76,6 +82,9 @@ func TestTokensOpenTheGateway(t *testing.T) {
 			if got := r.token(l.label).Claims; !proto.Equal(got, want) {
 				t.Errorf("the token %s holds %v, want %v", l.label, got, want)
 			}
+			if want.Enrolment != nil { // It cannot connect, and expectFleet enrols with it.
+				continue
+			}
 			a, err := agent.Connect(s.Ctx, s.config(l.label))
 			if l.label == "expired" || l.label == "revoked" {
 				if !errors.Is(err, agent.ErrRefused) || !strings.Contains(err.Error(), l.label) {
@@ -84,7 +93,7 @@ func TestTokensOpenTheGateway(t *testing.T) {
 				continue
 			}
 			rig.Check(t, err)
-			if !strings.HasPrefix(a.Name(), want.Name) || (a.Name() != want.Name) != (want.Shared || want.Temporary) {
+			if !strings.HasPrefix(a.Name(), want.Name) || (a.Name() != want.Name) != (want.Shared || want.Temporary || token.HasRole(want)) {
 				t.Errorf("the token %s gives the name %s", l.label, a.Name())
 			}
 			a.Close()

@@ -70,7 +70,7 @@ func New(options Options) (*Gateway, error) {
 	if parts.Clock == nil {
 		parts.Clock = time.Now
 	}
-	if options.Fleet.HistoryBytes == 0 {
+	if options.Fleet.MaxRegistered == 0 {
 		options.Fleet = fleet.DefaultSettings()
 	}
 	parts.Fleet = fleet.NewHost(options.Fleet, parts.Logger, parts.Metrics)

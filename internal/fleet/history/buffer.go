@@ -51,13 +51,9 @@ type openChunk struct {
 	latestOffset int
 }
 
-// Add takes a record, and may change it. It reports false if the Buffer has no room, and has dropped the record.
-func (b *Buffer) Add(record *wire.HistoryRecord) bool {
-	return b.AddUnder(StoredUnder(record.Name), record)
-}
-
-// AddUnder is Add for a record that goes into the history of another name than its own.
-func (b *Buffer) AddUnder(under string, record *wire.HistoryRecord) bool {
+// Add takes a record for the history of a name, which need not be the record's own, and may change the record.
+// It reports false if the Buffer has no room, and has dropped the record.
+func (b *Buffer) Add(under string, record *wire.HistoryRecord) bool {
 	key := series{kind: record.Kind, name: under}
 	record.Kind = wire.HistoryKind_HISTORY_KIND_UNSPECIFIED // The key says these.
 	if record.Name == under {

@@ -24,8 +24,8 @@ import (
 const (
 	// segmentsPerLimit is how many segments make up a kind's size, and likewise its age.
 	segmentsPerLimit = 16
-	// maxExpiredChunks limits the chunks that one call of Trim deletes for their age.
-	maxExpiredChunks = 8192
+	// MaxTrim is the most chunks that one call of Trim deletes.
+	MaxTrim = 8192
 )
 
 // Kinds are all the kinds of record.
@@ -146,14 +146,12 @@ func (l *Log) appendSegments(writes []queue.Write) []queue.Write {
 	return writes
 }
 
-// Trim returns the writes that bring history within its size, and that delete some of what is too old.
-// Queries never show what is too old, so that part can wait for later calls.
+// Trim returns the writes that bring history within its size and its age. If there are MaxTrim or more, call it again.
 func (l *Log) Trim(now time.Time) (writes []queue.Write, err error) {
 	for _, kind := range Kinds {
 		k := l.kinds[kind]
-		limit := len(writes) + maxExpiredChunks
 		due := func(s *segment) bool {
-			return k.bytes > k.maxBytes || s.Last < now.UnixMilli()-l.maxAge && len(writes) < limit
+			return len(writes) < MaxTrim && (k.bytes > k.maxBytes || s.Last < now.UnixMilli()-l.maxAge)
 		}
 		for len(k.segments) > 0 && due(k.segments[0]) {
 			s := k.segments[0]

@@ -1,6 +1,7 @@
 package presence
 
 import (
+	"maps"
 	"time"
 
 	"github.com/mooring/mooring/pkg/wire"
@@ -83,10 +84,26 @@ func (table *Table) connectionEnded(now time.Time, t *terminal, reason string) {
 	}
 	count.ends++
 	if count.ends >= flapEnds {
+		t.flapping = true
 		table.flapping[t] = now.Add(flapWindow)
 		count = flapCount{}
 	}
 	table.flaps[t] = count
+}
+
+// expireFlaps forgets, now and then, the ends of connections that no longer count.
+func (table *Table) expireFlaps(now time.Time) {
+	if now.Sub(table.flapsSwept) < flapWindow/10 {
+		return
+	}
+	table.flapsSwept = now
+	maps.DeleteFunc(table.flaps, func(_ *terminal, count flapCount) bool { return now.Sub(count.since) > flapWindow })
+	for t, until := range table.flapping {
+		if now.After(until) {
+			t.flapping = false
+			delete(table.flapping, t)
+		}
+	}
 }
 
 // sessionReported records how next differs from t's present login session: it is the

@@ -109,14 +109,14 @@ func (table *Table) Connected(now time.Time, client, address string, key uint32)
 	if t == nil {
 		return
 	}
-	if key != 0 && !t.announcedOnline {
-		t.key = key // the presence event below stores the key, which saves a separate write
-	}
 	if t.connAddress != address || t.connSince != now.UnixMilli() { // a cluster may report one connection twice
 		table.connectionEnded(now, t, "a newer link took its place")
 		t.connAddress = address
 		t.connSince = now.UnixMilli()
 		table.connectionStarted(t)
+		if key != 0 && (t.unsaved || !t.announcedOnline) {
+			t.key = key // The update stores it, which saves a separate write.
+		}
 		table.update(now, t, "")
 	}
 	table.rekey(now, t, key)

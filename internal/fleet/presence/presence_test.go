@@ -123,7 +123,7 @@ func TestBlockedUDPShowsUntilThereIsASession(t *testing.T) {
 	s.expect("cam 1 true", "cam 2 true", "cam 3 true")
 }
 
-func TestAConnectionsKeyIsStoredOnce(t *testing.T) {
+func TestAConnectionAndItsKeyAreStoredInOneWrite(t *testing.T) {
 	var stored []string
 	store := func(how string) func(*wire.Terminal) {
 		return func(t *wire.Terminal) { stored = append(stored, fmt.Sprint(how, " ", t.KeyId)) }
@@ -134,7 +134,9 @@ func TestAConnectionsKeyIsStoredOnce(t *testing.T) {
 	f.Connected(now, "cam", "192.0.2.1:1", 7)
 	f.Connected(now, "cam", "192.0.2.1:2", 7)
 	f.Connected(now, "cam", "192.0.2.1:3", 8)
-	if want := []string{"event 7", "alone 8"}; !slices.Equal(stored, want) {
+	f.Connected(now, "cam", "192.0.2.1:3", 8) // A cluster may report it twice.
+	f.KeySaved(now, "cam", 8)
+	if want := []string{"event 7", "alone 7", "alone 8"}; !slices.Equal(stored, want) {
 		t.Errorf("stored %q, want %q", stored, want)
 	}
 }

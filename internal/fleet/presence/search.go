@@ -45,6 +45,8 @@ func (t *terminal) field(identifier string, now int64) any {
 		return t.connAddress != ""
 	case "registered":
 		return t.registration != nil
+	case "flapping":
+		return t.flapping
 	case "public":
 		return t.public
 	case "left":

@@ -134,11 +134,7 @@ func (table *Table) Tick(now time.Time) {
 		}
 		table.earlier = nil
 	}
-	if now.Sub(table.flapsSwept) >= flapWindow/10 {
-		table.flapsSwept = now
-		maps.DeleteFunc(table.flaps, func(_ *terminal, count flapCount) bool { return now.Sub(count.since) > flapWindow })
-		maps.DeleteFunc(table.flapping, func(_ *terminal, until time.Time) bool { return now.After(until) })
-	}
+	table.expireFlaps(now)
 }
 
 // LoginServers returns the login servers that are reporting, sorted by address.

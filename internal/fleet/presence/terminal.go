@@ -31,6 +31,7 @@ type terminal struct {
 	online          bool
 	announcedOnline bool // the state in its latest presence event, which may be from before a restart
 	moved           bool // its address or kind of NAT has changed since that event
+	flapping        bool // it is in Table.flapping
 	unsaved         bool // history has the start or the end of a connection or a login session that its stored record lacks
 }
 
