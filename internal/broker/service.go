@@ -129,7 +129,8 @@ func (c *ServiceRequest) Await(ask func() (*wire.Content, *wire.Failure)) {
 	b := c.Client.broker
 	claims := c.Client.claims
 	// Login servers are exempt from the limits, so that no client can crowd out their session reports.
-	if withinLimits := b.waitingRequests.add(token.Actor(claims), +1); !withinLimits && !claims.Server {
+	withinLimits := b.waitingRequests.add(token.Actor(claims), +1)
+	if !withinLimits && !claims.Server {
 		b.waitingRequests.add(token.Actor(claims), -1)
 		c.Answer(nil, errTooManyWaiting)
 		return

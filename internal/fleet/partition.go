@@ -28,6 +28,8 @@ const (
 	presencePause = 100 * time.Millisecond
 	// trimInterval is how often an idle Partition deletes the history that has become too old.
 	trimInterval = 10 * time.Second
+	// erasedMemory is how long after a name's erasure its earlier positions may still arrive from a Recorder.
+	erasedMemory = 2 * callTimeout
 )
 
 // Queues are what a Partition needs of the queue.Engine on its store, which describes the methods.
@@ -62,6 +64,7 @@ type Partition struct {
 	// These belong to Run's goroutine.
 	history *history.Log
 	turn    turn
+	erased  map[string]time.Time // when each name's history was erased, for erasedMemory
 }
 
 // An AnswerFunc takes the answer to a call, or nil if the Partition has stopped. It must not block.
@@ -84,8 +87,10 @@ type turn struct {
 // Open loads one of a number of partitions from its store.
 func (h *Host) Open(store queue.Store, queues Queues, partitions int) (*Partition, error) {
 	p := &Partition{host: h, partitions: partitions, store: store, queues: queues, recorded: await.NewSignal(), arrived: await.NewSignal()}
+	p.erased = make(map[string]time.Time)
 	var err error
-	if p.Table, err = loadPresence(store, h.log, queues.WriteRecord); err != nil {
+	p.Table, err = loadPresence(store, h.log, queues.WriteRecord)
+	if err != nil {
 		return nil, err
 	}
 	p.Table.Record = p.record
@@ -207,7 +212,7 @@ func (p *Partition) run(c waitingCall) {
 	case *registrypb.RegistryCall_History:
 		answer = p.query(verb.History)
 	case *registrypb.RegistryCall_Append:
-		p.appendHistory(verb.Append.Chunks)
+		p.appendHistory(slices.DeleteFunc(slices.Clone(verb.Append.Chunks), p.isErased))
 		answer = new(registrypb.RegistryAnswer)
 	default:
 		answer = refusal(wire.Code_CODE_BUSY, "the gateway that has this name is of an earlier release; upgrade it")
@@ -279,46 +284,4 @@ func (p *Partition) write(writes []queue.Write, sync bool) {
 	if len(writes) > 0 && p.turn.err == nil {
 		p.fail(p.store.Commit(writes, sync))
 	}
-}
-
-// appendHistory adds chunks to the turn. On a full disk it keeps only the audit trail, which must show who made room, and how.
-func (p *Partition) appendHistory(chunks []*registrypb.HistoryChunk) {
-	if len(chunks) == 0 {
-		return
-	}
-	if p.store.CheckSpace() != nil {
-		all := countRecords(chunks)
-		chunks = slices.DeleteFunc(slices.Clone(chunks), func(c *registrypb.HistoryChunk) bool { return c.Kind != wire.HistoryKind_HISTORY_KIND_AUDIT })
-		p.host.countDropped(causeDiskFull, all-countRecords(chunks))
-	}
-	p.turn.history = append(p.turn.history, p.history.Append(chunks)...)
-}
-
-func (p *Partition) query(query *wire.HistoryQuery) *registrypb.RegistryAnswer {
-	if p.host.Settings.HistoryBytes == 0 {
-		return refusal(wire.Code_CODE_INVALID, "history is turned off; set fleet.history-bytes")
-	}
-	p.commit() // The answer must have all that happened before the query.
-	page, err := p.history.Query(time.Now(), query)
-	if errors.Is(err, history.ErrCursor) {
-		return refusal(wire.Code_CODE_INVALID, "%v", err)
-	} else if err != nil {
-		return refusal(wire.Code_CODE_HANDLER, "history cannot be read: %v", err)
-	}
-	return &registrypb.RegistryAnswer{History: page}
-}
-
-// erase deletes a name's history and, unless it is online, its presence.
-func (p *Partition) erase(terminal string, answer AnswerFunc) {
-	p.Table.Forget(terminal)
-	p.commit()
-	writes, err := p.history.Erase(terminal)
-	p.fail(err)
-	p.turn.history = writes
-	p.commit()
-	if p.turn.err != nil {
-		answer(nil)
-		return
-	}
-	p.queues.AfterRecords(func() { answer(new(registrypb.RegistryAnswer)) })
 }

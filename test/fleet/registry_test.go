@@ -8,12 +8,14 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/mooring/mooring/internal/app/simulator"
 	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/device"
 	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/tokens"
 	"github.com/mooring/mooring/pkg/wire"
@@ -114,12 +116,14 @@ func TestRemovalLeavesNothingAndFreesTheName(t *testing.T) {
 
 func TestARegisteredTrackerIsAllowedUntilItIsRemoved(t *testing.T) {
 	aloneAndInACluster(t, func(s *site) {
-		vehicles := rig.Must(simulator.NewVehicleFleet(simulator.VehicleConfig{Protocol: "gt06", Address: s.terminals.Addr["gt06"], Count: 1, Every: 1e8}))
-		van := vehicles.Name(0)
-		defer await.Start(func(ctx context.Context) { _ = vehicles.Run(ctx) })()
+		config := simulator.VehicleConfig{Protocol: "jt808", Address: s.terminals.Addr["jt808"], Count: 1, Every: 100 * time.Millisecond}
+		drive := func(ctx context.Context) error { return rig.Must(simulator.NewVehicleFleet(config)).Run(ctx) }
+		van := rig.Must(simulator.NewVehicleFleet(config)).Name(0)
+		s.ExpectError(drive(s.Ctx), device.ErrRefused)
 		s.AwaitWho(van, "it is refused", func(t *wire.Terminal) bool { return strings.Contains(t.Refusal, "is not registered") })
 
 		s.register(van, "site=depot")
+		defer await.Start(func(ctx context.Context) { _ = drive(ctx) })()
 		rig.Eventually(s, "it has a track", func() bool { return len(s.history(van, position)) >= 2 })
 		if p := s.history(van, position)[0].Position; p.Lat == 0 || p.Lon == 0 || p.Time == 0 || !p.Valid {
 			s.Errorf("its first position is %v", p)
@@ -132,7 +136,7 @@ func TestARegisteredTrackerIsAllowedUntilItIsRemoved(t *testing.T) {
 		s.AwaitWho(van, "it is refused again", func(t *wire.Terminal) bool { return t.Refusal != "" && !t.Registered && t.Sequence == 0 })
 		s.expectHistory(van, position)
 	}, func(s *server.Settings) {
-		s.Devices = []server.Listener{{Protocol: "gt06", Listen: "127.0.0.1:0", Allow: []string{}}}
+		s.Devices = []server.Listener{{Protocol: "jt808", Listen: "127.0.0.1:0", Allow: []string{}}}
 	})
 }
 

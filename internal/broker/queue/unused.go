@@ -77,8 +77,8 @@ func (e *Engine) DeleteEmptyMailboxes(names []string, done func(deleted []string
 			if e.soleClients[mailbox] != nil || q != nil && (q.size.messages > 0 || len(q.consumers) > 0 || q.declared) {
 				continue
 			}
-			if q = e.findQueue(mailbox); q != nil {
-				e.destroyQueue(q)
+			if stored := e.findQueue(mailbox); stored != nil {
+				e.destroyQueue(stored)
 			}
 			deleted = append(deleted, mailbox)
 		}

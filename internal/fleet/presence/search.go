@@ -161,7 +161,8 @@ func (table *Table) search(now time.Time, after string, filter *wire.WhoFilter) 
 	s := &search{WhoFilter: filter, now: now.UnixMilli(), text: strings.ToLower(filter.Search)}
 	s.lookup = func(identifier string) any { return s.current.field(identifier, s.now) }
 	var err error
-	if s.selector, err = CompileWhere(filter.Where); err != nil {
+	s.selector, err = CompileWhere(filter.Where)
+	if err != nil {
 		return page
 	}
 
