@@ -1,5 +1,6 @@
 // Package auth decides who may connect to a gateway. Its [Authenticator] checks credentials for
 // every front end, and gives back the claims that the broker then checks each action against.
+// A credential is a token, a name with a generated password, or a client certificate.
 //
 // The packages below this one are shared with the UDP tiers and the Agent:
 //
@@ -12,6 +13,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/hmac"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -21,6 +23,7 @@ import (
 	"github.com/mooring/mooring/internal/auth/revocation"
 	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -36,20 +39,24 @@ var ErrWrongSecret = refusal("the token's secret is wrong; copy the whole token 
 
 func refusal(cause any) *wire.Failure { return wire.Fail(wire.Code_CODE_REFUSED, "%v", cause) }
 
-// An Authenticator checks tokens against the cluster key and the revocations. It is safe for concurrent use.
+// An Authenticator checks credentials against the cluster key, the registry and the revocations. It is safe for concurrent use.
 type Authenticator struct {
 	Key     *token.Key
 	Revoked revocation.List
-	// OnRefusal is told when a token with a known name is refused, so that `mooring who` can show why.
+	// Set Registry and Certificates before any client connects.
+	Registry     Registry
+	Certificates CertificatePolicy
+	// OnRefusal is told when a credential that has a name is refused, so that `mooring who` can show why.
 	OnRefusal func(name, reason string)
 
 	store    revocation.Store
-	reserved []string // prefixes of device names
+	reserved []string      // prefixes of device names
+	lookUps  chan struct{} // holds a value for each password that is being looked up
 }
 
 // New loads the revocations first, so that no client can connect before they are known.
 func New(ctx context.Context, key *token.Key, store revocation.Store) (*Authenticator, error) {
-	a := &Authenticator{Key: key, store: store, OnRefusal: func(string, string) {}}
+	a := &Authenticator{Key: key, store: store, lookUps: make(chan struct{}, maxLookUps), OnRefusal: func(string, string) {}}
 	return a, store.Load(ctx, &a.Revoked)
 }
 
@@ -75,7 +82,7 @@ func (a *Authenticator) Revoke(r *wire.Revocation) error {
 	return nil
 }
 
-// ReserveForDevices refuses all tokens whose names have this prefix. Call it before any client connects.
+// ReserveForDevices refuses all credentials whose names have this prefix. Call it before any client connects.
 func (a *Authenticator) ReserveForDevices(prefix string) { a.reserved = append(a.reserved, prefix) }
 
 // IsDevice reports whether a name is reserved for devices, which log in by their own protocols and have no token.
@@ -83,7 +90,15 @@ func (a *Authenticator) IsDevice(name string) bool {
 	return slices.ContainsFunc(a.reserved, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-// CheckToken checks a whole token, secret included, as a client gives it for a password.
+// CheckTerminalName says why a name cannot have a password or a certificate, if so.
+func (a *Authenticator) CheckTerminalName(terminal string) error {
+	if _, reserved := name.Reserved(terminal); reserved || a.IsDevice(terminal) {
+		return fmt.Errorf("%.140q belongs to a server or a device protocol; choose a name that starts otherwise", terminal)
+	}
+	return name.Check(terminal)
+}
+
+// CheckToken checks a whole token, secret included. It takes no other kind of credential.
 func (a *Authenticator) CheckToken(password string) (*token.Token, *wire.Failure) {
 	given, err := token.Parse(password)
 	if err != nil {
@@ -101,8 +116,7 @@ func (a *Authenticator) CheckToken(password string) (*token.Token, *wire.Failure
 		failure = refusal(token.ErrOnlyEnrols.Text)
 	}
 	if failure != nil {
-		a.OnRefusal(genuine.Claims.Name, failure.Text)
-		return nil, failure
+		return nil, a.refuse(genuine.Claims.Name, failure)
 	}
 	return given, nil
 }
@@ -115,10 +129,17 @@ func (a *Authenticator) CheckProved(claims *wire.Claims) *wire.Failure {
 	return refusal(fmt.Sprintf("the name %q belongs to a device protocol; issue a token whose name starts otherwise", claims.Name))
 }
 
-// CheckStillValid says whether a token has expired or been revoked. A renewal may have moved its expiry.
+// CheckStillValid says whether a credential has expired or been revoked. A renewal may have moved a token's expiry.
 func (a *Authenticator) CheckStillValid(claims *wire.Claims, expires int64, now time.Time) *wire.Failure {
-	if err := cmp.Or(token.CheckExpiry(expires, now), a.Revoked.Check(claims.Name, claims.Issued)); err != nil {
+	err := cmp.Or(token.CheckExpiry(expires, now), a.Revoked.Check(claims.Name, claims.Issued))
+	switch {
+	case err == nil:
+		return nil
+	case claims.KeyId != 0: // Only a token is made with a cluster key.
 		return refusal(err)
+	case errors.Is(err, token.ErrExpired):
+		return refusal(fmt.Sprintf("the password or certificate has expired: it was allowed until %s; issue a new one",
+			time.UnixMilli(expires).UTC().Format(time.RFC3339)))
 	}
-	return nil
+	return refusal("the password or certificate has been revoked; issue a new password, or a certificate whose validity starts after the revocation")
 }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"crypto/x509"
 	"errors"
 	"net"
 	"sync"
@@ -81,6 +82,9 @@ func (c *Conn) SetKeepAlive(on bool) { socket.SetKeepAlive(c.socket, on) }
 
 // RemoteAddr returns the client's address.
 func (c *Conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
+
+// Certificate returns the client's chain of certificates, or nil. Nobody has verified who issued them.
+func (c *Conn) Certificate() []*x509.Certificate { return c.stream.PeerCertificates() }
 
 // IsWebSocket reports whether the client has opened a WebSocket.
 func (c *Conn) IsWebSocket() bool { return c.webSocket != nil }

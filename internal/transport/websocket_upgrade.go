@@ -58,7 +58,7 @@ func (c *Conn) upgrade(start []byte) error {
 		return refuseHTTP(c.stream, http.StatusBadRequest, wire.Fail(wire.Code_CODE_PROTOCOL,
 			"expected an HTTP request of at most %d bytes that opens a WebSocket of version 13", maxUpgradeRequest))
 	}
-	if origin := request.Header.Get("Origin"); !options.allowsOrigin(origin, request.Host) {
+	if origin := request.Header.Get("Origin"); !options.allowsOrigin(origin, request.Host, len(c.Certificate()) > 0) {
 		return refuseHTTP(c.stream, http.StatusForbidden, wire.Fail(wire.Code_CODE_REFUSED,
 			"pages from %.200q may not open a WebSocket here; add that to the listener's origins", origin))
 	}
@@ -92,9 +92,10 @@ func isUpgrade(r *http.Request) bool {
 }
 
 // allowsOrigin also allows a client that is no browser, and a page from the host that it connects to.
-// A browser adds no credential of its own to the connection, so allowing all pages gives nothing away.
-func (o *WebSocketOptions) allowsOrigin(origin, host string) bool {
-	if len(o.Origins) == 0 || origin == "" {
+// A client certificate is the only credential that a browser adds by itself. So without one, allowing all pages
+// gives nothing away. With one, any page could act as its holder, and only those in Origins may.
+func (o *WebSocketOptions) allowsOrigin(origin, host string, hasCertificate bool) bool {
+	if len(o.Origins) == 0 && !hasCertificate || origin == "" {
 		return true
 	}
 	page, err := url.Parse(origin)

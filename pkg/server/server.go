@@ -5,6 +5,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -59,6 +60,8 @@ type Server struct {
 	balancers []string           // that the tiers report their load to
 	protocols []*device.Protocol // beside the built-in ones
 	devices   *tracker.Host      // nil without a gateway
+
+	clientAuthorities *x509.CertPool // nil unless clients may log in with certificates
 
 	parts    []part // Each may rely on those before it.
 	started  chan struct{}

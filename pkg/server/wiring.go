@@ -14,6 +14,7 @@ import (
 	"github.com/mooring/mooring/internal/app/config"
 	"github.com/mooring/mooring/internal/app/endpoint"
 	"github.com/mooring/mooring/internal/app/gateway"
+	"github.com/mooring/mooring/internal/auth"
 	"github.com/mooring/mooring/internal/edge/balancer"
 	"github.com/mooring/mooring/internal/edge/login"
 	"github.com/mooring/mooring/internal/transport/certificate"
@@ -116,6 +117,9 @@ func (s *Server) addGateway(options gateway.Options) error {
 	options.Metrics = s.metrics
 	g, err := gateway.New(options)
 	if err != nil {
+		return err
+	}
+	if err := s.trustClientCertificates(g); err != nil {
 		return err
 	}
 	if err := s.addDevices(g); err != nil {
@@ -226,6 +230,14 @@ func (s *Server) listen(address netip.AddrPort, bound *netip.AddrPort) (net.List
 	return listener, nil
 }
 
+// trustClientCertificates must come before the front ends' listeners, which ask for certificates if it has found an authority.
+func (s *Server) trustClientCertificates(g *gateway.Gateway) (err error) {
+	settings := s.settings.Certificate
+	s.clientAuthorities, err = settings.ClientAuthorities()
+	g.Auth().Certificates = auth.CertificatePolicy{Authorities: s.clientAuthorities, Send: settings.ClientSend, Receive: settings.ClientReceive}
+	return err
+}
+
 // listenForClients is listen for the front end with this section of the settings. It also returns its TLS settings, or nil.
 func (s *Server) listenForClients(section string, address netip.AddrPort, useTLS bool, bound *netip.AddrPort) (_ net.Listener, secure *tls.Config, err error) {
 	if useTLS {
@@ -233,6 +245,11 @@ func (s *Server) listenForClients(section string, address netip.AddrPort, useTLS
 		if err != nil {
 			return nil, nil, err
 		}
+	}
+	if s.clientAuthorities != nil && useTLS {
+		secure = certificate.AskClients(secure, s.clientAuthorities)
+	} else if s.clientAuthorities != nil {
+		s.log.Warn("this listener takes no client certificates, because its TLS is off", "listener", section)
 	}
 	listener, err := s.listen(address, bound)
 	if err != nil {

@@ -44,6 +44,8 @@ func commands() []*cobra.Command {
 	)
 	clients := inGroup(groupClients,
 		enrolCommand(),
+		passwordCommand(),
+		allowCertificateCommand(),
 		revokeCommand(),
 		listenCommand(),
 		notifyCommand(),

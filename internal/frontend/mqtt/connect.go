@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/mooring/mooring/internal/auth"
 	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/frontend/mqtt/packet"
@@ -58,14 +59,17 @@ func (c *connection) authenticate(connect *packet.Connect) (*wire.Claims, *packe
 	if _, given := connect.Properties.Find(packet.AuthenticationData); given {
 		return nil, packet.Errorf(packet.ProtocolError, "CONNECT has authentication data without a method; leave it out")
 	}
-	if len(connect.Password) == 0 {
-		return nil, packet.Errorf(packet.BadUserNameOrPassword, "CONNECT needs a password; give the token that `mooring token` prints")
+	given := auth.Credentials{User: connect.UserName, Password: string(connect.Password), Certificate: c.conn.Certificate()}
+	claims, failure := c.server.broker.Auth().Authenticate(given)
+	switch {
+	case failure == nil:
+		return claims, nil
+	case failure.Code == wire.Code_CODE_BUSY:
+		return nil, packet.Errorf(packet.ServerUnavailable, "%s", failure.Text)
+	case given.Password == "" && len(given.Certificate) > 0:
+		return nil, packet.Errorf(packet.NotAuthorized, "%s", failure.Text)
 	}
-	tok, failure := c.server.broker.Auth().CheckToken(string(connect.Password))
-	if failure != nil {
-		return nil, packet.Errorf(packet.BadUserNameOrPassword, "%s", failure.Text)
-	}
-	return tok.Claims, nil
+	return nil, packet.Errorf(packet.BadUserNameOrPassword, "%s", failure.Text)
 }
 
 // sessionOptions returns the session that CONNECT asks for. It also sets the terms.

@@ -130,6 +130,8 @@ func (c *connection) refuse(err *packet.Error) {
 	switch {
 	case err.Reason == packet.PacketTooLarge:
 		code = wire.Code_CODE_TOO_LARGE
+	case err.Reason == packet.ServerUnavailable:
+		code = wire.Code_CODE_BUSY
 	case c.session == nil && err.Reason != packet.MalformedPacket && err.Reason != packet.ProtocolError:
 		code = wire.Code_CODE_REFUSED
 	}

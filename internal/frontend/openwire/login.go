@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/mooring/mooring/internal/auth"
 	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/frontend/openwire/command"
 	"github.com/mooring/mooring/internal/frontend/openwire/jms"
@@ -63,10 +64,11 @@ func (c *connection) logIn(info *command.ConnectionInfo) *wire.Failure {
 			c.format.Version, command.OldestVersion, command.LatestVersion)
 	case max(len(info.ClientID), len(info.ID.Value)) > maxID:
 		return invalid("a client id has at most %d bytes; choose a shorter one", maxID)
-	case info.Password == "":
+	}
+	claims, failure := b.Auth().Authenticate(auth.Credentials{User: info.User, Password: info.Password, Certificate: c.conn.Certificate()})
+	if failure == auth.ErrNoCredentials {
 		return wire.Fail(wire.Code_CODE_REFUSED, "the password is missing; give the token that `mooring token --shared` prints")
 	}
-	tok, failure := b.Auth().CheckToken(info.Password)
 	if failure != nil {
 		return failure
 	}
@@ -75,7 +77,7 @@ func (c *connection) logIn(info *command.ConnectionInfo) *wire.Failure {
 	}
 	l := &login{
 		id:           info.ID,
-		names:        jms.Names{Token: tok.Claims.Name},
+		names:        jms.Names{Token: claims.Name},
 		nonce:        rand.Uint64(),
 		clientID:     fitClientID(info),
 		failover:     info.Failover,
@@ -99,7 +101,7 @@ func (c *connection) logIn(info *command.ConnectionInfo) *wire.Failure {
 		},
 	}
 	c.server.anonymous.remove(c.conn)
-	l.session, failure = b.Open(c.conn, tok.Claims, options, c)
+	l.session, failure = b.Open(c.conn, claims, options, c)
 	if failure != nil {
 		return failure
 	}
@@ -131,7 +133,7 @@ func (c *connection) refuseLogin(info *command.ConnectionInfo, failure *wire.Fai
 	c.refusal = failure
 	c.closeAt = time.Now().Add(refusalLinger)
 	c.conn.SetTimer(c.closeAt)
-	if failure == errIsolated { // Left without any answer, the client repeats all its commands at another gateway.
+	if info.Failover && failure.Code == wire.Code_CODE_BUSY { // Left without any answer, the client repeats all its commands at another gateway.
 		c.paused = true
 		return
 	}

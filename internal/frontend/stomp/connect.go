@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/mooring/mooring/internal/auth"
 	"github.com/mooring/mooring/internal/broker"
 	"github.com/mooring/mooring/internal/frontend/stomp/frame"
 	"github.com/mooring/mooring/pkg/wire"
@@ -26,11 +27,11 @@ func (c *connection) onConnect(f *frame.Frame) *wire.Failure {
 	if failure := c.heartBeats.agree(f.Get("heart-beat")); failure != nil {
 		return failure
 	}
-	if f.Get("passcode") == "" {
+	b := c.server.broker
+	claims, failure := b.Auth().Authenticate(auth.Credentials{User: f.Get("login"), Password: f.Get("passcode"), Certificate: c.conn.Certificate()})
+	if failure == auth.ErrNoCredentials {
 		return wire.Fail(wire.Code_CODE_REFUSED, "CONNECT needs the header passcode; give the token that `mooring token` prints")
 	}
-	b := c.server.broker
-	tok, failure := b.Auth().CheckToken(f.Get("passcode"))
 	if failure != nil {
 		return failure
 	}
@@ -39,7 +40,7 @@ func (c *connection) onConnect(f *frame.Frame) *wire.Failure {
 	if failure != nil {
 		return failure
 	}
-	c.session, failure = b.Open(c.conn, tok.Claims, options, c)
+	c.session, failure = b.Open(c.conn, claims, options, c)
 	if failure != nil {
 		return failure
 	}

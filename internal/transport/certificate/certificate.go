@@ -1,5 +1,6 @@
 // Package certificate provides TLS settings for the listeners whose clients verify a server by its
 // host name, as browsers and STOMP libraries do. Agents verify the pin in their token instead.
+// Such a listener may also ask its clients for their certificates.
 package certificate
 
 import (
@@ -30,6 +31,10 @@ type Settings struct {
 	File    string   `mapstructure:"file" help:"Your own certificate chain, in PEM; a renewal is noticed within a minute. If empty, the cluster's certificate authority issues one."`
 	KeyFile string   `mapstructure:"key-file" help:"The private key of that certificate, in PEM."`
 	Names   []string `mapstructure:"names" help:"Host names and IP addresses to put in a certificate from the cluster's certificate authority, in addition to advertise, host and localhost."`
+
+	ClientCA      string   `mapstructure:"client-ca" help:"The authorities, in PEM, whose client certificates let MQTT, STOMP and Java clients in. The common name is the terminal's name. If empty, no client is asked for a certificate."`
+	ClientSend    []string `mapstructure:"client-send" help:"What a client certificate may send to, unless its name has grants of its own; {name} stands for that name. If empty, only names with their own grants are let in."`
+	ClientReceive []string `mapstructure:"client-receive" help:"Likewise, the queues and topics that it may read."`
 }
 
 var hostName = regexp.MustCompile(`^(\*\.)?[\w-]+(\.[\w-]+)*$`)
@@ -40,6 +45,9 @@ func (s Settings) Validate() error {
 		if net.ParseIP(name) == nil && !hostName.MatchString(name) {
 			return fmt.Errorf("certificate.names: %q is no host name or IP address; write it in ASCII, without a scheme or port", name)
 		}
+	}
+	if err := s.validateClients(); err != nil {
+		return err
 	}
 	switch {
 	case s.File == "" && s.KeyFile == "":

@@ -5,6 +5,7 @@ package stream
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"net"
 )
 
@@ -30,6 +31,14 @@ func (c *Conn) Handshake() error {
 		return nil
 	}
 	return c.tls.Handshake()
+}
+
+// PeerCertificates returns the chain that the other side has given in the handshake, if any.
+func (c *Conn) PeerCertificates() []*x509.Certificate {
+	if c.tls == nil {
+		return nil
+	}
+	return c.tls.ConnectionState().PeerCertificates
 }
 
 func (c *Conn) Read(p []byte) (int, error) {
