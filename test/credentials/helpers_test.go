@@ -159,7 +159,7 @@ func awaitCause(d *testbed.Deployment, name, part string) {
 	d.Helper()
 	rig.Eventually(d, "who says of "+name+": "+part, func() bool {
 		terminal, _ := d.Admin.Who(d.Ctx, name)
-		return strings.Contains(terminal.GetRefused(), part)
+		return strings.Contains(terminal.GetRefusal(), part)
 	})
 }
 

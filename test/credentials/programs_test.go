@@ -83,14 +83,12 @@ func testProgram(t *testing.T, forbidden string, prepare program) {
 		for name, issue := range kinds {
 			l := issue(home, name)
 			publish := prepare(t, gateway, l)
-			handler, messages := testbed.Collect()
-			_, err := home.Admin.Subscribe(home.Ctx, "topic:own/"+name, handler, agent.SubscribeOptions{})
-			rig.Check(t, err)
+			messages := home.Subscribe(home.Admin, "topic:own/"+name, agent.SubscribeOptions{})
 
 			if output, err := publish("own/" + name).CombinedOutput(); err != nil {
 				t.Fatalf("%s: %v: %s", name, err, output)
 			}
-			if m := rig.Next(t, messages); m.From != name || m.Text() != "hello" {
+			if m := home.Receive(messages); m.From != name || m.Text() != "hello" {
 				t.Errorf("%s has sent %q as %q", name, m.Text(), m.From)
 			}
 			output, _ := publish("own/other").CombinedOutput()

@@ -65,7 +65,7 @@ type Settings struct {
 	OpenWire    openwire.Settings    `mapstructure:"openwire" help:"The gateway's listener for ActiveMQ's Java clients; docs/java.md describes it."`
 	MQTT        mqtt.Settings        `mapstructure:"mqtt" help:"The gateway's listener for MQTT clients; docs/mqtt.md describes it."`
 	Console     console.Settings     `mapstructure:"console" help:"The gateway's web console and JSON API for operators; docs/console.md describes them."`
-	Certificate certificate.Settings `mapstructure:"certificate" help:"The TLS certificate for MQTT, STOMP and Java clients, and for browsers. Agents always get the cluster's own certificate."`
+	Certificate certificate.Settings `mapstructure:"certificate" help:"The TLS certificate for MQTT, STOMP and Java clients, and for browsers. Agents always get the cluster's own certificate. The client- settings are for clients that log in with a certificate."`
 	Terminal    loginstate.Schedule  `mapstructure:"terminal" help:"The timing of the login session, for client commands that log in."`
 }
 

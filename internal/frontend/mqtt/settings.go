@@ -11,7 +11,7 @@ import (
 // Settings are the section "mqtt".
 type Settings struct {
 	Listen        string        `mapstructure:"listen" help:"IP:PORT, or a port on host, for MQTT over TCP and WebSocket alike; 8883 is usual, or 1883 without TLS. Empty means no MQTT."`
-	TLS           bool          `mapstructure:"tls" help:"Speak TLS. The password is the whole token, so turn it off only on a trusted network."`
+	TLS           bool          `mapstructure:"tls" help:"Speak TLS. A token or a password is sent as it is, so turn it off only on a trusted network."`
 	Origins       []string      `mapstructure:"origins" help:"The web pages that may open a WebSocket, such as https://*.example.com. Empty means any that has a token."`
 	SessionExpiry time.Duration `mapstructure:"session-expiry" help:"How long a persistent session of 3.1.1 outlasts its connection, and the most that an MQTT 5 client can ask for."`
 	MaxKeepAlive  time.Duration `mapstructure:"max-keep-alive" help:"The keep-alive that an MQTT 5 client is told to use if it asks for a longer one, or for none. 0 leaves the choice to the client."`

@@ -10,7 +10,7 @@ import (
 // Settings are the section "stomp".
 type Settings struct {
 	Listen  string        `mapstructure:"listen" help:"IP:PORT, or a port on host, for STOMP over TCP and WebSocket alike; 61613 is usual. Empty means no STOMP."`
-	TLS     bool          `mapstructure:"tls" help:"Speak TLS. The passcode is the whole token, so turn it off only on a trusted network."`
+	TLS     bool          `mapstructure:"tls" help:"Speak TLS. A token or a password is sent as it is, so turn it off only on a trusted network."`
 	Origins []string      `mapstructure:"origins" help:"The web pages that may open a WebSocket, such as https://*.example.com. Empty means any that has a token."`
 	Stall   time.Duration `mapstructure:"stall" help:"How long a client may leave a frame unread before it is closed."`
 }
