@@ -90,8 +90,8 @@ func (a *Authenticator) IsDevice(name string) bool {
 	return slices.ContainsFunc(a.reserved, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-// CheckTerminalName says why a name cannot have a password or a certificate, if so.
-func (a *Authenticator) CheckTerminalName(terminal string) error {
+// checkHolder says why a name cannot have a password or a certificate, if so.
+func (a *Authenticator) checkHolder(terminal string) error {
 	if _, reserved := name.Reserved(terminal); reserved || a.IsDevice(terminal) {
 		return fmt.Errorf("%.140q belongs to a server or a device protocol; choose a name that starts otherwise", terminal)
 	}

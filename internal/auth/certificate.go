@@ -32,7 +32,7 @@ func (a *Authenticator) checkCertificate(chain []*x509.Certificate) (*wire.Claim
 			"give one for client authentication, from an authority in certificate.client-ca", err))
 	}
 	holder := leaf.Subject.CommonName
-	if err := a.CheckTerminalName(holder); err != nil {
+	if err := a.checkHolder(holder); err != nil {
 		return nil, refusal(fmt.Sprintf("the certificate's common name: %v", err))
 	}
 	if now.Before(leaf.NotBefore) || !now.Before(leaf.NotAfter) {

@@ -51,7 +51,7 @@ func (a *Authenticator) checkPassword(user, password string) (*wire.Claims, *wir
 	if user == "" {
 		return nil, errNoUser
 	}
-	if a.CheckTerminalName(user) != nil {
+	if a.checkHolder(user) != nil {
 		return nil, errWrongPassword
 	}
 	entry, failure := a.lookUpInTurn(user)

@@ -95,6 +95,7 @@ func New(options Options) *Broker {
 	b.directory = fleet.NewDirectory(b.lifetime, fleetRouter{Queues: b.queues, mesh: b.mesh})
 	b.recorder = b.fleet.NewRecorder(b.directory)
 	b.metrics = newMetrics(b, options.Metrics)
+	b.auth.Registry = loginRegistry{broker: b}
 	b.auth.OnRefusal = b.RecordRefusal
 	b.queues.SetTopicFanOut(b.publishPersistent, func() { b.feeds.disturbed.Store(true) })
 	b.mesh.Attach(b)

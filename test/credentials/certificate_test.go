@@ -24,9 +24,9 @@ func TestWhichCertificatesCount(t *testing.T) {
 	noUsage := func(c *x509.Certificate) { c.ExtKeyUsage = nil }
 	impostor := newAuthority("factory", authority{})
 	for _, p := range protocols {
-		p.connect(d, login{certificate: newAuthority("line 2", factory).issue("meter")})
-		p.connect(d, login{certificate: factory.issue("meter", noUsage)})
-		d.Check(p.connect(d, login{user: "guest", password: "guest", certificate: factory.issue("meter")}).publish("own/meter"))
+		p.connect(d, login{certificate: newAuthority("line 2", factory).issue(p.name + "-chained")})
+		p.connect(d, login{certificate: factory.issue(p.name+"-plain", noUsage)})
+		d.Check(p.connect(d, login{user: "guest", password: "guest", certificate: factory.issue(p.name)}).publish("own/" + p.name))
 
 		for _, refused := range []struct {
 			certificate *tls.Certificate

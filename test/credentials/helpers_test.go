@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -22,6 +23,8 @@ import (
 	"github.com/mooring/mooring/pkg/tokens"
 	"github.com/mooring/mooring/pkg/wire"
 )
+
+func TestMain(m *testing.M) { rig.Main(m) }
 
 // factory is the authority that every deployment here trusts.
 var factory = newAuthority("factory", authority{})
@@ -99,7 +102,7 @@ type client struct {
 // A protocol is a bare client for one listener.
 type protocol struct {
 	name, listener string
-	webSocket      bool
+	webSocket      websocket.MessageType // 0 for TCP
 	logIn          func(d *testbed.Deployment, conn net.Conn, l login) (client, error)
 }
 
@@ -107,22 +110,35 @@ var (
 	mqtt      = protocol{name: "mqtt", listener: "mqtt", logIn: logInMQTT}
 	protocols = []protocol{
 		mqtt,
-		{name: "mqtt-ws", listener: "mqtt", webSocket: true, logIn: logInMQTT},
+		{name: "mqtt-ws", listener: "mqtt", webSocket: websocket.MessageBinary, logIn: logInMQTT},
 		{name: "stomp", listener: "stomp", logIn: logInSTOMP},
-		{name: "stomp-ws", listener: "stomp", webSocket: true, logIn: logInSTOMP},
+		{name: "stomp-ws", listener: "stomp", webSocket: websocket.MessageText, logIn: logInSTOMP},
 		{name: "openwire", listener: "openwire", logIn: logInOpenWire},
 	}
 )
 
-func (p protocol) tryConnect(d *testbed.Deployment, l login) (client, error) {
-	var conn net.Conn
-	var err error
-	if p.webSocket {
-		conn, err = mqttrig.TryDialWebSocket(d, "wss://"+d.Addr[p.listener], l.tls(d), websocket.DialOptions{})
-		d.Check(err)
-	} else {
-		conn = tls.Client(d.Dial(p.listener), l.tls(d))
+func (p protocol) dial(d *testbed.Deployment, l login) net.Conn {
+	if p.webSocket == 0 {
+		return tls.Client(d.Dial(p.listener), l.tls(d))
 	}
+	options := &websocket.DialOptions{HTTPClient: &http.Client{Transport: &http.Transport{TLSClientConfig: l.tls(d)}}}
+	ws, _, err := websocket.Dial(d.Ctx, "wss://"+d.Addr[p.listener], options) //nolint:bodyclose // Dial closes it.
+	d.Check(err)
+	d.Cleanup(func() { _ = ws.CloseNow() })
+	return websocket.NetConn(d.Ctx, ws, p.webSocket)
+}
+
+// tryConnect tries again for as long as the gateway says so, as it may while a partition changes its owner.
+func (p protocol) tryConnect(d *testbed.Deployment, l login) (c client, err error) {
+	rig.Eventually(d, "the gateway can check the credentials", func() bool {
+		c, err = p.tryOnce(d, l)
+		return err == nil || !strings.Contains(err.Error(), "cannot check the credentials")
+	})
+	return c, err
+}
+
+func (p protocol) tryOnce(d *testbed.Deployment, l login) (client, error) {
+	conn := p.dial(d, l)
 	c, err := p.logIn(d, conn, l)
 	if err != nil {
 		conn.Close()

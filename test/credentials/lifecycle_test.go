@@ -2,6 +2,7 @@ package credentials
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 
 	"github.com/mooring/mooring/internal/testkit/testbed"
@@ -65,10 +66,15 @@ func TestRemovalEndsTheCredential(t *testing.T) {
 		for _, m := range all {
 			live = append(live, m.connect(gateway, m.login))
 		}
+		var removals sync.WaitGroup // Each waits for its connection to close.
 		for _, m := range all {
-			_, err := home.Admin.Unregister(home.Ctx, m.name)
-			home.Check(err)
+			removals.Go(func() {
+				if _, err := home.Admin.Unregister(home.Ctx, m.name); err != nil {
+					home.Errorf("%s: %v", m.name, err)
+				}
+			})
 		}
+		removals.Wait()
 		for i, m := range all {
 			live[i].awaitEnd()
 			if m.login.certificate == nil {

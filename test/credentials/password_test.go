@@ -46,7 +46,7 @@ func TestTokenGoesWithAnyUserNameOrCertificate(t *testing.T) {
 	t.Parallel()
 	d := start(t, defaultGrants)
 	issuePassword(d, "meter", ownTopics)
-	text := d.Token(&wire.Claims{Name: "door", Send: []string{"topic:doors"}})
+	text := d.Token(&wire.Claims{Name: "door", Shared: true, Send: []string{"topic:doors"}})
 	for _, p := range protocols {
 		for _, certificate := range []*tls.Certificate{nil, factory.issue("meter"), authority{}.issue("self-signed")} {
 			d.Check(p.connect(d, login{user: "meter", password: text, certificate: certificate}).publish("doors"))

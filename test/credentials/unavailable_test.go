@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/mooring/mooring/internal/testkit/natsrig"
 	"github.com/mooring/mooring/internal/testkit/openwirerig"
 	"github.com/mooring/mooring/internal/testkit/rig"
+	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/server"
 )
 
@@ -21,17 +23,24 @@ func TestOutageIsNoRefusal(t *testing.T) {
 	d := start(t, defaultGrants, func(s *server.Settings) { s.Cluster = nats.Settings(1) })
 	password := issuePassword(d, "meter", ownTopics)
 	certified := login{certificate: factory.issue("lamp")}
+	gateways := []*testbed.Deployment{d, d.AddGateway()}
 	nats.Stop(0)
-	rig.Eventually(t, "the gateway has given up its partition", func() bool {
-		_, err := mqtt.tryConnect(d, password)
+	rig.Eventually(t, "a gateway cannot reach the owner of the one partition", func() bool {
+		slices.Reverse(gateways)
+		d = gateways[0]
+		_, err := mqtt.tryOnce(d, password)
 		return err != nil
 	})
 
 	var clients sync.WaitGroup // Each waits for the look-up to time out.
 	for _, p := range protocols {
 		answer := map[string]string{"mqtt": "0x88", "stomp": "mooring.error:busy", "openwire": "ResourceAllocationException"}[p.listener]
-		clients.Go(func() { p.expectRefusal(d, password, answer) })
-		clients.Go(func() { p.expectRefusal(d, certified, answer) })
+		for _, l := range []login{password, certified} {
+			clients.Go(func() {
+				_, err := p.tryOnce(d, l)
+				d.ExpectErrorText(err, answer)
+			})
+		}
 	}
 	clients.Go(func() {
 		c := mqttrig.New(t, tls.Client(d.Dial("mqtt"), certified.tls(d)), mqttrig.V311)
@@ -46,8 +55,5 @@ func TestOutageIsNoRefusal(t *testing.T) {
 	clients.Wait()
 
 	rig.Check(t, nats.Restart(0))
-	rig.Eventually(t, "the password works again", func() bool {
-		_, err := mqtt.tryConnect(d, password)
-		return err == nil
-	})
+	mqtt.connect(d, password)
 }

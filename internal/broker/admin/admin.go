@@ -48,6 +48,10 @@ func (s Service) dispatch(c call) *wire.Failure {
 		return s.history(c)
 	case "issue":
 		return s.issue(c)
+	case "password":
+		return s.issuePassword(c)
+	case "certificate":
+		return s.allowCertificate(c)
 	case "sessions":
 		return s.reportSessions(c)
 	case "who":
