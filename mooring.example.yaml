@@ -250,7 +250,7 @@ kv:
 stomp:
   # IP:PORT, or a port on host, for STOMP over TCP and WebSocket alike; 61613 is usual. Empty means no STOMP.
   listen: ""
-  # Speak TLS. The passcode is the whole token, so turn it off only on a trusted network.
+  # Speak TLS. A token or a password is sent as it is, so turn it off only on a trusted network.
   tls: true
   # The web pages that may open a WebSocket, such as https://*.example.com. Empty means any that has a token.
   origins: []
@@ -261,14 +261,14 @@ stomp:
 openwire:
   # IP:PORT, or a port on host, for ActiveMQ's Java clients; 61616 is usual. Empty means no OpenWire.
   listen: ""
-  # Speak TLS, for ssl: URLs. The password is the whole token, so turn it off only on a trusted network.
+  # Speak TLS, for ssl: URLs. A token or a password is sent as it is, so turn it off only on a trusted network.
   tls: true
 
 # The gateway's listener for MQTT clients; docs/mqtt.md describes it.
 mqtt:
   # IP:PORT, or a port on host, for MQTT over TCP and WebSocket alike; 8883 is usual, or 1883 without TLS. Empty means no MQTT.
   listen: ""
-  # Speak TLS. The password is the whole token, so turn it off only on a trusted network.
+  # Speak TLS. A token or a password is sent as it is, so turn it off only on a trusted network.
   tls: true
   # The web pages that may open a WebSocket, such as https://*.example.com. Empty means any that has a token.
   origins: []
@@ -292,7 +292,7 @@ console:
   # The attribution that the map shows for its tiles.
   tiles-credit: ""
 
-# The TLS certificate for MQTT, STOMP and Java clients, and for browsers. Agents always get the cluster's own certificate.
+# The TLS certificate for MQTT, STOMP and Java clients, and for browsers. Agents always get the cluster's own certificate. The client- settings are for clients that log in with a certificate.
 certificate:
   # Your own certificate chain, in PEM; a renewal is noticed within a minute. If empty, the cluster's certificate authority issues one.
   file: ""
@@ -300,6 +300,12 @@ certificate:
   key-file: ""
   # Host names and IP addresses to put in a certificate from the cluster's certificate authority, in addition to advertise, host and localhost.
   names: []
+  # The authorities, in PEM, whose client certificates let MQTT, STOMP and Java clients in. The common name is the terminal's name. If empty, no client is asked for a certificate.
+  client-ca: ""
+  # What a client certificate may send to, unless its name has grants of its own; {name} stands for that name. If empty, only names with their own grants are let in.
+  client-send: []
+  # Likewise, the queues and topics that it may read.
+  client-receive: []
 
 # The timing of the login session, for client commands that log in.
 terminal:

@@ -27,14 +27,14 @@ func (s Service) issuePassword(c call) *wire.Failure {
 			if failure := s.revokeUntil(claims.Name, max(time.Now().UnixMilli(), old.Issued)); failure != nil {
 				return nil, failure
 			}
-			c.Client.Audit("revoked", claims.Name, "its password is replaced")
+			c.Audit("revoked", claims.Name, "its password is replaced")
 		}
 		claims.Issued = s.issueTime(claims.Name).UnixMilli()
 		password, hash := auth.NewPassword()
 		if failure := s.Broker.Directory().Take(claims.Name, &registrypb.Credential{Claims: claims, PasswordHash: hash}); failure != nil {
 			return nil, failure
 		}
-		c.Client.Audit("issued", claims.Name, "a password; "+describeClaims(claims))
+		c.Audit("issued", claims.Name, "a password; "+describeClaims(claims))
 		return seal(held, password)
 	})
 }
@@ -61,7 +61,7 @@ func (s Service) allowCertificate(c call) *wire.Failure {
 		if !s.Broker.Disconnect(claims.Name) {
 			s.Broker.Mesh().Disconnect(claims.Name)
 		}
-		c.Client.Audit("issued", claims.Name, "a certificate's grants; "+describeClaims(claims))
+		c.Audit("issued", claims.Name, "a certificate's grants; "+describeClaims(claims))
 		return seal(held, "")
 	})
 }
