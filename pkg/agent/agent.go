@@ -62,6 +62,7 @@ type Agent struct {
 	gateways       []string // the known gateways, the best first
 	maxBody        int      // the latest gateway's limit on a message's body
 	model          uint32   // the latest gateway's wire.Welcome.Model
+	noRegistry     bool     // the latest gateway lacks wire.Welcome.Registry
 	stats          Stats
 	lastID         uint64 // requests, calls and subscriptions share one series of ids
 	calls          calls

@@ -190,6 +190,7 @@ func (a *Agent) serve(conn *connection) error {
 	a.connErr = nil
 	a.maxBody = int(conn.welcome.MaxBody)
 	a.model = conn.welcome.Model
+	a.noRegistry = !conn.welcome.Registry
 	a.stats.Connections++
 	// Unanswered calls are resent first. Messages thus stay ahead of newer ones, and
 	// acknowledgements arrive before the gateway decides what to deliver again.

@@ -151,10 +151,10 @@ func (a *Agent) issue(ctx context.Context, operation, name string, options token
 // askRegistry is askGateway for a request that a gateway without a registry would refuse or misread.
 func (a *Agent) askRegistry(ctx context.Context, operation string, query, answer proto.Message) error {
 	err := a.askGateway(ctx, operation, query, answer)
-	// The model is known only once there has been a connection, so it is checked afterwards.
+	// That is known only once there has been a connection, so it is checked afterwards.
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.model < 3 {
+	if a.noRegistry {
 		return errEarlierGateway
 	}
 	return err

@@ -2624,8 +2624,9 @@ type Welcome struct {
 	Isolated bool `protobuf:"varint,6,opt,name=isolated,proto3" json:"isolated,omitempty"`
 	// The version of the messaging model that the gateway has. 0 means 1, which has none of the fields that need 2:
 	// those of Content from group on, those of Subscribe from topics on, those of Settle from delay on, the outcomes from OUTCOME_DEAD_LETTER on, and wills.
-	// 3 adds the registry, history and enrolment.
-	Model         uint32 `protobuf:"varint,7,opt,name=model,proto3" json:"model,omitempty"`
+	Model uint32 `protobuf:"varint,7,opt,name=model,proto3" json:"model,omitempty"`
+	// The gateway knows the requests of fleet.proto, and the fields of WhoFilter from where on.
+	Registry      bool `protobuf:"varint,8,opt,name=registry,proto3" json:"registry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2707,6 +2708,13 @@ func (x *Welcome) GetModel() uint32 {
 		return x.Model
 	}
 	return 0
+}
+
+func (x *Welcome) GetRegistry() bool {
+	if x != nil {
+		return x.Registry
+	}
+	return false
 }
 
 // Failure has a code for programs, and a text that tells people the cause and the remedy.
@@ -2953,7 +2961,7 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"\x05proof\x18\x02 \x01(\fR\x05proof\"G\n" +
 	"\x05Proof\x12\x14\n" +
 	"\x05proof\x18\x01 \x01(\fR\x05proof\x12(\n" +
-	"\x04will\x18\x02 \x01(\v2\x14.mooring.v1.EnvelopeR\x04will\"\xce\x01\n" +
+	"\x04will\x18\x02 \x01(\v2\x14.mooring.v1.EnvelopeR\x04will\"\xea\x01\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06window\x18\x02 \x01(\x04R\x06window\x12\x19\n" +
@@ -2962,7 +2970,8 @@ const file_mooring_v1_frame_proto_rawDesc = "" +
 	"ping_every\x18\x04 \x01(\x04R\tpingEvery\x12\x1e\n" +
 	"\brenew_in\x18\x05 \x01(\x04H\x00R\arenewIn\x88\x01\x01\x12\x1a\n" +
 	"\bisolated\x18\x06 \x01(\bR\bisolated\x12\x14\n" +
-	"\x05model\x18\a \x01(\rR\x05modelB\v\n" +
+	"\x05model\x18\a \x01(\rR\x05model\x12\x1a\n" +
+	"\bregistry\x18\b \x01(\bR\bregistryB\v\n" +
 	"\t_renew_in\"[\n" +
 	"\aFailure\x12$\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x10.mooring.v1.CodeR\x04code\x12\x12\n" +

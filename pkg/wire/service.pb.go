@@ -318,7 +318,7 @@ type WhoFilter struct {
 	Online *bool  `protobuf:"varint,3,opt,name=online,proto3,oneof" json:"online,omitempty"`
 	// The most terminals on one page, up to 500.
 	Limit uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
-	// A selector on labels and state. It needs Welcome.model 3.
+	// A selector on labels and state. It needs Welcome.registry.
 	Where string `protobuf:"bytes,5,opt,name=where,proto3" json:"where,omitempty"`
 	// Patterns of names, of which one must match. The gateway sets this to the token's scope.
 	Scope []string `protobuf:"bytes,6,rep,name=scope,proto3" json:"scope,omitempty"`

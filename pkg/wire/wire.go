@@ -13,7 +13,7 @@ package wire
 const Version = 1
 
 // Model is the version of the messaging model that this package describes. A gateway gives its own in Welcome.
-const Model = 3
+const Model = 2
 
 // PeerCallType is the type of the request by which an Agent asks another for a peer connection.
 const PeerCallType = "mooring.peer"

@@ -59,6 +59,7 @@ func TestAnEmbeddedStoreMovesIntoAClusterWhole(t *testing.T) {
 	a, holder, resender := d.ConnectAs(testbed.Admin("admin"), nil, at(d.nodes[0])), d.Connect("holder", nil), d.Connect("resender", nil, testbed.Via(proxy))
 	d.Connect("cam", nil).Close()
 	d.SendText(a, "cam", "mail")
+	rig.Must(a.Register(d.Ctx, &wire.Registration{Name: "cam", Labels: map[string]string{"site": "north"}}))
 	stolen := d.Config(&wire.Claims{Name: "thief"})
 	rig.Check(t, a.Revoke(d.Ctx, "thief"))
 	proxy.Stall()
@@ -109,7 +110,7 @@ func TestAnEmbeddedStoreMovesIntoAClusterWhole(t *testing.T) {
 		d.SendText(a, topics[i], "after")
 		d.Expect(d.Subscribe(a, topics[i], agent.SubscribeOptions{Durable: topics[i][6:]}), "before", "after")
 	}
-	if cam, err := a.Who(d.Ctx, "cam"); err != nil || cam.Sequence != 2 || len(d.Bodies(a, "queue:bulk", "")) != 12 {
+	if cam, err := a.Who(d.Ctx, "cam"); err != nil || cam.Sequence != 2 || len(cam.Events) != 2 || cam.Labels["site"] != "north" || len(d.Bodies(a, "queue:bulk", "")) != 12 {
 		t.Errorf("who cam = %v, %v; or the bulk is not whole", cam, err)
 	}
 	d.Expect(d.Subscribe(d.Connect("cam", nil), "cam", byClient), "mail")

@@ -74,6 +74,7 @@ func (c *connection) register(claims *wire.Claims, hello *wire.Hello, left *wire
 		RenewIn:   b.Auth().Key.RenewIn(claims, time.Now()),
 		Isolated:  c.toldIsolated,
 		Model:     wire.Model,
+		Registry:  true,
 	})
 	c.client.Register(hello.SavedKeyId, will, c.Flush)
 }
