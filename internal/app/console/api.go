@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,58 +12,77 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/common/text"
 	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
 const (
-	maxCalls        = 64       // the most API calls in progress at once
 	maxRequestBody  = 16 << 10 // the size limit of a request's body, unless it carries a message
 	maxPageSize     = 500      // the most items in one page of a list
 	defaultPageSize = 50
-	// callTimeout limits the work of an API call, and writeTimeout the writing of its response.
-	callTimeout  = 2 * time.Minute
-	writeTimeout = 30 * time.Second
+	// callTimeout limits the work of an API call, unless its route is a long one.
+	callTimeout = 2 * time.Minute
 )
 
 type object = map[string]any
 
-// An apiHandler serves one route of the API. Its result or its error is sent as JSON.
+// An apiHandler serves one route of the API. Its result or its error is sent as JSON, unless it has begun the response itself.
 type apiHandler func(*apiRequest) (any, error)
 
 // An apiRequest is one HTTP request to the API.
 type apiRequest struct {
 	*http.Request
-	admin string // the name in the caller's token; set by forAdmins
+	response response
+	caller   *wire.Claims // nil on a public route
+
+	agents  *agentPool
+	held    *lazyAgent // from agents, once the call needs one
+	release func()
 }
 
-// serve turns an apiHandler into an HTTP handler with a time limit.
-func serve(handler apiHandler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		// The HTTP server's write timeout suits a metrics scrape, but is too short for a request to a slow terminal.
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(callTimeout + writeTimeout))
-		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
-		defer cancel()
-		result, err := handler(&apiRequest{Request: r.WithContext(ctx)})
-		if err != nil {
-			writeError(w, err)
-		} else {
-			writeJSON(w, http.StatusOK, result)
-		}
+// holdAgent returns the pool's Agent for some claims. A call holds one Agent, so only its first claims count.
+func (r *apiRequest) holdAgent(claims *wire.Claims) (_ *lazyAgent, err error) {
+	if r.held == nil {
+		r.held, r.release, err = r.agents.acquire(claims)
+	}
+	return r.held, err
+}
+
+func (r *apiRequest) releaseAgent() {
+	if r.held != nil {
+		r.release()
 	}
 }
 
-func writeJSON(w http.ResponseWriter, status int, result any) {
-	body, err := text.JSON(result) // escapes control characters, because curl may print the response to a tty
+// agent returns a connected Agent that has the caller's role and scope.
+func (r *apiRequest) agent() (*agent.Agent, error) {
+	held, err := r.holdAgent(r.caller)
 	if err != nil {
-		writeError(w, err)
-		return
+		return nil, err
 	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // a failure means that the caller has gone
+	return held.get(r.Context())
+}
+
+// callGateway sends a request to the gateway's own service, and decodes the reply into answer.
+func (r *apiRequest) callGateway(verb string, query, answer proto.Message) error {
+	body, err := proto.Marshal(query)
+	if err != nil {
+		return invalid("a parameter is not UTF-8; encode it as UTF-8")
+	}
+	a, err := r.agent()
+	if err != nil {
+		return err
+	}
+	reply, err := a.Request(r.Context(), name.Gateway, &agent.Message{Type: verb, Body: body})
+	if err != nil {
+		return err
+	}
+	return proto.Unmarshal(reply.Body, answer)
 }
 
 // An apiError is an error in the form that the API sends: an HTTP status and a JSON body.
@@ -91,6 +111,7 @@ var errorCodes = []struct {
 }{
 	{agent.ErrInvalid, http.StatusBadRequest, "invalid"},
 	{name.ErrInvalid, http.StatusBadRequest, "invalid"},
+	{agent.ErrSelector, http.StatusBadRequest, "selector"},
 	{agent.ErrForbidden, http.StatusForbidden, "forbidden"},
 	{agent.ErrNobody, http.StatusNotFound, "nobody"},
 	{agent.ErrQueueFull, http.StatusConflict, "queue_full"},
@@ -101,14 +122,6 @@ var errorCodes = []struct {
 	{context.DeadlineExceeded, http.StatusGatewayTimeout, "timeout"},
 	{agent.ErrTimeout, http.StatusGatewayTimeout, "timeout"},
 	{agent.ErrDiskFull, http.StatusInsufficientStorage, "disk_full"},
-}
-
-func writeError(w http.ResponseWriter, err error) {
-	r := toAPIError(err)
-	if r.status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	writeJSON(w, r.status, r)
 }
 
 // toAPIError gives any error a status and a code. An unknown error means that the service is unavailable.
@@ -139,19 +152,28 @@ func (r *apiRequest) decode(into any, limit int64) error {
 			err = errors.New("more follows the object")
 		}
 	}
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return newAPIError(http.StatusRequestEntityTooLarge, "too_large",
-			"the call's body is over its limit of %d bytes; send less at a time", limit)
+	if tooLarge := explainTooLarge(err); tooLarge != nil {
+		return tooLarge
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return invalid("%s cannot be a JSON %s; docs/console.md gives the fields", wrong.Field, wrong.Value)
+		return invalid("%s cannot be a JSON %s; /api/openapi.json gives the fields", wrong.Field, wrong.Value)
 	} else if ok {
 		return invalid("the body is a JSON %s; send one object", wrong.Value)
 	} else if !errors.Is(err, io.EOF) {
-		return invalid("the body cannot be read: %.200s; send one JSON object, with the fields that docs/console.md gives",
+		return invalid("the body cannot be read: %.200s; send one JSON object, with the fields that /api/openapi.json gives",
 			strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return nil
+}
+
+// explainTooLarge returns the API's error if err means that a request's body is over its limit, and otherwise nil.
+func explainTooLarge(err error) error {
+	over, isOver := errors.AsType[*http.MaxBytesError](err)
+	if !isOver {
+		return nil
+	}
+	return newAPIError(http.StatusRequestEntityTooLarge, "too_large",
+		"the call's body is over its limit of %d bytes; send less at a time", over.Limit)
 }
 
 func (r *apiRequest) param(key string) string { return r.URL.Query().Get(key) }
@@ -168,6 +190,15 @@ func (r *apiRequest) number(key string, fallback, least, most int64) (int64, err
 	return n, nil
 }
 
+// flag returns an optional query parameter that is true or false.
+func (r *apiRequest) flag(key string) (bool, error) {
+	value, err := strconv.ParseBool(cmp.Or(r.param(key), "false"))
+	if err != nil {
+		return false, invalid("%s: %.40q is not valid; give true or false", key, r.param(key))
+	}
+	return value, nil
+}
+
 // limit returns the page size that the caller asked for.
 func (r *apiRequest) limit() (int, error) {
 	n, err := r.number("limit", defaultPageSize, 1, maxPageSize)
@@ -178,6 +209,19 @@ func (r *apiRequest) limit() (int, error) {
 func checkName(field, destination string) error {
 	if err := name.CheckDestination(destination); err != nil {
 		return fmt.Errorf("%s: %w", field, err)
+	}
+	return nil
+}
+
+// checkNames checks a list of names in a call's body.
+func checkNames(names []string) error {
+	if len(names) > maxNames {
+		return fmt.Errorf("%w: %d names, limit %d; give fewer at a time", agent.ErrTooLarge, len(names), maxNames)
+	}
+	for _, terminal := range names {
+		if err := name.CheckDestination(terminal); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -1,8 +1,8 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -11,42 +11,66 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// fleet returns one page of the terminals that match the request's filter.
-func (c *Console) fleet(r *apiRequest) (any, error) {
-	limit, err := r.limit()
-	if err != nil {
-		return nil, err
+// A nameRequest is the JSON body of the routes that act on one name.
+type nameRequest struct {
+	Name string `json:"name"`
+}
+
+// fleetFilter returns the filter and the order that the request's parameters ask for.
+func (r *apiRequest) fleetFilter() (*wire.WhoFilter, error) {
+	filter := &wire.WhoFilter{
+		Search: strings.TrimSpace(r.param("search")), Kind: r.param("kind"), Where: r.param("where"), Sort: r.param("sort"),
 	}
-	filter := &wire.WhoFilter{Search: strings.TrimSpace(r.param("search")), Kind: r.param("kind"), Limit: uint32(limit)}
 	if _, known := kindNamed(filter.Kind); !known && filter.Kind != "" {
 		return nil, invalid("kind: %.40q is not a kind of NAT; docs/nat.md lists them", filter.Kind)
 	}
-	if given := r.param("online"); given != "" {
-		online, err := strconv.ParseBool(given)
+	online, onlineErr := r.flag("online")
+	if r.param("online") != "" {
 		filter.Online = &online
-		if err != nil {
-			return nil, invalid("online: %.40q is not valid; give true or false", given)
-		}
 	}
+	descending, descendingErr := r.flag("descending")
+	if descending {
+		filter.Descending = true
+		filter.Sort = cmp.Or(filter.Sort, "name")
+	}
+	return filter, cmp.Or(onlineErr, descendingErr, checkSelector(filter.Where))
+}
+
+// nextPage returns the WhoQuery.after that asks for the page after this one, or "" if this is the last.
+func nextPage(page *wire.WhoPage) string {
+	if !page.More || len(page.Terminals) == 0 {
+		return ""
+	}
+	return cmp.Or(page.After, page.Terminals[len(page.Terminals)-1].Name)
+}
+
+// listFleet returns one page of the terminals that match the request's filter.
+func listFleet(r *apiRequest) (any, error) {
+	limit, limitErr := r.limit()
+	filter, filterErr := r.fleetFilter()
+	if err := cmp.Or(limitErr, filterErr); err != nil {
+		return nil, err
+	}
+	filter.Limit = uint32(limit)
 	var page wire.WhoPage
-	if err := c.agent.callGateway(r.Context(), "who", &wire.WhoQuery{After: r.param("after"), Filter: filter}, &page); err != nil {
+	if err := r.callGateway("who", &wire.WhoQuery{After: r.param("after"), Filter: filter}, &page); err != nil {
 		return nil, err
 	}
 	terminals := make([]TerminalView, len(page.Terminals))
 	for i, t := range page.Terminals {
 		terminals[i] = NewTerminalView(t)
 	}
-	return object{"terminals": terminals, "matching": page.Matching, "more": page.More}, nil
+	return object{"terminals": terminals, "matching": page.Matching, "more": page.More, "next": nextPage(&page)}, nil
 }
 
-// terminal returns one terminal, with an explanation of its NAT and its recent events.
-func (c *Console) terminal(r *apiRequest) (any, error) {
+// showTerminal returns one terminal, with an explanation of its NAT and its recent events.
+func showTerminal(r *apiRequest) (any, error) {
 	terminalName := r.param("name")
 	page := new(wire.WhoPage)
 	if err := checkName("name", terminalName); err != nil {
 		return nil, err
 	}
-	if err := c.agent.callGateway(r.Context(), "who", &wire.WhoQuery{Name: terminalName}, page); err != nil {
+	if err := r.callGateway("who", &wire.WhoQuery{Name: terminalName}, page); err != nil {
 		return nil, err
 	}
 	if len(page.Terminals) == 0 {
@@ -81,19 +105,13 @@ func kindNamed(text string) (nat.Kind, bool) {
 }
 
 // disconnect closes a terminal's connection to its gateway.
-func (c *Console) disconnect(r *apiRequest) (any, error) {
-	var body struct {
-		Name string `json:"name"`
-	}
-	if err := r.decode(&body, maxRequestBody); err != nil {
-		return nil, err
-	}
+func (c *Console) disconnect(r *apiRequest, body *nameRequest) (any, error) {
 	if err := checkName("name", body.Name); err != nil {
 		return nil, err
 	}
-	if err := c.agent.callGateway(r.Context(), "disconnect", &wire.WhoQuery{Name: body.Name}, new(wire.WhoPage)); err != nil {
+	if err := r.callGateway("disconnect", &wire.WhoQuery{Name: body.Name}, new(wire.WhoPage)); err != nil {
 		return nil, err
 	}
-	c.options.Logger.Info("disconnected a terminal", "name", body.Name, "admin", r.admin)
+	c.options.Logger.Info("disconnected a terminal", "name", body.Name, "admin", r.caller.Name)
 	return object{}, nil
 }

@@ -18,7 +18,12 @@ const (
 
 // A messageRequest is the JSON body of the routes send, notify and request.
 type messageRequest struct {
-	To            string         `json:"to"`
+	messageFields
+	To string `json:"to"`
+}
+
+// messageFields are the fields of a call's body that describe a message.
+type messageFields struct {
 	Type          string         `json:"type"`
 	Body          string         `json:"body"`
 	BodyBase64    []byte         `json:"body_base64"`
@@ -34,8 +39,8 @@ type messageRequest struct {
 	Timeout       string         `json:"timeout"`
 }
 
-// message validates the request, and returns its message and the time allowed for delivering it.
-func (d *messageRequest) message() (m *agent.Message, timeout time.Duration, err error) {
+// message validates the fields, and returns their message and the time allowed for delivering it.
+func (d *messageFields) message() (m *agent.Message, timeout time.Duration, err error) {
 	m = agent.Text(d.Body)
 	if d.BodyBase64 != nil {
 		m = &agent.Message{Body: d.BodyBase64}
@@ -59,7 +64,6 @@ func (d *messageRequest) message() (m *agent.Message, timeout time.Duration, err
 	}
 	timeout = defaultTimeout
 	err = cmp.Or(
-		checkName("to", d.To),
 		parseDuration("ttl", d.TTL, &m.TTL),
 		parseDuration("delay", d.Delay, &m.Delay),
 		parseDuration("timeout", d.Timeout, &timeout),
@@ -103,22 +107,18 @@ func parseDuration(field, text string, into *time.Duration) (err error) {
 // A deliverFunc sends a message in one of the three ways, and returns the API's result.
 type deliverFunc func(ctx context.Context, a *agent.Agent, to string, m *agent.Message) (any, error)
 
-// post returns a handler that decodes a messageRequest, and calls deliver with its message and its timeout.
-func (c *Console) post(deliver deliverFunc) apiHandler {
-	return func(r *apiRequest) (any, error) {
-		var d messageRequest
-		if err := r.decode(&d, maxMessageRequest); err != nil {
-			return nil, err
-		}
+// post returns a handler that calls deliver with the message and the timeout of a messageRequest.
+func (c *Console) post(deliver deliverFunc) func(*apiRequest, *messageRequest) (any, error) {
+	return func(r *apiRequest, d *messageRequest) (any, error) {
 		m, timeout, err := d.message()
+		if err := cmp.Or(checkName("to", d.To), err); err != nil {
+			return nil, err
+		}
+		a, err := r.agent()
 		if err != nil {
 			return nil, err
 		}
-		a, err := c.agent.get(r.Context())
-		if err != nil {
-			return nil, err
-		}
-		c.options.Logger.Debug("a message through the API", "path", r.URL.Path, "to", d.To, "type", d.Type, "admin", r.admin)
+		c.options.Logger.Debug("a message through the API", "path", r.URL.Path, "to", d.To, "type", d.Type, "admin", r.caller.Name)
 		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
 		return deliver(ctx, a, d.To, m)

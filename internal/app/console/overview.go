@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/types/known/emptypb"
+
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -91,10 +93,16 @@ func (h *rateHistory) sample(now time.Time, status *wire.ServerList) {
 }
 
 // overview returns the servers, the size of the fleet, and the samples after the time in the parameter since.
+// The servers and the samples tell of the whole cluster, so a caller with a scope gets only the totals that the gateway gives it.
 func (c *Console) overview(r *apiRequest) (any, error) {
 	since, err := r.number("since", 0, 0, math.MaxInt64)
 	if err != nil {
 		return nil, err
+	}
+	if len(r.caller.Scope) > 0 {
+		var status wire.ServerList
+		err := r.callGateway("status", new(emptypb.Empty), &status)
+		return overviewOf(&status, []server{}, []sample{}), err
 	}
 	status := c.options.Status()
 	c.history.mu.Lock()
@@ -104,12 +112,19 @@ func (c *Console) overview(r *apiRequest) (any, error) {
 		known := c.history.servers[[2]string{s.Role, s.Address}]
 		servers[i] = server{Role: s.Role, Address: s.Address, Load: s.Load, Rates: known.Rates}
 	}
+	samples := slices.DeleteFunc(append([]sample{}, c.history.samples...), func(s sample) bool { return s.Time <= since })
+	return overviewOf(status, servers, samples), nil
+}
+
+func overviewOf(status *wire.ServerList, servers []server, samples []sample) object {
 	var online uint64
 	kinds := make(map[string]uint64)
 	for kind, n := range status.Online {
 		kinds[kind] = n
 		online += n
 	}
-	samples := slices.DeleteFunc(append([]sample{}, c.history.samples...), func(s sample) bool { return s.Time <= since })
-	return object{"servers": servers, "known": status.Known, "online": online, "kinds": kinds, "samples": samples}, nil
+	return object{
+		"known": status.Known, "registered": status.Registered, "devices": status.Devices, "online": online, "kinds": kinds,
+		"servers": servers, "samples": samples,
+	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/wire"
 )
 
 // maxVehicles limits the memory of the positionCache.
@@ -32,15 +33,13 @@ type position struct {
 
 // A positionCache holds each vehicle's latest position. Changes are numbered, so that a page can ask for only the new ones.
 type positionCache struct {
-	subscription *agent.Subscription
-
 	mu      sync.Mutex
 	latest  map[string]position
 	version int64 // of the last change
 	full    bool  // a vehicle was left out because of maxVehicles
 }
 
-// subscribePositions returns a cache that a subscription to the topic of positions keeps up to date.
+// subscribePositions returns a cache that a subscription to the topic of positions keeps up to date, until the Agent ends.
 func subscribePositions(ctx context.Context, a *agent.Agent) (_ *positionCache, err error) {
 	// Versions start from the clock, so that a page with a cursor from an earlier cache misses nothing.
 	t := &positionCache{latest: make(map[string]position), version: time.Now().UnixMicro()}
@@ -52,7 +51,7 @@ func subscribePositions(ctx context.Context, a *agent.Agent) (_ *positionCache, 
 		}
 		return nil, err
 	}
-	t.subscription, err = a.Subscribe(ctx, name.Positions, agent.SubscribeOptions{Handler: handler})
+	_, err = a.Subscribe(ctx, name.Positions, agent.SubscribeOptions{Handler: handler})
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +100,12 @@ func (c *Console) positions(r *apiRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := c.agent.watchPositions(r.Context())
+	// All callers with the same scope see the same positions, so they share one Agent and its cache.
+	viewer, err := r.holdAgent(&wire.Claims{Name: name.Console, Role: wire.Role_ROLE_VIEWER, Scope: r.caller.Scope})
+	if err != nil {
+		return nil, err
+	}
+	t, err := viewer.watchPositions(r.Context())
 	if err != nil {
 		return nil, err
 	}

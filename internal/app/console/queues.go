@@ -2,8 +2,10 @@ package console
 
 import (
 	"cmp"
+	"iter"
 	"strings"
 
+	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -13,9 +15,9 @@ const (
 	maxPageBytes = 2 << 20
 )
 
-// queues returns one page of the queues whose names contain the parameter search. It reads
+// listQueues returns one page of the queues whose names contain the parameter search. It reads
 // all of the gateway's pages, to count the matches.
-func (c *Console) queues(r *apiRequest) (any, error) {
+func listQueues(r *apiRequest) (any, error) {
 	limit, err := r.limit()
 	if err != nil {
 		return nil, err
@@ -28,7 +30,7 @@ func (c *Console) queues(r *apiRequest) (any, error) {
 	query := &wire.QueueQuery{Queue: r.param("name")}
 	for {
 		var page wire.QueuePage
-		if err := c.agent.callGateway(r.Context(), "queues", query, &page); err != nil {
+		if err := r.callGateway("queues", query, &page); err != nil {
 			return nil, err
 		}
 		for _, q := range page.Queues {
@@ -50,35 +52,38 @@ func (c *Console) queues(r *apiRequest) (any, error) {
 }
 
 // browse returns one page of a queue's messages without consuming them, or of topics' retained values.
-func (c *Console) browse(r *apiRequest) (any, error) {
+func browse(r *apiRequest) (any, error) {
 	queue, selector := r.param("queue"), r.param("selector")
 	limit, limitErr := r.limit()
 	offset, offsetErr := r.number("offset", 0, 0, maxOffset)
-	if err := cmp.Or(checkSource("queue", queue), checkSelector(selector), limitErr, offsetErr); err != nil {
+	delayed, delayedErr := r.flag("delayed")
+	if err := cmp.Or(checkSource("queue", queue), checkSelector(selector), limitErr, offsetErr, delayedErr); err != nil {
 		return nil, err
 	}
-	a, err := c.agent.get(r.Context())
+	a, err := r.agent()
 	if err != nil {
 		return nil, err
 	}
-	browse := a.Browse
-	switch r.param("delayed") {
-	case "", "false":
-	case "true":
-		browse = a.BrowseDelayed
-	default:
-		return nil, invalid("delayed: %.40q is not valid; give true or false", r.param("delayed"))
+	list := a.Browse
+	if delayed {
+		list = a.BrowseDelayed
 	}
-	messages := []MessageView{}
+	messages, more, err := messagePage(list(r.Context(), queue, selector), offset, limit)
+	return object{"messages": messages, "more": more}, err
+}
+
+// messagePage skips offset messages, and returns up to limit of those that follow.
+func messagePage(all iter.Seq2[*agent.Message, error], offset int64, limit int) (messages []MessageView, more bool, _ error) {
+	messages = []MessageView{}
 	bytes := 0
-	for m, err := range browse(r.Context(), queue, selector) {
+	for m, err := range all {
 		switch {
 		case err != nil:
-			return nil, err
+			return nil, false, err
 		case offset > 0:
 			offset--
 		case len(messages) == limit || bytes >= maxPageBytes:
-			return object{"messages": messages, "more": true}, nil
+			return messages, true, nil
 		default:
 			messages = append(messages, NewMessageView(m))
 			bytes += len(m.Body)
@@ -88,62 +93,56 @@ func (c *Console) browse(r *apiRequest) (any, error) {
 			}
 		}
 	}
-	return object{"messages": messages, "more": false}, nil
+	return messages, false, nil
 }
 
-func (c *Console) purge(r *apiRequest) (any, error) {
-	var body struct {
-		Queue string `json:"queue"`
-	}
-	if err := r.decode(&body, maxRequestBody); err != nil {
-		return nil, err
-	}
-	a, err := c.agent.get(r.Context())
+type purgeRequest struct {
+	Queue string `json:"queue"`
+}
+
+func (c *Console) purge(r *apiRequest, body *purgeRequest) (any, error) {
+	a, err := r.agent()
 	if err := cmp.Or(checkSource("queue", body.Queue), err); err != nil {
 		return nil, err
 	}
 	n, err := a.Purge(r.Context(), body.Queue)
 	if n > 0 || err == nil {
-		c.options.Logger.Info("purged a queue", "queue", body.Queue, "messages", n, "admin", r.admin)
+		c.options.Logger.Info("purged a queue", "queue", body.Queue, "messages", n, "admin", r.caller.Name)
 	}
 	return object{"count": n}, err
 }
 
-func (c *Console) remove(r *apiRequest) (any, error) {
-	var body struct {
-		Queue string `json:"queue"`
-		ID    string `json:"id"`
-	}
-	if err := r.decode(&body, maxRequestBody); err != nil {
-		return nil, err
-	}
-	a, err := c.agent.get(r.Context())
+type removeRequest struct {
+	Queue string `json:"queue"`
+	ID    string `json:"id"`
+}
+
+func (c *Console) remove(r *apiRequest, body *removeRequest) (any, error) {
+	a, err := r.agent()
 	if err := cmp.Or(checkName("queue", body.Queue), err); err != nil {
 		return nil, err
 	}
 	if err := a.Remove(r.Context(), body.Queue, body.ID); err != nil {
 		return nil, err
 	}
-	c.options.Logger.Info("removed a message", "queue", body.Queue, "id", body.ID, "admin", r.admin)
+	c.options.Logger.Info("removed a message", "queue", body.Queue, "id", body.ID, "admin", r.caller.Name)
 	return object{"count": 1}, nil
 }
 
-func (c *Console) replay(r *apiRequest) (any, error) {
-	var body struct {
-		Origin   string `json:"origin"`
-		Selector string `json:"selector"`
-		From     string `json:"from"`
-	}
-	if err := r.decode(&body, maxRequestBody); err != nil {
-		return nil, err
-	}
-	a, err := c.agent.get(r.Context())
+type replayRequest struct {
+	Origin   string `json:"origin"`
+	Selector string `json:"selector"`
+	From     string `json:"from"`
+}
+
+func (c *Console) replay(r *apiRequest, body *replayRequest) (any, error) {
+	a, err := r.agent()
 	if err := cmp.Or(checkSelector(body.Selector), err); err != nil {
 		return nil, err
 	}
 	n, err := a.ReplayFrom(r.Context(), body.From, body.Origin, body.Selector)
 	if n > 0 || err == nil {
-		c.options.Logger.Info("replayed dead letters", "origin", body.Origin, "messages", n, "admin", r.admin)
+		c.options.Logger.Info("replayed dead letters", "origin", body.Origin, "messages", n, "admin", r.caller.Name)
 	}
 	return object{"count": n}, err
 }

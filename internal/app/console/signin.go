@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -22,6 +23,8 @@ const (
 	// LinkLifetime is how long a sign-in link stays valid.
 	LinkLifetime = 15 * time.Minute
 	sessionLife  = 12 * time.Hour
+	// checkEvery is how often a long call checks that it may go on.
+	checkEvery = time.Second
 
 	// A ticket is a header, which is its time of creation and a nonce, followed by a truncated HMAC of the header.
 	ticketHeaderSize = 8 + 8
@@ -78,51 +81,56 @@ func unauthorized(format string, args ...any) error {
 	return newAPIError(http.StatusUnauthorized, "refused", format, args...)
 }
 
-// adminClaims returns the claims of the request's bearer token, or an error if that is not a valid admin token.
-func (c *Console) adminClaims(r *apiRequest) (*wire.Claims, error) {
-	scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+// callerClaims returns the claims of a request's bearer token, or an error if that is not a valid token of an admin or with a role.
+func (c *Console) callerClaims(header http.Header) (*wire.Claims, error) {
+	scheme, text, _ := strings.Cut(header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return nil, unauthorized("there is no token; send the header \"Authorization: Bearer TOKEN\", " +
-			"with one from `mooring token NAME --admin`")
+			"with one from `mooring token NAME --admin` or `mooring token NAME --role viewer`")
 	}
 	t, failure := c.options.CheckToken(text)
 	if failure != nil {
 		return nil, unauthorized("%v", failure)
 	}
-	if !t.Claims.Admin {
+	if !token.MayView(t.Claims) {
 		return nil, newAPIError(http.StatusForbidden, "forbidden",
-			"the token of %q is not an admin's; issue one with --admin", t.Claims.Name)
+			"the token of %q is not an admin's, an operator's or a viewer's; issue one with --admin or --role", t.Claims.Name)
 	}
 	return t.Claims, nil
 }
 
-// forAdmins wraps a handler so that it needs an admin token, and counts against maxCalls.
-func (c *Console) forAdmins(handler apiHandler) apiHandler {
-	return func(r *apiRequest) (any, error) {
-		claims, err := c.adminClaims(r)
-		if err != nil {
-			return nil, err
+// whileSignedIn returns a context for a long call. It ends once the caller's token has expired or been revoked, with that as its cause.
+func (c *Console) whileSignedIn(r *apiRequest) (_ context.Context, stop func()) {
+	header := r.Header
+	ctx, cancel := context.WithCancelCause(r.Context())
+	var checker sync.WaitGroup
+	checker.Go(func() {
+		for ticks := time.Tick(checkEvery); ; {
+			select {
+			case <-ticks:
+				if _, err := c.callerClaims(header); err != nil {
+					cancel(err)
+					return
+				}
+			case <-ctx.Done():
+				return
+			}
 		}
-		select {
-		case c.calls <- struct{}{}:
-			defer func() { <-c.calls }()
-		default:
-			return nil, newAPIError(http.StatusTooManyRequests, "busy",
-				"%d calls are in progress; try again when some have ended", maxCalls)
-		}
-		r.admin = claims.Name
-		return handler(r)
+	})
+	return ctx, func() {
+		cancel(nil)
+		checker.Wait()
 	}
 }
 
-// signIn exchanges a ticket or an admin token for a short-lived token, so that no browser has to store a long-lived one.
-func (c *Console) signIn(r *apiRequest) (any, error) {
-	var given struct {
-		Ticket string `json:"ticket"`
-	}
-	if err := r.decode(&given, maxRequestBody); err != nil {
-		return nil, err
-	}
+// A signInRequest is the JSON body of the route session.
+type signInRequest struct {
+	Ticket string `json:"ticket"`
+}
+
+// signIn exchanges a ticket or a token for a short-lived token, so that no browser has to store a long-lived one.
+// A ticket signs in as an admin. A token keeps its role and its scope.
+func (c *Console) signIn(r *apiRequest, given *signInRequest) (any, error) {
 	now := time.Now()
 	claims := &wire.Claims{Name: name.Console, Admin: true, Temporary: true, Expires: now.Add(sessionLife).UnixMilli()}
 	var issued time.Time
@@ -134,12 +142,16 @@ func (c *Console) signIn(r *apiRequest) (any, error) {
 			return nil, err
 		}
 	} else {
-		presented, err := c.adminClaims(r)
+		presented, err := c.callerClaims(r.Header)
 		if err != nil {
 			return nil, err
 		}
 		// The new token has the same name and time of issue, so a revocation of the old one covers it too.
 		claims.Name = presented.Name
+		claims.Admin = presented.Admin
+		claims.Role = presented.Role
+		claims.Scope = presented.Scope
+		claims.OnBehalfOf = presented.OnBehalfOf
 		issued = time.UnixMilli(presented.Issued)
 		if presented.Expires != 0 {
 			claims.Expires = min(claims.Expires, presented.Expires)
@@ -149,6 +161,9 @@ func (c *Console) signIn(r *apiRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.options.Logger.Info("signed in to the console", "admin", claims.Name, "from", r.RemoteAddr)
-	return object{"token": t.Text(), "name": claims.Name, "expires": time.UnixMilli(claims.Expires).UTC()}, nil
+	c.options.Logger.Info("signed in to the console", "admin", claims.Name, "role", token.RoleName(claims), "from", r.RemoteAddr)
+	return object{
+		"token": t.Text(), "name": claims.Name, "expires": time.UnixMilli(claims.Expires).UTC(),
+		"role": token.RoleName(claims), "scope": append([]string{}, claims.Scope...),
+	}, nil
 }
