@@ -90,7 +90,7 @@ func sendHistoryFile(r *apiRequest, query *wire.HistoryQuery, format string) err
 	}
 	if format == "gpx" {
 		r.response.beginFile("application/gpx+xml", "history.gpx")
-		return sheet.WriteGPX(&r.response, query.Name, records)
+		return sheet.WriteGPX(&r.response, records)
 	}
 	r.response.beginFile(csvType, "history.csv")
 	return sheet.WriteHistory(&r.response, records)

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxImportBytes = 32 << 20
+	maxImportBytes = sheet.MaxBytes
 	csvType        = "text/csv; charset=utf-8"
 )
 

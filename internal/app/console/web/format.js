@@ -37,6 +37,26 @@ export function ago(time) {
 /** @param {string | number | undefined} time */
 export const moment = (time) => (time ? new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" }) : "");
 
+/**
+ * Returns a date and time that is short enough for a list.
+ * @param {string} time
+ */
+export const stamp = (time) => new Date(time).toLocaleString(undefined, {
+  month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23",
+});
+
+/**
+ * Returns a token's name as the pages show it. Whoever signs in with a link has the console's own name.
+ * @param {string} name
+ */
+export const user = (name) => (name === "mooring/console" ? "Admin" : name);
+
+/**
+ * Returns text as a string in a selector.
+ * @param {string} text
+ */
+export const literal = (text) => `'${text.replaceAll("'", "''")}'`;
+
 /** @param {number} time */
 export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hour12: false });
 

@@ -1,8 +1,9 @@
 // The entry point and router. It shows the sign-in form, or the page that the URL's fragment names.
 
-import { sentence, session } from "./api.js";
+import { get, sentence, session } from "./api.js";
 import { fill, h } from "./dom.js";
-import { href } from "./format.js";
+import { href, user } from "./format.js";
+import { audit } from "./pages/audit.js";
 import { fleet } from "./pages/fleet.js";
 import { map } from "./pages/map.js";
 import { overview } from "./pages/overview.js";
@@ -11,10 +12,11 @@ import { queues } from "./pages/queues.js";
 import { retained } from "./pages/retained.js";
 import { signIn } from "./pages/signin.js";
 import { terminal } from "./pages/terminal.js";
+import { tokens } from "./pages/tokens.js";
 import { icon, iconButton } from "./parts.js";
 
-/** @type {["overview" | "fleet" | "queues" | "map", string][]} */
-const sections = [["overview", "Overview"], ["fleet", "Fleet"], ["queues", "Queues"], ["map", "Map"]];
+/** @type {["overview" | "fleet" | "queues" | "map" | "audit" | "tokens", string][]} */
+const sections = [["overview", "Overview"], ["fleet", "Fleet"], ["queues", "Queues"], ["map", "Map"], ["audit", "Audit"], ["tokens", "Tokens"]];
 
 /** @type {Map<string, [import("./types").Page, string]>} Each page, with its section. */
 const pages = new Map([
@@ -25,7 +27,15 @@ const pages = new Map([
   ["queue", [queue, "queues"]],
   ["retained", [retained, "queues"]],
   ["map", [map, "map"]],
+  ["audit", [audit, "audit"]],
+  ["tokens", [tokens, "tokens"]],
 ]);
+
+/** @param {string} page */
+function isAllowed(page) {
+  if (page === "audit") return session.scope().length === 0;
+  return page !== "tokens" || session.isAdmin();
+}
 
 /** Aborted when the user leaves the current page, which stops that page's polling. */
 let currentPage = new AbortController();
@@ -43,15 +53,29 @@ function applyTheme() {
   dispatchEvent(new Event("theme")); // the map's canvas must redraw, because CSS does not style its content
 }
 
+/**
+ * Shows the link to the map only if the fleet has trackers. The last answer is stored, so that the link does not flicker.
+ * @param {AbortSignal} signal
+ */
+function offerMap(signal) {
+  const show = () => document.querySelector("nav a[href='#/map']")?.toggleAttribute("hidden", !localStorage.getItem("trackers"));
+  show();
+  get("overview", { since: Number.MAX_SAFE_INTEGER }, signal).then(({ devices }) => {
+    localStorage.setItem("trackers", devices > 0 ? "yes" : "");
+    show();
+  }, () => {}); // the page itself shows what is wrong
+}
+
 /** @param {string} current */
 function navigation(current) {
-  const links = sections.map(([page, title]) =>
+  const links = sections.filter(([page]) => isAllowed(page)).map(([page, title]) =>
     h("a", { href: href(page), "aria-current": page === current && "page" }, icon(page), title));
+  const rights = [session.role(), ...session.scope()].join(" · ");
   return h("aside", {},
     h("div", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "Mooring"),
     h("nav", { "aria-label": "Pages" }, ...links),
     h("div", { class: "account" },
-      h("span", {}, h("strong", {}, session.name().replace("mooring/console", "Admin")), location.host),
+      h("span", { title: `${rights} at ${location.host}` }, h("strong", {}, user(session.name())), rights),
       iconButton("theme", "Switch between light and dark", switchTheme),
       iconButton("leave", "Sign out", () => session.end(""))));
 }
@@ -71,9 +95,10 @@ async function route(reason = "") {
     return;
   }
   const [, name, query] = location.hash.match(/^#\/(\w+)\??(.*)/) ?? [];
-  const [page, section] = pages.get(name) ?? [overview, "overview"];
+  const [page, section] = (isAllowed(name) && pages.get(name)) || [overview, "overview"];
   const main = h("main", {}, page(new URLSearchParams(query), currentPage.signal));
   fill(document.body, navigation(section), main, h("div", { class: "toasts", role: "status" }));
+  offerMap(currentPage.signal);
   document.title = `${main.querySelector("h1")?.textContent} · Mooring`;
   scrollTo(0, 0);
   main.querySelector("h1")?.focus();

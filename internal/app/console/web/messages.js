@@ -1,7 +1,7 @@
 // Shows a list of messages. Each is a one-line summary that expands to its details.
 
 import { h } from "./dom.js";
-import { ago, bytes, moment, plural } from "./format.js";
+import { ago, bytes, literal, moment, plural } from "./format.js";
 import { badge, facts } from "./parts.js";
 
 /** @typedef {import("./types").Message} Message */
@@ -28,7 +28,7 @@ export function bodyText(m) {
  */
 function properties(m) {
   return Object.entries(m.properties).map(([key, value]) =>
-    h("code", {}, `${key} = ${typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : value}`));
+    h("code", {}, `${key} = ${typeof value === "string" ? literal(value) : value}`));
 }
 
 /**
@@ -41,7 +41,7 @@ function message(m, remove) {
   const chips = properties(m);
   return h("details", { "data-id": `${m.id} ${m.origin}` },
     h("summary", {},
-      h("span", { class: "sender" }, m.retained ? m.to : m.from),
+      h("span", { class: m.retained ? "sender topic" : "sender" }, m.retained ? m.to : m.from),
       h("span", { class: "gist" }, m.type && badge(m.type), body.slice(0, 200) || h("span", { class: "faint" }, "No body")),
       h("span", { class: "chips" },
         ...(m.origin ? [badge(`from ${m.origin}`, "warn")] : chips.slice(0, 3).map((chip) => chip.cloneNode(true)))),

@@ -1,6 +1,6 @@
 // The components that the pages are built from.
 
-import { sentence } from "./api.js";
+import { download, sentence } from "./api.js";
 import { h, svg, update } from "./dom.js";
 import { count } from "./format.js";
 
@@ -11,6 +11,11 @@ const icons = {
   fleet: "M4 4h16v6H4zM4 14h16v6H4zM8 7h.01M8 17h.01",
   queues: "M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 17l9 5 9-5",
   map: "M12 21s7-6 7-11a7 7 0 0 0-14 0c0 5 7 11 7 11zM12 7.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5z",
+  audit: "M6 3h12v18H6zM9.5 8h5M9.5 12h5M9.5 16h3",
+  tokens: "M8 11a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9zM11.3 12.3L20 4M16.5 7.5l3 3",
+  sort: "M12 19V5M6.5 10.5L12 5l5.5 5.5",
+  edit: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
+  remove: "M6 6l12 12M18 6L6 18",
   search: "M11 4a7 7 0 1 0 0 14 7 7 0 0 0 0-14zM20 20l-4-4",
   theme: "M20 14.5A8 8 0 0 1 9.5 4 8 8 0 1 0 20 14.5z",
   leave: "M10 4H5v16h5M15 8l4 4-4 4M19 12H9",
@@ -61,8 +66,10 @@ export const figure = (label, value, note) =>
 /** @param {[string, Child][]} pairs Labels and values. A pair without a value is left out. */
 export const facts = (pairs) => h("dl", {}, ...pairs.flatMap(([term, value]) => (value ? [h("dt", {}, term), h("dd", {}, value)] : [])));
 
+/** @typedef {[Child, string?]} Column a title and a class */
+
 /**
- * @param {[string, string?][]} columns each with its title and class
+ * @param {Column[]} columns
  * @param {Child[][]} rows
  */
 export function table(columns, rows) {
@@ -72,13 +79,19 @@ export function table(columns, rows) {
   return h("table", {}, h("thead", {}, head), h("tbody", {}, ...body));
 }
 
+/**
+ * Returns a field for a name or another text that is not prose.
+ * @param {import("./dom.js").Attributes} attributes
+ */
+export const field = (attributes) => h("input", { autocomplete: "off", spellcheck: "false", ...attributes });
+
 /** @type {(label: string, value: string, input: () => void) => {box: HTMLElement, field: HTMLInputElement}} */
 export const search = (label, value, input) => {
-  const field = h("input", {
+  const text = h("input", {
     type: "search", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/",
     maxlength: 200, spellcheck: "false", value, input,
   });
-  return { field, box: h("div", { class: "search" }, icon("search"), field, h("kbd", { "aria-hidden": "true" }, "/")) };
+  return { field: text, box: h("div", { class: "search" }, icon("search"), text, h("kbd", { "aria-hidden": "true" }, "/")) };
 };
 
 /** @type {(label: string, options: [string, string][], value: string, change: () => void) => HTMLSelectElement} */
@@ -140,26 +153,15 @@ export function toast(text) {
 }
 
 /**
- * Shows a confirmation dialog. If the user agrees, it calls act, and shows the result or the error.
- * @param {{title: string, text: string, verb: string, danger?: boolean}} question
- * @param {() => Promise<string>} act
+ * Returns a button that saves a CSV file from the API.
+ * @param {string} path
+ * @param {() => Record<string, string>} query
  */
-export function confirm({ title, text, verb, danger }, act) {
-  const errorNotice = notice();
-  const yes = h("button", { class: danger ? "primary danger" : "primary" }, verb);
-  const no = h("button", { autofocus: true, click: () => dialog.close() }, "Cancel");
-  /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() },
-    h("h2", {}, title), h("p", {}, text), errorNotice, h("div", { class: "actions" }, no, yes));
-  yes.addEventListener("click", () => {
-    yes.disabled = true;
-    act()
-      .then((outcome) => {
-        dialog.close();
-        toast(outcome);
-      }, (error) => update(errorNotice, sentence(error)))
-      .finally(() => (yes.disabled = false));
-  });
-  document.querySelector("main")?.append(dialog);
-  dialog.showModal();
+export function downloadButton(path, query) {
+  const button = h("button", { name: "export", click: async () => {
+    button.setAttribute("aria-disabled", "true");
+    await download(path, query()).catch((error) => toast(sentence(error)));
+    button.removeAttribute("aria-disabled");
+  } }, "Export");
+  return button;
 }

@@ -1,4 +1,4 @@
-// The objects of the JSON API, as docs/console.md describes them.
+// The objects of the JSON API, as openapi.yaml describes them.
 
 export interface Rates { logins: number; heartbeats: number; retries: number; messages: number; requests: number }
 export interface Sample extends Rates { time: number }
@@ -6,10 +6,20 @@ export interface Server { role: string; address: string; load: number; rates: Ra
 
 export interface Terminal {
   name: string; client_id?: string; online: boolean; reachable: boolean; public: string; kind: string; last_seen?: string; left?: string;
+  labels: Record<string, string>; registered: boolean;
   session?: { server: string; since: string; rtt_ms?: number; mapping?: string; filtering?: string };
   link?: { from: string; since: string };
 }
-export interface Event { time: string; type: string; detail: string }
+
+export interface HistoryRecord {
+  name: string; kind: string; time: string; type?: string; detail?: string; actor?: string; repeats?: number;
+  position?: { lat: number; lon: number; speed: number; valid: boolean };
+}
+
+export interface Tally {
+  selected: number; succeeded: number; failed: number; causes: Record<string, number>;
+  failures: { name: string; code: string; error: string }[]; replies: { name: string; message: Message }[];
+}
 
 export interface Queue {
   name: string; messages: number; bytes: number; unacknowledged: number; consumers: number; topic?: string; selector?: string;
@@ -31,10 +41,21 @@ export interface Position {
 
 /** The response of each route of the API. */
 export interface Answers {
-  session: { token: string; name: string };
-  overview: { servers: Server[]; known: number; online: number; kinds: Record<string, number>; samples: Sample[] };
-  fleet: { terminals: Terminal[]; matching: number; more: boolean };
-  terminal: Terminal & { verdict?: string; events: Event[] };
+  session: { token: string; name: string; role: string; scope: string[] };
+  overview: {
+    servers: Server[]; known: number; online: number; registered: number; devices: number; kinds: Record<string, number>; samples: Sample[];
+  };
+  fleet: { terminals: Terminal[]; matching: number; next: string };
+  terminal: Terminal & { verdict?: string };
+  retained: { messages: Message[]; more: boolean; desired_topic: string; desired?: Message };
+  history: { records: HistoryRecord[]; cursor: string };
+  audit: Answers["history"];
+  register: { count: number; created: number };
+  import: Answers["register"];
+  unregister: { messages: number };
+  revoke: unknown;
+  token: { token: string };
+  password: { password: string };
   disconnect: unknown;
   queues: { queues: Queue[]; matching: number; more: boolean };
   browse: { messages: Message[]; more: boolean };

@@ -1,6 +1,6 @@
-import { get } from "../api.js";
+import { get, session } from "../api.js";
 import { h, update } from "../dom.js";
-import { count, href, kinds, plural, rate } from "../format.js";
+import { ago, count, href, kinds, plural, rate } from "../format.js";
 import { badge, card, choice, empty, figure, heading, notice, pending, table } from "../parts.js";
 import { Plot } from "../plot.js";
 import { poll } from "../poll.js";
@@ -33,19 +33,48 @@ function byKind(now) {
 }
 
 /** @param {Overview} now */
+function fleetFigures(now) {
+  return [
+    figure("Terminals online", count(now.online), `of ${count(now.known)} known`),
+    figure("Offline", count(now.known - now.online), h("a", { href: href("fleet", { online: "false" }) }, "See which")),
+  ];
+}
+
+/** @param {Overview} now */
 function figures(now) {
   const of = (/** @type {string} */ role) => now.servers.filter((s) => s.role === role);
   const load = (/** @type {string} */ role) => count(of(role).reduce((sum, s) => sum + s.load, 0));
   return [
-    figure("Terminals online", count(now.online), `of ${count(now.known)} known`),
-    figure("Offline", count(now.known - now.online), h("a", { href: href("fleet", { online: "false" }) }, "See which")),
+    ...fleetFigures(now),
     figure("Login sessions", load("login"), `on ${plural(of("login").length, "login server")}`),
     figure("Gateway connections", load("gateway"), `on ${plural(of("gateway").length, "gateway")}`),
   ];
 }
 
+/**
+ * The overview for a token with a scope, which sees nothing of the servers.
+ * @param {AbortSignal} signal
+ */
+function scopeOverview(signal) {
+  const [errorNotice, nats, offline] = [notice(), pending(), pending()];
+  const totals = h("div", { class: "figures" });
+  poll(signal, errorNotice, async (round) => {
+    const now = await get("overview", {}, round);
+    update(totals, ...fleetFigures(now),
+      figure("Registered", count(now.registered), `of ${count(now.known)} known`), figure("Trackers", count(now.devices), "and other devices"));
+    update(nats, byKind(now));
+    const { terminals } = await get("fleet", { online: "false", sort: "last_seen", descending: "true", limit: 8 }, round);
+    const rows = terminals.map((t) => [h("a", { href: href("terminal", { name: t.name }) }, t.name), t.left ?? "", ago(t.last_seen)]);
+    update(offline, rows.length > 0 ? table([["Name", "name"], ["Why it left"], ["Last seen", "number"]], rows) : empty("Nobody is offline"));
+  });
+  return h("div", {},
+    heading("Overview", `The terminals in ${session.scope().join(", ")}, live.`), errorNotice, totals,
+    h("div", { class: "halves" }, card("Offline, the latest first", offline), card("Online by kind of NAT", nats)));
+}
+
 /** @type {import("../types").Page} */
 export function overview(_, signal) {
+  if (session.scope().length > 0) return scopeOverview(signal);
   const [errorNotice, servers, nats] = [notice(), pending(), pending()];
   const totals = h("div", { class: "figures" });
   const plots = [
@@ -69,7 +98,7 @@ export function overview(_, signal) {
       return present.length > 0 ? present : [[badge(`No ${role} server reports`, "bad"), "", "", ""]];
     });
     update(totals, ...figures(now));
-    update(servers, table([["Tier"], ["Address", "mono wide"], ["Load", "number"], ["Rate", "number"]], rows));
+    update(servers, table([["Tier"], ["Address", "address wide"], ["Load", "number"], ["Rate", "number flowing"]], rows));
     update(nats, byKind(now));
   });
   return h("div", {},

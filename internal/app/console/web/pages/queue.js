@@ -1,24 +1,12 @@
-import { ApiError, get, post, sentence } from "../api.js";
+import { get, post, session } from "../api.js";
+import { confirm } from "../dialog.js";
 import { fill, h, update } from "../dom.js";
 import { bytes, count, href, plural } from "../format.js";
 import { messageList } from "../messages.js";
-import { Pager, card, choice, confirm, empty, figure, heading, notice, pending } from "../parts.js";
+import { Pager, card, choice, empty, figure, heading, notice, pending } from "../parts.js";
 import { poll } from "../poll.js";
+import { SelectorField } from "../selector.js";
 import { DEAD_LETTERS, kindOf } from "./queues.js";
-
-/**
- * Shows the selector with its faulty character marked, and puts the caret there.
- * @param {HTMLInputElement} field
- * @param {string} selector
- * @param {ApiError} error
- */
-function fault(field, selector, error) {
-  const characters = [...selector];
-  const at = (error.column ?? 1) - 1;
-  const before = characters.slice(0, at).join("");
-  if (field.value === selector) field.setSelectionRange(before.length, before.length);
-  return [h("pre", {}, before, h("mark", {}, characters[at] ?? " "), characters.slice(at + 1).join("")), h("p", {}, sentence(error))];
-}
 
 /** @type {import("../types").Page} */
 export function queue(query, signal) {
@@ -37,24 +25,13 @@ export function queue(query, signal) {
   const kind = name === DEAD_LETTERS ? "Messages that could not be delivered from their original queues." : kindOf(name);
   const about = h("span", {}, kind);
   const totals = h("div", { class: "figures" });
-  const faults = h("div", { class: "fault", id: "fault", role: "alert" });
   const pager = new Pager(() => refresh());
-  const field = h("input", {
-    class: "mono", name: "selector", value: selector, maxlength: 1000, autocomplete: "off", spellcheck: "false",
-    placeholder: "Selector, such as site = 'north' AND JMSPriority > 4",
-    "aria-label": "Selector", "aria-describedby": "fault", "aria-keyshortcuts": "/",
-  });
-
-  /** @param {Event} event */
-  function submit(event) {
-    event.preventDefault();
-    selector = field.value;
+  const where = new SelectorField({ value: selector, example: "site = 'north' AND JMSPriority > 4", verb: "Browse", shortcut: "/" }, () => {
+    selector = where.value;
     history.replaceState(null, "", href("queue", { name, selector }));
-    field.removeAttribute("aria-invalid");
-    fill(faults);
     pager.rewind();
     refresh();
-  }
+  });
 
   /** @type {(done: Promise<{count: number}>, verb: string) => Promise<string>} */
   const reportCount = async (done, verb) => {
@@ -88,7 +65,7 @@ export function queue(query, signal) {
       update(replayButton, "Replay");
     }
     pager.show(messages.length, more && String(offset + messages.length));
-    update(list, messages.length > 0 ? messageList(messages, list, remove)
+    update(list, messages.length > 0 ? messageList(messages, list, session.isAdmin() ? remove : undefined)
       : selector ? empty("No message matches", "A comparison with a property that a message lacks is never true.")
       : empty("Nothing is waiting here", depth > 0 && !delayed.value && "Delayed messages appear here once they are due."));
   }
@@ -106,20 +83,18 @@ export function queue(query, signal) {
       figure("Depth", count(depth)), figure("Size", bytes(q.bytes)),
       figure("In progress", count(q.unacknowledged)), figure("Consumers", count(q.consumers)),
       q.delayed > 0 && figure("Delayed", count(q.delayed)), q.groups > 0 && figure("Groups", count(q.groups)));
-    if (faults.hasChildNodes()) return;
+    if (where.isFaulty) return;
     await browse(round).catch((error) => {
-      if (!(error instanceof ApiError && error.column)) throw error;
-      field.setAttribute("aria-invalid", "true");
-      fill(faults, ...fault(field, selector, error));
+      where.markFault(error);
       fill(list);
       pager.show(0, false);
     });
   });
   return h("div", {},
     h("a", { class: "back", href: href("queues") }, "Queues"),
-    heading(name, about, ...(isTopic ? [] : [replayButton, h("button", { class: "danger", click: purge }, "Purge")])),
+    heading(name, about, ...(isTopic || !session.isAdmin() ? [] : [replayButton, h("button", { class: "danger", click: purge }, "Purge")])),
     errorNotice, totals,
     card("",
-      h("div", { class: "toolbar" }, h("form", { submit }, field, h("button", { class: "primary" }, "Browse")), delayed, pager.element),
-      faults, list));
+      h("div", { class: "toolbar" }, where.form, delayed, pager.element),
+      where.fault, list));
 }

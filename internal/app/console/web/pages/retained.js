@@ -1,8 +1,9 @@
-import { get, post } from "../api.js";
+import { get, post, session } from "../api.js";
+import { confirm } from "../dialog.js";
 import { h, update } from "../dom.js";
 import { href, plural } from "../format.js";
 import { messageList } from "../messages.js";
-import { Pager, card, confirm, empty, heading, notice, pending } from "../parts.js";
+import { Pager, card, empty, heading, notice, pending } from "../parts.js";
 import { poll } from "../poll.js";
 
 /** @type {import("../types").Page} */
@@ -44,7 +45,8 @@ export function retained(query, signal) {
   });
   return h("div", {},
     h("a", { class: "back", href: href("queues") }, "Queues"),
-    heading("Retained values", "The latest value of each topic that has one.", h("button", { class: "danger", click: clear }, "Clear")),
+    heading("Retained values", "The latest value of each topic that has one.",
+      session.isAdmin() && h("button", { class: "danger", click: clear }, "Clear")),
     errorNotice,
     card("", h("div", { class: "toolbar" }, h("form", { submit }, field, h("button", { class: "primary" }, "Show")), pager.element), list));
 }

@@ -21,12 +21,12 @@ export function signIn(reason, done) {
     h("form", { class: "card", submit },
       h("img", { src: "logo.svg", alt: "" }),
       h("h1", {}, "Sign in to Mooring"),
-      h("p", {}, "Open the link that ", h("code", {}, "mooring console"), " prints, or paste an admin token."),
+      h("p", {}, "Open the link that ", h("code", {}, "mooring console"), " prints, or paste a token."),
       !isSecureContext && h("p", { class: "notice warn" },
         "This connection is not encrypted, so others on the network could read the token. Set console.https."),
       errorNotice,
-      h("label", { for: "token" }, "Admin token"),
+      h("label", { for: "token" }, "Token"),
       field,
       h("button", { class: "primary" }, "Sign in"),
-      h("small", {}, "Make one with ", h("code", {}, "mooring token NAME --admin"))));
+      h("small", {}, "Make one with ", h("code", {}, "mooring token NAME --admin"), ", or with ", h("code", {}, "--role"))));
 }

@@ -1,28 +1,23 @@
-import { ApiError, get, post } from "../api.js";
+import { ApiError, get, post, sentence, session } from "../api.js";
 import { commandForm } from "../command.js";
+import { desiredEditor } from "../desired.js";
+import { confirm } from "../dialog.js";
 import { h, update } from "../dom.js";
-import { ago, href, kinds, millis, moment } from "../format.js";
+import { ago, href, kinds, millis, moment, plural } from "../format.js";
+import { labelEditor } from "../labels.js";
 import { messageList } from "../messages.js";
-import { card, confirm, empty, facts, figure, heading, notice, pending, state } from "../parts.js";
+import { card, empty, facts, figure, heading, notice, pending, state, toast } from "../parts.js";
 import { poll } from "../poll.js";
+import { REMOVING, REVOKING } from "../selection.js";
+import { timeline } from "../timeline.js";
 
 /** @typedef {import("../types").Answers["terminal"]} Terminal */
-
-/** @type {Record<string, [string, string]>} Each type of event, with its title and tone. */
-const eventLabels = {
-  linked: ["Connected to a gateway from", "good"],
-  unlinked: ["Connection closed:", ""],
-  "logged-in": ["Logged in at", "good"],
-  "logged-out": ["Login session ended:", ""],
-  moved: ["Moved from", "warn"],
-  refused: ["Refused:", "bad"],
-};
 
 /** @param {Terminal} t */
 function figures(t) {
   const has = [t.session && "login session", t.link ? "connection" : "no connection"].filter(Boolean).join(" and ");
   return [
-    figure("State", state(t), t.online ? has : `last seen ${ago(t.last_seen)}`),
+    figure("State", state(t), t.online ? has : t.last_seen ? `last seen ${ago(t.last_seen)}` : "it has never connected"),
     figure("NAT", kinds[t.kind] ?? t.kind, t.kind === "unknown" ? "it has reported none" : t.online ? "by its own test" : "when last online"),
     figure("Round trip", millis(t.session?.rtt_ms) || "–", t.session ? "when it last tested its path" : "it has no login session"),
     figure("Connected", t.link ? ago(t.link.since) : "–", t.link ? moment(t.link.since) : "it has no gateway connection"),
@@ -43,55 +38,108 @@ function path(t) {
     ["NAT mapping", t.session?.mapping],
     ["NAT filtering", t.session?.filtering],
     ["Verdict", t.verdict ?? noVerdict],
-    ["Why it left", !t.online && t.left],
+    ["Why it left", !t.online && t.last_seen && t.left],
   ]);
 }
 
-/** @param {Terminal} t */
-function events(t) {
-  if (t.events.length === 0) return empty("No recent events", "The gateway keeps events in memory, so it has none from before it started.");
-  return h("ol", { class: "events", tabindex: 0 }, ...t.events.map((e) => {
-    const [title, tone] = eventLabels[e.type] ?? [e.type, ""];
-    return h("li", { class: tone },
-      h("span", {}, title, " ", h("span", { class: "faint" }, e.detail)),
-      h("time", { title: moment(e.time) }, ago(e.time)));
-  }));
+/**
+ * Returns the buttons that act on a terminal, each only for the roles that may use it.
+ * @param {string} name
+ * @param {() => void} onChange
+ */
+function actions(name, onChange) {
+  /** @type {(verb: string, text: string, act: () => Promise<string>) => HTMLButtonElement} */
+  const button = (verb, text, act) => h("button", {
+    class: "danger", name: verb.toLowerCase(), click: () => confirm({ title: `${verb} ${name}?`, verb, text, danger: true }, act),
+  }, verb);
+  const disconnecting = "This closes its gateway connection, and fails the requests that it is answering. " +
+    "Its mailbox is kept, and it may connect again.";
+  const disconnect = button("Disconnect", disconnecting, async () => {
+    await post("disconnect", { name });
+    onChange();
+    return `Disconnected ${name}.`;
+  });
+  const revoke = button("Revoke", REVOKING, async () => {
+    await post("revoke", { name });
+    onChange();
+    return `Revoked ${name}.`;
+  });
+  const remove = button("Remove", REMOVING, async () => {
+    const { messages } = await post("unregister", { name });
+    const outcome = `Removed ${name}, with ${plural(messages, "message")}.`;
+    addEventListener("hashchange", () => toast(outcome), { once: true }); // each page has its own place for these
+    location.assign(href("fleet"));
+    return outcome;
+  });
+  const element = h("div", { class: "actions", hidden: true }, session.mayOperate() && disconnect, ...(session.isAdmin() ? [revoke, remove] : []));
+  return { element, disconnect };
+}
+
+/**
+ * @param {string} name
+ * @param {HTMLElement} container
+ * @param {AbortSignal} round
+ */
+async function showMail(name, container, round) {
+  const { messages, more } = await get("browse", { queue: name, limit: 8 }, round).catch((error) => {
+    if (error instanceof ApiError && error.code === "nobody") return { messages: [], more: false };
+    throw error;
+  });
+  const onward = more ? "Browse the rest" : session.isAdmin() ? "Browse or purge" : "Browse";
+  update(container,
+    messages.length > 0 ? messageList(messages, container)
+      : empty("No messages are waiting", "Persistent messages stay here until the terminal consumes them."),
+    messages.length > 0 && h("a", { class: "onward", href: href("queue", { name }) }, onward));
+}
+
+/**
+ * @param {string} name
+ * @param {HTMLElement} container
+ * @param {ReturnType<typeof desiredEditor>} desired
+ * @param {AbortSignal} round
+ */
+async function showRetained(name, container, desired, round) {
+  const pattern = `topic:${name}/*`;
+  try {
+    const retained = await get("retained", { name }, round);
+    desired.show(retained);
+    update(container,
+      retained.messages.length > 0 ? messageList(retained.messages, container)
+        : empty("No retained values", "Those of ", h("code", {}, pattern), " appear here."),
+      retained.more && h("a", { class: "onward", href: href("retained", { pattern }) }, "See the rest"));
+  } catch (error) {
+    // The scope may cover a terminal but not its topics, and a long name leaves no room for any.
+    if (!(error instanceof ApiError && ["forbidden", "invalid"].includes(error.code))) throw error;
+    update(container, empty("Its topics are not available", sentence(error)));
+  }
 }
 
 /** @type {import("../types").Page} */
 export function terminal(query, signal) {
   const name = query.get("name") ?? "";
-  const [errorNotice, addresses, recent, mail] = [notice(), pending(), pending(), pending()];
-  const totals = h("div", { class: "figures" });
-  const question = {
-    title: `Disconnect ${name}?`, verb: "Disconnect", danger: true,
-    text: "This closes its gateway connection, and fails the requests that it is answering. " +
-      "Its mailbox is kept, and it may connect again.",
-  };
-  const disconnect = h("button", { class: "danger", disabled: true, click: () => confirm(question, async () => {
-    await post("disconnect", { name });
+  const changed = () => {
     refresh();
-    return `Disconnected ${name}.`;
-  }) }, "Disconnect");
-  const details = h("div", { class: "halves", hidden: true },
-    card("Addresses and path", addresses), card("Send a command", commandForm(name, () => refresh())),
-    card("Recent events", recent), card("Mailbox", mail));
+    records.refresh();
+  };
+  const [errorNotice, addresses, values, mail] = [notice(), pending(), pending(), pending()];
+  const totals = h("div", { class: "figures" });
+  const [buttons, labels, desired, records] = [actions(name, changed), labelEditor(name, changed), desiredEditor(changed), timeline(name, signal)];
+  const settings = card("Desired settings", desired.element);
+  const details = h("div", { class: "halves columns", hidden: true },
+    h("div", {}, card("Labels", labels.element), records.element, card("Addresses and path", addresses)),
+    h("div", {}, session.mayOperate() && card("Send a command", commandForm(name, changed)),
+      settings, card("Retained values", values), card("Mailbox", mail)));
 
   const refresh = poll(signal, errorNotice, async (round) => {
     const t = await get("terminal", { name }, round);
     details.hidden = false;
-    disconnect.disabled = !t.link;
+    buttons.element.hidden = false;
+    buttons.disconnect.disabled = !t.link;
     update(totals, ...figures(t));
     update(addresses, path(t));
-    update(recent, events(t));
-    const { messages, more } = await get("browse", { queue: name, limit: 8 }, round).catch((error) => {
-      if (error instanceof ApiError && error.code === "nobody") return { messages: [], more: false };
-      throw error;
-    });
-    update(mail,
-      messages.length > 0 ? messageList(messages, mail)
-        : empty("No messages are waiting", "Persistent messages stay here until the terminal consumes them."),
-      messages.length > 0 && h("a", { class: "onward", href: href("queue", { name }) }, more ? "Browse the rest" : "Browse or purge"));
+    labels.show(t.labels);
+    await Promise.all([showRetained(name, values, desired, round), showMail(name, mail, round)]);
+    settings.hidden = desired.element.hidden;
   });
-  return h("div", {}, h("a", { class: "back", href: href("fleet") }, "Fleet"), heading(name, "", disconnect), errorNotice, totals, details);
+  return h("div", {}, h("a", { class: "back", href: href("fleet") }, "Fleet"), heading(name, "", buttons.element), errorNotice, totals, details);
 }
