@@ -17,13 +17,17 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-func TestOnlyAdminsOfThisOriginGetIn(t *testing.T) {
+func TestOnlyAdminsAndRolesOfThisOriginGetIn(t *testing.T) {
 	o := up(t, "--console.hosts", "ops.example")
-	forged, err := token.Parse(o.admin)
+	forged, err := token.Parse(o.token)
 	rig.Check(t, err)
 	forged.Secret[0]++
-	for route := range strings.SplitSeq("GET overview,GET positions,GET fleet,GET terminal,GET queues,GET browse,"+
-		"POST session,POST disconnect,POST purge,POST remove,POST replay,POST send,POST notify,POST request", ",") {
+	for _, route := range description.Routes() {
+		route = strings.Replace(route, "/api/", "", 1)
+		if route == "GET openapi.json" {
+			o.expectContains(o.call(200, route, "", "Authorization", ""), `"openapi":"3.1.0"`)
+			continue
+		}
 		o.call(401, route, "", "Authorization", "")
 		o.call(401, route, "", "Authorization", "Bearer "+forged.Text())
 		o.call(401, route, "", "Authorization", "Bearer "+o.Token(&wire.Claims{Name: "old", Admin: true, Expires: 1}))
@@ -34,6 +38,16 @@ func TestOnlyAdminsOfThisOriginGetIn(t *testing.T) {
 	}
 	o.call(200, "GET overview", "", "Host", "OPS.example:80", "Origin", "http://OPS.example:80")
 	o.call(404, "GET purge", "")
+}
+
+func TestAQueryIsNeverPartlyIgnored(t *testing.T) {
+	o := up(t)
+	for _, route := range description.Routes() {
+		o.expectContains(o.call(400, strings.Replace(route, "/api/", "", 1)+"?serach=door", ""), `serach`)
+	}
+	o.expectContains(o.call(400, "GET fleet?selector=online", ""), "use search, online, kind, where")
+	o.expectContains(o.call(400, "GET fleet?limit=1&limit=2", ""), "give it once")
+	o.expectContains(o.call(400, "GET fleet?where=name+LIKE+'a%'", ""), "percent-encode")
 }
 
 func TestALinkSignsInOnceAndHoldsNoToken(t *testing.T) {

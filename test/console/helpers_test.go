@@ -17,6 +17,7 @@ import (
 	"github.com/mooring/mooring/internal/app/config"
 	"github.com/mooring/mooring/internal/codec/serverpb"
 	"github.com/mooring/mooring/internal/common/name"
+	"github.com/mooring/mooring/internal/testkit/openapi"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
@@ -31,11 +32,13 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+var description = rig.Must(openapi.Parse(rig.Must(os.ReadFile("../../internal/app/console/openapi.yaml"))))
+
 // An operator uses the console of one `mooring up`.
 type operator struct {
 	*testbed.Deployment
 	link   string // the sign-in link that the server printed
-	admin  string // an administrator's token
+	token  string // an admin's, unless the operator came from as
 	local  config.Local
 	client *http.Client
 }
@@ -60,7 +63,7 @@ func start(d *testbed.Deployment, flags ...string) *operator {
 	rig.Eventually(d, "the server prints a link", func() bool { return link.MatchString(d.Logs.String()) })
 	local, _ := config.Settings(d.Settings).ReadLocal()
 	return &operator{
-		Deployment: d, link: link.FindString(d.Logs.String()), admin: d.Token(testbed.Admin("ops")),
+		Deployment: d, link: link.FindString(d.Logs.String()), token: d.Token(testbed.Admin("ops")),
 		local: local, client: new(http.Client),
 	}
 }
@@ -85,25 +88,52 @@ func (o *operator) report(a *agent.Agent, sessions []*wire.SessionState) error {
 	return err
 }
 
-// call makes a call as the admin, such as "GET fleet", with further headers in pairs, and returns its body.
-func (o *operator) call(status int, route, body string, headers ...string) string {
+// as returns an operator of the same server who has another token.
+func (o *operator) as(claims *wire.Claims) *operator {
+	other := *o
+	other.token = o.Token(claims)
+	return &other
+}
+
+// open makes a call, such as "GET fleet", with further headers in pairs. The response stays open until the test ends.
+func (o *operator) open(route, body string, headers ...string) *http.Response {
 	o.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	r, err := http.NewRequestWithContext(rig.Context(o), method, o.local.Console+"/api/"+path, strings.NewReader(body))
 	rig.Check(o, err)
-	r.Header.Set("Authorization", "Bearer "+o.admin)
+	r.Header.Set("Authorization", "Bearer "+o.token)
 	for ; len(headers) > 0; headers = headers[2:] {
 		r.Header.Set(headers[0], headers[1])
 	}
 	r.Host = r.Header.Get("Host")
 	response, err := o.client.Do(r)
 	rig.Check(o, err)
+	o.Cleanup(func() { response.Body.Close() })
+	return response
+}
+
+// call is open for a call that must have the given status. It returns the body, which must be as the API's description says.
+func (o *operator) call(status int, route, body string, headers ...string) string {
+	o.Helper()
+	response := o.open(route, body, headers...)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != status || !json.Valid(answer) {
+	if err != nil || response.StatusCode != status {
 		o.Fatalf("%s %.200s: %s, want %d: %.500s %v", route, body, response.Status, status, answer, err)
 	}
+	if err := description.CheckResponse(response, answer); err != nil {
+		o.Errorf("%s: %v", route, err)
+	}
 	return string(answer)
+}
+
+// field returns a text field of a JSON object.
+func (o *operator) field(object, key string) string {
+	o.Helper()
+	var fields map[string]any
+	rig.Check(o, json.Unmarshal([]byte(object), &fields))
+	text, _ := fields[key].(string)
+	return text
 }
 
 func (o *operator) expectContains(text string, parts ...string) {

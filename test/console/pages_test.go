@@ -71,6 +71,11 @@ func TestAnOperatorsRound(t *testing.T) {
 	}
 	p.Until(`location.hash === "#/overview" && parseFloat(document.querySelector(".plot.messages strong").textContent) > 0`)
 	checkLayout(t, p, "overview")
+	p.Until(`[...document.querySelectorAll("td.address")].every(cell => {
+		const text = document.createRange();
+		text.selectNodeContents(cell);
+		return text.getClientRects().length === 1 && cell.closest("div").scrollWidth <= cell.closest("div").clientWidth;
+	})`)
 
 	p.Click("nav a[href='#/fleet']")
 	p.Sees("td", "demo/camera-1")
@@ -80,9 +85,9 @@ func TestAnOperatorsRound(t *testing.T) {
 	p.Type(":focus", "ONERROR")
 	p.Sees(".pager", "1–1 of 1")
 	staysText()
-	p.Press("\t\t\t\t\t\r") // past two filters and two buttons
+	p.Press(strings.Repeat("\t", 11) + "\r") // past the filters, the order, the pager and two checkboxes
 	p.Sees("h1", who)
-	p.Paste("textarea", said)
+	p.Paste("[name=body]", said)
 	p.Press("\t\r")
 	p.Sees("output pre", said)
 	p.Click(".heading .danger")
@@ -134,12 +139,12 @@ func TestAnOperatorsRound(t *testing.T) {
 	p.Click("[aria-label='Show all vehicles']")
 	checkLayout(t, p, "map")
 	p.Click(".chosen a")
-	p.Click("form .primary")
+	p.Click(".command .primary")
 	p.Sees("output pre", `"lat"`)
 
 	p.Go(o.local.Console + "/#/terminal?name=" + url.QueryEscape("demo/camera-1"))
 	p.Sees("h1", "demo/camera-1")
-	p.Type("textarea", "hello\t\r")
+	p.Type("[name=body]", "hello\t\r")
 	p.Sees("output pre", "you said")
 	checkLayout(t, p, "terminal")
 	p.Go(o.local.Console + "/#/terminal?name=nobody")
@@ -149,7 +154,7 @@ func TestAnOperatorsRound(t *testing.T) {
 	p.Sees("h1", "Sign in")
 	p.Go(o.link)
 	p.Sees(".notice", "has been used")
-	p.Paste("#token", " "+o.admin)
+	p.Paste("#token", " "+o.token)
 	p.Press("\r")
 	p.Sees(".account", "ops")
 	p.Sees("td", "Gateway")

@@ -8,12 +8,14 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
@@ -115,6 +117,37 @@ func (p *Page) selectAll(selector string) {
 	Eval[chromedp.Void](p, fmt.Sprintf(`(field => { field.focus(); field.select() })(document.querySelector(%s))`, literal(selector)))
 }
 
+// Choose picks the option with this value in a select element.
+func (p *Page) Choose(selector, value string) {
+	p.t.Helper()
+	p.Until(fmt.Sprintf(`[...%s[0]?.options ?? []].some(option => option.value === %s)`, shown(selector), literal(value)))
+	Eval[bool](p, fmt.Sprintf(`Object.assign(%s[0], {value: %s}).dispatchEvent(new Event("change", {bubbles: true}))`, shown(selector), literal(value)))
+}
+
+// Upload gives a file field a file with this content.
+func (p *Page) Upload(selector, content string) {
+	p.t.Helper()
+	path := filepath.Join(p.t.TempDir(), "upload")
+	rig.Check(p.t, os.WriteFile(path, []byte(content), 0o600))
+	p.Sees(selector, "")
+	Run(p, chromedp.SetUploadFiles(chromedp.CSS(selector), []string{path}))
+}
+
+// Download clicks an element, and returns the content of the file that the browser then saves under fileName.
+func (p *Page) Download(selector, fileName string) string {
+	p.t.Helper()
+	dir := p.t.TempDir()
+	_, err := chromedp.Call(p.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir})
+	rig.Check(p.t, err)
+	p.Click(selector)
+	var content []byte
+	rig.Eventually(p.t, "the browser saves "+fileName, func() bool {
+		content, _ = os.ReadFile(filepath.Join(dir, fileName))
+		return len(content) > 0
+	})
+	return string(content)
+}
+
 // Press sends keys to whatever has the focus. Package kb names the special ones.
 func (p *Page) Press(keys string) {
 	p.t.Helper()
@@ -131,6 +164,14 @@ func (p *Page) Text(selector string) string {
 func (p *Page) Sees(selector, text string) {
 	p.t.Helper()
 	p.Until(fmt.Sprintf(`%s.some(e => (e.innerText ?? e.textContent).includes(%s))`, shown(selector), literal(text)))
+}
+
+// Lacks fails the test if an element that matches is visible now.
+func (p *Page) Lacks(selector string) {
+	p.t.Helper()
+	if found := Eval[[]string](p, shown(selector)+`.map(e => e.outerHTML)`); len(found) > 0 {
+		p.t.Errorf("the page shows %q", found)
+	}
 }
 
 // Until waits until a JavaScript expression is true.

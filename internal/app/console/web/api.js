@@ -131,9 +131,10 @@ export async function download(path, query) {
 export async function commandMany(command, progress, signal) {
   /** @param {Response} response */
   async function readLastEvent(response) {
-    const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
+    const reader = /** @type {ReadableStream} */ (response.body).getReader();
+    const decoder = new TextDecoder();
     for (let unread = "", part = await reader.read(); !part.done; part = await reader.read()) {
-      const events = (unread + part.value).split("\n\n");
+      const events = (unread + decoder.decode(part.value, { stream: true })).split("\n\n");
       unread = events.pop() ?? "";
       for (const event of events) {
         const [, name, json] = event.match(/^event: (\w+)\ndata: (.*)$/s) ?? [];

@@ -95,14 +95,14 @@ async function showMail(name, container, round) {
 /**
  * @param {string} name
  * @param {HTMLElement} container
- * @param {ReturnType<typeof desiredEditor>} desired
+ * @param {(retained: import("../types").Answers["retained"]) => void} showDesired
  * @param {AbortSignal} round
  */
-async function showRetained(name, container, desired, round) {
+async function showRetained(name, container, showDesired, round) {
   const pattern = `topic:${name}/*`;
   try {
     const retained = await get("retained", { name }, round);
-    desired.show(retained);
+    showDesired(retained);
     update(container,
       retained.messages.length > 0 ? messageList(retained.messages, container)
         : empty("No retained values", "Those of ", h("code", {}, pattern), " appear here."),
@@ -138,7 +138,7 @@ export function terminal(query, signal) {
     update(totals, ...figures(t));
     update(addresses, path(t));
     labels.show(t.labels);
-    await Promise.all([showRetained(name, values, desired, round), showMail(name, mail, round)]);
+    await Promise.all([showRetained(name, values, desired.show, round), showMail(name, mail, round)]);
     settings.hidden = desired.element.hidden;
   });
   return h("div", {}, h("a", { class: "back", href: href("fleet") }, "Fleet"), heading(name, "", buttons.element), errorNotice, totals, details);
