@@ -15,9 +15,9 @@ import (
 
 	"github.com/mooring/mooring/internal/app/cli"
 	"github.com/mooring/mooring/internal/app/config"
+	"github.com/mooring/mooring/internal/app/console/openapitest"
 	"github.com/mooring/mooring/internal/codec/serverpb"
 	"github.com/mooring/mooring/internal/common/name"
-	"github.com/mooring/mooring/internal/testkit/openapi"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-var description = rig.Must(openapi.Parse(rig.Must(os.ReadFile("../../internal/app/console/openapi.yaml"))))
+var description = rig.Must(openapitest.Parse(rig.Must(os.ReadFile("../../internal/app/console/openapi.yaml"))))
 
 // An operator uses the console of one `mooring up`.
 type operator struct {

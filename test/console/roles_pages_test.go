@@ -203,6 +203,22 @@ func TestAnOperatorCommandsAndLabelsWithinAScope(t *testing.T) {
 	v.o.Expect(settings, "{}", "")
 }
 
+func TestAnOperatorStopsACommandPartWay(t *testing.T) {
+	v := signInAs(t, "operator", operatorOf("desk"))
+	v.o.ConnectAs(&wire.Claims{Name: "acme/door-5"}, func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	})
+	v.openFleet()
+	v.Click("[value='acme/door-5']")
+	v.Click("[name=command]")
+	v.Click("dialog .primary")
+	v.Sees("dialog output", "0 of 1")
+	v.checkLayout("progress")
+	v.Click("dialog [type=button]")
+	v.Sees(".toasts", "Stopped. It had finished with 0 of 1 terminals")
+}
+
 func TestAnAdminIssuesRevokesAndRemoves(t *testing.T) {
 	v := signInAs(t, "admin", &wire.Claims{Name: "root", Admin: true})
 	v.expectSections("Overview Fleet Queues Audit Tokens")

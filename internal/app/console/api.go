@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/mooring/mooring/internal/auth/token"
 	"github.com/mooring/mooring/internal/broker/selector"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/common/text"
@@ -25,7 +26,7 @@ const (
 	maxRequestBody  = 16 << 10 // the size limit of a request's body, unless it carries a message
 	maxPageSize     = 500      // the most items in one page of a list
 	defaultPageSize = 50
-	// callTimeout limits the work of an API call, unless its route is a long one.
+	// callTimeout limits the work of an API call, unless it is a stream, an import or an export.
 	callTimeout = 2 * time.Minute
 )
 
@@ -66,6 +67,14 @@ func (r *apiRequest) agent() (*agent.Agent, error) {
 		return nil, err
 	}
 	return held.get(r.Context())
+}
+
+// refuseViewer spares the console the work of a large call, each part of which the gateway would refuse.
+func (r *apiRequest) refuseViewer() error {
+	if token.MayOperate(r.caller) {
+		return nil
+	}
+	return fmt.Errorf("%w: %q has the role viewer, which changes nothing; use an operator's token", agent.ErrForbidden, r.caller.Name)
 }
 
 // callGateway sends a request to the gateway's own service, and decodes the reply into answer.

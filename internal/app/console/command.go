@@ -60,7 +60,7 @@ func commandMany(r *apiRequest, body *commandRequest) (any, error) {
 	}
 	m, timeout, messageErr := body.message()
 	where, whereErr := body.selector()
-	if err := cmp.Or(messageErr, whereErr); err != nil {
+	if err := cmp.Or(r.refuseViewer(), messageErr, whereErr); err != nil {
 		return nil, err
 	}
 	a, err := r.agent()

@@ -44,7 +44,7 @@ type Console struct {
 	agents  agentPool
 	history rateHistory
 
-	calls, longCalls *slots
+	calls, streams, transfers *slots
 }
 
 // New returns a Console that is ready to Run.
@@ -57,7 +57,8 @@ func New(options Options) *Console {
 		agents:  agentPool{key: options.Key, config: options.Agent, entries: make(map[string]*poolEntry)},
 
 		calls:     newSlots("calls", maxCalls),
-		longCalls: newSlots("streams, commands to many, imports and exports", maxLongCalls),
+		streams:   newSlots("streams and commands to many", maxStreams),
+		transfers: newSlots("imports and exports", maxTransfers),
 	}
 	pages, _ := fs.Sub(web, "web") // cannot fail: the folder is embedded
 	c.mux.Handle("/", http.FileServerFS(pages))

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mooring/mooring/internal/testkit/openapi"
+	"github.com/mooring/mooring/internal/app/console/openapitest"
 	"github.com/mooring/mooring/internal/testkit/rig"
 )
 
 // The tests in test/console hold each response that they get to the description too.
 func TestTheDescriptionHasEveryRouteParameterAndField(t *testing.T) {
-	d := rig.Must(openapi.Parse(openAPI))
+	d := rig.Must(openapitest.Parse(openAPI))
 	expectSame := func(what string, served, described []string) {
 		t.Helper()
 		slices.Sort(served)
@@ -22,7 +22,7 @@ func TestTheDescriptionHasEveryRouteParameterAndField(t *testing.T) {
 			t.Errorf("%s: the API has %q, and openapi.yaml has %q", what, served, described)
 		}
 	}
-	expectFields := func(what string, object reflect.Type, schema openapi.Node) {
+	expectFields := func(what string, object reflect.Type, schema openapitest.Node) {
 		t.Helper()
 		expectSame(what, jsonFields(object), slices.Collect(maps.Keys(d.Properties(schema))))
 	}
@@ -33,7 +33,7 @@ func TestTheDescriptionHasEveryRouteParameterAndField(t *testing.T) {
 		operation := d.Operation(route.pattern)
 		expectSame("the parameters of "+route.pattern, route.params, d.Parameters(route.pattern))
 		expectFields("the body of "+route.pattern, route.body, d.At(operation, "requestBody", "content", "application/json", "schema"))
-		if _, ownSecurity := operation["security"]; ownSecurity != route.public {
+		if _, ownSecurity := operation["security"]; ownSecurity != (route.class == publicCall) {
 			t.Errorf("%s: openapi.yaml is wrong about its need for a token", route.pattern)
 		}
 	}
@@ -43,7 +43,7 @@ func TestTheDescriptionHasEveryRouteParameterAndField(t *testing.T) {
 	for schema, view := range map[string]any{
 		"Terminal": TerminalView{}, "HistoryRecord": HistoryView{}, "Message": MessageView{}, "Queue": QueueView{}, "Error": apiError{},
 	} {
-		expectFields(schema, reflect.TypeOf(view), d.At(openapi.Node{"$ref": "#/components/schemas/" + schema}))
+		expectFields(schema, reflect.TypeOf(view), d.At(openapitest.Node{"$ref": "#/components/schemas/" + schema}))
 	}
 }
 

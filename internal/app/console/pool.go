@@ -13,7 +13,8 @@ import (
 
 const (
 	// maxAgents is more than all calls in progress can hold, which is one each. So a full pool always has an unused Agent to close.
-	maxAgents = maxCalls + maxLongCalls + 64
+	maxAgents   = maxCalls + maxStreams + maxTransfers + spareAgents
+	spareAgents = 56
 	// idleTimeout is how long an Agent stays connected after its last use.
 	idleTimeout = 15 * time.Minute
 )

@@ -64,6 +64,9 @@ func unregister(r *apiRequest, body *nameRequest) (any, error) {
 
 // importFleet registers the names and labels of the CSV file that is the request's body: all of them, or none.
 func importFleet(r *apiRequest) (any, error) {
+	if err := r.refuseViewer(); err != nil {
+		return nil, err
+	}
 	registrations, lines, err := sheet.Read(http.MaxBytesReader(nil, r.Body, maxImportBytes))
 	if err != nil {
 		return nil, cmp.Or(explainTooLarge(err), invalid("%v", err))

@@ -13,6 +13,9 @@ func listRetained(r *apiRequest) (any, error) {
 	if err := cmp.Or(checkName("name", r.param("name")), err); err != nil {
 		return nil, err
 	}
+	if name.IsTemporary(r.param("name")) {
+		return nil, invalid("name: an instance has no retained values of its own; ask for those of %q", name.Base(r.param("name")))
+	}
 	prefix := name.TopicPrefix + r.param("name") + "/"
 	desiredTopic := prefix + "desired"
 	if err := checkName("the topic of its desired settings", desiredTopic); err != nil {

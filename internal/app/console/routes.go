@@ -18,28 +18,36 @@ type route struct {
 	params  []string     // the query parameters that it takes
 	body    reflect.Type // of its JSON body, if it takes one
 	handler apiHandler
-
-	public bool // it needs no token, or checks the caller itself
-	long   bool // it lasts as long as its work or its caller does, and not just callTimeout
+	class   callClass
 }
+
+// A callClass says who may make a call, and which limits it counts against.
+type callClass int
+
+const (
+	plainCall    callClass = iota // it needs a token, and lasts at most callTimeout
+	publicCall                    // it needs no token, or checks the caller itself
+	streamCall                    // it lasts as long as its work, its caller and its token do
+	transferCall                  // likewise, for an import or an export
+)
 
 func (c *Console) routes() []route {
 	filter := []string{"search", "online", "kind", "where", "sort", "descending"}
 	period := []string{"name", "since", "until", "format", "limit", "cursor"}
 	return []route{
-		public(withBody("POST /api/session", maxRequestBody, c.signIn)),
-		public(withParams("GET /api/openapi.json", describeAPI)),
+		withBody("POST /api/session", maxRequestBody, c.signIn).as(publicCall),
+		withParams("GET /api/openapi.json", describeAPI).as(publicCall),
 		withParams("GET /api/overview", c.overview, "since"),
 		withParams("GET /api/positions", c.positions, "since"),
-		long(withParams("GET /api/events", streamEvents, "topics")),
+		withParams("GET /api/events", streamEvents, "topics").as(streamCall),
 
 		withParams("GET /api/fleet", listFleet, append(filter, "after", "limit")...),
 		withParams("GET /api/terminal", showTerminal, "name"),
 		withParams("GET /api/retained", listRetained, "name"),
 		withParams("GET /api/history", listHistory, append(period, "kind")...),
 		withParams("GET /api/audit", listAudit, period...),
-		long(withParams("GET /api/export", exportFleet, filter...)),
-		long(withParams("POST /api/import", importFleet)),
+		withParams("GET /api/export", exportFleet, filter...).as(transferCall),
+		withParams("POST /api/import", importFleet).as(transferCall),
 		withBody("POST /api/register", maxMessageRequest, register),
 		withBody("POST /api/unregister", maxRequestBody, unregister),
 		withBody("POST /api/disconnect", maxRequestBody, c.disconnect),
@@ -52,7 +60,7 @@ func (c *Console) routes() []route {
 		withBody("POST /api/send", maxMessageRequest, c.post(send)),
 		withBody("POST /api/notify", maxMessageRequest, c.post(notify)),
 		withBody("POST /api/request", maxMessageRequest, c.post(request)),
-		long(withBody("POST /api/command", maxMessageRequest, commandMany)),
+		withBody("POST /api/command", maxMessageRequest, commandMany).as(streamCall),
 
 		withParams("GET /api/queues", listQueues, "search", "name", "after", "limit"),
 		withParams("GET /api/browse", browse, "queue", "selector", "delayed", "offset", "limit"),
@@ -78,13 +86,8 @@ func withBody[Body any](pattern string, limit int64, handler func(*apiRequest, *
 	}}
 }
 
-func public(r route) route {
-	r.public = true
-	return r
-}
-
-func long(r route) route {
-	r.long = true
+func (r route) as(class callClass) route {
+	r.class = class
 	return r
 }
 
@@ -99,7 +102,7 @@ func (c *Console) serve(route route) http.HandlerFunc {
 
 // call admits a request, and runs the route's handler.
 func (c *Console) call(route route, r *apiRequest) (any, error) {
-	if !route.public {
+	if route.class != publicCall {
 		var err error
 		r.caller, err = c.callerClaims(r.Header)
 		if err != nil {
@@ -115,9 +118,10 @@ func (c *Console) call(route route, r *apiRequest) (any, error) {
 		return nil, err
 	}
 
+	long := route.class == streamCall || route.class == transferCall
 	var ctx context.Context
 	var stop func()
-	if route.long {
+	if long {
 		ctx, stop = c.whileSignedIn(r)
 	} else {
 		ctx, stop = context.WithTimeout(r.Context(), callTimeout)
@@ -128,7 +132,7 @@ func (c *Console) call(route route, r *apiRequest) (any, error) {
 	// The HTTP server's write timeout suits a metrics scrape. The response sets its own when it writes.
 	r.response.setDeadline(time.Time{})
 	result, err := route.handler(r)
-	if err != nil && route.long {
+	if err != nil && long {
 		err = cmp.Or(context.Cause(ctx), err)
 	}
 	return result, err

@@ -14,8 +14,12 @@ const (
 	maxCallsOfAdmin = 64
 	maxCallsOfRole  = 16
 
-	maxLongCalls       = 64
-	maxLongCallsOfName = 8
+	maxStreams       = 64
+	maxStreamsOfName = 8
+
+	// An import or an export holds the whole fleet in memory.
+	maxTransfers       = 8
+	maxTransfersOfName = 2
 )
 
 // slots counts the calls of one kind that are in progress, in all and for each caller.
@@ -59,8 +63,10 @@ func (s *slots) take(caller string, share int) (release func(), err error) {
 // takeSlot counts a call against its limits, until release is called.
 func (c *Console) takeSlot(route route, caller *wire.Claims) (release func(), err error) {
 	switch {
-	case route.long:
-		return c.longCalls.take(token.Actor(caller), maxLongCallsOfName)
+	case route.class == streamCall:
+		return c.streams.take(token.Actor(caller), maxStreamsOfName)
+	case route.class == transferCall:
+		return c.transfers.take(token.Actor(caller), maxTransfersOfName)
 	case caller.Admin:
 		return c.calls.take(token.Actor(caller), maxCallsOfAdmin)
 	}

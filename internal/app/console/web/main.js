@@ -70,12 +70,12 @@ function offerMap(signal) {
 function navigation(current) {
   const links = sections.filter(([page]) => isAllowed(page)).map(([page, title]) =>
     h("a", { href: href(page), "aria-current": page === current && "page" }, icon(page), title));
-  const rights = [session.role(), ...session.scope()].join(" · ");
+  const rights = session.name() === "mooring/console" ? location.host : [session.role(), ...session.scope()].join(" · ");
   return h("aside", {},
     h("div", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "Mooring"),
     h("nav", { "aria-label": "Pages" }, ...links),
     h("div", { class: "account" },
-      h("span", { title: `${rights} at ${location.host}` }, h("strong", {}, user(session.name())), rights),
+      h("span", { title: rights }, h("strong", {}, user(session.name())), rights),
       iconButton("theme", "Switch between light and dark", switchTheme),
       iconButton("leave", "Sign out", () => session.end(""))));
 }

@@ -20,6 +20,9 @@ const causeTitles = {
   queue_full: "Its mailbox is full", disk_full: "The gateway's disk is full",
 };
 
+/** The codes whose error text would only repeat the title for each terminal. */
+const plainCauses = ["nobody", "timeout"];
+
 /**
  * @param {string} title
  * @param {HTMLElement} total
@@ -30,13 +33,14 @@ function group(title, total, lines, open) {
   const items = lines.slice(0, MAX_LISTED).map(([name, text]) =>
     h("li", {}, h("a", { href: href("terminal", { name }), target: "_blank" }, name), " ", h("span", { class: "faint" }, text.slice(0, 200))));
   return h("details", { open }, h("summary", {}, h("span", {}, title), total),
-    h("ul", {}, ...items, lines.length > MAX_LISTED && h("li", { class: "faint" }, `Only the first ${MAX_LISTED} are listed.`)));
+    h("ul", { class: lines.every(([, text]) => !text) && "names" }, ...items, lines.length > MAX_LISTED && h("li", { class: "faint" }, `Only the first ${MAX_LISTED} are listed.`)));
 }
 
 /** @param {Tally} tally */
 function tallyView({ selected, succeeded, failed, causes, failures, replies }) {
   const groups = Object.entries(causes).sort((a, b) => b[1] - a[1]).map(([code, n], i) =>
-    group(causeTitles[code] ?? code, badge(count(n), "bad"), failures.filter((f) => f.code === code).map((f) => [f.name, f.error]), i === 0));
+    group(causeTitles[code] ?? code, badge(count(n), "bad"),
+      failures.filter((f) => f.code === code).map((f) => [f.name, plainCauses.includes(code) ? "" : f.error]), i === 0));
   if (replies.length > 0) {
     groups.push(group("Replies", badge(count(succeeded), "good"), replies.map((r) => [r.name, bodyText(r.message)]), failed === 0));
   }
@@ -83,6 +87,7 @@ export function confirmMany(question, work, onEnd) {
   });
   dialog.classList.add("roomy");
   dialog.addEventListener("close", () => closed.abort());
+  addEventListener("hashchange", () => closed.abort(), { signal: closed.signal }); // another page removes the dialog without closing it
 }
 
 /**

@@ -44,7 +44,8 @@ function entry(record) {
   const [title, tone] = p ? [p.valid ? "At" : "No fix, at", ""] : describe(record);
   const particulars = p ? `${degrees(p.lat, "NS")}, ${degrees(p.lon, "EW")}, ${count(p.speed)} km/h` : detail(record);
   return h("li", { class: tone },
-    h("span", {}, title, record.actor && " by ", record.actor && h("strong", {}, user(record.actor)), " ", h("span", { class: "faint" }, particulars)),
+    h("span", {}, title, record.actor && " by ", record.actor && h("strong", {}, user(record.actor)),
+      record.actor && particulars ? ": " : " ", h("span", { class: "faint" }, particulars)),
     h("time", { title: moment(record.time) }, stamp(record.time)));
 }
 

@@ -139,6 +139,10 @@ export function fleet(query, signal) {
   /** @param {AbortSignal} round */
   async function load(round) {
     const { terminals, matching, next } = await get("fleet", { ...view(), after: pager.cursor }, round);
+    if (terminals.length === 0 && pager.cursor) { // the terminals of this page have gone
+      reordered();
+      return;
+    }
     pager.show(terminals.length, next, matching);
     sort.offer(terminals.flatMap((t) => Object.keys(t.labels)).sort());
     if (terminals.length > 0) {

@@ -13,9 +13,15 @@ import { timeline } from "../timeline.js";
 
 /** @typedef {import("../types").Answers["terminal"]} Terminal */
 
+/**
+ * Returns the shared name that an instance is connected under, or "" for any other name. Labels, tokens and topics belong to the shared name.
+ * @param {string} name
+ */
+const sharedNameOf = (name) => name.match(/^(.*?)\/~/)?.[1] ?? "";
+
 /** @param {Terminal} t */
 function figures(t) {
-  const has = [t.session && "login session", t.link ? "connection" : "no connection"].filter(Boolean).join(" and ");
+  const has = `it has ${[t.session && "a login session", t.link ? "a connection" : "no connection"].filter(Boolean).join(" and ")}`;
   return [
     figure("State", state(t), t.online ? has : t.last_seen ? `last seen ${ago(t.last_seen)}` : "it has never connected"),
     figure("NAT", kinds[t.kind] ?? t.kind, t.kind === "unknown" ? "it has reported none" : t.online ? "by its own test" : "when last online"),
@@ -71,7 +77,8 @@ function actions(name, onChange) {
     location.assign(href("fleet"));
     return outcome;
   });
-  const element = h("div", { class: "actions", hidden: true }, session.mayOperate() && disconnect, ...(session.isAdmin() ? [revoke, remove] : []));
+  const forAdmins = session.isAdmin() && !sharedNameOf(name) ? [revoke, remove] : [];
+  const element = h("div", { class: "actions", hidden: true }, session.mayOperate() && disconnect, ...forAdmins);
   return { element, disconnect };
 }
 
@@ -117,6 +124,7 @@ async function showRetained(name, container, showDesired, round) {
 /** @type {import("../types").Page} */
 export function terminal(query, signal) {
   const name = query.get("name") ?? "";
+  const shared = sharedNameOf(name);
   const changed = () => {
     refresh();
     records.refresh();
@@ -126,9 +134,9 @@ export function terminal(query, signal) {
   const [buttons, labels, desired, records] = [actions(name, changed), labelEditor(name, changed), desiredEditor(changed), timeline(name, signal)];
   const settings = card("Desired settings", desired.element);
   const details = h("div", { class: "halves columns", hidden: true },
-    h("div", {}, card("Labels", labels.element), records.element, card("Addresses and path", addresses)),
+    h("div", {}, !shared && card("Labels", labels.element), records.element, card("Addresses and path", addresses)),
     h("div", {}, session.mayOperate() && card("Send a command", commandForm(name, changed)),
-      settings, card("Retained values", values), card("Mailbox", mail)));
+      !shared && settings, !shared && card("Retained values", values), card("Mailbox", mail)));
 
   const refresh = poll(signal, errorNotice, async (round) => {
     const t = await get("terminal", { name }, round);
@@ -138,8 +146,10 @@ export function terminal(query, signal) {
     update(totals, ...figures(t));
     update(addresses, path(t));
     labels.show(t.labels);
-    await Promise.all([showRetained(name, values, desired.show, round), showMail(name, mail, round)]);
+    await Promise.all([shared || showRetained(name, values, desired.show, round), showMail(name, mail, round)]);
     settings.hidden = desired.element.hidden;
   });
-  return h("div", {}, h("a", { class: "back", href: href("fleet") }, "Fleet"), heading(name, "", buttons.element), errorNotice, totals, details);
+  return h("div", {},
+    h("a", { class: "back", href: href("fleet") }, "Fleet"),
+    heading(name, shared && `One connection of the shared name ${shared}.`, buttons.element), errorNotice, totals, details);
 }

@@ -34,7 +34,7 @@ const lifetimes = [["24h", "1 day"], ["720h", "30 days"], ["8760h", "1 year"], [
 function issued(name, secret) {
   const copy = () => navigator.clipboard.writeText(secret).then(() => toast("Copied."), (error) => toast(sentence(error)));
   return [
-    h("p", { class: "notice good" }, `Issued for ${name}. Copy it now, because it cannot be shown again.`),
+    h("p", { class: "notice good" }, `Issued for ${name}. Copy it now: it is shown only once.`),
     h("pre", { class: "secret" }, secret),
     isSecureContext && h("button", { type: "button", click: copy }, "Copy"),
   ];
@@ -47,11 +47,11 @@ function issueForm() {
   /** @type {(title: string, input: HTMLInputElement, hint: string) => {input: HTMLInputElement, label: HTMLElement}} */
   const labelled = (title, input, hint) => ({ input, label: h("label", { class: "whole" }, title, input, h("small", {}, hint)) });
   const optional = [
-    labelled("Scope", field({ name: "scope", placeholder: "acme/*" }), "Patterns of names, with spaces between them. Empty means the whole fleet."),
-    labelled("Names that it may enrol", field({ name: "enrol", required: true, placeholder: "acme/*" }), "Patterns, with spaces between them."),
+    labelled("Scope", field({ name: "scope", placeholder: "Such as acme/*" }), "Patterns of names, with spaces between them. Empty means the whole fleet."),
+    labelled("Names that it may enrol", field({ name: "enrol", required: true, placeholder: "Such as acme/*" }), "Patterns, with spaces between them."),
     labelled("Most terminals", field({ name: "enrol_limit", type: "number", min: 1 }), "Empty means no limit."),
-    labelled("May send to", field({ name: "send", placeholder: "topic:{name}/* queue:reports" }), "Patterns, with spaces between them. Empty means all."),
-    labelled("May read", field({ name: "receive", placeholder: "topic:{name}/desired" }), "Queues and topics. {name} is the holder's name. Empty means all."),
+    labelled("May send to", field({ name: "send", placeholder: "Such as topic:{name}/* queue:reports" }), "Patterns, with spaces between them. Empty means all."),
+    labelled("May read", field({ name: "receive", placeholder: "Such as topic:{name}/desired" }), "Queues and topics. {name} is the holder's name. Empty means all."),
   ];
   const [about, errorNotice, outcome] = [h("small", { class: "whole" }), notice(), h("output", { class: "whole" })];
   const issue = h("button", { class: "primary" }, "Issue");

@@ -1,5 +1,5 @@
-// Package openapi reads the parts of an OpenAPI description that tests hold the console's API to.
-package openapi
+// Package openapitest reads the parts of an OpenAPI description that tests hold the console's API to.
+package openapitest
 
 import (
 	"encoding/json"
