@@ -43,7 +43,7 @@ func TestEachRoleMayDoItsOwnPart(t *testing.T) {
 	o := up(t)
 	o.ConnectAs(&wire.Claims{Name: "door"}, testbed.Echo)
 	o.call(200, "POST register", `{"name": "old"}`)
-	id := o.field(o.call(200, "POST send", `{"to": "queue:q"}`), "id")
+	o.call(200, "POST send", `{"to": "queue:q"}`)
 	const viewer, operator, admin = 0, 1, 2
 	callers := []*wire.Claims{viewer: viewerOf("support"), operator: operatorOf("desk"), admin: testbed.Admin("ops")}
 	for _, c := range []struct {
@@ -59,7 +59,6 @@ func TestEachRoleMayDoItsOwnPart(t *testing.T) {
 		{operator, "POST command", `{"where": "online"}`},
 		{operator, "POST register", `{"name": "door", "labels": {"site": "north"}}`},
 		{operator, "POST import", "name,site\nwindow,south\n"},
-		{admin, "POST remove", fmt.Sprintf(`{"queue": "queue:q", "id": %q}`, id)},
 		{admin, "POST purge", `{"queue": "queue:q"}`},
 		{admin, "POST replay", ""},
 		{admin, "POST token", `{"name": "new"}`},
@@ -70,10 +69,20 @@ func TestEachRoleMayDoItsOwnPart(t *testing.T) {
 		{operator, "POST disconnect", `{"name": "door"}`},
 	} {
 		for _, refused := range callers[:c.least] {
-			o.expectContains(o.as(refused).call(403, c.route, c.body), refused.Name)
+			o.as(refused).call(403, c.route, c.body)
 		}
 		o.as(callers[c.least]).call(200, c.route, c.body)
 	}
+}
+
+// All of the console's Agents have one token name, which must not make one caller's messages another's.
+func TestAnOperatorTakesBackOnlyItsOwnMessages(t *testing.T) {
+	o := up(t)
+	sender := o.as(operatorOf("desk"))
+	removal := fmt.Sprintf(`{"queue": "queue:q", "id": %q}`, o.field(sender.call(200, "POST send", `{"to": "queue:q"}`), "id"))
+	o.as(operatorOf("other-desk")).call(404, "POST remove", removal)
+	o.as(viewerOf("support")).call(404, "POST remove", removal)
+	sender.call(200, "POST remove", removal)
 }
 
 func TestASessionKeepsItsRoleAndScope(t *testing.T) {

@@ -299,7 +299,7 @@ paths:
   /api/remove:
     post:
       operationId: removeMessage
-      summary: Delete one message from a queue (admin)
+      summary: Delete one message from a queue (admin, or its sender)
       requestBody:
         required: true
         content: {application/json: {schema: {type: object, required: [queue, id], properties: {queue: {type: string}, id: {type: string}}}}}
