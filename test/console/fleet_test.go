@@ -121,6 +121,26 @@ func TestHistoryHasPagesAndFiles(t *testing.T) {
 	o.awaitResponse("GET audit", `"name":"queue:billing","kind":"audit"[^}]*"purged"[^}]*"actor":"ops"`)
 }
 
+func TestACommandStopsWhenItsTokenIsRevoked(t *testing.T) {
+	o := up(t)
+	o.ConnectAs(&wire.Claims{Name: "a"}, func(ctx context.Context, _ *agent.Message) (*agent.Message, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	})
+	record, received := testbed.Collect()
+	o.ConnectAs(&wire.Claims{Name: "b"}, record)
+	events := o.as(operatorOf("desk")).stream("POST command", `{"names": ["a", "b"], "concurrency": 1, "timeout": "2m", "progress": true}`)
+	events.expect("progress", `"done":0`)
+	o.call(200, "POST revoke", `{"name": "desk"}`)
+	event, data := events.next()
+	for event == "progress" {
+		event, data = events.next()
+	}
+	o.expectContains(data, "revoked")
+	o.call(200, "POST request", `{"to": "b", "body": "the first"}`)
+	o.ExpectBody(rig.Next(t, received), "the first")
+}
+
 func TestACommandToManyIsTalliedByCause(t *testing.T) {
 	o := up(t)
 	o.ConnectAs(&wire.Claims{Name: "o'good"}, testbed.Echo)

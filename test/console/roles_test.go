@@ -81,7 +81,7 @@ func TestAnOperatorTakesBackOnlyItsOwnMessages(t *testing.T) {
 	sender := o.as(operatorOf("desk"))
 	removal := fmt.Sprintf(`{"queue": "queue:q", "id": %q}`, o.field(sender.call(200, "POST send", `{"to": "queue:q"}`), "id"))
 	o.as(operatorOf("other-desk")).call(404, "POST remove", removal)
-	o.as(viewerOf("support")).call(404, "POST remove", removal)
+	o.as(viewerOf("support")).call(403, "POST remove", removal)
 	sender.call(200, "POST remove", removal)
 }
 

@@ -10,14 +10,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mooring/mooring/internal/broker/selector"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/mooring/mooring/pkg/agent"
 )
 
 const (
 	// maxNames limits a list of names in a call's body, and the failures that a tally lists.
-	maxNames      = 10_000
-	progressEvery = 200 * time.Millisecond
+	maxNames           = 10_000
+	defaultConcurrency = 64
+	progressEvery      = 200 * time.Millisecond
 )
 
 // A commandRequest is the JSON body of the route command.
@@ -59,8 +61,7 @@ func commandMany(r *apiRequest, body *commandRequest) (any, error) {
 		return nil, invalid("delivery: %.40q is not valid; give request, send or notify", body.Delivery)
 	}
 	m, timeout, messageErr := body.message()
-	where, whereErr := body.selector()
-	if err := cmp.Or(r.refuseViewer(), messageErr, whereErr); err != nil {
+	if err := cmp.Or(r.refuseViewer(), messageErr, body.check()); err != nil {
 		return nil, err
 	}
 	a, err := r.agent()
@@ -68,20 +69,28 @@ func commandMany(r *apiRequest, body *commandRequest) (any, error) {
 		return nil, err
 	}
 
-	options := agent.EachOptions{Concurrency: body.Concurrency, Timeout: timeout}
+	options := agent.EachOptions{Concurrency: cmp.Or(body.Concurrency, defaultConcurrency), Timeout: timeout}
 	if body.Progress {
 		options.Progress = r.response.progressReporter()
 	}
-	outcomes := &commandOutcomes{tried: make(map[string]bool), replies: []reply{}}
-	counted, err := a.ForEach(r.Context(), where, options, func(ctx context.Context, terminal string) error {
+	replies := new(replyList)
+	do := func(ctx context.Context, terminal string) error {
 		result, err := deliver(ctx, a, terminal, m)
-		outcomes.add(terminal, result)
+		if view, isReply := result.(MessageView); isReply {
+			replies.add(terminal, view)
+		}
 		return err
-	})
-	if err != nil {
+	}
+	var counted agent.Tally
+	if body.Where == "" {
+		counted = forNames(r.Context(), body.Names, options, do)
+	} else {
+		counted, err = a.ForEach(r.Context(), body.Where, options, do)
+	}
+	if err := cmp.Or(err, r.Context().Err()); err != nil {
 		return nil, err
 	}
-	result := outcomes.tally(counted, body.Names)
+	result := newTally(counted, replies)
 	if body.Progress {
 		return nil, r.response.sendEvent("tally", result)
 	}
@@ -100,27 +109,53 @@ func notifyReachable(ctx context.Context, a *agent.Agent, to string, m *agent.Me
 	return notify(ctx, a, to, m)
 }
 
-// selector returns the selector of the terminals that the command is for.
-func (c *commandRequest) selector() (string, error) {
-	if (c.Where == "") == (len(c.Names) == 0) {
-		return "", invalid("give either where, which is a selector, or names")
+// check checks the fields that say which terminals the command is for, and how many at once.
+func (c *commandRequest) check() error {
+	switch {
+	case (c.Where == "") == (len(c.Names) == 0):
+		return invalid("give either where, which is a selector, or names")
+	case c.Concurrency < 0 || c.Concurrency > agent.MaxConcurrency:
+		return invalid("concurrency: %d is out of range; give a number from 1 to %d", c.Concurrency, agent.MaxConcurrency)
 	}
-	if c.Where != "" {
-		return c.Where, checkSelector(c.Where)
+	return cmp.Or(checkSelector(c.Where), checkNames(c.Names))
+}
+
+// forNames is Agent.ForEach for a list of names, which may be too long for a selector. All options but Progress must be set.
+func forNames(ctx context.Context, names []string, options agent.EachOptions, do func(context.Context, string) error) agent.Tally {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	errs := make([]error, len(names))
+	var mu sync.Mutex
+	done := 0
+	advance := func(steps int) {
+		mu.Lock()
+		defer mu.Unlock()
+		done += steps
+		if options.Progress != nil {
+			options.Progress(done, len(names))
+		}
 	}
-	if err := checkNames(c.Names); err != nil {
-		return "", err
+	advance(0)
+	var workers errgroup.Group
+	workers.SetLimit(options.Concurrency)
+	for i, terminal := range names {
+		workers.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, options.Timeout)
+			defer cancel()
+			errs[i] = do(ctx, terminal) // an Agent sends nothing once ctx has ended
+			advance(1)
+			return nil
+		})
 	}
-	literals := make([]string, len(c.Names))
-	for i, terminal := range c.Names {
-		literals[i] = "'" + strings.ReplaceAll(terminal, "'", "''") + "'"
+	_ = workers.Wait() // the errors are in errs
+
+	counted := agent.Tally{Selected: len(names)}
+	for i, err := range errs {
+		if err != nil {
+			counted.Failures = append(counted.Failures, agent.Failure{Name: names[i], Err: err})
+		}
 	}
-	where := "name IN (" + strings.Join(literals, ",") + ")"
-	if len(where) > selector.MaxLength {
-		return "", fmt.Errorf("%w: the names take %d bytes, limit %d; give fewer at a time, or use where",
-			agent.ErrTooLarge, len(where), selector.MaxLength)
-	}
-	return where, nil
+	counted.Succeeded = len(names) - len(counted.Failures)
+	return counted
 }
 
 // progressReporter returns a function that sends the first and the last step of some work as events, and others now and then.
@@ -135,51 +170,32 @@ func (r *response) progressReporter() func(done, total int) {
 	}
 }
 
-// commandOutcomes collects what an agent.Tally lacks: the replies, and who was tried.
-type commandOutcomes struct {
-	mu         sync.Mutex
-	tried      map[string]bool
-	replies    []reply
-	replyBytes int
+// A replyList collects the replies to a command, up to maxPageBytes of them.
+type replyList struct {
+	mu      sync.Mutex
+	replies []reply
+	bytes   int // also of those that are left out
 }
 
-// add records that a terminal was tried, with the result of its deliverFunc.
-func (o *commandOutcomes) add(terminal string, result any) {
-	var encoded []byte
-	if view, isReply := result.(MessageView); isReply {
-		encoded, _ = json.Marshal(view) // the view of any message encodes
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.tried[terminal] = true
-	o.replyBytes += len(encoded)
-	if encoded != nil && o.replyBytes <= maxPageBytes {
-		o.replies = append(o.replies, reply{Name: terminal, Message: encoded})
+func (l *replyList) add(terminal string, view MessageView) {
+	encoded, _ := json.Marshal(view) // the view of any message encodes
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.bytes += len(encoded)
+	if l.bytes <= maxPageBytes {
+		l.replies = append(l.replies, reply{Name: terminal, Message: encoded})
 	}
 }
 
-// tally returns the API's form of counted. Of the names that the caller listed, those that the fleet lacks count as failures.
-func (o *commandOutcomes) tally(counted agent.Tally, listed []string) tally {
-	failures := counted.Failures
-	for _, f := range failures {
-		o.tried[f.Name] = true
-	}
-	for _, terminal := range listed {
-		if !o.tried[terminal] {
-			err := fmt.Errorf("%w: %q is not in the fleet that this token sees; check the name", agent.ErrNobody, terminal)
-			failures = append(failures, agent.Failure{Name: terminal, Err: err})
-			o.tried[terminal] = true
-		}
-	}
-	slices.SortFunc(failures, func(a, b agent.Failure) int { return strings.Compare(a.Name, b.Name) })
-	slices.SortFunc(o.replies, func(a, b reply) int { return strings.Compare(a.Name, b.Name) })
-
+// newTally returns the API's form of a finished command.
+func newTally(counted agent.Tally, list *replyList) tally {
 	t := tally{
-		Selected: counted.Succeeded + len(failures), Succeeded: counted.Succeeded, Failed: len(failures),
-		Causes: make(map[string]int), Failures: []failure{}, Replies: o.replies,
-		Truncated: len(failures) > maxNames || o.replyBytes > maxPageBytes,
+		Selected: counted.Selected, Succeeded: counted.Succeeded, Failed: len(counted.Failures),
+		Causes: make(map[string]int), Failures: []failure{}, Replies: append([]reply{}, list.replies...),
+		Truncated: len(counted.Failures) > maxNames || list.bytes > maxPageBytes,
 	}
-	for _, f := range failures {
+	slices.SortFunc(t.Replies, func(a, b reply) int { return strings.Compare(a.Name, b.Name) })
+	for _, f := range counted.Failures {
 		cause := toAPIError(f.Err)
 		t.Causes[cause.Code]++
 		if len(t.Failures) < maxNames {
