@@ -137,7 +137,7 @@ func TestACommandStopsWhenItsTokenIsRevoked(t *testing.T) {
 		event, data = events.next()
 	}
 	o.expectContains(data, "revoked")
-	o.call(200, "POST request", `{"to": "b", "body": "the first"}`)
+	o.call(200, "POST notify", `{"to": "b", "body": "the first"}`)
 	o.ExpectBody(rig.Next(t, received), "the first")
 }
 

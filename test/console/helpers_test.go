@@ -95,7 +95,7 @@ func (o *operator) as(claims *wire.Claims) *operator {
 	return &other
 }
 
-// open makes a call, such as "GET fleet", with further headers in pairs. The response stays open until the test ends.
+// open makes a call, such as "GET fleet", with further headers in pairs. The caller closes the response's body.
 func (o *operator) open(route, body string, headers ...string) *http.Response {
 	o.Helper()
 	method, path, _ := strings.Cut(route, " ")
@@ -108,7 +108,6 @@ func (o *operator) open(route, body string, headers ...string) *http.Response {
 	r.Host = r.Header.Get("Host")
 	response, err := o.client.Do(r)
 	rig.Check(o, err)
-	o.Cleanup(func() { response.Body.Close() })
 	return response
 }
 

@@ -147,6 +147,7 @@ func TestAScopeHidesTheRestOfTheFleet(t *testing.T) {
 	} {
 		answerFor := func(terminal string) string {
 			response := acme.open(strings.ReplaceAll(c[0], "NAME", terminal), strings.ReplaceAll(c[1], "NAME", terminal))
+			defer response.Body.Close()
 			return strings.ReplaceAll(readAll(t, response), terminal, "NAME")
 		}
 		if existing, absent := answerFor("zenith/door"), answerFor("zenith/none"); existing != absent || !strings.Contains(existing, `"error"`) {

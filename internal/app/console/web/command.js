@@ -9,6 +9,9 @@ import { choice, field } from "./parts.js";
 /** @type {Record<string, string[]>} The message types that each built-in tracker protocol accepts. */
 const commandTypes = { jt808: ["locate", "text", "parameters", "track", "status"], gt06: ["locate", "command", "status"] };
 
+/** @param {string} name */
+export const isTracker = (name) => Object.keys(commandTypes).some((protocol) => name.startsWith(`${protocol}/`));
+
 /** @param {string[]} names of the terminals that the message is for */
 export function commandFields(names) {
   const types = Object.entries(commandTypes).find(([protocol]) => names.every((name) => name.startsWith(`${protocol}/`)))?.[1] ?? [];

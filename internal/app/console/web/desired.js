@@ -30,7 +30,9 @@ export function desiredEditor(onChange) {
   const [errorNotice, conflict] = [notice(), h("p", { class: "notice warn", role: "status" })];
   const about = h("small", {});
   const view = h("div", {});
-  const text = h("textarea", { name: "desired", rows: 5, spellcheck: "false", "aria-label": "Desired settings", placeholder: `{"volume": 7}` });
+  const text = h("textarea", {
+    name: "desired", rows: 5, spellcheck: "false", "aria-label": "Desired settings", placeholder: `Any text, such as {"volume": 7}`,
+  });
 
   /** @param {string} body */
   async function store(body) {

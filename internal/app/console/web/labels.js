@@ -21,8 +21,8 @@ export function labelChip([key, value]) {
  * @param {{required: boolean}} options A key is always required if there is a value.
  */
 export function labelFields({ required }) {
-  const key = field({ name: "key", required, maxlength: 64, placeholder: "Such as site" });
-  const value = field({ name: "value", maxlength: 256, placeholder: "Such as north" });
+  const key = field({ name: "key", required, maxlength: 64, placeholder: "e.g. site" });
+  const value = field({ name: "value", maxlength: 256, placeholder: "e.g. north" });
   return {
     key, value,
     elements: [h("label", {}, "Key", key), h("label", {}, "Value", value)],

@@ -59,7 +59,7 @@ export function timeline(name, signal) {
   const pager = new Pager(() => refresh());
   // A tracker's positions would crowd out all else, so they are shown only by themselves.
   const kind = choice("Records to show", [
-    ["presence,event,audit", "Connections and actions"], ["presence", "Connections"], ["audit", "Actions"], ["position", "Positions"],
+    ["presence,event,audit", "All events"], ["presence", "Connections"], ["audit", "Actions"], ["position", "Positions"],
   ], "", () => {
     pager.rewind();
     refresh();

@@ -1,5 +1,5 @@
 import { ApiError, get, post, sentence, session } from "../api.js";
-import { commandForm } from "../command.js";
+import { commandForm, isTracker } from "../command.js";
 import { desiredEditor } from "../desired.js";
 import { confirm } from "../dialog.js";
 import { h, update } from "../dom.js";
@@ -77,7 +77,7 @@ function actions(name, onChange) {
     location.assign(href("fleet"));
     return outcome;
   });
-  const forAdmins = session.isAdmin() && !sharedNameOf(name) ? [revoke, remove] : [];
+  const forAdmins = session.isAdmin() && !sharedNameOf(name) ? [!isTracker(name) && revoke, remove] : []; // a tracker has no token
   const element = h("div", { class: "actions", hidden: true }, session.mayOperate() && disconnect, ...forAdmins);
   return { element, disconnect };
 }
@@ -136,7 +136,7 @@ export function terminal(query, signal) {
   const details = h("div", { class: "halves columns", hidden: true },
     h("div", {}, !shared && card("Labels", labels.element), records.element, card("Addresses and path", addresses)),
     h("div", {}, session.mayOperate() && card("Send a command", commandForm(name, changed)),
-      !shared && settings, !shared && card("Retained values", values), card("Mailbox", mail)));
+      !shared && !isTracker(name) && settings, !shared && card("Retained values", values), card("Mailbox", mail)));
 
   const refresh = poll(signal, errorNotice, async (round) => {
     const t = await get("terminal", { name }, round);
