@@ -97,11 +97,18 @@ func (e *Engine) findQueueToStoreIn(m *Message) (*queue, *wire.Failure) {
 	switch owner := e.clients[name.Owner(m.To)]; {
 	case owner == nil:
 	case owner.session != nil && m.To != owner.name: // Any client may send to a temporary queue, and this one would last for weeks.
-		return nil, wire.Fail(wire.Code_CODE_NOBODY, "%q is an MQTT client, which has no temporary queues; send to its name", owner.name)
+		return nil, errNoTemporaryQueue(m.To)
 	case owner.declares && name.KindOf(m.To) == name.Queue:
-		return nil, wire.Fail(wire.Code_CODE_NOBODY, "the temporary queue %q has been deleted; drop the reply, or let callers wait longer", m.To)
+		return nil, errNoTemporaryQueue(m.To)
 	}
 	return e.findOrCreateQueue(m.To, m.From)
+}
+
+// errNoTemporaryQueue is the same whether or not the queue's owner is there. Any
+// client may send to a temporary queue, and an MQTT client's name is easy to guess.
+func errNoTemporaryQueue(dest string) *wire.Failure {
+	return wire.Fail(wire.Code_CODE_NOBODY,
+		"the temporary queue %q has been deleted, or the client that it belonged to has gone; drop the reply, or let callers name a lasting queue", dest)
 }
 
 // findOrCreateQueue returns the queue that a client sends or subscribes to. It creates the queue
@@ -118,7 +125,7 @@ func (e *Engine) findOrCreateQueue(dest, client string) (*queue, *wire.Failure) 
 				"the instance %q has gone, and has no stored session; check its name in `mooring who %s`, or send to a lasting name", dest, name.Base(dest))
 		}
 		if owner == nil {
-			return nil, wire.Fail(wire.Code_CODE_NOBODY, "the client that %q belonged to has gone; drop the reply, or let callers name a lasting queue", dest)
+			return nil, errNoTemporaryQueue(dest)
 		}
 		if len(owner.temporary) >= maxTemporaryQueues {
 			return nil, wire.Fail(wire.Code_CODE_QUEUE_FULL,
