@@ -101,19 +101,19 @@ func (c *Client) queryRetained(asked *wire.QueueQuery, clears bool, done PageFun
 		return
 	}
 	c.Query(func(query queue.Query) {
-		b.queues.ReadRetained(queue.RetainedQuery{
+		read := queue.RetainedQuery{
 			Client: c.instanceKey, Partition: partitions[position], Topics: filter, Selector: query.Selector,
 			After: string(query.Cursor[size:]), Clear: clears, MayFail: true,
-			Done: func(page *wire.QueuePage, _ uint64, failure *wire.Failure) {
-				switch {
-				case failure != nil:
-				case len(page.Cursor) > 0:
-					page.Cursor = append(binary.AppendUvarint(nil, position), page.Cursor...)
-				case int(position)+1 < len(partitions):
-					page.Cursor = binary.AppendUvarint(nil, position+1)
-				}
-				query.Done(page, failure)
-			},
+		}
+		c.readGranted(read, func(page *wire.QueuePage, failure *wire.Failure) {
+			switch {
+			case failure != nil:
+			case len(page.Cursor) > 0:
+				page.Cursor = append(binary.AppendUvarint(nil, position), page.Cursor...)
+			case int(position)+1 < len(partitions):
+				page.Cursor = binary.AppendUvarint(nil, position+1)
+			}
+			query.Done(page, failure)
 		})
 	}, asked, done)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// Package token decides which destinations are within a scope. This file is for the two things that
-// tell of many destinations at once: the topics that carry all terminals' events, and the list of queues.
+// Package token decides which destinations are within a scope. This file is for what tells of many destinations
+// at once: the topics that carry all terminals' events, the list of queues, and the cursors of retained values.
 
 // narrowToScope gives a scoped client's subscription to one of name.FleetTopics a selector for the terminals in its scope, and
 // reports whether it has. Only then may the client have that topic. The selector then works like any other, on every
@@ -74,4 +74,23 @@ func (c *Client) listInScope(query queue.Query) {
 		query.Done(page, nil)
 	}
 	c.broker.queues.List(next)
+}
+
+// readGranted is Queues.ReadRetained for a page whose cursor the client will see. A cursor
+// is the last topic that the queues have looked at, so it must be one that the client may read.
+func (c *Client) readGranted(query queue.RetainedQuery, done PageFunc) {
+	next := query
+	next.Done = func(page *wire.QueuePage, _ uint64, failure *wire.Failure) {
+		switch {
+		case failure != nil || len(page.Cursor) == 0 || query.Topics.Granted(string(page.Cursor)):
+		case len(page.Messages) == 0:
+			query.After = string(page.Cursor)
+			c.readGranted(query, done)
+			return
+		default:
+			page.Cursor = []byte(page.Messages[len(page.Messages)-1].To)
+		}
+		done(page, failure)
+	}
+	c.broker.queues.ReadRetained(next)
 }
