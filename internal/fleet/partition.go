@@ -14,7 +14,6 @@ import (
 	"github.com/mooring/mooring/internal/codec/registrypb"
 	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/fleet/history"
-	"github.com/mooring/mooring/internal/fleet/label"
 	"github.com/mooring/mooring/internal/fleet/presence"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -77,8 +76,8 @@ type waitingCall struct {
 
 // A turn collects the changes that are to share a commit.
 type turn struct {
-	records map[string][]byte    // by key; nil for a deletion
-	labels  map[string]label.Set // of the names that have been registered or labelled
+	records map[string][]byte            // by key; nil for a deletion
+	labels  map[string]map[string]string // of the names that have been registered or labelled
 	history []queue.Write
 	answers []func(committed bool)
 	err     error // the first failure of the store, which ends Run

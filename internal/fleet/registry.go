@@ -15,11 +15,16 @@ import (
 
 // loadRegistry gives the Table the registered names and their labels. The rest of an entry is read from the store when it is needed.
 func (p *Partition) loadRegistry() error {
-	all := make(map[string]label.Set)
+	const batch = 16384
+	all := make(map[string]map[string]string)
 	err := queue.ReadAll(p.store, queue.RegistryPrefix, func(terminal, value []byte) error {
 		var entry registrypb.RegistryEntry
 		err := proto.Unmarshal(value, &entry)
-		all[string(terminal)] = label.NewSet(entry.Labels)
+		all[string(terminal)] = entry.Labels
+		if len(all) == batch { // The Table shares the labels' strings, so a batch takes far more memory here than there.
+			p.Table.Register(all)
+			clear(all)
+		}
 		return err
 	})
 	p.Table.Register(all)
@@ -50,9 +55,9 @@ func (p *Partition) putEntry(terminal string, entry *registrypb.RegistryEntry) {
 	p.fail(err)
 	p.put(queue.RegistryPrefix+terminal, value)
 	if p.turn.labels == nil {
-		p.turn.labels = make(map[string]label.Set)
+		p.turn.labels = make(map[string]map[string]string)
 	}
-	p.turn.labels[terminal] = label.NewSet(entry.Labels)
+	p.turn.labels[terminal] = entry.Labels
 }
 
 // checkSpace refuses a change that would add to a full disk.
@@ -90,7 +95,7 @@ func (p *Partition) register(change *wire.RegistryChange, actor string) *registr
 		apply = append(apply, func() {
 			entry.Labels = labels
 			p.putEntry(r.Name, entry)
-			p.record(AuditRecord(time.Now(), actor, action, r.Name, label.NewSet(r.Labels).String()))
+			p.record(AuditRecord(time.Now(), actor, action, r.Name, label.Format(r.Labels)))
 		})
 	}
 	if !change.Check {

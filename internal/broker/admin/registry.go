@@ -67,7 +67,7 @@ func (c call) auditRegistration(registrations []*wire.Registration, created uint
 		action = "registered"
 	}
 	first := registrations[0]
-	detail := label.NewSet(first.Labels).String()
+	detail := label.Format(first.Labels)
 	if len(registrations) > 1 {
 		detail = fmt.Sprintf("with %d more names; %d are new", len(registrations)-1, created)
 	}

@@ -1,4 +1,4 @@
-// Package label defines the labels of the registry: their limits, and a compact set of them.
+// Package label has the rules for the registry's labels.
 package label
 
 import (
@@ -62,46 +62,11 @@ func CheckKey(key string) error {
 // A Label is a key and its value.
 type Label struct{ Key, Value string }
 
-// A Set is a name's labels, in the order of their keys. It takes a fraction of a map's memory, and is never changed.
-type Set []Label
-
-// NewSet returns the Set of some labels.
-func NewSet(labels map[string]string) Set {
-	set := make(Set, 0, len(labels))
-	for key, value := range labels {
-		set = append(set, Label{Key: key, Value: value})
-	}
-	slices.SortFunc(set, func(a, b Label) int { return strings.Compare(a.Key, b.Key) })
-	return set
-}
-
-// Get returns the value of a key, or "" if the Set has no such label.
-func (s Set) Get(key string) string {
-	for _, l := range s {
-		if l.Key == key {
-			return l.Value
-		}
-	}
-	return ""
-}
-
-// Map returns the labels by their keys, or nil if there are none.
-func (s Set) Map() map[string]string {
-	if len(s) == 0 {
-		return nil
-	}
-	labels := make(map[string]string, len(s))
-	for _, l := range s {
-		labels[l.Key] = l.Value
-	}
-	return labels
-}
-
-// String lists the labels as KEY=VALUE.
-func (s Set) String() string {
-	pairs := make([]string, len(s))
-	for i, l := range s {
-		pairs[i] = l.Key + "=" + l.Value
+// Format lists labels as KEY=VALUE, in the order of their keys.
+func Format(labels map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, key+"="+labels[key])
 	}
 	return strings.Join(pairs, ", ")
 }

@@ -63,7 +63,7 @@ func (table *Table) CountGroups(keys []string, groups map[label.Label]Group) {
 	}
 	for t := range table.all("") {
 		for _, key := range keys {
-			l := label.Label{Key: key, Value: t.labels().Get(key)}
+			l := label.Label{Key: key, Value: t.registration.value(key)}
 			if l.Value == "" || !t.wasEverOnline() {
 				continue
 			}

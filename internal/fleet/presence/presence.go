@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/google/btree"
-	"github.com/hashicorp/go-memdb"
 
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/edge/nat"
@@ -42,7 +41,7 @@ type Table struct {
 	changed func(*wire.Terminal) // receives presence events
 
 	started time.Time
-	index   *memdb.MemDB // finds terminals by their labels; see registry.go
+	index   labelIndex
 
 	mu        sync.Mutex
 	terminals *btree.BTreeG[*terminal] // ordered by name
@@ -72,7 +71,7 @@ func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *
 		Record:    func(*wire.HistoryRecord) {},
 		changed:   changed,
 		started:   now,
-		index:     newIndex(),
+		index:     newLabelIndex(),
 		earlier:   make(map[*terminal]*earlierRun),
 		flaps:     make(map[*terminal]flapCount),
 		flapping:  make(map[*terminal]time.Time),
@@ -311,7 +310,7 @@ func (table *Table) Page(now time.Time, query *wire.WhoQuery, size int) *wire.Wh
 		record := shared.record(now)
 		if named != nil {
 			record.Registered = true
-			record.Labels = named.labels().Map()
+			record.Labels = named.registration.byKey()
 		}
 		page.Terminals = append(page.Terminals, record)
 	} else if unknown := table.unknown[query.Name]; unknown != nil {

@@ -17,7 +17,7 @@ import (
 )
 
 func register(table *Table, name string, labels map[string]string) {
-	table.Register(map[string]label.Set{name: label.NewSet(labels)})
+	table.Register(map[string]map[string]string{name: labels})
 }
 
 // listed goes through all the pages of a filter, as a cluster of the tables would answer.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -59,7 +58,7 @@ func (t *terminal) field(identifier string, now int64) any {
 		}
 		return t.lastSeen
 	}
-	if value := t.labels().Get(identifier); value != "" {
+	if value := t.registration.value(identifier); value != "" {
 		return value
 	} else if identifier == kindField {
 		return t.kind
@@ -113,18 +112,35 @@ func (s *search) matches(t *terminal) bool {
 		strings.Contains(strings.ToLower(t.name), s.text)
 }
 
-// candidates yields, in the order of their names, at least all the terminals that the search needs to see.
+// candidates yields, in the order of their names, at least all the terminals that the search needs to see. It holds the lock as all does.
 func (table *Table) candidates(s *search, after string) iter.Seq[*terminal] {
-	if s.Uncounted && !isSorted(s.WhoFilter) && after != "" {
-		return table.all(after) // All the pages together then pass each terminal once.
+	if !s.Uncounted || isSorted(s.WhoFilter) {
+		after = ""
 	}
-	texts := s.selector.Texts()
-	for _, identifier := range slices.Sorted(maps.Keys(texts)) {
-		if key := strings.ToLower(identifier); key != kindField && !slices.Contains(label.State, key) {
-			return table.labelled(label.Label{Key: key, Value: texts[identifier]})
+	var shortest *posting // among those of the labels that the selector requires
+	for identifier, text := range s.selector.Texts() {
+		key := strings.ToLower(identifier)
+		if key == kindField || slices.Contains(label.State, key) {
+			continue
+		}
+		if p := table.index.find(label.Label{Key: key, Value: text}); shortest == nil || len(p.terminals) < len(shortest.terminals) {
+			shortest = p
 		}
 	}
-	return table.all("")
+	if shortest == nil {
+		return table.all(after)
+	}
+	first, _ := slices.BinarySearchFunc(shortest.terminals, after, func(t *terminal, after string) int { return strings.Compare(t.name, after) })
+	return func(yield func(*terminal) bool) {
+		for batch := range slices.Chunk(shortest.terminals[first:], searchBatch) {
+			table.mu.Lock()
+			stopped := slices.ContainsFunc(batch, func(t *terminal) bool { return !yield(t) })
+			table.mu.Unlock()
+			if stopped {
+				return
+			}
+		}
+	}
 }
 
 // isSorted reports whether a filter, which may be nil, asks for another order than that of the names.

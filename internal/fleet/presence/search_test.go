@@ -2,6 +2,7 @@ package presence
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -55,5 +56,44 @@ func BenchmarkSearch20000(b *testing.B) {
 	f := crowd(20_000)
 	for b.Loop() {
 		f.Who(time.Time{}, &wire.WhoQuery{Filter: &wire.WhoFilter{Search: "19", Limit: 50}})
+	}
+}
+
+// BenchmarkRegistry gives the time of a search among 200,000 registered names, and the memory of each.
+func BenchmarkRegistry(b *testing.B) {
+	const size = 200_000
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	for _, c := range []struct {
+		name    string
+		serials bool
+		filter  *wire.WhoFilter
+	}{
+		{"scan", false, &wire.WhoFilter{Where: "floor < 10 AND model IN ('m0', 'm1') AND name LIKE '%door%'"}},
+		{"sorted", false, &wire.WhoFilter{Sort: "site", Descending: true}},
+		{"serial", true, &wire.WhoFilter{Where: "serial = '7'"}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			before := heap()
+			table := crowd(0)
+			all := make(map[string]map[string]string)
+			for i := range size {
+				labels := map[string]string{"site": fmt.Sprint("site-", i%500), "model": fmt.Sprint("m", i%4), "floor": fmt.Sprint(i % 30)}
+				if c.serials {
+					labels["serial"] = fmt.Sprint(i)
+				}
+				all[fmt.Sprintf("customer-%d/door-%06d", i%10, i)] = labels
+			}
+			table.Register(all)
+			each := (heap() - before) / size
+			for b.Loop() {
+				table.Who(time.Time{}, &wire.WhoQuery{Filter: c.filter})
+			}
+			b.ReportMetric(each, "B/name")
+		})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mooring/mooring/internal/common/name"
-	"github.com/mooring/mooring/internal/fleet/label"
 	"github.com/mooring/mooring/pkg/wire"
 )
 
@@ -39,13 +38,6 @@ type terminal struct {
 func (t *terminal) wasEverOnline() bool { return t != nil && t.sequence > 0 }
 
 func (t *terminal) isInstance() bool { return name.IsTemporary(t.name) }
-
-func (t *terminal) labels() label.Set {
-	if t.registration == nil {
-		return nil
-	}
-	return t.registration.labels
-}
 
 // The reasons for leaving that are shown for a terminal that was online when its gateway stopped.
 const (
@@ -99,7 +91,7 @@ func (t *terminal) updateLastSeen(now time.Time, silence time.Duration) {
 func (t *terminal) view(now time.Time) *wire.Terminal {
 	v := t.snapshot(now)
 	v.Registered = t.registration != nil
-	v.Labels = t.labels().Map()
+	v.Labels = t.registration.byKey()
 	return v
 }
 
