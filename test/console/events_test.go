@@ -22,7 +22,7 @@ type eventReader struct {
 
 func (o *operator) stream(route, body string) eventReader {
 	o.Helper()
-	response := o.open(route, body) //nolint:bodyclose // the stream is read until the test ends
+	response := o.open(route, body)
 	o.Cleanup(func() { response.Body.Close() })
 	if response.Header.Get("Content-Type") != "text/event-stream" {
 		o.Fatalf("%s: %s", route, readAll(o, response))

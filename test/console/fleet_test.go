@@ -73,6 +73,7 @@ func TestAnExportHasEveryPage(t *testing.T) {
 		fmt.Fprintf(&file, "door-%d,%04d\n", i, i)
 	}
 	o.call(200, "POST import", file.String())
+	o.expectContains(o.call(200, "GET export", ""), "door-0,0000", "door-500,0500", "door-999,0999")
 	lines := strings.Split(strings.TrimSpace(o.call(200, "GET export?sort=n&descending=true", "")), "\n")
 	if len(lines) != 1101 || !strings.HasPrefix(lines[1], "door-1099,") || !strings.HasPrefix(lines[1100], "door-0,") {
 		t.Errorf("%d lines, from %q to %q", len(lines), lines[1], lines[len(lines)-1])

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/mooring/mooring/internal/fleet/sheet"
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/wire"
@@ -88,16 +90,25 @@ func exportFleet(r *apiRequest) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	filter.Limit = maxPageSize
+	query := new(wire.WhoQuery)
+	if proto.Size(filter) > 0 { // with a filter, the gateway counts all matches for each page
+		filter.Limit = maxPageSize
+		query.Filter = filter
+	}
 	// All are read first, because the header names every label.
 	var terminals []*wire.Terminal
-	query := &wire.WhoQuery{Filter: filter}
+	listed := make(map[string]bool) // a terminal comes twice if what it is sorted by changes between pages
 	for more := true; more; {
 		var page wire.WhoPage
 		if err := r.callGateway("who", query, &page); err != nil {
 			return nil, err
 		}
-		terminals = append(terminals, page.Terminals...)
+		for _, t := range page.Terminals {
+			if !listed[t.Name] {
+				listed[t.Name] = true
+				terminals = append(terminals, t)
+			}
+		}
 		query.After = nextPage(&page)
 		more = page.More
 	}
