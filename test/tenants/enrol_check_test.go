@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/mooring/mooring/internal/common/await"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
 	"github.com/mooring/mooring/pkg/agent"
@@ -18,12 +19,12 @@ import (
 func (r *rollout) check() {
 	enrolled := r.checkOwners()
 	r.checkAuditTrail()
-	r.checkSuperseded(enrolled)
 
 	// A terminal that has confirmed its enrolment must have its name before it has ever connected.
 	confirmed := slices.DeleteFunc(slices.Clone(enrolled), func(t *terminal) bool { return t.mishap == crashAfterSaving })
 	unconfirmed := slices.DeleteFunc(slices.Clone(enrolled), func(t *terminal) bool { return t.mishap != crashAfterSaving })
 	r.forEach(confirmed, r.refuseSecondDevice)
+	r.checkSuperseded(enrolled)
 	r.forEach(enrolled, r.boot)
 	for _, c := range r.customers {
 		r.checkFleet(c)
@@ -100,12 +101,8 @@ func (r *rollout) checkSuperseded(enrolled []*terminal) {
 				return errors.New("it has got another token for the same secret")
 			}
 			superseded.Add(1)
-			a, err := agent.Connect(r.Ctx, r.TokenConfig(token))
-			if err == nil {
-				a.Close()
-			}
-			if !errors.Is(err, agent.ErrRefused) {
-				return fmt.Errorf("connecting with its superseded token gives %w", err)
+			if err := r.refuseToken(token); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -115,11 +112,29 @@ func (r *rollout) checkSuperseded(enrolled []*terminal) {
 	}
 }
 
-func (r *rollout) refuseSecondDevice(t *terminal) error {
-	if _, err := agent.Enrol(r.Ctx, r.enrolConfig(t, nil)); !errors.Is(err, agent.ErrForbidden) {
-		return fmt.Errorf("a second device asks for the name, and gets %w", err)
+func (r *rollout) refuseToken(token string) error {
+	a, err := agent.Connect(r.Ctx, r.TokenConfig(token))
+	if err == nil {
+		defer a.Close()
+		// The other gateways of a cluster take a moment to hear of a revocation. They then close the connection.
+		if len(r.proxies) > 1 && await.Receive(r.Ctx, a.Done()) {
+			err = a.Status().Err
+		}
 	}
-	return nil
+	return expect("connecting with a superseded token", err, agent.ErrRefused)
+}
+
+func (r *rollout) refuseSecondDevice(t *terminal) error {
+	_, err := agent.Enrol(r.Ctx, r.enrolConfig(t, nil))
+	return expect("enrolling a second device", err, agent.ErrForbidden)
+}
+
+// expect returns an error unless a step's result is the wanted one. Either may be nil.
+func expect(step string, got, want error) error {
+	if errors.Is(got, want) {
+		return nil
+	}
+	return fmt.Errorf("%s gives %s, want %s", step, fmt.Sprint(got), fmt.Sprint(want))
 }
 
 // boot connects a terminal with its own token, reads its mail, and tries its grants. The terminal stays online.
@@ -149,8 +164,8 @@ func (r *rollout) boot(t *terminal) error {
 		}
 		_, readErr := a.Subscribe(r.Ctx, topic, agent.SubscribeOptions{Handler: testbed.Echo})
 		sendErr := r.TrySend(a, topic, agent.Text("open"))
-		if !errors.Is(readErr, want) || !errors.Is(sendErr, want) {
-			return fmt.Errorf("reading %s gives %w, and sending to it gives %w", topic, readErr, sendErr)
+		if err := errors.Join(expect("reading "+topic, readErr, want), expect("sending to "+topic, sendErr, want)); err != nil {
+			return err
 		}
 	}
 	return nil
