@@ -207,7 +207,7 @@ fleet:
   forget-after: 2160h
   # How long history is kept.
   history-age: 2160h
-  # Bytes that history may take: half for positions, a quarter for the audit trail, and the rest for presence and events.
+  # Bytes that history may take: half for positions, a quarter for the audit trail, and the rest for presence and events. 0 turns it off, and deletes what there is.
   history-bytes: 1GiB
   # Patterns of token names whose commands to terminals go into the audit trail, as those of admins and operators always do.
   audit: []

@@ -92,10 +92,12 @@ func (p *Partition) register(change *wire.RegistryChange, actor string) *registr
 		case maps.Equal(labels, entry.Labels):
 			continue
 		}
+		changed := maps.Clone(r.Labels)
+		maps.DeleteFunc(changed, func(key, value string) bool { return entry.Labels[key] == value })
 		apply = append(apply, func() {
 			entry.Labels = labels
 			p.putEntry(r.Name, entry)
-			p.record(AuditRecord(time.Now(), actor, action, r.Name, label.Format(r.Labels)))
+			p.record(AuditRecord(time.Now(), actor, action, r.Name, label.Format(changed)))
 		})
 	}
 	if !change.Check {

@@ -138,7 +138,7 @@ func (a *Agent) Who(ctx context.Context, terminal string) (*wire.Terminal, error
 		return nil, sentinelError{ErrInvalid, err}
 	}
 	var page wire.WhoPage
-	if err := a.askGateway(ctx, "who", &wire.WhoQuery{Name: terminal}, &page); err != nil {
+	if err := a.askGateway(ctx, "who", &wire.WhoQuery{Name: terminal, NoEvents: true}, &page); err != nil {
 		return nil, err
 	}
 	if len(page.Terminals) == 0 {

@@ -48,15 +48,12 @@ type Failure struct {
 //		return err
 //	})
 //
-// It fails only if it cannot list the terminals. If ctx ends later, the remaining ones count as failures.
+// It fails only if it cannot list the terminals, or if an option is out of range. If ctx ends later, the remaining ones count as failures.
 func (a *Agent) ForEach(
 	ctx context.Context, where string, options EachOptions, do func(ctx context.Context, terminal string) error,
 ) (Tally, error) {
 	if strings.TrimSpace(where) == "" {
 		return Tally{}, fmt.Errorf("%w: the selector is empty; write TRUE if you mean every terminal", ErrInvalid)
-	}
-	if options.Concurrency < 0 || options.Concurrency > MaxConcurrency || options.Timeout < 0 {
-		return Tally{}, fmt.Errorf("%w: give a concurrency from 1 to %d, and a timeout above zero", ErrInvalid, MaxConcurrency)
 	}
 	var names []string
 	for terminal, err := range a.Select(ctx, where) {
@@ -67,7 +64,15 @@ func (a *Agent) ForEach(
 			names = append(names, terminal.Name)
 		}
 	}
+	return ForNames(ctx, names, options, do)
+}
 
+// ForNames is [Agent.ForEach] for a list of names. It calls do once for a name that is listed twice.
+func ForNames(ctx context.Context, names []string, options EachOptions, do func(ctx context.Context, terminal string) error) (Tally, error) {
+	if options.Concurrency < 0 || options.Concurrency > MaxConcurrency || options.Timeout < 0 {
+		return Tally{}, fmt.Errorf("%w: give a concurrency from 1 to %d, and a timeout above zero", ErrInvalid, MaxConcurrency)
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	tally := Tally{Selected: len(names)}
 	var mu sync.Mutex
 	report := func() {

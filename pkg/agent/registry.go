@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"
@@ -51,7 +52,7 @@ func (a *Agent) Register(ctx context.Context, registrations ...*wire.Registratio
 		if result.Forbidden {
 			sentinel = ErrForbidden
 		}
-		return 0, &RegistrationError{Index: first[result.Refused], Err: fmt.Errorf("%w: %s", sentinel, result.Cause)}
+		return 0, &RegistrationError{Index: first[result.Refused], Err: sentinelError{sentinel, errors.New(result.Cause)}}
 	}
 
 	parts := a.splitChange(registrations)

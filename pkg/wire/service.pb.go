@@ -252,7 +252,9 @@ type WhoQuery struct {
 	// Only the names that sort after this one. With a filter that sorts, it is WhoPage.after.
 	After string `protobuf:"bytes,2,opt,name=after,proto3" json:"after,omitempty"`
 	// Without a name: only the terminals that match.
-	Filter        *WhoFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
+	Filter *WhoFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
+	// With a name: leave WhoPage.events out, which saves reading history.
+	NoEvents      bool `protobuf:"varint,4,opt,name=no_events,json=noEvents,proto3" json:"no_events,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -306,6 +308,13 @@ func (x *WhoQuery) GetFilter() *WhoFilter {
 		return x.Filter
 	}
 	return nil
+}
+
+func (x *WhoQuery) GetNoEvents() bool {
+	if x != nil {
+		return x.NoEvents
+	}
+	return false
 }
 
 // WhoFilter matches the terminals that meet all the conditions that are set.
@@ -1299,11 +1308,12 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\amapping\x18\t \x01(\tR\amapping\x12\x1c\n" +
 	"\tfiltering\x18\n" +
 	" \x01(\tR\tfiltering\x12#\n" +
-	"\rsilent_millis\x18\v \x01(\x04R\fsilentMillis\"c\n" +
+	"\rsilent_millis\x18\v \x01(\x04R\fsilentMillis\"\x80\x01\n" +
 	"\bWhoQuery\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\tR\x05after\x12-\n" +
-	"\x06filter\x18\x03 \x01(\v2\x15.mooring.v1.WhoFilterR\x06filter\"\xf3\x01\n" +
+	"\x06filter\x18\x03 \x01(\v2\x15.mooring.v1.WhoFilterR\x06filter\x12\x1b\n" +
+	"\tno_events\x18\x04 \x01(\bR\bnoEvents\"\xf3\x01\n" +
 	"\tWhoFilter\x12\x16\n" +
 	"\x06search\x18\x01 \x01(\tR\x06search\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1b\n" +

@@ -110,8 +110,16 @@ func TestAnEmbeddedStoreMovesIntoAClusterWhole(t *testing.T) {
 		d.SendText(a, topics[i], "after")
 		d.Expect(d.Subscribe(a, topics[i], agent.SubscribeOptions{Durable: topics[i][6:]}), "before", "after")
 	}
-	if cam, err := a.Who(d.Ctx, "cam"); err != nil || cam.Sequence != 2 || len(cam.Events) != 2 || cam.Labels["site"] != "north" || len(d.Bodies(a, "queue:bulk", "")) != 12 {
+	if cam, err := a.Who(d.Ctx, "cam"); err != nil || cam.Sequence != 2 || cam.Labels["site"] != "north" || len(d.Bodies(a, "queue:bulk", "")) != 12 {
 		t.Errorf("who cam = %v, %v; or the bulk is not whole", cam, err)
+	}
+	var history []string
+	for record, err := range a.History(d.Ctx, &wire.HistoryQuery{Name: "cam", Kinds: []wire.HistoryKind{wire.HistoryKind_HISTORY_KIND_PRESENCE}}) {
+		rig.Check(t, err)
+		history = append(history, record.Type)
+	}
+	if got := strings.Join(history, " "); got != "unlinked linked" {
+		t.Errorf("cam's history is %q", got)
 	}
 	d.Expect(d.Subscribe(d.Connect("cam", nil), "cam", byClient), "mail")
 }

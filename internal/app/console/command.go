@@ -10,16 +10,13 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/mooring/mooring/pkg/agent"
 )
 
 const (
 	// maxNames limits a list of names in a call's body, and the failures that a tally lists.
-	maxNames           = 10_000
-	defaultConcurrency = 64
-	progressEvery      = 200 * time.Millisecond
+	maxNames      = 10_000
+	progressEvery = 200 * time.Millisecond
 )
 
 // A commandRequest is the JSON body of the route command.
@@ -69,7 +66,7 @@ func commandMany(r *apiRequest, body *commandRequest) (any, error) {
 		return nil, err
 	}
 
-	options := agent.EachOptions{Concurrency: cmp.Or(body.Concurrency, defaultConcurrency), Timeout: timeout}
+	options := agent.EachOptions{Concurrency: body.Concurrency, Timeout: timeout}
 	if body.Progress {
 		options.Progress = r.response.progressReporter()
 	}
@@ -83,7 +80,7 @@ func commandMany(r *apiRequest, body *commandRequest) (any, error) {
 	}
 	var counted agent.Tally
 	if body.Where == "" {
-		counted = forNames(r.Context(), body.Names, options, do)
+		counted, err = agent.ForNames(r.Context(), body.Names, options, do)
 	} else {
 		counted, err = a.ForEach(r.Context(), body.Where, options, do)
 	}
@@ -118,44 +115,6 @@ func (c *commandRequest) check() error {
 		return invalid("concurrency: %d is out of range; give a number from 1 to %d", c.Concurrency, agent.MaxConcurrency)
 	}
 	return cmp.Or(checkSelector(c.Where), checkNames(c.Names))
-}
-
-// forNames is Agent.ForEach for a list of names, which may be too long for a selector. All options but Progress must be set.
-func forNames(ctx context.Context, names []string, options agent.EachOptions, do func(context.Context, string) error) agent.Tally {
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	errs := make([]error, len(names))
-	var mu sync.Mutex
-	done := 0
-	advance := func(steps int) {
-		mu.Lock()
-		defer mu.Unlock()
-		done += steps
-		if options.Progress != nil {
-			options.Progress(done, len(names))
-		}
-	}
-	advance(0)
-	var workers errgroup.Group
-	workers.SetLimit(options.Concurrency)
-	for i, terminal := range names {
-		workers.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, options.Timeout)
-			defer cancel()
-			errs[i] = do(ctx, terminal) // an Agent sends nothing once ctx has ended
-			advance(1)
-			return nil
-		})
-	}
-	_ = workers.Wait() // the errors are in errs
-
-	counted := agent.Tally{Selected: len(names)}
-	for i, err := range errs {
-		if err != nil {
-			counted.Failures = append(counted.Failures, agent.Failure{Name: names[i], Err: err})
-		}
-	}
-	counted.Succeeded = len(names) - len(counted.Failures)
-	return counted
 }
 
 // progressReporter returns a function that sends the first and the last step of some work as events, and others now and then.

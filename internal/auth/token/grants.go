@@ -1,6 +1,8 @@
 package token
 
 import (
+	"strings"
+
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -59,6 +61,9 @@ func CheckReplyTo(c *wire.Claims, instance, replyTo string) *wire.Failure {
 func NoSendGrant(c *wire.Claims, dest string) *wire.Failure {
 	if !MaySend(&wire.Claims{Admin: true}, dest) {
 		return wire.Fail(wire.Code_CODE_FORBIDDEN, "only Mooring's servers put messages in %q; choose another destination", dest)
+	}
+	if HasRole(c) && strings.HasPrefix(dest, name.ServerPrefix) {
+		return wire.Fail(wire.Code_CODE_FORBIDDEN, "%q is a service of the gateway, which no scope and no viewer reaches; use an admin token", dest)
 	}
 	if failure := explainRole(c, dest, "may not send messages; use an operator's token"); failure != nil {
 		return failure

@@ -61,6 +61,9 @@ func (s Service) whoIs(c call, query *wire.WhoQuery) *wire.Failure {
 		return failure
 	}
 	query.Filter = nil
+	if query.NoEvents {
+		return c.askMesh(func() (proto.Message, *wire.Failure) { return s.Broker.Mesh().Who(query) })
+	}
 	return c.await(func() (proto.Message, *wire.Failure) {
 		page, failure := s.Broker.Mesh().Who(query)
 		if failure == nil && len(page.Terminals) > 0 && page.Terminals[0].Name == query.Name {
