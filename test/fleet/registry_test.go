@@ -33,7 +33,7 @@ func TestANameHasLabelsAndMailBeforeItsFirstBoot(t *testing.T) {
 		s.expectSelected("site = 'north' AND floor = 4 AND note IS NULL AND NOT online", "door")
 		s.Expect(s.Subscribe(s.terminals.Connect("door", nil), "door", agent.SubscribeOptions{}), "welcome")
 		s.expectSelected("registered AND reachable", "door")
-		s.expectHistory("door", audit, "admin registered floor=3, note=old, site=north", "admin labelled floor=4, note=", "admin commanded send")
+		s.expectHistory("door", audit, "admin registered floor=3, note=old, site=north", "admin labelled floor=4, without note", "admin commanded send")
 	})
 }
 

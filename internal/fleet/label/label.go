@@ -62,11 +62,15 @@ func CheckKey(key string) error {
 // A Label is a key and its value.
 type Label struct{ Key, Value string }
 
-// Format lists labels as KEY=VALUE, in the order of their keys.
+// Format describes a change of labels, in the order of their keys.
 func Format(labels map[string]string) string {
 	var pairs []string
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		pairs = append(pairs, key+"="+labels[key])
+		if labels[key] == "" {
+			pairs = append(pairs, "without "+key)
+		} else {
+			pairs = append(pairs, key+"="+labels[key])
+		}
 	}
 	return strings.Join(pairs, ", ")
 }
