@@ -13,7 +13,6 @@
 //   - javarig runs Debian's ActiveMQ broker, and compiles and runs programs that use its Java client.
 //   - mqttrig and openwirerig are bare clients, which send exactly the packets that a test gives them.
 //   - udprig runs only the balancer, the login servers and their terminals, on any network.
-//   - protocoltest runs a tracker protocol without a gateway, on a fake clock.
 //
 // To shape the network and the clock:
 //

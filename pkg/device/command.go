@@ -34,6 +34,7 @@ type Command struct {
 	key   uint32
 	frame []byte // nil unless the command is waiting for the device's answer
 	timer retry.Timer
+	held  bool // by Hold
 }
 
 // Start runs a command that the protocol itself originates, and calls done once with the outcome.
@@ -63,7 +64,7 @@ func (d *Device) start(c *Command) {
 func (c *Command) checkProgress(err error) {
 	if err != nil {
 		c.Fail(err)
-	} else if c.done != nil && c.frame == nil && c.child == nil {
+	} else if c.done != nil && c.frame == nil && c.child == nil && !c.held {
 		c.Fail(fmt.Errorf("the handler of %q neither sent nor answered anything", c.Type))
 	}
 }
@@ -90,15 +91,26 @@ func (c *Command) Send(key uint32, frame []byte) {
 	}
 	c.key = key
 	c.frame = frame
+	c.held = false
 	c.timer = retry.Timer{Waits: waits}
 	c.timer.Reset(d.now, d.options.Tries)
 	c.tick()
 }
 
+// Hold makes the command wait, without sending anything, until it expires or the protocol ends it. It is for a device that can
+// be given a command only in the answer to one of its own frames. The handler of that frame finds it with [Device.Awaiting].
+func (c *Command) Hold(key uint32) {
+	if c.done != nil {
+		c.key = key
+		c.held = true
+		c.frame = nil
+	}
+}
+
 // Awaiting returns the command that was sent with this key and has no answer yet, or nil.
 func (d *Device) Awaiting(key uint32) *Command {
 	for _, c := range d.commands {
-		if c.frame != nil && c.key == key {
+		if (c.frame != nil || c.held) && c.key == key {
 			return c
 		}
 	}
@@ -112,6 +124,7 @@ func (c *Command) Then(m Message, next func(answer Message) error) {
 		return
 	}
 	c.frame = nil
+	c.held = false
 	c.child = &Command{Message: m, expires: c.expires, done: func(answer Message, err error) {
 		c.child = nil
 		if err == nil {

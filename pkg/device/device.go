@@ -2,6 +2,7 @@ package device
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -20,6 +21,10 @@ type Device struct {
 
 	commands []*Command // in progress
 	tasks    []task     // scheduled by After
+
+	// These are from the handler that is running, for an Observer.
+	skipped  []string
+	reported []Report
 
 	pending output // passed to the host when the current event ends
 }
@@ -40,7 +45,15 @@ type task struct {
 func (d *Device) Now() time.Time { return d.now }
 
 // Zone returns the time zone of the device's clock.
-func (d *Device) Zone() *time.Location { return d.options.Zone }
+func (d *Device) Zone() *time.Location {
+	if c, ok := d.host.(Configurer); ok && c.Zone() != nil {
+		return c.Zone()
+	}
+	return d.options.Zone
+}
+
+// Network returns how the device has reached its listener.
+func (d *Device) Network() Network { return d.options.Network }
 
 // Addr returns the connection's remote address.
 func (d *Device) Addr() netip.AddrPort { return d.host.Addr() }
@@ -76,10 +89,18 @@ func (d *Device) Login(id string) error {
 func (d *Device) Write(frame []byte) {
 	d.pending.ifStored = append(d.pending.ifStored, frame...)
 	d.pending.ifRefused = append(d.pending.ifRefused, frame...)
+	d.endDatagram()
 }
 
-// Report publishes the positions that the frame f carried. The answer, which may be nil, is sent to
-// the device once every durable subscription has the positions on disk. If they are refused, the
+// endDatagram gives each frame a datagram of its own over UDP, where a call of Host.Send is one datagram.
+func (d *Device) endDatagram() {
+	if d.options.Network == UDP {
+		d.flush()
+	}
+}
+
+// Report publishes the positions that the frame f carried, and the events of their alarms. The answer, which
+// may be nil, is sent to the device once every durable subscription has those on disk. If they are refused, the
 // answer is not sent, so that the device tries again.
 //
 // Report returns Stranger before Login, and Malformed for a position that is not [Position.Possible].
@@ -97,7 +118,13 @@ func (d *Device) Report(f Frame, answer []byte, positions ...Position) error {
 			Position: p, ID: reportID(d.name, f, n), Terminal: d.name, Protocol: d.protocol.Name, Received: d.now,
 		})
 	}
+	if latest := d.pending.reports[len(d.pending.reports)-len(positions):]; d.reported == nil {
+		d.reported = slices.Clip(latest)
+	} else {
+		d.reported = append(d.reported, latest...)
+	}
 	d.pending.ifStored = append(d.pending.ifStored, answer...)
+	d.endDatagram()
 	return nil
 }
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/testkit/protocoltest"
 	"github.com/mooring/mooring/pkg/device"
+	"github.com/mooring/mooring/pkg/device/devicetest"
 )
 
 // toy has frames such as <type body>.
@@ -75,7 +75,7 @@ func want(t *testing.T, got []byte, want string) {
 	}
 }
 
-func ended(t *testing.T, o *protocoltest.Outcome, answer string, err error) {
+func ended(t *testing.T, o *devicetest.Outcome, answer string, err error) {
 	t.Helper()
 	if o.Ends != 1 || string(o.Answer.Body) != answer || !errors.Is(o.Err, err) {
 		t.Errorf("ended %d times with %q, %v; want once with %q, %v", o.Ends, o.Answer.Body, o.Err, answer, err)
@@ -85,7 +85,7 @@ func ended(t *testing.T, o *protocoltest.Outcome, answer string, err error) {
 func TestFramesResumeAtAnyByte(t *testing.T) {
 	input := []byte("<echo a>noise<what><echo b><" + strings.Repeat("x", 30) + "<echo c>")
 	for size := 1; size <= len(input); size++ {
-		c := protocoltest.Open(t, toy())
+		c := devicetest.Open(t, toy())
 		var written []byte
 		for piece := range slices.Chunk(input, size) {
 			buffer := slices.Clone(piece)
@@ -100,7 +100,7 @@ func TestFramesResumeAtAnyByte(t *testing.T) {
 }
 
 func TestUnfinishedFrameIsBoundedInAge(t *testing.T) {
-	c := protocoltest.Open(t, toy())
+	c := devicetest.Open(t, toy())
 	c.Read([]byte("<echo a"))
 	c.Wait(20 * time.Second)
 	want(t, c.Read([]byte("><ec")), "a")
@@ -113,7 +113,7 @@ func TestUnfinishedFrameIsBoundedInAge(t *testing.T) {
 
 	p := toy()
 	p.Unmarked = true
-	c = protocoltest.Open(t, p)
+	c = devicetest.Open(t, p)
 	c.Read([]byte("<ec"))
 	c.Wait(30 * time.Second)
 	if c.Err == nil {
@@ -122,7 +122,7 @@ func TestUnfinishedFrameIsBoundedInAge(t *testing.T) {
 }
 
 func TestOnlyStoredPositionsAreAnswered(t *testing.T) {
-	c := protocoltest.Open(t, toy())
+	c := devicetest.Open(t, toy())
 	want(t, c.Read([]byte("<at 1><login 7><at 91><echo a><at 1><echo b>")), "akeptb")
 	c.WantFaults(device.Stranger, device.Malformed)
 	c.Full = true
@@ -136,7 +136,7 @@ func TestOnlyStoredPositionsAreAnswered(t *testing.T) {
 }
 
 func TestCommandIsRepeatedAtGrowingWaits(t *testing.T) {
-	c := protocoltest.Open(t, toy())
+	c := devicetest.Open(t, toy())
 	written, o := c.Command(ask("5"), 0)
 	want(t, written, "?5")
 	for _, wait := range []time.Duration{2 * time.Second, 4 * time.Second} {
@@ -152,7 +152,7 @@ func TestCommandIsRepeatedAtGrowingWaits(t *testing.T) {
 }
 
 func TestAnswersFindTheirCommands(t *testing.T) {
-	c := protocoltest.Open(t, toy())
+	c := devicetest.Open(t, toy())
 	_, first := c.Command(ask("1"), 0)
 	_, second := c.Command(ask("2"), 0)
 	c.Read([]byte("<ask 2><ask 2><ask 1>"))
@@ -163,7 +163,7 @@ func TestAnswersFindTheirCommands(t *testing.T) {
 }
 
 func TestChain(t *testing.T) {
-	c := protocoltest.Open(t, toy())
+	c := devicetest.Open(t, toy())
 	chain := device.Message{Type: "chain"}
 	written, o := c.Command(chain, 0)
 	want(t, written, "?1")
@@ -185,7 +185,7 @@ func TestChain(t *testing.T) {
 }
 
 func TestEveryCommandEnds(t *testing.T) {
-	c := protocoltest.Open(t, toy())
+	c := devicetest.Open(t, toy())
 	for kind, text := range map[string]string{"loop": "too many", "forget": "neither sent", "echo": "use ask, chain, forget, loop"} {
 		if _, o := c.Command(device.Message{Type: kind}, 0); o.Ends != 1 || !strings.Contains(o.Err.Error(), text) {
 			t.Errorf("%s: %+v, want %q", kind, o, text)
@@ -198,7 +198,7 @@ func TestPanicClosesTheDeviceInGoodOrder(t *testing.T) {
 	p.Accepted = func(*device.Device) error { events += "accepted "; return nil }
 	p.Read = func(_ *device.Device, f *device.Frame) error { events += f.Type + " "; return nil }
 	p.Closed = func(_ *device.Device, cause error) { events += cause.Error() }
-	c := protocoltest.Open(t, p)
+	c := devicetest.Open(t, p)
 	_, o := c.Command(device.Message{Type: "chain"}, 0)
 	c.Read([]byte("<panic><echo a>"))
 	ended(t, o, "", device.ErrGone)

@@ -35,6 +35,7 @@ type Options struct {
 	Zone    *time.Location // overrides Protocol.Zone
 	Timeout time.Duration  // overrides each Handler.Timeout
 	Tries   int            // how many times a command's frame is sent; 3 by default
+	Network Network        // TCP by default
 }
 
 // A Driver runs a Protocol for one connection. It has no goroutine and reads no clock.
@@ -57,6 +58,7 @@ func (p *PanicError) Error() string { return fmt.Sprintf("its protocol panicked:
 func NewDriver(p *Protocol, host Host, options Options) *Driver {
 	options.Zone = cmp.Or(options.Zone, p.Zone, time.UTC)
 	options.Tries = cmp.Or(options.Tries, defaultTries)
+	options.Network = cmp.Or(options.Network, TCP)
 	return &Driver{device: Device{protocol: p, host: host, options: &options}}
 }
 
@@ -115,7 +117,7 @@ func (r *Driver) split(data []byte, stale bool) error {
 		fault, skip := err.(Fault) //nolint:errorlint // a wrapped Fault is another error
 		switch {
 		case err == nil:
-			if err := d.handle(f); err != nil {
+			if err := d.handle(f, data[:min(n, len(data))]); err != nil {
 				return err
 			}
 		case !skip:
@@ -139,30 +141,41 @@ func (r *Driver) split(data []byte, stale bool) error {
 }
 
 // handle passes a frame to the protocol. It returns only the errors that close the connection.
-func (d *Device) handle(f Frame) error {
-	err := d.dispatch(f)
-	if fault, ok := errors.AsType[Fault](err); ok {
-		d.Count(fault)
-		return nil
-	}
-	if errors.Is(err, ErrHandled) {
-		return nil
-	}
+func (d *Device) handle(f Frame, raw []byte) error {
+	_, err := d.handleFrame(f, raw)
 	return err
 }
 
-func (d *Device) dispatch(f Frame) error {
+// handleFrame is handle, and also returns the frame's fault, which it has counted.
+func (d *Device) handleFrame(f Frame, raw []byte) (Fault, error) {
+	err := d.dispatch(&f)
+	fault, faulty := errors.AsType[Fault](err)
+	if faulty {
+		d.Count(fault)
+	}
+	if observer, ok := d.host.(Observer); ok {
+		observer.Observe(Observation{Raw: raw, Frame: f, Fault: fault, Reports: d.reported, Skipped: d.skipped})
+	}
+	d.reported = nil
+	d.skipped = nil
+	if faulty || errors.Is(err, ErrHandled) {
+		return fault, nil
+	}
+	return "", err
+}
+
+func (d *Device) dispatch(f *Frame) error {
 	p := d.protocol
 	if p.Read != nil {
-		if err := p.Read(d, &f); err != nil {
+		if err := p.Read(d, f); err != nil {
 			return err
 		}
 	}
 	if up := p.Handlers[f.Type].Up; up != nil {
-		return up(d, f)
+		return up(d, *f)
 	}
 	if p.Unknown != nil {
-		p.Unknown(d, f)
+		p.Unknown(d, *f)
 	}
 	return UnknownType
 }

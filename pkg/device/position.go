@@ -21,6 +21,18 @@ type Position struct {
 	Valid    bool      // the device says that it has a fix
 	Alarm    int64     // the protocol's own code or bits; 0 for none
 	Details  any       // optional further data, which encoding/json must be able to marshal
+
+	Ignition Ignition
+	// Alarms are all that the frame has. Each becomes an event, unless it is in Lasting and was active already.
+	Alarms Alarms
+	// Lasting are the alarms whose present state the frame gives, whether they are on or off, as status bits do.
+	// An alarm that a frame announces once, as when a button is pressed, does not belong here.
+	Lasting Alarms
+	// OtherCode is the maker's code for the alarm Other. If that is lasting, it is the bits that have no name.
+	OtherCode int64
+	// Absent says that the frame has no place, as a heartbeat has none. Nothing is then published
+	// on topic:positions. Its alarms, its ignition and the readings in its Details still count.
+	Absent bool
 }
 
 // Possible reports whether the coordinates are in range and the speed is finite.
@@ -66,6 +78,12 @@ func (r Report) AppendJSON(b []byte) ([]byte, error) {
 	if !r.Time.IsZero() {
 		b = strconv.AppendInt(append(b, `,"time":`...), r.Time.UnixMilli(), 10)
 	}
+	if r.Ignition != IgnitionUnknown {
+		b = strconv.AppendBool(append(b, `,"ignition":`...), r.Ignition == IgnitionOn)
+	}
+	if names := r.Alarms.Names(); len(names) > 0 {
+		b = append(b, `,"alarms":["`+strings.Join(names, `","`)+`"]`...)
+	}
 	if r.Details != nil {
 		details, err := json.Marshal(r.Details)
 		if err != nil {
@@ -88,10 +106,20 @@ func appendText(b []byte, text string) []byte {
 
 // Properties yields the report's fields that selectors can test.
 func (r Report) Properties(yield func(name string, value any) bool) {
-	_ = yield("terminal", r.Terminal) && yield("protocol", r.Protocol) &&
+	more := yield("terminal", r.Terminal) && yield("protocol", r.Protocol) &&
 		yield("lat", r.Lat) && yield("lon", r.Lon) && yield("speed", r.Speed) && yield("course", int64(r.Course)) &&
 		yield("valid", r.Valid) && yield("alarm", r.Alarm) && yield("received", r.Received.UnixMilli()) &&
-		!r.Time.IsZero() && yield("time", r.Time.UnixMilli())
+		(r.Time.IsZero() || yield("time", r.Time.UnixMilli())) &&
+		(r.Ignition == IgnitionUnknown || yield("ignition", r.Ignition == IgnitionOn)) &&
+		r.Alarms != 0 && yield("alarms", r.Alarms.String())
+	if !more {
+		return
+	}
+	for _, alarm := range r.Alarms.Names() {
+		if !yield(strings.ReplaceAll(alarm, "-", "_"), true) { // A selector cannot name a property that has a hyphen.
+			return
+		}
+	}
 }
 
 func (r Report) message() (Message, error) {

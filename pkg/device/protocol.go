@@ -1,11 +1,11 @@
-// Package device is the interface for adding a vendor's TCP protocol to Mooring. The devices that
+// Package device is the interface for adding a vendor's protocol to Mooring, over TCP, TLS, UDP or HTTP. The devices that
 // speak the protocol then appear as ordinary clients, which report positions and answer commands.
 //
 // A [Protocol] is a function that finds frames in bytes, and a table of handlers. The gateway owns
 // the sockets, goroutines, locks and timers. Calls for one device never overlap, and must not block.
 // A panic closes only that device's connection.
 //
-// Pass a Protocol to server.New to serve it, or to [NewDriver] to test it without a network.
+// Pass a Protocol to server.New to serve it, or to package devicetest to test it without a network.
 // docs/devices.md builds one step by step.
 package device
 
@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// A Protocol describes one vendor's protocol. Name, MaxFrame and Split are required.
+// A Protocol describes one vendor's protocol. Name and MaxFrame are required, and Split, Datagram or Request.
 type Protocol struct {
 	// Name selects the protocol in the devices setting. Its devices are reachable as NAME/ID.
 	Name string
@@ -28,6 +28,15 @@ type Protocol struct {
 	//
 	// Split must be stateless, so that it finds the same frames however the stream is divided into reads.
 	Split func(data []byte) (Frame, int, error)
+	// Datagram, if set, takes the place of Split over UDP. It returns the one frame that a datagram holds, or a Fault.
+	// A protocol whose frames are the same over UDP as over TCP does not need it.
+	Datagram func(data []byte) (Frame, error)
+	// Request, if set, makes the listener an HTTP server. It returns the id of a request's device, and the request as a frame.
+	// Its error is the text of a 400 response. It may be called concurrently.
+	//
+	// The gateway logs the device in, and calls the frame's handler. It responds once the handler's reports are
+	// stored, with all that the protocol has written since the last response. A Fault from the handler gives a 400 response.
+	Request func(r *Request) (id string, f Frame, err error)
 	// MaxFrame is the largest size of a frame on the wire, in bytes.
 	MaxFrame int
 	// Unmarked says that frames have no start marker by which to find the next one. A frame that stays
@@ -42,10 +51,13 @@ type Protocol struct {
 	// Read, if set, sees each frame before its handler does, and may change it. If Read returns an
 	// error, the handler is not called, and the error is treated like one from Handler.Up.
 	Read func(d *Device, f *Frame) error
-	// Unknown, if set, receives the frames that have no handler. They still count as UnknownType.
+	// Unknown, if set, receives the frames that have no handler. They still count as UnknownType, and the gateway passes them on.
 	Unknown func(d *Device, f Frame)
 	// Closed, if set, is the last call for a connection.
 	Closed func(d *Device, cause error)
+
+	// Options are those that [Device.Option] can be asked for, by their keys in lower case.
+	Options map[string]Option
 
 	// Shared lets many connections log in with one id. Each gets a temporary name.
 	Shared bool
@@ -70,7 +82,7 @@ type Handler struct {
 	// Up handles a frame from the device. If it returns a Fault, the fault is counted. Any other
 	// error closes the connection, after the frames already written have been sent.
 	Up func(d *Device, f Frame) error
-	// Down starts a command to the device. It must call one of the Command's methods Send, Then,
+	// Down starts a command to the device. It must call one of the Command's methods Send, Hold, Then,
 	// Reply and Fail, or return an error, which fails the command.
 	Down func(c *Command) error
 	// Timeout is how long Command.Send first waits for an answer. A listener can override it.

@@ -64,6 +64,9 @@ type Options struct {
 	// Admin allows listing the fleet, reading every mailbox and managing queues.
 	Admin bool
 
+	// Bridge lets the holder report the positions of trackers whose names are its own, a slash, and an id.
+	Bridge bool
+
 	// Role makes it a token for running the fleet, in place of Send, Receive and Admin.
 	Role Role
 	// Scope, if set, limits a Role to the names that match one of these patterns. "acme/*" also covers
@@ -104,6 +107,7 @@ func (o Options) Claims(name string, now time.Time) (*wire.Claims, error) {
 		return nil, errors.New("only an enrolment token has a limit and a TTL for enrolled tokens; give the pattern of the names to enrol")
 	}
 	claims := &wire.Claims{Name: name, Send: o.Send, Receive: o.Receive, Shared: o.Shared, Admin: o.Admin, Role: role, Scope: o.Scope}
+	claims.Bridge = o.Bridge
 	if len(o.Enrol) > 0 {
 		claims.Enrolment = &wire.Enrolment{Names: o.Enrol, Limit: uint64(o.EnrolLimit), Lease: o.EnrolTTL.Milliseconds()}
 	} else {

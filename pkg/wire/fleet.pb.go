@@ -647,13 +647,15 @@ type HistoryRecord struct {
 	// Unix milliseconds, by a gateway's clock.
 	Time int64 `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
 	// Of presence: as in Event. Of the audit trail: what was done, such as "enrolled", "purged" or "commanded".
+	// Of an event: its name, such as "sos".
 	Type string `protobuf:"bytes,4,opt,name=type,proto3" json:"type,omitempty"`
 	// An address, a reason, or the particulars of what was done.
 	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
 	// Of the audit trail: the name of the token that did it.
 	Actor string `protobuf:"bytes,6,opt,name=actor,proto3" json:"actor,omitempty"`
 	// Of the audit trail: how many more times the same was done right after.
-	Repeats       uint64    `protobuf:"varint,7,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	Repeats uint64 `protobuf:"varint,7,opt,name=repeats,proto3" json:"repeats,omitempty"`
+	// Of a position, and of an event whose place is known.
 	Position      *Position `protobuf:"bytes,8,opt,name=position,proto3" json:"position,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -760,7 +762,11 @@ type Position struct {
 	// The tracker had a fix.
 	Valid bool `protobuf:"varint,6,opt,name=valid,proto3" json:"valid,omitempty"`
 	// The protocol's own code or bits; 0 for none.
-	Alarm         int64 `protobuf:"varint,7,opt,name=alarm,proto3" json:"alarm,omitempty"`
+	Alarm int64 `protobuf:"varint,7,opt,name=alarm,proto3" json:"alarm,omitempty"`
+	// Absent if the frame does not say.
+	Ignition *bool `protobuf:"varint,8,opt,name=ignition,proto3,oneof" json:"ignition,omitempty"`
+	// The names of its alarms, such as "sos".
+	Alarms        []string `protobuf:"bytes,9,rep,name=alarms,proto3" json:"alarms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -844,6 +850,261 @@ func (x *Position) GetAlarm() int64 {
 	return 0
 }
 
+func (x *Position) GetIgnition() bool {
+	if x != nil && x.Ignition != nil {
+		return *x.Ignition
+	}
+	return false
+}
+
+func (x *Position) GetAlarms() []string {
+	if x != nil {
+		return x.Alarms
+	}
+	return nil
+}
+
+// Tracker is what a tracker has last reported. Times are Unix milliseconds, by a gateway's clock.
+type Tracker struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its last known place, and when that arrived. A late report of an earlier place does not replace it.
+	Position *Position `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
+	Received int64     `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
+	// JSON objects: the details of that position, and the latest value of each reading from frames without a place.
+	Details  []byte `protobuf:"bytes,3,opt,name=details,proto3" json:"details,omitempty"`
+	Readings []byte `protobuf:"bytes,4,opt,name=readings,proto3" json:"readings,omitempty"`
+	// From the latest frame that said, with or without a place.
+	Ignition *bool `protobuf:"varint,5,opt,name=ignition,proto3,oneof" json:"ignition,omitempty"`
+	// The geofences that it is in.
+	Fences []string `protobuf:"bytes,6,rep,name=fences,proto3" json:"fences,omitempty"`
+	// The latest few types of frame, and parts of frames, that were not understood.
+	Unknown []string `protobuf:"bytes,7,rep,name=unknown,proto3" json:"unknown,omitempty"`
+	// When it last raised an SOS, and the time of the latest SOS that someone has acknowledged.
+	Sos             int64 `protobuf:"varint,8,opt,name=sos,proto3" json:"sos,omitempty"`
+	SosAcknowledged int64 `protobuf:"varint,9,opt,name=sos_acknowledged,json=sosAcknowledged,proto3" json:"sos_acknowledged,omitempty"`
+	// What the gateways remember between the tracker's connections. Queries leave it out.
+	Memory        []byte `protobuf:"bytes,10,opt,name=memory,proto3" json:"memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tracker) Reset() {
+	*x = Tracker{}
+	mi := &file_mooring_v1_fleet_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tracker) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tracker) ProtoMessage() {}
+
+func (x *Tracker) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_fleet_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tracker.ProtoReflect.Descriptor instead.
+func (*Tracker) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_fleet_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Tracker) GetPosition() *Position {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
+func (x *Tracker) GetReceived() int64 {
+	if x != nil {
+		return x.Received
+	}
+	return 0
+}
+
+func (x *Tracker) GetDetails() []byte {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
+func (x *Tracker) GetReadings() []byte {
+	if x != nil {
+		return x.Readings
+	}
+	return nil
+}
+
+func (x *Tracker) GetIgnition() bool {
+	if x != nil && x.Ignition != nil {
+		return *x.Ignition
+	}
+	return false
+}
+
+func (x *Tracker) GetFences() []string {
+	if x != nil {
+		return x.Fences
+	}
+	return nil
+}
+
+func (x *Tracker) GetUnknown() []string {
+	if x != nil {
+		return x.Unknown
+	}
+	return nil
+}
+
+func (x *Tracker) GetSos() int64 {
+	if x != nil {
+		return x.Sos
+	}
+	return 0
+}
+
+func (x *Tracker) GetSosAcknowledged() int64 {
+	if x != nil {
+		return x.SosAcknowledged
+	}
+	return 0
+}
+
+func (x *Tracker) GetMemory() []byte {
+	if x != nil {
+		return x.Memory
+	}
+	return nil
+}
+
+// Acknowledgement is the body of an "acknowledge" request, and of the reply.
+type Acknowledgement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The Tracker.sos that was seen, so that a later one stays open. 0 acknowledges whichever is open.
+	Sos           int64 `protobuf:"varint,2,opt,name=sos,proto3" json:"sos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Acknowledgement) Reset() {
+	*x = Acknowledgement{}
+	mi := &file_mooring_v1_fleet_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Acknowledgement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Acknowledgement) ProtoMessage() {}
+
+func (x *Acknowledgement) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_fleet_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Acknowledgement.ProtoReflect.Descriptor instead.
+func (*Acknowledgement) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_fleet_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Acknowledgement) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Acknowledgement) GetSos() int64 {
+	if x != nil {
+		return x.Sos
+	}
+	return 0
+}
+
+// BridgedPosition is the body of a "report" request, by which a bridge token publishes for a tracker. The reply is empty.
+type BridgedPosition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tracker's name is the token's, a slash, and this.
+	Id       string    `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Position *Position `protobuf:"bytes,2,opt,name=position,proto3" json:"position,omitempty"`
+	// An optional JSON object.
+	Details       []byte `protobuf:"bytes,3,opt,name=details,proto3" json:"details,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BridgedPosition) Reset() {
+	*x = BridgedPosition{}
+	mi := &file_mooring_v1_fleet_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BridgedPosition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BridgedPosition) ProtoMessage() {}
+
+func (x *BridgedPosition) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_fleet_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BridgedPosition.ProtoReflect.Descriptor instead.
+func (*BridgedPosition) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_fleet_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *BridgedPosition) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *BridgedPosition) GetPosition() *Position {
+	if x != nil {
+		return x.Position
+	}
+	return nil
+}
+
+func (x *BridgedPosition) GetDetails() []byte {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
 var File_mooring_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_mooring_v1_fleet_proto_rawDesc = "" +
@@ -897,7 +1158,7 @@ const file_mooring_v1_fleet_proto_rawDesc = "" +
 	"\x06detail\x18\x05 \x01(\tR\x06detail\x12\x14\n" +
 	"\x05actor\x18\x06 \x01(\tR\x05actor\x12\x18\n" +
 	"\arepeats\x18\a \x01(\x04R\arepeats\x120\n" +
-	"\bposition\x18\b \x01(\v2\x14.mooring.v1.PositionR\bposition\"\x9c\x01\n" +
+	"\bposition\x18\b \x01(\v2\x14.mooring.v1.PositionR\bposition\"\xe2\x01\n" +
 	"\bPosition\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x10\n" +
 	"\x03lat\x18\x02 \x01(\x01R\x03lat\x12\x10\n" +
@@ -905,7 +1166,30 @@ const file_mooring_v1_fleet_proto_rawDesc = "" +
 	"\x05speed\x18\x04 \x01(\x01R\x05speed\x12\x16\n" +
 	"\x06course\x18\x05 \x01(\x05R\x06course\x12\x14\n" +
 	"\x05valid\x18\x06 \x01(\bR\x05valid\x12\x14\n" +
-	"\x05alarm\x18\a \x01(\x03R\x05alarm*\x91\x01\n" +
+	"\x05alarm\x18\a \x01(\x03R\x05alarm\x12\x1f\n" +
+	"\bignition\x18\b \x01(\bH\x00R\bignition\x88\x01\x01\x12\x16\n" +
+	"\x06alarms\x18\t \x03(\tR\x06alarmsB\v\n" +
+	"\t_ignition\"\xc2\x02\n" +
+	"\aTracker\x120\n" +
+	"\bposition\x18\x01 \x01(\v2\x14.mooring.v1.PositionR\bposition\x12\x1a\n" +
+	"\breceived\x18\x02 \x01(\x03R\breceived\x12\x18\n" +
+	"\adetails\x18\x03 \x01(\fR\adetails\x12\x1a\n" +
+	"\breadings\x18\x04 \x01(\fR\breadings\x12\x1f\n" +
+	"\bignition\x18\x05 \x01(\bH\x00R\bignition\x88\x01\x01\x12\x16\n" +
+	"\x06fences\x18\x06 \x03(\tR\x06fences\x12\x18\n" +
+	"\aunknown\x18\a \x03(\tR\aunknown\x12\x10\n" +
+	"\x03sos\x18\b \x01(\x03R\x03sos\x12)\n" +
+	"\x10sos_acknowledged\x18\t \x01(\x03R\x0fsosAcknowledged\x12\x16\n" +
+	"\x06memory\x18\n" +
+	" \x01(\fR\x06memoryB\v\n" +
+	"\t_ignition\"7\n" +
+	"\x0fAcknowledgement\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03sos\x18\x02 \x01(\x03R\x03sos\"m\n" +
+	"\x0fBridgedPosition\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x120\n" +
+	"\bposition\x18\x02 \x01(\v2\x14.mooring.v1.PositionR\bposition\x12\x18\n" +
+	"\adetails\x18\x03 \x01(\fR\adetails*\x91\x01\n" +
 	"\vHistoryKind\x12\x1c\n" +
 	"\x18HISTORY_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15HISTORY_KIND_PRESENCE\x10\x01\x12\x19\n" +
@@ -926,34 +1210,39 @@ func file_mooring_v1_fleet_proto_rawDescGZIP() []byte {
 }
 
 var file_mooring_v1_fleet_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_mooring_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_mooring_v1_fleet_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_mooring_v1_fleet_proto_goTypes = []any{
-	(HistoryKind)(0),       // 0: mooring.v1.HistoryKind
-	(*RegistryChange)(nil), // 1: mooring.v1.RegistryChange
-	(*Registration)(nil),   // 2: mooring.v1.Registration
-	(*RegistryResult)(nil), // 3: mooring.v1.RegistryResult
-	(*Removal)(nil),        // 4: mooring.v1.Removal
-	(*EnrolmentQuery)(nil), // 5: mooring.v1.EnrolmentQuery
-	(*IssueQuery)(nil),     // 6: mooring.v1.IssueQuery
-	(*Issued)(nil),         // 7: mooring.v1.Issued
-	(*HistoryQuery)(nil),   // 8: mooring.v1.HistoryQuery
-	(*HistoryPage)(nil),    // 9: mooring.v1.HistoryPage
-	(*HistoryRecord)(nil),  // 10: mooring.v1.HistoryRecord
-	(*Position)(nil),       // 11: mooring.v1.Position
-	nil,                    // 12: mooring.v1.Registration.LabelsEntry
+	(HistoryKind)(0),        // 0: mooring.v1.HistoryKind
+	(*RegistryChange)(nil),  // 1: mooring.v1.RegistryChange
+	(*Registration)(nil),    // 2: mooring.v1.Registration
+	(*RegistryResult)(nil),  // 3: mooring.v1.RegistryResult
+	(*Removal)(nil),         // 4: mooring.v1.Removal
+	(*EnrolmentQuery)(nil),  // 5: mooring.v1.EnrolmentQuery
+	(*IssueQuery)(nil),      // 6: mooring.v1.IssueQuery
+	(*Issued)(nil),          // 7: mooring.v1.Issued
+	(*HistoryQuery)(nil),    // 8: mooring.v1.HistoryQuery
+	(*HistoryPage)(nil),     // 9: mooring.v1.HistoryPage
+	(*HistoryRecord)(nil),   // 10: mooring.v1.HistoryRecord
+	(*Position)(nil),        // 11: mooring.v1.Position
+	(*Tracker)(nil),         // 12: mooring.v1.Tracker
+	(*Acknowledgement)(nil), // 13: mooring.v1.Acknowledgement
+	(*BridgedPosition)(nil), // 14: mooring.v1.BridgedPosition
+	nil,                     // 15: mooring.v1.Registration.LabelsEntry
 }
 var file_mooring_v1_fleet_proto_depIdxs = []int32{
 	2,  // 0: mooring.v1.RegistryChange.registrations:type_name -> mooring.v1.Registration
-	12, // 1: mooring.v1.Registration.labels:type_name -> mooring.v1.Registration.LabelsEntry
+	15, // 1: mooring.v1.Registration.labels:type_name -> mooring.v1.Registration.LabelsEntry
 	0,  // 2: mooring.v1.HistoryQuery.kinds:type_name -> mooring.v1.HistoryKind
 	10, // 3: mooring.v1.HistoryPage.records:type_name -> mooring.v1.HistoryRecord
 	0,  // 4: mooring.v1.HistoryRecord.kind:type_name -> mooring.v1.HistoryKind
 	11, // 5: mooring.v1.HistoryRecord.position:type_name -> mooring.v1.Position
-	6,  // [6:6] is the sub-list for method output_type
-	6,  // [6:6] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	11, // 6: mooring.v1.Tracker.position:type_name -> mooring.v1.Position
+	11, // 7: mooring.v1.BridgedPosition.position:type_name -> mooring.v1.Position
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_fleet_proto_init() }
@@ -961,13 +1250,15 @@ func file_mooring_v1_fleet_proto_init() {
 	if File_mooring_v1_fleet_proto != nil {
 		return
 	}
+	file_mooring_v1_fleet_proto_msgTypes[10].OneofWrappers = []any{}
+	file_mooring_v1_fleet_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_fleet_proto_rawDesc), len(file_mooring_v1_fleet_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -605,7 +605,11 @@ type Terminal struct {
 	// The name is in the registry, so it is never forgotten.
 	Registered bool `protobuf:"varint,17,opt,name=registered,proto3" json:"registered,omitempty"`
 	// On a sorted page: the WhoQuery.after that goes on from this terminal.
-	SortKey       string `protobuf:"bytes,18,opt,name=sort_key,json=sortKey,proto3" json:"sort_key,omitempty"`
+	SortKey string `protobuf:"bytes,18,opt,name=sort_key,json=sortKey,proto3" json:"sort_key,omitempty"`
+	// The name is that of a tracker or another device, which has no token.
+	Device bool `protobuf:"varint,19,opt,name=device,proto3" json:"device,omitempty"`
+	// What a tracker has last reported, if anything.
+	Tracker       *Tracker `protobuf:"bytes,20,opt,name=tracker,proto3" json:"tracker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -764,6 +768,20 @@ func (x *Terminal) GetSortKey() string {
 		return x.SortKey
 	}
 	return ""
+}
+
+func (x *Terminal) GetDevice() bool {
+	if x != nil {
+		return x.Device
+	}
+	return false
+}
+
+func (x *Terminal) GetTracker() *Tracker {
+	if x != nil {
+		return x.Tracker
+	}
+	return nil
 }
 
 // ServerList is the reply to a "status" request.
@@ -1285,7 +1303,7 @@ var File_mooring_v1_service_proto protoreflect.FileDescriptor
 const file_mooring_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"\x18mooring/v1/service.proto\x12\n" +
-	"mooring.v1\x1a\x16mooring/v1/frame.proto\"\xa6\x01\n" +
+	"mooring.v1\x1a\x16mooring/v1/fleet.proto\x1a\x16mooring/v1/frame.proto\"\xa6\x01\n" +
 	"\x06Counts\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x16\n" +
 	"\x06logins\x18\x02 \x01(\x04R\x06logins\x12\x1e\n" +
@@ -1336,7 +1354,7 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\x05Event\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xd1\x04\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\x98\x05\n" +
 	"\bTerminal\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06online\x18\x02 \x01(\bR\x06online\x12\x1a\n" +
@@ -1360,7 +1378,9 @@ const file_mooring_v1_service_proto_rawDesc = "" +
 	"\n" +
 	"registered\x18\x11 \x01(\bR\n" +
 	"registered\x12\x19\n" +
-	"\bsort_key\x18\x12 \x01(\tR\asortKey\x1a9\n" +
+	"\bsort_key\x18\x12 \x01(\tR\asortKey\x12\x16\n" +
+	"\x06device\x18\x13 \x01(\bR\x06device\x12-\n" +
+	"\atracker\x18\x14 \x01(\v2\x13.mooring.v1.TrackerR\atracker\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x02\n" +
@@ -1443,7 +1463,8 @@ var file_mooring_v1_service_proto_goTypes = []any{
 	(*Backup)(nil),       // 12: mooring.v1.Backup
 	nil,                  // 13: mooring.v1.Terminal.LabelsEntry
 	nil,                  // 14: mooring.v1.ServerList.OnlineEntry
-	(*Envelope)(nil),     // 15: mooring.v1.Envelope
+	(*Tracker)(nil),      // 15: mooring.v1.Tracker
+	(*Envelope)(nil),     // 16: mooring.v1.Envelope
 }
 var file_mooring_v1_service_proto_depIdxs = []int32{
 	3,  // 0: mooring.v1.WhoQuery.filter:type_name -> mooring.v1.WhoFilter
@@ -1451,16 +1472,17 @@ var file_mooring_v1_service_proto_depIdxs = []int32{
 	5,  // 2: mooring.v1.WhoPage.events:type_name -> mooring.v1.Event
 	1,  // 3: mooring.v1.Terminal.session:type_name -> mooring.v1.SessionState
 	13, // 4: mooring.v1.Terminal.labels:type_name -> mooring.v1.Terminal.LabelsEntry
-	8,  // 5: mooring.v1.ServerList.servers:type_name -> mooring.v1.Server
-	14, // 6: mooring.v1.ServerList.online:type_name -> mooring.v1.ServerList.OnlineEntry
-	0,  // 7: mooring.v1.Server.counts:type_name -> mooring.v1.Counts
-	11, // 8: mooring.v1.QueuePage.queues:type_name -> mooring.v1.Queue
-	15, // 9: mooring.v1.QueuePage.messages:type_name -> mooring.v1.Envelope
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	15, // 5: mooring.v1.Terminal.tracker:type_name -> mooring.v1.Tracker
+	8,  // 6: mooring.v1.ServerList.servers:type_name -> mooring.v1.Server
+	14, // 7: mooring.v1.ServerList.online:type_name -> mooring.v1.ServerList.OnlineEntry
+	0,  // 8: mooring.v1.Server.counts:type_name -> mooring.v1.Counts
+	11, // 9: mooring.v1.QueuePage.queues:type_name -> mooring.v1.Queue
+	16, // 10: mooring.v1.QueuePage.messages:type_name -> mooring.v1.Envelope
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_service_proto_init() }
@@ -1468,6 +1490,7 @@ func file_mooring_v1_service_proto_init() {
 	if File_mooring_v1_service_proto != nil {
 		return
 	}
+	file_mooring_v1_fleet_proto_init()
 	file_mooring_v1_frame_proto_init()
 	file_mooring_v1_service_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}

@@ -103,7 +103,9 @@ type Claims struct {
 	// The token can do nothing but enrol terminals. Its send and receive are the grants that those get.
 	Enrolment *Enrolment `protobuf:"bytes,14,opt,name=enrolment,proto3" json:"enrolment,omitempty"`
 	// In a token that the console has made for itself: the name of the user that it acts for.
-	OnBehalfOf    string `protobuf:"bytes,15,opt,name=on_behalf_of,json=onBehalfOf,proto3" json:"on_behalf_of,omitempty"`
+	OnBehalfOf string `protobuf:"bytes,15,opt,name=on_behalf_of,json=onBehalfOf,proto3" json:"on_behalf_of,omitempty"`
+	// The holder may report the positions of trackers whose names are its own, a slash, and an id.
+	Bridge        bool `protobuf:"varint,16,opt,name=bridge,proto3" json:"bridge,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,6 +245,13 @@ func (x *Claims) GetOnBehalfOf() string {
 	return ""
 }
 
+func (x *Claims) GetBridge() bool {
+	if x != nil {
+		return x.Bridge
+	}
+	return false
+}
+
 // Enrolment says which tokens an enrolment token can be traded for.
 type Enrolment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -312,7 +321,7 @@ var File_mooring_v1_token_proto protoreflect.FileDescriptor
 const file_mooring_v1_token_proto_rawDesc = "" +
 	"\n" +
 	"\x16mooring/v1/token.proto\x12\n" +
-	"mooring.v1\"\xa0\x03\n" +
+	"mooring.v1\"\xb8\x03\n" +
 	"\x06Claims\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x15\n" +
 	"\x06key_id\x18\x02 \x01(\aR\x05keyId\x12\x16\n" +
@@ -330,7 +339,8 @@ const file_mooring_v1_token_proto_rawDesc = "" +
 	"\x05scope\x18\r \x03(\tR\x05scope\x123\n" +
 	"\tenrolment\x18\x0e \x01(\v2\x15.mooring.v1.EnrolmentR\tenrolment\x12 \n" +
 	"\fon_behalf_of\x18\x0f \x01(\tR\n" +
-	"onBehalfOf\"M\n" +
+	"onBehalfOf\x12\x16\n" +
+	"\x06bridge\x18\x10 \x01(\bR\x06bridge\"M\n" +
 	"\tEnrolment\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x14\n" +

@@ -10,9 +10,9 @@ import (
 
 	"github.com/mooring/mooring/internal/broker/queue"
 	"github.com/mooring/mooring/internal/common/name"
-	"github.com/mooring/mooring/internal/testkit/protocoltest"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/device/devicetest"
 	"github.com/mooring/mooring/pkg/kv"
 	"github.com/mooring/mooring/pkg/server"
 )
@@ -48,8 +48,8 @@ func TestPositionIsAnsweredOnlyOnceStoredAndKeepsItsID(t *testing.T) {
 	first := tracker.terminal.Report(somewhere)
 	tracker.write(first)
 	tracker.read()
-	tracker.write(append(tracker.terminal.Report(somewhere), protocoltest.Hex("7e 0002 0000 013900000001 0007 3c 7e")...))
-	if f, raw := tracker.read(); !bytes.Equal(f.Body, protocoltest.Hex("0007 0002 00")) {
+	tracker.write(append(tracker.terminal.Report(somewhere), devicetest.Hex("7e 0002 0000 013900000001 0007 3c 7e")...))
+	if f, raw := tracker.read(); !bytes.Equal(f.Body, devicetest.Hex("0007 0002 00")) {
 		t.Fatalf("with the subscription full, the answer is %x; want the heartbeat's alone", raw)
 	}
 	d.AwaitMetric(`mooring_devices_positions_total{outcome="refused",protocol="jt808"}`, 1)

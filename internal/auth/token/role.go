@@ -113,6 +113,8 @@ func checkRole(c *wire.Claims) error {
 		return errors.New("only a viewer or an operator has a scope; give --role, or limit the token with --send and --receive")
 	case HasRole(c) && (c.Admin || c.Server || c.Enrolment != nil || len(c.Send)+len(c.Receive) > 0):
 		return errors.New("a role takes the place of --admin, --enrol, --send and --receive; limit it with --scope")
+	case c.Bridge && !IsTerminal(c):
+		return errors.New("a bridge has no role, and does not enrol; issue a token of its own for it")
 	case len(c.Scope) > 0 && len(TerminalScope(c)) == 0:
 		return errors.New("the scope has only queues and topics; add a pattern of terminals, such as 'acme/*'")
 	}

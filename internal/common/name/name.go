@@ -38,6 +38,7 @@ const (
 	Presence     = "topic:presence"
 	Positions    = "topic:positions"
 	Events       = TopicPrefix + ServerPrefix + "events"
+	Unknown      = TopicPrefix + ServerPrefix + "unknown" // trackers' frames that were not understood
 	DeadLetters  = "queue:dead-letters"
 	AuditTrail   = ServerPrefix + "audit" // the name whose history has a copy of every audit record
 )
@@ -161,8 +162,19 @@ func invalid(s, format string, args ...any) error {
 // IsServerTopic reports whether dest is a topic to which only Mooring's servers publish.
 func IsServerTopic(dest string) bool { return dest == Presence || dest == Positions }
 
+// framesPrefix starts the topics that have the raw frames of one tracker each.
+const framesPrefix = TopicPrefix + ServerPrefix + "frames/"
+
+// FramesOf returns the topic on which a tracker's raw frames are published while it has a subscriber.
+func FramesOf(tracker string) string { return framesPrefix + tracker }
+
+// TrackerOfFrames is the inverse of FramesOf. It reports false for any other destination.
+func TrackerOfFrames(dest string) (tracker string, ok bool) {
+	return strings.CutPrefix(dest, framesPrefix)
+}
+
 // FleetTopics have messages about all terminals. Each message names its terminal in the property "terminal".
-var FleetTopics = []string{Presence, Positions, Events}
+var FleetTopics = []string{Presence, Positions, Events, Unknown}
 
 // BelongsToServers reports whether a topic is one of the servers' own, or has a name that is set aside for them.
 func BelongsToServers(topic string) bool {

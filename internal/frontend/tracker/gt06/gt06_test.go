@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/testkit/protocoltest"
 	"github.com/mooring/mooring/pkg/device"
+	"github.com/mooring/mooring/pkg/device/devicetest"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 )
 
 var (
-	unhex     = protocoltest.Hex
+	unhex     = devicetest.Hex
 	heartbeat = short(typeHeartbeat, "46 06 64 00 02")
 )
 
@@ -31,8 +31,8 @@ func long(kind byte, body string) []byte {
 	return append(be.AppendUint16(b, crc(b[2:])), trailer...)
 }
 
-func online(t testing.TB) *protocoltest.Conn {
-	c := protocoltest.Open(t, Protocol())
+func online(t testing.TB) *devicetest.Conn {
+	c := devicetest.Open(t, Protocol())
 	c.Want(c.Read(unhex(login)), loginAck)
 	return c
 }
@@ -52,7 +52,7 @@ func TestKnownFrames(t *testing.T) {
 }
 
 func TestNothingPassesBeforeLogin(t *testing.T) {
-	c := protocoltest.Open(t, Protocol())
+	c := devicetest.Open(t, Protocol())
 	c.Refused = "123456789012345"
 	c.Want(c.Read(slices.Concat(heartbeat, short(typePosition, gps), short(typeLogin, "01"), unhex(login))), "")
 	c.WantFaults(device.Stranger, device.Stranger, device.Malformed)

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mooring/mooring/internal/testkit/protocoltest"
 	"github.com/mooring/mooring/pkg/device"
+	"github.com/mooring/mooring/pkg/device/devicetest"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	heartbeat = "7e 0002 0000 013900000001 0007 3c 7e"
 )
 
-var unhex = protocoltest.Hex
+var unhex = devicetest.Hex
 
 // raw frames a header and a body, which it does not look at.
 func raw(digits string) []byte { return appendFrame(nil, unhex(digits)) }
@@ -39,8 +39,8 @@ func summary(frames []byte) (all []byte) {
 	return all
 }
 
-func online(t testing.TB, phone string) *protocoltest.Conn {
-	c, body := protocoltest.Open(t, Protocol()), testCode
+func online(t testing.TB, phone string) *devicetest.Conn {
+	c, body := devicetest.Open(t, Protocol()), testCode
 	if len(phone) == 20 {
 		body = fmt.Sprintf("0c%s%x%x", testCode, "860000000000001", "1.0"+strings.Repeat("\x00", 17))
 	}
@@ -66,7 +66,7 @@ func TestFramesAsTheStandardLaysThemOut(t *testing.T) {
 }
 
 func TestNothingPassesBeforeAuthentication(t *testing.T) {
-	c := protocoltest.Open(t, Protocol())
+	c := devicetest.Open(t, Protocol())
 	c.Refused = "013900000011"
 	for _, step := range []struct {
 		frame []byte

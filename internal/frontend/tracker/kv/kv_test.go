@@ -11,9 +11,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/mooring/mooring/internal/testkit/protocoltest"
 	"github.com/mooring/mooring/internal/testkit/seeded"
 	"github.com/mooring/mooring/pkg/device"
+	"github.com/mooring/mooring/pkg/device/devicetest"
 )
 
 func frame(kind byte, key string, value byte, life uint32) []byte {
@@ -30,7 +30,7 @@ func TestTableBehavesLikeAMapWithExpiryAndALimit(t *testing.T) {
 			expires time.Time
 		}
 		p, model := Protocol(limit), map[string]entry{}
-		c := protocoltest.Open(t, p)
+		c := devicetest.Open(t, p)
 		for value := range byte(40) {
 			c.Wait(time.Duration(rapid.IntRange(0, 2).Draw(r, "wait")) * time.Second)
 			maps.DeleteFunc(model, func(_ string, e entry) bool { return !e.expires.IsZero() && !e.expires.After(c.Now) })
@@ -61,7 +61,7 @@ func TestTableBehavesLikeAMapWithExpiryAndALimit(t *testing.T) {
 }
 
 func TestFullTableAndStrayByteAreCounted(t *testing.T) {
-	c := protocoltest.Open(t, Protocol(1))
+	c := devicetest.Open(t, Protocol(1))
 	c.Read(slices.Concat(frame(1, "a", 1, 0), frame(1, "b", 1, 0), []byte{4}))
 	c.WantFaults(Full, device.Malformed)
 	if c.Err == nil {
@@ -72,7 +72,7 @@ func TestFullTableAndStrayByteAreCounted(t *testing.T) {
 func FuzzStream(f *testing.F) {
 	f.Add(slices.Concat(frame(1, "a", 1, 1), frame(2, "a", 2, 0), frame(3, "a", 0, 0)), uint8(7))
 	f.Fuzz(func(t *testing.T, input []byte, size uint8) {
-		whole, cut := protocoltest.Open(t, Protocol(2)), protocoltest.Open(t, Protocol(2))
+		whole, cut := devicetest.Open(t, Protocol(2)), devicetest.Open(t, Protocol(2))
 		whole.Read(input)
 		for piece := range slices.Chunk(input, 1+int(size)) {
 			cut.Read(piece)

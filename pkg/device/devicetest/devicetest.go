@@ -1,6 +1,11 @@
-// Package protocoltest runs a tracker protocol without a gateway or a socket, on a fake clock.
-// A test feeds it bytes, and checks what it writes and reports.
-package protocoltest
+// Package devicetest runs a [device.Protocol] without a gateway or a socket, on a fake clock.
+// A test feeds it bytes, and checks what it writes and reports. Mooring's own protocols are tested with it.
+//
+//	c := devicetest.Open(t, myProtocol())
+//	answer := c.Read(devicetest.Hex("7878 0d01 …"))
+//	c.WantJSON(`"lat":-35`)
+//	c.WantEvents("sos")
+package devicetest
 
 import (
 	"bytes"
@@ -18,24 +23,41 @@ import (
 type Conn struct {
 	// The test sets these.
 	Now     time.Time
-	Refused string // an id that is not allowed
-	Full    bool   // whether reports are refused, as by a full queue
+	Refused string            // an id that is not allowed
+	Full    bool              // whether reports are refused, as by a full queue
+	Options map[string]string // for device.Device.Option
 
 	// These record what the protocol has done.
-	ID      string // under which the tracker logged in
-	Reports []device.Report
+	ID      string          // under which the tracker logged in
+	Reports []device.Report // those that have a place
+	Absent  []device.Report // the others
+	Events  []string        // the alarms that the gateway would raise
+	Skipped []string        // see device.Device.Skip
 	Faults  []device.Fault
 	Err     error // the error that closed the connection
 
-	t       testing.TB
-	driver  *device.Driver
-	written []byte
+	t        testing.TB
+	protocol *device.Protocol
+	driver   *device.Driver
+	network  device.Network
+	alarms   device.AlarmState
+	written  []byte
 }
 
 // Open accepts a connection.
 func Open(t testing.TB, p *device.Protocol) *Conn {
-	c := &Conn{t: t, Now: time.Date(2025, 1, 2, 3, 4, 5, 0, time.UTC)}
-	c.driver = device.NewDriver(p, (*host)(c), device.Options{})
+	if p.Request != nil {
+		return open(t, p, device.HTTP)
+	}
+	return open(t, p, device.TCP)
+}
+
+// OpenUDP is Open for a device whose calls of Read are datagrams.
+func OpenUDP(t testing.TB, p *device.Protocol) *Conn { return open(t, p, device.UDP) }
+
+func open(t testing.TB, p *device.Protocol, network device.Network) *Conn {
+	c := &Conn{t: t, protocol: p, network: network, Options: make(map[string]string), Now: time.Date(2025, 1, 2, 3, 4, 5, 0, time.UTC)}
+	c.driver = device.NewDriver(p, (*host)(c), device.Options{Network: network})
 	c.finish(c.driver.Accept(c.Now))
 	return c
 }
@@ -56,7 +78,24 @@ func (c *Conn) Read(data []byte) []byte {
 	if c.Err != nil {
 		return nil
 	}
+	if c.network == device.UDP {
+		return c.finish(c.driver.ReadDatagram(c.Now, data))
+	}
 	return c.finish(c.driver.Read(c.Now, data))
+}
+
+// Request gives the protocol an HTTP request. It returns the body of the response, or why the request is refused.
+func (c *Conn) Request(r *device.Request) ([]byte, error) {
+	id, f, err := c.protocol.Request(r)
+	if err != nil {
+		return nil, err
+	}
+	fault, err := c.driver.ReadRequest(c.Now, id, f, r.Body)
+	body := c.finish(err)
+	if fault != "" {
+		return nil, fault
+	}
+	return body, err
 }
 
 // Wait lets time pass, calling Tick only when Next says, and returns what is written.
@@ -106,6 +145,15 @@ func (c *Conn) WantFaults(want ...device.Fault) {
 	c.Faults = nil
 }
 
+// WantEvents checks the alarms that were raised since it was last called. Those of one frame are in the order of their constants.
+func (c *Conn) WantEvents(want ...string) {
+	c.t.Helper()
+	if !slices.Equal(c.Events, want) {
+		c.t.Errorf("raised %q, want %q", c.Events, want)
+	}
+	c.Events = nil
+}
+
 // WantJSON checks that the last report's body holds each of the parts.
 func (c *Conn) WantJSON(parts ...string) {
 	c.t.Helper()
@@ -137,6 +185,10 @@ func (h *host) Secret(id string) []byte  { return bytes.Repeat([]byte(id[len(id)
 func (h *host) Login(id string)          { h.ID = id }
 func (h *host) Count(fault device.Fault) { h.Faults = append(h.Faults, fault) }
 
+func (h *host) Option(key string) string     { return h.Options[key] }
+func (h *host) Zone() *time.Location         { return nil }
+func (h *host) Observe(o device.Observation) { h.Skipped = append(h.Skipped, o.Skipped...) }
+
 func (h *host) Check(id string) error {
 	if id == h.Refused {
 		return device.ErrRefused
@@ -147,8 +199,17 @@ func (h *host) Check(id string) error {
 func (h *host) Send(reports []device.Report, ifStored, ifRefused []byte) {
 	if h.Full && len(reports) > 0 {
 		h.written = append(h.written, ifRefused...)
-	} else {
-		h.Reports = append(h.Reports, reports...)
-		h.written = append(h.written, ifStored...)
+		return
+	}
+	h.written = append(h.written, ifStored...)
+	for _, r := range reports {
+		var raised device.Alarms
+		raised, h.alarms = h.alarms.Apply(r.Position)
+		h.Events = append(h.Events, raised.Names()...)
+		if r.Absent {
+			h.Absent = append(h.Absent, r)
+		} else {
+			h.Reports = append(h.Reports, r)
+		}
 	}
 }
