@@ -17,7 +17,7 @@ import (
 )
 
 // These rows speak the Agent's protocol without the library. They see the fields that it hides, such as cursors, and set
-// those that it leaves alone. They also get an enrolment token as far as the gateway, which the library would not.
+// those that it leaves alone. They also get as far as the gateway with what the library itself would refuse, such as an enrolment token.
 
 type wireClient struct {
 	probe  *probe
@@ -155,9 +155,20 @@ func wireRows() (rows []row) {
 		return c.askForPages("browse", &wire.QueueQuery{Queue: p.site.queue()})
 	})
 
-	add("Kept", named, senders, "success", func(p *probe, c *wireClient) error {
-		return c.call(wire.KindKept, &wire.Envelope{To: p.site.queue(), Id: 1, Content: rig.Must(proto.Marshal(&wire.Content{Body: []byte(p.body())}))})
+	add("Kept", named, senders, "success", func(p *probe, c *wireClient) error { return c.call(wire.KindKept, p.envelope("{queue}")) })
+	add("Request", named, only(operator), "{secret}", func(p *probe, c *wireClient) error {
+		var reply wire.Envelope
+		err := c.exchange(wire.KindRequest, p.envelope("{terminal}"), wire.KindReply, &reply)
+		return p.result(&reply, err)
 	})
+	for _, dest := range []string{"{terminal}", "{topic}"} {
+		add("Notify "+dest, named, only(operator), heard, func(p *probe, c *wireClient) error {
+			if _, err := c.conn.Write(wire.AppendFrame(nil, wire.KindNotify, p.envelope(dest))); err != nil {
+				return err
+			}
+			return c.exchange(wire.KindPing, new(emptypb.Empty), wire.KindPong, new(emptypb.Empty))
+		})
+	}
 	add("Subscribe with grants of its choice", live, senders, "{secret}", func(p *probe, c *wireClient) error {
 		request := &wire.Subscribe{Id: 1, To: "topic:*", Durable: "chosen", Grants: []string{"topic:*"}, Live: 1 << 20, Kept: wire.MaxPrefetch}
 		if err := c.call(wire.KindSubscribe, request); err != nil {
@@ -176,4 +187,9 @@ func (c *wireClient) call(kind wire.Kind, payload proto.Message) error {
 		return err
 	}
 	return answer.Failure
+}
+
+// envelope returns the probe's message as the first of a connection.
+func (p *probe) envelope(dest string) *wire.Envelope {
+	return &wire.Envelope{To: p.fill(dest), Id: 1, Content: rig.Must(proto.Marshal(&wire.Content{Body: []byte(p.body())}))}
 }
