@@ -29,11 +29,11 @@ func (p *Partition) checkClaim(terminal string, claim *registrypb.NameClaim) *re
 	now := time.Now().UnixMilli()
 	repeated := earlier != nil && bytes.Equal(earlier.SecretHash, claim.SecretHash)
 	switch {
-	case entry.Taken || p.Table.WasEverOnline(terminal) || earlier.GetLasting() && !repeated:
-		return errNameTaken(terminal)
-	case repeated:
+	case repeated && !entry.Taken: // If the name has been online meanwhile, that was the superseded token, just before its revocation.
 		earlier.Asked = now
 		return &registrypb.RegistryAnswer{Entry: entry}
+	case entry.Taken || earlier.GetLasting() || p.Table.WasEverOnline(terminal):
+		return errNameTaken(terminal)
 	case earlier != nil && now >= earlier.Asked && now < earlier.Asked+claimHold.Milliseconds():
 		return refusal(wire.Code_CODE_BUSY, "%q is being enrolled; try again in a few seconds", terminal)
 	}

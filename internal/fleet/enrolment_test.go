@@ -124,6 +124,8 @@ func TestATerminalThatCrashedBeforeSavingEnrolsAgain(t *testing.T) {
 			t.Errorf("the claim %v does not supersede %v", again, lost)
 		}
 		f.confirm("before the crash", forbidden)
+		f.partition.Table.Connected(time.Now(), "door", "the superseded token's address", 0)
+		f.claim("after the crash", false, ok)
 	})
 }
 
