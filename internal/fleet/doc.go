@@ -11,6 +11,7 @@
 //
 //   - presence is the in-memory table of names, with their state and labels. It answers `mooring who`.
 //   - history is the append-only log of each name.
+//   - geofence reads fences, and tells when a tracker crosses one.
 //   - label has the rules for labels.
 //   - sheet reads and writes the fleet and its history as files.
 package fleet
