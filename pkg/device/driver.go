@@ -103,6 +103,11 @@ func (r *Driver) split(data []byte, stale bool) error {
 	r.partial = nil
 	var last error // the previous result of Split, so that a run of bad bytes counts as one fault
 	for len(data) > 0 {
+		if gap := d.gap(data); gap > 0 {
+			data = data[gap:]
+			older -= gap
+			continue
+		}
 		f, n, err := p.Split(data)
 		if n == 0 && err == nil {
 			if !stale && len(data) < p.MaxFrame {
@@ -138,6 +143,13 @@ func (r *Driver) split(data []byte, stale bool) error {
 		r.partial = slices.Clone(data)
 	}
 	return nil
+}
+
+func (d *Device) gap(data []byte) int {
+	if d.protocol.Gap == nil {
+		return 0
+	}
+	return d.protocol.Gap(d, data)
 }
 
 // handle passes a frame to the protocol. It returns only the errors that close the connection.

@@ -28,6 +28,9 @@ type Protocol struct {
 	//
 	// Split must be stateless, so that it finds the same frames however the stream is divided into reads.
 	Split func(data []byte) (Frame, int, error)
+	// Gap, if set, is called before each Split. It returns how many bytes at the start of data are to be expected between
+	// frames, such as line ends. They are skipped, and are no fault. Unlike Split, it may depend on the frames before.
+	Gap func(d *Device, data []byte) int
 	// Datagram, if set, takes the place of Split over UDP. It returns the one frame that a datagram holds, or a Fault.
 	// A protocol whose frames are the same over UDP as over TCP does not need it.
 	Datagram func(data []byte) (Frame, error)
