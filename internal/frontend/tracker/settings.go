@@ -10,6 +10,7 @@ import (
 	"github.com/mooring/mooring/internal/frontend/tracker/gt06"
 	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
 	"github.com/mooring/mooring/internal/frontend/tracker/kv"
+	"github.com/mooring/mooring/internal/frontend/tracker/queclink"
 	"github.com/mooring/mooring/internal/frontend/tracker/teltonika"
 	"github.com/mooring/mooring/pkg/device"
 )
@@ -44,7 +45,7 @@ func (s KV) Validate() error {
 
 // Protocols returns the built-in protocols, followed by the extra ones.
 func Protocols(table KV, extra []*device.Protocol) []*device.Protocol {
-	return append([]*device.Protocol{jt808.Protocol(), gt06.Protocol(), teltonika.Protocol(), kv.Protocol(table.MaxKeys)}, extra...)
+	return append([]*device.Protocol{jt808.Protocol(), gt06.Protocol(), teltonika.Protocol(), queclink.Protocol(), kv.Protocol(table.MaxKeys)}, extra...)
 }
 
 // Validate reports every protocol that cannot be run, and every wrong listener.
