@@ -79,7 +79,7 @@ func TestTheAgentLinksNoServerLibrary(t *testing.T) {
 	if err != nil || !strings.Contains(string(deps), "protobuf") {
 		t.Fatalf("go list: %v", err)
 	}
-	for _, heavy := range []string{"viper", "pebble", "nats", "prometheus", "memdb"} {
+	for _, heavy := range []string{"viper", "pebble", "nats", "prometheus", "memdb", "golang/geo"} {
 		if strings.Contains(string(deps), heavy) {
 			t.Errorf("pkg/agent links %s", heavy)
 		}

@@ -103,19 +103,16 @@ func (r *shapeReader) polygon(rings [][]position, margin s1.Angle) (*polygon, er
 		}
 		loops = append(loops, loop)
 	}
-	shell, holes := loops[0], loops[1:]
-	if len(holes) > 0 {
-		// A hole may touch the outer ring.
-		edges := indexOf(shell)
-		touching := s1.ChordAngleFromAngle(metres(2 * edgeTolerance))
-		isOutside := func(p s2.Point) bool { return !shell.ContainsPoint(p) && !isNear(edges, p, touching) }
-		for i, hole := range holes {
-			if slices.ContainsFunc(hole.Vertices(), isOutside) {
-				return nil, fmt.Errorf("ring %d is a hole, but reaches outside ring 1; put the outer ring first, and separate areas in a MultiPolygon", i+2)
-			}
+	holes := loops[1:]
+	g := newPolygon(loops[0], holes, margin)
+	touching := s1.ChordAngleFromAngle(metres(2 * edgeTolerance)) // A hole may touch the outer ring.
+	isOutside := func(p s2.Point) bool { return !g.shell.contains(p) && !g.shell.isNearEdge(p, touching) }
+	for i, hole := range holes {
+		if slices.ContainsFunc(hole.Vertices(), isOutside) {
+			return nil, fmt.Errorf("ring %d is a hole, but reaches outside ring 1; put the outer ring first, and separate areas in a MultiPolygon", i+2)
 		}
 	}
-	return newPolygon(shell, holes, margin), nil
+	return g, nil
 }
 
 // ring returns the smaller of the two areas into which a ring cuts the globe, so the winding order does not matter.
@@ -179,7 +176,7 @@ func (r *shapeReader) ringVertices(ring []position) ([]s2.Point, error) {
 
 // checkSimple refuses a ring that crosses or touches itself, since it has no clear inside. Loop.Validate leaves that out.
 func checkSimple(loop *s2.Loop) error {
-	query := s2.NewCrossingEdgeQuery(indexOf(loop))
+	query := s2.NewCrossingEdgeQuery(newRegion(loop).index)
 	seen := make(map[s2.Point]bool, loop.NumVertices())
 	for i := range loop.NumEdges() {
 		edge := loop.Edge(i)

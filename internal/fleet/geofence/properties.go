@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/mooring/mooring/internal/broker/selector"
+	"github.com/mooring/mooring/internal/fleet/label"
 )
 
 // These limit a feature's properties. Texts are in bytes, and distances in metres.
@@ -81,6 +82,12 @@ func (p properties) where() (*selector.Selector, error) {
 	compiled, err := selector.Compile(selector.Converting + where)
 	if err != nil {
 		return nil, fmt.Errorf(`"where": %w`, err)
+	}
+	for _, identifier := range compiled.Identifiers() {
+		key := strings.ToLower(identifier)
+		if key != "name" && slices.Contains(label.State, key) {
+			return nil, fmt.Errorf(`"where" uses %s, which is part of a tracker's state; select by labels and name only`, identifier)
+		}
 	}
 	return compiled, nil
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -50,20 +49,6 @@ func decodeObject(data []byte) (object, error) {
 		return o, fmt.Errorf("the coordinate system is %.80q; export the fences in WGS 84 (EPSG:4326)", o.CRS.Properties.Name)
 	}
 	return o, err
-}
-
-// ReadFile reads the fences in a GeoJSON file.
-func ReadFile(path string) (*Set, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	set, err := Read(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return set, nil
 }
 
 // Read reads a GeoJSON FeatureCollection, or one Feature. An error names the line or the feature at fault.

@@ -2,6 +2,7 @@ package geofence
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/golang/geo/s1"
 	"github.com/golang/geo/s2"
@@ -48,10 +49,9 @@ func (c *circle) bound() s2.Region            { return c.edge }
 
 // A polygon is an outer ring, less its holes.
 type polygon struct {
-	shell        *s2.Loop
-	holes        []*s2.Loop
-	edges        *s2.ShapeIndex // of all the rings
-	inner, outer s1.ChordAngle  // the margins
+	shell, holes *region
+	bound        s2.Cap
+	inner, outer s1.ChordAngle // the margins
 }
 
 func newPolygon(shell *s2.Loop, holes []*s2.Loop, margin s1.Angle) *polygon {
@@ -62,16 +62,18 @@ func newPolygon(shell *s2.Loop, holes []*s2.Loop, margin s1.Angle) *polygon {
 		perimeter += perimeterOf(hole)
 	}
 	return &polygon{
-		shell: shell,
-		holes: holes,
-		edges: indexOf(append([]*s2.Loop{shell}, holes...)...),
+		shell: newRegion(shell),
+		holes: newRegion(holes...),
+		bound: shell.CapBound(),
 		inner: s1.ChordAngleFromAngle(innerMargin(margin, max(area, 0), perimeter)),
 		outer: s1.ChordAngleFromAngle(margin),
 	}
 }
 
-func (g *polygon) contains(p s2.Point) bool {
-	return g.shell.ContainsPoint(p) && !slices.ContainsFunc(g.holes, func(hole *s2.Loop) bool { return hole.ContainsPoint(p) })
+func (g *polygon) contains(p s2.Point) bool { return g.shell.contains(p) && !g.holes.contains(p) }
+
+func (g *polygon) isNearEdge(p s2.Point, limit s1.ChordAngle) bool {
+	return g.shell.isNearEdge(p, limit) || g.holes.isNearEdge(p, limit)
 }
 
 // A multiPolygon is the union of its polygons, which may overlap.
@@ -82,17 +84,17 @@ func (m multiPolygon) contains(p s2.Point) bool {
 }
 
 func (m multiPolygon) wellInside(p s2.Point) bool {
-	return slices.ContainsFunc(m, func(g *polygon) bool { return g.contains(p) && !isNear(g.edges, p, g.inner) })
+	return slices.ContainsFunc(m, func(g *polygon) bool { return g.contains(p) && !g.isNearEdge(p, g.inner) })
 }
 
 func (m multiPolygon) wellOutside(p s2.Point) bool {
-	return !slices.ContainsFunc(m, func(g *polygon) bool { return isNear(g.edges, p, g.outer) })
+	return !slices.ContainsFunc(m, func(g *polygon) bool { return g.isNearEdge(p, g.outer) })
 }
 
 func (m multiPolygon) bound() s2.Region {
 	var caps s2.RegionUnion
 	for _, g := range m {
-		caps = append(caps, g.shell.CapBound())
+		caps = append(caps, g.bound)
 	}
 	return caps
 }
@@ -102,18 +104,40 @@ func perimeterOf(ring *s2.Loop) s1.Angle {
 	return line.Length()
 }
 
-// indexOf indexes the edges of rings. It builds the index at once, so that no tracker has to wait for that.
-func indexOf(rings ...*s2.Loop) *s2.ShapeIndex {
+// A region is the union of some rings, with an index of their edges. The nil region is empty.
+type region struct {
+	index *s2.ShapeIndex
+
+	mu    sync.Mutex
+	query *s2.ContainsPointQuery // It has state, and a new one for each fix would allocate.
+}
+
+func newRegion(rings ...*s2.Loop) *region {
+	if len(rings) == 0 {
+		return nil
+	}
 	index := s2.NewShapeIndex()
 	for _, ring := range rings {
 		index.Add(ring)
 	}
 	index.Build()
-	return index
+	return &region{index: index, query: s2.NewContainsPointQuery(index, s2.VertexModelSemiOpen)}
 }
 
-// isNear reports whether any of the edges is closer to p than limit.
-func isNear(edges *s2.ShapeIndex, p s2.Point, limit s1.ChordAngle) bool {
-	query := s2.NewClosestEdgeQuery(edges, s2.NewClosestEdgeQueryOptions().IncludeInteriors(false))
+func (r *region) contains(p s2.Point) bool {
+	if r == nil {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.query.Contains(p)
+}
+
+// isNearEdge reports whether any edge is closer to p than limit.
+func (r *region) isNearEdge(p s2.Point, limit s1.ChordAngle) bool {
+	if r == nil {
+		return false
+	}
+	query := s2.NewClosestEdgeQuery(r.index, s2.NewClosestEdgeQueryOptions().IncludeInteriors(false))
 	return query.IsDistanceLess(s2.NewMinDistanceToPointTarget(p), limit)
 }
