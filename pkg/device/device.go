@@ -31,9 +31,10 @@ type Device struct {
 
 // An output is what a protocol has produced during one event. It holds the arguments of Host.Send.
 type output struct {
-	reports   []Report
-	ifStored  []byte // all frames written, including the answers to the reports
-	ifRefused []byte // the same frames without those answers
+	reports    []Report
+	ifStored   []byte // all frames written, including the answers to the reports
+	ifRefused  []byte // the same frames without those answers
+	whenStored []func()
 }
 
 type task struct {
@@ -128,6 +129,16 @@ func (d *Device) Report(f Frame, answer []byte, positions ...Position) error {
 	return nil
 }
 
+// WhenStored calls do once the reports that the running handler has made are stored, and never if they are refused.
+// Call it after Report. Over UDP, where Report is passed on at once, and under a Host that is no [Confirmer], do does not wait.
+func (d *Device) WhenStored(do func()) {
+	if _, confirms := d.host.(Confirmer); !confirms || len(d.pending.reports) == 0 {
+		do()
+		return
+	}
+	d.pending.whenStored = append(d.pending.whenStored, do)
+}
+
 // After calls do once the wait is over, to within a second, unless the connection has closed.
 func (d *Device) After(wait time.Duration, do func()) {
 	d.tasks = append(d.tasks, task{at: d.now.Add(wait), do: do})
@@ -138,8 +149,17 @@ func (d *Device) Count(fault Fault) { d.host.Count(fault) }
 
 // flush passes the current event's output to the host.
 func (d *Device) flush() {
-	if out := &d.pending; len(out.reports) > 0 || len(out.ifStored) > 0 {
+	out := d.pending
+	d.pending = output{}
+	if len(out.reports) > 0 || len(out.ifStored) > 0 {
 		d.host.Send(out.reports, out.ifStored, out.ifRefused)
 	}
-	d.pending = output{}
+	for _, do := range out.whenStored {
+		d.host.(Confirmer).Confirm(func(now time.Time) error {
+			return d.event(now, func(*Device) error {
+				do()
+				return nil
+			})
+		})
+	}
 }

@@ -62,9 +62,10 @@ func NewDriver(p *Protocol, host Host, options Options) *Driver {
 	return &Driver{device: Device{protocol: p, host: host, options: &options}}
 }
 
+func (r *Driver) event(now time.Time, run func(*Device) error) error { return r.device.event(now, run) }
+
 // event runs protocol code and then flushes its output. It turns a panic into an error.
-func (r *Driver) event(now time.Time, run func(*Device) error) (err error) {
-	d := &r.device
+func (d *Device) event(now time.Time, run func(*Device) error) (err error) {
 	d.now = now
 	defer func() {
 		if value := recover(); value != nil {

@@ -22,6 +22,12 @@ type Observation struct {
 	Skipped []string // the parts of it that were not understood; see Device.Skip
 }
 
+// A Confirmer tells a protocol that its reports are stored. It backs [Device.WhenStored].
+type Confirmer interface {
+	// Confirm follows a call of Send that had reports. Once those are stored, the host calls stored as it would a method of the Driver.
+	Confirm(stored func(now time.Time) error)
+}
+
 // A Configurer knows the options of a listener and of its devices.
 type Configurer interface {
 	// Option backs [Device.Option].

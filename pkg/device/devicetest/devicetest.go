@@ -189,6 +189,15 @@ func (h *host) Option(key string) string     { return h.Options[key] }
 func (h *host) Zone() *time.Location         { return nil }
 func (h *host) Observe(o device.Observation) { h.Skipped = append(h.Skipped, o.Skipped...) }
 
+func (h *host) Confirm(stored func(time.Time) error) {
+	if h.Full {
+		return
+	}
+	if err := stored(h.Now); err != nil {
+		h.t.Errorf("after the reports were stored: %v", err)
+	}
+}
+
 func (h *host) Check(id string) error {
 	if id == h.Refused {
 		return device.ErrRefused
