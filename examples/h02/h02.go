@@ -1,5 +1,5 @@
-// Package h02 implements the text form of H02, the protocol of Tianqin trackers. It is
-// the worked example of docs/devices.md.
+// Package h02 implements one sentence of H02, the protocol of Tianqin trackers. It is the worked example
+// of docs/adding-a-protocol.md. The H02 that is built into Mooring reads the other sentences and the binary form too.
 //
 //	*HQ,1000000001,V1,030405,A,3500.0000,S,05830.0000,W,010.00,090,020125,FFFFFBFF#
 package h02
@@ -87,9 +87,32 @@ func onPosition(d *device.Device, f device.Frame) error {
 	}
 	// An empty or impossible date leaves the zero time, which means that the device gave none.
 	p.Time, _ = time.ParseInLocation("020106 150405", field[date]+" "+field[clock], d.Zone())
+	setAlarms(&p, field[status])
 
 	answer := fmt.Appendf(nil, "*HQ,%s,V4,V1,%s#", d.ID(), d.Now().UTC().Format("20060102150405"))
 	return d.Report(f, answer, p)
+}
+
+// The bits of the status that the example reads. Each is active when it is clear.
+const (
+	sosBit      = 1 << 1
+	powerCutBit = 1 << 19
+)
+
+// setAlarms reads a status of eight hex digits. Its bits repeat in every sentence,
+// so the alarms are Lasting: each raises one event, when it begins.
+func setAlarms(p *device.Position, status string) {
+	bits, err := strconv.ParseUint(status, 16, 32)
+	if err != nil || len(status) != 8 {
+		return
+	}
+	p.Lasting = device.SOS | device.PowerCut
+	if bits&sosBit == 0 {
+		p.Alarms |= device.SOS
+	}
+	if bits&powerCutBit == 0 {
+		p.Alarms |= device.PowerCut
+	}
 }
 
 // numbers parses several numeric fields, and remembers whether any of them was invalid.

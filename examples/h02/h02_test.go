@@ -6,9 +6,10 @@ import (
 	"errors"
 	"math"
 	"net"
-	"net/netip"
 	"os/exec"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,31 +17,40 @@ import (
 
 	"github.com/mooring/mooring/pkg/agent"
 	"github.com/mooring/mooring/pkg/device"
+	"github.com/mooring/mooring/pkg/device/devicetest"
 	"github.com/mooring/mooring/pkg/server"
 )
 
 const sentence = "*HQ,1000000001,V1,030405,A,3500.0000,S,05830.0000,W,010.00,090,020125,FFFFFBFF#"
 
-// host stands in for the gateway.
-type host struct{ reports []device.Report }
-
-func (*host) Addr() netip.AddrPort                        { return netip.AddrPort{} }
-func (*host) Check(string) error                          { return nil }
-func (*host) Secret(string) []byte                        { return nil }
-func (*host) Login(string)                                {}
-func (*host) Count(device.Fault)                          {}
-func (h *host) Send(reports []device.Report, _, _ []byte) { h.reports = append(h.reports, reports...) }
-
 // read gives the input to the protocol in pieces of the given size.
 func read(t *testing.T, input string, size int) []device.Report {
-	h := new(host)
-	driver := device.NewDriver(h02.Protocol(), h, device.Options{})
-	for ; input != ""; input = input[min(size, len(input)):] {
-		if err := driver.Read(time.Now(), []byte(input[:min(size, len(input))])); err != nil {
-			t.Fatal(err)
-		}
+	c := devicetest.Open(t, h02.Protocol())
+	for piece := range slices.Chunk([]byte(input), size) {
+		c.Read(piece)
 	}
-	return h.reports
+	check(t, c.Err)
+	return c.Reports
+}
+
+func TestPositionIsAnsweredOnceStored(t *testing.T) {
+	c := devicetest.Open(t, h02.Protocol())
+	answer := c.Read([]byte(sentence))
+	c.WantText(answer, "*HQ,1000000001,V4,V1,20250102030405#")
+	c.WantJSON(`"lat":-35`)
+	c.WantEvents()
+
+	c.Full = true
+	c.WantText(c.Read([]byte(sentence)), "")
+}
+
+func TestAlarmIsOneEventWhileItLasts(t *testing.T) {
+	c := devicetest.Open(t, h02.Protocol())
+	alarming := strings.Replace(sentence, "FFFFFBFF", "FFF7FBFD", 1)
+	c.Read([]byte(alarming + alarming))
+	c.WantEvents("sos", "power-cut")
+	c.Read([]byte(sentence + alarming))
+	c.WantEvents("sos", "power-cut")
 }
 
 func TestSentences(t *testing.T) {

@@ -6,7 +6,7 @@
 // A panic closes only that device's connection.
 //
 // Pass a Protocol to server.New to serve it, or to package devicetest to test it without a network.
-// docs/devices.md builds one step by step.
+// docs/adding-a-protocol.md builds one step by step.
 package device
 
 import (
