@@ -45,8 +45,11 @@ as: ""
 connect-timeout: 10s
 
 # The gateway's listeners for trackers and other terminals with a vendor's protocol; docs/devices.md describes them.
-#   - protocol: ""  # jt808, gt06, kv, or one that this gateway was built with.
+#   - protocol: ""  # jt808, gt06, h02, teltonika, queclink, osmand, traccar, kv, or one that this gateway was built with.
 #     listen: ""  # IP:PORT to bind.
+#     network: ""  # tcp or udp. Empty means tcp, on which a protocol such as osmand speaks HTTP.
+#     tls: false  # Serve TLS, with the certificate that the other listeners have.
+#     options: []  # The protocol's options for every device on this listener, each as KEY=VALUE.
 #     allow: []  # The ids that may connect, with * as a wildcard. For kv, an id is an IP address.
 #     networks: []  # The networks that may connect, such as 10.0.0.0/8. Empty means all.
 #     zone: ""  # The zone of the devices' clocks, such as -03:00. Empty means +08:00 for jt808, and otherwise UTC.

@@ -61,6 +61,7 @@ type Broker struct {
 	admin          func(*ServiceRequest)
 	services       map[string]Service
 	devicePrefixes []string
+	trackers       Trackers
 
 	lifetime    context.Context // ends once all clients have closed, so that nothing waits for a stalled store
 	endLifetime context.CancelFunc
@@ -86,6 +87,7 @@ func New(options Options) *Broker {
 		advertised:   options.Advertised,
 		clock:        options.Clock,
 		log:          options.Logger,
+		trackers:     noTrackers{},
 		services:     make(map[string]Service),
 		reservations: newReservationTable(),
 		warnings:     rate.Sometimes{First: 10, Interval: 10 * time.Second},

@@ -24,6 +24,32 @@ func (b *Broker) ReserveForDevices(prefix string) {
 	b.queues.NotifyUndelivered(b.auth.IsDevice, undeliveredOutcome)
 }
 
+// Trackers is what the requests to the gateway need of the trackers' front end. Its methods may block.
+type Trackers interface {
+	// Bridge publishes a position for the token with this name, and returns once it is stored.
+	Bridge(bridge string, position *wire.BridgedPosition) *wire.Failure
+	// Relabelled tells the connected devices with these names, on every gateway, that their labels have changed.
+	Relabelled(names []string)
+}
+
+// noTrackers are the Trackers of a gateway without that front end.
+type noTrackers struct{}
+
+func (noTrackers) Relabelled([]string) {}
+
+func (noTrackers) Bridge(string, *wire.BridgedPosition) *wire.Failure {
+	return wire.Fail(wire.Code_CODE_HANDLER, "this gateway was built without trackers")
+}
+
+// SetTrackers gives the broker the trackers' front end. Call it before Start.
+func (b *Broker) SetTrackers(t Trackers) { b.trackers = t }
+
+// Trackers returns the trackers' front end.
+func (b *Broker) Trackers() Trackers { return b.trackers }
+
+// HasSubscribers reports whether a client of any gateway subscribes to a topic.
+func (b *Broker) HasSubscribers(topic string) bool { return len(b.topics.Match(topic)) > 0 }
+
 // DevicePrefixes returns the prefixes that are reserved for devices.
 func (b *Broker) DevicePrefixes() []string { return b.devicePrefixes }
 

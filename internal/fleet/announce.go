@@ -35,7 +35,9 @@ func loadPresence(store queue.Store, log *slog.Logger, commit func(*queue.Write,
 		}
 	}
 	table.Delete = func(terminal string) {
-		commit(&queue.Write{Key: []byte(queue.RecordPrefix + terminal), Delete: true}, nil)
+		for _, prefix := range []string{queue.TrackerPrefix, queue.RecordPrefix} {
+			commit(&queue.Write{Key: []byte(prefix + terminal), Delete: true}, nil)
+		}
 	}
 	return table, nil
 }

@@ -81,6 +81,21 @@ func (d *Directory) LookUp(name string) (*registrypb.RegistryEntry, *wire.Failur
 	return answer.GetEntry(), failure
 }
 
+// LookUpTracker returns a name's entry, and what it has last reported. Either may be absent.
+func (d *Directory) LookUpTracker(name string) (*registrypb.RegistryAnswer, *wire.Failure) {
+	answer, failure := d.ask(name, &registrypb.RegistryCall{Verb: &registrypb.RegistryCall_LookUpTracker{LookUpTracker: new(registrypb.Nothing)}})
+	if failure != nil {
+		return nil, failure
+	}
+	return answer, nil
+}
+
+// Acknowledge closes a tracker's SOS.
+func (d *Directory) Acknowledge(sos *wire.Acknowledgement) *wire.Failure {
+	_, failure := d.ask(sos.Name, &registrypb.RegistryCall{Verb: &registrypb.RegistryCall_Acknowledge{Acknowledge: sos}})
+	return failure
+}
+
 // Register applies a change whose names are valid and whose labels are normalized, or with change.Check only checks it.
 // Each partition applies all of its part or none.
 func (d *Directory) Register(change *wire.RegistryChange, actor string) (*wire.RegistryResult, *wire.Failure) {

@@ -42,6 +42,7 @@ func (p *Partition) query(query *wire.HistoryQuery) *registrypb.RegistryAnswer {
 func (p *Partition) erase(terminal string, answer AnswerFunc) {
 	maps.DeleteFunc(p.erased, func(_ string, at time.Time) bool { return time.Since(at) > erasedMemory })
 	p.erased[terminal] = time.Now()
+	p.commit() // What the turn has stored of a tracker must not follow its deletion.
 	p.Table.Forget(terminal)
 	p.commit()
 	writes, err := p.history.Erase(terminal)

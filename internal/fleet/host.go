@@ -68,6 +68,7 @@ func NewHost(settings Settings, log *slog.Logger, registry prometheus.Registerer
 	set.GaugeFunc("unregistered", "Known names that nobody has registered.", h.sum(func(p *Partition) int { return p.Table.Unregistered() }))
 	set.GaugeFunc("flapping", "Terminals that have lately lost five connections within ten minutes.",
 		h.sum(func(p *Partition) int { return p.Table.Flapping() }))
+	set.GaugeFunc("open_sos", "Trackers with an SOS that nobody has acknowledged.", h.sum(func(p *Partition) int { return p.Table.OpenSOS() }))
 	if registry != nil {
 		registry.MustRegister(h)
 	}

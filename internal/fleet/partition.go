@@ -94,7 +94,7 @@ func (h *Host) Open(store queue.Store, queues Queues, partitions int) (*Partitio
 	}
 	p.Table.Record = p.record
 	p.history, err = history.Open(store, history.Limits{Age: h.Settings.HistoryAge, Bytes: h.Settings.HistoryBytes / int64(partitions)})
-	if err := errors.Join(err, p.loadRegistry()); err != nil {
+	if err := errors.Join(err, p.loadRegistry(), p.loadTrackers()); err != nil {
 		return nil, fmt.Errorf("the store's registry or history cannot be read: %w; restore it from a back-up", err)
 	}
 	return p, nil
@@ -191,6 +191,10 @@ func (p *Partition) run(c waitingCall) {
 	switch verb := c.call.Verb.(type) {
 	case *registrypb.RegistryCall_LookUp:
 		answer = &registrypb.RegistryAnswer{Entry: p.entry(terminal)}
+	case *registrypb.RegistryCall_LookUpTracker:
+		answer = &registrypb.RegistryAnswer{Entry: p.entry(terminal), Tracker: p.tracker(terminal)}
+	case *registrypb.RegistryCall_Acknowledge:
+		answer = p.acknowledge(terminal, verb.Acknowledge.Sos)
 	case *registrypb.RegistryCall_Register:
 		answer = p.register(verb.Register, c.call.Actor)
 	case *registrypb.RegistryCall_Take:
@@ -212,6 +216,9 @@ func (p *Partition) run(c waitingCall) {
 		answer = p.query(verb.History)
 	case *registrypb.RegistryCall_Append:
 		p.appendHistory(slices.DeleteFunc(slices.Clone(verb.Append.Chunks), p.isErased))
+		for _, update := range verb.Append.Trackers {
+			p.updateTracker(update)
+		}
 		answer = new(registrypb.RegistryAnswer)
 	default:
 		answer = refusal(wire.Code_CODE_BUSY, "the gateway that has this name is of an earlier release; upgrade it")

@@ -13,35 +13,46 @@ import (
 )
 
 const (
-	// positionWait is how long positions are collected. Fewer and larger commits make history cheap.
-	positionWait = time.Second
-	// auditPause is the least time between two rounds that audit records cause. The first record does not wait.
-	auditPause = 100 * time.Millisecond
+	// urgentPause is the least time between two rounds that urgent records cause. The first record does not wait.
+	urgentPause = 100 * time.Millisecond
+	// After a round of positions, the next waits for pausePerTracker for each tracker in it, within these bounds. The store's
+	// cost is for each tracker in a round, and not for each position, so a large fleet's history would otherwise be dear.
+	pausePerTracker  = 500 * time.Microsecond
+	minPositionPause = 50 * time.Millisecond
+	maxPositionPause = 5 * time.Second
 	// lastRoundTimeout is how long a gateway that is stopping waits for its records to be stored.
 	lastRoundTimeout = 2 * time.Second
-	// maxAppendBytes keeps a call within a frame.
-	maxAppendBytes = 192 << 10
-	// chunkOverhead is about what a chunk takes in a call, beside its name and its records.
-	chunkOverhead = 40
 )
+
+// A TrackerFunc returns what is known of a tracker by now. The Recorder calls it once in a round, on its own goroutine.
+type TrackerFunc func() *registrypb.TrackerUpdate
 
 // A Recorder takes the records that arise on one gateway to the partitions of their names, in rounds.
 // Adding a record never blocks. One that cannot be stored is counted and logged.
+//
+// Audit records and events are urgent. Positions, and the state of their trackers, are collected for longer.
 type Recorder struct {
 	host      *Host
 	directory *Directory
-	buffer    history.Buffer
-	audited   await.Signal
-	added     await.Signal
-	awaited   await.Signal
 
-	mu      sync.Mutex
-	waiting []func() // Each is called after the next round.
+	urgent, positions history.Buffer
+	hasUrgent         await.Signal
+	hasPositions      await.Signal
+	crowded           await.Signal // The positions must not wait any longer.
+	awaited           await.Signal
+
+	mu        sync.Mutex
+	trackers  map[string]TrackerFunc // those that have changed
+	expedited map[string]bool        // the names whose positions and state count as urgent
+	waiting   []func()               // Each is called after the next round.
 }
 
 // NewRecorder returns a Recorder that is ready to Run.
 func (h *Host) NewRecorder(directory *Directory) *Recorder {
-	return &Recorder{host: h, directory: directory, audited: await.NewSignal(), added: await.NewSignal(), awaited: await.NewSignal()}
+	return &Recorder{
+		host: h, directory: directory, trackers: make(map[string]TrackerFunc), expedited: make(map[string]bool),
+		hasUrgent: await.NewSignal(), hasPositions: await.NewSignal(), crowded: await.NewSignal(), awaited: await.NewSignal(),
+	}
 }
 
 // AuditRecord returns the record that a token name has done something to a terminal, a queue or a topic.
@@ -51,25 +62,50 @@ func AuditRecord(now time.Time, actor, action, subject, detail string) *wire.His
 
 // Audit adds an AuditRecord to its subject's history, and to the whole audit trail.
 func (r *Recorder) Audit(actor, action, subject, detail string) {
-	r.host.add(&r.buffer, subject, AuditRecord(time.Now(), actor, action, subject, detail))
+	r.Add(AuditRecord(time.Now(), actor, action, subject, detail))
 	r.AuditTrail(actor, action, subject, detail)
 }
 
 // AuditTrail is Audit for a record that is for the whole audit trail alone.
 func (r *Recorder) AuditTrail(actor, action, subject, detail string) {
-	if r.host.add(&r.buffer, name.AuditTrail, AuditRecord(time.Now(), actor, action, subject, detail)) {
-		r.audited.Notify()
+	if r.host.add(&r.urgent, name.AuditTrail, AuditRecord(time.Now(), actor, action, subject, detail)) {
+		r.hasUrgent.Notify()
 	}
 }
 
-// Add takes a record that can wait for a second.
+// Add takes a record for its name's history, and may change it.
 func (r *Recorder) Add(record *wire.HistoryRecord) {
-	if r.host.add(&r.buffer, record.Name, record) {
-		r.added.Notify()
+	if record.Kind != wire.HistoryKind_HISTORY_KIND_POSITION {
+		r.host.add(&r.urgent, record.Name, record)
+		r.hasUrgent.Notify()
+		return
+	}
+	r.host.add(&r.positions, record.Name, record)
+	r.hasPositions.Notify()
+	if r.positions.IsCrowded() {
+		r.crowded.Notify()
 	}
 }
 
-// AfterStored calls done once the records that were added before have been stored or dropped, or
+// Track notes that a tracker's state has changed. It is stored with the positions.
+func (r *Recorder) Track(tracker string, state TrackerFunc) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.trackers[tracker] = state
+	r.hasPositions.Notify()
+}
+
+// Expedite makes a name's waiting positions and state urgent.
+func (r *Recorder) Expedite(tracker string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.trackers[tracker] != nil {
+		r.expedited[tracker] = true
+		r.hasUrgent.Notify()
+	}
+}
+
+// AfterStored calls done once the urgent records that were added before have been stored or dropped, or
 // else when the limit has passed. All who wait at one time share a round. done must not block.
 func (r *Recorder) AfterStored(limit time.Duration, done func()) {
 	timeout := time.AfterFunc(limit, done)
@@ -90,70 +126,70 @@ func (r *Recorder) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastRoundTimeout, stopStoring) })()
 	directory := r.directory.Within(storing)
 
-	var positionsDue, paused <-chan time.Time
-	added, audited := r.added, r.audited
+	// A signal is nil while its pause runs.
+	hasUrgent, hasPositions := r.hasUrgent, r.hasPositions
+	var urgentPaused, positionsPaused <-chan time.Time
+	storeAll := func() {
+		trackers := r.store(directory, true)
+		hasPositions = nil
+		positionsPaused = time.After(min(max(time.Duration(trackers)*pausePerTracker, minPositionPause), maxPositionPause))
+	}
 	for {
 		select {
-		case <-added:
-			added = nil
-			positionsDue = time.After(positionWait)
-			continue
-		case <-positionsDue:
-			added = r.added
-		case <-audited:
-			audited = nil
-			paused = time.After(auditPause)
-		case <-paused:
-			audited = r.audited
-			continue
+		case <-hasPositions:
+			storeAll()
+		case <-r.crowded:
+			storeAll()
+		case <-positionsPaused:
+			hasPositions = r.hasPositions
+		case <-hasUrgent:
+			r.store(directory, false)
+			hasUrgent = nil
+			urgentPaused = time.After(urgentPause)
+		case <-urgentPaused:
+			hasUrgent = r.hasUrgent
 		case <-r.awaited:
+			r.store(directory, false)
 		case <-ctx.Done():
-			r.store(directory)
+			r.store(directory, true)
 			return nil
 		}
-		r.store(directory)
 	}
 }
 
-// store is one round. It asks all partitions at once, so that one without an owner delays the others only once.
-func (r *Recorder) store(directory *Directory) {
+// store is one round, of the urgent records or of all. It returns how many trackers were in it.
+func (r *Recorder) store(directory *Directory, all bool) int {
 	r.mu.Lock()
 	waiting := r.waiting
 	r.waiting = nil
+	trackers := make(map[string]TrackerFunc)
+	if all {
+		trackers, r.trackers = r.trackers, make(map[string]TrackerFunc, len(r.trackers))
+	} else {
+		for tracker := range r.expedited {
+			trackers[tracker] = r.trackers[tracker]
+			delete(r.trackers, tracker)
+		}
+	}
+	clear(r.expedited)
 	r.mu.Unlock()
 
-	byPartition := make(map[int][]*registrypb.HistoryChunk)
-	for _, chunk := range r.buffer.Take() {
-		partition := directory.router.PartitionOf(chunk.Name)
-		byPartition[partition] = append(byPartition[partition], chunk)
+	chunks := r.urgent.Take()
+	if all {
+		chunks = append(chunks, r.positions.Take()...)
 	}
-	var storing sync.WaitGroup
-	for partition, chunks := range byPartition {
-		storing.Go(func() {
-			if left := appendChunks(directory, partition, chunks); len(left) > 0 {
-				r.host.countDropped(causeUnavailable, countRecords(left))
-			}
-		})
+	updates := make([]*registrypb.TrackerUpdate, 0, len(trackers))
+	for tracker, state := range trackers {
+		updates = append(updates, state())
+		if !all {
+			chunks = append(chunks, r.positions.TakeSeries(wire.HistoryKind_HISTORY_KIND_POSITION, tracker)...)
+		}
 	}
-	storing.Wait()
+	if dropped := directory.append(chunks, updates); dropped > 0 {
+		r.host.countDropped(causeUnavailable, dropped)
+	}
 	for _, done := range waiting {
 		done()
 	}
-}
-
-// appendChunks stores chunks in a partition, and returns those that it has given up on.
-func appendChunks(directory *Directory, partition int, chunks []*registrypb.HistoryChunk) []*registrypb.HistoryChunk {
-	for len(chunks) > 0 {
-		n, size := 0, 0
-		for n < len(chunks) && (n == 0 || size+len(chunks[n].Records) < maxAppendBytes) {
-			size += len(chunks[n].Name) + len(chunks[n].Records) + chunkOverhead
-			n++
-		}
-		call := &registrypb.RegistryCall{Verb: &registrypb.RegistryCall_Append{Append: &registrypb.HistoryChunks{Chunks: chunks[:n]}}}
-		if _, failure := directory.askPartition(partition, call); failure != nil {
-			break
-		}
-		chunks = chunks[n:]
-	}
-	return chunks
+	return len(trackers)
 }

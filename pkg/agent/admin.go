@@ -105,7 +105,7 @@ func (a *Agent) Backup(ctx context.Context) (string, error) {
 func (a *Agent) Fleet(ctx context.Context) iter.Seq2[*wire.Terminal, error] { return a.Select(ctx, "") }
 
 // Select is Fleet for the terminals that match a selector on their labels and state, such as "site = 'north' AND online".
-// The state is name, online, reachable, registered, flapping, last_seen, public, left and kind. An empty selector matches all.
+// The state includes name, online, reachable and last_seen; docs/fleet.md lists it. An empty selector matches all.
 func (a *Agent) Select(ctx context.Context, where string) iter.Seq2[*wire.Terminal, error] {
 	return func(yield func(*wire.Terminal, error) bool) {
 		query := new(wire.WhoQuery)

@@ -80,6 +80,9 @@ func (d *Device) Login(id string) error {
 		return err
 	}
 	d.failAll(ErrGone)
+	if d.id != "" {
+		d.flush() // The host takes the reports of each call as those of the id that is logged in.
+	}
 	d.host.Login(id)
 	d.id = id
 	d.name = d.protocol.Name + "/" + id

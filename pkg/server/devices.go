@@ -1,7 +1,9 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
+	"net/netip"
 
 	"github.com/mooring/mooring/internal/app/gateway"
 	"github.com/mooring/mooring/internal/frontend/tracker"
@@ -19,12 +21,13 @@ func (s *Server) AllowDevices(listeners []Listener) error {
 func (s *Server) addDevices(g *gateway.Gateway) (err error) {
 	s.devices, err = tracker.New(tracker.Options{
 		Listeners: s.settings.Devices, Protocols: tracker.Protocols(s.settings.KV, s.protocols),
+		TLS:    func(address netip.AddrPort) (*tls.Config, error) { return s.tlsConfig(address) },
 		Broker: g.Broker, Logger: s.log, Metrics: s.metrics,
 	})
 	if err != nil {
 		return err
 	}
-	s.add(part{close: s.devices.Close})
+	s.add(part{run: s.devices.Run, close: s.devices.Close})
 	for _, l := range s.devices.Listeners() {
 		g.AddListener(l)
 	}

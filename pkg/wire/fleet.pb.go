@@ -882,10 +882,8 @@ type Tracker struct {
 	// When it last raised an SOS, and the time of the latest SOS that someone has acknowledged.
 	Sos             int64 `protobuf:"varint,8,opt,name=sos,proto3" json:"sos,omitempty"`
 	SosAcknowledged int64 `protobuf:"varint,9,opt,name=sos_acknowledged,json=sosAcknowledged,proto3" json:"sos_acknowledged,omitempty"`
-	// What the gateways remember between the tracker's connections. Queries leave it out.
-	Memory        []byte `protobuf:"bytes,10,opt,name=memory,proto3" json:"memory,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Tracker) Reset() {
@@ -979,13 +977,6 @@ func (x *Tracker) GetSosAcknowledged() int64 {
 		return x.SosAcknowledged
 	}
 	return 0
-}
-
-func (x *Tracker) GetMemory() []byte {
-	if x != nil {
-		return x.Memory
-	}
-	return nil
 }
 
 // Acknowledgement is the body of an "acknowledge" request, and of the reply.
@@ -1169,7 +1160,7 @@ const file_mooring_v1_fleet_proto_rawDesc = "" +
 	"\x05alarm\x18\a \x01(\x03R\x05alarm\x12\x1f\n" +
 	"\bignition\x18\b \x01(\bH\x00R\bignition\x88\x01\x01\x12\x16\n" +
 	"\x06alarms\x18\t \x03(\tR\x06alarmsB\v\n" +
-	"\t_ignition\"\xc2\x02\n" +
+	"\t_ignition\"\xaa\x02\n" +
 	"\aTracker\x120\n" +
 	"\bposition\x18\x01 \x01(\v2\x14.mooring.v1.PositionR\bposition\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x03R\breceived\x12\x18\n" +
@@ -1179,9 +1170,7 @@ const file_mooring_v1_fleet_proto_rawDesc = "" +
 	"\x06fences\x18\x06 \x03(\tR\x06fences\x12\x18\n" +
 	"\aunknown\x18\a \x03(\tR\aunknown\x12\x10\n" +
 	"\x03sos\x18\b \x01(\x03R\x03sos\x12)\n" +
-	"\x10sos_acknowledged\x18\t \x01(\x03R\x0fsosAcknowledged\x12\x16\n" +
-	"\x06memory\x18\n" +
-	" \x01(\fR\x06memoryB\v\n" +
+	"\x10sos_acknowledged\x18\t \x01(\x03R\x0fsosAcknowledgedB\v\n" +
 	"\t_ignition\"7\n" +
 	"\x0fAcknowledgement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +

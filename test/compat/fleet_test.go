@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/mooring/mooring/internal/testkit/mqttrig"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
@@ -12,6 +14,10 @@ import (
 )
 
 var doorLabels = map[string]string{"site": "Köln", "floor": "3"}
+
+var vanPosition = &wire.Position{Time: issued, Lat: 50.94, Lon: 6.96, Speed: 12, Valid: true, Ignition: new(true), Alarms: []string{"sos"}}
+
+const vanDetails = `{"battery":80}`
 
 // enrol trades the release's enrolment token, whose limit is two names.
 func (s *fixture) enrol(name string) error {
@@ -22,12 +28,15 @@ func (s *fixture) enrol(name string) error {
 	return err
 }
 
-// freezeFleet leaves what format 5 has brought: labels, an enrolment with its count, a password and history.
+// freezeFleet leaves what format 5 has brought: labels, an enrolment with its count, a password, history and a tracker's state.
 func (s *fixture) freezeFleet(admin *agent.Agent) {
 	rig.Must(admin.Register(s.Ctx, &wire.Registration{Name: "acme/door-1", Labels: doorLabels}))
 	s.Check(s.enrol("acme/door-1"))
 	password := rig.Must(admin.IssuePassword(s.Ctx, "acme/sensor", tokens.Options{}))
 	s.save(s, "password.txt", sheet{{"acme/sensor", password}})
+	bridge := s.connect("bridge")
+	s.Check(bridge.ReportPosition(s.Ctx, &wire.BridgedPosition{Id: "van", Position: vanPosition, Details: []byte(vanDetails)}))
+	bridge.Close()
 }
 
 func (s *fixture) expectFleet(admin *agent.Agent) {
@@ -53,6 +62,10 @@ func (s *fixture) expectFleet(admin *agent.Agent) {
 		if !slices.Equal(got, want) {
 			s.Errorf("the history of %s is %q, want %q", name, got, want)
 		}
+	}
+	van := rig.Must(admin.Who(s.Ctx, "other/van")).Tracker
+	if !proto.Equal(van.GetPosition(), vanPosition) || string(van.Details) != vanDetails || van.Sos == 0 {
+		s.Errorf("the tracker is %v", van)
 	}
 	s.ExpectErrorText(s.enrol("acme/door-1"), "enrolled already")
 	s.Check(s.enrol("acme/door-2"))

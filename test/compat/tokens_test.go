@@ -36,6 +36,7 @@ var claims = map[string]*wire.Claims{
 	"next":     {Name: "on-the-next-key"},
 	"operator": {Name: "ops", Role: wire.Role_ROLE_OPERATOR, Scope: []string{"acme/*"}},
 	"console":  {Name: "mooring/console", Temporary: true, Role: wire.Role_ROLE_VIEWER, OnBehalfOf: "ops"},
+	"bridge":   {Name: "other", Bridge: true},
 	"factory": {
 		Name: "factory", Send: []string{"topic:{name}/*"},
 		Enrolment: &wire.Enrolment{Names: []string{"acme/*"}, Limit: 2, Lease: century.Milliseconds()},

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/internal/testkit/testbed"
@@ -114,4 +115,10 @@ func (s *site) enrol(enrolmentToken, name string) (string, error) {
 func (s *site) awaitOffline(name string) {
 	s.Helper()
 	s.AwaitWho(name, "it is offline", func(t *wire.Terminal) bool { return !t.Online })
+}
+
+// nextMillisecond separates two actions in history, where records with the same time have no order.
+func (s *site) nextMillisecond() {
+	now := time.Now().UnixMilli()
+	rig.Eventually(s, "the clock has moved on", func() bool { return time.Now().UnixMilli() > now })
 }

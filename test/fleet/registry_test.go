@@ -27,6 +27,7 @@ func TestANameHasLabelsAndMailBeforeItsFirstBoot(t *testing.T) {
 		s.register("door", "Site=north", "floor=3", "note=old")
 		s.register("door", "floor=4", "note=")
 		s.register("gate", "site=south")
+		s.nextMillisecond()
 		s.SendText(s.Admin, "door", "welcome")
 		s.restart()
 

@@ -70,7 +70,7 @@ func (f field) kind() string {
 
 // shown returns the field's value as it would be written in a settings file. A secret is replaced by "(hidden)".
 func (f field) shown() any {
-	if f.secret && !f.value.IsZero() {
+	if f.secret && f.value.Len() > 0 {
 		return "(hidden)"
 	}
 	return plainValue(f.value)

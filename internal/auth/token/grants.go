@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/mooring/mooring/internal/common/name"
@@ -30,9 +31,12 @@ func MaySend(c *wire.Claims, dest string) bool {
 // MayReceive reports whether the claims, held by the given instance, allow reading dest.
 func MayReceive(c *wire.Claims, instance, dest string) bool {
 	ownTemporary := name.IsTemporary(dest) && name.Owner(dest) == instance
+	tracker, isFrames := name.TrackerOfFrames(dest)
 	switch {
 	case c.Enrolment != nil:
 		return false
+	case isFrames:
+		return MayOperate(c) && Sees(c, tracker)
 	case HasRole(c): // To consume a queue is to empty it, which only an admin may.
 		return ownTemporary || name.KindOf(dest) == name.Topic && !name.IsTemporary(dest) && Sees(c, dest)
 	case c.Admin || c.Server || dest == c.Name || ownTemporary:
@@ -74,6 +78,10 @@ func NoSendGrant(c *wire.Claims, dest string) *wire.Failure {
 
 // NoReceiveGrant returns the failure to report when MayReceive is false.
 func NoReceiveGrant(c *wire.Claims, dest string) *wire.Failure {
+	if tracker, isFrames := name.TrackerOfFrames(dest); isFrames {
+		return cmp.Or(CheckSees(c, tracker),
+			wire.Fail(wire.Code_CODE_FORBIDDEN, "a tracker's raw frames may hold its passwords; use an operator's token or an admin's"))
+	}
 	if failure := explainRole(c, dest, "may browse a queue, but not consume it; use a token with a --receive grant"); failure != nil {
 		return failure
 	}

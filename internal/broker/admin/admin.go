@@ -44,6 +44,10 @@ func (s Service) dispatch(c call) *wire.Failure {
 		return s.register(c)
 	case "unregister":
 		return s.unregister(c)
+	case "acknowledge":
+		return s.acknowledge(c)
+	case "report":
+		return s.report(c)
 	case "history":
 		return s.history(c)
 	case "issue":

@@ -73,9 +73,9 @@ func (s Service) readCredential(c call) (held *token.Token, claims *wire.Claims,
 		return nil, nil, failure
 	}
 	claims = issued.Claims
-	if claims.Admin || !token.IsTerminal(claims) || claims.Lease != 0 {
+	if claims.Admin || claims.Bridge || !token.IsTerminal(claims) || claims.Lease != 0 {
 		return nil, nil, wire.Fail(wire.Code_CODE_INVALID,
-			"a password or a certificate cannot be an admin's, have a role, enrol or be renewed; issue a token for that")
+			"a password or a certificate cannot be an admin's or a bridge's, have a role, enrol or be renewed; issue a token for that")
 	}
 	claims.KeyId = 0 // It does not depend on a cluster key, and so outlasts a rotation.
 	return held, claims, nil

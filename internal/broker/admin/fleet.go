@@ -48,7 +48,7 @@ func (s Service) who(c call) *wire.Failure {
 	if failure := s.prepareFilter(claims, query); failure != nil {
 		return failure
 	}
-	ask := func() (proto.Message, *wire.Failure) { return s.Broker.Mesh().Who(query) }
+	ask := func() (proto.Message, *wire.Failure) { return s.markDevices(s.Broker.Mesh().Who(query)) }
 	if query.Filter != nil { // A search goes through the whole fleet.
 		return c.await(ask)
 	}
@@ -61,12 +61,16 @@ func (s Service) whoIs(c call, query *wire.WhoQuery) *wire.Failure {
 		return failure
 	}
 	query.Filter = nil
-	if query.NoEvents {
-		return c.askMesh(func() (proto.Message, *wire.Failure) { return s.Broker.Mesh().Who(query) })
+	isDevice := s.Broker.Auth().IsDevice(query.Name)
+	if query.NoEvents && !isDevice {
+		return c.askMesh(func() (proto.Message, *wire.Failure) { return s.markDevices(s.Broker.Mesh().Who(query)) })
 	}
 	return c.await(func() (proto.Message, *wire.Failure) {
-		page, failure := s.Broker.Mesh().Who(query)
-		if failure == nil && len(page.Terminals) > 0 && page.Terminals[0].Name == query.Name {
+		if isDevice {
+			s.flushRecorder(query.Name)
+		}
+		page, failure := s.markDevices(s.Broker.Mesh().Who(query))
+		if failure == nil && !query.NoEvents && len(page.Terminals) > 0 && page.Terminals[0].Name == query.Name {
 			page.Events = append(page.Events, s.latestEvents(query.Name)...)
 		}
 		return page, failure

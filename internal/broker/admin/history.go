@@ -31,7 +31,7 @@ func (s Service) history(c call) *wire.Failure {
 	}
 	return c.await(func() (proto.Message, *wire.Failure) {
 		if len(query.Cursor) == 0 {
-			s.flushRecorder()
+			s.flushRecorder(query.Name)
 		}
 		return s.Broker.Directory().History(query)
 	})
@@ -102,8 +102,9 @@ func checkFleetTopic(claims *wire.Claims, topic string) *wire.Failure {
 	return token.NoReceiveGrant(claims, topic)
 }
 
-// flushRecorder lets a query see what has just been done through this gateway.
-func (s Service) flushRecorder() {
+// flushRecorder lets a query see what has just been done through this gateway, and what one tracker has just reported to it.
+func (s Service) flushRecorder(tracker string) {
+	s.Broker.Recorder().Expedite(tracker)
 	stored := make(chan struct{})
 	s.Broker.Recorder().AfterStored(briefWait, func() { close(stored) })
 	await.Receive(s.Broker.Lifetime(), stored)

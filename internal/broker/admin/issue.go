@@ -103,6 +103,9 @@ func describeClaims(claims *wire.Claims) string {
 	if role := token.RoleName(claims); role != "" {
 		parts = append(parts, "role "+role)
 	}
+	if claims.Bridge {
+		parts = append(parts, "bridge")
+	}
 	add := func(what string, patterns []string) {
 		if len(patterns) > 0 {
 			parts = append(parts, what+" "+strings.Join(patterns, ", "))

@@ -51,9 +51,23 @@ func (s Service) register(c call) *wire.Failure {
 		result, failure = directory.Register(change, actor)
 		if failure == nil && result.Cause == "" {
 			c.auditRegistration(change.Registrations, result.Created)
+			s.tellTrackers(change.Registrations)
 		}
 		return result, failure
 	})
+}
+
+// tellTrackers has the connected devices among some registrations apply their new labels.
+func (s Service) tellTrackers(registrations []*wire.Registration) {
+	var devices []string
+	for _, r := range registrations {
+		if s.Broker.Auth().IsDevice(r.Name) {
+			devices = append(devices, r.Name)
+		}
+	}
+	if len(devices) > 0 {
+		s.Broker.Trackers().Relabelled(devices)
+	}
 }
 
 // auditRegistration makes one record in the whole audit trail, since an import of many names would otherwise

@@ -46,7 +46,7 @@ func (s Service) unregister(c call) *wire.Failure {
 		if failure != nil {
 			return nil, failure
 		}
-		s.flushRecorder()
+		s.flushRecorder(terminal)
 		if failure := cmp.Or(directory.Unregister(terminal), directory.Erase(terminal)); failure != nil {
 			return nil, failure
 		}

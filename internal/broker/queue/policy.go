@@ -32,7 +32,8 @@ func (e *Engine) applyPolicy(q *queue) {
 
 // isLossyTopic reports whether no undeclared subscription may refuse a topic's publishers; see overflow.go.
 func (e *Engine) isLossyTopic(topic string) bool {
-	return name.IsServerTopic(topic) ||
+	_, isFrames := name.TrackerOfFrames(topic)
+	return isFrames || slices.Contains(name.FleetTopics, topic) ||
 		slices.ContainsFunc(e.policies, func(d Declared) bool { return d.isTopic() && d.DropOldest && name.Match(d.Name, topic) })
 }
 

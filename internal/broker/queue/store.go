@@ -48,9 +48,10 @@ const (
 	willPrefix     = "w" // + the name by which a client is reached → storepb.WillRecord
 )
 
-// The Engine leaves the keys with these prefixes to package fleet. History's come last, outside the range
-// of the messages' keys, so that reclaiming the space of consumed messages does not rewrite history.
+// The Engine leaves the keys with these prefixes to package fleet. The large ones are outside the range of
+// the messages' keys, so that reclaiming the space of consumed messages does not rewrite them.
 const (
+	TrackerPrefix   = "T" // + name → registrypb.TrackerUpdate
 	RegistryPrefix  = "a" // + name → registrypb.RegistryEntry
 	EnrolmentPrefix = "l" // + an enrolment token's name, 0, its time of issue → its count; then + a name → nothing
 	RecordPrefix    = "t" // + name → wire.Terminal, through WriteRecord

@@ -113,6 +113,9 @@ func (f *Filter) scopesOf(p *route.Pattern) (scopes []string) {
 
 // reaches reports whether a pattern that matches a topic is allowed to stand for it, whatever the grants.
 func reaches(p *route.Pattern, topic string) bool {
+	if _, isFrames := name.TrackerOfFrames(topic); isFrames { // They may hold secrets, so each needs its own check of the grants.
+		return false
+	}
 	if name.BelongsToServers(topic) && p.Prefix() == name.TopicPrefix { // The pattern starts with a wildcard.
 		return false
 	}

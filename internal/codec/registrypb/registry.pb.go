@@ -516,6 +516,8 @@ type RegistryCall struct {
 	//	*RegistryCall_Erase
 	//	*RegistryCall_History
 	//	*RegistryCall_Append
+	//	*RegistryCall_LookUpTracker
+	//	*RegistryCall_Acknowledge
 	Verb isRegistryCall_Verb `protobuf_oneof:"verb"`
 	// With register: who does it, for the audit trail.
 	Actor         string `protobuf:"bytes,14,opt,name=actor,proto3" json:"actor,omitempty"`
@@ -673,6 +675,24 @@ func (x *RegistryCall) GetAppend() *HistoryChunks {
 	return nil
 }
 
+func (x *RegistryCall) GetLookUpTracker() *Nothing {
+	if x != nil {
+		if x, ok := x.Verb.(*RegistryCall_LookUpTracker); ok {
+			return x.LookUpTracker
+		}
+	}
+	return nil
+}
+
+func (x *RegistryCall) GetAcknowledge() *wire.Acknowledgement {
+	if x != nil {
+		if x, ok := x.Verb.(*RegistryCall_Acknowledge); ok {
+			return x.Acknowledge
+		}
+	}
+	return nil
+}
+
 func (x *RegistryCall) GetActor() string {
 	if x != nil {
 		return x.Actor
@@ -734,6 +754,15 @@ type RegistryCall_Append struct {
 	Append *HistoryChunks `protobuf:"bytes,13,opt,name=append,proto3,oneof"`
 }
 
+type RegistryCall_LookUpTracker struct {
+	// As look_up, and also asks for the name's TrackerUpdate.
+	LookUpTracker *Nothing `protobuf:"bytes,15,opt,name=look_up_tracker,json=lookUpTracker,proto3,oneof"`
+}
+
+type RegistryCall_Acknowledge struct {
+	Acknowledge *wire.Acknowledgement `protobuf:"bytes,16,opt,name=acknowledge,proto3,oneof"`
+}
+
 func (*RegistryCall_LookUp) isRegistryCall_Verb() {}
 
 func (*RegistryCall_Register) isRegistryCall_Verb() {}
@@ -755,6 +784,10 @@ func (*RegistryCall_Erase) isRegistryCall_Verb() {}
 func (*RegistryCall_History) isRegistryCall_Verb() {}
 
 func (*RegistryCall_Append) isRegistryCall_Verb() {}
+
+func (*RegistryCall_LookUpTracker) isRegistryCall_Verb() {}
+
+func (*RegistryCall_Acknowledge) isRegistryCall_Verb() {}
 
 type Nothing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -795,6 +828,7 @@ func (*Nothing) Descriptor() ([]byte, []int) {
 type HistoryChunks struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Chunks        []*HistoryChunk        `protobuf:"bytes,1,rep,name=chunks,proto3" json:"chunks,omitempty"`
+	Trackers      []*TrackerUpdate       `protobuf:"bytes,2,rep,name=trackers,proto3" json:"trackers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -836,6 +870,155 @@ func (x *HistoryChunks) GetChunks() []*HistoryChunk {
 	return nil
 }
 
+func (x *HistoryChunks) GetTrackers() []*TrackerUpdate {
+	if x != nil {
+		return x.Trackers
+	}
+	return nil
+}
+
+// TrackerUpdate is all that is known of a tracker. Without its name, it is also the stored record.
+type TrackerUpdate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Unix milliseconds: when the tracker last reported.
+	Time          int64          `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	State         *wire.Tracker  `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Memory        *TrackerMemory `protobuf:"bytes,4,opt,name=memory,proto3" json:"memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrackerUpdate) Reset() {
+	*x = TrackerUpdate{}
+	mi := &file_mooring_v1_registry_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrackerUpdate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrackerUpdate) ProtoMessage() {}
+
+func (x *TrackerUpdate) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_registry_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrackerUpdate.ProtoReflect.Descriptor instead.
+func (*TrackerUpdate) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *TrackerUpdate) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TrackerUpdate) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *TrackerUpdate) GetState() *wire.Tracker {
+	if x != nil {
+		return x.State
+	}
+	return nil
+}
+
+func (x *TrackerUpdate) GetMemory() *TrackerMemory {
+	if x != nil {
+		return x.Memory
+	}
+	return nil
+}
+
+// TrackerMemory is what a tracker's next events depend on.
+type TrackerMemory struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in device.AlarmState.
+	Alarms    uint64 `protobuf:"varint,1,opt,name=alarms,proto3" json:"alarms,omitempty"`
+	OtherCode int64  `protobuf:"varint,2,opt,name=other_code,json=otherCode,proto3" json:"other_code,omitempty"`
+	// The ids of the reports that last raised alarms.
+	LastAlarms []string `protobuf:"bytes,3,rep,name=last_alarms,json=lastAlarms,proto3" json:"last_alarms,omitempty"`
+	// An encoded geofence.State.
+	Fences        []byte `protobuf:"bytes,4,opt,name=fences,proto3" json:"fences,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrackerMemory) Reset() {
+	*x = TrackerMemory{}
+	mi := &file_mooring_v1_registry_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrackerMemory) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrackerMemory) ProtoMessage() {}
+
+func (x *TrackerMemory) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_registry_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrackerMemory.ProtoReflect.Descriptor instead.
+func (*TrackerMemory) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *TrackerMemory) GetAlarms() uint64 {
+	if x != nil {
+		return x.Alarms
+	}
+	return 0
+}
+
+func (x *TrackerMemory) GetOtherCode() int64 {
+	if x != nil {
+		return x.OtherCode
+	}
+	return 0
+}
+
+func (x *TrackerMemory) GetLastAlarms() []string {
+	if x != nil {
+		return x.LastAlarms
+	}
+	return nil
+}
+
+func (x *TrackerMemory) GetFences() []byte {
+	if x != nil {
+		return x.Fences
+	}
+	return nil
+}
+
 // EnrolmentUse counts one terminal against the limit of the enrolment token whose name the RegistryCall has.
 type EnrolmentUse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -849,7 +1032,7 @@ type EnrolmentUse struct {
 
 func (x *EnrolmentUse) Reset() {
 	*x = EnrolmentUse{}
-	mi := &file_mooring_v1_registry_proto_msgTypes[10]
+	mi := &file_mooring_v1_registry_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +1044,7 @@ func (x *EnrolmentUse) String() string {
 func (*EnrolmentUse) ProtoMessage() {}
 
 func (x *EnrolmentUse) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_registry_proto_msgTypes[10]
+	mi := &file_mooring_v1_registry_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +1057,7 @@ func (x *EnrolmentUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrolmentUse.ProtoReflect.Descriptor instead.
 func (*EnrolmentUse) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{10}
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EnrolmentUse) GetIssued() int64 {
@@ -905,13 +1088,14 @@ type RegistryAnswer struct {
 	Entry         *RegistryEntry       `protobuf:"bytes,2,opt,name=entry,proto3" json:"entry,omitempty"`
 	Registered    *wire.RegistryResult `protobuf:"bytes,3,opt,name=registered,proto3" json:"registered,omitempty"`
 	History       *wire.HistoryPage    `protobuf:"bytes,4,opt,name=history,proto3" json:"history,omitempty"`
+	Tracker       *TrackerUpdate       `protobuf:"bytes,5,opt,name=tracker,proto3" json:"tracker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegistryAnswer) Reset() {
 	*x = RegistryAnswer{}
-	mi := &file_mooring_v1_registry_proto_msgTypes[11]
+	mi := &file_mooring_v1_registry_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +1107,7 @@ func (x *RegistryAnswer) String() string {
 func (*RegistryAnswer) ProtoMessage() {}
 
 func (x *RegistryAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_registry_proto_msgTypes[11]
+	mi := &file_mooring_v1_registry_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +1120,7 @@ func (x *RegistryAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegistryAnswer.ProtoReflect.Descriptor instead.
 func (*RegistryAnswer) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{11}
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RegistryAnswer) GetFailure() *wire.Failure {
@@ -963,6 +1147,13 @@ func (x *RegistryAnswer) GetRegistered() *wire.RegistryResult {
 func (x *RegistryAnswer) GetHistory() *wire.HistoryPage {
 	if x != nil {
 		return x.History
+	}
+	return nil
+}
+
+func (x *RegistryAnswer) GetTracker() *TrackerUpdate {
+	if x != nil {
+		return x.Tracker
 	}
 	return nil
 }
@@ -1017,7 +1208,7 @@ const file_mooring_v1_registry_proto_rawDesc = "" +
 	"\fHistoryPlace\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\x04R\asegment\x12\x1a\n" +
 	"\bposition\x18\x02 \x01(\fR\bposition\x12\x14\n" +
-	"\x05index\x18\x03 \x01(\rR\x05index\"\x8f\x05\n" +
+	"\x05index\x18\x03 \x01(\rR\x05index\"\x8f\x06\n" +
 	"\fRegistryCall\x12\x1c\n" +
 	"\tpartition\x18\x01 \x01(\rR\tpartition\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12.\n" +
@@ -1035,23 +1226,39 @@ const file_mooring_v1_registry_proto_rawDesc = "" +
 	"unregister\x12+\n" +
 	"\x05erase\x18\v \x01(\v2\x13.mooring.v1.NothingH\x00R\x05erase\x124\n" +
 	"\ahistory\x18\f \x01(\v2\x18.mooring.v1.HistoryQueryH\x00R\ahistory\x123\n" +
-	"\x06append\x18\r \x01(\v2\x19.mooring.v1.HistoryChunksH\x00R\x06append\x12\x14\n" +
+	"\x06append\x18\r \x01(\v2\x19.mooring.v1.HistoryChunksH\x00R\x06append\x12=\n" +
+	"\x0flook_up_tracker\x18\x0f \x01(\v2\x13.mooring.v1.NothingH\x00R\rlookUpTracker\x12?\n" +
+	"\vacknowledge\x18\x10 \x01(\v2\x1b.mooring.v1.AcknowledgementH\x00R\vacknowledge\x12\x14\n" +
 	"\x05actor\x18\x0e \x01(\tR\x05actorB\x06\n" +
 	"\x04verb\"\t\n" +
-	"\aNothing\"A\n" +
+	"\aNothing\"x\n" +
 	"\rHistoryChunks\x120\n" +
-	"\x06chunks\x18\x01 \x03(\v2\x18.mooring.v1.HistoryChunkR\x06chunks\"X\n" +
+	"\x06chunks\x18\x01 \x03(\v2\x18.mooring.v1.HistoryChunkR\x06chunks\x125\n" +
+	"\btrackers\x18\x02 \x03(\v2\x19.mooring.v1.TrackerUpdateR\btrackers\"\x95\x01\n" +
+	"\rTrackerUpdate\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12)\n" +
+	"\x05state\x18\x03 \x01(\v2\x13.mooring.v1.TrackerR\x05state\x121\n" +
+	"\x06memory\x18\x04 \x01(\v2\x19.mooring.v1.TrackerMemoryR\x06memory\"\x7f\n" +
+	"\rTrackerMemory\x12\x16\n" +
+	"\x06alarms\x18\x01 \x01(\x04R\x06alarms\x12\x1d\n" +
+	"\n" +
+	"other_code\x18\x02 \x01(\x03R\totherCode\x12\x1f\n" +
+	"\vlast_alarms\x18\x03 \x03(\tR\n" +
+	"lastAlarms\x12\x16\n" +
+	"\x06fences\x18\x04 \x01(\fR\x06fences\"X\n" +
 	"\fEnrolmentUse\x12\x16\n" +
 	"\x06issued\x18\x01 \x01(\x03R\x06issued\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x1a\n" +
-	"\bterminal\x18\x03 \x01(\tR\bterminal\"\xdf\x01\n" +
+	"\bterminal\x18\x03 \x01(\tR\bterminal\"\x94\x02\n" +
 	"\x0eRegistryAnswer\x12-\n" +
 	"\afailure\x18\x01 \x01(\v2\x13.mooring.v1.FailureR\afailure\x12/\n" +
 	"\x05entry\x18\x02 \x01(\v2\x19.mooring.v1.RegistryEntryR\x05entry\x12:\n" +
 	"\n" +
 	"registered\x18\x03 \x01(\v2\x1a.mooring.v1.RegistryResultR\n" +
 	"registered\x121\n" +
-	"\ahistory\x18\x04 \x01(\v2\x17.mooring.v1.HistoryPageR\ahistoryB<Z:github.com/mooring/mooring/internal/codec/registrypbb\x06proto3"
+	"\ahistory\x18\x04 \x01(\v2\x17.mooring.v1.HistoryPageR\ahistory\x123\n" +
+	"\atracker\x18\x05 \x01(\v2\x19.mooring.v1.TrackerUpdateR\atrackerB<Z:github.com/mooring/mooring/internal/codec/registrypbb\x06proto3"
 
 var (
 	file_mooring_v1_registry_proto_rawDescOnce sync.Once
@@ -1065,59 +1272,69 @@ func file_mooring_v1_registry_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_registry_proto_rawDescData
 }
 
-var file_mooring_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_mooring_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_mooring_v1_registry_proto_goTypes = []any{
-	(*RegistryEntry)(nil),       // 0: mooring.v1.RegistryEntry
-	(*NameClaim)(nil),           // 1: mooring.v1.NameClaim
-	(*Credential)(nil),          // 2: mooring.v1.Credential
-	(*HistorySegment)(nil),      // 3: mooring.v1.HistorySegment
-	(*HistoryChunk)(nil),        // 4: mooring.v1.HistoryChunk
-	(*HistoryCursor)(nil),       // 5: mooring.v1.HistoryCursor
-	(*HistoryPlace)(nil),        // 6: mooring.v1.HistoryPlace
-	(*RegistryCall)(nil),        // 7: mooring.v1.RegistryCall
-	(*Nothing)(nil),             // 8: mooring.v1.Nothing
-	(*HistoryChunks)(nil),       // 9: mooring.v1.HistoryChunks
-	(*EnrolmentUse)(nil),        // 10: mooring.v1.EnrolmentUse
-	(*RegistryAnswer)(nil),      // 11: mooring.v1.RegistryAnswer
-	nil,                         // 12: mooring.v1.RegistryEntry.LabelsEntry
-	nil,                         // 13: mooring.v1.HistoryCursor.AfterEntry
-	(*wire.Claims)(nil),         // 14: mooring.v1.Claims
-	(wire.HistoryKind)(0),       // 15: mooring.v1.HistoryKind
-	(*wire.RegistryChange)(nil), // 16: mooring.v1.RegistryChange
-	(*wire.HistoryQuery)(nil),   // 17: mooring.v1.HistoryQuery
-	(*wire.Failure)(nil),        // 18: mooring.v1.Failure
-	(*wire.RegistryResult)(nil), // 19: mooring.v1.RegistryResult
-	(*wire.HistoryPage)(nil),    // 20: mooring.v1.HistoryPage
+	(*RegistryEntry)(nil),        // 0: mooring.v1.RegistryEntry
+	(*NameClaim)(nil),            // 1: mooring.v1.NameClaim
+	(*Credential)(nil),           // 2: mooring.v1.Credential
+	(*HistorySegment)(nil),       // 3: mooring.v1.HistorySegment
+	(*HistoryChunk)(nil),         // 4: mooring.v1.HistoryChunk
+	(*HistoryCursor)(nil),        // 5: mooring.v1.HistoryCursor
+	(*HistoryPlace)(nil),         // 6: mooring.v1.HistoryPlace
+	(*RegistryCall)(nil),         // 7: mooring.v1.RegistryCall
+	(*Nothing)(nil),              // 8: mooring.v1.Nothing
+	(*HistoryChunks)(nil),        // 9: mooring.v1.HistoryChunks
+	(*TrackerUpdate)(nil),        // 10: mooring.v1.TrackerUpdate
+	(*TrackerMemory)(nil),        // 11: mooring.v1.TrackerMemory
+	(*EnrolmentUse)(nil),         // 12: mooring.v1.EnrolmentUse
+	(*RegistryAnswer)(nil),       // 13: mooring.v1.RegistryAnswer
+	nil,                          // 14: mooring.v1.RegistryEntry.LabelsEntry
+	nil,                          // 15: mooring.v1.HistoryCursor.AfterEntry
+	(*wire.Claims)(nil),          // 16: mooring.v1.Claims
+	(wire.HistoryKind)(0),        // 17: mooring.v1.HistoryKind
+	(*wire.RegistryChange)(nil),  // 18: mooring.v1.RegistryChange
+	(*wire.HistoryQuery)(nil),    // 19: mooring.v1.HistoryQuery
+	(*wire.Acknowledgement)(nil), // 20: mooring.v1.Acknowledgement
+	(*wire.Tracker)(nil),         // 21: mooring.v1.Tracker
+	(*wire.Failure)(nil),         // 22: mooring.v1.Failure
+	(*wire.RegistryResult)(nil),  // 23: mooring.v1.RegistryResult
+	(*wire.HistoryPage)(nil),     // 24: mooring.v1.HistoryPage
 }
 var file_mooring_v1_registry_proto_depIdxs = []int32{
-	12, // 0: mooring.v1.RegistryEntry.labels:type_name -> mooring.v1.RegistryEntry.LabelsEntry
+	14, // 0: mooring.v1.RegistryEntry.labels:type_name -> mooring.v1.RegistryEntry.LabelsEntry
 	1,  // 1: mooring.v1.RegistryEntry.claim:type_name -> mooring.v1.NameClaim
 	2,  // 2: mooring.v1.RegistryEntry.credential:type_name -> mooring.v1.Credential
-	14, // 3: mooring.v1.Credential.claims:type_name -> mooring.v1.Claims
-	15, // 4: mooring.v1.HistoryChunk.kind:type_name -> mooring.v1.HistoryKind
-	13, // 5: mooring.v1.HistoryCursor.after:type_name -> mooring.v1.HistoryCursor.AfterEntry
+	16, // 3: mooring.v1.Credential.claims:type_name -> mooring.v1.Claims
+	17, // 4: mooring.v1.HistoryChunk.kind:type_name -> mooring.v1.HistoryKind
+	15, // 5: mooring.v1.HistoryCursor.after:type_name -> mooring.v1.HistoryCursor.AfterEntry
 	8,  // 6: mooring.v1.RegistryCall.look_up:type_name -> mooring.v1.Nothing
-	16, // 7: mooring.v1.RegistryCall.register:type_name -> mooring.v1.RegistryChange
+	18, // 7: mooring.v1.RegistryCall.register:type_name -> mooring.v1.RegistryChange
 	2,  // 8: mooring.v1.RegistryCall.take:type_name -> mooring.v1.Credential
 	1,  // 9: mooring.v1.RegistryCall.check_claim:type_name -> mooring.v1.NameClaim
 	1,  // 10: mooring.v1.RegistryCall.claim:type_name -> mooring.v1.NameClaim
 	1,  // 11: mooring.v1.RegistryCall.confirm:type_name -> mooring.v1.NameClaim
-	10, // 12: mooring.v1.RegistryCall.use:type_name -> mooring.v1.EnrolmentUse
+	12, // 12: mooring.v1.RegistryCall.use:type_name -> mooring.v1.EnrolmentUse
 	8,  // 13: mooring.v1.RegistryCall.unregister:type_name -> mooring.v1.Nothing
 	8,  // 14: mooring.v1.RegistryCall.erase:type_name -> mooring.v1.Nothing
-	17, // 15: mooring.v1.RegistryCall.history:type_name -> mooring.v1.HistoryQuery
+	19, // 15: mooring.v1.RegistryCall.history:type_name -> mooring.v1.HistoryQuery
 	9,  // 16: mooring.v1.RegistryCall.append:type_name -> mooring.v1.HistoryChunks
-	4,  // 17: mooring.v1.HistoryChunks.chunks:type_name -> mooring.v1.HistoryChunk
-	18, // 18: mooring.v1.RegistryAnswer.failure:type_name -> mooring.v1.Failure
-	0,  // 19: mooring.v1.RegistryAnswer.entry:type_name -> mooring.v1.RegistryEntry
-	19, // 20: mooring.v1.RegistryAnswer.registered:type_name -> mooring.v1.RegistryResult
-	20, // 21: mooring.v1.RegistryAnswer.history:type_name -> mooring.v1.HistoryPage
-	6,  // 22: mooring.v1.HistoryCursor.AfterEntry.value:type_name -> mooring.v1.HistoryPlace
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	8,  // 17: mooring.v1.RegistryCall.look_up_tracker:type_name -> mooring.v1.Nothing
+	20, // 18: mooring.v1.RegistryCall.acknowledge:type_name -> mooring.v1.Acknowledgement
+	4,  // 19: mooring.v1.HistoryChunks.chunks:type_name -> mooring.v1.HistoryChunk
+	10, // 20: mooring.v1.HistoryChunks.trackers:type_name -> mooring.v1.TrackerUpdate
+	21, // 21: mooring.v1.TrackerUpdate.state:type_name -> mooring.v1.Tracker
+	11, // 22: mooring.v1.TrackerUpdate.memory:type_name -> mooring.v1.TrackerMemory
+	22, // 23: mooring.v1.RegistryAnswer.failure:type_name -> mooring.v1.Failure
+	0,  // 24: mooring.v1.RegistryAnswer.entry:type_name -> mooring.v1.RegistryEntry
+	23, // 25: mooring.v1.RegistryAnswer.registered:type_name -> mooring.v1.RegistryResult
+	24, // 26: mooring.v1.RegistryAnswer.history:type_name -> mooring.v1.HistoryPage
+	10, // 27: mooring.v1.RegistryAnswer.tracker:type_name -> mooring.v1.TrackerUpdate
+	6,  // 28: mooring.v1.HistoryCursor.AfterEntry.value:type_name -> mooring.v1.HistoryPlace
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_registry_proto_init() }
@@ -1137,6 +1354,8 @@ func file_mooring_v1_registry_proto_init() {
 		(*RegistryCall_Erase)(nil),
 		(*RegistryCall_History)(nil),
 		(*RegistryCall_Append)(nil),
+		(*RegistryCall_LookUpTracker)(nil),
+		(*RegistryCall_Acknowledge)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1144,7 +1363,7 @@ func file_mooring_v1_registry_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_registry_proto_rawDesc), len(file_mooring_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

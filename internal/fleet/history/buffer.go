@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -30,8 +31,7 @@ const (
 type Buffer struct {
 	mu     sync.Mutex
 	open   map[series]*openChunk
-	chunks []*registrypb.HistoryChunk // including the open ones, in the order in which they were begun
-	bytes  int
+	bytes  atomic.Int64 // changed under mu
 	lastID uint32
 }
 
@@ -44,7 +44,9 @@ type series struct {
 // An openChunk is the chunk that a series adds its records to.
 type openChunk struct {
 	*registrypb.HistoryChunk
-	total int // the series' records in the Buffer
+	full  []*registrypb.HistoryChunk // the series' earlier chunks
+	total int                        // the series' records in the Buffer
+	bytes int64                      // that they count for
 
 	// An audit record can still gain repeats, for which it is encoded again from this offset.
 	latest       *wire.HistoryRecord
@@ -83,7 +85,7 @@ func (b *Buffer) Add(under string, record *wire.HistoryRecord) bool {
 	chunk.Last = max(chunk.Last, record.Time)
 	chunk.Count++
 	chunk.total++
-	b.bytes += len(chunk.Records) - chunk.latestOffset
+	b.grow(chunk, len(chunk.Records)-chunk.latestOffset)
 	return true
 }
 
@@ -96,9 +98,9 @@ func (b *Buffer) hasRoom(kind wire.HistoryKind, chunk *openChunk) bool {
 		return false
 	}
 	if kind == wire.HistoryKind_HISTORY_KIND_POSITION {
-		return b.bytes < maxBufferBytes/2
+		return b.bytes.Load() < maxBufferBytes/2
 	}
-	return b.bytes < maxBufferBytes
+	return b.bytes.Load() < maxBufferBytes
 }
 
 func (b *Buffer) beginChunk(key series, at int64) *openChunk {
@@ -112,13 +114,22 @@ func (b *Buffer) beginChunk(key series, at int64) *openChunk {
 	if chunk == nil {
 		chunk = new(openChunk)
 		b.open[key] = chunk
+	} else {
+		chunk.full = append(chunk.full, chunk.HistoryChunk)
 	}
 	b.lastID++
 	chunk.HistoryChunk = &registrypb.HistoryChunk{Name: key.name, Kind: key.kind, First: at, Last: at, Id: b.lastID}
-	b.chunks = append(b.chunks, chunk.HistoryChunk)
-	b.bytes += chunkOverhead
+	b.grow(chunk, chunkOverhead)
 	return chunk
 }
+
+func (b *Buffer) grow(chunk *openChunk, bytes int) {
+	chunk.bytes += int64(bytes)
+	b.bytes.Add(int64(bytes))
+}
+
+// IsCrowded reports whether the Buffer should be emptied soon, so that it need not drop positions.
+func (b *Buffer) IsCrowded() bool { return b.bytes.Load() > maxBufferBytes*3/8 }
 
 // appendRecord adds a record to an encoded wire.HistoryPage.
 func appendRecord(page []byte, record *wire.HistoryRecord) []byte {
@@ -131,12 +142,29 @@ func appendRecord(page []byte, record *wire.HistoryRecord) []byte {
 // Take empties the Buffer, and returns what it held.
 func (b *Buffer) Take() []*registrypb.HistoryChunk {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	chunks := b.chunks
-	b.chunks = nil
+	open := b.open
 	b.open = nil
-	b.bytes = 0
+	b.bytes.Store(0)
+	b.mu.Unlock()
+	chunks := make([]*registrypb.HistoryChunk, 0, len(open))
+	for _, chunk := range open {
+		chunks = append(append(chunks, chunk.full...), chunk.HistoryChunk)
+	}
 	return chunks
+}
+
+// TakeSeries is Take for one name's records of one kind.
+func (b *Buffer) TakeSeries(kind wire.HistoryKind, name string) []*registrypb.HistoryChunk {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	key := series{kind: kind, name: name}
+	chunk := b.open[key]
+	if chunk == nil {
+		return nil
+	}
+	delete(b.open, key)
+	b.bytes.Add(-chunk.bytes)
+	return append(chunk.full, chunk.HistoryChunk)
 }
 
 // StoredUnder returns the name whose history has a name's records. That is the name itself, except for an Agent's instance.

@@ -20,7 +20,7 @@ const (
 )
 
 // State lists the identifiers by which a selector sees a terminal's state. No label can have them as its key.
-var State = []string{"name", "online", "reachable", "registered", "flapping", "last_seen", "public", "left"}
+var State = []string{"name", "online", "reachable", "registered", "flapping", "located", "sos", "last_seen", "public", "left"}
 
 // Normalize returns labels with their keys in lower case, or says which of them is not well formed.
 func Normalize(labels map[string]string) (map[string]string, error) {

@@ -17,11 +17,18 @@ func (table *Table) Counts(scope, devicePrefixes []string) *wire.ServerList {
 			if !strings.HasPrefix(t.name, prefix) {
 				break
 			}
-			if !t.isInstance() && name.Granted(scope, t.name) {
+			if !t.isInstance() && !table.bridged[t] && name.Granted(scope, t.name) {
 				counts.Devices++
 			}
 		}
 	}
+	table.mu.Lock()
+	for t := range table.bridged {
+		if name.Granted(scope, t.name) {
+			counts.Devices++
+		}
+	}
+	table.mu.Unlock()
 	if len(scope) > 0 {
 		table.countWithin(scope, counts)
 		return counts

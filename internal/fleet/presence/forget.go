@@ -31,7 +31,7 @@ func (table *Table) Absent(before time.Time) (absent []Absence) {
 		}
 	}
 	for t := range table.all("") {
-		if table.isForgettable(t.name, t) {
+		if table.isForgettable(t.name, t) && !hasOpenSOS(t.tracker) {
 			add(t)
 		}
 	}
@@ -69,6 +69,8 @@ func (table *Table) Forget(client string) bool {
 		table.terminals.Delete(t)
 		delete(table.earlier, t)
 		delete(table.flapping, t)
+		delete(table.bridged, t)
+		delete(table.openSOS, t)
 	}
 	delete(table.shared, client)
 	delete(table.unknown, client)

@@ -54,6 +54,9 @@ type Table struct {
 
 	registered, instances int // how many of the terminals are those
 
+	// These are for tracker.go.
+	bridged, openSOS map[*terminal]bool
+
 	// These are for history.go.
 	earlier    map[*terminal]*earlierRun // until the end of restartGrace
 	flaps      map[*terminal]flapCount
@@ -70,6 +73,8 @@ func New(now time.Time, stored []*wire.Terminal, changed func(*wire.Terminal)) *
 		Delete:    func(string) {},
 		Record:    func(*wire.HistoryRecord) {},
 		changed:   changed,
+		bridged:   make(map[*terminal]bool),
+		openSOS:   make(map[*terminal]bool),
 		started:   now,
 		index:     newLabelIndex(),
 		earlier:   make(map[*terminal]*earlierRun),
@@ -213,6 +218,7 @@ func (table *Table) update(now time.Time, t *terminal, reason string) {
 	online := t.session != nil || t.connAddress != ""
 	if online && !t.online {
 		t.cameOnline()
+		delete(table.bridged, t)
 	}
 	if reason != "" {
 		t.left = reason

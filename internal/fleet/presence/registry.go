@@ -75,7 +75,7 @@ func (table *Table) Unregister(client string) {
 	change.relabel(t, nil)
 	t.registration = nil
 	table.registered--
-	if !t.wasEverOnline() {
+	if !t.wasEverOnline() && t.tracker == nil {
 		table.terminals.Delete(t)
 	}
 }

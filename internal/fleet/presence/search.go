@@ -20,9 +20,10 @@ const (
 	searchBatch = 2048
 	// maxWhere limits a selector's text, since a search evaluates it for every terminal.
 	maxWhere = 4096
-	// kindField is the kind of NAT. Unlike the rest of the state it gives way to a label, since "kind" is a likely key.
-	kindField = "kind"
 )
+
+// yielding are the identifiers of the state that give way to a label, since they are likely keys.
+var yielding = []string{"kind", "lat", "lon", "speed", "ignition"}
 
 // CompileWhere compiles a selector on labels and state. Labels are text, so it converts one wherever it needs a number or a boolean.
 func CompileWhere(where string) (*selector.Selector, error) {
@@ -46,6 +47,10 @@ func (t *terminal) field(identifier string, now int64) any {
 		return t.registration != nil
 	case "flapping":
 		return t.flapping
+	case "located":
+		return t.tracker.GetPosition() != nil
+	case "sos":
+		return hasOpenSOS(t.tracker)
 	case "public":
 		return t.public
 	case "left":
@@ -60,10 +65,10 @@ func (t *terminal) field(identifier string, now int64) any {
 	}
 	if value := t.registration.value(identifier); value != "" {
 		return value
-	} else if identifier == kindField {
+	} else if identifier == "kind" {
 		return t.kind
 	}
-	return nil
+	return trackerField(t.tracker, identifier)
 }
 
 // all yields the terminals from a name on, in order. It holds the lock during each yield, and releases it now and then in between.
@@ -120,7 +125,7 @@ func (table *Table) candidates(s *search, after string) iter.Seq[*terminal] {
 	var shortest *posting // among those of the labels that the selector requires
 	for identifier, text := range s.selector.Texts() {
 		key := strings.ToLower(identifier)
-		if key == kindField || slices.Contains(label.State, key) {
+		if slices.Contains(yielding, key) || slices.Contains(label.State, key) {
 			continue
 		}
 		if p := table.index.find(label.Label{Key: key, Value: text}); shortest == nil || len(p.terminals) < len(shortest.terminals) {
@@ -155,6 +160,8 @@ func (s *search) sortKey(t *terminal) string {
 	value := t.field(cmp.Or(s.Sort, "name"), math.MaxInt64)
 	if number, isNumber := value.(int64); isNumber {
 		return fmt.Sprintf("%019d\x00%s", number, t.name)
+	} else if fraction, isFraction := value.(float64); isFraction { // Degrees and speeds are above -1,000.
+		return fmt.Sprintf("%019.6f\x00%s", fraction+1000, t.name)
 	} else if text, isText := value.(string); isText {
 		return text + "\x00" + t.name
 	} else if value == true {

@@ -25,6 +25,7 @@ type terminal struct {
 	left         string             // why it last went offline
 	refusal      *refusal           // the latest refusal, or nil
 	registration *registration      // nil unless it is registered
+	tracker      *wire.Tracker      // what it has last reported, or nil; never changed, only replaced
 	key          uint32             // the id of the cluster key that issued its saved token
 
 	online          bool
@@ -72,6 +73,8 @@ func (t *terminal) cameOnline() {
 	t.lastSeen = 0
 	if t.left == leftAwaited || t.left == leftNotReturned {
 		t.left = leftByRestart
+	} else if t.left == leftBridged {
+		t.left = ""
 	}
 }
 
@@ -91,6 +94,7 @@ func (t *terminal) updateLastSeen(now time.Time, silence time.Duration) {
 func (t *terminal) view(now time.Time) *wire.Terminal {
 	v := t.snapshot(now)
 	v.Registered = t.registration != nil
+	v.Tracker = t.tracker
 	v.Labels = t.registration.byKey()
 	return v
 }

@@ -1,8 +1,10 @@
 package tracker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -19,7 +21,8 @@ const maxID = 64
 // A policy is a Listener's settings, parsed.
 type policy struct {
 	binding
-	zone *time.Location // nil for the protocol's own
+	zone    *time.Location // nil for the protocol's own
+	options map[string]string
 
 	ids      map[string]bool
 	patterns []string
@@ -33,10 +36,12 @@ type binding struct {
 	zoneName      string
 	idle, timeout time.Duration
 	tries         int
+	network       device.Network
+	tls           bool
 }
 
 func (l Listener) compile(protocols []*device.Protocol) (p *policy, err error) {
-	p = &policy{binding: binding{zoneName: l.Zone, idle: l.Idle, timeout: l.Timeout, tries: l.Tries}, ids: make(map[string]bool)}
+	p = &policy{binding: binding{zoneName: l.Zone, idle: l.Idle, timeout: l.Timeout, tries: l.Tries, tls: l.TLS}, ids: make(map[string]bool)}
 	var names []string
 	for _, protocol := range protocols {
 		names = append(names, protocol.Name)
@@ -58,7 +63,11 @@ func (l Listener) compile(protocols []*device.Protocol) (p *policy, err error) {
 	case l.Tries < 0 || l.Tries > 8:
 		return nil, fmt.Errorf("tries: %d is out of range; give 1 to 8", l.Tries)
 	}
-	if p.zone, err = parseZone(l.Zone); err != nil {
+	var zoneErr, networkErr, optionsErr error
+	p.zone, zoneErr = parseZone(l.Zone)
+	p.network, networkErr = l.network(p.protocol)
+	p.options, optionsErr = l.options(p.protocol)
+	if err := cmp.Or(zoneErr, networkErr, optionsErr); err != nil {
 		return nil, err
 	}
 	for _, id := range l.Allow {
@@ -85,6 +94,57 @@ func (l Listener) compile(protocols []*device.Protocol) (p *policy, err error) {
 		p.networks = append(p.networks, network)
 	}
 	return p, nil
+}
+
+// network returns how the listener's devices connect.
+func (l Listener) network(protocol *device.Protocol) (device.Network, error) {
+	switch given := device.Network(strings.ToLower(cmp.Or(l.Network, "tcp"))); {
+	case given != device.TCP && given != device.UDP:
+		return "", fmt.Errorf("network: there is no %q; use tcp or udp", l.Network)
+	case given == device.UDP && l.TLS:
+		return "", errors.New("tls: does not work over udp; leave one of them out")
+	case given == device.TCP && protocol.Request != nil:
+		return device.HTTP, nil
+	case protocol.Split == nil && (given == device.TCP || protocol.Datagram == nil):
+		return "", fmt.Errorf("network: %s does not work over %s; use the other", protocol.Name, given)
+	default:
+		return given, nil
+	}
+}
+
+// options returns the listener's options by their keys.
+func (l Listener) options(protocol *device.Protocol) (map[string]string, error) {
+	options := make(map[string]string)
+	for _, text := range l.Options {
+		key, value, _ := strings.Cut(text, "=")
+		key = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_")
+		if _, twice := options[key]; twice {
+			return nil, fmt.Errorf("options: %s is given twice; give it once", key)
+		}
+		if err := setOption(options, protocol, key, strings.TrimSpace(value)); err != nil {
+			return nil, fmt.Errorf("options: %w", err)
+		}
+	}
+	return options, nil
+}
+
+// setOption sets one of a protocol's options, or says why it cannot have the value. It does not repeat a value, which may be a password.
+func setOption(options map[string]string, protocol *device.Protocol, key, value string) error {
+	option, known := protocol.Options[key]
+	choice := slices.IndexFunc(option.Values, func(allowed string) bool { return strings.EqualFold(allowed, value) })
+	switch {
+	case !known:
+		return fmt.Errorf("%s has no option %.40q; it has %s", protocol.Name, key, cmp.Or(strings.Join(slices.Sorted(maps.Keys(protocol.Options)), ", "), "none"))
+	case choice >= 0:
+		options[key] = option.Values[choice]
+	case len(option.Values) > 0:
+		return fmt.Errorf("%s cannot have that value; write %s=VALUE, with one of %s", key, key, strings.Join(option.Values, ", "))
+	case value == "":
+		return fmt.Errorf("%s has no value; write %s=VALUE", key, key)
+	default:
+		options[key] = value
+	}
+	return nil
 }
 
 func parseZone(text string) (*time.Location, error) {

@@ -12,8 +12,9 @@ func TestAPositionBecomesAMessageInFewAllocations(t *testing.T) {
 		Position: device.Position{Time: time.Now(), Lat: 51.9, Lon: 4.48, Speed: 60.1, Course: 300},
 		ID:       "id", Terminal: "jt808/013900000001", Protocol: "jt808", Received: time.Now(),
 	}}
+	var tracker state
 	allocations := testing.AllocsPerRun(100, func() {
-		if _, err := positionMessages(reports); err != nil {
+		if _, err := positionMessages(reports, &tracker); err != nil {
 			t.Fatal(err)
 		}
 	})

@@ -48,13 +48,7 @@ func (r *refusals) add(latest Refusal) {
 	r.recent = append(r.recent[max(len(r.recent)+1-maxRefusals, 0):], latest)
 }
 
-func (r *refusals) serve(caller *wire.Claims, request *wire.Content) (*wire.Content, *wire.Failure) {
-	if !caller.Admin {
-		return nil, wire.Fail(wire.Code_CODE_FORBIDDEN, "listing refused devices needs an admin token; issue one with --admin")
-	}
-	if request.Type != "refused" {
-		return nil, wire.Fail(wire.Code_CODE_HANDLER, "%s has no handler for type %q; use refused", ServiceName, request.Type)
-	}
+func (r *refusals) list() (*wire.Content, *wire.Failure) {
 	r.mu.Lock()
 	list := append([]Refusal{}, r.recent...)
 	r.mu.Unlock()

@@ -17,8 +17,11 @@ import (
 
 // A Listener is one entry of the setting devices.
 type Listener struct {
-	Protocol string        `mapstructure:"protocol" help:"jt808, gt06, kv, or one that this gateway was built with."`
+	Protocol string        `mapstructure:"protocol" help:"jt808, gt06, h02, teltonika, queclink, osmand, traccar, kv, or one that this gateway was built with."`
 	Listen   string        `mapstructure:"listen" help:"IP:PORT to bind."`
+	Network  string        `mapstructure:"network" help:"tcp or udp. Empty means tcp, on which a protocol such as osmand speaks HTTP."`
+	TLS      bool          `mapstructure:"tls" help:"Serve TLS, with the certificate that the other listeners have."`
+	Options  []string      `mapstructure:"options" secret:"true" help:"The protocol's options for every device on this listener, each as KEY=VALUE."`
 	Allow    []string      `mapstructure:"allow" help:"The ids that may connect, with * as a wildcard. For kv, an id is an IP address."`
 	Networks []string      `mapstructure:"networks" help:"The networks that may connect, such as 10.0.0.0/8. Empty means all."`
 	Zone     string        `mapstructure:"zone" help:"The zone of the devices' clocks, such as -03:00. Empty means +08:00 for jt808, and otherwise UTC."`
@@ -43,9 +46,19 @@ func (s KV) Validate() error {
 	return nil
 }
 
-// Protocols returns the built-in protocols, followed by the extra ones.
+// isOptional reports whether a built-in protocol has a name that the first release left to its users. Programs may
+// have given it to a protocol of their own, or to Agents, so it is taken only where a listener asks for it.
+func isOptional(protocol string) bool {
+	return slices.Contains([]string{"h02", "teltonika", "queclink", "osmand", "traccar"}, protocol)
+}
+
+// Protocols returns the built-in protocols, followed by the extra ones. An extra one replaces an optional one of its name.
 func Protocols(table KV, extra []*device.Protocol) []*device.Protocol {
-	return append([]*device.Protocol{jt808.Protocol(), gt06.Protocol(), teltonika.Protocol(), queclink.Protocol(), kv.Protocol(table.MaxKeys)}, extra...)
+	builtIn := []*device.Protocol{jt808.Protocol(), gt06.Protocol(), teltonika.Protocol(), queclink.Protocol(), kv.Protocol(table.MaxKeys)}
+	builtIn = slices.DeleteFunc(builtIn, func(ours *device.Protocol) bool {
+		return isOptional(ours.Name) && slices.ContainsFunc(extra, func(p *device.Protocol) bool { return p != nil && p.Name == ours.Name })
+	})
+	return append(builtIn, extra...)
 }
 
 // Validate reports every protocol that cannot be run, and every wrong listener.
@@ -59,8 +72,8 @@ func compileAll(listeners []Listener, protocols []*device.Protocol) ([]*policy, 
 	taken := []string{"mooring", "gateway", "login", "devices", "cli"}
 	for _, p := range protocols {
 		switch {
-		case p == nil || p.Split == nil || p.MaxFrame <= 0:
-			return nil, errors.New("a device protocol needs Name, Split and MaxFrame; set them")
+		case p == nil || (p.Split == nil && p.Datagram == nil && p.Request == nil) || p.MaxFrame <= 0:
+			return nil, errors.New("a device protocol needs Name, MaxFrame, and Split, Datagram or Request; set them")
 		case !isID(p.Name) || strings.Contains(p.Name, ":") || p.Name != strings.ToLower(p.Name) || slices.Contains(taken, p.Name):
 			return nil, fmt.Errorf("a device protocol cannot be called %q; give it lower-case letters and digits that no other has", p.Name)
 		}

@@ -1,0 +1,251 @@
+package tracker
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/mooring/mooring/internal/broker/queue"
+	"github.com/mooring/mooring/internal/codec/registrypb"
+	"github.com/mooring/mooring/internal/fleet"
+	"github.com/mooring/mooring/internal/fleet/geofence"
+	"github.com/mooring/mooring/pkg/device"
+	"github.com/mooring/mooring/pkg/wire"
+)
+
+// historyWait limits how long the answer to an alarm waits for history. The alarm's event is stored on its topic by then.
+const historyWait = 2 * time.Second
+
+// A publisher turns one tracker's reports into positions, events, history and state. It knows no socket, so it
+// serves a tracker's own connection and a bridge alike. It is safe for concurrent use.
+type publisher struct {
+	host    *Host
+	name    string
+	metrics *metrics
+	update  fleet.TrackerFunc
+	users   int // guarded by the Host's publishers
+
+	mu      sync.Mutex
+	state   state
+	labels  map[string]string
+	fences  *geofence.Set       // from which the selection is
+	applied *geofence.Selection // the fences that apply to the tracker
+	waiting []batch             // The first is being stored.
+}
+
+// A batch is reports that are stored and answered together.
+type batch struct {
+	reports []device.Report
+	done    func(stored bool)
+}
+
+// publish stores reports after those of earlier calls. It then calls done, on any goroutine, which must not block.
+func (p *publisher) publish(reports []device.Report, done func(stored bool)) {
+	p.mu.Lock()
+	p.waiting = append(p.waiting, batch{reports: reports, done: done})
+	first := len(p.waiting) == 1
+	p.mu.Unlock()
+	if first {
+		p.storeFirst()
+	}
+}
+
+// storeFirst starts to store the first waiting batch.
+func (p *publisher) storeFirst() {
+	p.mu.Lock()
+	reports := p.waiting[0].reports
+	if set := p.host.fences.Load(); set != p.fences {
+		p.fences = set
+		p.applied = set.For(p.name, p.labels)
+	}
+	events, after := p.state.edges.raise(reports, p.applied)
+	moved := after.alarms != p.state.edges.alarms
+	if len(events) == 0 {
+		p.state.edges = after
+	}
+	positions, err := positionMessages(reports, &p.state)
+	p.mu.Unlock()
+
+	recorder := p.host.broker.Recorder()
+	if len(reports) > 0 {
+		recorder.Track(p.name, p.update)
+	}
+	if moved { // The tracker's next connection, which may be to another gateway, must know.
+		recorder.Expedite(p.name)
+	}
+	if len(events) == 0 {
+		p.storePositions(reports, positions, err, p.finish)
+		return
+	}
+
+	// The two topics may be in different partitions, so they are stored separately. The tracker is answered only if both are.
+	var unfinished atomic.Int32
+	var refused atomic.Bool
+	unfinished.Store(2)
+	join := func(stored bool) {
+		refused.CompareAndSwap(false, !stored)
+		if unfinished.Add(-1) == 0 {
+			p.finish(!refused.Load())
+		}
+	}
+	p.storeEvents(events, after, join)
+	p.storePositions(reports, positions, err, join)
+}
+
+// storePositions publishes the messages that positionMessages has made of the reports, unless that has failed with err.
+func (p *publisher) storePositions(reports []device.Report, positions []*queue.Message, err error, done func(stored bool)) {
+	switch {
+	case err != nil:
+		p.countRefused(p.metrics.unpublished, len(reports), err)
+		done(false)
+	case len(positions) == 0:
+		done(true)
+	default:
+		p.host.broker.Report(positions, func(failure *wire.Failure) {
+			if failure != nil {
+				p.countRefused(p.metrics.unpublished, len(positions), failure)
+			} else {
+				p.metrics.published.Add(float64(len(positions)))
+				recordPositions(p.host.broker.Recorder(), reports)
+				p.host.broker.Recorder().Track(p.name, p.update) // Expedite finds the positions by this.
+			}
+			done(failure == nil)
+		})
+	}
+}
+
+// storeEvents publishes events, and records them. Many trackers never send an alarm again,
+// so history gets them, and an SOS is opened, even if their topic refuses them.
+func (p *publisher) storeEvents(events []event, after edges, done func(stored bool)) {
+	messages := make([]*queue.Message, 0, len(events))
+	for _, e := range events {
+		if m, failure := e.message(); failure == nil { // It fails only for content that does not decode.
+			messages = append(messages, m)
+		}
+	}
+	p.host.broker.Report(messages, func(failure *wire.Failure) {
+		recorder := p.host.broker.Recorder()
+		p.mu.Lock()
+		if failure == nil {
+			p.state.edges = after
+		}
+		for _, e := range events {
+			recorder.Add(e.record())
+			if e.alarm == device.SOS { // Each SOS has a time of its own, so that acknowledging one never closes the next.
+				p.state.sos = max(e.report.Received.UnixMilli(), p.state.sos+1)
+			}
+		}
+		p.mu.Unlock()
+		recorder.Track(p.name, p.update)
+		recorder.Expedite(p.name)
+		if failure != nil {
+			p.countRefused(p.metrics.eventsRefused, len(events), failure)
+		} else {
+			p.metrics.eventsPublished.Add(float64(len(events)))
+		}
+		if slices.ContainsFunc(events, func(e event) bool { return e.fence == "" }) {
+			recorder.AfterStored(historyWait, func() { done(failure == nil) })
+		} else {
+			done(failure == nil)
+		}
+	})
+}
+
+// finish ends the first waiting batch, and starts the next.
+func (p *publisher) finish(stored bool) {
+	p.mu.Lock()
+	done := p.waiting[0].done
+	p.mu.Unlock()
+	done(stored) // The batch is still first, so that no later one is answered before it.
+
+	p.mu.Lock()
+	p.waiting = slices.Delete(p.waiting, 0, 1)
+	more := len(p.waiting) > 0
+	p.mu.Unlock()
+	if more {
+		p.storeFirst()
+	}
+}
+
+func (p *publisher) countRefused(counter prometheus.Counter, n int, err error) {
+	counter.Add(float64(n))
+	p.host.warnings.Do(func() {
+		p.host.log.Warn("positions or events are being refused, and go unanswered", "name", p.name, "cause", err)
+	})
+}
+
+// snapshot is the publisher's fleet.TrackerFunc.
+func (p *publisher) snapshot() *registrypb.TrackerUpdate {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.state.update(p.name)
+}
+
+// setLabels chooses the tracker's geofences anew.
+func (p *publisher) setLabels(labels map[string]string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.labels = labels
+	p.fences = p.host.fences.Load()
+	p.applied = p.fences.For(p.name, labels)
+}
+
+// noteUnknown names something in `mooring who` that was not understood.
+func (p *publisher) noteUnknown(now time.Time, what string) {
+	p.mu.Lock()
+	isNew := p.state.noteUnknown(what)
+	if isNew {
+		p.state.updated = now
+	}
+	p.mu.Unlock()
+	if isNew {
+		p.host.broker.Recorder().Track(p.name, p.update)
+	}
+}
+
+// publishers are those of the trackers that a gateway serves, by name. The zero value has none.
+type publishers struct {
+	mu     sync.Mutex
+	byName map[string]*publisher
+}
+
+// acquire returns a tracker's publisher. One that the gateway still has is more up to date than what the registry has answered.
+func (h *Host) acquire(tracker string, known *registrypb.RegistryAnswer, m *metrics) *publisher {
+	all := &h.publishers
+	all.mu.Lock()
+	p := all.byName[tracker]
+	if p == nil {
+		p = &publisher{host: h, name: tracker, metrics: m, state: restoreState(time.Now(), known.GetTracker())}
+		p.update = p.snapshot
+		if all.byName == nil {
+			all.byName = make(map[string]*publisher)
+		}
+		all.byName[tracker] = p
+	}
+	p.users++
+	all.mu.Unlock()
+	if known != nil {
+		p.setLabels(known.Entry.GetLabels())
+	}
+	return p
+}
+
+// release undoes acquire. The publisher stays until its reports and its state are stored, since the registry is behind until then.
+func (p *publisher) release() {
+	p.publish(nil, func(bool) {
+		recorder := p.host.broker.Recorder()
+		recorder.Expedite(p.name)
+		recorder.AfterStored(historyWait, func() {
+			all := &p.host.publishers
+			all.mu.Lock()
+			defer all.mu.Unlock()
+			p.users--
+			if p.users == 0 {
+				delete(all.byName, p.name)
+			}
+		})
+	})
+}
