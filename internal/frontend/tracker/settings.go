@@ -8,10 +8,13 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/frontend/tracker/gt06"
+	"github.com/mooring/mooring/internal/frontend/tracker/h02"
 	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
 	"github.com/mooring/mooring/internal/frontend/tracker/kv"
+	"github.com/mooring/mooring/internal/frontend/tracker/osmand"
 	"github.com/mooring/mooring/internal/frontend/tracker/queclink"
 	"github.com/mooring/mooring/internal/frontend/tracker/teltonika"
+	"github.com/mooring/mooring/internal/frontend/tracker/traccar"
 	"github.com/mooring/mooring/pkg/device"
 )
 
@@ -54,7 +57,10 @@ func isOptional(protocol string) bool {
 
 // Protocols returns the built-in protocols, followed by the extra ones. An extra one replaces an optional one of its name.
 func Protocols(table KV, extra []*device.Protocol) []*device.Protocol {
-	builtIn := []*device.Protocol{jt808.Protocol(), gt06.Protocol(), teltonika.Protocol(), queclink.Protocol(), kv.Protocol(table.MaxKeys)}
+	builtIn := []*device.Protocol{
+		jt808.Protocol(), gt06.Protocol(), h02.Protocol(), teltonika.Protocol(), queclink.Protocol(),
+		osmand.Protocol(), traccar.Protocol(), kv.Protocol(table.MaxKeys),
+	}
 	builtIn = slices.DeleteFunc(builtIn, func(ours *device.Protocol) bool {
 		return isOptional(ours.Name) && slices.ContainsFunc(extra, func(p *device.Protocol) bool { return p != nil && p.Name == ours.Name })
 	})
