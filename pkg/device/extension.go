@@ -36,6 +36,12 @@ type Configurer interface {
 	Zone() *time.Location
 }
 
+// A Refuser lists the devices that their protocol has turned away.
+type Refuser interface {
+	// Refuse backs [Device.Refuse].
+	Refuse(id, reason string)
+}
+
 // An Option is a way in which the devices of one protocol differ, which the frames themselves do not show.
 type Option struct {
 	// Help is one sentence for the manual.
@@ -61,4 +67,12 @@ func (d *Device) DeclareZone(zone *time.Location) { d.options.Zone = zone }
 func (d *Device) Skip(part string, value []byte) string {
 	d.skipped = append(d.skipped, part)
 	return hex.EncodeToString(value)
+}
+
+// Refuse tells operators that the protocol has turned away an id that Check allows, as for a wrong password. The gateway shows the
+// reason, which should name the remedy, in `mooring devices refused` and `mooring who`. The connection stays open.
+func (d *Device) Refuse(id, reason string) {
+	if r, ok := d.host.(Refuser); ok {
+		r.Refuse(id, reason)
+	}
 }

@@ -28,13 +28,14 @@ type Conn struct {
 	Options map[string]string // for device.Device.Option
 
 	// These record what the protocol has done.
-	ID      string          // under which the tracker logged in
-	Reports []device.Report // those that have a place
-	Absent  []device.Report // the others
-	Events  []string        // the alarms that the gateway would raise
-	Skipped []string        // see device.Device.Skip
-	Faults  []device.Fault
-	Err     error // the error that closed the connection
+	ID       string          // under which the tracker logged in
+	Reports  []device.Report // those that have a place
+	Absent   []device.Report // the others
+	Events   []string        // the alarms that the gateway would raise
+	Skipped  []string        // see device.Device.Skip
+	Refusals []string        // the reasons given to device.Device.Refuse
+	Faults   []device.Fault
+	Err      error // the error that closed the connection
 
 	t        testing.TB
 	protocol *device.Protocol
@@ -197,6 +198,8 @@ func (h *host) Confirm(stored func(time.Time) error) {
 		h.t.Errorf("after the reports were stored: %v", err)
 	}
 }
+
+func (h *host) Refuse(_, reason string) { h.Refusals = append(h.Refusals, reason) }
 
 func (h *host) Check(id string) error {
 	if id == h.Refused {

@@ -19,27 +19,6 @@ const (
 	maxFrame = 4096
 )
 
-// Message types.
-const (
-	typeLogin       = 0x01
-	typePosition    = 0x12
-	typeHeartbeat   = 0x13
-	typeAnswer      = 0x15
-	typeAlarm       = 0x16
-	typeLongAnswer  = 0x21
-	typeNewPosition = 0x22
-	typeNewAlarm    = 0x26
-	typeCommand     = 0x80
-	typeTime        = 0x8a
-)
-
-// typeNames maps the types that trackers send to the names of their handlers.
-var typeNames = map[byte]string{
-	typeLogin: "login", typeHeartbeat: "heartbeat", typeTime: "time",
-	typePosition: "position", typeNewPosition: "position", typeAlarm: "alarm", typeNewAlarm: "alarm",
-	typeAnswer: "command", typeLongAnswer: "command",
-}
-
 var be = binary.BigEndian
 
 // split implements device.Protocol.Split. It delimits a frame by its length, because the start
@@ -53,7 +32,7 @@ func split(data []byte) (device.Frame, int, error) {
 	case n > 0:
 		bodyEnd := n - len(trailer) - 4 // the serial number and the CRC follow the body
 		return device.Frame{
-			Type:   typeNames[data[start]],
+			Type:   handlerOf(data[start], n-start-len(trailer), data[0] == longStart),
 			Serial: int(be.Uint16(data[bodyEnd:])),
 			Header: data[start : start+1],
 			Body:   data[start+1 : bodyEnd],
@@ -108,7 +87,17 @@ func hasValidCRC(frame []byte) bool {
 
 // encode returns a frame with a one-byte length.
 func encode(kind byte, body []byte, serial uint16) []byte {
-	b := append(make([]byte, 0, len(body)+10), shortStart, shortStart, byte(len(body)+overhead), kind)
+	return finishFrame(append(make([]byte, 0, len(body)+10), shortStart, shortStart, byte(len(body)+overhead), kind), body, serial)
+}
+
+// encodeLong returns a frame with a two-byte length.
+func encodeLong(kind byte, body []byte, serial uint16) []byte {
+	b := be.AppendUint16([]byte{longStart, longStart}, uint16(len(body)+overhead))
+	return finishFrame(append(b, kind), body, serial)
+}
+
+// finishFrame appends all that follows the type.
+func finishFrame(b, body []byte, serial uint16) []byte {
 	b = be.AppendUint16(append(b, body...), serial)
 	return append(be.AppendUint16(b, crc(b[2:])), trailer...)
 }

@@ -1,172 +1,172 @@
 package gt06
 
 import (
-	"time"
+	"encoding/hex"
+	"slices"
+	"strings"
 
 	"github.com/mooring/mooring/pkg/device"
 )
 
 const (
-	// gpsSize is the size of the GPS block: time (6), satellites (1), latitude (4), longitude (4), speed (1) and flags (2).
-	gpsSize = 18
-	// perDegree is the number of coordinate units in a degree.
-	perDegree = 1_800_000
+	cardSize      = 8
+	driverKeySize = 6
 )
 
-// The flags of the GPS block. The ten bits below them hold the course.
-const (
-	north = 1 << (10 + iota)
-	west
-	hasFix
-	_
-	hasIgnitionBit
-	ignition
-)
+// gpsOffsets holds the types in which something precedes the GPS block: flags, or the IMEI.
+var gpsOffsets = map[byte]int{0x34: 4, 0x61: 8}
 
-var alarmNames = map[int64]string{
-	1: "sos", 2: "power-cut", 3: "vibration", 4: "fence-entered", 5: "fence-left", 6: "overspeed", 9: "moved",
-	0x0e: "power-low", 0x0f: "power-low", 0x11: "switched-off", 0x13: "tampering", 0x14: "door",
+// unansweredTypes are the positions whose trackers expect no acknowledgement.
+var unansweredTypes = []byte{typePosition, typeNewPosition, 0x24, 0x34, 0x38}
+
+// onPosition handles the periodic reports. A position needs only the GPS block; all that follows is optional.
+func onPosition(d *device.Device, f device.Frame) error {
+	kind := f.Header[0]
+	offset := gpsOffsets[kind]
+	if len(f.Body) < offset+gpsSize {
+		return device.Malformed
+	}
+	r := newReport(d, f)
+	located := r.readGPS(f.Body[offset:])
+	if kind == 0x34 {
+		r.keep("start", f.Body[:offset])
+	}
+	r.keep("end", r.readAfterGPS(layoutOf(f), f.Body[offset+gpsSize:]))
+	var answer []byte
+	if r.Alarms != 0 || !slices.Contains(unansweredTypes, kind) {
+		answer = ack(f)
+	}
+	if !located {
+		return r.sendMalformed(answer)
+	}
+	return r.send(answer)
 }
 
-// stateAlarms maps the three alarm bits of the state byte to the codes that the alarm byte uses.
-var stateAlarms = [8]int64{1: 3, 2: 2, 3: 0x0e, 4: 1}
-
-// details holds the parts of a position that are specific to GT06.
-type details struct {
-	Satellites int      `json:"satellites"`
-	Ignition   *bool    `json:"ignition,omitempty"`
-	Alarms     []string `json:"alarms,omitempty"`
-	Cell       *cell    `json:"cell,omitempty"`
-	Reason     *int     `json:"reason,omitempty"`
-	Stored     bool     `json:"stored,omitempty"`
-	Mileage    *uint32  `json:"mileage,omitempty"`
-	*health
+// readAfterGPS reads what follows the GPS block of a periodic report, and returns the bytes that it does not know.
+func (r *report) readAfterGPS(l layout, b []byte) []byte {
+	switch l {
+	case layout{typePosition, 0x24}, layout{typePosition, 0x2b}:
+		r.readCell(b[:8], cell2G)
+		return r.readSupplyStatus(l, b[8:])
+	case layout{typePosition, 0x29}:
+		return r.readCardReader(r.readCell(b, cell2G))
+	case layout{typeNewPosition, 0x2f}:
+		return r.readMileage(r.readUpload(r.readCell(b, cell3G)))
+	case layout{0x17, 0x28}:
+		r.readCell(b[:8], cell2G)
+		r.readCard(b[8:][:cardSize])
+		return b[8+cardSize:]
+	case layout{0x36, 0x35}:
+		end := len(b) - cardSize
+		r.readCard(b[end:])
+		return r.readMileage(r.readUpload(r.readCell(b[:end], cell3G)))
+	case layout{0xa2, 0x40}:
+		r.readCell(b[:15], cell4G)
+		// The state (1), supply (2), battery (1), signal (1), alarm (1) and language (1) follow a byte for the kind of network.
+		status := b[16:]
+		r.extra.SupplyVolts = volts(status[1:])
+		r.readStatus(slices.Concat(status[:1], status[3:7]), periodic)
+		return status[7:]
+	}
+	switch l.kind {
+	case typeNewPosition, 0x2d:
+		return r.readMileage(r.readUpload(r.readCell(b, cell2G)))
+	case 0xa0:
+		return r.readMileage(r.readUpload(r.readCell(b, cell4G)))
+	case 0x37:
+		return r.readUpload(r.readCell(b, cell2G))
+	case typePosition, 0x1e, 0x24:
+		return r.readCell(b, cell2G)
+	case 0x11:
+		return r.readCell(b, cellWide)
+	case 0x61:
+		end := max(len(b)-driverKeySize, 0)
+		r.readCard(b[end:])
+		return r.readCell(b[:end], cell3G)
+	}
+	return b
 }
 
-// A cell identifies the mobile network's cell that the tracker is using.
-type cell struct {
-	Country int `json:"country"`
-	Network int `json:"network"`
-	Area    int `json:"area"`
-	ID      int `json:"id"`
-}
-
-// health is the tracker's status, which is the body of a heartbeat and the end of an alarm.
-// Battery and Signal are passed on as sent, because their scale differs between models.
-type health struct {
-	Armed    bool `json:"armed"`
-	Ignition bool `json:"ignition"`
-	Charging bool `json:"charging"`
-	Tracking bool `json:"tracking"`
-	RelayCut bool `json:"relay_cut"`
-	Battery  int  `json:"battery"`
-	Signal   int  `json:"signal"`
-
-	Alarm int64 `json:"alarm,omitempty"`
-}
-
-// parseHealth reads the state byte, the battery, the signal and an optional alarm byte. It returns nil if b is too short.
-func parseHealth(b []byte) *health {
+// readUpload reads the ignition (1), the reason for the report (1) and whether it is sent late (1).
+func (r *report) readUpload(b []byte) []byte {
 	if len(b) < 3 {
-		return nil
+		return b
 	}
-	bit := func(n int) bool { return b[0]>>n&1 != 0 }
-	h := &health{
-		Armed: bit(0), Ignition: bit(1), Charging: bit(2), Tracking: bit(6), RelayCut: bit(7),
-		Battery: int(b[1]), Signal: int(b[2]), Alarm: stateAlarms[b[0]>>3&7],
-	}
-	if len(b) > 3 && b[3] != 0 {
-		h.Alarm = int64(b[3])
-	}
-	return h
+	r.setIgnition(b[0] != 0)
+	r.extra.Reason = new(int(b[1]))
+	r.extra.Stored = b[2] == 1
+	return b[3:]
 }
 
-// parseGPS reads the GPS block at the start of a body. A position needs only that block; all that follows is optional.
-func parseGPS(b []byte, zone *time.Location) (p device.Position, extra *details, ok bool) {
-	if len(b) < gpsSize {
-		return p, nil, false
+// readMileage reads the distance driven (4), which most models count in metres.
+func (r *report) readMileage(b []byte) []byte {
+	if len(b) < 4 {
+		return b
 	}
-	flags := be.Uint16(b[16:])
-	extra = &details{Satellites: int(b[6] & 15)}
-	if flags&hasIgnitionBit != 0 {
-		extra.Ignition = new(flags&ignition != 0)
-	}
-	p = device.Position{
-		Time:    device.Date(2000+int(b[0]), int(b[1]), int(b[2]), int(b[3]), int(b[4]), int(b[5]), zone),
-		Lat:     degrees(b[7:], flags&north == 0),
-		Lon:     degrees(b[11:], flags&west != 0),
-		Speed:   float64(b[15]),
-		Course:  int(flags & (north - 1)),
-		Valid:   flags&hasFix != 0,
-		Details: extra,
-	}
-	return p, extra, p.Possible()
+	r.extra.Mileage = new(be.Uint32(b))
+	r.extra.Odometer = new(float64(*r.extra.Mileage) / 1000)
+	return b[4:]
 }
 
-func degrees(b []byte, negative bool) float64 {
-	n := int64(be.Uint32(b))
-	if negative {
-		n = -n
+// readCard reads the number of a driver's card or key, which is all zeros if none was presented.
+func (r *report) readCard(b []byte) {
+	if number := hex.EncodeToString(b); strings.Trim(number, "0") != "" {
+		r.extra.Card = number
 	}
-	return float64(n) / perDegree
 }
 
-// parseCell returns the cell block at the start of b, if there is one, and what follows it.
-func parseCell(b []byte) (*cell, []byte) {
-	const wideNetwork = 1 << 15 // set in the country code if the network code takes two bytes
-	if len(b) < 8 {
-		return nil, nil
+// readCardReader reads the mileage (4), the length (1) and text of a driver's card, and an alarm flag (1).
+func (r *report) readCardReader(b []byte) []byte {
+	b = r.readMileage(b)
+	if len(b) == 0 || len(b) < 1+int(b[0])+1 {
+		return b
 	}
-	c := &cell{Country: int(be.Uint16(b) &^ wideNetwork), Network: int(b[2])}
-	if be.Uint16(b)&wideNetwork != 0 {
-		if len(b) < 9 {
-			return nil, nil
+	end := 1 + int(b[0])
+	r.extra.Card = strings.TrimSpace(string(b[1:end]))
+	r.Lasting = device.Other
+	if b[end] != 0 {
+		r.raise(device.Other, b[end])
+	}
+	return b[end+1:]
+}
+
+// longAlarms holds the alarm codes of a long frame of type 0x33.
+var longAlarms = map[byte]device.Alarms{0xa2: device.LowBattery, 0xa3: device.LowBattery, 0xa4: device.Other, 0xa5: device.Door}
+
+// onLongPosition handles the long frames of types 0x32 and 0x33. After the time come four parts, each
+// behind a byte with its length, which may be 0: the rest of the GPS block, a cell, more cells and Wi-Fi networks. A code follows.
+func onLongPosition(d *device.Device, f device.Frame) error {
+	b := f.Body
+	answer := encodeLong(f.Header[0], nil, uint16(f.Serial))
+	r := newReport(d, f)
+	if len(b) <= timeSize || (b[timeSize] != 0 && len(b) <= gpsSize) {
+		return r.sendMalformed(answer)
+	}
+	readable := true
+	if b[timeSize] == 0 {
+		r.readTime(b)
+		b = b[timeSize+1:]
+	} else {
+		readable = r.readGPS(slices.Concat(b[:timeSize], b[timeSize+1:gpsSize+1]))
+		b = b[gpsSize+1:]
+	}
+	parts := []string{"cell", "cells", "wifi"}
+	for len(parts) > 0 && len(b) > 0 && len(b) > int(b[0]) {
+		value := b[1 : 1+int(b[0])]
+		b = b[1+len(value):]
+		if parts[0] == "cell" && len(value) == 9 {
+			value = r.readCell(value, cell2G)
 		}
-		c.Network = int(be.Uint16(b[2:]))
+		r.keep(parts[0], value)
+		parts = parts[1:]
+	}
+	if f.Header[0] == 0x33 && len(parts) == 0 && len(b) > 0 {
+		r.announce(longAlarms, b[0])
 		b = b[1:]
 	}
-	c.Area = int(be.Uint16(b[3:]))
-	c.ID = int(be.Uint32(b[4:]) & 0xffffff)
-	return c, b[8:]
-}
-
-func onPosition(d *device.Device, f device.Frame) error {
-	p, extra, ok := parseGPS(f.Body, d.Zone())
-	if !ok {
-		return device.Malformed
+	r.keep("end", b)
+	if !readable {
+		return r.sendMalformed(answer)
 	}
-	var rest []byte
-	extra.Cell, rest = parseCell(f.Body[gpsSize:])
-	if f.Header[0] == typeNewPosition && len(rest) >= 3 {
-		extra.Ignition = new(rest[0] != 0)
-		extra.Reason = new(int(rest[1]))
-		extra.Stored = rest[2] == 1
-		if len(rest) >= 7 {
-			extra.Mileage = new(be.Uint32(rest[3:]))
-		}
-	}
-	return d.Report(f, nil, p)
-}
-
-func onAlarm(d *device.Device, f device.Frame) error {
-	p, extra, ok := parseGPS(f.Body, d.Zone())
-	if !ok {
-		d.Write(ack(f)) // acknowledge it anyway, because a retransmission would be just as malformed
-		return device.Malformed
-	}
-	// Skip the cell block's length byte, because trackers give 0, 8 or 9 for the same block.
-	rest := f.Body[min(gpsSize+1, len(f.Body)):]
-	if len(rest) >= 8 {
-		extra.Cell, rest = parseCell(rest)
-	}
-	extra.health = parseHealth(rest)
-	if extra.health != nil {
-		sessionOf(d).health = extra.health
-		p.Alarm = extra.Alarm
-		extra.Ignition = &extra.health.Ignition
-	}
-	if name, ok := alarmNames[p.Alarm]; ok {
-		extra.Alarms = []string{name}
-	}
-	return d.Report(f, ack(f), p)
+	return r.send(answer)
 }

@@ -31,7 +31,7 @@ func (t *Terminal) frame(kind byte, body []byte) []byte {
 // Hello returns the first frame of a connection.
 func (t *Terminal) Hello() []byte { return t.frame(typeLogin, t.imei) }
 
-// Report returns a frame that reports p.
+// Report returns a frame that reports p. It is an alarm frame if p has an SOS.
 func (t *Terminal) Report(p device.Position) []byte {
 	flags := uint16(p.Course)
 	if p.Valid {
@@ -48,7 +48,13 @@ func (t *Terminal) Report(p device.Position) []byte {
 	b = be.AppendUint32(b, uint32(math.Abs(p.Lat)*perDegree+0.5))
 	b = be.AppendUint32(b, uint32(math.Abs(p.Lon)*perDegree+0.5))
 	b = be.AppendUint16(append(b, byte(p.Speed)), flags)
-	return t.frame(typePosition, append(b, make([]byte, 8)...)) // an empty cell block
+	emptyCell := make([]byte, 8)
+	if p.Alarms&device.SOS == 0 {
+		return t.frame(typePosition, append(b, emptyCell...))
+	}
+	const cellLength, sosStatus = 9, "\x46\x06\x04\x01\x02"
+	b = append(append(b, cellLength), emptyCell...)
+	return t.frame(typeAlarm, append(b, sosStatus...))
 }
 
 // Take handles a frame from the server, given the tracker's present position. It returns the

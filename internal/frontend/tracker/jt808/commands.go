@@ -1,6 +1,8 @@
 package jt808
 
 import (
+	"cmp"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,45 +22,15 @@ func commandKey(id, serial uint16) uint32 { return uint32(id)<<16 | uint32(seria
 func send(c *device.Command, id uint16, body []byte) error {
 	s := sessionOf(c.Device)
 	frames := s.encode(s.address, id, body)
-	c.Send(commandKey(id, s.nextSerial-1), frames) // the answer carries the last frame's serial number
-	return nil
-}
-
-// onAnswer handles a tracker's general answer: the command's serial number (2), its message id (2) and a result (1).
-func onAnswer(d *device.Device, f device.Frame) error {
-	if len(f.Body) < 5 {
-		return device.Malformed
+	key := commandKey(id, s.nextSerial-1) // the answer carries the last frame's serial number
+	if c.Type == "raw" {
+		s.rawKey = key
 	}
-	serial := be.Uint16(f.Body)
-	id := be.Uint16(f.Body[2:])
-	result := f.Body[4]
-	c := d.Awaiting(commandKey(id, serial))
-	switch {
-	case c == nil:
-		return device.Unasked
-	case result != success:
-		meaning := map[byte]string{failure: ", failed", malformed: ", malformed", unsupported: ", unsupported"}[result]
-		c.Fail(fmt.Errorf("the terminal answered with result %d%s", result, meaning))
-	case id != idLocate: // a locate command ends only when its position arrives
-		c.Reply(device.Message{Body: []byte("ok")})
-	}
+	c.Send(key, frames)
 	return nil
 }
 
 func locate(c *device.Command) error { return send(c, idLocate, nil) }
-
-// onLocated handles the answer to a locate command: the command's serial number (2), and then a
-// position. It publishes the position even if no command is waiting for it.
-func onLocated(d *device.Device, f device.Frame) error {
-	p, ok := parsePosition(f.Body[min(2, len(f.Body)):], d.Zone(), false)
-	if !ok {
-		return device.Malformed
-	}
-	if c := d.Awaiting(commandKey(idLocate, be.Uint16(f.Body))); c != nil {
-		c.ReplyPosition(p)
-	}
-	return d.Report(f, nil, p)
-}
 
 // The flags of a text message.
 const (
@@ -68,13 +40,6 @@ const (
 
 // showText sends the request's body as a text for the driver. The properties display, speak and urgent set its flags.
 func showText(c *device.Command) error {
-	text, err := toGBK(string(c.Body))
-	if err != nil {
-		return err
-	}
-	if len(text) == 0 || len(text) > maxText {
-		return fmt.Errorf("the text takes %d bytes in GBK; give 1 to %d as the body", len(text), maxText)
-	}
 	enabled := map[string]bool{"display": true}
 	for _, property := range []string{"display", "speak", "urgent"} {
 		switch value := c.Properties[property]; value {
@@ -91,12 +56,32 @@ func showText(c *device.Command) error {
 		}
 		return no
 	}
-	flags := flag("display", display, 0) | flag("speak", speak, 0)
-	if sessionOf(c.Device).address.is2019() {
-		const urgent, notice, typeNotice = 2, 3, 1
-		return send(c, idText, append([]byte{flags | flag("urgent", urgent, notice), typeNotice}, text...))
+	return sendText(c, flag("display", display, 0)|flag("speak", speak, 0), enabled["urgent"])
+}
+
+// command sends the request's body as a command in the maker's own words, which trackers take as an urgent text that is not shown.
+func command(c *device.Command) error { return sendText(c, 0, true) }
+
+// sendText sends the request's body as a text message. The two editions mark an urgent one differently.
+func sendText(c *device.Command, flags byte, urgent bool) error {
+	text, err := toGBK(string(c.Body))
+	if err != nil {
+		return err
 	}
-	return send(c, idText, append([]byte{flags | flag("urgent", 1, 0)}, text...))
+	if len(text) == 0 || len(text) > maxText {
+		return fmt.Errorf("the text takes %d bytes in GBK; give 1 to %d as the body", len(text), maxText)
+	}
+	const urgent2013, urgent2019, notice2019, typeNotice = 1, 2, 3, 1
+	start := []byte{flags}
+	switch is2019 := sessionOf(c.Device).address.is2019(); {
+	case is2019 && urgent:
+		start = []byte{flags | urgent2019, typeNotice}
+	case is2019:
+		start = []byte{flags | notice2019, typeNotice}
+	case urgent:
+		start = []byte{flags | urgent2013}
+	}
+	return send(c, idText, append(start, text...))
 }
 
 func toGBK(text string) ([]byte, error) {
@@ -129,6 +114,38 @@ func track(c *device.Command) error {
 		})
 		return nil
 	})
+	return nil
+}
+
+// switchEngine returns the handler that sends one of the bodies, by the option engine. The standard has no such command.
+func switchEngine(bodies map[string]string) func(*device.Command) error {
+	return func(c *device.Command) error {
+		variant := cmp.Or(c.Device.Option(optionEngine), "f0")
+		body, ok := bodies[variant]
+		if !ok {
+			return fmt.Errorf("the option engine is %q; give f0, 64 or text", variant)
+		}
+		return send(c, idControl, []byte(body))
+	}
+}
+
+func reboot(c *device.Command) error {
+	const restart = 4
+	return send(c, idControl, []byte{restart})
+}
+
+// sendRaw sends the bytes that the request's body gives in hex. A whole frame is written once, as it is.
+// Anything else is a message id (2) and a body, which get a header and wait for their answer.
+func sendRaw(c *device.Command) error {
+	b, err := hex.DecodeString(strings.Join(strings.Fields(string(c.Body)), ""))
+	if err != nil || len(b) < 2 || len(b) > maxFrame {
+		return fmt.Errorf("give a message id and its body, such as 8105 04, or a whole frame, in hex and in up to %d bytes", maxFrame)
+	}
+	if b[0] != delimiter {
+		return send(c, be.Uint16(b), b[2:])
+	}
+	c.Device.Write(b)
+	c.Reply(device.Message{Body: []byte("sent")})
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 
 	"github.com/mooring/mooring/pkg/device"
 )
@@ -13,50 +14,75 @@ import (
 //
 //	message id (2)  attributes (2)  [version (1)]  phone (6 or 10)  serial number (2)  [fragment count (2)  fragment number (2)]
 //
-// The 2019 edition has the version and the longer phone number.
+// The 2019 edition has the version and the longer phone number. Jointech's own messages have a serial number of one byte.
 const (
 	delimiter = 0x7e
 	escape    = 0x7d
 
-	headerSize2013   = 12 // also in the 2011 edition
-	headerSize2019   = 17
-	fragmentInfoSize = 4
+	headerSize2013     = 12 // also in the 2011 edition
+	headerSize2019     = 17
+	headerSizeJointech = 11
+	fragmentInfoSize   = 4
 
 	maxHeader = headerSize2019 + fragmentInfoSize
 	maxBody   = 1<<10 - 1
 	maxFrame  = 2 + 2*(maxHeader+maxBody+1) // with every byte escaped
 
 	// The bits of a header's attributes. The ten bits below them hold the body's length.
-	encryption = 7 << 10
-	fragmented = 1 << 13
-	versioned  = 1 << 14
+	encryption   = 7 << 10
+	fragmented   = 1 << 13
+	versioned    = 1 << 14
+	answerWanted = 1 << 15 // in Jointech's messages
 )
 
 var be = binary.BigEndian
 
-// Message ids.
+// Message ids of the standard.
 const (
-	idAnswer       = 0x0001
-	idHeartbeat    = 0x0002
-	idDeregister   = 0x0003
-	idRegister     = 0x0100
-	idAuthenticate = 0x0102
-	idPosition     = 0x0200
-	idLocated      = 0x0201
-	idBatch        = 0x0704
+	idAnswer        = 0x0001
+	idHeartbeat     = 0x0002
+	idDeregister    = 0x0003
+	idTimeRequest   = 0x0004
+	idRegister      = 0x0100
+	idAuthenticate  = 0x0102
+	idPosition      = 0x0200
+	idLocated       = 0x0201
+	idControlled    = 0x0500
+	idBatch         = 0x0704
+	idPassedThrough = 0x0900
 
 	idPlatformAnswer = 0x8001
 	idMissing        = 0x8003
+	idTime           = 0x8004
 	idRegistered     = 0x8100
 	idParameters     = 0x8103
+	idControl        = 0x8105
 	idLocate         = 0x8201
+	idConfirm        = 0x8203
 	idText           = 0x8300
+
+	// fromPlatform is set in the id of each message from the server. An answer of its own kind has the same id without it.
+	fromPlatform = 0x8000
+)
+
+// Message ids that makers have added.
+const (
+	idMakerTimeRequest = 0x0109
+	idMakerBatch       = 0x0210
+	idTextAnswer       = 0x1300
+	idJointechPosition = 0x5501
+	idJointechNoFix    = 0x5502
+
+	idMakerTime      = 0x8109
+	idJointechAnswer = 0x4401
 )
 
 // typeNames maps the ids of the messages that trackers send to the names of their handlers.
 var typeNames = map[uint16]string{
 	idAnswer: "answer", idHeartbeat: "heartbeat", idDeregister: "deregister", idRegister: "register",
 	idAuthenticate: "authenticate", idPosition: "position", idLocated: "locate", idBatch: "batch",
+	idTimeRequest: "time", idMakerTimeRequest: "time", idControlled: "controlled", idPassedThrough: "passed-through",
+	idMakerBatch: "maker-batch", idTextAnswer: "text", idJointechPosition: "jointech", idJointechNoFix: "jointech",
 }
 
 // An address is a tracker's phone number in BCD, as a header holds it: 6 bytes, or 10 in the 2019 edition.
@@ -71,6 +97,14 @@ type header []byte
 func (h header) id() uint16         { return be.Uint16(h) }
 func (h header) attributes() uint16 { return be.Uint16(h[2:]) }
 
+func (h header) isJointech() bool { return len(h) == headerSizeJointech }
+
+// isAnswer reports whether the message answers one of the server's. It is then not answered itself.
+func (h header) isAnswer() bool {
+	id := h.id()
+	return id == idAnswer || id == idLocated || id == idControlled || id == idTextAnswer
+}
+
 func (h header) phone() []byte {
 	if len(h) >= headerSize2019 {
 		return h[5:15]
@@ -79,6 +113,9 @@ func (h header) phone() []byte {
 }
 
 func (h header) serial() uint16 {
+	if h.isJointech() {
+		return uint16(h[len(h)-1])
+	}
 	if h.attributes()&fragmented != 0 {
 		return be.Uint16(h[len(h)-6:])
 	}
@@ -124,11 +161,17 @@ func parse(b []byte) (f device.Frame, ok bool) {
 	}
 	// The header's size decides the edition, because some trackers set the version bit on the older header.
 	is2019 := baseSize == headerSize2019 && attributes&versioned != 0
-	if baseSize != headerSize2013 && !is2019 {
+	id := header(b).id()
+	isJointech := size == headerSizeJointech && (id == idJointechPosition || id == idJointechNoFix || id == idJointechAnswer)
+	if baseSize != headerSize2013 && !is2019 && !isJointech {
 		return f, false
 	}
 	h := header(b[:size])
-	return device.Frame{Type: typeNames[h.id()], Serial: int(h.serial()), Header: h, Body: b[size : len(b)-1]}, true
+	name, known := typeNames[id]
+	if !known {
+		name = fmt.Sprintf("0x%04X", id) // The gateway lists an unknown frame by this.
+	}
+	return device.Frame{Type: name, Serial: int(h.serial()), Header: h, Body: b[size : len(b)-1]}, true
 }
 
 func checksum(b []byte) (sum byte) {

@@ -3,12 +3,7 @@
 package jt808
 
 import (
-	"crypto/subtle"
-	"encoding/hex"
-	"strings"
 	"time"
-
-	"golang.org/x/text/encoding/simplifiedchinese"
 
 	"github.com/mooring/mooring/pkg/device"
 )
@@ -19,27 +14,55 @@ var china = time.FixedZone("+08:00", 8*60*60)
 // Protocol returns the server's side of JT/T 808.
 func Protocol() *device.Protocol {
 	return &device.Protocol{
-		Name: "jt808", Split: split, MaxFrame: maxFrame, Zone: china,
+		Name: "jt808", Split: split, MaxFrame: maxFrame, Zone: china, Options: options(),
 		Accepted: func(d *device.Device) error {
 			d.State = new(session)
 			return nil
 		},
 		Read:    filterFrame,
-		Unknown: func(d *device.Device, f device.Frame) { d.Write(answer(d, f, unsupported)) },
+		Unknown: onUnknown,
 		Handlers: map[string]device.Handler{
-			"register":     {Up: onRegister},
-			"authenticate": {Up: onAuthenticate},
-			"heartbeat":    {Up: acknowledge},
-			"deregister":   {Up: acknowledge},
-			"position":     {Up: onPosition},
-			"batch":        {Up: onBatch},
-			"answer":       {Up: onAnswer},
-			"locate":       {Up: onLocated, Down: locate},
-			"text":         {Down: showText},
-			"parameters":   {Down: setParameters},
-			"track":        {Down: track},
-			"status":       {Down: status},
+			"register":       {Up: onRegister},
+			"authenticate":   {Up: onAuthenticate},
+			"heartbeat":      {Up: acknowledge},
+			"deregister":     {Up: acknowledge},
+			"time":           {Up: onTime},
+			"position":       {Up: onPosition},
+			"batch":          {Up: onBatch},
+			"maker-batch":    {Up: onMakerBatch},
+			"passed-through": {Up: onPassedThrough},
+			"jointech":       {Up: onJointech},
+			"answer":         {Up: onAnswer},
+			"controlled":     {Up: onLocated},
+
+			"locate":        {Up: onLocated, Down: locate},
+			"text":          {Up: onTextAnswer, Down: showText},
+			"command":       {Down: command},
+			"parameters":    {Down: setParameters},
+			"track":         {Down: track},
+			"engine-stop":   {Down: switchEngine(map[string]string{"f0": "\xf0", "64": "\x64", "text": "#0;1"})},
+			"engine-resume": {Down: switchEngine(map[string]string{"f0": "\xf1", "64": "\x65", "text": "#0;0"})},
+			"reboot":        {Down: reboot},
+			"raw":           {Down: sendRaw},
+			"status":        {Down: status},
 		},
+	}
+}
+
+// The keys of the options.
+const (
+	optionAuth    = "auth"
+	optionShortID = "short_id"
+	optionEngine  = "engine"
+	optionModel   = "model"
+)
+
+func options() map[string]device.Option {
+	return map[string]device.Option{
+		optionAuth:    {Help: "Accept any authentication code from an allowed id, or only this server's own.", Values: []string{"own", "any"}},
+		optionShortID: {Help: "Name a tracker by 12 digits if its 20 begin with eight zeros.", Values: []string{"true", "false"}},
+		optionEngine:  {Help: "The terminal control command that stops the engine.", Values: []string{"f0", "64", "text"}},
+		optionModel:   {Help: "The family of models whose alarms to read.", Values: []string{"standard", "padlock", "jc"}},
 	}
 }
 
@@ -51,9 +74,6 @@ const (
 	unsupported
 )
 
-// unknownTerminal is the result with which a registration is refused.
-const unknownTerminal = 4
-
 // A session is the state of one connection.
 type session struct {
 	encoder
@@ -61,36 +81,20 @@ type session struct {
 	identity   *identity
 	assemblies []*assembly
 	checking   bool // a check of the assemblies is scheduled
+
+	shortIDs    *bool  // the option short_id, once it has been read
+	rawKey      uint32 // of the latest raw command
+	answeredKey uint32 // of the latest command that a text has ended, whose general answer may still follow
 }
 
 func sessionOf(d *device.Device) *session { return d.State.(*session) }
 
-// An identity is what a tracker has reported about itself on this connection. It is the answer to the "status" command.
-type identity struct {
-	Province    int    `json:"province,omitempty"`
-	City        int    `json:"city,omitempty"`
-	Maker       string `json:"maker,omitempty"`
-	Model       string `json:"model,omitempty"`
-	Device      string `json:"device,omitempty"`
-	PlateColour int    `json:"plate_colour,omitempty"`
-	Plate       string `json:"plate,omitempty"`
-	IMEI        string `json:"imei,omitempty"`
-	Software    string `json:"software,omitempty"`
-
-	address address // the tracker that it describes
-}
-
-// identityOf returns the identity of the tracker a. It discards what another tracker reported on this connection.
-func (s *session) identityOf(a address) *identity {
-	if s.identity == nil || s.identity.address != a {
-		s.identity = &identity{address: a}
-	}
-	return s.identity
-}
-
 // answer returns the server's general answer to f.
 func answer(d *device.Device, f device.Frame, result byte) []byte {
 	h := header(f.Header)
+	if h.isJointech() {
+		return jointechAnswer(h, result)
+	}
 	return sessionOf(d).encode(address(h.phone()), idPlatformAnswer, answerBody(h, result))
 }
 
@@ -100,7 +104,7 @@ func answerBody(h header, result byte) []byte {
 
 // reject answers f with a result other than success, unless f is itself an answer. It returns fault.
 func reject(d *device.Device, f device.Frame, result byte, fault device.Fault) error {
-	if id := header(f.Header).id(); id != idAnswer && id != idLocated {
+	if !header(f.Header).isAnswer() {
 		d.Write(answer(d, f, result))
 	}
 	return fault
@@ -114,9 +118,11 @@ func filterFrame(d *device.Device, f *device.Frame) error {
 	switch {
 	case !isLogin && string(h.phone()) != string(sessionOf(d).address):
 		return reject(d, *f, failure, device.Stranger)
+	case h.isJointech(): // Its attributes have other meanings.
+		return nil
 	case h.attributes()&encryption != 0:
 		return reject(d, *f, unsupported, device.UnknownType)
-	case h.attributes()&fragmented != 0 && f.Type != "":
+	case h.attributes()&fragmented != 0 && typeNames[h.id()] != "":
 		return assemble(d, f)
 	}
 	return nil
@@ -127,80 +133,16 @@ func acknowledge(d *device.Device, f device.Frame) error {
 	return nil
 }
 
-// authCode returns the code that a tracker receives when it registers, and presents when it authenticates.
-func authCode(d *device.Device, a address) []byte {
-	return hex.AppendEncode(nil, d.Secret(a.String())[:6])
-}
-
-func onRegister(d *device.Device, f device.Frame) error {
-	h := header(f.Header)
+// onTime tells a tracker the time in UTC, in the layout of the 2019 edition or in that of the makers.
+func onTime(d *device.Device, f device.Frame) error {
 	s := sessionOf(d)
-	a := address(h.phone())
-	body := be.AppendUint16(nil, h.serial())
-	if d.Check(a.String()) != nil {
-		body = append(body, unknownTerminal)
-	} else {
-		body = append(append(body, success), authCode(d, a)...)
-		s.identityOf(a).readRegistration(f.Body)
+	now := d.Now().UTC()
+	if header(f.Header).id() == idTimeRequest {
+		d.Write(s.encode(s.address, idTime, appendTime(nil, now)))
+		return nil
 	}
-	d.Write(s.encode(a, idRegistered, body))
+	body := be.AppendUint16(nil, uint16(now.Year()))
+	body = append(body, byte(now.Month()), byte(now.Day()), byte(now.Hour()), byte(now.Minute()), byte(now.Second()), success)
+	d.Write(s.encode(s.address, idMakerTime, body))
 	return nil
-}
-
-// readRegistration reads the body of a registration. It ignores a body that is too short,
-// which is harmless because the tracker is identified by the header.
-func (i *identity) readRegistration(b []byte) {
-	maker, model, id := 5, 20, 7 // the fields' sizes in the 2013 edition
-	if i.address.is2019() {
-		maker, model, id = 11, 30, 30
-	} else if len(b) < 37 { // too short for the 2013 edition, so it is of 2011
-		model = 8
-	}
-	if len(b) < 4+maker+model+id+1 {
-		return
-	}
-	take := func(n int) (field []byte) {
-		field, b = b[:n], b[n:]
-		return field
-	}
-	i.Province = int(be.Uint16(take(2)))
-	i.City = int(be.Uint16(take(2)))
-	i.Maker = fromGBK(take(maker))
-	i.Model = fromGBK(take(model))
-	i.Device = fromGBK(take(id))
-	i.PlateColour = int(take(1)[0])
-	i.Plate = fromGBK(b)
-}
-
-func fromGBK(b []byte) string {
-	text, _ := simplifiedchinese.GBK.NewDecoder().Bytes(b) // the decoder replaces invalid bytes, and does not fail
-	return strings.Trim(string(text), "\x00 ")
-}
-
-// onAuthenticate logs the tracker in if it presents its authCode. Before 2019 the body is only the
-// code. In the 2019 edition it is the code's length (1), the code, the IMEI (15) and the software version.
-func onAuthenticate(d *device.Device, f device.Frame) error {
-	a := address(header(f.Header).phone())
-	s := sessionOf(d)
-	given := f.Body
-	var rest []byte
-	if a.is2019() {
-		if len(given) == 0 || len(given) <= int(given[0]) {
-			return reject(d, f, malformed, device.Malformed)
-		}
-		end := 1 + int(given[0])
-		given, rest = given[1:end], given[end:]
-	}
-	// A tracker that is rejected here registers again.
-	authentic := d.Check(a.String()) == nil && subtle.ConstantTimeCompare(given, authCode(d, a)) == 1
-	if !authentic || d.Login(a.String()) != nil {
-		return reject(d, f, failure, device.Stranger)
-	}
-	s.address = a
-	if len(rest) >= 15 {
-		i := s.identityOf(a)
-		i.IMEI = fromGBK(rest[:15])
-		i.Software = fromGBK(rest[15:])
-	}
-	return acknowledge(d, f)
 }

@@ -146,16 +146,16 @@ func TestPositionQuirks(t *testing.T) {
 		"00000000 0000000e fde9f140 fc80a600 fff6 0000 0000 250102030405": `"lat":-35,"lon":-58.67776`,
 		"00000000 00000002 fde9f140 037f5a00 fff6 0000 0000 250102030405": `"lat":35,"lon":58.67776`,
 		"00000000 0000000c 00000000 00000000 fff6 0000 0000 250102030405": `"lat":0,"lon":0,"speed":0,"course":0,"valid":false`,
-		"00000000 00000002 00000000 00000000 fff6 0000 0000 000000000000": `"received":1735787045000,"details":{"altitude":-10`,
-		"00000000 00000002 00000000 00000000 0000 0000 0000 251301000000": `"received":1735787045000,"details"`,
-		"00000000 00000002 00000000 00000000 0000 0000 0000 25010a000000": `"received":1735787045000,"details"`,
-		"80000003 00000002 00000000 00000000 0000 0000 0000 250102030405": `"alarms":["sos","overspeed","door"]`,
+		"00000000 00000002 00000000 00000000 fff6 0000 0000 000000000000": `"received":1735787045000,"ignition":false,"details":{"altitude":-10`,
+		"00000000 00000002 00000000 00000000 0000 0000 0000 251301000000": `"received":1735787045000,"ignition":false,"details"`,
+		"00000000 00000002 00000000 00000000 0000 0000 0000 25010a000000": `"received":1735787045000,"ignition":false,"details"`,
+		"80000006 00000002 00000000 00000000 0000 0000 0000 250102030405": `"alarms":["overspeed","fatigue","door"]`,
 		block + "0104 00000064 0202 0037 3001 1f 3101 0c":                 `"odometer":10,"fuel":5.5,"signal":31,"satellites":12}`,
-		block + "0103 000064 e102 0000 3101 0c 30ff 00":                   `"status":15,"satellites":12}`,
+		block + "0103 000064 e202 0000 3101 0c 30ff 00":                   `"satellites":12,"unknown":{"0x01":"000064","0xE2":"0000","end":"30ff00"}}`,
 		block + "0602 0005":                            `"temperature":5}`,
 		block + "0602 8012":                            `"temperature":-18}`,
 		block + "0602 ffee":                            `"temperature":-18}`,
-		block + "1206 02 00000009 01 2b04 00020001 31": `"area":{"kind":2,"id":9,"leaving":true},"analogue":[1,2]}`,
+		block + "1206 02 00000009 01 2b04 00020001 31": `"area":{"kind":2,"id":9,"leaving":true},"analogue":[1,2],"unknown":{"end":"31"}}`,
 	} {
 		c := online(t, phone)
 		c.Want(summary(c.Read(message(phone, idPosition, 2, body))), "8001 0002 0200 00")
@@ -196,6 +196,11 @@ func TestFragmentedBatch(t *testing.T) {
 func TestCommandsOnTheWire(t *testing.T) {
 	for _, e := range []struct{ phone, kind, body, want string }{
 		{phone, "locate", "", "8201"},
+		{phone, "command", "TIMER,10#", "8300 01 54494d45522c313023"},
+		{phone, "reboot", "", "8105 04"},
+		{phone, "engine-stop", "", "8105 f0"},
+		{phone, "engine-resume", "", "8105 f1"},
+		{phone, "raw", "8500 01", "8500 01"},
 		{phone2019, "text", "hi", "8300 07 01 6869"},
 		{phone, "parameters", `{"Interval": 10, "apn": "x", "0xF001": {"hex": "01ff"}}`, "8103 03 00000010 01 78 00000029 04 0000000a 0000f001 02 01ff"},
 		{phone, "parameters", `{"server": "a:258"}`, "8103 02 00000013 01 61 00000018 04 00000102"},
@@ -216,6 +221,7 @@ func TestCommandsOnTheWire(t *testing.T) {
 
 func TestBadCommandsSayWhy(t *testing.T) {
 	for command, remedy := range map[string]string{
+		"raw 81": "give a message id", "raw zz": "in hex",
 		"text ": "give 1 to 1024", "text 🚚": "GBK lacks", "track soon": "give the seconds", "track 99999999999": "whole number",
 		"parameters interval=1": "JSON object", `parameters {"pace": 1}`: "one of answer-timeout", `parameters {"interval": -1}`: "whole number",
 		`parameters {"apn": true}`: "give a number", `parameters {"apn": "` + strings.Repeat("a", 256) + `"}`: "limit 255",
@@ -250,6 +256,8 @@ func TestTrackIsAChain(t *testing.T) {
 func FuzzStream(f *testing.F) {
 	for id := range typeNames {
 		f.Add(unhex("7e7d"), id, uint16(0), unhex(block+"0104"))
+		f.Add([]byte{}, id, uint16(0), unhex(block+"eb08 00060089fffffffe fe07 7c010400000001"))
+		f.Add([]byte{}, id, uint16(0), unhex(vehicleAlarm))
 		f.Add(unhex(heartbeat), id, uint16(fragmented), unhex("0001 0001 0001 01 001c"+block))
 	}
 	f.Fuzz(func(t *testing.T, noise []byte, id, flags uint16, body []byte) {
@@ -257,6 +265,7 @@ func FuzzStream(f *testing.F) {
 		length := len(body) - int(flags&fragmented)>>11
 		c.Read(noise)
 		c.Read(raw(fmt.Sprintf("%04x %04x %s 0001 %x", id, flags&^maxBody|uint16(length)&maxBody, phone, body)))
+		c.Read(raw(fmt.Sprintf("%04x %04x %s 01 %x", id, flags&^maxBody|uint16(len(body))&maxBody, phone, body))) // as Jointech sends it
 		answers := summary(c.Read(unhex(heartbeat)))
 		c.Wait(2 * time.Minute)
 		if c.Err != nil || c.ID == phone && !bytes.HasSuffix(answers, unhex("8001 0007 0002 00")) {
@@ -268,7 +277,7 @@ func FuzzStream(f *testing.F) {
 func FuzzCommands(f *testing.F) {
 	f.Add([]byte(`{"server": "a:1", "0x1": "2", "0xf000": {"hex": "00"}}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		for _, kind := range []string{"text", "parameters", "track"} {
+		for _, kind := range []string{"text", "command", "parameters", "track"} {
 			c := online(t, phone)
 			written, o := c.Command(device.Message{Type: kind, Body: body}, 0)
 			c.Wait(time.Hour)

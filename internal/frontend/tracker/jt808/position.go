@@ -1,6 +1,7 @@
 package jt808
 
 import (
+	"encoding/hex"
 	"time"
 
 	"github.com/mooring/mooring/pkg/device"
@@ -10,6 +11,8 @@ import (
 // altitude (2), speed (2), course (2) and time (6).
 const blockSize = 28
 
+const timeSize = 6
+
 // Bits of a position's status.
 const (
 	ignition = 1 << iota
@@ -17,15 +20,6 @@ const (
 	south
 	west
 )
-
-// alarmNames holds the name of each alarm bit, the lowest first.
-var alarmNames = [32]string{
-	"sos", "overspeed", "fatigue", "danger", "gnss-fault", "antenna-cut", "antenna-short", "power-low",
-	"power-cut", "display-fault", "speech-fault", "camera-fault",
-	"card-fault", "overspeed-warning", "fatigue-warning", "violation",
-	"tyre-pressure", "blind-spot", "driving-time", "parked-too-long", "area", "route", "section-time", "off-route",
-	"speed-sensor-fault", "fuel", "theft", "illegal-ignition", "moved", "collision", "rollover", "door",
-}
 
 // details holds the parts of a position that are specific to JT/T 808.
 type details struct {
@@ -37,64 +31,46 @@ type details struct {
 	*items
 }
 
-// items holds the optional items that may follow the position block.
-type items struct {
-	Odometer      *float64 `json:"odometer,omitempty"`
-	Fuel          *float64 `json:"fuel,omitempty"`
-	RecorderSpeed *float64 `json:"recorder_speed,omitempty"`
-	AlarmEvent    *int     `json:"alarm_event,omitempty"`
-	TyrePressures []int    `json:"tyre_pressures,omitempty"`
-	Temperature   *int     `json:"temperature,omitempty"`
-	Overspeed     *place   `json:"overspeed,omitempty"`
-	Area          *place   `json:"area,omitempty"`
-	Section       *section `json:"section,omitempty"`
-	Signals       *uint32  `json:"signals,omitempty"`
-	IO            *int     `json:"io,omitempty"`
-	Analogue      []int    `json:"analogue,omitempty"`
-	Signal        *int     `json:"signal,omitempty"`
-	Satellites    *int     `json:"satellites,omitempty"`
-}
-
-// A place is the area or route that an alarm refers to.
-type place struct {
-	Kind    int    `json:"kind"`
-	ID      uint32 `json:"id,omitempty"`
-	Leaving bool   `json:"leaving,omitempty"`
-}
-
-// A section is a part of a route that took too long or too short a time to drive.
-type section struct {
-	ID      uint32 `json:"id"`
-	Seconds int    `json:"seconds"`
-	TooLong bool   `json:"too_long"`
-}
-
-func parsePosition(b []byte, zone *time.Location, stored bool) (p device.Position, ok bool) {
+// parsePosition reads a position block and the items after it. If the coordinates are impossible, ok
+// is false, and p is what remains without a place.
+func parsePosition(d *device.Device, b []byte, stored bool) (p device.Position, ok bool) {
 	if len(b) < blockSize {
 		return p, false
 	}
-	alarm := be.Uint32(b)
 	status := be.Uint32(b[4:])
-	extra := &details{
-		Altitude: int(int16(be.Uint16(b[16:]))), Ignition: status&ignition != 0, Status: status,
-		Stored: stored, items: parseItems(b[blockSize:]),
+	extra := &details{Altitude: int(int16(be.Uint16(b[16:]))), Ignition: status&ignition != 0, Status: status, Stored: stored}
+	p = parsePlace(b[4:])
+	p.Time = parseTime(b[22:blockSize], d.Zone())
+	p.Speed = float64(be.Uint16(b[18:])) / 10
+	p.Course = int(be.Uint16(b[20:]))
+	p.Details = extra
+	if len(b) > blockSize {
+		extra.items = parseItems(d, b[blockSize:])
 	}
-	for bit := 0; alarm>>bit != 0; bit++ {
-		if alarm>>bit&1 != 0 {
-			extra.Alarms = append(extra.Alarms, alarmNames[bit])
-		}
+	readAlarms(d, &p, be.Uint32(b), extra)
+	return checkPlace(p)
+}
+
+// parsePlace reads a status (4), a latitude (4) and a longitude (4).
+func parsePlace(b []byte) device.Position {
+	status := be.Uint32(b)
+	return device.Position{
+		Lat:      degrees(b[4:], status&south != 0),
+		Lon:      degrees(b[8:], status&west != 0),
+		Valid:    status&hasFix != 0,
+		Ignition: device.IgnitionOf(status&ignition != 0),
 	}
-	p = device.Position{
-		Time:    parseTime(b[22:blockSize], zone),
-		Lat:     degrees(b[8:], status&south != 0),
-		Lon:     degrees(b[12:], status&west != 0),
-		Speed:   float64(be.Uint16(b[18:])) / 10,
-		Course:  int(be.Uint16(b[20:])),
-		Valid:   status&hasFix != 0,
-		Alarm:   int64(alarm),
-		Details: extra,
+}
+
+// checkPlace takes the place out of a position whose coordinates are impossible, so that its alarms can still be reported.
+func checkPlace(p device.Position) (_ device.Position, ok bool) {
+	if p.Possible() {
+		return p, true
 	}
-	return p, p.Possible()
+	p.Lat, p.Lon = 0, 0
+	p.Valid = false
+	p.Absent = true
+	return p, false
 }
 
 // degrees reads a coordinate. The sign comes from the status bits alone, even if the tracker has sent a negative number.
@@ -106,114 +82,121 @@ func degrees(b []byte, negative bool) float64 {
 	return float64(n) / 1e6
 }
 
-func parseTime(bcd []byte, zone *time.Location) time.Time {
-	var n [6]int
-	for i, c := range bcd {
+// parseBCD reads a number of two decimal digits a byte. It returns -1 if b holds another digit.
+func parseBCD(b []byte) (n int) {
+	for _, c := range b {
 		if c>>4 > 9 || c&15 > 9 {
+			return -1
+		}
+		n = n*100 + int(c>>4*10+c&15)
+	}
+	return n
+}
+
+// parseTime reads YYMMDDhhmmss in BCD.
+func parseTime(bcd []byte, zone *time.Location) time.Time {
+	var n [timeSize]int
+	for i := range n {
+		n[i] = parseBCD(bcd[i : i+1])
+		if n[i] < 0 {
 			return time.Time{}
 		}
-		n[i] = int(c>>4*10 + c&15)
 	}
 	return device.Date(2000+n[0], n[1], n[2], n[3], n[4], n[5], zone)
 }
 
-// parseItems reads a list of id (1), length (1) and value. It stops without an error at an item
-// that runs past the end, because vendors append data of their own.
-func parseItems(b []byte) *items {
-	if len(b) == 0 {
-		return nil
-	}
-	found := new(items)
-	for len(b) >= 2 && len(b) >= 2+int(b[1]) {
-		end := 2 + int(b[1])
-		found.read(b[0], b[2:end])
-		b = b[end:]
-	}
-	return found
+func appendTime(b []byte, t time.Time) []byte {
+	// Decoding decimal digits as hexadecimal gives BCD, and cannot fail.
+	b, _ = hex.AppendDecode(b, t.AppendFormat(make([]byte, 0, 12), "060102150405"))
+	return b
 }
 
-// read stores one item. It ignores an item whose length is wrong for its id, because vendors reuse ids.
-func (i *items) read(id byte, v []byte) {
-	type shape struct {
-		id   byte
-		size int
+// report publishes one position, and answers its frame once that is stored. If the place was
+// unreadable, the answer says so, but the frame's alarms are stored first.
+func report(d *device.Device, f device.Frame, p device.Position, ok bool) error {
+	if !ok && p.Alarms == 0 {
+		return reject(d, f, malformed, device.Malformed)
 	}
-	switch (shape{id, len(v)}) {
-	case shape{0x01, 4}:
-		i.Odometer = new(float64(be.Uint32(v)) / 10)
-	case shape{0x02, 2}:
-		i.Fuel = new(float64(be.Uint16(v)) / 10)
-	case shape{0x03, 2}:
-		i.RecorderSpeed = new(float64(be.Uint16(v)) / 10)
-	case shape{0x04, 2}:
-		i.AlarmEvent = new(int(be.Uint16(v)))
-	case shape{0x05, 30}:
-		i.TyrePressures = make([]int, len(v))
-		for n, pressure := range v {
-			i.TyrePressures[n] = int(pressure)
-		}
-	case shape{0x06, 2}:
-		i.Temperature = new(celsius(be.Uint16(v)))
-	case shape{0x11, 1}:
-		i.Overspeed = &place{Kind: int(v[0])}
-	case shape{0x11, 5}:
-		i.Overspeed = &place{Kind: int(v[0]), ID: be.Uint32(v[1:])}
-	case shape{0x12, 6}:
-		i.Area = &place{Kind: int(v[0]), ID: be.Uint32(v[1:]), Leaving: v[5] != 0}
-	case shape{0x13, 7}:
-		i.Section = &section{ID: be.Uint32(v), Seconds: int(be.Uint16(v[4:])), TooLong: v[6] != 0}
-	case shape{0x25, 4}:
-		i.Signals = new(be.Uint32(v))
-	case shape{0x2a, 2}:
-		i.IO = new(int(be.Uint16(v)))
-	case shape{0x2b, 4}:
-		i.Analogue = []int{int(be.Uint16(v[2:])), int(be.Uint16(v))}
-	case shape{0x30, 1}:
-		i.Signal = new(int(v[0]))
-	case shape{0x31, 1}:
-		i.Satellites = new(int(v[0]))
+	result, fault := byte(success), error(nil)
+	if !ok {
+		result, fault = malformed, device.Malformed
 	}
-}
-
-// celsius reads a temperature, whose top bit means below zero. Some trackers send sign and magnitude,
-// and others two's complement. Only the reading that is closer to zero is ever plausible.
-func celsius(n uint16) int {
-	const sign = 1 << 15
-	if n < sign {
-		return int(n)
+	var frames []byte
+	if !header(f.Header).isAnswer() {
+		frames = answer(d, f, result)
 	}
-	return -int(min(n-sign, -n))
+	if header(f.Header).id() == idPosition {
+		frames = appendConfirmation(frames, d, f, p.Alarm)
+	}
+	if err := d.Report(f, frames, p); err != nil {
+		return err
+	}
+	return fault
 }
 
 func onPosition(d *device.Device, f device.Frame) error {
-	p, ok := parsePosition(f.Body, d.Zone(), false)
-	if !ok {
-		return reject(d, f, malformed, device.Malformed)
-	}
-	return d.Report(f, answer(d, f, success), p)
+	p, ok := parsePosition(d, f.Body, false)
+	return report(d, f, p, ok)
 }
 
-// onBatch handles a batch of positions. It publishes the entries that can be read, whatever the
-// batch's count says, because a retransmission would not repair the others.
+// onBatch handles a count (2), whether the positions are sent late (1), and entries of length (2) and position.
 func onBatch(d *device.Device, f device.Frame) error {
 	if len(f.Body) < 3 {
 		return reject(d, f, malformed, device.Malformed)
 	}
-	count := int(be.Uint16(f.Body))
-	stored := f.Body[2] == 1
-	var positions []device.Position
+	var entries [][]byte
 	for b := f.Body[3:]; len(b) >= 2; {
 		end := min(2+int(be.Uint16(b)), len(b))
-		if p, ok := parsePosition(b[2:end], d.Zone(), stored); ok {
-			positions = append(positions, p)
-		}
+		entries = append(entries, b[2:end])
 		b = b[end:]
+	}
+	return reportBatch(d, f, entries, int(be.Uint16(f.Body)), f.Body[2] == 1)
+}
+
+// onMakerBatch handles entries of length (1) and position. A short body is a battery's percentage (1) and a time instead.
+func onMakerBatch(d *device.Device, f device.Frame) error {
+	if len(f.Body) == 1+timeSize {
+		found := new(items)
+		found.readBatteryPercent(f.Body[0])
+		return report(d, f, device.Position{Absent: true, Time: parseTime(f.Body[1:], d.Zone()), Details: found}, true)
+	}
+	var entries [][]byte
+	for b := f.Body; len(b) > 0; {
+		end := min(1+int(b[0]), len(b))
+		entries = append(entries, b[1:end])
+		b = b[end:]
+	}
+	return reportBatch(d, f, entries, len(entries), false)
+}
+
+// reportBatch publishes the entries that can be read, whatever the batch's count says,
+// because a retransmission would not repair the others.
+func reportBatch(d *device.Device, f device.Frame, entries [][]byte, count int, stored bool) error {
+	var positions []device.Position
+	var readable int
+	var alarmBits int64
+	for _, entry := range entries {
+		p, ok := parsePosition(d, entry, stored)
+		if ok {
+			readable++
+		}
+		if ok || p.Alarms != 0 {
+			positions = append(positions, p)
+			alarmBits |= p.Alarm
+		}
 	}
 	if len(positions) == 0 && count > 0 {
 		return reject(d, f, malformed, device.Malformed)
 	}
-	if len(positions) < count {
-		d.Count(device.Malformed)
+	frames := answer(d, f, success)
+	if !stored { // To confirm an old alarm could clear a new one that has not been reported yet.
+		frames = appendConfirmation(frames, d, f, alarmBits)
 	}
-	return d.Report(f, answer(d, f, success), positions...)
+	if err := d.Report(f, frames, positions...); err != nil {
+		return err
+	}
+	if readable < count {
+		return device.Malformed
+	}
+	return nil
 }

@@ -76,14 +76,16 @@ func appendPosition(b []byte, p device.Position) []byte {
 	if p.Lon < 0 {
 		status |= west
 	}
-	b = be.AppendUint32(b, uint32(p.Alarm))
+	alarmBits := uint32(p.Alarm)
+	if p.Alarms&device.SOS != 0 {
+		alarmBits |= 1
+	}
+	b = be.AppendUint32(b, alarmBits)
 	b = be.AppendUint32(b, status)
 	b = be.AppendUint32(b, uint32(math.Abs(p.Lat)*1e6+0.5))
 	b = be.AppendUint32(b, uint32(math.Abs(p.Lon)*1e6+0.5))
 	b = be.AppendUint16(b, 0) // altitude
 	b = be.AppendUint16(b, uint16(p.Speed*10+0.5))
 	b = be.AppendUint16(b, uint16(p.Course))
-	// Decoding decimal digits as hexadecimal gives BCD, and cannot fail.
-	b, _ = hex.AppendDecode(b, p.Time.In(china).AppendFormat(make([]byte, 0, 12), "060102150405"))
-	return b
+	return appendTime(b, p.Time.In(china))
 }
