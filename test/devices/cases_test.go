@@ -26,7 +26,8 @@ type sample struct {
 	Speed                                     float64 `json:"speed_kmh"`
 	Valid                                     bool
 
-	frame []byte
+	frame  []byte
+	inText bool
 }
 
 func TestOwnCases(t *testing.T) { runCases(t, "testdata") }
@@ -56,6 +57,9 @@ func runCases(t *testing.T, dir string) {
 			f, n, err := protocols[protocol].Split(c.frame)
 			if n != len(c.frame) || err != nil || f.Serial != c.Serial || !bytes.HasPrefix(fmt.Appendf(nil, "%#x", f.Header), []byte(c.Kind)) {
 				t.Errorf("%s: split as %+v, %d, %v", c.Note, f, n, err)
+			}
+			if bytes.Contains(c.frame, []byte("Current position!")) { // The file gives no values for a position in a reply's text.
+				c.Positions, c.inText = 1, true
 			}
 			if c.Direction == "up" {
 				ups = append(ups, c)
@@ -102,7 +106,7 @@ func play(d *testbed.Deployment, protocol string, samples []sample, bytewise boo
 		id = cmp.Or(c.Terminal, id)
 		t.checkAnswer(c)
 		for n := range c.Positions {
-			if m := next(); m.From != protocol+"/"+id || n == 0 && !c.matches(m.Properties) {
+			if m := next(); m.From != protocol+"/"+id || n == 0 && !c.inText && !c.matches(m.Properties) {
 				d.Errorf("%s: %s reports %v, want %+v", c.Note, m.From, m.Properties, c)
 			}
 		}
@@ -135,6 +139,9 @@ func (t *tracker) checkAnswer(c sample) {
 		want = fmt.Sprintf("8001 %04x%s00", c.Serial, c.Kind[2:])
 	}
 	f, raw := t.read()
+	if bytes.HasPrefix(f.Header, []byte{0x82, 0x03}) { // This confirms an alarm in the sample before.
+		f, raw = t.read()
+	}
 	if !bytes.HasPrefix(fmt.Appendf(nil, "%x %x", f.Header[:2], f.Body), []byte(want)) || !bytes.Contains(hex.AppendEncode(nil, f.Header), []byte(c.Terminal)) {
 		t.Errorf("%s: answered with %x, want %s", c.Note, raw, want)
 	}

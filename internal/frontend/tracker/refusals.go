@@ -85,3 +85,11 @@ func listRefusals(list []Refusal) (*wire.Content, *wire.Failure) {
 	}
 	return &wire.Content{Body: body, BodyKind: wire.BodyKind_BODY_KIND_TEXT}, nil
 }
+
+// Refuse implements device.Refuser.
+func (c *connection) Refuse(id, reason string) {
+	if isID(id) {
+		c.listener.host.broker.RecordRefusal(c.protocol.Name+"/"+id, reason)
+	}
+	c.recordRefusal(id, reason)
+}
