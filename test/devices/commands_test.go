@@ -52,7 +52,7 @@ func TestRequestsEndDistinctly(t *testing.T) {
 	}
 	fails(ask(d, van, "locate", ""), agent.ErrNobody, "")
 	logIn(d, "jt808", phone)
-	fails(ask(d, van, "fly", ""), agent.ErrHandler, "use locate, parameters")
+	fails(ask(d, van, "fly", ""), agent.ErrHandler, "use command, engine-resume")
 	fails(ask(d, van, "locate", ""), agent.ErrHandler, "did not answer")
 
 	tracker := logIn(d, "gt06", imei)
