@@ -157,12 +157,15 @@ func (d *Device) flush() {
 	if len(out.reports) > 0 || len(out.ifStored) > 0 {
 		d.host.Send(out.reports, out.ifStored, out.ifRefused)
 	}
-	for _, do := range out.whenStored {
-		d.host.(Confirmer).Confirm(func(now time.Time) error {
-			return d.event(now, func(*Device) error {
-				do()
-				return nil
-			})
-		})
+	if len(out.whenStored) == 0 {
+		return
 	}
+	d.host.(Confirmer).Confirm(func(now time.Time) error {
+		return d.event(now, func(*Device) error {
+			for _, do := range out.whenStored {
+				do()
+			}
+			return nil
+		})
+	})
 }

@@ -1,6 +1,8 @@
 package tracker
 
 import (
+	"time"
+
 	"github.com/mooring/mooring/pkg/device"
 )
 
@@ -44,6 +46,16 @@ func (c *connection) Send(reports []device.Report, ifStored, ifRefused []byte) {
 			}
 			c.advanceOutput()
 		})
+	})
+}
+
+// Confirm implements device.Confirmer.
+func (c *connection) Confirm(stored func(now time.Time) error) {
+	sent := c.output.queue[len(c.output.queue)-1] // by the call of Send that came just before
+	c.afterOutput(func() {
+		if !sent.refused {
+			c.conn.Fail(c.afterDriver(stored(time.Now())))
+		}
 	})
 }
 
