@@ -120,6 +120,7 @@ func printSettings(out *output, shown map[string]any) error {
 func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, onStart startHook) error {
 	ctx, out := cmd.Context(), newOutput(cmd)
 	log, _ := settings.Log.Logger(out.stderr) // validated with the other settings
+	reloads := newReloader(cmd, settings, log)
 	s, err := server.New(server.Settings(settings), tiers, log)
 	if bind, ok := errors.AsType[*net.OpError](err); ok && errors.Is(bind, syscall.EADDRNOTAVAIL) {
 		return usageError("this machine cannot bind %v; give its own addresses as host, alt-host and http.listen, "+
@@ -138,7 +139,7 @@ func runTiers(cmd *cobra.Command, settings config.Settings, tiers server.Tiers, 
 	})
 	if len(s.Addresses().Devices) > 0 {
 		group.Go(func() error {
-			reloadAllowLists(ctx, cmd, s, log, settings.Devices)
+			reloads.run(ctx, s)
 			return nil
 		})
 	}

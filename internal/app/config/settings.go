@@ -23,6 +23,7 @@ import (
 	"github.com/mooring/mooring/internal/edge/balancer"
 	"github.com/mooring/mooring/internal/edge/login"
 	"github.com/mooring/mooring/internal/fleet"
+	"github.com/mooring/mooring/internal/fleet/geofence"
 	"github.com/mooring/mooring/internal/frontend/mqtt"
 	"github.com/mooring/mooring/internal/frontend/openwire"
 	"github.com/mooring/mooring/internal/frontend/stomp"
@@ -59,6 +60,7 @@ type Settings struct {
 	Gateway     gateway.Settings     `mapstructure:"gateway" help:"The third tier, which routes messages."`
 	Queues      queue.Settings       `mapstructure:"queues" help:"The gateway's queues, mailboxes and durable subscriptions."`
 	Fleet       fleet.Settings       `mapstructure:"fleet" help:"The registry of terminals, their history and the audit trail; docs/fleet.md describes them."`
+	Geofences   geofence.Settings    `mapstructure:"geofences" help:"Areas whose edges raise an event when a tracker crosses them; docs/geofences.md describes them."`
 	Cluster     cluster.Settings     `mapstructure:"cluster" help:"Joins several gateways into a cluster on NATS JetStream; docs/cluster.md describes it."`
 	KV          tracker.KV           `mapstructure:"kv" help:"The key-value table that listeners with protocol kv serve."`
 	STOMP       stomp.Settings       `mapstructure:"stomp" help:"The gateway's listener for STOMP clients; docs/stomp.md describes it."`

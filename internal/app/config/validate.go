@@ -59,7 +59,7 @@ func (s Settings) Validate(tiers Tiers, protocols ...*device.Protocol) error {
 		stompErr, s.STOMP.Validate(), openWireErr, mqttErr, s.MQTT.Validate(), consoleErr, s.Console.Validate(),
 	}
 	if tiers&Gateway != 0 { // only the gateway knows which protocols it was built with
-		errs = append(errs, tracker.Validate(s.Devices, tracker.Protocols(s.KV, protocols)), s.Certificate.Validate())
+		errs = append(errs, tracker.Validate(s.Devices, tracker.Protocols(s.KV, protocols)), s.Certificate.Validate(), s.Geofences.Validate())
 		errs = append(errs, webhook.Validate(s.Queues.Declare)) // Other tiers need not be able to read the files of secrets.
 	}
 	if s.Data == "" {
