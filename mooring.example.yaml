@@ -217,6 +217,11 @@ fleet:
   # Keys of labels for each of whose values the metrics count the terminals, and those online.
   groups: [site]
 
+# Areas whose edges raise an event when a tracker crosses them; docs/geofences.md describes them.
+geofences:
+  # A GeoJSON file of fences. The gateway applies changes to it while it runs. Empty means no fences.
+  file: ""
+
 # Joins several gateways into a cluster on NATS JetStream; docs/cluster.md describes it.
 cluster:
   # The NATS servers, as HOST[:PORT] or tls://HOST[:PORT]. Empty means one gateway with its embedded store.

@@ -32,5 +32,8 @@ func (s *Server) addDevices(g *gateway.Gateway) (err error) {
 		g.AddListener(l)
 	}
 	s.addresses.Devices = s.devices.Addresses()
-	return nil
+	if s.settings.Geofences.File == "" {
+		return nil
+	}
+	return s.LoadGeofences(s.settings.Geofences.File)
 }

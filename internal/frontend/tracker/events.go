@@ -48,7 +48,7 @@ func (e edges) raise(reports []device.Report, fences *geofence.Selection) (event
 			continue
 		}
 		var crossings []geofence.Crossing
-		fix := geofence.Fix{Time: r.Time, Lat: r.Lat, Lon: r.Lon, Valid: r.Valid}
+		fix := geofence.Fix{Time: r.Time, Lat: r.Lat, Lon: r.Lon, Valid: r.Valid, Received: r.Received}
 		if r.Time.IsZero() {
 			fix.Time = r.Received
 		}
