@@ -19,7 +19,7 @@ func TestGeofencesAreCheckedAtStartAndReloaded(t *testing.T) {
 	}
 	const devices = "devices: [{protocol: gt06, listen: '127.0.0.1:0', allow: ['*']}]\n"
 	write("m.yaml", devices+"geofences: {file: a.geojson}")
-	sh.run(2, "up", "--check", "--config", "m.yaml").says("geofences.file: open a.geojson")
+	sh.run(2, "up", "--check", "--geofences.file", "a.geojson").says("geofences.file: open a.geojson")
 	write("a.geojson", circle("0"))
 	sh.run(2, "up", "--config", "m.yaml").says(`a.geojson: feature 1 \("depot"\): its radius`)
 

@@ -35,7 +35,7 @@ func Sections(t Tiers) []string {
 	}
 	if t&Gateway != 0 {
 		sections = append(sections,
-			"advertise", "balancers", "gateway", "queues", "fleet", "cluster", "devices", "kv", "stomp", "openwire", "mqtt", "console", "certificate")
+			"advertise", "balancers", "gateway", "queues", "fleet", "geofences", "cluster", "devices", "kv", "stomp", "openwire", "mqtt", "console", "certificate")
 	}
 	return sections
 }

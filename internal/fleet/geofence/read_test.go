@@ -129,7 +129,7 @@ func TestBadFileIsRefused(t *testing.T) {
 	for _, c := range [][2]string{
 		{"\n", "the file is empty"},
 		{strings.Replace(clean, "150}", "150,}", 1), "line 11: invalid character '}'"},
-		{clean[:strings.Index(clean, "depot")], "line 6: unexpected end"},
+		{strings.Split(clean, "depot")[0], "line 6: unexpected end"},
 		{clean + clean, "line 16: "},
 		{strings.Replace(clean, "é", "\xe9", 1), "line 11 is not UTF-8"},
 		{strings.Replace(clean, `"features"`, `"crs": {"properties": {"name": "EPSG:3857"}}, "features"`, 1), `"EPSG:3857"; export the fences in WGS 84`},
