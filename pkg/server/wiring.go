@@ -196,7 +196,7 @@ func (s *Server) addLocalAccess() error {
 		local.Console = s.settings.ConsoleURL(s.addresses.Console)
 	}
 	for i, l := range slices.Backward(s.settings.Devices) {
-		local.Devices[strings.ToLower(l.Protocol)] = config.LocalAddress(s.addresses.Devices[i])
+		local.Devices[strings.ToLower(l.Name())] = config.LocalAddress(s.addresses.Devices[i])
 	}
 	if s.settings.Advertised() != s.settings.HostIP().String() {
 		cfg := balancer.Config{Settings: balancer.DefaultSettings(), Key: s.key, Host: netip.AddrFrom4([4]byte{127, 0, 0, 1})}

@@ -35,7 +35,8 @@ func TestVehiclesFromTheCommandLine(t *testing.T) {
 
 	sh.run(0, "simulate", "3", "--protocol", "gt06", "--for", "1ms", "--json").has("online", "3")
 	sh.run(3, "request", "gt06/860000000000009", "--type", "locate")
-	sh.run(2, "simulate", "--protocol", "h02").says("use jt808 or gt06")
+	sh.run(2, "simulate", "--protocol", "nmea").says("use one of gt06, h02, jt808, osmand, queclink, teltonika")
+	sh.run(2, "simulate", "--protocol", "gt06", "--network", "udp").says("no gt06 listener.*network: udp")
 	sh.elsewhere().run(2, "simulate", "--protocol", "gt06").says("give its --address")
 }
 

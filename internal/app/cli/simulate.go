@@ -63,8 +63,8 @@ func (s *simulation) run(ctx context.Context, c *client) error {
 	}
 	if s.protocol != "" {
 		return s.runVehicles(ctx, c)
-	} else if s.address != "" || s.firstID != "" {
-		return usageError("--address and --first-id are for vehicles; add --protocol jt808 or --protocol gt06")
+	} else if s.address != "" || s.network != "" || s.firstID != "" {
+		return usageError("--address, --network and --first-id are for vehicles; add a --protocol, such as jt808")
 	}
 	tokens, err := s.tokens(c)
 	if err != nil {

@@ -186,8 +186,8 @@ func logReady(ctx context.Context, out *output, log *slog.Logger, bound server.A
 		add("console", bound.Console)
 	}
 	for i, address := range bound.Devices {
-		if protocol := listeners[i].Protocol; object[protocol] == "" {
-			add(protocol, address)
+		if key := listeners[i].Name(); object[key] == "" {
+			add(key, address)
 		}
 	}
 	return errors.Join(out.result(object), log.Handler().Handle(ctx, record))

@@ -12,25 +12,30 @@ import (
 	"github.com/mooring/mooring/internal/app/config"
 	"github.com/mooring/mooring/internal/app/simulator"
 	"github.com/mooring/mooring/internal/transport/socket"
+	"github.com/mooring/mooring/pkg/device"
+	"github.com/mooring/mooring/pkg/server"
 )
 
 // vehicleFlags holds the flags with which simulate runs trackers instead of Agents.
-type vehicleFlags struct{ protocol, address, firstID string }
+type vehicleFlags struct{ protocol, network, address, firstID string }
 
 func (v *vehicleFlags) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&v.protocol, "protocol", "", "Simulate vehicles whose trackers speak jt808 or gt06, instead of Agents.")
+	cmd.Flags().StringVar(&v.protocol, "protocol", "",
+		"Simulate vehicles instead of Agents. Their trackers speak jt808, gt06, h02, teltonika, queclink or osmand.")
+	cmd.Flags().StringVar(&v.network, "network", "", "With --protocol: tcp, which is the default, or udp.")
 	cmd.Flags().StringVar(&v.address, "address", "",
 		"With --protocol: the gateway's listener, as HOST:PORT. The default is that of the cluster on this machine.")
 	cmd.Flags().StringVar(&v.firstID, "first-id", "",
-		"With --protocol: the first tracker's id. The default is 013900000001 for jt808 and 860000000000001 for gt06.")
+		"With --protocol: the first tracker's id. The default depends on the protocol, such as 013900000001 for jt808.")
 }
 
-// listenerAddress returns --address, or else where a local cluster listens for the protocol.
+// listenerAddress returns --address, or else where a local cluster listens for the protocol on the network.
 func (v *vehicleFlags) listenerAddress(settings config.Settings) string {
 	local, _ := settings.ReadLocal()
-	address := cmp.Or(v.address, local.Devices[strings.ToLower(v.protocol)])
+	wanted := server.Listener{Protocol: v.protocol, Network: v.network}.Name()
+	address := cmp.Or(v.address, local.Devices[strings.ToLower(wanted)])
 	for _, l := range settings.Devices {
-		if bound, ok := socket.ParseBind(l.Listen); ok && strings.EqualFold(l.Protocol, v.protocol) {
+		if bound, ok := socket.ParseBind(l.Listen); ok && strings.EqualFold(l.Name(), wanted) {
 			address = cmp.Or(address, config.LocalAddress(bound))
 		}
 	}
@@ -40,13 +45,14 @@ func (v *vehicleFlags) listenerAddress(settings config.Settings) string {
 func (s *simulation) runVehicles(ctx context.Context, c *client) error {
 	address := s.listenerAddress(c.settings)
 	f, err := simulator.NewVehicleFleet(simulator.VehicleConfig{
-		Protocol: s.protocol, Address: address, FirstID: s.firstID, Count: s.count, Every: s.every,
+		Protocol: s.protocol, Network: device.Network(strings.ToLower(s.network)),
+		Address: address, FirstID: s.firstID, Count: s.count, Every: s.every,
 	})
 	if err != nil {
 		return withStatus(statusUsage, err)
 	} else if address == "" {
 		return usageError(`no %s listener is known here; give its --address, or start `+"`mooring up`"+
-			` with --devices '[{protocol: %[1]s, listen: "127.0.0.1:7611", allow: ["*"]}]'`, s.protocol)
+			` with --devices '[{protocol: %[1]s, network: %[2]s, listen: "127.0.0.1:7611", allow: ["*"]}]'`, s.protocol, cmp.Or(s.network, "tcp"))
 	}
 	running, stop := context.WithCancel(ctx)
 	defer stop()

@@ -14,7 +14,7 @@ type Local struct {
 	HTTP     string `json:"http"`
 	Console  string `json:"console,omitempty"` // a URL
 	NoTLS    bool   `json:"no_tls,omitempty"`
-	// Devices maps each tracker protocol to the address of its first listener.
+	// Devices maps each tracker.Listener's Name to the address of the first listener with that name.
 	Devices map[string]string `json:"devices,omitempty"`
 }
 

@@ -26,19 +26,21 @@ type vehicle struct {
 	fleet *VehicleFleet
 	id    string
 
-	mu       sync.Mutex
-	at       device.Position
-	retired  bool
-	timer    *time.Timer     // for its login, or for its next try
-	conn     *transport.Conn // nil between connections
-	terminal terminal
-	partial  []byte // the start of a frame
-	online   bool
+	mu        sync.Mutex
+	at        device.Position
+	retired   bool
+	timer     *time.Timer     // for its login, or for its next try
+	conn      *transport.Conn // nil between connections
+	datagrams net.Conn        // the socket below conn, if that is UDP
+	terminal  Terminal
+	partial   []byte           // the start of a frame
+	unsent    *device.Position // the report that waits for its HTTP request to end
+	online    bool
 }
 
 func (v *vehicle) connect(ctx context.Context) {
 	f := v.fleet
-	socket, err := (&net.Dialer{Timeout: loginTimeout, KeepAlive: -1}).DialContext(ctx, "tcp", f.config.Address)
+	socket, err := (&net.Dialer{Timeout: loginTimeout, KeepAlive: -1}).DialContext(ctx, string(f.config.Network), f.config.Address)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if err != nil {
@@ -47,13 +49,21 @@ func (v *vehicle) connect(ctx context.Context) {
 	}
 	conn := f.runtime.Adopt(socket, v, writeTimeout)
 	v.conn = conn
-	v.terminal, _ = f.model.terminal(v.id) // NewVehicleFleet has checked the id.
+	if f.config.Network == device.UDP {
+		v.datagrams = socket
+	}
+	v.terminal, _ = f.model.terminal(v.id, f.config.Network) // NewVehicleFleet has checked the id.
 	v.write(v.terminal.Hello())
 	v.timer = time.AfterFunc(loginTimeout, func() { conn.Close(wire.Fail(wire.Code_CODE_IDLE, "no answer came")) })
 }
 
 // write sends a frame. The caller holds v.mu.
 func (v *vehicle) write(frame []byte) {
+	if v.datagrams != nil { // A write through conn could join two frames in one datagram.
+		_, err := v.datagrams.Write(frame)
+		v.conn.Fail(err)
+		return
+	}
 	v.conn.Write(len(frame), func(b []byte) []byte { return append(b, frame...) })
 	v.conn.FlushInline()
 }
@@ -70,13 +80,11 @@ func (v *vehicle) Read(data []byte) error {
 		data = append(v.partial, data...)
 	}
 	for len(data) > 0 {
-		frame, n, err := v.fleet.model.protocol.Split(data)
+		frame, n, err := v.terminal.Split(data)
 		if err == nil && n > 0 {
 			err = v.handle(frame)
 		}
-		if errors.Is(err, device.ErrRefused) {
-			v.fleet.fail(fmt.Errorf("%w: %s; add it to the listener's allow list", err, v.id))
-		}
+		v.failIfRefused(err)
 		if err != nil {
 			return err
 		}
@@ -91,19 +99,31 @@ func (v *vehicle) Read(data []byte) error {
 
 func (v *vehicle) handle(frame device.Frame) error {
 	answer, online, err := v.terminal.Take(frame, v.at)
-	switch f := v.fleet; {
+	switch {
 	case online && !v.online:
-		v.online = true
 		v.timer.Stop()
-		f.reached.Store(true)
-		f.online.Add(1)
+		v.comeOnline()
 	case answer != nil:
 		v.write(answer)
 		if v.online {
-			f.answered.Add(1)
+			v.fleet.answered.Add(1)
 		}
 	}
 	return err
+}
+
+// comeOnline counts a login. The caller holds v.mu.
+func (v *vehicle) comeOnline() {
+	v.online = true
+	v.fleet.reached.Store(true)
+	v.fleet.online.Add(1)
+}
+
+// failIfRefused fails the fleet if err says that the listener does not allow the vehicle.
+func (v *vehicle) failIfRefused(err error) {
+	if errors.Is(err, device.ErrRefused) {
+		v.fleet.fail(fmt.Errorf("%w: %s; add it to the listener's allow list", err, v.id))
+	}
 }
 
 // Closed implements transport.Handler.
@@ -111,16 +131,22 @@ func (v *vehicle) Closed(reason *wire.Failure) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.timer.Stop()
+	v.conn = nil
+	v.datagrams = nil
+	v.partial = nil
+	v.lose(reason)
+}
+
+// lose takes the vehicle offline until its next try. The caller holds v.mu.
+func (v *vehicle) lose(cause error) {
 	if v.online {
 		v.fleet.online.Add(-1)
 		if !v.retired {
 			v.fleet.cut.Add(1)
 		}
 	}
-	v.conn = nil
-	v.partial = nil
 	v.online = false
-	v.reconnect(reason)
+	v.reconnect(cause)
 }
 
 // reconnect schedules the next try. If no vehicle has ever logged in, it fails the fleet instead. The caller holds v.mu.
@@ -129,9 +155,9 @@ func (v *vehicle) reconnect(cause error) {
 	case v.retired:
 	case !f.reached.Load():
 		f.fail(fmt.Errorf("%s could not log in at %s (%w); check that the setting devices has a %s listener there, and that it allows this id",
-			v.id, f.config.Address, cause, f.model.protocol.Name))
+			v.id, f.config.Address, cause, f.config.Protocol))
 	default:
-		v.timer = time.AfterFunc(time.Second+rand.N(2*time.Second), func() { f.offline <- v })
+		v.timer = time.AfterFunc(time.Second+rand.N(2*time.Second), func() { f.due <- v })
 	}
 }
 
@@ -152,11 +178,21 @@ func (v *vehicle) report(n int, due time.Time) {
 	defer v.mu.Unlock()
 	v.drive(f.config.Every)
 	v.at.Time = due
-	// A vehicle whose socket is full skips its report, so that no backlog builds up here.
-	if p := v.at; v.online && v.conn.Backlog() == 0 && (f.config.Reporting == nil || f.config.Reporting(n, &p)) {
-		v.write(v.terminal.Report(p))
-		f.reported.Add(1)
+	// A vehicle whose last report is still on its way skips this one, so that no backlog builds up here.
+	if !v.online || v.unsent != nil || v.conn != nil && v.conn.Backlog() > 0 {
+		return
 	}
+	p := v.at
+	if f.config.Reporting != nil && !f.config.Reporting(n, &p) {
+		return
+	}
+	if f.config.Network == device.HTTP {
+		v.unsent = &p
+		f.due <- v
+		return
+	}
+	v.write(v.terminal.Report(p))
+	f.reported.Add(1)
 }
 
 // drive moves the vehicle along its course, and then varies that and its speed.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,8 +15,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/mooring/mooring/internal/frontend/tracker/gt06"
-	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
 	"github.com/mooring/mooring/internal/transport"
 	"github.com/mooring/mooring/internal/transport/stream"
 	"github.com/mooring/mooring/pkg/device"
@@ -29,33 +28,24 @@ const (
 	paceInterval = 5 * time.Millisecond
 )
 
-// A terminal is the tracker's side of a protocol, for one connection.
-type terminal interface {
-	Hello() []byte
-	Report(device.Position) []byte
-	Take(f device.Frame, at device.Position) (answer []byte, online bool, err error)
-}
-
-type model struct {
-	protocol *device.Protocol
-	firstID  string
-	terminal func(id string) (terminal, error)
-}
-
-var models = map[string]model{
-	"jt808": {jt808.Protocol(), "013900000001", func(id string) (terminal, error) { return jt808.NewTerminal(id) }},
-	"gt06":  {gt06.Protocol(), "860000000000001", func(id string) (terminal, error) { return gt06.NewTerminal(id) }},
-}
+// Vehicles start at random places around a centre. The spreads are standard deviations. All are in degrees.
+const (
+	CentreLat = 51.92
+	CentreLon = 4.48
+	SpreadLat = 1.0 / 20
+	SpreadLon = 1.0 / 12
+)
 
 // VehicleConfig describes a VehicleFleet.
 type VehicleConfig struct {
-	Protocol string // jt808 or gt06
-	Address  string // of the listener
-	FirstID  string // the others count up from it; empty for the protocol's usual one
+	Protocol string         // a built-in tracker protocol
+	Network  device.Network // TCP, which is the default and carries HTTP too, or UDP
+	Address  string         // of the listener
+	FirstID  string         // the others count up from it; empty for the protocol's usual one
 	Count    int
 	Every    time.Duration // between one vehicle's reports; 0 for none
-	// Reporting, if set, may change a report before it is sent, or withhold it. Its
-	// calls are serial. The report's Time is when it was due.
+	// Reporting, if set, may change a report before it is sent, or withhold it. To raise an SOS, it sets that in Alarms.
+	// Its calls are serial. The report's Time is when it was due.
 	Reporting func(vehicle int, p *device.Position) (send bool)
 }
 
@@ -74,8 +64,9 @@ type VehicleFleet struct {
 	model    model
 	vehicles []*vehicle
 	dials    *rate.Limiter
-	offline  chan *vehicle // those that are due to connect; its capacity is the whole fleet
+	due      chan *vehicle // those that are to connect, or to make an HTTP request; its capacity is the whole fleet
 	runtime  *transport.Runtime
+	client   *http.Client
 	fail     func(error)
 
 	online, reported, answered, cut atomic.Int64
@@ -84,38 +75,42 @@ type VehicleFleet struct {
 
 // NewVehicleFleet checks the configuration and returns a VehicleFleet that is ready to Run.
 func NewVehicleFleet(config VehicleConfig) (*VehicleFleet, error) {
-	m, ok := models[strings.ToLower(config.Protocol)]
-	if !ok {
-		return nil, fmt.Errorf("there are no simulated vehicles for %q; use jt808 or gt06", config.Protocol)
+	config.Protocol = strings.ToLower(config.Protocol)
+	m, network, err := findModel(config.Protocol, config.Network)
+	if err != nil {
+		return nil, err
 	}
+	config.Network = network
 	first := cmp.Or(config.FirstID, m.firstID)
 	number, ok := new(big.Int).SetString(first, 10)
 	if !ok {
 		return nil, fmt.Errorf("ids cannot count up from %q; give digits", first)
 	}
-	f := &VehicleFleet{config: config, model: m, offline: make(chan *vehicle, config.Count), dials: rate.NewLimiter(dialRate, dialRate/20)}
+	f := &VehicleFleet{config: config, model: m, due: make(chan *vehicle, config.Count), dials: rate.NewLimiter(dialRate, dialRate/20)}
 	for range config.Count {
 		id := fmt.Sprintf("%0*d", len(first), number)
-		if _, err := m.terminal(id); err != nil {
-			return nil, err
+		if network != device.HTTP {
+			if _, err := m.terminal(id, network); err != nil {
+				return nil, err
+			}
 		}
 		v := &vehicle{fleet: f, id: id, at: device.Position{
-			Lat:    51.92 + rand.NormFloat64()/20,
-			Lon:    4.48 + rand.NormFloat64()/12,
+			Lat:    CentreLat + rand.NormFloat64()*SpreadLat,
+			Lon:    CentreLon + rand.NormFloat64()*SpreadLon,
 			Speed:  float64(rand.N(110)),
 			Course: rand.N(360),
 			Valid:  true,
 			Time:   time.Now(),
 		}}
 		f.vehicles = append(f.vehicles, v)
-		f.offline <- v
+		f.due <- v
 		number.Add(number, big.NewInt(1))
 	}
 	return f, nil
 }
 
 // Name returns the name by which the nth vehicle is reached.
-func (f *VehicleFleet) Name(n int) string { return f.model.protocol.Name + "/" + f.vehicles[n].id }
+func (f *VehicleFleet) Name(n int) string { return f.config.Protocol + "/" + f.vehicles[n].id }
 
 // Progress may be called at any time.
 func (f *VehicleFleet) Progress() VehicleProgress {
@@ -135,6 +130,8 @@ func (f *VehicleFleet) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer f.runtime.Shutdown(stream.Bye)
+	f.client = &http.Client{Timeout: loginTimeout, Transport: &http.Transport{MaxIdleConnsPerHost: dialers}}
+	defer f.client.CloseIdleConnections()
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	f.fail = fail
@@ -161,8 +158,13 @@ func (f *VehicleFleet) dial(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case v := <-f.offline:
-			if f.dials.Wait(ctx) == nil {
+		case v := <-f.due:
+			if f.dials.Wait(ctx) != nil {
+				continue
+			}
+			if f.config.Network == device.HTTP {
+				v.request(ctx)
+			} else {
 				v.connect(ctx)
 			}
 		}

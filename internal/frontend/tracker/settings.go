@@ -33,6 +33,14 @@ type Listener struct {
 	Tries    int           `mapstructure:"tries" help:"Times that a command is sent before it fails; at most 8. 0 means 3."`
 }
 
+// Name returns the key under which a server gives out the listener's address: its protocol, with "_udp" after it for UDP.
+func (l Listener) Name() string {
+	if strings.EqualFold(l.Network, string(device.UDP)) {
+		return l.Protocol + "_udp"
+	}
+	return l.Protocol
+}
+
 // KV is the section "kv".
 type KV struct {
 	MaxKeys int `mapstructure:"max-keys" help:"Keys that the table may hold; each costs about 1.5 KiB of memory."`

@@ -199,7 +199,7 @@ func addresses(bound server.Addresses, trackers []server.Listener) map[string]st
 		}
 	}
 	for i, listener := range slices.Backward(trackers) { // The first listener of a protocol wins.
-		named[listener.Protocol] = bound.Devices[i].String()
+		named[listener.Name()] = bound.Devices[i].String()
 	}
 	return named
 }
