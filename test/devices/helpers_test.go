@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/frontend/tracker/gt06"
 	"github.com/mooring/mooring/internal/frontend/tracker/jt808"
@@ -18,7 +16,7 @@ import (
 	"github.com/mooring/mooring/pkg/server"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { rig.Main(m) }
 
 const (
 	phone = "013900000001"
