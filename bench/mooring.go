@@ -36,7 +36,8 @@ func newMooring(s setup) *mooring { return &mooring{setup: s, key: token.NewKey(
 
 // addresses is the JSON line that a server prints once it is ready.
 type addresses struct {
-	Balancer, Login, Gateway, HTTP, JT808, STOMP, OpenWire, MQTT string
+	Balancer, Login, Gateway, HTTP, STOMP, OpenWire, MQTT string
+	JT808, GT06, H02, Teltonika, Queclink                 string
 }
 
 func (s setup) flags() []string {

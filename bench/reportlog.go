@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -13,7 +12,11 @@ import (
 	"github.com/mooring/mooring/pkg/device"
 )
 
-// A reportLog matches each position report that the trackers send with its arrival at a consumer.
+// loggedSpeed, in km/h, marks the reports that are logged. No simulated vehicle is that fast,
+// so the answer to a locate request is not taken for one.
+const loggedSpeed = 200
+
+// A reportLog matches each position report that one fleet's trackers send with its arrival at a consumer.
 // A report carries its number, modulo 360, in its course. Its delay counts from when it was due
 // and not from when it was sent, so a stalled sender cannot hide a delay.
 type reportLog struct {
@@ -23,7 +26,8 @@ type reportLog struct {
 	closed   atomic.Bool                  // the last report has been sent
 
 	sent, received, repeated atomic.Int64
-	delays                   histogram
+	shuttleCrossings         atomic.Int64 // the fence events that have arrived from the shuttle
+	delays                   *histogram
 }
 
 // A trackerLog holds the reports of one tracker.
@@ -33,12 +37,12 @@ type trackerLog struct {
 	seen  []bool    // for each report sent, whether it has arrived
 }
 
-func newReportLog(trackers int, every time.Duration) *reportLog {
+func newReportLog(trackers int, every time.Duration, delays *histogram) *reportLog {
 	n := time.Duration(trackers)
-	return &reportLog{period: every / n * n, trackers: make([]trackerLog, trackers)}
+	return &reportLog{period: every / n * n, trackers: make([]trackerLog, trackers), delays: delays}
 }
 
-// open starts the measured time. Trackers send no reports outside it.
+// open starts the measured time. Trackers send no reports before it.
 func (l *reportLog) open(now time.Time, length time.Duration) {
 	l.window.Store(&[2]time.Time{now, now.Add(length)})
 }
@@ -51,7 +55,7 @@ func (l *reportLog) send(tracker int, p *device.Position) bool {
 	}
 	if !p.Time.Before(window[1]) {
 		l.closed.Store(true)
-		return false
+		return tracker != shuttle // The others go on unlogged, because an H02 locate waits for the next report.
 	}
 	a := &l.trackers[tracker]
 	a.mu.Lock()
@@ -60,33 +64,25 @@ func (l *reportLog) send(tracker int, p *device.Position) bool {
 		a.first = p.Time
 	}
 	p.Course = len(a.seen) % 360
-	p.Valid = false // this distinguishes a report from the answer to a locate
+	p.Speed = loggedSpeed
+	if tracker == shuttle {
+		placeShuttle(p, a.first, len(a.seen))
+	}
 	a.seen = append(a.seen, false)
 	l.sent.Add(1)
 	return true
 }
 
-// consume records the reports that a subscription receives. numbers maps each tracker's name to its index.
-func (l *reportLog) consume(ctx context.Context, positions *agent.Subscription, numbers map[string]int) error {
-	for {
-		m, err := positions.Receive(ctx)
-		if ctx.Err() != nil {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if m.Properties["valid"] == false {
-			course, _ := m.Properties["course"].(int64)
-			l.arrive(&l.trackers[numbers[m.From]], int(course))
-		}
+// arrive records a position that a consumer has received from a tracker.
+func (l *reportLog) arrive(tracker int, m *agent.Message) {
+	if speed, _ := m.Properties["speed"].(float64); speed < loggedSpeed-1 { // Some protocols round it.
+		return
 	}
-}
-
-func (l *reportLog) arrive(a *trackerLog, course int) {
+	course, _ := m.Properties["course"].(int64)
+	a := &l.trackers[tracker]
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	n := course + (len(a.seen)-1-course)/360*360 // the latest report with this course
+	n := int(course) + (len(a.seen)-1-int(course))/360*360 // the latest report with this course
 	if n >= len(a.seen) || a.seen[n] {
 		l.repeated.Add(1)
 		return
@@ -96,7 +92,8 @@ func (l *reportLog) arrive(a *trackerLog, course int) {
 	l.received.Add(1)
 }
 
-// check returns an error unless the last report has been sent, and each report has arrived exactly once.
+// check returns an error unless the last report has been sent, each report has arrived exactly once,
+// and so has the fence event of each of the shuttle's steps.
 func (l *reportLog) check() error {
 	closed := l.closed.Load()
 	sent := l.sent.Load()
@@ -104,6 +101,12 @@ func (l *reportLog) check() error {
 	repeated := l.repeated.Load()
 	if !closed || received != sent || repeated > 0 {
 		return fmt.Errorf("of %d positions, %d were received and %d repeated", sent, received, repeated)
+	}
+	a := &l.trackers[shuttle]
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if steps, crossings := int64(len(a.seen)-1), l.shuttleCrossings.Load(); crossings != steps {
+		return fmt.Errorf("%d crossings of a fence gave %d events", steps, crossings)
 	}
 	return nil
 }

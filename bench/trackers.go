@@ -7,12 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/mooring/mooring/internal/app/simulator"
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/pkg/agent"
 )
@@ -24,11 +25,19 @@ const (
 	positionConsumers = 4 // they share one durable subscription
 )
 
-// trackers measures a gateway whose JT/T 808 trackers report into a durable subscription,
-// while a dispatcher asks random trackers for their positions.
+// trackers measures a gateway whose trackers report into a durable subscription and drive through
+// geofences, while a dispatcher asks random trackers for their positions.
 func trackers(ctx context.Context, r *round) (found figures, err error) {
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // real trackers would not share the server's cores at all
-	settings := []string{`--devices=[{protocol: jt808, listen: "127.0.0.1:0", allow: ["*"]}]`}
+	fences := filepath.Join(r.dir, "fences.geojson")
+	if err := writeFences(fences); err != nil {
+		return nil, err
+	}
+	var listeners []string
+	for _, protocol := range trackerProtocols {
+		listeners = append(listeners, fmt.Sprintf(`{protocol: %s, listen: "127.0.0.1:0", allow: ["*"]}`, protocol))
+	}
+	settings := []string{"--devices=[" + strings.Join(listeners, ", ") + "]", "--geofences.file=" + fences}
 	if r.side == noHistory {
 		settings = append(settings, "--fleet.history-bytes=0")
 	}
@@ -41,17 +50,9 @@ func trackers(ctx context.Context, r *round) (found figures, err error) {
 		return nil, err
 	}
 	consumer, dispatcher := ends[0].(mooringClient), ends[1].(mooringClient)
-	size := r.scaled(fleetSize)
-	sentReports := newReportLog(size, reportEvery)
-	fleet, err := simulator.NewVehicleFleet(simulator.VehicleConfig{
-		Protocol: "jt808", Address: m.JT808, Count: size, Every: reportEvery, Reporting: sentReports.send,
-	})
+	fleet, err := newMixedFleet(m.addresses, max(r.scaled(fleetSize)/len(trackerProtocols), 2))
 	if err != nil {
 		return nil, err
-	}
-	numbers := make(map[string]int, size)
-	for i := range size {
-		numbers[fleet.Name(i)] = i
 	}
 
 	ctx, finish := context.WithCancel(ctx)
@@ -60,24 +61,26 @@ func trackers(ctx context.Context, r *round) (found figures, err error) {
 		finish()
 		err = errors.Join(group.Wait(), err)
 	}()
-	for range positionConsumers {
-		options := agent.SubscribeOptions{Durable: "bench", Ack: agent.DupsOK, Prefetch: 1024}
-		positions, err := consumer.Subscribe(ctx, name.Positions, options)
-		if err != nil {
+	for _, s := range []struct {
+		topic, durable string
+		consumers      int
+	}{{name.Positions, "positions", positionConsumers}, {name.Events, "events", 1}} {
+		for range s.consumers {
+			options := agent.SubscribeOptions{Durable: s.durable, Ack: agent.DupsOK, Prefetch: 1024}
+			sub, err := consumer.Subscribe(ctx, s.topic, options)
+			if err != nil {
+				return nil, err
+			}
+			group.Go(func() error { return fleet.consume(ctx, sub) })
+		}
+	}
+	for _, maker := range fleet.makers { // They connect in turn, to stay below the gateway's rate of admission.
+		group.Go(func() error { return maker.Run(ctx) })
+		if err := await(ctx, maker.checkOnline); err != nil {
 			return nil, err
 		}
-		group.Go(func() error { return sentReports.consume(ctx, positions, numbers) })
 	}
-	group.Go(func() error { return fleet.Run(ctx) })
-	if err := await(ctx, func() error {
-		if online := fleet.Progress().Online; online != size {
-			return fmt.Errorf("%d of %d trackers are online", online, size)
-		}
-		return nil
-	}); err != nil {
-		return nil, err
-	}
-	found, err = r.measureFleet(ctx, m.running, fleet, sentReports, dispatcher.Agent)
+	found, err = r.measureFleet(ctx, m.running, fleet, dispatcher.Agent)
 	if err != nil {
 		return nil, err
 	}
@@ -88,47 +91,52 @@ func trackers(ctx context.Context, r *round) (found figures, err error) {
 	return found, err
 }
 
-// measureFleet has the fleet report for the round's length, but at least once, while the dispatcher sends locate requests.
-func (r *round) measureFleet(
-	ctx context.Context, server processes, fleet *simulator.VehicleFleet, sentReports *reportLog, dispatcher *agent.Agent,
-) (figures, error) {
+// measureFleet has the fleet report for the round's length, but at least twice, while the dispatcher sends locate requests.
+func (r *round) measureFleet(ctx context.Context, server processes, fleet *mixedFleet, dispatcher *agent.Agent) (figures, error) {
 	finish, err := r.profile(server)
 	if err != nil {
 		return nil, err
 	}
 	began := time.Now()
-	length := max(r.length, reportEvery)
+	length := max(r.length, 2*reportEvery)
 	cpu := server.cpu()
 	written := server.written()
-	sentReports.open(began, length)
+	for _, maker := range fleet.makers {
+		maker.reports.open(began, length)
+	}
 	var located histogram
 	var asking errgroup.Group
-	for next := began; next.Sub(began) < length; next = next.Add(locateEvery) {
+	for n := range int(length / locateEvery) {
+		next := began.Add(time.Duration(n) * locateEvery)
 		if sleep(ctx, time.Until(next)) != nil {
 			break
 		}
 		asking.Go(func() error {
-			tracker := fleet.Name(rand.N(len(sentReports.trackers)))
+			maker := fleet.makers[n%len(fleet.makers)]
+			tracker := maker.Name(shuttle + 1 + rand.N(len(maker.reports.trackers)-1))
 			_, err := dispatcher.Request(ctx, tracker, &agent.Message{Type: "locate"})
-			located.add(time.Since(next))
+			if maker.protocol != "h02" { // There it waits for the next report, which says nothing of the server.
+				located.add(time.Since(next))
+			}
 			return err
 		})
 	}
 	cpu = server.cpu() - cpu
 	written = server.written() - written
-	if err := errors.Join(asking.Wait(), finish(), await(ctx, sentReports.check)); err != nil {
+	if err := errors.Join(asking.Wait(), finish(), await(ctx, fleet.check)); err != nil {
 		return nil, err
 	}
-	if cut := fleet.Progress().Cut; cut > 0 {
-		return nil, fmt.Errorf("%d trackers were cut off", cut)
+	var reports float64
+	for _, maker := range fleet.makers {
+		reports += float64(maker.reports.sent.Load())
 	}
-	reports := float64(sentReports.sent.Load())
 	return figures{
 		"reports":    reports,
-		"p50":        sentReports.delays.at(0.5),
-		"p99":        sentReports.delays.at(0.99),
-		"most":       sentReports.delays.at(1),
+		"p50":        fleet.delays.at(0.5),
+		"p99":        fleet.delays.at(0.99),
+		"most":       fleet.delays.at(1),
 		"locate-p99": located.at(0.99),
+		"crossings":  float64(fleet.crossings.Load()) / length.Seconds(),
 		"peak":       server.memory(peakResident),
 		"cores":      cpu.Seconds() / length.Seconds(),
 		"cpu":        micros(cpu) / reports,
