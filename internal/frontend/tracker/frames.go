@@ -43,7 +43,7 @@ func (c *connection) Observe(o device.Observation) {
 	}
 	view := frameView{Direction: "up", Type: validText(o.Frame.Type), Fault: o.Fault, Skipped: o.Skipped}
 	if notUnderstood {
-		c.publisher.noteUnknown(now, fmt.Sprintf("%s frame %.40s", o.Fault, o.Frame.Type))
+		c.publisher.noteUnknown(now, fmt.Sprintf("%s frame %.40s", string(o.Fault), o.Frame.Type))
 		c.publishFrame(name.Unknown, view, o.Raw)
 	}
 	if watched {
