@@ -15,7 +15,7 @@ import (
 // WriteHistory writes records as CSV, in the order given.
 func WriteHistory(w io.Writer, records []*wire.HistoryRecord) error {
 	general := []string{"time", "name", "kind", "type", "detail", "actor", "repeats"}
-	ofPosition := []string{"lat", "lon", "speed", "course", "valid", "alarm", "tracker_time"}
+	ofPosition := []string{"lat", "lon", "speed", "course", "valid", "alarm", "tracker_time", "ignition", "alarms"}
 	return writeRows(w, slices.Concat(general, ofPosition), records, func(r *wire.HistoryRecord) []string {
 		kind := strings.ToLower(strings.TrimPrefix(r.Kind.String(), "HISTORY_KIND_"))
 		row := []string{
@@ -25,9 +25,13 @@ func WriteHistory(w io.Writer, records []*wire.HistoryRecord) error {
 		if p == nil {
 			return append(row, make([]string, len(ofPosition))...)
 		}
-		// These are numbers and no formulas, so a minus sign needs no guard.
+		ignition := ""
+		if p.Ignition != nil {
+			ignition = strconv.FormatBool(*p.Ignition)
+		}
+		// The first are numbers and no formulas, so a minus sign needs no guard.
 		return append(row, formatFloat(p.Lat), formatFloat(p.Lon), formatFloat(p.Speed), strconv.Itoa(int(p.Course)),
-			strconv.FormatBool(p.Valid), strconv.FormatInt(p.Alarm, 10), formatTime(p.Time))
+			strconv.FormatBool(p.Valid), strconv.FormatInt(p.Alarm, 10), formatTime(p.Time), ignition, textCell(strings.Join(p.Alarms, " ")))
 	})
 }
 
@@ -52,11 +56,14 @@ type gpxPoint struct {
 	Time string `xml:"time,omitempty"`
 }
 
+// hasFix leaves out 0, 0 as well, which some trackers call valid before their first fix.
+func hasFix(p *wire.Position) bool { return p.GetValid() && (p.Lat != 0 || p.Lon != 0) }
+
 // WriteGPX writes the positions that have a fix as GPX 1.1, with one track for each name. Whatever the order of the
 // records, a track is in the order of its tracker's clock, since a tracker sends late what it stored without a network.
 func WriteGPX(w io.Writer, records []*wire.HistoryRecord) error {
 	timeOf := func(r *wire.HistoryRecord) int64 { return cmp.Or(r.Position.Time, r.Time) }
-	fixes := slices.DeleteFunc(slices.Clone(records), func(r *wire.HistoryRecord) bool { return !r.Position.GetValid() })
+	fixes := slices.DeleteFunc(slices.Clone(records), func(r *wire.HistoryRecord) bool { return !hasFix(r.Position) })
 	slices.SortStableFunc(fixes, func(a, b *wire.HistoryRecord) int { return cmp.Compare(timeOf(a), timeOf(b)) })
 	points := make(map[string][]gpxPoint)
 	for _, r := range fixes {

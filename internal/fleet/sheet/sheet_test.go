@@ -154,14 +154,19 @@ func TestHistoryAsCSVAndGPX(t *testing.T) {
 	records := []*wire.HistoryRecord{
 		{Name: "a<b", Kind: wire.HistoryKind_HISTORY_KIND_AUDIT, Time: 1000, Type: "commanded", Detail: "=1\n", Actor: "@ops", Repeats: 2},
 		{Name: "a<b", Kind: position, Time: 5000, Position: &wire.Position{Lat: -33.5, Lon: 0.0000001, Speed: 4.5, Course: 90, Valid: true}},
+		{Name: "a<b", Kind: wire.HistoryKind_HISTORY_KIND_EVENT, Time: 5500, Type: "sos", Position: &wire.Position{
+			Ignition: new(false), Alarms: []string{"sos", "power-cut"},
+		}},
+		{Name: "a<b", Kind: position, Time: 5800, Position: &wire.Position{Valid: true}},
 		{Name: "a<b", Kind: position, Time: 6000, Position: &wire.Position{Time: 2000, Lat: 1, Lon: 2, Valid: true}},
 		{Name: "a<b", Kind: position, Time: 7000, Position: &wire.Position{}},
 	}
 	var file strings.Builder
-	err := WriteHistory(&file, records[:2])
-	if want := `time,name,kind,type,detail,actor,repeats,lat,lon,speed,course,valid,alarm,tracker_time
-1970-01-01T00:00:01.000Z,a<b,audit,commanded,'=1\n,'@ops,2,,,,,,,
-1970-01-01T00:00:05.000Z,a<b,position,,,,0,-33.5,0.0000001,4.5,90,true,0,
+	err := WriteHistory(&file, records[:3])
+	if want := `time,name,kind,type,detail,actor,repeats,lat,lon,speed,course,valid,alarm,tracker_time,ignition,alarms
+1970-01-01T00:00:01.000Z,a<b,audit,commanded,'=1\n,'@ops,2,,,,,,,,,
+1970-01-01T00:00:05.000Z,a<b,position,,,,0,-33.5,0.0000001,4.5,90,true,0,,,
+1970-01-01T00:00:05.500Z,a<b,event,sos,,,0,0,0,0,0,false,0,,false,sos power-cut
 `; err != nil || file.String() != want {
 		t.Errorf("the CSV is %s: %v", &file, err)
 	}
