@@ -72,7 +72,7 @@ func (v visit) expectRows(names string) {
 
 func (v visit) expectSections(titles string) {
 	v.t.Helper()
-	v.Until(`localStorage.getItem("trackers") !== null`)
+	v.Until(`localStorage.getItem("offer-map") !== null`)
 	if shown := strings.Join(strings.Fields(v.Text("nav a")), " "); shown != titles {
 		v.t.Errorf("the sections are %q, want %q", shown, titles)
 	}

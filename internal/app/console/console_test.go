@@ -58,6 +58,27 @@ func TestAVehicleStaysAtItsLatestFix(t *testing.T) {
 	}
 }
 
+func TestAStoredPlaceReplacesOnlyAnEarlierOne(t *testing.T) {
+	stored := position{Time: 10, Received: 10, Lat: 1, Valid: true}
+	for _, c := range []struct {
+		live position
+		lat  float64
+	}{
+		{position{Time: 9, Received: 9, Lat: 2, Valid: true}, 1},
+		{position{Time: 11, Received: 11, Lat: 2, Valid: true}, 2},
+		{position{Time: 5, Received: 11, Lat: 2, Valid: true}, 1}, // from a backlog
+	} {
+		cache := &positionCache{latest: map[string]position{}}
+		cache.update(c.live)
+		cache.addStored(stored)
+		changed, cursor, _ := cache.since(0)
+		cache.addStored(stored)
+		if again, _, _ := cache.since(cursor); changed[0].Lat != c.lat || len(again) != 0 {
+			t.Errorf("after %v: %v and then %v, want latitude %v and then nothing", c.live, changed, again, c.lat)
+		}
+	}
+}
+
 func TestOnlyAPlainTileOriginEntersThePolicy(t *testing.T) {
 	for tiles, want := range map[string]string{
 		"": "img-src 'self';",

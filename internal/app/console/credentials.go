@@ -26,6 +26,7 @@ type tokenRequest struct {
 	grantsRequest
 	Renew      bool     `json:"renew"`
 	Admin      bool     `json:"admin"`
+	Bridge     bool     `json:"bridge"`
 	Role       string   `json:"role"`
 	Scope      []string `json:"scope"`
 	Enrol      []string `json:"enrol"`
@@ -37,6 +38,7 @@ func issueToken(r *apiRequest, body *tokenRequest) (any, error) {
 	options, err := body.options()
 	options.Renew = body.Renew
 	options.Admin = body.Admin
+	options.Bridge = body.Bridge
 	options.Role = tokens.Role(body.Role)
 	options.Scope = body.Scope
 	options.Enrol = body.Enrol

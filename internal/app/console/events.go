@@ -25,7 +25,7 @@ const (
 )
 
 // eventTopics are the topics that a stream can carry, by the names of their events.
-var eventTopics = map[string]string{"presence": name.Presence, "positions": name.Positions}
+var eventTopics = map[string]string{"presence": name.Presence, "positions": name.Positions, "events": name.Events}
 
 var (
 	errBehind = newAPIError(http.StatusTooManyRequests, "behind",
@@ -79,7 +79,7 @@ func streamEvents(r *apiRequest) (any, error) {
 	topics := slices.Compact(slices.Sorted(strings.SplitSeq(cmp.Or(r.param("topics"), "presence"), ",")))
 	for _, topic := range topics {
 		if eventTopics[topic] == "" {
-			return nil, invalid("topics: %.40q is not valid; give presence, positions, or both with a comma", topic)
+			return nil, invalid("topics: %.40q is not valid; give presence, positions or events, or several with commas", topic)
 		}
 	}
 	a, err := r.agent()
@@ -128,7 +128,11 @@ func feedBacklog(ctx context.Context, a *agent.Agent, topic string, backlog *eve
 	defer cancel()
 	subscription, err := a.Subscribe(ctx, eventTopics[topic], agent.SubscribeOptions{
 		Handler: func(_ context.Context, m *agent.Message) (*agent.Message, error) {
-			backlog.add(event{name: topic, data: m.Body})
+			if m.To != name.Events {
+				backlog.add(event{name: topic, data: m.Body})
+			} else if data, ok := ownEvent(m); ok {
+				backlog.add(event{name: topic, data: data})
+			}
 			return nil, nil
 		},
 	})
@@ -140,6 +144,21 @@ func feedBacklog(ctx context.Context, a *agent.Agent, topic string, backlog *eve
 		defer cancel()
 		_ = subscription.Close(ctx) // it ends on this side even if the gateway does not answer
 	}, nil
+}
+
+// ownEvent returns the body of a message on name.Events, if that is a JSON object about the message's sender.
+// Any client may publish there, and only the sender is stamped by the gateway. The property matters too, since a scope goes by it.
+func ownEvent(m *agent.Message) (_ json.RawMessage, ok bool) {
+	var fields map[string]json.RawMessage
+	var terminal string
+	if json.Unmarshal(m.Body, &fields) != nil || json.Unmarshal(fields["terminal"], &terminal) != nil {
+		return nil, false
+	}
+	if terminal != m.From || m.Properties["terminal"] != m.From {
+		return nil, false
+	}
+	data, err := json.Marshal(fields) // Encoding it again leaves out a repeated "terminal", which a reader might prefer.
+	return data, err == nil
 }
 
 func (r *response) sendEvents(events []event) error {

@@ -63,8 +63,8 @@ func listFleet(r *apiRequest) (any, error) {
 	return object{"terminals": terminals, "matching": page.Matching, "more": page.More, "next": nextPage(&page)}, nil
 }
 
-// showTerminal returns one terminal, with an explanation of its NAT and its recent events.
-func showTerminal(r *apiRequest) (any, error) {
+// showTerminal returns one terminal, with an explanation of its NAT and its recent events. A device has the map's tiles too.
+func (c *Console) showTerminal(r *apiRequest) (any, error) {
 	terminalName := r.param("name")
 	page := new(wire.WhoPage)
 	if err := checkName("name", terminalName); err != nil {
@@ -85,7 +85,14 @@ func showTerminal(r *apiRequest) (any, error) {
 		TerminalView
 		Verdict string   `json:"verdict,omitempty"`
 		Events  []object `json:"events"`
+
+		Tiles       string `json:"tiles,omitempty"`
+		TilesCredit string `json:"tiles_credit,omitempty"`
 	}{TerminalView: t, Events: []object{}}
+	if t.Device {
+		result.Tiles = c.options.Settings.Tiles
+		result.TilesCredit = c.options.Settings.TilesCredit
+	}
 	if kind, _ := kindNamed(t.Kind); kind != nat.Unknown {
 		result.Verdict = kind.Explain()
 	}

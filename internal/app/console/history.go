@@ -97,13 +97,16 @@ func sendHistoryFile(r *apiRequest, query *wire.HistoryQuery, format string) err
 }
 
 // moment returns an optional query parameter that is a time, in Unix milliseconds.
-func (r *apiRequest) moment(key string) (int64, error) {
-	if r.param(key) == "" {
+func (r *apiRequest) moment(key string) (int64, error) { return parseMoment(key, r.param(key)) }
+
+// parseMoment returns an optional time in Unix milliseconds, and names the request's field in the error.
+func parseMoment(field, given string) (int64, error) {
+	if given == "" {
 		return 0, nil
 	}
-	t, err := time.Parse(time.RFC3339, r.param(key))
+	t, err := time.Parse(time.RFC3339, given)
 	if err != nil {
-		return 0, invalid("%s: %.40q is not a time; write it as 2027-01-31T08:00:00Z, and + as %%2B", key, r.param(key))
+		return 0, invalid("%s: %.40q is not a time; write it as 2027-01-31T08:00:00Z, and in a query + as %%2B", field, given)
 	}
-	return max(t.UnixMilli(), 1), nil // 0 would set no bound
+	return max(t.UnixMilli(), 1), nil // 0 would mean that there is none
 }

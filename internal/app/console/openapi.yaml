@@ -39,7 +39,7 @@ paths:
   /api/positions:
     get:
       operationId: listPositions
-      summary: The latest position of each vehicle that has reported since the first such call
+      summary: The last known position of each tracker, online or not
       parameters:
         - {name: since, in: query, description: "The previous cursor, to get only the changes", schema: {type: integer}}
       responses:
@@ -48,17 +48,17 @@ paths:
   /api/events:
     get:
       operationId: streamEvents
-      summary: Presence and positions as they happen
+      summary: Presence, positions and alarms as they happen
       parameters:
         - name: topics
           in: query
           explode: false
-          schema: {type: array, items: {type: string, enum: [presence, positions]}, default: [presence]}
+          schema: {type: array, items: {type: string, enum: [presence, positions, events]}, default: [presence]}
       responses:
         "200":
           description: >-
-            Server-sent events. The first is "ready". Each "presence" or "positions" event has the JSON body of a message on
-            that topic. The last is "error", with an Error that says why the stream ends.
+            Server-sent events. The first is "ready". Each "presence", "positions" or "events" event has the JSON body of a
+            message on that topic. The last is "error", with an Error that says why the stream ends.
           content: {text/event-stream: {schema: {type: string}}}
         default: {$ref: "#/components/responses/Error"}
 
@@ -183,6 +183,41 @@ paths:
       requestBody: {$ref: "#/components/requestBodies/Name"}
       responses:
         "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/acknowledge:
+    post:
+      operationId: acknowledgeSOS
+      summary: Close a tracker's open SOS (operator)
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [name]
+              properties:
+                name: {type: string}
+                sos: {$ref: "#/components/schemas/Time", description: "The tracker's sos that was seen, so that a later one stays open"}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Error"}
+  /api/refused:
+    get:
+      operationId: listRefused
+      summary: The devices that the gateways have refused since they started, the latest first (admin)
+      parameters:
+        - $ref: "#/components/parameters/search"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: The latest that match, and how many match
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  refused: {type: array, items: {$ref: "#/components/schemas/Refusal"}}
+                  matching: {type: integer}
         default: {$ref: "#/components/responses/Error"}
 
   /api/token:
@@ -407,6 +442,7 @@ components:
       properties:
         renew: {type: boolean, description: A connected Agent renews it halfway through each ttl.}
         admin: {type: boolean}
+        bridge: {type: boolean, description: "It may report positions of the trackers whose names are its own, a slash, and an id."}
         role: {type: string, enum: [viewer, operator]}
         scope: {$ref: "#/components/schemas/Strings", description: Patterns of the names to which the role is limited}
         enrol: {$ref: "#/components/schemas/Strings", description: It is an enrolment token for the names that match these patterns.}
@@ -454,7 +490,41 @@ components:
         speed: {type: number, description: In km/h}
         course: {type: integer}
         valid: {type: boolean}
-        alarm: {type: integer}
+        alarm: {type: integer, description: The protocol's own code or bits}
+        alarms: {$ref: "#/components/schemas/Strings", description: "The names of its alarms, such as sos"}
+        ignition: {type: boolean, description: Absent if the tracker did not say}
+    Place:
+      allOf: [$ref: "#/components/schemas/Fix"]
+      type: object
+      properties:
+        time: {$ref: "#/components/schemas/Time", description: By the tracker's clock}
+    LastPlace:
+      allOf: [$ref: "#/components/schemas/Place"]
+      type: object
+      properties:
+        received: {$ref: "#/components/schemas/Time"}
+        details: {$ref: "#/components/schemas/Readings"}
+    Readings: {type: object, additionalProperties: {description: Any value}}
+    Tracker:
+      type: object
+      properties:
+        readings: {$ref: "#/components/schemas/Readings", description: The latest value of each reading in frames without a place}
+        ignition: {type: boolean, description: From the latest frame that said}
+        fences: {$ref: "#/components/schemas/Strings", description: The geofences that it is in}
+        unknown: {$ref: "#/components/schemas/Strings", description: The latest types of frame and parts of frames that were not understood}
+        sos: {$ref: "#/components/schemas/Time", description: When it last raised an SOS}
+        sos_open: {type: boolean, description: Nobody has acknowledged that SOS.}
+    Refusal:
+      type: object
+      properties:
+        protocol: {type: string}
+        id: {type: string, description: Empty if its address was refused before it could give one}
+        name: {type: string, description: The name to register in order to allow it}
+        registered: {type: boolean}
+        address: {type: string}
+        why: {type: string}
+        count: {type: integer}
+        last: {$ref: "#/components/schemas/Time"}
     Positions:
       type: object
       properties:
@@ -501,11 +571,16 @@ components:
         left: {type: string, description: Why it last went offline}
         refusal: {type: string}
         refused_at: {$ref: "#/components/schemas/Time"}
+        device: {type: boolean, description: "It is a tracker or another device, which has no token."}
+        position: {$ref: "#/components/schemas/LastPlace"}
+        tracker: {$ref: "#/components/schemas/Tracker"}
     TerminalDetails:
       allOf: [$ref: "#/components/schemas/Terminal"]
       type: object
       properties:
         verdict: {type: string}
+        tiles: {type: string, description: "Of a device: the background for its map"}
+        tiles_credit: {type: string}
         events:
           type: array
           items:
@@ -538,11 +613,7 @@ components:
         detail: {type: string}
         actor: {type: string, description: The name of the token that did it}
         repeats: {type: integer, description: How many more times the same was done right after}
-        position:
-          allOf: [$ref: "#/components/schemas/Fix"]
-          type: object
-          properties:
-            time: {$ref: "#/components/schemas/Time"}
+        position: {$ref: "#/components/schemas/Place"}
     HistoryPage:
       type: object
       properties:

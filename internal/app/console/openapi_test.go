@@ -42,6 +42,7 @@ func TestTheDescriptionHasEveryRouteParameterAndField(t *testing.T) {
 	// These have optional fields, which a test's responses may lack.
 	for schema, view := range map[string]any{
 		"Terminal": TerminalView{}, "HistoryRecord": HistoryView{}, "Message": MessageView{}, "Queue": QueueView{}, "Error": apiError{},
+		"Place": PlaceView{}, "LastPlace": LastPlaceView{}, "Tracker": TrackerView{}, "Refusal": refusalView{},
 	} {
 		expectFields(schema, reflect.TypeOf(view), d.At(openapitest.Node{"$ref": "#/components/schemas/" + schema}))
 	}

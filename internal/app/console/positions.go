@@ -14,8 +14,13 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// maxVehicles limits the memory of the positionCache.
-const maxVehicles = 50_000
+const (
+	// maxVehicles limits the memory of the positionCache.
+	maxVehicles = 50_000
+	// reloadEvery is how often a positionCache that is in use reads the fleet again. That makes up for
+	// reports that its subscription has missed, as it does while the Agent reconnects.
+	reloadEvery = time.Minute
+)
 
 type position struct {
 	Terminal string  `json:"terminal"`
@@ -28,11 +33,19 @@ type position struct {
 	Time     int64   `json:"time,omitempty"`
 	Received int64   `json:"received"`
 
+	Ignition *bool    `json:"ignition,omitempty"`
+	Alarms   []string `json:"alarms,omitempty"`
+
 	version int64
 }
 
 // A positionCache holds each vehicle's latest position. Changes are numbered, so that a page can ask for only the new ones.
 type positionCache struct {
+	agent *agent.Agent
+
+	loading sync.Mutex // held while the fleet is read
+	loaded  time.Time  // guarded by loading
+
 	mu      sync.Mutex
 	latest  map[string]position
 	version int64 // of the last change
@@ -42,7 +55,7 @@ type positionCache struct {
 // subscribePositions returns a cache that a subscription to the topic of positions keeps up to date, until the Agent ends.
 func subscribePositions(ctx context.Context, a *agent.Agent) (_ *positionCache, err error) {
 	// Versions start from the clock, so that a page with a cursor from an earlier cache misses nothing.
-	t := &positionCache{latest: make(map[string]position), version: time.Now().UnixMicro()}
+	t := &positionCache{agent: a, latest: make(map[string]position), version: time.Now().UnixMicro()}
 	handler := func(_ context.Context, m *agent.Message) (*agent.Message, error) {
 		var p position
 		err := json.Unmarshal(m.Body, &p)
@@ -58,24 +71,66 @@ func subscribePositions(ctx context.Context, a *agent.Agent) (_ *positionCache, 
 	return t, nil
 }
 
+// load adds the last place that the fleet has of each tracker, unless it has done so within reloadEvery.
+func (t *positionCache) load(ctx context.Context) error {
+	t.loading.Lock()
+	defer t.loading.Unlock()
+	if time.Since(t.loaded) < reloadEvery {
+		return nil
+	}
+	for terminal, err := range t.agent.Select(ctx, "located") {
+		if err != nil {
+			return err
+		}
+		if p := terminal.GetTracker().GetPosition(); p != nil {
+			t.addStored(position{
+				Terminal: terminal.Name, Lat: p.Lat, Lon: p.Lon, Speed: p.Speed, Course: int(p.Course), Valid: p.Valid, Alarm: p.Alarm,
+				Time: p.Time, Received: terminal.Tracker.Received, Ignition: p.Ignition, Alarms: p.Alarms,
+			})
+		}
+	}
+	t.loaded = time.Now()
+	return nil
+}
+
+// addStored records a place from the fleet. The subscription may have brought the same report already, or a later one.
+func (t *positionCache) addStored(stored position) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	held, known := t.latest[stored.Terminal]
+	if !known || held.Received < stored.Received || held.isLateAfter(stored) {
+		t.put(stored)
+	}
+}
+
 // update records a vehicle's report, unless the cache holds a later one.
 func (t *positionCache) update(p position) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	last, known := t.latest[p.Terminal]
 	switch {
-	case !known && len(t.latest) == maxVehicles:
-		t.full = true
-		return
-	case p.Time != 0 && p.Time < last.Time && last.Time <= p.Received:
-		// The tracker is sending reports that it saved while it had no coverage. The last condition
-		// keeps one report with a time in the future from blocking all that follow it.
+	case p.isLateAfter(last):
 		return
 	case !p.Valid && p.Lat == 0 && p.Lon == 0: // the tracker has no fix, so keep its last known place
 		p.Lat, p.Lon = last.Lat, last.Lon
 		if !known {
 			return
 		}
+	}
+	t.put(p)
+}
+
+// isLateAfter reports whether p is of an earlier place than last, as when a tracker sends what it saved while it had no coverage.
+// The third condition keeps one report with a time in the future from blocking all that follow it.
+func (p position) isLateAfter(last position) bool {
+	return p.Time != 0 && p.Time < last.Time && last.Time <= p.Received
+}
+
+// put makes p its vehicle's latest position, if there is room. The caller holds t.mu.
+func (t *positionCache) put(p position) {
+	if _, known := t.latest[p.Terminal]; !known && len(t.latest) == maxVehicles {
+		t.full = true
+		return
 	}
 	t.version++
 	p.version = t.version
@@ -107,6 +162,9 @@ func (c *Console) positions(r *apiRequest) (any, error) {
 	}
 	t, err := viewer.watchPositions(r.Context())
 	if err != nil {
+		return nil, err
+	}
+	if err := t.load(r.Context()); err != nil {
 		return nil, err
 	}
 	changed, cursor, full := t.since(since)

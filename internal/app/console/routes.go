@@ -42,7 +42,7 @@ func (c *Console) routes() []route {
 		withParams("GET /api/events", streamEvents, "topics").as(streamCall),
 
 		withParams("GET /api/fleet", listFleet, append(filter, "after", "limit")...),
-		withParams("GET /api/terminal", showTerminal, "name"),
+		withParams("GET /api/terminal", c.showTerminal, "name"),
 		withParams("GET /api/retained", listRetained, "name"),
 		withParams("GET /api/history", listHistory, append(period, "kind")...),
 		withParams("GET /api/audit", listAudit, period...),
@@ -51,6 +51,8 @@ func (c *Console) routes() []route {
 		withBody("POST /api/register", maxMessageRequest, register),
 		withBody("POST /api/unregister", maxRequestBody, unregister),
 		withBody("POST /api/disconnect", maxRequestBody, c.disconnect),
+		withBody("POST /api/acknowledge", maxRequestBody, acknowledge),
+		withParams("GET /api/refused", listRefused, "search", "limit"),
 
 		withBody("POST /api/token", maxRequestBody, issueToken),
 		withBody("POST /api/password", maxRequestBody, issuePassword),

@@ -182,6 +182,10 @@ type TerminalView struct {
 
 	Labels     map[string]string `json:"labels"` // never nil
 	Registered bool              `json:"registered"`
+
+	Device   bool           `json:"device,omitempty"` // a tracker or another device, which has no token
+	Position *LastPlaceView `json:"position,omitempty"`
+	Tracker  *TrackerView   `json:"tracker,omitempty"`
 }
 
 // A SessionView is a terminal's current login session.
@@ -208,6 +212,7 @@ func NewTerminalView(t *wire.Terminal) TerminalView {
 		Name: t.Name, ClientID: escapedClientID(t.Name), Online: t.Online, Reachable: t.Link != "", Public: t.Public, Kind: cmp.Or(t.Kind, "unknown"),
 		LastSeen: TimeView(t.LastSeen), Left: t.Left, Refusal: t.Refusal, RefusedAt: TimeView(t.RefusedAt),
 		Labels: make(map[string]string, len(t.Labels)), Registered: t.Registered,
+		Device: t.Device, Position: newLastPlaceView(t.Tracker), Tracker: newTrackerView(t.Tracker),
 	}
 	maps.Copy(r.Labels, t.Labels)
 	if !t.Online && t.LastSeen == 0 && t.Left == "" {
@@ -250,27 +255,12 @@ type HistoryView struct {
 	Position *PlaceView `json:"position,omitempty"`
 }
 
-// A PlaceView is a position in a tracker's history.
-type PlaceView struct {
-	Lat    float64   `json:"lat"`
-	Lon    float64   `json:"lon"`
-	Time   time.Time `json:"time,omitzero"` // by the tracker's clock
-	Speed  float64   `json:"speed"`
-	Course int32     `json:"course"`
-	Valid  bool      `json:"valid"`
-	Alarm  int64     `json:"alarm,omitempty"`
-}
-
 // NewHistoryView returns the view of r.
 func NewHistoryView(r *wire.HistoryRecord) HistoryView {
-	view := HistoryView{
+	return HistoryView{
 		Name: r.Name, Kind: strings.ToLower(strings.TrimPrefix(r.Kind.String(), "HISTORY_KIND_")), Time: TimeView(r.Time),
-		Type: r.Type, Detail: r.Detail, Actor: r.Actor, Repeats: r.Repeats,
+		Type: r.Type, Detail: r.Detail, Actor: r.Actor, Repeats: r.Repeats, Position: newPlaceView(r.Position),
 	}
-	if p := r.Position; p != nil {
-		view.Position = &PlaceView{Lat: p.Lat, Lon: p.Lon, Time: TimeView(p.Time), Speed: p.Speed, Course: p.Course, Valid: p.Valid, Alarm: p.Alarm}
-	}
-	return view
 }
 
 // TimeView converts the protocol's Unix milliseconds to a time that JSON can encode. 0 gives the zero Time.

@@ -30,7 +30,8 @@ export const session = {
     localStorage.setItem("name", granted.name);
     localStorage.setItem("role", granted.role);
     localStorage.setItem("scope", JSON.stringify(granted.scope));
-    localStorage.removeItem("trackers");
+    localStorage.removeItem("offer-map");
+    localStorage.removeItem("offer-refused");
     localStorage.setItem("token", granted.token);
   },
 
@@ -110,13 +111,13 @@ export function post(path, body) {
 export const postFile = (path, file) => call(path, session.token(), { method: "POST", body: file });
 
 /**
- * Has the browser save a CSV file that the API sends.
+ * Has the browser save a file that the API sends.
  * @param {string} path
  * @param {Record<string, string>} query
  */
 export async function download(path, query) {
   const file = await call(withQuery(path, query), session.token(), {}, (response) => response.blob());
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: `mooring-${path}.csv` });
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: `mooring-${path}.${query.format ?? "csv"}` });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60000); // the browser may not have read it yet
 }

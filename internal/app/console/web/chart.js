@@ -1,14 +1,19 @@
 // Draws the vehicles' map on a canvas, in the Web Mercator projection that map tiles use. A coordinate is
 // a fraction of the world: x runs from 0 in the west to 1 in the east, and y from 0 in the north to 1 in the south.
 
-import { h, inert } from "./dom.js";
+import { h, inert, update } from "./dom.js";
+import { degrees } from "./format.js";
+import { iconButton } from "./parts.js";
 
-/** @typedef {import("./types").Position} Position */
+/** @typedef {import("./types").Marker} Marker */
 
 const TILE = 256;
 const MAX_ZOOM = 18;
 const MAX_TILES = 512;
 const MAX_LABELS = 60;
+/** What is brought into view fills this share of the map, and keeps clear of the buttons at its side. */
+const FILL = 0.78;
+const BUTTONS_WIDTH = 68;
 /** The spacings, in degrees, that the grid of latitude and longitude may have. */
 const STEPS = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60];
 
@@ -20,17 +25,21 @@ const xOf = (lon) => lon / 360 + 0.5;
 const yOf = (lat) => 0.5 - Math.asinh(Math.tan((clamp(lat, -85, 85) * Math.PI) / 180)) / (2 * Math.PI);
 /** @param {number} y */
 const latOf = (y) => (Math.atan(Math.sinh((0.5 - y) * 2 * Math.PI)) * 180) / Math.PI;
-/** @type {(n: number, sides: string) => string} */
-export const degrees = (n, sides) => `${Number(Math.abs(n).toFixed(4))}°${sides[n < 0 ? 1 : 0]}`;
+/** @type {(x: number, y: number, r: number) => Path2D} */
+const circle = (x, y, r) => new Path2D(`M${x - r} ${y}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`);
 
 export class Chart {
   /**
-   * @param {Map<string, Position>} vehicles
+   * @param {Map<string, Marker>} vehicles
    * @param {(terminal: string) => void} pick
    */
   constructor(vehicles, pick) {
     this.vehicles = vehicles;
     this.chosen = "";
+    /** @type {import("./types").Point[]} A line to draw beneath the vehicles. */
+    this.track = [];
+    /** @type {Set<string>} The vehicles that have an open SOS. */
+    this.urgent = new Set();
     this.template = "";
     /** @type {Map<string, HTMLImageElement>} */
     this.tiles = new Map();
@@ -113,7 +122,7 @@ export class Chart {
     this.pan(dx, dy);
   }
 
-  /** @param {Position} v */
+  /** @param {Marker} v */
   centre(v) {
     this.x = xOf(v.lon);
     this.y = yOf(v.lat);
@@ -131,14 +140,15 @@ export class Chart {
     this.frame = requestAnimationFrame(() => this.draw());
   }
 
-  /** Sets the centre and the zoom so that every vehicle is in view. */
+  /** Sets the centre and the zoom so that every vehicle and the track are in view. */
   frameAll() {
     let [west, east, north, south] = [1, 0, 1, 0];
-    for (const v of this.vehicles.values()) {
+    for (const v of [...this.vehicles.values(), ...this.track]) {
       const [x, y] = [xOf(v.lon), yOf(v.lat)];
       [west, east, north, south] = [Math.min(west, x), Math.max(east, x), Math.min(north, y), Math.max(south, y)];
     }
-    const size = 0.78 * Math.min(this.canvas.clientWidth / (east - west), this.canvas.clientHeight / (south - north));
+    const width = clamp(this.canvas.clientWidth - 2 * BUTTONS_WIDTH, 1, FILL * this.canvas.clientWidth);
+    const size = Math.min(width / (east - west), (FILL * this.canvas.clientHeight) / (south - north));
     this.x = (west + east) / 2;
     this.y = (north + south) / 2;
     this.zoom = clamp(Math.log2(size / TILE), 1, 14);
@@ -148,7 +158,7 @@ export class Chart {
     const { canvas } = this;
     const pen = canvas.getContext("2d");
     if (!pen || canvas.clientWidth === 0) return;
-    if (this.following && this.vehicles.size > 0) this.frameAll();
+    if (this.following && this.vehicles.size + this.track.length > 0) this.frameAll();
     [canvas.width, canvas.height] = [canvas.clientWidth * devicePixelRatio, canvas.clientHeight * devicePixelRatio];
     pen.scale(devicePixelRatio, devicePixelRatio);
     const style = getComputedStyle(canvas);
@@ -156,6 +166,7 @@ export class Chart {
     pen.font = `11px ${style.fontFamily}`;
     if (this.template) this.drawTiles(pen);
     this.drawGraticule(pen, colour);
+    this.drawTrack(pen, colour);
     this.drawVehicles(pen, colour);
   }
 
@@ -204,6 +215,19 @@ export class Chart {
   }
 
   /** @type {(pen: CanvasRenderingContext2D, colour: (name: string) => string) => void} */
+  drawTrack(pen, colour) {
+    const points = this.track.map(({ lat, lon }) => this.pixel(xOf(lon), yOf(lat)));
+    if (points.length === 0) return;
+    [pen.strokeStyle, pen.fillStyle, pen.lineWidth, pen.lineJoin] = [colour("accent"), colour("surface"), 2.5, "round"];
+    pen.beginPath();
+    for (const point of points) pen.lineTo(...point);
+    pen.stroke();
+    const start = circle(...points[0], 4);
+    pen.fill(start);
+    pen.stroke(start);
+  }
+
+  /** @type {(pen: CanvasRenderingContext2D, colour: (name: string) => string) => void} */
   drawVehicles(pen, colour) {
     const { size } = this;
     const [width, height] = [this.canvas.clientWidth, this.canvas.clientHeight];
@@ -213,7 +237,7 @@ export class Chart {
       .filter(({ x, y }) => x > -20 && y > -20 && x < width + 20 && y < height + 20);
     [pen.strokeStyle, pen.lineWidth, pen.lineJoin] = [surface, 3, "round"];
     for (const { v, x, y } of shown) {
-      pen.fillStyle = v.alarm ? bad : v.valid ? accent : faint;
+      pen.fillStyle = v.alarm || v.alarms ? bad : v.valid ? accent : faint;
       if (shown.length > 1000) { // so many arrows would overlap, and be slow to draw
         pen.fillRect(x - 1, y - 1, 2.5, 2.5);
         continue;
@@ -244,6 +268,30 @@ export class Chart {
       pen.fillText(label, start, y + 4);
     }
     [pen.strokeStyle, pen.lineWidth] = [accent, 2];
-    for (const { x, y } of chosen) pen.stroke(new Path2D(`M${x - 14} ${y}a14 14 0 1 0 28 0a14 14 0 1 0-28 0`));
+    for (const { x, y } of chosen) pen.stroke(circle(x, y, 14));
+    [pen.strokeStyle, pen.lineWidth] = [bad, 3];
+    for (const { x, y } of shown.filter(({ v }) => this.urgent.has(v.terminal))) pen.stroke(circle(x, y, 14));
   }
+}
+
+/**
+ * Returns a chart with its buttons and the credit for its tiles.
+ * @param {Chart} chart
+ * @param {string} fitLabel the label of the button that brings everything into view
+ * @param {AbortSignal} signal
+ */
+export function chartView(chart, fitLabel, signal) {
+  const credit = h("small", { class: "credit" });
+  const zoom = h("div", { class: "zoom" },
+    iconButton("plus", "Zoom in", () => chart.magnify(1)),
+    iconButton("minus", "Zoom out", () => chart.magnify(-1)),
+    iconButton("fit", fitLabel, () => chart.fit()));
+  addEventListener("theme", () => chart.refresh(), { signal });
+
+  /** @param {import("./types").Tiles} answer */
+  function setTiles(answer) {
+    chart.template = answer.tiles ?? "";
+    update(credit, answer.tiles_credit);
+  }
+  return { element: h("div", { class: "chart" }, chart.canvas, zoom, credit), setTiles };
 }

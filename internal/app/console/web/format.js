@@ -60,6 +60,18 @@ export const literal = (text) => `'${text.replaceAll("'", "''")}'`;
 /** @param {number} time */
 export const clock = (time) => new Date(time).toLocaleTimeString(undefined, { hour12: false });
 
+/** @type {(n: number, sides: string) => string} */
+export const degrees = (n, sides) => `${Number(Math.abs(n).toFixed(4))}°${sides[n < 0 ? 1 : 0]}`;
+
+/** @param {import("./types").Point} point */
+export const place = ({ lat, lon }) => `${degrees(lat, "NS")}, ${degrees(lon, "EW")}`;
+
+/**
+ * Returns an identifier, such as power-cut, as the words that start a sentence.
+ * @param {string} name
+ */
+export const words = (name) => (name === "sos" ? "SOS" : name.charAt(0).toUpperCase() + name.slice(1).replace(/[-_]/g, " "));
+
 /** @type {Record<string, string>} The kinds of NAT, from the most open to the least. */
 export const kinds = {
   open: "Open",

@@ -9,14 +9,18 @@ import { map } from "./pages/map.js";
 import { overview } from "./pages/overview.js";
 import { queue } from "./pages/queue.js";
 import { queues } from "./pages/queues.js";
+import { refused } from "./pages/refused.js";
 import { retained } from "./pages/retained.js";
 import { signIn } from "./pages/signin.js";
 import { terminal } from "./pages/terminal.js";
 import { tokens } from "./pages/tokens.js";
 import { icon, iconButton } from "./parts.js";
+import { sosBanner } from "./sos.js";
 
-/** @type {["overview" | "fleet" | "queues" | "map" | "audit" | "tokens", string][]} */
-const sections = [["overview", "Overview"], ["fleet", "Fleet"], ["queues", "Queues"], ["map", "Map"], ["audit", "Audit"], ["tokens", "Tokens"]];
+/** @type {["overview" | "fleet" | "queues" | "map" | "refused" | "audit" | "tokens", string][]} */
+const sections = [
+  ["overview", "Overview"], ["fleet", "Fleet"], ["queues", "Queues"], ["map", "Map"], ["refused", "Refused"], ["audit", "Audit"], ["tokens", "Tokens"],
+];
 
 /** @type {Map<string, [import("./types").Page, string]>} Each page, with its section. */
 const pages = new Map([
@@ -27,6 +31,7 @@ const pages = new Map([
   ["queue", [queue, "queues"]],
   ["retained", [retained, "queues"]],
   ["map", [map, "map"]],
+  ["refused", [refused, "refused"]],
   ["audit", [audit, "audit"]],
   ["tokens", [tokens, "tokens"]],
 ]);
@@ -34,7 +39,7 @@ const pages = new Map([
 /** @param {string} page */
 function isAllowed(page) {
   if (page === "audit") return session.scope().length === 0;
-  return page !== "tokens" || session.isAdmin();
+  return !["tokens", "refused"].includes(page) || session.isAdmin();
 }
 
 /** Aborted when the user leaves the current page, which stops that page's polling. */
@@ -54,16 +59,24 @@ function applyTheme() {
 }
 
 /**
- * Shows the link to the map only if the fleet has trackers. The last answer is stored, so that the link does not flicker.
- * @param {AbortSignal} signal
+ * Shows the link to a page only if that has content. The last answer is stored, so that the link does not flicker.
+ * @param {string} page
+ * @param {Promise<boolean>} hasContent
  */
-function offerMap(signal) {
-  const show = () => document.querySelector("nav a[href='#/map']")?.toggleAttribute("hidden", !localStorage.getItem("trackers"));
+function offer(page, hasContent) {
+  const key = `offer-${page}`;
+  const show = () => document.querySelector(`nav a[href='#/${page}']:not([aria-current])`)?.toggleAttribute("hidden", !localStorage.getItem(key));
   show();
-  get("overview", { since: Number.MAX_SAFE_INTEGER }, signal).then(({ devices }) => {
-    localStorage.setItem("trackers", devices > 0 ? "yes" : "");
+  hasContent.then((yes) => {
+    localStorage.setItem(key, yes ? "yes" : "");
     show();
   }, () => {}); // the page itself shows what is wrong
+}
+
+/** @param {AbortSignal} signal */
+function offerTrackerPages(signal) {
+  offer("map", get("overview", { since: Number.MAX_SAFE_INTEGER }, signal).then(({ devices }) => devices > 0));
+  if (isAllowed("refused")) offer("refused", get("refused", { limit: 1 }, signal).then(({ matching }) => matching > 0));
 }
 
 /** @param {string} current */
@@ -98,8 +111,9 @@ async function route(reason = "") {
   const [page, section] = (isAllowed(name) && pages.get(name)) || [overview, "overview"];
   const main = h("main", {}, page(new URLSearchParams(query), currentPage.signal));
   fill(document.body, navigation(section), main, h("div", { class: "toasts", role: "status" }));
-  offerMap(currentPage.signal);
+  offerTrackerPages(currentPage.signal);
   document.title = `${main.querySelector("h1")?.textContent} · Mooring`;
+  main.prepend(sosBanner(currentPage.signal));
   scrollTo(0, 0);
   main.querySelector("h1")?.focus();
 }

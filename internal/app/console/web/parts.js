@@ -11,6 +11,7 @@ const icons = {
   fleet: "M4 4h16v6H4zM4 14h16v6H4zM8 7h.01M8 17h.01",
   queues: "M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 17l9 5 9-5",
   map: "M12 21s7-6 7-11a7 7 0 0 0-14 0c0 5 7 11 7 11zM12 7.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5z",
+  refused: "M12 3.5a8.5 8.5 0 1 0 0 17 8.5 8.5 0 0 0 0-17zM6 6l12 12",
   audit: "M6 3h12v18H6zM9.5 8h5M9.5 12h5M9.5 16h3",
   tokens: "M8 11a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9zM11.3 12.3L20 4M16.5 7.5l3 3",
   sort: "M12 19V5M6.5 10.5L12 5l5.5 5.5",
@@ -153,15 +154,15 @@ export function toast(text) {
 }
 
 /**
- * Returns a button that saves a CSV file from the API.
+ * Returns a button that saves a file from the API.
  * @param {string} path
  * @param {() => Record<string, string>} query
  */
-export function downloadButton(path, query) {
-  const button = h("button", { name: "export", click: async () => {
+export function downloadButton(path, query, caption = "Export") {
+  const button = h("button", { name: caption.toLowerCase(), click: async () => {
     button.setAttribute("aria-disabled", "true");
     await download(path, query()).catch((error) => toast(sentence(error)));
     button.removeAttribute("aria-disabled");
-  } }, "Export");
+  } }, caption);
   return button;
 }

@@ -11,9 +11,10 @@ const INTERVAL_MS = 2000;
  * @param {AbortSignal} signal
  * @param {HTMLElement} notice
  * @param {(signal: AbortSignal) => Promise<void>} load
+ * @param {{whileHidden?: boolean}} [options] With whileHidden, it goes on in a hidden tab.
  * @returns {() => void} a function that refreshes at once, and aborts any call in progress
  */
-export function poll(signal, notice, load) {
+export function poll(signal, notice, load, options = {}) {
   let round = new AbortController();
   let timer = 0;
   const stop = () => {
@@ -31,7 +32,7 @@ export function poll(signal, notice, load) {
     if (mine.signal.aborted) return;
     update(notice, failure);
     // A slow call, such as a selector over a deep queue, is repeated less often.
-    timer = setTimeout(() => document.hidden || refresh(), Math.max(INTERVAL_MS, 4 * (performance.now() - began)));
+    timer = setTimeout(() => (document.hidden && !options.whileHidden) || refresh(), Math.max(INTERVAL_MS, 4 * (performance.now() - began)));
   };
   signal.addEventListener("abort", stop);
   document.addEventListener("visibilitychange", () => document.hidden || refresh(), { signal });

@@ -1,13 +1,14 @@
 // The terminals that are ticked on the fleet page, and the bar of what can be done to them.
 
 import { commandMany, post, sentence, session } from "./api.js";
-import { commandFields } from "./command.js";
+import { commandFields, trackerWarnings } from "./command.js";
 import { confirm } from "./dialog.js";
 import { h, update } from "./dom.js";
 import { count, plural } from "./format.js";
 import { labelFields } from "./labels.js";
 import { toast } from "./parts.js";
 import { confirmMany, postEach } from "./tally.js";
+import { isTracker } from "./tracker.js";
 
 /** The most names that the API takes in one call. */
 export const MAX_SELECTED = 10000;
@@ -19,12 +20,16 @@ export const REMOVING = "Credentials are revoked. Labels, mail, subscriptions an
 /** @param {string[]} names */
 const listed = (names) => names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${count(names.length - 3)} more` : "");
 
-/** @type {(names: string[], onEnd: () => void) => void} */
-function command(names, onEnd) {
-  const fields = commandFields(names);
+/** @type {(names: string[], onEnd: () => void, trackers: Set<string>) => void} */
+function command(names, onEnd, trackers) {
+  const fields = commandFields(names.every((name) => trackers.has(name)));
+  const warning = h("p", { class: "notice whole", role: "alert" });
+  if (names.some((name) => trackers.has(name))) {
+    fields.type.addEventListener("input", () => update(warning, trackerWarnings.get(fields.message().type)?.text));
+  }
   confirmMany({
     title: `Send a command to ${plural(names.length, "terminal")}`, text: `For ${listed(names)}.`, verb: "Send",
-    fields: h("div", { class: "command" }, ...fields.elements),
+    fields: h("div", { class: "command" }, ...fields.elements, warning),
   }, (progress, signal) => commandMany({ ...fields.message(), delivery: fields.mode.value, names }, progress, signal), onEnd);
 }
 
@@ -55,6 +60,8 @@ export class Selection {
   constructor(list, findAll, onChange) {
     /** @type {Set<string>} */
     this.names = new Set();
+    /** @type {Set<string>} Those of the terminals seen so far that are trackers. */
+    this.trackers = new Set();
     this.list = list;
     this.matching = 0;
     this.summary = h("strong", { role: "status" });
@@ -65,7 +72,7 @@ export class Selection {
     const action = (title, act, kind) => h("button", { class: kind, name: title.toLowerCase(), click: () => act([...this.names].sort(), () => {
       if (title === "Remove") this.replace([]);
       onChange();
-    }) }, title);
+    }, this.trackers) }, title);
     this.element = h("div", { class: "toolbar selection", hidden: true },
       this.summary, this.all, h("button", { class: "link", click: () => this.replace([]) }, "Clear"),
       h("div", { class: "actions" },
@@ -86,6 +93,11 @@ export class Selection {
   /** @param {string} name of a terminal, or empty for the box that ticks the whole page */
   static checkbox(name) {
     return h("input", { type: "checkbox", value: name, "aria-label": `Select ${name || "this page"}` });
+  }
+
+  /** @param {import("./types").Terminal[]} terminals that can now be selected */
+  noteTrackers(terminals) {
+    for (const t of terminals.filter(isTracker)) this.trackers.add(t.name);
   }
 
   rowBoxes() {

@@ -1,9 +1,8 @@
 // Words for the records of history, and a terminal's timeline.
 
 import { get } from "./api.js";
-import { degrees } from "./chart.js";
 import { h, update } from "./dom.js";
-import { count, moment, stamp, user } from "./format.js";
+import { count, moment, place, stamp, user, words } from "./format.js";
 import { Pager, choice, downloadButton, empty, notice, pending } from "./parts.js";
 import { poll } from "./poll.js";
 
@@ -24,6 +23,11 @@ const types = {
   purged: ["Purged", "bad"],
   deleted: ["Deleted", "bad"],
   disconnected: ["Disconnected", "warn"],
+  acknowledged: ["Acknowledged", "good"],
+  sos: ["SOS", "bad"],
+  "fence-enter": ["Entered", "info"],
+  "fence-exit": ["Left", "info"],
+  other: ["Other alarm", "warn"],
   "backed-up": ["Backed up", "info"],
 };
 
@@ -32,17 +36,31 @@ const types = {
  * @param {HistoryRecord} record
  */
 export function describe({ type = "", kind }) {
-  return types[type] ?? [type.charAt(0).toUpperCase() + type.slice(1), kind === "audit" ? "info" : "warn"];
+  return types[type] ?? [words(type), kind === "audit" ? "info" : "warn"];
 }
 
 /** @param {HistoryRecord} record */
 export const detail = ({ detail, repeats }) => [detail, repeats && `(${count(repeats + 1)} times)`].filter(Boolean).join(" ");
 
+/** @param {import("./types").Place} p */
+function positionText(p) {
+  const ignition = p.ignition !== undefined && `ignition ${p.ignition ? "on" : "off"}`;
+  return [place(p), `${count(p.speed)} km/h`, ignition, ...p.alarms?.map(words) ?? []].filter(Boolean).join(", ");
+}
+
+/**
+ * Returns a record's title, its tone and its particulars.
+ * @param {HistoryRecord} record
+ */
+function wording(record) {
+  const p = record.position;
+  if (p && record.kind === "position") return [p.valid ? "At" : "No fix, at", p.alarms ? "bad" : "", positionText(p)];
+  return [...describe(record), [detail(record), p && `at ${place(p)}`].filter(Boolean).join(" ")];
+}
+
 /** @param {HistoryRecord} record */
 function entry(record) {
-  const p = record.position;
-  const [title, tone] = p ? [p.valid ? "At" : "No fix, at", ""] : describe(record);
-  const particulars = p ? `${degrees(p.lat, "NS")}, ${degrees(p.lon, "EW")}, ${count(p.speed)} km/h` : detail(record);
+  const [title, tone, particulars] = wording(record);
   return h("li", { class: tone },
     h("span", {}, title, record.actor && " by ", record.actor && h("strong", {}, user(record.actor)),
       record.actor && particulars ? ": " : " ", h("span", { class: "faint" }, particulars)),
@@ -59,7 +77,7 @@ export function timeline(name, signal) {
   const pager = new Pager(() => refresh());
   // A tracker's positions would crowd out all else, so they are shown only by themselves.
   const kind = choice("Records to show", [
-    ["presence,event,audit", "All events"], ["presence", "Connections"], ["audit", "Actions"], ["position", "Positions"],
+    ["presence,event,audit", "All events"], ["event", "Alarms"], ["presence", "Connections"], ["audit", "Actions"], ["position", "Positions"],
   ], "", () => {
     pager.rewind();
     refresh();

@@ -9,11 +9,26 @@ export interface Terminal {
   labels: Record<string, string>; registered: boolean;
   session?: { server: string; since: string; rtt_ms?: number; mapping?: string; filtering?: string };
   link?: { from: string; since: string };
+  refusal?: string; refused_at?: string;
+  device?: boolean;
+  position?: Place & { received?: string; details?: Record<string, unknown> };
+  tracker?: { readings?: Record<string, unknown>; ignition?: boolean; fences?: string[]; unknown?: string[]; sos?: string; sos_open: boolean };
+}
+
+export interface Point { lat: number; lon: number }
+export interface Fix extends Point { speed: number; course: number; valid: boolean; alarm?: number; alarms?: string[]; ignition?: boolean }
+export interface Place extends Fix { time?: string }
+export interface Marker extends Fix { terminal: string }
+export interface Position extends Marker { received: number }
+export interface Tiles { tiles?: string; tiles_credit?: string }
+
+export interface Refusal {
+  protocol: string; id: string; name?: string; registered: boolean; address: string; why: string; count: number; last: string;
 }
 
 export interface HistoryRecord {
   name: string; kind: string; time: string; type?: string; detail?: string; actor?: string; repeats?: number;
-  position?: { lat: number; lon: number; speed: number; valid: boolean };
+  position?: Place;
 }
 
 export interface Tally {
@@ -35,10 +50,6 @@ export interface Message {
   dead_letter?: { cause: string; reason?: string; deliveries: number; time: string };
 }
 
-export interface Position {
-  terminal: string; lat: number; lon: number; speed: number; course: number; valid: boolean; alarm: number; received: number;
-}
-
 /** The response of each route of the API. */
 export interface Answers {
   session: { token: string; name: string; role: string; scope: string[] };
@@ -46,7 +57,7 @@ export interface Answers {
     servers: Server[]; known: number; online: number; registered: number; devices: number; kinds: Record<string, number>; samples: Sample[];
   };
   fleet: { terminals: Terminal[]; matching: number; next: string };
-  terminal: Terminal & { verdict?: string };
+  terminal: Terminal & Tiles & { verdict?: string };
   retained: { messages: Message[]; more: boolean; desired_topic: string; desired?: Message };
   history: { records: HistoryRecord[]; cursor: string };
   audit: Answers["history"];
@@ -57,6 +68,8 @@ export interface Answers {
   token: { token: string };
   password: { password: string };
   disconnect: unknown;
+  acknowledge: unknown;
+  refused: { refused: Refusal[]; matching: number };
   queues: { queues: Queue[]; matching: number; more: boolean };
   browse: { messages: Message[]; more: boolean };
   purge: { count: number };
@@ -65,7 +78,7 @@ export interface Answers {
   send: { id: string };
   notify: unknown;
   request: Message;
-  positions: { positions: Position[]; cursor: number; full: boolean; tiles: string; tiles_credit: string };
+  positions: Tiles & { positions: Position[]; cursor: number; full: boolean };
 }
 
 /** A page returns its content, and stops refreshing it when the signal is aborted. */

@@ -22,7 +22,7 @@ function row(t) {
   const lastSeen = t.online ? "now" : h("time", { title: moment(t.last_seen) }, ago(t.last_seen));
   return [
     h("a", { href: href("terminal", { name: t.name }) }, t.name),
-    h("div", {}, state(t), !t.online && t.left && h("small", { class: "why", title: t.left }, t.left)),
+    h("div", {}, state(t), t.tracker?.sos_open && badge("SOS", "urgent"), !t.online && t.left && h("small", { class: "why", title: t.left }, t.left)),
     labels.length === 0 ? "" : h("div", { class: "labels" }, ...labels.slice(0, MAX_CHIPS).map(labelChip), more),
     t.public || t.link?.from || "",
     t.kind === "unknown" ? "" : badge(kinds[t.kind] ?? t.kind, t.kind === "udp-blocked" ? "warn" : ""),
@@ -71,20 +71,20 @@ function importFile(onChange) {
 }
 
 /**
- * Returns the names of all terminals that match a filter.
+ * Returns all terminals that match a filter.
  * @param {Record<string, string>} filter
  * @param {AbortSignal} signal
  */
-async function allNames(filter, signal) {
-  const names = [];
+async function allTerminals(filter, signal) {
+  const terminals = [];
   let after = "";
   do {
     const page = await get("fleet", { ...filter, after, limit: 500 }, signal);
     if (page.matching > MAX_SELECTED) throw new Error(`at most ${count(MAX_SELECTED)} can be selected; narrow the filter, or use the command line`);
-    names.push(...page.terminals.map((t) => t.name));
+    terminals.push(...page.terminals);
     after = page.next;
   } while (after);
-  return names;
+  return terminals;
 }
 
 /**
@@ -134,7 +134,13 @@ export function fleet(query, signal) {
   const where = new SelectorField({ value: query.get("where") ?? "", example: "site = 'north' AND NOT online", verb: "Filter" }, filtered);
   const sort = sorter(query, reordered);
   const pager = new Pager(() => refresh());
-  const selection = new Selection(list, () => allNames(filter(), signal), () => refresh());
+  const selection = new Selection(list, allNames, () => refresh());
+
+  async function allNames() {
+    const terminals = await allTerminals(filter(), signal);
+    selection.noteTrackers(terminals);
+    return terminals.map((t) => t.name);
+  }
 
   /** @param {AbortSignal} round */
   async function load(round) {
@@ -152,6 +158,7 @@ export function fleet(query, signal) {
     } else {
       update(list, empty("No terminal has connected yet", "Start one with ", h("code", {}, "mooring listen --as door-1")));
     }
+    selection.noteTrackers(terminals);
     selection.show(matching);
   }
 

@@ -1,9 +1,10 @@
 import { get } from "../api.js";
-import { Chart, degrees } from "../chart.js";
+import { Chart, chartView } from "../chart.js";
 import { h, update } from "../dom.js";
-import { ago, count, href, plural } from "../format.js";
-import { badge, empty, facts, heading, iconButton, notice, pending, search } from "../parts.js";
+import { ago, count, href, place, plural, words } from "../format.js";
+import { badge, empty, facts, heading, notice, pending, search } from "../parts.js";
 import { poll } from "../poll.js";
+import { openSOS } from "../sos.js";
 
 /** @typedef {import("../types").Position} Position */
 
@@ -11,14 +12,16 @@ const MAX_LISTED = 100;
 
 /** @param {Position} v */
 function describe(v) {
+  const alarms = v.alarms?.map(words).join(", ") ?? (v.alarm && `0x${v.alarm.toString(16)}`);
   return h("div", { class: "chosen" },
     h("a", { href: href("terminal", { name: v.terminal }) }, v.terminal),
     facts([
-      ["Position", `${degrees(v.lat, "NS")}, ${degrees(v.lon, "EW")}`],
+      ["Position", place(v)],
       ["Moving", `${count(v.speed)} km/h, course ${v.course}°`],
       ["Reported", ago(v.received)],
       ["Fix", !v.valid && badge("None", "warn")],
-      ["Alarm", v.alarm !== 0 && badge(`0x${v.alarm.toString(16)}`, "bad")],
+      ["Ignition", v.ignition !== undefined && (v.ignition ? "On" : "Off")],
+      ["Alarm", alarms && badge(alarms, "bad")],
     ]));
 }
 
@@ -30,27 +33,32 @@ export function map(_, signal) {
   const [errorNotice, list] = [notice(), pending()];
   const about = h("span", {}, "The latest position of each vehicle.");
   const chosen = h("div", {});
-  const credit = h("small", { class: "credit" });
   const searchBox = search("Find a vehicle", "", show);
   const chart = new Chart(vehicles, (terminal) => {
     chart.chosen = terminal;
     show();
   });
+  const view = chartView(chart, "Show all vehicles", signal);
+
+  /** @param {string} name */
+  function row(name) {
+    const note = chart.urgent.has(name) ? badge("SOS", "urgent") : h("small", {}, `${count(vehicles.get(name)?.speed ?? 0)} km/h`);
+    return h("button", { value: name }, h("span", {}, name), note);
+  }
 
   function show() {
+    chart.urgent = openSOS();
     const part = searchBox.field.value.trim().toLowerCase();
     const names = [...vehicles.keys()].filter((name) => name.toLowerCase().includes(part)).sort();
-    const rows = names.slice(0, MAX_LISTED).map((name) =>
-      h("button", { value: name }, h("span", {}, name), h("small", {}, `${count(vehicles.get(name)?.speed ?? 0)} km/h`)));
-    update(list, ...rows,
+    names.sort((a, b) => Number(chart.urgent.has(b)) - Number(chart.urgent.has(a)));
+    update(list, ...names.slice(0, MAX_LISTED).map(row),
       names.length > MAX_LISTED && h("p", { class: "empty" }, `${count(names.length - MAX_LISTED)} more; search to find one.`),
-      names.length === 0 && (part ? empty("No vehicle matches") : empty("No position yet", "A vehicle appears here when it next reports.")));
+      names.length === 0 && (part ? empty("No vehicle matches") : empty("No position yet", "A vehicle appears here once it has reported one.")));
     const v = vehicles.get(chart.chosen);
     update(chosen, v && describe(v));
     chart.refresh();
   }
 
-  addEventListener("theme", () => chart.refresh(), { signal });
   list.addEventListener("click", (event) => {
     const v = event.target instanceof Element && vehicles.get(event.target.closest("button")?.value ?? "");
     if (!v) return;
@@ -62,19 +70,13 @@ export function map(_, signal) {
     const changes = await get("positions", { since: cursor }, round);
     for (const position of changes.positions) vehicles.set(position.terminal, position);
     cursor = changes.cursor;
-    chart.template = changes.tiles;
-    update(credit, changes.tiles_credit);
+    view.setTiles(changes);
     const ending = changes.full ? ", which is all that the map can hold." : ", live.";
     if (vehicles.size > 0) update(about, `The latest position of ${plural(vehicles.size, "vehicle")}`, ending);
     show();
   });
-  const zoom = [
-    iconButton("plus", "Zoom in", () => chart.magnify(1)),
-    iconButton("minus", "Zoom out", () => chart.magnify(-1)),
-    iconButton("fit", "Show all vehicles", () => chart.fit()),
-  ];
   return h("div", {}, heading("Map", about), errorNotice,
     h("div", { class: "card map" },
-      h("div", { class: "chart" }, chart.canvas, h("div", { class: "zoom" }, ...zoom), credit),
+      view.element,
       h("div", { class: "vehicles" }, h("div", { class: "toolbar" }, searchBox.box), chosen, list)));
 }

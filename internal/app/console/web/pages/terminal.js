@@ -1,8 +1,8 @@
 import { ApiError, get, post, sentence, session } from "../api.js";
-import { commandForm, isTracker } from "../command.js";
+import { commandForm } from "../command.js";
 import { desiredEditor } from "../desired.js";
 import { confirm } from "../dialog.js";
-import { h, update } from "../dom.js";
+import { fill, h, update } from "../dom.js";
 import { ago, href, kinds, millis, moment, plural } from "../format.js";
 import { labelEditor } from "../labels.js";
 import { messageList } from "../messages.js";
@@ -10,6 +10,7 @@ import { card, empty, facts, figure, heading, notice, pending, state, toast } fr
 import { poll } from "../poll.js";
 import { REMOVING, REVOKING } from "../selection.js";
 import { timeline } from "../timeline.js";
+import { isTracker, trackerCards, trackerFigures } from "../tracker.js";
 
 /** @typedef {import("../types").Answers["terminal"]} Terminal */
 
@@ -21,9 +22,11 @@ const sharedNameOf = (name) => name.match(/^(.*?)\/~/)?.[1] ?? "";
 
 /** @param {Terminal} t */
 function figures(t) {
+  const lastSeen = t.last_seen ? `last seen ${ago(t.last_seen)}` : "it has never connected";
+  if (isTracker(t)) return [figure("State", state(t), t.link ? `connected ${ago(t.link.since)}` : lastSeen), ...trackerFigures(t)];
   const has = `it has ${[t.session && "a login session", t.link ? "a connection" : "no connection"].filter(Boolean).join(" and ")}`;
   return [
-    figure("State", state(t), t.online ? has : t.last_seen ? `last seen ${ago(t.last_seen)}` : "it has never connected"),
+    figure("State", state(t), t.online ? has : lastSeen),
     figure("NAT", kinds[t.kind] ?? t.kind, t.kind === "unknown" ? "it has reported none" : t.online ? "by its own test" : "when last online"),
     figure("Round trip", millis(t.session?.rtt_ms) || "–", t.session ? "when it last tested its path" : "it has no login session"),
     figure("Connected", t.link ? ago(t.link.since) : "–", t.link ? moment(t.link.since) : "it has no gateway connection"),
@@ -50,10 +53,10 @@ function path(t) {
 
 /**
  * Returns the buttons that act on a terminal, each only for the roles that may use it.
- * @param {string} name
+ * @param {Terminal} t
  * @param {() => void} onChange
  */
-function actions(name, onChange) {
+function actions({ name, device }, onChange) {
   /** @type {(verb: string, text: string, act: () => Promise<string>) => HTMLButtonElement} */
   const button = (verb, text, act) => h("button", {
     class: "danger", name: verb.toLowerCase(), click: () => confirm({ title: `${verb} ${name}?`, verb, text, danger: true }, act),
@@ -77,8 +80,8 @@ function actions(name, onChange) {
     location.assign(href("fleet"));
     return outcome;
   });
-  const forAdmins = session.isAdmin() && !sharedNameOf(name) ? [!isTracker(name) && revoke, remove] : []; // a tracker has no token
-  const element = h("div", { class: "actions", hidden: true }, session.mayOperate() && disconnect, ...forAdmins);
+  const forAdmins = session.isAdmin() && !sharedNameOf(name) ? [!device && revoke, remove] : []; // a device has no token
+  const element = h("div", { class: "actions" }, session.mayOperate() && disconnect, ...forAdmins);
   return { element, disconnect };
 }
 
@@ -121,35 +124,63 @@ async function showRetained(name, container, showDesired, round) {
   }
 }
 
-/** @type {import("../types").Page} */
-export function terminal(query, signal) {
-  const name = query.get("name") ?? "";
+/**
+ * Returns the content of the page, and the function that brings it up to date.
+ * @param {Terminal} first the first answer, which says whether the terminal is a tracker
+ * @param {() => void} refresh
+ * @param {AbortSignal} signal
+ */
+function layout(first, refresh, signal) {
+  const { name } = first;
   const shared = sharedNameOf(name);
   const changed = () => {
     refresh();
     records.refresh();
   };
-  const [errorNotice, addresses, values, mail] = [notice(), pending(), pending(), pending()];
+  const [addresses, values, mail] = [pending(), pending(), pending()];
   const totals = h("div", { class: "figures" });
-  const [buttons, labels, desired, records] = [actions(name, changed), labelEditor(name, changed), desiredEditor(changed), timeline(name, signal)];
+  const [buttons, labels, desired, records] = [actions(first, changed), labelEditor(name, changed), desiredEditor(changed), timeline(name, signal)];
   const settings = card("Desired settings", desired.element);
-  const details = h("div", { class: "halves columns", hidden: true },
-    h("div", {}, !shared && card("Labels", labels.element), records.element, card("Addresses and path", addresses)),
-    h("div", {}, session.mayOperate() && card("Send a command", commandForm(name, changed)),
-      !shared && !isTracker(name) && settings, !shared && card("Retained values", values), card("Mailbox", mail)));
+  const labelCard = !shared && card("Labels", labels.element);
+  const tracker = isTracker(first) && trackerCards(name, signal);
+  const commands = session.mayOperate() && card("Send a command", commandForm(name, isTracker(first), changed));
+  const columns = tracker
+    ? [[tracker.track, records.element, labelCard], [tracker.status, commands, tracker.readings, tracker.unknown]]
+    : [[labelCard, records.element, card("Addresses and path", addresses)], [commands, !shared && settings, !shared && card("Retained values", values)]];
+  const details = h("div", { class: "halves columns" }, h("div", {}, ...columns[0]), h("div", {}, ...columns[1], card("Mailbox", mail)));
 
-  const refresh = poll(signal, errorNotice, async (round) => {
-    const t = await get("terminal", { name }, round);
-    details.hidden = false;
-    buttons.element.hidden = false;
+  /** @type {(t: Terminal, round: AbortSignal) => Promise<void>} */
+  async function show(t, round) {
     buttons.disconnect.disabled = !t.link;
     update(totals, ...figures(t));
-    update(addresses, path(t));
     labels.show(t.labels);
-    await Promise.all([shared || showRetained(name, values, desired.show, round), showMail(name, mail, round)]);
+    if (tracker) tracker.show(t);
+    else update(addresses, path(t));
+    await Promise.all([shared || tracker || showRetained(name, values, desired.show, round), showMail(name, mail, round)]);
     settings.hidden = desired.element.hidden;
-  });
-  return h("div", {},
+  }
+  return { buttons: buttons.element, sections: [totals, details], show };
+}
+
+/** @type {import("../types").Page} */
+export function terminal(query, signal) {
+  const name = query.get("name") ?? "";
+  const shared = sharedNameOf(name);
+  const [errorNotice, buttons] = [notice(), h("div", {})];
+  const page = h("div", {},
     h("a", { class: "back", href: href("fleet") }, "Fleet"),
-    heading(name, shared && `One connection of the shared name ${shared}.`, buttons.element), errorNotice, totals, details);
+    heading(name, shared && `One connection of the shared name ${shared}.`, buttons), errorNotice);
+  /** @type {ReturnType<typeof layout> | undefined} */
+  let content;
+  const refresh = poll(signal, errorNotice, async (round) => {
+    const t = await get("terminal", { name }, round);
+    if (!content) {
+      content = layout(t, refresh, signal);
+      fill(buttons, content.buttons);
+      page.append(...content.sections);
+    }
+    await content.show(t, round);
+  });
+  addEventListener("acknowledged", refresh, { signal });
+  return page;
 }

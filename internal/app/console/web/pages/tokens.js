@@ -19,6 +19,10 @@ const credentials = {
     title: "Enrolment", takes: ["enrol", "enrol_limit", "send", "receive"],
     about: "For a factory image. Each terminal trades it for a token of its own, with these grants.",
   },
+  bridge: {
+    title: "Bridge", takes: ["send", "receive"], implies: { bridge: true },
+    about: "For a program that reports the positions of another server's trackers. Their names are its own, a slash, and an id.",
+  },
   viewer: { title: "Viewer", about: "Reads the fleet, its history and its queues.", takes: ["scope"], implies: { role: "viewer" } },
   operator: { title: "Operator", about: "Reads, sends commands and edits labels.", takes: ["scope"], implies: { role: "operator" } },
   admin: { title: "Admin", about: "Does everything, to the whole fleet.", takes: [], implies: { admin: true } },
