@@ -40,6 +40,41 @@ func TestVehiclesFromTheCommandLine(t *testing.T) {
 	sh.elsewhere().run(2, "simulate", "--protocol", "gt06").says("give its --address")
 }
 
+func TestATrackerIsWatchedAndFound(t *testing.T) {
+	const tracker = "gt06/860000000000001"
+	sh, _ := up(t, "--devices", `[{protocol: gt06, listen: "127.0.0.1:0", allow: ["*"]}]`)
+	watch := sh.serve("mooring", "devices", "watch", tracker)
+	watchJSON := sh.serve("mooring", "devices", "watch", tracker, "--count", "1", "--json")
+	sh.run(0, "notify", "topic:mooring/frames/"+tracker, `{"hex": "forged"}`)
+	sh.serve("mooring", "simulate", "1", "--protocol", "gt06", "--every", "50ms")
+	watchJSON.exits(0).has("direction", `"up"`)
+	watch.shows(`^\S+Z  up .* 7878\w+0d0a\n`).shows(`Z  down .* 7878`).shows(`\n    decoded .* lat=5\d\.`).terminate().exits(0)
+	sh.until(`position +5\d\.\d{6},.* km/h.*\nreported .*\ndetails .*satellites=9`, "who", tracker)
+	sh.run(2, "devices", "watch", "gt06/*")
+}
+
+func TestABridgeReportsAndAnOperatorAcknowledges(t *testing.T) {
+	sh, _ := up(t)
+	bridge := "--token=" + sh.token("acme", "--bridge")
+	sh.run(0, "devices", "report", "van", bridge, "--lat", "-33.5", "--lon", "18", "--time", "1h", "--alarm", "sos", "--details", `{"fuel": 40}`)
+	sh.until(`sos +OPEN(?s:.*)position +-33.500000,18.000000(?s:.*)details +fuel=40`, "who", "acme/van")
+	sh.run(0, "who", "--where", "sos", "--json").shows(`"position":{"lat":-33.5,"lon":18,"time":"2`)
+	sh.run(statusRefused, "devices", "acknowledge", "acme/van", bridge)
+	sh.run(0, "devices", "acknowledge", "acme/van")
+	sh.run(statusNobody, "devices", "acknowledge", "acme/van")
+
+	lines := `{"id": "van", "lat": 1, "lon": 2, "ignition": true}` + "\r\n\r\n" + `{"id": "van", "latitude": 1}`
+	sh.pipe(lines, 2, "devices", "report", bridge).says(`line 3: .*"latitude"`)
+	sh.until(`position  acme/van  1.000000,2.000000.*ignition on`, "history", "acme/van").
+		shows(`event     acme/van  sos at -33.5`).shows(`position  acme/van  -33.5.*alarms sos`).shows("acknowledged by mooring/cli")
+	sh.run(0, "history", "acme/van", "--kind", "position", "--format", "csv").shows(`ignition,alarms\n.*,,sos\n.*,true,\n$`)
+	sh.run(0, "history", "acme/van", "--format", "gpx").shows(`(?s)<trkpt lat="-33.5" lon="18">.*<trkpt lat="1" lon="2">`)
+
+	sh.run(2, "devices", "report", "van", bridge, "--lat", "1").says("lat and lon")
+	sh.run(2, "devices", "report", "van", bridge, "--lat", "91", "--lon", "0")
+	sh.run(2, "devices", "report", "van", bridge, "--lat", "1", "--lon", "0", "--alarm", "panic")
+}
+
 func TestKVGet(t *testing.T) {
 	sh, server := up(t, "--devices", `[{protocol: kv, listen: "127.0.0.1:0", allow: [127.0.0.1]}]`)
 	client, err := kv.Dial(t.Context(), server.address("kv"))
@@ -57,7 +92,7 @@ func TestKVGet(t *testing.T) {
 func TestWrongListenersAreNamed(t *testing.T) {
 	sh := newShell(t)
 	const good = "protocol: gt06, listen: '127.0.0.1:0', allow: ['*']"
-	sh.run(2, "up", "--check", "--devices", "[{protocol: h02}, {protocol: kv, listen: 7}, {protocol: kv, listen: ':7'}, "+
+	sh.run(2, "up", "--check", "--devices", "[{protocol: nmea}, {protocol: kv, listen: 7}, {protocol: kv, listen: ':7'}, "+
 		"{"+good+", zone: Mars}, {"+good+", networks: [lan]}, {"+good+", tries: 9}]").
-		says(`devices\[0\].protocol.*use jt808, gt06, kv\n.*\[1\].listen.*\n.*\[2\].allow: is missing.*\n.*\[3\].zone.*\n.*\[4\].networks.*\n.*\[5\].tries`)
+		says(`devices\[0\].protocol.*use jt808, gt06, .*kv.*\n.*\[1\].listen.*\n.*\[2\].allow: is missing.*\n.*\[3\].zone.*\n.*\[4\].networks.*\n.*\[5\].tries`)
 }

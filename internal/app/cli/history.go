@@ -161,14 +161,11 @@ func historyLine(r console.HistoryView) string {
 	if r.Detail != "" {
 		what += ": " + r.Detail
 	}
-	if p := r.Position; p != nil {
-		what += fmt.Sprintf(" %.6f,%.6f, %.0f km/h, course %d", p.Lat, p.Lon, p.Speed, p.Course)
-		if !p.Valid {
-			what += ", no fix"
-		}
-		if p.Alarm != 0 {
-			what += fmt.Sprintf(", alarm %d", p.Alarm)
-		}
+	switch {
+	case r.Position != nil && what != "":
+		what += " at " + placeText(r.Position)
+	case r.Position != nil:
+		what = placeText(r.Position)
 	}
-	return fmt.Sprintf("%s  %-8s  %s  %s", r.Time.Format(time.RFC3339), r.Kind, r.Name, strings.TrimSpace(what))
+	return fmt.Sprintf("%s  %-8s  %s  %s", r.Time.Format(time.RFC3339), r.Kind, r.Name, what)
 }

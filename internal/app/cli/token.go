@@ -89,6 +89,7 @@ func addTokenFlags(cmd *cobra.Command, options *tokens.Options) {
 		"Allow receiving only from queues and topics that match this `pattern`. May be repeated.")
 	flags.BoolVar(&options.Shared, "shared", false, "For a service: let many processes use the token at once.")
 	flags.BoolVar(&options.Admin, "admin", false, "Allow listing the fleet, reading every mailbox and managing queues.")
+	flags.BoolVar(&options.Bridge, "bridge", false, "Allow reporting positions for the trackers NAME/ID, as \"mooring devices report\" does.")
 	flags.StringVar((*string)(&options.Role), "role", "",
 		"The holder's `role`: a viewer reads, and an operator also sends commands and edits labels.")
 	flags.StringArrayVar(&options.Scope, "scope", nil,
@@ -141,7 +142,7 @@ func checkNotSubcommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 || cmd.ArgsLenAtDash() == 0 || !slices.Contains(subcommandWords, strings.ToLower(args[0])) {
 		return nil
 	}
-	if slices.ContainsFunc([]string{"ttl", "send", "receive", "shared", "admin", "role", "enrol"}, cmd.Flags().Changed) {
+	if slices.ContainsFunc([]string{"ttl", "send", "receive", "shared", "admin", "bridge", "role", "enrol"}, cmd.Flags().Changed) {
 		newOutput(cmd).notice("this token is for a terminal named %q; `mooring token` has no subcommands", args[0])
 		return nil
 	}

@@ -28,11 +28,13 @@ gateway connection. It is reachable only if it has the connection, which request
 and notifications need.
 
 --where sees the labels, and name, online, reachable, registered, last_seen,
-public, left and kind.
+public, left and kind. Of a tracker it also sees sos, located, lat, lon, speed
+and ignition.
 
 With NAME, it shows the terminal's login session, its connection ("link"), when
-it was last seen, why it left, and when it was last refused. It exits 3 if the
-name is unknown.`,
+it was last seen, why it left, and when it was last refused. For a tracker it
+shows the last position, the readings, the geofences, any SOS, and what the gateway
+did not understand ("unknown"). It exits 3 if the name is unknown.`,
 		Example: `  mooring who
   mooring who --where "site = 'north' AND NOT online"
   mooring who door-7 --json`,
@@ -77,13 +79,19 @@ func listFleet(ctx context.Context, out *output, a *agent.Agent, where string) e
 
 // labelsText gives labels as floor=3 site="north gate". The quotes keep one value from passing for several labels.
 func labelsText(labels map[string]string) string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		value := labels[key]
+	return pairsText(labels, func(value string) string {
 		if strings.ContainsAny(value, `="`) || strings.ContainsFunc(value, unicode.IsSpace) {
-			value = strconv.Quote(value)
+			return strconv.Quote(value)
 		}
-		pairs = append(pairs, key+"="+value)
+		return value
+	})
+}
+
+// pairsText gives a map as KEY=VALUE, in the order of its keys.
+func pairsText[V any](entries map[string]V, format func(V) string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		pairs = append(pairs, key+"="+format(entries[key]))
 	}
 	return strings.Join(pairs, " ")
 }
@@ -110,44 +118,63 @@ func reachability(r console.TerminalView) string {
 	return yesNo(r.Reachable)
 }
 
+// detailLines are lines of a label and a value, in two columns.
+type detailLines []string
+
+// add adds a line, unless the value is empty.
+func (d *detailLines) add(label, value string) {
+	if value != "" {
+		*d = append(*d, fmt.Sprintf("%-13s %s", label, value))
+	}
+}
+
 // terminalDetails returns the lines that `who NAME` prints.
-func terminalDetails(r console.TerminalView) (lines []string) {
-	add := func(label, value string) {
-		if value != "" {
-			lines = append(lines, fmt.Sprintf("%-13s %s", label, value))
-		}
+func terminalDetails(r console.TerminalView) (d detailLines) {
+	d.add("name", r.Name)
+	d.add("sos", sosText(r.Tracker))
+	d.add("client id", r.ClientID)
+	d.add("registered", yesNo(r.Registered))
+	d.add("labels", labelsText(r.Labels))
+	d.add("online", yesNo(r.Online))
+	d.add("reachable", reachability(r))
+	if r.Device || r.Tracker != nil {
+		d.addTracker(r)
+		d.add("link", linkText(r.Link))
+	} else if r.Left != console.NeverConnected {
+		d.add("session", sessionText(r.Session))
+		d.add("link", linkText(r.Link))
+		d.add("public", r.Public)
+		d.add("kind", r.Kind)
+		d.add("key", r.Key)
 	}
-	session, link := "none", "none"
-	if s := r.Session; s != nil {
-		session = fmt.Sprintf("on login server %s, began %s", s.Server, ago(s.Since))
-		if s.RTT > 0 {
-			session += fmt.Sprintf(", round trip %.1f ms", s.RTT)
-		}
-	}
-	if r.Link != nil {
-		link = fmt.Sprintf("from %s, began %s", r.Link.From, ago(r.Link.Since))
-	}
-	add("name", r.Name)
-	add("client id", r.ClientID)
-	add("registered", yesNo(r.Registered))
-	add("labels", labelsText(r.Labels))
-	add("online", yesNo(r.Online))
-	add("reachable", reachability(r))
 	if r.Left == console.NeverConnected {
-		add("last seen", console.NeverConnected)
+		d.add("last seen", console.NeverConnected)
 	} else {
-		add("session", session)
-		add("link", link)
-		add("public", r.Public)
-		add("kind", r.Kind)
-		add("key", r.Key)
-		add("last seen", lastSeenText(r))
-		add("last left", r.Left)
+		d.add("last seen", lastSeenText(r))
+		d.add("last left", r.Left)
 	}
 	if r.Refusal != "" {
-		add("last refusal", ago(r.RefusedAt)+": "+r.Refusal)
+		d.add("last refusal", ago(r.RefusedAt)+": "+r.Refusal)
 	}
-	return lines
+	return d
+}
+
+func sessionText(s *console.SessionView) string {
+	if s == nil {
+		return "none"
+	}
+	text := fmt.Sprintf("on login server %s, began %s", s.Server, ago(s.Since))
+	if s.RTT > 0 {
+		text += fmt.Sprintf(", round trip %.1f ms", s.RTT)
+	}
+	return text
+}
+
+func linkText(link *console.ConnectionView) string {
+	if link == nil {
+		return "none"
+	}
+	return fmt.Sprintf("from %s, began %s", link.From, ago(link.Since))
 }
 
 func yesNo(b bool) string {
