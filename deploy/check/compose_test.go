@@ -17,7 +17,8 @@ var (
 	clusterCompose = []string{"docker-compose.yml", "docker-compose.cluster.yml"} // it only adds
 	// These only add too, so this is every file.
 	fullCompose = append(slices.Clone(clusterCompose),
-		"deploy/compose/mqtt.yml", "deploy/compose/mqtt-cluster.yml", "deploy/compose/stomp.yml", "deploy/compose/openwire.yml")
+		"deploy/compose/mqtt.yml", "deploy/compose/mqtt-cluster.yml", "deploy/compose/stomp.yml", "deploy/compose/openwire.yml",
+		"deploy/compose/trackers.yml")
 )
 
 // loadCompose reads the compose files as Compose v2 does, with every profile.

@@ -81,6 +81,7 @@ type settings struct {
 		Drain string
 	}
 	MQTT, STOMP, OpenWire struct{ Listen string }
+	Devices               []struct{ Listen string }
 }
 
 // check runs the process with --check. Its /etc is moved into a temporary folder.
@@ -115,6 +116,10 @@ func (s settings) ports(program string) []string {
 		if port != "" {
 			gateway = append(gateway, port+"/tcp")
 		}
+	}
+	for _, listener := range s.Devices {
+		_, port, _ := strings.Cut(listener.Listen, ":")
+		gateway = append(gateway, port+"/tcp")
 	}
 	slices.Sort(gateway)
 	return map[string][]string{

@@ -190,3 +190,49 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is out of disk space, and refuses sends."
           action: Enlarge the volume, move old backups off it, or drain the queues. No stored message is lost.
+
+  - name: mooring-trackers
+    rules:
+      # In a cluster, each gateway counts the trackers of its own partitions.
+      - alert: MooringOpenSOS
+        expr: sum without (instance, pod) (mooring_fleet_open_sos) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} trackers have an SOS that nobody has acknowledged."
+          action: Find them in the console or with `mooring who --where sos`. Send help, and then acknowledge each.
+
+      - alert: MooringAlarmsNotStored
+        expr: increase(mooring_devices_events_total{outcome="refused"}[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} could not store alarms of {{ $labels.protocol }} trackers."
+          action: Check its disk, and the subscriptions to topic:mooring/events with `mooring queues`. Not every tracker repeats an alarm.
+
+      - alert: MooringPositionsNotStored
+        expr: increase(mooring_devices_positions_total{outcome="refused"}[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} could not store positions of {{ $labels.protocol }} trackers."
+          action: Check its disk, and the subscriptions to topic:positions with `mooring queues`.
+
+      # This compares with the recent peak, so it ends by itself half an hour after a lasting change.
+      - alert: MooringTrackersGone
+        expr: |
+          sum by (protocol) (mooring_devices_connected{protocol!="kv"})
+          < 0.5 * (max_over_time(sum by (protocol) (mooring_devices_connected{protocol!="kv"})[30m:1m]) >= 20)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Only {{ $value }} {{ $labels.protocol }} trackers are connected, under half as many as lately.
+          action: Check the carrier, the APN and the listener's port. `mooring history NAME` says why a tracker left.
+
+      # Noise is left out, because port scanners cause it.
+      - alert: MooringFramesNotUnderstood
+        expr: |
+          sum by (protocol) (increase(mooring_devices_faults_total{kind=~"unknown|malformed"}[15m])) > 20
+          > 0.1 * sum by (protocol) (increase(mooring_devices_positions_total[15m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Many frames of {{ $labels.protocol }} trackers are not understood.
+          action: Find the trackers with `mooring receive topic:mooring/unknown`, and watch one with `mooring devices watch NAME`.

@@ -392,3 +392,81 @@ tests:
               summary: "gateway has left records out of history or the audit trail: overflow."
               action: Check its disk and its cluster. docs/fleet.md explains each cause.
       - {eval_time: 9m, alertname: MooringHistoryDropped}
+
+  - name: an SOS is open on any gateway, until it is acknowledged
+    interval: 15s
+    input_series:
+      - {series: 'mooring_fleet_open_sos{instance="a"}', values: 0x7 1x8 0x20}
+      - {series: 'mooring_fleet_open_sos{instance="b"}', values: 0x7 2x8 0x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MooringOpenSOS}
+      - eval_time: 3m
+        alertname: MooringOpenSOS
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: 3 trackers have an SOS that nobody has acknowledged.
+              action: Find them in the console or with `mooring who --where sos`. Send help, and then acknowledge each.
+      - {eval_time: 6m, alertname: MooringOpenSOS}
+
+  - name: an alarm and a position were not stored
+    interval: 15s
+    input_series:
+      - {series: 'mooring_devices_events_total{instance="gateway",protocol="gt06",outcome="published"}', values: 0+1x48}
+      - {series: 'mooring_devices_events_total{instance="gateway",protocol="gt06",outcome="refused"}', values: 0x7 1x40}
+      - {series: 'mooring_devices_positions_total{instance="gateway",protocol="gt06",outcome="published"}', values: 0+9x48}
+      - {series: 'mooring_devices_positions_total{instance="gateway",protocol="gt06",outcome="refused"}', values: 0x7 1x40}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: MooringAlarmsNotStored}
+      - {eval_time: 1m, alertname: MooringPositionsNotStored}
+      - eval_time: 3m
+        alertname: MooringAlarmsNotStored
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: gateway, protocol: gt06, outcome: refused}
+            exp_annotations:
+              summary: gateway could not store alarms of gt06 trackers.
+              action: Check its disk, and the subscriptions to topic:mooring/events with `mooring queues`. Not every tracker repeats an alarm.
+      - eval_time: 3m
+        alertname: MooringPositionsNotStored
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: gateway, protocol: gt06, outcome: refused}
+            exp_annotations:
+              summary: gateway could not store positions of gt06 trackers.
+              action: Check its disk, and the subscriptions to topic:positions with `mooring queues`.
+      - {eval_time: 9m, alertname: MooringAlarmsNotStored}
+
+  - name: most trackers have gone, unlike those that moved to another gateway or were few
+    interval: 1m
+    input_series:
+      - {series: 'mooring_devices_connected{instance="a",protocol="gt06"}', values: 100x4 30x40}
+      - {series: 'mooring_devices_connected{instance="a",protocol="jt808"}', values: 100x4 0x40}
+      - {series: 'mooring_devices_connected{instance="b",protocol="jt808"}', values: 0x4 100x40}
+      - {series: 'mooring_devices_connected{instance="a",protocol="h02"}', values: 5x4 0x40}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: MooringTrackersGone}
+      - eval_time: 12m
+        alertname: MooringTrackersGone
+        exp_alerts:
+          - exp_labels: {severity: critical, protocol: gt06}
+            exp_annotations:
+              summary: Only 30 gt06 trackers are connected, under half as many as lately.
+              action: Check the carrier, the APN and the listener's port. `mooring history NAME` says why a tracker left.
+      - {eval_time: 40m, alertname: MooringTrackersGone}
+
+  - name: many frames are not understood, unlike noise or a few among many
+    interval: 1m
+    input_series:
+      - {series: 'mooring_devices_faults_total{protocol="gt06",kind="unknown"}', values: 0+10x30}
+      - {series: 'mooring_devices_positions_total{protocol="gt06",outcome="published"}', values: 0x30}
+      - {series: 'mooring_devices_faults_total{protocol="jt808",kind="unknown"}', values: 0+10x30}
+      - {series: 'mooring_devices_faults_total{protocol="jt808",kind="noise"}', values: 0+900x30}
+      - {series: 'mooring_devices_positions_total{protocol="jt808",outcome="published"}', values: 0+1000x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: MooringFramesNotUnderstood}
+      - eval_time: 25m
+        alertname: MooringFramesNotUnderstood
+        exp_alerts:
+          - exp_labels: {severity: warning, protocol: gt06}
+            exp_annotations:
+              summary: Many frames of gt06 trackers are not understood.
+              action: Find the trackers with `mooring receive topic:mooring/unknown`, and watch one with `mooring devices watch NAME`.

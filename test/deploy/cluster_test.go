@@ -10,7 +10,8 @@ import (
 
 func TestComposeCluster(t *testing.T) {
 	address := rig.Loopback()
-	s := newStack(t, "docker-compose.yml", "docker-compose.cluster.yml").at(address)
+	// The alerts ask for series that exist only with a listener for trackers.
+	s := newStack(t, "docker-compose.yml", "docker-compose.cluster.yml", "deploy/compose/trackers.yml").at(address)
 	s.compose("up -d")
 	s.awaitHealth(6)
 	admin := s.with("MOORING_SERVER="+address, "MOORING_KEY_FILE="+s.copyKey())

@@ -78,7 +78,7 @@ func TestCompose(t *testing.T) {
 		heartbeats = "sum(mooring_login_heartbeats_total)"
 		retries    = "sum(mooring_balancer_retries_total)"
 	)
-	s := newStack(t, "docker-compose.yml", "deploy/compose/mqtt.yml")
+	s := newStack(t, "docker-compose.yml", "deploy/compose/mqtt.yml", "deploy/compose/trackers.yml")
 	rig.Need(t, "mosquitto_pub")
 	metrics := s.prometheus
 	outside, n := newHost(t), 4*rand.IntN(64)
