@@ -15,6 +15,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 type customer struct {
 	name, trackers              string
 	viewer, operator, enrolment string // tokens
+	bridge                      string // a token too
 }
 
 // bootstrap returns an admin's token, and takes the cluster key away from the test. Only the servers have it from then on.
@@ -38,6 +39,7 @@ func newCustomers(d *testbed.Deployment, admin *agent.Agent, limit int) []*custo
 		grants := []string{"topic:{name}/*", "queue:{name}/*"}
 		c.viewer = issue("-viewer", tokens.Options{Role: tokens.Viewer, Scope: scope})
 		c.operator = issue("-operator", tokens.Options{Role: tokens.Operator, Scope: scope})
+		c.bridge = issue("/bridge", tokens.Options{Bridge: true, Shared: true, Send: grants, Receive: grants})
 		c.enrolment = issue("-factory", tokens.Options{Enrol: scope[:1], EnrolLimit: limit, Send: grants, Receive: grants})
 	}
 	return customers

@@ -71,7 +71,7 @@ const heard = "heard: from-{customer}"
 
 // table returns all rows. The paged ones come last, since what they plant would slow the others down.
 func table() []row {
-	rows := slices.Concat(agentRows(), wireRows(), stompRows(), mqttRows(), openWireRows(), apiRows(), commandRows())
+	rows := slices.Concat(agentRows(), wireRows(), stompRows(), mqttRows(), openWireRows(), apiRows(), commandRows(), trackerRows())
 	isPaged := func(r row) bool { return r.kind == paged }
 	return append(slices.DeleteFunc(slices.Clone(rows), isPaged), slices.DeleteFunc(rows, func(r row) bool { return !isPaged(r) })...)
 }

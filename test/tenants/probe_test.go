@@ -73,7 +73,7 @@ func (p *probe) fill(text string) string {
 	s := p.site
 	return strings.NewReplacer(
 		"{terminal}", s.terminal, "{tracker}", s.tracker, "{queue}", s.queue(), "{topic}", s.topic(), "{durable}", s.durable(),
-		"{lamp}", s.lamp(), "{id}", s.messageID, "{secret}", s.secret(),
+		"{lamp}", s.lamp(), "{id}", s.messageID, "{secret}", s.secret(), "{frames}", s.frames(), "{latitude}", fmt.Sprint(p.asker.latitude),
 		"{customer}", p.asker.name, "{trackers}", p.asker.trackers, "{own}", p.asker.handset.terminal,
 	).Replace(text)
 }

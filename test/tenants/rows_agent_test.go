@@ -21,7 +21,9 @@ var wideningSelectors = []string{
 var brokenSelectors = []string{"1=1) OR (1=1", "1=1) OR 1=1 --", "1=1) OR ('"}
 
 // fleetTopics has, for each topic that tells of all terminals, what a customer finds there of its own.
-var fleetTopics = [][2]string{{"presence", "{customer}/visitor"}, {"positions", "{trackers}"}, {"mooring/events", "{secret}"}}
+var fleetTopics = [][2]string{
+	{"presence", "{customer}/visitor"}, {"positions", "{trackers}"}, {"mooring/events", "{trackers}"}, {"mooring/unknown", "{trackers}"},
+}
 
 // widePatterns match the topics of both customers.
 var widePatterns = []string{"topic:*", "topic:*/state", "topic:*e*/*"}

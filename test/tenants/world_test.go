@@ -27,6 +27,9 @@ import (
 // sharedID is the client id, and the name of a durable subscription, that both customers use.
 const sharedID = "hall"
 
+// strangeFrame is a GT06 frame of the type 0x7F, which does not exist.
+const strangeFrame = "\x78\x78\x05\x7f\x00\x01\x49\x1f\x0d\x0a"
+
 // A world is a deployment in which both customers have the same things.
 type world struct {
 	// The customers' things connect to home, and the probes to away. Without a cluster those are one gateway.
@@ -62,11 +65,12 @@ type site struct {
 	token             string
 	messageID         string     // of the operator's message in the queue
 	heard             rig.Buffer // what has reached the terminal, by its name or its topics
-	report            func()     // has the tracker report a position
+	report            func()     // has the tracker send a frame that is not understood, and a position with an SOS
 }
 
 func (s *site) queue() string   { return "queue:" + s.terminal + "/jobs" }
 func (s *site) topic() string   { return "topic:" + s.terminal + "/state" }
+func (s *site) frames() string  { return "topic:mooring/frames/" + s.tracker }
 func (s *site) durable() string { return "durable:" + s.terminal + ":" + sharedID }
 func (s *site) secret() string  { return "secret-of-" + s.tenant.name }
 
@@ -193,8 +197,11 @@ func (t trial) plantTracker(s *site) {
 	conn := t.dialForGood("gt06")
 	tracker := rig.Must(gt06.NewTerminal(strings.TrimPrefix(s.tracker, "gt06/")))
 	s.report = func() {
-		_, _ = conn.Write(tracker.Report(device.Position{Time: time.Now(), Lat: s.tenant.latitude, Lon: 1, Valid: true})) // Its reader waits.
+		at := device.Position{Time: time.Now(), Lat: s.tenant.latitude, Lon: 1, Valid: true, Alarms: device.SOS}
+		_, _ = conn.Write(append([]byte(strangeFrame), tracker.Report(at)...)) // Its reader waits.
 	}
+	// Frames are published only while someone watches them.
+	t.Subscribe(t.ops, s.frames(), agent.SubscribeOptions{Handler: testbed.Echo})
 	_, err := conn.Write(tracker.Hello())
 	t.Check(err)
 	t.awaitOnline(s.tracker, true)
@@ -204,6 +211,10 @@ func (t trial) plantTracker(s *site) {
 			return err == nil
 		}
 		return false
+	})
+	rig.Eventually(t, "the tracker has an SOS", func() bool {
+		terminal, err := t.ops.Who(t.Ctx, s.tracker)
+		return err == nil && terminal.Tracker.GetSos() != 0
 	})
 }
 
@@ -294,7 +305,8 @@ func (t trial) stateOf(c *tenant) map[string]bool {
 	}
 	add(nil, c.name, "has heard", c.door.heard.Count("\n"))
 	for one, err := range t.ops.Fleet(t.Ctx) {
-		add(err, one.GetName(), one.GetOnline(), one.GetLink(), one.GetSequence(), one.GetRegistered(), one.GetLabels(), one.GetRefusal())
+		add(err, one.GetName(), one.GetOnline(), one.GetLink(), one.GetSequence(), one.GetRegistered(), one.GetLabels(), one.GetRefusal(),
+			one.GetTracker().GetSosAcknowledged(), one.GetTracker().GetPosition().GetLat())
 	}
 	for q, err := range t.ops.Queues(t.Ctx) {
 		add(err, q.GetName(), q.GetMessages(), q.GetBytes(), q.GetConsumers(), q.GetTopic())
