@@ -90,7 +90,7 @@ func (f *watchedFrame) lines() []string {
 	notes.add("skipped", strings.Join(f.Skipped, ", "))
 	notes.add("fault", f.Fault)
 
-	lines := []string{fmt.Sprintf("%s  %-4s  %-6s  %s", console.TimeView(f.Received).Format(toTheMillisecond), f.Direction, f.Type, f.Hex)}
+	lines := []string{fmt.Sprintf("%s  %-4s  %-9s  %s", console.TimeView(f.Received).Format(toTheMillisecond), f.Direction, f.Type, f.Hex)}
 	for _, note := range notes {
 		lines = append(lines, "    "+note)
 	}
