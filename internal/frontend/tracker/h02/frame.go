@@ -139,5 +139,6 @@ func gap(d *device.Device, data []byte) int {
 		return 0
 	}
 	s.tail--
+	s.skipped = append(s.skipped, data[0])
 	return 1
 }

@@ -69,6 +69,7 @@ type session struct {
 
 	binaryHeader []byte // of the last binary frame
 	tail         int    // how many more bytes may belong to that frame
+	skipped      []byte // those that did, until the next report takes them
 
 	commandTime time.Time // in the last command
 	commandKey  uint32    // of the last command
@@ -127,6 +128,11 @@ func report(d *device.Device, f device.Frame, r *reading) error {
 		return device.Malformed
 	}
 	r.applyStatus(d)
+	// A tail ends only where the next frame begins, and a report cannot wait for that.
+	if s := sessionOf(d); len(s.skipped) > 0 {
+		r.details.PreviousTail = d.Skip("tail of a binary frame", s.skipped)
+		s.skipped = s.skipped[:0]
+	}
 	r.Details = &r.details
 	sessionOf(d).Last = &r.details
 	if r.Time.IsZero() { // Without a time, an equal frame is no sign of a retransmission.

@@ -66,6 +66,9 @@ func TestTailOfBinaryFrameIsNoFrameAndNoFault(t *testing.T) {
 			if len(c.Reports) != 5 || slices.ContainsFunc(c.Reports, func(r device.Report) bool { return r.Terminal != "h02/1000000001" || r.Lat != -35 }) {
 				t.Errorf("the tail %q in pieces of %d gave %+v", tail, size, c.Reports)
 			}
+			if got := devicetest.Hex(c.Reports[1].Details.(*details).PreviousTail); !slices.Equal(got, devicetest.Hex(tail)) {
+				t.Errorf("the tail %q in pieces of %d was passed on as %x", tail, size, got)
+			}
 			c.WantFaults()
 			c.WantEvents()
 		}

@@ -22,7 +22,8 @@ type details struct {
 	BatteryPercent *int   `json:"battery_percent,omitempty"`
 	Satellites     *int   `json:"satellites,omitempty"`
 	Signal         *int   `json:"signal,omitempty"`
-	Fields         string `json:"fields,omitempty"` // those whose meaning depends on the model
+	Fields         string `json:"fields,omitempty"`        // those whose meaning depends on the model
+	PreviousTail   string `json:"previous_tail,omitempty"` // of the last binary frame, in hex
 }
 
 // A reading is what one frame says.
