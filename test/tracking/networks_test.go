@@ -19,7 +19,7 @@ func overUDP(s *server.Settings) { s.Devices[0].Network = "udp" }
 
 func (s *site) dialUDP() *tracker {
 	s.Helper()
-	conn := rig.Must(net.Dial("udp", s.trackers.Addr["line"]))
+	conn := rig.Must(net.Dial("udp", s.trackers.Addr["line_udp"]))
 	s.Cleanup(func() { conn.Close() })
 	s.Check(conn.SetDeadline(time.Now().Add(rig.Timeout)))
 	return newTracker(s, conn)

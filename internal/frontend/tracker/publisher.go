@@ -62,22 +62,22 @@ func (p *publisher) storeFirst() {
 		p.applied = set.For(p.name, p.labels)
 	}
 	events, after := p.state.edges.raise(reports, p.applied)
-	moved := after.alarms != p.state.edges.alarms
+	alarmsChanged := after.alarms != p.state.edges.alarms
 	if len(events) == 0 {
 		p.state.edges = after
 	}
 	positions, err := positionMessages(reports, &p.state)
 	p.mu.Unlock()
 
-	recorder := p.host.broker.Recorder()
 	if len(reports) > 0 {
-		recorder.Track(p.name, p.update)
-	}
-	if moved { // The tracker's next connection, which may be to another gateway, must know.
-		recorder.Expedite(p.name)
+		p.host.broker.Recorder().Track(p.name, p.update)
 	}
 	if len(events) == 0 {
-		p.storePositions(reports, positions, err, p.finish)
+		done := p.finish
+		if alarmsChanged { // Unless the end of an alarm is stored, the next gateway would take a new one for the same.
+			done = func(stored bool) { p.afterStateStored(func() { p.finish(stored) }) }
+		}
+		p.storePositions(reports, positions, err, done)
 		return
 	}
 
@@ -129,6 +129,7 @@ func (p *publisher) storeEvents(events []event, after edges, done func(stored bo
 	p.host.broker.Report(messages, func(failure *wire.Failure) {
 		recorder := p.host.broker.Recorder()
 		p.mu.Lock()
+		alarmsChanged := after.alarms != p.state.edges.alarms
 		if failure == nil {
 			p.state.edges = after
 		}
@@ -140,18 +141,25 @@ func (p *publisher) storeEvents(events []event, after edges, done func(stored bo
 		}
 		p.mu.Unlock()
 		recorder.Track(p.name, p.update)
-		recorder.Expedite(p.name)
 		if failure != nil {
 			p.countRefused(p.metrics.eventsRefused, len(events), failure)
 		} else {
 			p.metrics.eventsPublished.Add(float64(len(events)))
 		}
-		if slices.ContainsFunc(events, func(e event) bool { return e.fence == "" }) {
-			recorder.AfterStored(historyWait, func() { done(failure == nil) })
+		if alarmsChanged || slices.ContainsFunc(events, func(e event) bool { return e.fence == "" }) {
+			p.afterStateStored(func() { done(failure == nil) })
 		} else {
+			recorder.Expedite(p.name)
 			done(failure == nil)
 		}
 	})
+}
+
+// afterStateStored stores the tracker's state and positions without the usual pause, and then calls done, which must not block.
+func (p *publisher) afterStateStored(done func()) {
+	recorder := p.host.broker.Recorder()
+	recorder.Expedite(p.name)
+	recorder.AfterStored(historyWait, done)
 }
 
 // finish ends the first waiting batch, and starts the next.
@@ -212,7 +220,7 @@ type publishers struct {
 	byName map[string]*publisher
 }
 
-// acquire returns a tracker's publisher. One that the gateway still has is more up to date than what the registry has answered.
+// acquire returns a tracker's publisher, given what the registry has answered.
 func (h *Host) acquire(tracker string, known *registrypb.RegistryAnswer, m *metrics) *publisher {
 	all := &h.publishers
 	all.mu.Lock()
@@ -229,16 +237,24 @@ func (h *Host) acquire(tracker string, known *registrypb.RegistryAnswer, m *metr
 	all.mu.Unlock()
 	if known != nil {
 		p.setLabels(known.Entry.GetLabels())
+		p.catchUp(known.Tracker)
 	}
 	return p
+}
+
+// catchUp takes the stored state if that is newer, as it is when the tracker has used another gateway meanwhile.
+func (p *publisher) catchUp(stored *registrypb.TrackerUpdate) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if stored != nil && stored.Time > p.state.updated.UnixMilli() {
+		p.state = restoreState(time.Now(), stored)
+	}
 }
 
 // release undoes acquire. The publisher stays until its reports and its state are stored, since the registry is behind until then.
 func (p *publisher) release() {
 	p.publish(nil, func(bool) {
-		recorder := p.host.broker.Recorder()
-		recorder.Expedite(p.name)
-		recorder.AfterStored(historyWait, func() {
+		p.afterStateStored(func() {
 			all := &p.host.publishers
 			all.mu.Lock()
 			defer all.mu.Unlock()

@@ -52,6 +52,7 @@ type edges struct {
 func restoreState(now time.Time, stored *registrypb.TrackerUpdate) state {
 	shown, memory := stored.GetState(), stored.GetMemory()
 	s := state{details: bytes.Clone(shown.GetDetails()), unknown: shown.GetUnknown(), sos: shown.GetSos(), sosAcknowledged: shown.GetSosAcknowledged()}
+	s.updated = time.UnixMilli(stored.GetTime())
 	if shown.GetPosition() != nil {
 		s.place = fromWire(shown.Position)
 		s.received = time.UnixMilli(shown.Received)
@@ -65,7 +66,7 @@ func restoreState(now time.Time, stored *registrypb.TrackerUpdate) state {
 		s.edges.fences = geofence.State{}
 	}
 	s.edges.lastAlarms = memory.GetLastAlarms()
-	if now.Sub(time.UnixMilli(stored.GetTime())) < alarmMemory {
+	if now.Sub(s.updated) < alarmMemory {
 		s.edges.alarms = device.AlarmState{Active: device.Alarms(memory.GetAlarms()), OtherCode: memory.GetOtherCode()}
 	}
 	return s
