@@ -145,7 +145,8 @@ func TestHistoryThatIsTurnedOffSaysSo(t *testing.T) {
 	s.Connect("door", nil)
 	rig.Must(s.Admin.Who(s.Ctx, "door"))
 	var err error
-	for _, err = range s.Admin.History(s.Ctx, &wire.HistoryQuery{Name: "door"}) {
+	for _, failure := range s.Admin.History(s.Ctx, &wire.HistoryQuery{Name: "door"}) {
+		err = failure
 	}
 	s.ExpectErrorText(err, "fleet.history-bytes")
 }

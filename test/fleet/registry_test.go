@@ -172,7 +172,7 @@ func TestACommandToManyIsBoundedAndTalliesEachCause(t *testing.T) {
 		s.ExpectError(tally.Failures[0].Err, agent.ErrNobody)
 		s.ExpectErrorText(tally.Failures[1].Err, "jammed")
 
-		for where, want := range map[string]error{"": agent.ErrInvalid, "site = ": agent.ErrSelector} {
+		for where, want := range map[string]error{"": agent.ErrInvalid, "site =": agent.ErrSelector} {
 			_, err := s.Admin.ForEach(s.Ctx, where, options, nil)
 			s.ExpectError(err, want)
 		}

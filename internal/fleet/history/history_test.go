@@ -217,7 +217,8 @@ func TestOneNameAndOneKindCannotFillTheBuffer(t *testing.T) {
 	if taken != maxPerName || !add(position, "van") {
 		t.Fatalf("one name got %d records in, or left no room for another", taken)
 	}
-	for i := 0; add(position, fmt.Sprint(i)); i++ {
+	for i, hasRoom := 0, true; hasRoom; i++ {
+		hasRoom = add(position, fmt.Sprint(i))
 	}
 	if !add(audit, "door") || !add(presence, "door") {
 		t.Error("positions have left no room for the other kinds")

@@ -71,9 +71,10 @@ func restore(stored *wire.Terminal) *terminal {
 // cameOnline resets the fields that described t's absence.
 func (t *terminal) cameOnline() {
 	t.lastSeen = 0
-	if t.left == leftAwaited || t.left == leftNotReturned {
+	switch t.left {
+	case leftAwaited, leftNotReturned:
 		t.left = leftByRestart
-	} else if t.left == leftBridged {
+	case leftBridged:
 		t.left = ""
 	}
 }
