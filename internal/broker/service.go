@@ -103,7 +103,7 @@ func (b *Broker) Serve(service string, caller *wire.Claims, request *wire.Conten
 func (c *ServiceRequest) Answer(reply *wire.Content, failure *wire.Failure) {
 	if c.audited {
 		c.audited = false
-		c.Client.broker.recorder.AfterStored(auditWait, func() { c.Answer(reply, failure) })
+		c.Client.broker.recorder.AfterStored("", auditWait, func() { c.Answer(reply, failure) })
 		return
 	}
 	if failure != nil {

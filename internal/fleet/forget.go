@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mooring/mooring/internal/common/await"
+	"github.com/mooring/mooring/internal/fleet/presence"
 )
 
 const (
@@ -50,7 +51,15 @@ func (p *Partition) sweep(ctx context.Context, limit int) {
 	if p.Table.Unregistered() > limit {
 		before = time.Now()
 	}
-	for absent := p.Table.Absent(before); ; {
+	p.forget(ctx, p.Table.Absent(before), limit, tooOld)
+	if withSOS := p.Table.AbsentWithSOS(); len(withSOS) > limit { // They go only if they are too many by themselves.
+		p.forget(ctx, withSOS[:len(withSOS)-limit], limit, time.Time{})
+	}
+}
+
+// forget forgets, in their order, those of some names that are over the limit or too old.
+func (p *Partition) forget(ctx context.Context, absent []presence.Absence, limit int, tooOld time.Time) {
+	for {
 		excess := p.Table.Unregistered() - limit
 		var batch []string
 		for len(absent) > 0 && len(batch) < forgetBatch && (len(batch) < excess || absent[0].Since.Before(tooOld)) {

@@ -2,7 +2,9 @@ package fleet
 
 import (
 	"context"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mooring/mooring/internal/codec/registrypb"
@@ -13,19 +15,31 @@ import (
 )
 
 const (
-	// urgentPause is the least time between two rounds that urgent records cause. The first record does not wait.
-	urgentPause = 100 * time.Millisecond
-	// After a round of positions, the next waits for pausePerTracker for each tracker in it, within these bounds. The store's
-	// cost is for each tracker in a round, and not for each position, so a large fleet's history would otherwise be dear.
-	pausePerTracker  = 500 * time.Microsecond
-	minPositionPause = 50 * time.Millisecond
-	maxPositionPause = 5 * time.Second
+	// roundPause is the least time between two rounds of urgent records, and between two of trackers. The first does not wait.
+	roundPause = 100 * time.Millisecond
+	// A round of trackers takes one part in trackerRounds of those that wait, and at least minRoundTrackers. The store's cost is
+	// for each tracker in a round, and not for each position, so a large fleet's history would be dear if all were in each.
+	// One round of all every few seconds would cost as little, but would hold up everything else while it ran.
+	trackerRounds    = 50
+	minRoundTrackers = 200
 	// lastRoundTimeout is how long a gateway that is stopping waits for its records to be stored.
 	lastRoundTimeout = 2 * time.Second
 )
 
-// A TrackerFunc returns what is known of a tracker by now. The Recorder calls it once in a round, on its own goroutine.
-type TrackerFunc func() *registrypb.TrackerUpdate
+// A Tracker is what a Recorder knows of one.
+type Tracker struct {
+	Name string
+	// State returns what is known of the tracker by now. The Recorder calls it once in a round, on its own goroutine.
+	State func() *registrypb.TrackerUpdate
+
+	changed atomic.Bool // It is in Recorder.changed. This spares most reports the lock.
+}
+
+// A waiter waits for the partition of a name, or for all if that is "".
+type waiter struct {
+	name string
+	done func()
+}
 
 // A Recorder takes the records that arise on one gateway to the partitions of their names, in rounds.
 // Adding a record never blocks. One that cannot be stored is counted and logged.
@@ -37,21 +51,21 @@ type Recorder struct {
 
 	urgent, positions history.Buffer
 	hasUrgent         await.Signal
-	hasPositions      await.Signal
-	crowded           await.Signal // The positions must not wait any longer.
+	hasTrackers       await.Signal
 	awaited           await.Signal
 
 	mu        sync.Mutex
-	trackers  map[string]TrackerFunc // those that have changed
-	expedited map[string]bool        // the names whose positions and state count as urgent
-	waiting   []func()               // Each is called after the next round.
+	changed   map[string]*Tracker
+	order     []string // of the changes. Those names that have been expedited are no longer in changed.
+	expedited []string
+	waiters   []waiter
 }
 
 // NewRecorder returns a Recorder that is ready to Run.
 func (h *Host) NewRecorder(directory *Directory) *Recorder {
 	return &Recorder{
-		host: h, directory: directory, trackers: make(map[string]TrackerFunc), expedited: make(map[string]bool),
-		hasUrgent: await.NewSignal(), hasPositions: await.NewSignal(), crowded: await.NewSignal(), awaited: await.NewSignal(),
+		host: h, directory: directory, changed: make(map[string]*Tracker),
+		hasUrgent: await.NewSignal(), hasTrackers: await.NewSignal(), awaited: await.NewSignal(),
 	}
 }
 
@@ -73,49 +87,53 @@ func (r *Recorder) AuditTrail(actor, action, subject, detail string) {
 	}
 }
 
-// Add takes a record for its name's history, and may change it.
+// Add takes a record for its name's history, and may change it. A position is stored only after a call of Track.
 func (r *Recorder) Add(record *wire.HistoryRecord) {
-	if record.Kind != wire.HistoryKind_HISTORY_KIND_POSITION {
-		r.host.add(&r.urgent, record.Name, record)
-		r.hasUrgent.Notify()
+	if record.Kind == wire.HistoryKind_HISTORY_KIND_POSITION {
+		r.host.add(&r.positions, record.Name, record)
 		return
 	}
-	r.host.add(&r.positions, record.Name, record)
-	r.hasPositions.Notify()
-	if r.positions.IsCrowded() {
-		r.crowded.Notify()
-	}
+	r.host.add(&r.urgent, record.Name, record)
+	r.hasUrgent.Notify()
 }
 
-// Track notes that a tracker's state has changed. It is stored with the positions.
-func (r *Recorder) Track(tracker string, state TrackerFunc) {
+// Track notes that a tracker's state has changed, or that it has new positions.
+func (r *Recorder) Track(t *Tracker) {
+	if t.changed.Load() {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.trackers[tracker] = state
-	r.hasPositions.Notify()
+	if other := r.changed[t.Name]; other != nil {
+		other.changed.Store(false)
+	}
+	r.changed[t.Name] = t
+	t.changed.Store(true)
+	r.order = append(r.order, t.Name)
+	r.hasTrackers.Notify()
 }
 
 // Expedite makes a name's waiting positions and state urgent.
 func (r *Recorder) Expedite(tracker string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.trackers[tracker] != nil {
-		r.expedited[tracker] = true
+	if r.changed[tracker] != nil {
+		r.expedited = append(r.expedited, tracker)
 		r.hasUrgent.Notify()
 	}
 }
 
-// AfterStored calls done once the urgent records that were added before have been stored or dropped, or
-// else when the limit has passed. All who wait at one time share a round. done must not block.
-func (r *Recorder) AfterStored(limit time.Duration, done func()) {
+// AfterStored calls done once the urgent records that were added before have been stored or dropped, or else when the limit has
+// passed. With a name, it waits only for that name's partition. All who wait at one time share a round. done must not block.
+func (r *Recorder) AfterStored(subject string, limit time.Duration, done func()) {
 	timeout := time.AfterFunc(limit, done)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.waiting = append(r.waiting, func() {
+	r.waiters = append(r.waiters, waiter{name: subject, done: func() {
 		if timeout.Stop() {
 			done()
 		}
-	})
+	}})
 	r.awaited.Notify()
 }
 
@@ -124,72 +142,71 @@ func (r *Recorder) Run(ctx context.Context) error {
 	storing, stopStoring := context.WithCancel(context.Background())
 	defer stopStoring()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastRoundTimeout, stopStoring) })()
-	directory := r.directory.Within(storing)
+	a := newAppender(storing, r.host, r.directory)
+	defer a.senders.Wait()
 
 	// A signal is nil while its pause runs.
-	hasUrgent, hasPositions := r.hasUrgent, r.hasPositions
-	var urgentPaused, positionsPaused <-chan time.Time
-	storeAll := func() {
-		trackers := r.store(directory, true)
-		hasPositions = nil
-		positionsPaused = time.After(min(max(time.Duration(trackers)*pausePerTracker, minPositionPause), maxPositionPause))
-	}
+	hasUrgent, hasTrackers := r.hasUrgent, r.hasTrackers
+	var urgentPaused, trackersPaused <-chan time.Time
 	for {
 		select {
-		case <-hasPositions:
-			storeAll()
-		case <-r.crowded:
-			storeAll()
-		case <-positionsPaused:
-			hasPositions = r.hasPositions
+		case <-hasTrackers:
+			r.runRound(a, r.trackersDue())
+			hasTrackers = nil
+			trackersPaused = time.After(roundPause)
+		case <-trackersPaused:
+			hasTrackers = r.hasTrackers
 		case <-hasUrgent:
-			r.store(directory, false)
+			r.runRound(a, 0)
 			hasUrgent = nil
-			urgentPaused = time.After(urgentPause)
+			urgentPaused = time.After(roundPause)
 		case <-urgentPaused:
 			hasUrgent = r.hasUrgent
 		case <-r.awaited:
-			r.store(directory, false)
+			r.runRound(a, 0)
 		case <-ctx.Done():
-			r.store(directory, true)
+			r.runRound(a, math.MaxInt)
 			return nil
 		}
 	}
 }
 
-// store is one round, of the urgent records or of all. It returns how many trackers were in it.
-func (r *Recorder) store(directory *Directory, all bool) int {
+// trackersDue returns how many trackers the next round of them takes.
+func (r *Recorder) trackersDue() int {
 	r.mu.Lock()
-	waiting := r.waiting
-	r.waiting = nil
-	trackers := make(map[string]TrackerFunc)
-	if all {
-		trackers, r.trackers = r.trackers, make(map[string]TrackerFunc, len(r.trackers))
-	} else {
-		for tracker := range r.expedited {
-			trackers[tracker] = r.trackers[tracker]
-			delete(r.trackers, tracker)
+	defer r.mu.Unlock()
+	if r.positions.IsCrowded() {
+		return len(r.order)
+	}
+	return max(len(r.order)/trackerRounds, minRoundTrackers)
+}
+
+// runRound passes on the urgent records, the expedited trackers, and up to n of the trackers that have waited longest.
+func (r *Recorder) runRound(a *appender, n int) {
+	r.mu.Lock()
+	n = min(n, len(r.order))
+	var trackers []*Tracker
+	for _, tracker := range append(r.expedited, r.order[:n]...) {
+		if t := r.changed[tracker]; t != nil {
+			trackers = append(trackers, t)
+			delete(r.changed, tracker)
+			t.changed.Store(false)
 		}
 	}
-	clear(r.expedited)
+	r.expedited = nil
+	r.order = r.order[n:]
+	if len(r.order) > 0 {
+		r.hasTrackers.Notify()
+	}
+	waiters := r.waiters
+	r.waiters = nil
 	r.mu.Unlock()
 
 	chunks := r.urgent.Take()
-	if all {
-		chunks = append(chunks, r.positions.Take()...)
+	updates := make([]*registrypb.TrackerUpdate, len(trackers))
+	for i, t := range trackers {
+		updates[i] = t.State()
+		chunks = append(chunks, r.positions.TakeSeries(wire.HistoryKind_HISTORY_KIND_POSITION, history.StoredUnder(t.Name))...)
 	}
-	updates := make([]*registrypb.TrackerUpdate, 0, len(trackers))
-	for tracker, state := range trackers {
-		updates = append(updates, state())
-		if !all {
-			chunks = append(chunks, r.positions.TakeSeries(wire.HistoryKind_HISTORY_KIND_POSITION, tracker)...)
-		}
-	}
-	if dropped := directory.append(chunks, updates); dropped > 0 {
-		r.host.countDropped(causeUnavailable, dropped)
-	}
-	for _, done := range waiting {
-		done()
-	}
-	return len(trackers)
+	a.add(chunks, updates, waiters)
 }

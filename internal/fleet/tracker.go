@@ -41,24 +41,44 @@ func (p *Partition) putTracker(tracker string, update *registrypb.TrackerUpdate)
 	p.Table.SetTracker(time.UnixMilli(update.Time), tracker, update.State)
 }
 
-// updateTracker stores a tracker's state. The gateway may have started from an outdated
-// state, or from none, so the latest place and the SOS are kept whatever it says.
+// updateTracker stores a tracker's state. Only the partition knows which SOS has been acknowledged, and no update closes one.
 func (p *Partition) updateTracker(update *registrypb.TrackerUpdate) {
 	if at, erased := p.erased[update.Name]; erased && update.Time <= at.UnixMilli() || update.State == nil {
 		return
 	}
-	before, state := p.Table.Tracker(update.Name), update.State
-	keepsPlace := before.GetReceived() > state.Received && before.Received <= time.Now().UnixMilli()
-	if keepsPlace || before.GetSos() > state.Sos || before.GetSosAcknowledged() != state.SosAcknowledged {
-		update = proto.CloneOf(update) // The caller may send it again.
-		state = update.State
-		state.Sos = max(state.Sos, before.GetSos())
-		state.SosAcknowledged = before.GetSosAcknowledged()
-		if keepsPlace {
-			state.Position, state.Received, state.Details = before.Position, before.Received, before.Details
-		}
+	tracker := update.Name
+	before, beforeTime := p.Table.Tracker(tracker)
+	sos := max(update.State.Sos, before.GetSos())
+	switch {
+	case before != nil && update.Time < beforeTime: // It comes from a gateway that the tracker has left.
+		update = cmp.Or(p.tracker(tracker), update)
+	case before != nil && update.Partial:
+		update = completed(update, p.tracker(tracker))
 	}
-	p.putTracker(update.Name, update)
+	if update.State.Sos != sos || update.State.SosAcknowledged != before.GetSosAcknowledged() {
+		update = proto.CloneOf(update) // The caller may send it again.
+		update.State.Sos = sos
+		update.State.SosAcknowledged = before.GetSosAcknowledged()
+	}
+	p.putTracker(tracker, update)
+}
+
+// completed returns a partial update with what it lacks from the stored record.
+func completed(partial, stored *registrypb.TrackerUpdate) *registrypb.TrackerUpdate {
+	update := proto.CloneOf(partial)
+	update.Memory = cmp.Or(update.Memory, new(registrypb.TrackerMemory))
+	update.Memory.Fences = stored.GetMemory().GetFences()
+	state, before := update.State, stored.GetState()
+	state.Fences = before.GetFences()
+	if len(before.GetReadings()) > 0 {
+		state.Readings = before.Readings
+	}
+	if state.Position == nil {
+		state.Position = before.GetPosition()
+		state.Received = before.GetReceived()
+		state.Details = before.GetDetails()
+	}
+	return update
 }
 
 // acknowledge closes a tracker's SOS, unless a later one than that which was seen is open.

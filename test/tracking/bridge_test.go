@@ -1,11 +1,13 @@
 package tracking
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/mooring/mooring/internal/common/name"
 	"github.com/mooring/mooring/internal/testkit/rig"
 	"github.com/mooring/mooring/pkg/agent"
+	"github.com/mooring/mooring/pkg/server"
 	"github.com/mooring/mooring/pkg/tokens"
 	"github.com/mooring/mooring/pkg/wire"
 )
@@ -48,4 +50,21 @@ func TestABridgesWrongPositionIsRefusedWithItsRemedy(t *testing.T) {
 	} {
 		s.ExpectErrorText(bridge.ReportPosition(s.Ctx, wrong), want)
 	}
+}
+
+func TestOpenSOSesCannotExceedTheLimitOnNames(t *testing.T) {
+	t.Parallel()
+	s := start(t, func(s *server.Settings) { s.Fleet.MaxUnregistered = 3 })
+	bridge := s.connectBridge("flespi")
+	for _, id := range []string{"1", "2", "3", "4", "5"} {
+		s.Check(bridge.ReportPosition(s.Ctx, &wire.BridgedPosition{Id: id, Position: &wire.Position{Alarms: []string{"sos"}}}))
+	}
+	rig.Eventually(t, "only the latest three are left", func() bool {
+		var open []string
+		for terminal, err := range s.Admin.Select(s.Ctx, "sos") {
+			s.Check(err)
+			open = append(open, terminal.Name)
+		}
+		return slices.Equal(open, []string{"flespi/3", "flespi/4", "flespi/5"})
+	})
 }

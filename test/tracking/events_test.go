@@ -148,3 +148,18 @@ func TestAClientsEventShowsItsSenderAndOpensNoSOS(t *testing.T) {
 		t.Errorf("the tracker is %v", got)
 	}
 }
+
+func TestARefusedEventDoesNotHideTheEndOfAnotherAlarm(t *testing.T) {
+	t.Parallel()
+	const archive = "durable:archive:all"
+	s := start(t, func(s *server.Settings) {
+		s.Queues.Declare = []server.Queue{{Name: archive, Topic: name.Events, MaxMessages: 1}}
+	})
+	tracker := logIn(s.trackers, "van")
+	tracker.report(withBits(1, device.SOS))
+	tracker.write("report " + encode(withBits(2, device.PowerCut)))
+	tracker.exchange("twice a", "aa")
+	rig.Must(s.Admin.Purge(s.Ctx, archive))
+	tracker.report(withBits(3, device.SOS))
+	s.expectEvents("sos")
+}

@@ -1,6 +1,7 @@
 package tracking
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -120,4 +121,13 @@ func TestEachRefusedRequestIsToldWhy(t *testing.T) {
 	} {
 		s.expectResponse("http", c.target, c.body, c.status, c.text)
 	}
+}
+
+func TestAnAddressOutsideTheNetworksHoldsNoHTTPConnection(t *testing.T) {
+	t.Parallel()
+	s := start(t, func(s *server.Settings) { s.Devices[1].Networks = []string{"127.0.0.2"} })
+	if n, err := s.Dial("web").Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("read %d bytes, %v; want the connection closed", n, err)
+	}
+	s.AwaitMetric(`mooring_devices_refused_total{protocol="web"}`, 1)
 }

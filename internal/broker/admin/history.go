@@ -106,7 +106,7 @@ func checkFleetTopic(claims *wire.Claims, topic string) *wire.Failure {
 func (s Service) flushRecorder(tracker string) {
 	s.Broker.Recorder().Expedite(tracker)
 	stored := make(chan struct{})
-	s.Broker.Recorder().AfterStored(briefWait, func() { close(stored) })
+	s.Broker.Recorder().AfterStored("", briefWait, func() { close(stored) })
 	await.Receive(s.Broker.Lifetime(), stored)
 }
 

@@ -882,9 +882,11 @@ type TrackerUpdate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Unix milliseconds: when the tracker last reported.
-	Time          int64          `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
-	State         *wire.Tracker  `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
-	Memory        *TrackerMemory `protobuf:"bytes,4,opt,name=memory,proto3" json:"memory,omitempty"`
+	Time   int64          `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	State  *wire.Tracker  `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Memory *TrackerMemory `protobuf:"bytes,4,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The gateway could not read the stored record, so that record's geofences and readings still hold.
+	Partial       bool `protobuf:"varint,5,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -947,14 +949,20 @@ func (x *TrackerUpdate) GetMemory() *TrackerMemory {
 	return nil
 }
 
+func (x *TrackerUpdate) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
 // TrackerMemory is what a tracker's next events depend on.
 type TrackerMemory struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in device.AlarmState.
-	Alarms    uint64 `protobuf:"varint,1,opt,name=alarms,proto3" json:"alarms,omitempty"`
-	OtherCode int64  `protobuf:"varint,2,opt,name=other_code,json=otherCode,proto3" json:"other_code,omitempty"`
-	// The ids of the reports that last raised alarms.
-	LastAlarms []string `protobuf:"bytes,3,rep,name=last_alarms,json=lastAlarms,proto3" json:"last_alarms,omitempty"`
+	Alarms    uint64         `protobuf:"varint,1,opt,name=alarms,proto3" json:"alarms,omitempty"`
+	OtherCode int64          `protobuf:"varint,2,opt,name=other_code,json=otherCode,proto3" json:"other_code,omitempty"`
+	Recent    []*RecentAlarm `protobuf:"bytes,3,rep,name=recent,proto3" json:"recent,omitempty"`
 	// An encoded geofence.State.
 	Fences        []byte `protobuf:"bytes,4,opt,name=fences,proto3" json:"fences,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1005,9 +1013,9 @@ func (x *TrackerMemory) GetOtherCode() int64 {
 	return 0
 }
 
-func (x *TrackerMemory) GetLastAlarms() []string {
+func (x *TrackerMemory) GetRecent() []*RecentAlarm {
 	if x != nil {
-		return x.LastAlarms
+		return x.Recent
 	}
 	return nil
 }
@@ -1017,6 +1025,68 @@ func (x *TrackerMemory) GetFences() []byte {
 		return x.Fences
 	}
 	return nil
+}
+
+// RecentAlarm is a report that has raised alarms, and that its tracker may yet send again.
+type RecentAlarm struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Unix milliseconds
+	Received      int64  `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
+	Alarms        uint64 `protobuf:"varint,3,opt,name=alarms,proto3" json:"alarms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecentAlarm) Reset() {
+	*x = RecentAlarm{}
+	mi := &file_mooring_v1_registry_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecentAlarm) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecentAlarm) ProtoMessage() {}
+
+func (x *RecentAlarm) ProtoReflect() protoreflect.Message {
+	mi := &file_mooring_v1_registry_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecentAlarm.ProtoReflect.Descriptor instead.
+func (*RecentAlarm) Descriptor() ([]byte, []int) {
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RecentAlarm) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RecentAlarm) GetReceived() int64 {
+	if x != nil {
+		return x.Received
+	}
+	return 0
+}
+
+func (x *RecentAlarm) GetAlarms() uint64 {
+	if x != nil {
+		return x.Alarms
+	}
+	return 0
 }
 
 // EnrolmentUse counts one terminal against the limit of the enrolment token whose name the RegistryCall has.
@@ -1032,7 +1102,7 @@ type EnrolmentUse struct {
 
 func (x *EnrolmentUse) Reset() {
 	*x = EnrolmentUse{}
-	mi := &file_mooring_v1_registry_proto_msgTypes[12]
+	mi := &file_mooring_v1_registry_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1044,7 +1114,7 @@ func (x *EnrolmentUse) String() string {
 func (*EnrolmentUse) ProtoMessage() {}
 
 func (x *EnrolmentUse) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_registry_proto_msgTypes[12]
+	mi := &file_mooring_v1_registry_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1057,7 +1127,7 @@ func (x *EnrolmentUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrolmentUse.ProtoReflect.Descriptor instead.
 func (*EnrolmentUse) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{12}
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EnrolmentUse) GetIssued() int64 {
@@ -1095,7 +1165,7 @@ type RegistryAnswer struct {
 
 func (x *RegistryAnswer) Reset() {
 	*x = RegistryAnswer{}
-	mi := &file_mooring_v1_registry_proto_msgTypes[13]
+	mi := &file_mooring_v1_registry_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1177,7 @@ func (x *RegistryAnswer) String() string {
 func (*RegistryAnswer) ProtoMessage() {}
 
 func (x *RegistryAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_mooring_v1_registry_proto_msgTypes[13]
+	mi := &file_mooring_v1_registry_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1190,7 @@ func (x *RegistryAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegistryAnswer.ProtoReflect.Descriptor instead.
 func (*RegistryAnswer) Descriptor() ([]byte, []int) {
-	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{13}
+	return file_mooring_v1_registry_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RegistryAnswer) GetFailure() *wire.Failure {
@@ -1234,19 +1304,23 @@ const file_mooring_v1_registry_proto_rawDesc = "" +
 	"\aNothing\"x\n" +
 	"\rHistoryChunks\x120\n" +
 	"\x06chunks\x18\x01 \x03(\v2\x18.mooring.v1.HistoryChunkR\x06chunks\x125\n" +
-	"\btrackers\x18\x02 \x03(\v2\x19.mooring.v1.TrackerUpdateR\btrackers\"\x95\x01\n" +
+	"\btrackers\x18\x02 \x03(\v2\x19.mooring.v1.TrackerUpdateR\btrackers\"\xaf\x01\n" +
 	"\rTrackerUpdate\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12)\n" +
 	"\x05state\x18\x03 \x01(\v2\x13.mooring.v1.TrackerR\x05state\x121\n" +
-	"\x06memory\x18\x04 \x01(\v2\x19.mooring.v1.TrackerMemoryR\x06memory\"\x7f\n" +
+	"\x06memory\x18\x04 \x01(\v2\x19.mooring.v1.TrackerMemoryR\x06memory\x12\x18\n" +
+	"\apartial\x18\x05 \x01(\bR\apartial\"\x8f\x01\n" +
 	"\rTrackerMemory\x12\x16\n" +
 	"\x06alarms\x18\x01 \x01(\x04R\x06alarms\x12\x1d\n" +
 	"\n" +
-	"other_code\x18\x02 \x01(\x03R\totherCode\x12\x1f\n" +
-	"\vlast_alarms\x18\x03 \x03(\tR\n" +
-	"lastAlarms\x12\x16\n" +
-	"\x06fences\x18\x04 \x01(\fR\x06fences\"X\n" +
+	"other_code\x18\x02 \x01(\x03R\totherCode\x12/\n" +
+	"\x06recent\x18\x03 \x03(\v2\x17.mooring.v1.RecentAlarmR\x06recent\x12\x16\n" +
+	"\x06fences\x18\x04 \x01(\fR\x06fences\"Q\n" +
+	"\vRecentAlarm\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\breceived\x18\x02 \x01(\x03R\breceived\x12\x16\n" +
+	"\x06alarms\x18\x03 \x01(\x04R\x06alarms\"X\n" +
 	"\fEnrolmentUse\x12\x16\n" +
 	"\x06issued\x18\x01 \x01(\x03R\x06issued\x12\x14\n" +
 	"\x05limit\x18\x02 \x01(\x04R\x05limit\x12\x1a\n" +
@@ -1272,7 +1346,7 @@ func file_mooring_v1_registry_proto_rawDescGZIP() []byte {
 	return file_mooring_v1_registry_proto_rawDescData
 }
 
-var file_mooring_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_mooring_v1_registry_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_mooring_v1_registry_proto_goTypes = []any{
 	(*RegistryEntry)(nil),        // 0: mooring.v1.RegistryEntry
 	(*NameClaim)(nil),            // 1: mooring.v1.NameClaim
@@ -1286,55 +1360,57 @@ var file_mooring_v1_registry_proto_goTypes = []any{
 	(*HistoryChunks)(nil),        // 9: mooring.v1.HistoryChunks
 	(*TrackerUpdate)(nil),        // 10: mooring.v1.TrackerUpdate
 	(*TrackerMemory)(nil),        // 11: mooring.v1.TrackerMemory
-	(*EnrolmentUse)(nil),         // 12: mooring.v1.EnrolmentUse
-	(*RegistryAnswer)(nil),       // 13: mooring.v1.RegistryAnswer
-	nil,                          // 14: mooring.v1.RegistryEntry.LabelsEntry
-	nil,                          // 15: mooring.v1.HistoryCursor.AfterEntry
-	(*wire.Claims)(nil),          // 16: mooring.v1.Claims
-	(wire.HistoryKind)(0),        // 17: mooring.v1.HistoryKind
-	(*wire.RegistryChange)(nil),  // 18: mooring.v1.RegistryChange
-	(*wire.HistoryQuery)(nil),    // 19: mooring.v1.HistoryQuery
-	(*wire.Acknowledgement)(nil), // 20: mooring.v1.Acknowledgement
-	(*wire.Tracker)(nil),         // 21: mooring.v1.Tracker
-	(*wire.Failure)(nil),         // 22: mooring.v1.Failure
-	(*wire.RegistryResult)(nil),  // 23: mooring.v1.RegistryResult
-	(*wire.HistoryPage)(nil),     // 24: mooring.v1.HistoryPage
+	(*RecentAlarm)(nil),          // 12: mooring.v1.RecentAlarm
+	(*EnrolmentUse)(nil),         // 13: mooring.v1.EnrolmentUse
+	(*RegistryAnswer)(nil),       // 14: mooring.v1.RegistryAnswer
+	nil,                          // 15: mooring.v1.RegistryEntry.LabelsEntry
+	nil,                          // 16: mooring.v1.HistoryCursor.AfterEntry
+	(*wire.Claims)(nil),          // 17: mooring.v1.Claims
+	(wire.HistoryKind)(0),        // 18: mooring.v1.HistoryKind
+	(*wire.RegistryChange)(nil),  // 19: mooring.v1.RegistryChange
+	(*wire.HistoryQuery)(nil),    // 20: mooring.v1.HistoryQuery
+	(*wire.Acknowledgement)(nil), // 21: mooring.v1.Acknowledgement
+	(*wire.Tracker)(nil),         // 22: mooring.v1.Tracker
+	(*wire.Failure)(nil),         // 23: mooring.v1.Failure
+	(*wire.RegistryResult)(nil),  // 24: mooring.v1.RegistryResult
+	(*wire.HistoryPage)(nil),     // 25: mooring.v1.HistoryPage
 }
 var file_mooring_v1_registry_proto_depIdxs = []int32{
-	14, // 0: mooring.v1.RegistryEntry.labels:type_name -> mooring.v1.RegistryEntry.LabelsEntry
+	15, // 0: mooring.v1.RegistryEntry.labels:type_name -> mooring.v1.RegistryEntry.LabelsEntry
 	1,  // 1: mooring.v1.RegistryEntry.claim:type_name -> mooring.v1.NameClaim
 	2,  // 2: mooring.v1.RegistryEntry.credential:type_name -> mooring.v1.Credential
-	16, // 3: mooring.v1.Credential.claims:type_name -> mooring.v1.Claims
-	17, // 4: mooring.v1.HistoryChunk.kind:type_name -> mooring.v1.HistoryKind
-	15, // 5: mooring.v1.HistoryCursor.after:type_name -> mooring.v1.HistoryCursor.AfterEntry
+	17, // 3: mooring.v1.Credential.claims:type_name -> mooring.v1.Claims
+	18, // 4: mooring.v1.HistoryChunk.kind:type_name -> mooring.v1.HistoryKind
+	16, // 5: mooring.v1.HistoryCursor.after:type_name -> mooring.v1.HistoryCursor.AfterEntry
 	8,  // 6: mooring.v1.RegistryCall.look_up:type_name -> mooring.v1.Nothing
-	18, // 7: mooring.v1.RegistryCall.register:type_name -> mooring.v1.RegistryChange
+	19, // 7: mooring.v1.RegistryCall.register:type_name -> mooring.v1.RegistryChange
 	2,  // 8: mooring.v1.RegistryCall.take:type_name -> mooring.v1.Credential
 	1,  // 9: mooring.v1.RegistryCall.check_claim:type_name -> mooring.v1.NameClaim
 	1,  // 10: mooring.v1.RegistryCall.claim:type_name -> mooring.v1.NameClaim
 	1,  // 11: mooring.v1.RegistryCall.confirm:type_name -> mooring.v1.NameClaim
-	12, // 12: mooring.v1.RegistryCall.use:type_name -> mooring.v1.EnrolmentUse
+	13, // 12: mooring.v1.RegistryCall.use:type_name -> mooring.v1.EnrolmentUse
 	8,  // 13: mooring.v1.RegistryCall.unregister:type_name -> mooring.v1.Nothing
 	8,  // 14: mooring.v1.RegistryCall.erase:type_name -> mooring.v1.Nothing
-	19, // 15: mooring.v1.RegistryCall.history:type_name -> mooring.v1.HistoryQuery
+	20, // 15: mooring.v1.RegistryCall.history:type_name -> mooring.v1.HistoryQuery
 	9,  // 16: mooring.v1.RegistryCall.append:type_name -> mooring.v1.HistoryChunks
 	8,  // 17: mooring.v1.RegistryCall.look_up_tracker:type_name -> mooring.v1.Nothing
-	20, // 18: mooring.v1.RegistryCall.acknowledge:type_name -> mooring.v1.Acknowledgement
+	21, // 18: mooring.v1.RegistryCall.acknowledge:type_name -> mooring.v1.Acknowledgement
 	4,  // 19: mooring.v1.HistoryChunks.chunks:type_name -> mooring.v1.HistoryChunk
 	10, // 20: mooring.v1.HistoryChunks.trackers:type_name -> mooring.v1.TrackerUpdate
-	21, // 21: mooring.v1.TrackerUpdate.state:type_name -> mooring.v1.Tracker
+	22, // 21: mooring.v1.TrackerUpdate.state:type_name -> mooring.v1.Tracker
 	11, // 22: mooring.v1.TrackerUpdate.memory:type_name -> mooring.v1.TrackerMemory
-	22, // 23: mooring.v1.RegistryAnswer.failure:type_name -> mooring.v1.Failure
-	0,  // 24: mooring.v1.RegistryAnswer.entry:type_name -> mooring.v1.RegistryEntry
-	23, // 25: mooring.v1.RegistryAnswer.registered:type_name -> mooring.v1.RegistryResult
-	24, // 26: mooring.v1.RegistryAnswer.history:type_name -> mooring.v1.HistoryPage
-	10, // 27: mooring.v1.RegistryAnswer.tracker:type_name -> mooring.v1.TrackerUpdate
-	6,  // 28: mooring.v1.HistoryCursor.AfterEntry.value:type_name -> mooring.v1.HistoryPlace
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	12, // 23: mooring.v1.TrackerMemory.recent:type_name -> mooring.v1.RecentAlarm
+	23, // 24: mooring.v1.RegistryAnswer.failure:type_name -> mooring.v1.Failure
+	0,  // 25: mooring.v1.RegistryAnswer.entry:type_name -> mooring.v1.RegistryEntry
+	24, // 26: mooring.v1.RegistryAnswer.registered:type_name -> mooring.v1.RegistryResult
+	25, // 27: mooring.v1.RegistryAnswer.history:type_name -> mooring.v1.HistoryPage
+	10, // 28: mooring.v1.RegistryAnswer.tracker:type_name -> mooring.v1.TrackerUpdate
+	6,  // 29: mooring.v1.HistoryCursor.AfterEntry.value:type_name -> mooring.v1.HistoryPlace
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_mooring_v1_registry_proto_init() }
@@ -1363,7 +1439,7 @@ func file_mooring_v1_registry_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_mooring_v1_registry_proto_rawDesc), len(file_mooring_v1_registry_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -42,8 +42,25 @@ func (table *Table) Absent(before time.Time) (absent []Absence) {
 		}
 	}
 	table.mu.Unlock()
-	slices.SortFunc(absent, func(a, b Absence) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(absent, compareAbsences)
 	return absent
+}
+
+// AbsentWithSOS returns the names that Absent leaves out because they have an open SOS, the longest absent first.
+func (table *Table) AbsentWithSOS() (absent []Absence) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	for t := range table.openSOS {
+		if table.isForgettable(t.name, t) {
+			absent = append(absent, Absence{Name: t.name, Since: time.UnixMilli(t.lastSeen)})
+		}
+	}
+	slices.SortFunc(absent, compareAbsences)
+	return absent
+}
+
+func compareAbsences(a, b Absence) int {
+	return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Name, b.Name))
 }
 
 // isForgettable reports whether a name is unregistered and offline. t is its terminal, or nil if it has none.

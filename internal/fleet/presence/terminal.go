@@ -26,6 +26,7 @@ type terminal struct {
 	refusal      *refusal           // the latest refusal, or nil
 	registration *registration      // nil unless it is registered
 	tracker      *wire.Tracker      // what it has last reported, or nil; never changed, only replaced
+	trackerTime  int64              // when it reported that
 	key          uint32             // the id of the cluster key that issued its saved token
 
 	online          bool

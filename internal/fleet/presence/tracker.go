@@ -18,6 +18,7 @@ func (table *Table) SetTracker(at time.Time, client string, state *wire.Tracker)
 		return
 	}
 	t.tracker = state
+	t.trackerTime = at.UnixMilli()
 	if !t.wasEverOnline() {
 		t.lastSeen = at.UnixMilli()
 		t.left = leftBridged
@@ -30,14 +31,14 @@ func (table *Table) SetTracker(at time.Time, client string, state *wire.Tracker)
 	}
 }
 
-// Tracker returns what a tracker has last reported, or nil. The caller must not change it.
-func (table *Table) Tracker(client string) *wire.Tracker {
+// Tracker returns what a tracker has last reported, or nil, and when in Unix milliseconds. The caller must not change it.
+func (table *Table) Tracker(client string) (*wire.Tracker, int64) {
 	table.mu.Lock()
 	defer table.mu.Unlock()
 	if t := table.find(client); t != nil {
-		return t.tracker
+		return t.tracker, t.trackerTime
 	}
-	return nil
+	return nil, 0
 }
 
 func hasOpenSOS(state *wire.Tracker) bool { return state.GetSos() > state.GetSosAcknowledged() }

@@ -11,7 +11,7 @@ import (
 	"net/netip"
 	"net/url"
 	"runtime/debug"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/mooring/mooring/pkg/device"
@@ -19,7 +19,8 @@ import (
 
 const (
 	// maxHTTPConns limits one listener's HTTP connections, each of which has a goroutine and buffers.
-	maxHTTPConns = 4096
+	maxHTTPConns           = 4096
+	maxHTTPConnsPerAddress = maxHTTPConns / 4
 	// httpTimeout limits the reading of a request, the wait for its reports to be stored, and the life of an idle connection.
 	httpTimeout = 30 * time.Second
 )
@@ -36,22 +37,56 @@ func refuse(status int, format string, args ...any) response {
 	return response{status: status, body: fmt.Appendf(nil, format+"\n", args...)}
 }
 
+// httpConns counts a listener's connections.
+type httpConns struct {
+	mu        sync.Mutex
+	total     int
+	byAddress map[netip.Addr]int
+}
+
+// add changes the count of an address, and reports whether all are within the limits.
+func (c *httpConns) add(ip netip.Addr, n int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.total += n
+	c.byAddress[ip] += n
+	if c.byAddress[ip] == 0 {
+		delete(c.byAddress, ip)
+	}
+	return c.total <= maxHTTPConns && c.byAddress[ip] <= maxHTTPConnsPerAddress
+}
+
+// isCrowded reports whether connections should no longer be kept alive. It is so before one address can have reached its limit.
+func (c *httpConns) isCrowded() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.total > maxHTTPConnsPerAddress/2
+}
+
 // serveHTTP gives each request to the link of its id, until ctx ends.
 func (l *listener) serveHTTP(ctx context.Context, socket net.Listener) error {
-	var conns atomic.Int64
+	conns := httpConns{byAddress: make(map[netip.Addr]int)}
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			answer := l.handleRequest(r)
+			if answer.status != http.StatusOK || conns.isCrowded() { // An idle connection must not keep another device out.
+				w.Header().Set("Connection", "close")
+			}
 			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 			w.Header().Set("X-Content-Type-Options", "nosniff")
 			w.WriteHeader(answer.status)
 			_, _ = w.Write(answer.body) // A failure means that the device has gone.
 		}),
 		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state == http.StateClosed {
-				conns.Add(-1)
-			} else if state == http.StateNew && conns.Add(1) > maxHTTPConns {
+			ip := addrPort(conn.RemoteAddr()).Addr()
+			switch {
+			case state == http.StateClosed:
+				conns.add(ip, -1)
+			case state != http.StateNew:
+			case !conns.add(ip, 1):
 				l.countFault(overrun)
+				conn.Close()
+			case !l.admits(ip):
 				conn.Close()
 			}
 		},

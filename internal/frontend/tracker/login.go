@@ -19,7 +19,7 @@ const (
 	lookUpTimeout = 2 * time.Second
 	// lookUpLife is how long the registry's answer serves. A login may check its id several times.
 	lookUpLife = time.Second
-	// lookUpRetry is the wait before a tracker that has logged in without its labels asks for them again.
+	// lookUpRetry is the wait before a tracker that has logged in without its labels and its state asks for them again.
 	lookUpRetry = 10 * time.Second
 	// optionPrefix starts the labels that set an option, or the zone, for one device.
 	optionPrefix = "device_"
@@ -110,7 +110,7 @@ func (c *connection) Login(id string) {
 // needPublisher returns the publisher of the device, which has logged in. A device with a shared id gets one only if it reports.
 func (c *connection) needPublisher() *publisher {
 	if c.publisher == nil {
-		c.publisher = c.listener.host.acquire(c.name, nil, c.listener.metrics)
+		c.publisher = c.listener.host.acquire(c.name, new(registrypb.RegistryAnswer), c.listener.metrics)
 		c.framesTopic = name.FramesOf(c.name)
 	}
 	return c.publisher
@@ -123,7 +123,7 @@ func (c *connection) releasePublisher() {
 	}
 }
 
-// relabel applies the device's labels as they are now.
+// relabel applies the device's labels as they are now, and its stored state if that is still missing.
 func (c *connection) relabel() {
 	if c.publisher == nil {
 		return
@@ -133,7 +133,7 @@ func (c *connection) relabel() {
 		c.relabelLater()
 		return
 	}
-	c.publisher.setLabels(answer.Entry.GetLabels())
+	c.publisher.learn(answer)
 	c.applyLabels(answer.Entry.GetLabels())
 }
 

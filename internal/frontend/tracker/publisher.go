@@ -16,20 +16,25 @@ import (
 	"github.com/mooring/mooring/pkg/wire"
 )
 
-// historyWait limits how long the answer to an alarm waits for history. The alarm's event is stored on its topic by then.
-const historyWait = 2 * time.Second
+const (
+	// historyWait limits how long the answer to an alarm waits for history. The alarm's event is stored on its topic by then.
+	historyWait = 2 * time.Second
+	// releaseWait limits how long a publisher that nobody uses waits for its state to be stored.
+	releaseWait = 10 * time.Minute
+)
 
 // A publisher turns one tracker's reports into positions, events, history and state. It knows no socket, so it
 // serves a tracker's own connection and a bridge alike. It is safe for concurrent use.
 type publisher struct {
-	host    *Host
-	name    string
-	metrics *metrics
-	update  fleet.TrackerFunc
-	users   int // guarded by the Host's publishers
+	host     *Host
+	name     string
+	metrics  *metrics
+	recorded fleet.Tracker
+	users    int // guarded by the Host's publishers
 
 	mu      sync.Mutex
 	state   state
+	stored  *state // what a partial state is to be completed with, or nil
 	labels  map[string]string
 	fences  *geofence.Set       // from which the selection is
 	applied *geofence.Selection // the fences that apply to the tracker
@@ -61,7 +66,15 @@ func (p *publisher) storeFirst() {
 		p.fences = set
 		p.applied = set.For(p.name, p.labels)
 	}
-	events, after := p.state.edges.raise(reports, p.applied)
+	if p.stored != nil {
+		p.state.complete(*p.stored)
+		p.stored = nil
+	}
+	fences := p.applied
+	if p.state.partial { // The first fix after the state has been read continues from the stored side of each fence.
+		fences = nil
+	}
+	events, after := p.state.edges.raise(reports, fences)
 	alarmsChanged := after.alarms != p.state.edges.alarms
 	if len(events) == 0 {
 		p.state.edges = after
@@ -70,12 +83,12 @@ func (p *publisher) storeFirst() {
 	p.mu.Unlock()
 
 	if len(reports) > 0 {
-		p.host.broker.Recorder().Track(p.name, p.update)
+		p.host.broker.Recorder().Track(&p.recorded)
 	}
 	if len(events) == 0 {
 		done := p.finish
 		if alarmsChanged { // Unless the end of an alarm is stored, the next gateway would take a new one for the same.
-			done = func(stored bool) { p.afterStateStored(func() { p.finish(stored) }) }
+			done = func(stored bool) { p.afterStateStored(historyWait, func() { p.finish(stored) }) }
 		}
 		p.storePositions(reports, positions, err, done)
 		return
@@ -110,7 +123,7 @@ func (p *publisher) storePositions(reports []device.Report, positions []*queue.M
 			} else {
 				p.metrics.published.Add(float64(len(positions)))
 				recordPositions(p.host.broker.Recorder(), reports)
-				p.host.broker.Recorder().Track(p.name, p.update) // Expedite finds the positions by this.
+				p.host.broker.Recorder().Track(&p.recorded)
 			}
 			done(failure == nil)
 		})
@@ -132,6 +145,8 @@ func (p *publisher) storeEvents(events []event, after edges, done func(stored bo
 		alarmsChanged := after.alarms != p.state.edges.alarms
 		if failure == nil {
 			p.state.edges = after
+		} else { // The alarms that began must be raised again, but those that ended are over.
+			p.state.edges.alarms.Active &= after.alarms.Active
 		}
 		for _, e := range events {
 			recorder.Add(e.record())
@@ -140,14 +155,14 @@ func (p *publisher) storeEvents(events []event, after edges, done func(stored bo
 			}
 		}
 		p.mu.Unlock()
-		recorder.Track(p.name, p.update)
+		recorder.Track(&p.recorded)
 		if failure != nil {
 			p.countRefused(p.metrics.eventsRefused, len(events), failure)
 		} else {
 			p.metrics.eventsPublished.Add(float64(len(events)))
 		}
 		if alarmsChanged || slices.ContainsFunc(events, func(e event) bool { return e.fence == "" }) {
-			p.afterStateStored(func() { done(failure == nil) })
+			p.afterStateStored(historyWait, func() { done(failure == nil) })
 		} else {
 			recorder.Expedite(p.name)
 			done(failure == nil)
@@ -156,10 +171,10 @@ func (p *publisher) storeEvents(events []event, after edges, done func(stored bo
 }
 
 // afterStateStored stores the tracker's state and positions without the usual pause, and then calls done, which must not block.
-func (p *publisher) afterStateStored(done func()) {
+func (p *publisher) afterStateStored(limit time.Duration, done func()) {
 	recorder := p.host.broker.Recorder()
 	recorder.Expedite(p.name)
-	recorder.AfterStored(historyWait, done)
+	recorder.AfterStored(p.name, limit, done)
 }
 
 // finish ends the first waiting batch, and starts the next.
@@ -185,20 +200,26 @@ func (p *publisher) countRefused(counter prometheus.Counter, n int, err error) {
 	})
 }
 
-// snapshot is the publisher's fleet.TrackerFunc.
+// snapshot is the State of the publisher's fleet.Tracker.
 func (p *publisher) snapshot() *registrypb.TrackerUpdate {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.state.update(p.name)
 }
 
-// setLabels chooses the tracker's geofences anew.
-func (p *publisher) setLabels(labels map[string]string) {
+// learn takes in what the registry has answered: the labels, by which the geofences are chosen, and the stored state.
+func (p *publisher) learn(known *registrypb.RegistryAnswer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.labels = labels
+	p.labels = known.Entry.GetLabels()
 	p.fences = p.host.fences.Load()
-	p.applied = p.fences.For(p.name, labels)
+	p.applied = p.fences.For(p.name, p.labels)
+	switch {
+	case p.state.partial: // storeFirst completes it, since a batch that is being stored would put its own edges back.
+		p.stored = new(restoreState(time.Now(), known.Tracker))
+	case known.Tracker.GetTime() > p.state.updated.UnixMilli(): // The tracker has used another gateway meanwhile.
+		p.state = restoreState(time.Now(), known.Tracker)
+	}
 }
 
 // noteUnknown names something in `mooring who` that was not understood.
@@ -206,11 +227,11 @@ func (p *publisher) noteUnknown(now time.Time, what string) {
 	p.mu.Lock()
 	isNew := p.state.noteUnknown(what)
 	if isNew {
-		p.state.updated = now
+		p.state.touch(now)
 	}
 	p.mu.Unlock()
 	if isNew {
-		p.host.broker.Recorder().Track(p.name, p.update)
+		p.host.broker.Recorder().Track(&p.recorded)
 	}
 }
 
@@ -220,14 +241,15 @@ type publishers struct {
 	byName map[string]*publisher
 }
 
-// acquire returns a tracker's publisher, given what the registry has answered.
+// acquire returns a tracker's publisher, given what the registry has answered, or nil if it has not.
 func (h *Host) acquire(tracker string, known *registrypb.RegistryAnswer, m *metrics) *publisher {
 	all := &h.publishers
 	all.mu.Lock()
 	p := all.byName[tracker]
 	if p == nil {
 		p = &publisher{host: h, name: tracker, metrics: m, state: restoreState(time.Now(), known.GetTracker())}
-		p.update = p.snapshot
+		p.state.partial = known == nil
+		p.recorded = fleet.Tracker{Name: tracker, State: p.snapshot}
 		if all.byName == nil {
 			all.byName = make(map[string]*publisher)
 		}
@@ -236,25 +258,15 @@ func (h *Host) acquire(tracker string, known *registrypb.RegistryAnswer, m *metr
 	p.users++
 	all.mu.Unlock()
 	if known != nil {
-		p.setLabels(known.Entry.GetLabels())
-		p.catchUp(known.Tracker)
+		p.learn(known)
 	}
 	return p
-}
-
-// catchUp takes the stored state if that is newer, as it is when the tracker has used another gateway meanwhile.
-func (p *publisher) catchUp(stored *registrypb.TrackerUpdate) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if stored != nil && stored.Time > p.state.updated.UnixMilli() {
-		p.state = restoreState(time.Now(), stored)
-	}
 }
 
 // release undoes acquire. The publisher stays until its reports and its state are stored, since the registry is behind until then.
 func (p *publisher) release() {
 	p.publish(nil, func(bool) {
-		p.afterStateStored(func() {
+		p.afterStateStored(releaseWait, func() {
 			all := &p.host.publishers
 			all.mu.Lock()
 			defer all.mu.Unlock()

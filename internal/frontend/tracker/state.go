@@ -29,23 +29,16 @@ const (
 type state struct {
 	updated time.Time
 	edges   edges
+	partial bool // The stored state could not be read.
 
 	place    device.Position // without its Details
-	received time.Time       // of the place, or zero if it has none
+	placed   newest          // the times of the place, or zero if it has none
 	details  []byte          // of the place, as JSON
 	readings map[string]json.RawMessage
 	ignition device.Ignition
 	unknown  []string // the latest last
 
 	sos, sosAcknowledged int64
-}
-
-// edges are what events depend on. They move on only once the events are stored, so that a refused one is raised again.
-type edges struct {
-	alarms device.AlarmState
-	fences geofence.State
-	// lastAlarms are the ids of the reports that last raised alarms, by which their retransmission is recognised.
-	lastAlarms []string
 }
 
 // restoreState is the inverse of state.update. stored may be nil.
@@ -55,7 +48,8 @@ func restoreState(now time.Time, stored *registrypb.TrackerUpdate) state {
 	s.updated = time.UnixMilli(stored.GetTime())
 	if shown.GetPosition() != nil {
 		s.place = fromWire(shown.Position)
-		s.received = time.UnixMilli(shown.Received)
+		s.placed = newest{time: s.place.Time, received: time.UnixMilli(shown.Received)}
+		s.edges.newest = s.placed
 	}
 	if shown != nil && shown.Ignition != nil {
 		s.ignition = device.IgnitionOf(*shown.Ignition)
@@ -65,7 +59,7 @@ func restoreState(now time.Time, stored *registrypb.TrackerUpdate) state {
 	if s.edges.fences.UnmarshalBinary(memory.GetFences()) != nil {
 		s.edges.fences = geofence.State{}
 	}
-	s.edges.lastAlarms = memory.GetLastAlarms()
+	s.edges.recent = memory.GetRecent()
 	if now.Sub(s.updated) < alarmMemory {
 		s.edges.alarms = device.AlarmState{Active: device.Alarms(memory.GetAlarms()), OtherCode: memory.GetOtherCode()}
 	}
@@ -78,23 +72,47 @@ func (s *state) update(tracker string) *registrypb.TrackerUpdate {
 		Details: bytes.Clone(s.details), Ignition: ignitionToWire(s.ignition), Fences: s.edges.fences.Inside(),
 		Unknown: slices.Clone(s.unknown), Sos: s.sos, SosAcknowledged: s.sosAcknowledged,
 	}
-	if !s.received.IsZero() {
+	if !s.placed.received.IsZero() {
 		shown.Position = new(wire.Position)
 		toWire(&s.place, shown.Position)
-		shown.Received = s.received.UnixMilli()
+		shown.Received = s.placed.received.UnixMilli()
 	}
 	if len(s.readings) > 0 {
 		shown.Readings, _ = json.Marshal(s.readings) // Each value has been unmarshalled.
 	}
-	memory := &registrypb.TrackerMemory{Alarms: uint64(s.edges.alarms.Active), OtherCode: s.edges.alarms.OtherCode, LastAlarms: s.edges.lastAlarms}
+	memory := &registrypb.TrackerMemory{Alarms: uint64(s.edges.alarms.Active), OtherCode: s.edges.alarms.OtherCode, Recent: s.edges.recent}
 	memory.Fences, _ = s.edges.fences.AppendBinary(nil) // It cannot fail.
-	return &registrypb.TrackerUpdate{Name: tracker, Time: s.updated.UnixMilli(), State: shown, Memory: memory}
+	return &registrypb.TrackerUpdate{Name: tracker, Time: s.updated.UnixMilli(), State: shown, Memory: memory, Partial: s.partial}
+}
+
+// touch marks the state as changed. Its time never goes back, since the partition would take it for outdated.
+func (s *state) touch(now time.Time) {
+	if now.After(s.updated) {
+		s.updated = now
+	}
+}
+
+// complete gives a partial state what it lacks from the stored one.
+func (s *state) complete(stored state) {
+	s.partial = false
+	s.touch(stored.updated)
+	s.edges.fences = stored.edges.fences
+	s.ignition = cmp.Or(s.ignition, stored.ignition)
+	if stored.readings != nil {
+		maps.Copy(stored.readings, s.readings)
+		s.readings = stored.readings
+	}
+	if s.placed.received.IsZero() {
+		s.place = stored.place
+		s.placed = stored.placed
+		s.details = stored.details
+	}
 }
 
 // apply takes in a report, and its details as JSON.
 func (s *state) apply(r *device.Report, details []byte) {
-	s.updated = r.Received
-	if !r.Absent && s.isLate(r) {
+	s.touch(r.Received)
+	if !r.Absent && s.placed.isLate(r) {
 		return
 	}
 	s.ignition = cmp.Or(r.Ignition, s.ignition)
@@ -103,28 +121,22 @@ func (s *state) apply(r *device.Report, details []byte) {
 		details = nil
 	}
 	if r.Absent || !hasPlace(&r.Position) {
-		s.mergeReadings(details)
+		s.mergeReadings(string(details)) // The copy lets the caller keep its buffer on the stack.
 		return
 	}
 	s.place = r.Position
 	s.place.Details = nil
-	s.received = r.Received
+	s.placed = newest{time: r.Time, received: r.Received}
 	s.details = append(s.details[:0], details...)
-}
-
-// isLate reports whether a position is older than the last place, as those are that a tracker has saved while it had no coverage.
-// A place with a time in the future must not keep out all that follow it.
-func (s *state) isLate(r *device.Report) bool {
-	return !r.Time.IsZero() && r.Time.Before(s.place.Time) && !s.place.Time.After(r.Received)
 }
 
 // hasPlace is false for what trackers send while they have never had a fix.
 func hasPlace(p *device.Position) bool { return !p.Absent && (p.Lat != 0 || p.Lon != 0) }
 
 // mergeReadings keeps the latest value of each reading, since different frames have different ones.
-func (s *state) mergeReadings(details []byte) {
+func (s *state) mergeReadings(details string) {
 	var latest map[string]json.RawMessage
-	if json.Unmarshal(details, &latest) != nil || len(latest) == 0 {
+	if json.Unmarshal([]byte(details), &latest) != nil || len(latest) == 0 {
 		return
 	}
 	size := len(details)
