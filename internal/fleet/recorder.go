@@ -20,8 +20,10 @@ const (
 	// A round of trackers takes one part in trackerRounds of those that wait, and at least minRoundTrackers. The store's cost is
 	// for each tracker in a round, and not for each position, so a large fleet's history would be dear if all were in each.
 	// One round of all every few seconds would cost as little, but would hold up everything else while it ran.
-	trackerRounds    = 50
+	trackerRounds    = 100
 	minRoundTrackers = 200
+	// crowdedRounds takes the place of trackerRounds while the positions are about to fill their buffer.
+	crowdedRounds = 4
 	// lastRoundTimeout is how long a gateway that is stopping waits for its records to be stored.
 	lastRoundTimeout = 2 * time.Second
 )
@@ -87,7 +89,7 @@ func (r *Recorder) AuditTrail(actor, action, subject, detail string) {
 	}
 }
 
-// Add takes a record for its name's history, and may change it. A position is stored only after a call of Track.
+// Add takes a record for its name's history, and may change it. It does not keep a position, which is stored only after a call of Track.
 func (r *Recorder) Add(record *wire.HistoryRecord) {
 	if record.Kind == wire.HistoryKind_HISTORY_KIND_POSITION {
 		r.host.add(&r.positions, record.Name, record)
@@ -175,10 +177,11 @@ func (r *Recorder) Run(ctx context.Context) error {
 func (r *Recorder) trackersDue() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	rounds := trackerRounds
 	if r.positions.IsCrowded() {
-		return len(r.order)
+		rounds = crowdedRounds
 	}
-	return max(len(r.order)/trackerRounds, minRoundTrackers)
+	return max(len(r.order)/rounds, minRoundTrackers)
 }
 
 // runRound passes on the urgent records, the expedited trackers, and up to n of the trackers that have waited longest.

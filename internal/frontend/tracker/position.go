@@ -2,6 +2,7 @@ package tracker
 
 import (
 	"bytes"
+	"sync"
 	"time"
 
 	"github.com/mooring/mooring/internal/broker/queue"
@@ -64,21 +65,23 @@ func positionMessages(reports []device.Report, s *state) ([]*queue.Message, erro
 	return messages, nil
 }
 
+// positionRecords are reused, since the Recorder encodes a position at once.
+var positionRecords = sync.Pool{New: func() any { return &wire.HistoryRecord{Position: new(wire.Position)} }}
+
 // recordPositions adds published reports to their trackers' history.
 func recordPositions(recorder *fleet.Recorder, reports []device.Report) {
+	record := positionRecords.Get().(*wire.HistoryRecord)
+	defer positionRecords.Put(record)
 	for i := range reports {
 		r := &reports[i]
 		if r.Absent {
 			continue
 		}
-		// The two structs share one allocation.
-		parts := &struct {
-			record   wire.HistoryRecord
-			position wire.Position
-		}{record: wire.HistoryRecord{Name: r.Terminal, Kind: wire.HistoryKind_HISTORY_KIND_POSITION, Time: r.Received.UnixMilli()}}
-		toWire(&r.Position, &parts.position)
-		parts.record.Position = &parts.position
-		recorder.Add(&parts.record)
+		record.Name = r.Terminal
+		record.Kind = wire.HistoryKind_HISTORY_KIND_POSITION
+		record.Time = r.Received.UnixMilli()
+		toWire(&r.Position, record.Position)
+		recorder.Add(record)
 	}
 }
 
