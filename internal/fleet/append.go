@@ -108,7 +108,7 @@ func (a *appender) addChunk(q *appendQueue, chunk *registrypb.HistoryChunk) {
 		limit /= 2
 	}
 	if q.bytes > limit {
-		a.host.countDropped(causeOverflow, uint64(chunk.Count))
+		a.host.countDropped(causeOverflow, chunk.Count)
 		return
 	}
 	q.chunks = append(q.chunks, chunk)
@@ -175,7 +175,7 @@ func (a *appender) giveUpOrRequeue(q *appendQueue, failed []*registrypb.HistoryC
 				a.addChunk(q, chunk)
 				requeued = true
 			} else {
-				a.host.countDropped(causeUnavailable, uint64(chunk.Count))
+				a.host.countDropped(causeUnavailable, chunk.Count)
 			}
 		}
 		for _, update := range call.Trackers {
