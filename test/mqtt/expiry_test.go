@@ -193,7 +193,8 @@ func TestClientsWithRandomIDsLeaveNothingBehind(t *testing.T) {
 		db, err := store.OpenToRead(store.Options{Dir: filepath.Join(both.a.Settings.Data, "store")})
 		rig.Check(t, err)
 		defer db.Close()
-		for _, kind := range []byte("abcdefghijklmnopqrtuvwxyz") { // The kind s, for deduplication, is swept within minutes.
+		// The kind s, for deduplication, is swept within minutes. The kind z is history, which is meant to stay, within its own limit.
+		for _, kind := range []byte("abcdefghijklmnopqrtuvwxyT") {
 			rig.Check(t, db.Scan([]byte{kind}, nil, func(key, _ []byte) bool {
 				if bytes.Contains(key, []byte("/~")) {
 					t.Errorf("the store has the key %q", key)
