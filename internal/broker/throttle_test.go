@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"net"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,15 +20,14 @@ import (
 // A stalledStore takes the commit of its opening, and then none until the test ends.
 type stalledStore struct {
 	pipes.NullStore
-	opened bool
+	opened atomic.Bool
 	ended  <-chan struct{}
 }
 
 func (s *stalledStore) Commit([]queue.Write, bool) error {
-	if s.opened {
+	if s.opened.Swap(true) {
 		<-s.ended
 	}
-	s.opened = true
 	return nil
 }
 

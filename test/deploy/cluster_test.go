@@ -26,6 +26,7 @@ func TestComposeCluster(t *testing.T) {
 	}
 	s.prometheus.awaitRise("sum(up)", 5) // every server has been scraped
 	s.prometheus.awaitRise("min(mooring_mesh_peers)", 1)
+	on(7404).run("mooring fleet set door --label site=north") // A group has series only once it has a member.
 	s.prometheus.checkQueries("cluster.json")
 
 	t.Log("a gateway and a NATS server die, and nothing is lost")

@@ -147,6 +147,7 @@ func TestCompose(t *testing.T) {
 	}
 
 	t.Log("the dashboard and the alerts ask for what exists")
+	admin.run("mooring fleet set door --label site=north") // A group has series only once it has a member.
 	metrics.checkQueries("dashboard.json")
 
 	t.Log("new containers on loopback have the old key and queues, and warn of Docker's proxy")
