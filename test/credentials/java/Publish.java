@@ -4,7 +4,7 @@ import org.apache.activemq.ActiveMQConnectionFactory;
 
 /** Publishes one message. Arguments: HOST:PORT TOPIC [USER PASSWORD]. */
 public final class Publish {
-    private Publish() {}
+    private Publish() { }
 
     public static void main(String[] args) throws Exception {
         ActiveMQConnectionFactory factory = new ActiveMQConnectionFactory("ssl://" + args[0]);
