@@ -17,9 +17,9 @@ import (
 const (
 	// roundPause is the least time between two rounds of urgent records, and between two of trackers. The first does not wait.
 	roundPause = 100 * time.Millisecond
-	// A round of trackers takes one part in trackerRounds of those that wait, and at least minRoundTrackers. The store's cost is
-	// for each tracker in a round, and not for each position, so a large fleet's history would be dear if all were in each.
-	// One round of all every few seconds would cost as little, but would hold up everything else while it ran.
+	// A round takes 1/trackerRounds of the waiting trackers, and at least minRoundTrackers. The store's cost depends on
+	// the trackers in a round, not on their positions, so storing every tracker in every round would be expensive.
+	// Storing all of them once every few seconds would be cheap, but would hold up other work meanwhile.
 	trackerRounds    = 100
 	minRoundTrackers = 200
 	// crowdedRounds takes the place of trackerRounds while the positions are about to fill their buffer.
@@ -28,7 +28,7 @@ const (
 	lastRoundTimeout = 2 * time.Second
 )
 
-// A Tracker is what a Recorder knows of one.
+// A Tracker gives a Recorder access to one tracker's state.
 type Tracker struct {
 	Name string
 	// State returns what is known of the tracker by now. The Recorder calls it once in a round, on its own goroutine.
@@ -58,7 +58,7 @@ type Recorder struct {
 
 	mu        sync.Mutex
 	changed   map[string]*Tracker
-	order     []string // of the changes. Those names that have been expedited are no longer in changed.
+	order     []string // the names in changed, the oldest change first. It may also have names that were stored early.
 	expedited []string
 	waiters   []waiter
 }

@@ -197,7 +197,8 @@ func TestPresenceAndPositionsKeepEachTerminalsOrder(t *testing.T) {
 				t.Errorf("a server is in the fleet's presence: %s", *p.Body)
 			}
 		}
-		if got = slices.Compact(append(r.bodies("door-7"), got...)); !slices.Equal(got, want) {
+		got = slices.Compact(append(r.bodies("door-7"), got...))
+		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})

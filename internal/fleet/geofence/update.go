@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// clockTolerance is how long after its arrival a fix may be dated before its date is distrusted.
-	clockTolerance = 10 * time.Minute
+	// ClockTolerance is how long after its arrival a fix may be dated before its date is distrusted.
+	ClockTolerance = 10 * time.Minute
 	// maxZoneError is the most that a wrong time zone adds to a tracker's dates.
 	maxZoneError = 26 * time.Hour
 	// A tracker can plausibly be maxJump metres from its last fix, and maxSpeed metres further for each second since.
@@ -33,7 +33,7 @@ func (f Fix) usable() bool {
 	return f.Valid && f.Time.UnixMilli() > 0 && math.Abs(f.Lat) <= 90 && math.Abs(f.Lon) <= 180 && (f.Lat != 0 || f.Lon != 0)
 }
 
-func (f Fix) inFuture() bool { return !f.Received.IsZero() && f.Time.Sub(f.Received) > clockTolerance }
+func (f Fix) inFuture() bool { return !f.Received.IsZero() && f.Time.Sub(f.Received) > ClockTolerance }
 
 // A Crossing says that a tracker entered or left a fence.
 type Crossing struct {

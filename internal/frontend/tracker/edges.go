@@ -17,8 +17,6 @@ const (
 	resendWindow = 2 * time.Minute
 	// maxRecentAlarms covers the longest batch of any built-in protocol.
 	maxRecentAlarms = 256
-	// clockTolerance is how far a tracker's clock may be ahead, and still be believed.
-	clockTolerance = 10 * time.Minute
 	// maxBacklogWait is how long after a report older ones count as late. After that, the tracker's clock must have been set back.
 	maxBacklogWait = time.Hour
 )
@@ -28,7 +26,9 @@ type newest struct{ time, received time.Time }
 
 // isLate reports whether a report is older, as those are that a tracker has saved while it had no coverage.
 func (n newest) isLate(r *device.Report) bool {
-	return !r.Time.IsZero() && r.Time.Before(n.time) && n.time.Sub(r.Received) <= clockTolerance && r.Received.Sub(n.received) < maxBacklogWait
+	older := !r.Time.IsZero() && r.Time.Before(n.time)
+	believable := n.time.Sub(r.Received) <= geofence.ClockTolerance
+	return older && believable && r.Received.Sub(n.received) < maxBacklogWait
 }
 
 // edges are what events depend on. They move on only once the events are stored, so that a refused one is raised again.

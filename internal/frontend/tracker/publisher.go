@@ -36,7 +36,7 @@ type publisher struct {
 	state   state
 	stored  *state // what a partial state is to be completed with, or nil
 	labels  map[string]string
-	fences  *geofence.Set       // from which the selection is
+	fences  *geofence.Set       // the set from which applied was selected
 	applied *geofence.Selection // the fences that apply to the tracker
 	waiting []batch             // The first is being stored.
 }

@@ -38,13 +38,13 @@ type state struct {
 	ignition device.Ignition
 	unknown  []string // the latest last
 
-	sos, sosAcknowledged int64
+	sos int64 // when it last raised an SOS. Only its partition knows whether that is acknowledged.
 }
 
 // restoreState is the inverse of state.update. stored may be nil.
 func restoreState(now time.Time, stored *registrypb.TrackerUpdate) state {
 	shown, memory := stored.GetState(), stored.GetMemory()
-	s := state{details: bytes.Clone(shown.GetDetails()), unknown: shown.GetUnknown(), sos: shown.GetSos(), sosAcknowledged: shown.GetSosAcknowledged()}
+	s := state{details: bytes.Clone(shown.GetDetails()), unknown: shown.GetUnknown(), sos: shown.GetSos()}
 	s.updated = time.UnixMilli(stored.GetTime())
 	if shown.GetPosition() != nil {
 		s.place = fromWire(shown.Position)
@@ -70,7 +70,7 @@ func restoreState(now time.Time, stored *registrypb.TrackerUpdate) state {
 func (s *state) update(tracker string) *registrypb.TrackerUpdate {
 	shown := &wire.Tracker{
 		Details: bytes.Clone(s.details), Ignition: ignitionToWire(s.ignition), Fences: s.edges.fences.Inside(),
-		Unknown: slices.Clone(s.unknown), Sos: s.sos, SosAcknowledged: s.sosAcknowledged,
+		Unknown: slices.Clone(s.unknown), Sos: s.sos,
 	}
 	if !s.placed.received.IsZero() {
 		shown.Position = new(wire.Position)
